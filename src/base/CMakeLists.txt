@@ -1,0 +1,1 @@
+sonde_module(base m Threads::Threads)

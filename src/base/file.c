@@ -1,0 +1,84 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, struct error *err)
+{
+    struct stat status;
+    size_t expected = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
+    size_t start = out->size;
+    if (expected <= limit)
+        buffer_reserve(out, expected + 4096);
+    while (expected <= limit && out->size - start <= limit) {
+        char *end = buffer_reserve(out, 1024);
+        ssize_t got = read(fd, end, out->capacity - out->size - 1);
+        if (got == 0)
+            return true;
+        if (got > 0)
+            out->size += got;
+        else if (errno != EINTR)
+            return error_set_errno(err, "cannot read %s", name);
+    }
+    return error_set(err, "%s is larger than the limit of %s", name,
+                     text_bytes((int64_t)limit).text);
+}
+
+bool file_read(const char *path, size_t limit, struct buffer *out, struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return error_set_errno(err, "cannot open %s", path);
+    bool done = file_read_fd(fd, path, limit, out, err);
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return done;
+}
+
+bool file_write_fd(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = write(fd, (const char *)data + done, size - done);
+        if (put >= 0)
+            done += put;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+static bool write_whole(const char *path, int flags, const void *data, size_t size)
+{
+    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | flags, 0666);
+    if (fd < 0)
+        return false;
+    bool written = file_write_fd(fd, data, size);
+    return close(fd) == 0 && written;
+}
+
+bool file_replace(const char *path, const void *data, size_t size, struct error *err)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return write_whole(path, 0, data, size) || error_set_errno(err, "cannot write %s", path);
+
+    char *resolved = realpath(path, NULL);
+    const char *target = resolved ? resolved : path;
+    char *draft = xasprintf("%s.%d.tmp", target, gettid());
+    unlink(draft);
+    bool done = write_whole(draft, O_CREAT | O_EXCL, data, size) && rename(draft, target) == 0;
+    if (!done) {
+        error_set_errno(err, "cannot write %s", path);
+        unlink(draft);
+    }
+    free(draft);
+    free(resolved);
+    return done;
+}

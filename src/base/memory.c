@@ -1,0 +1,57 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static void *checked(void *block)
+{
+    if (block == NULL) {
+        fputs("sonde: out of memory\n", stderr);
+        _exit(1);
+    }
+    return block;
+}
+
+void *xmalloc(size_t size)
+{
+    return checked(malloc(size ? size : 1));
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+    return checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *xreallocarray(void *block, size_t count, size_t size)
+{
+    return checked(reallocarray(block, count ? count : 1, size ? size : 1));
+}
+
+char *xstrdup(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *xstrndup(const char *text, size_t length)
+{
+    return checked(strndup(text, length));
+}
+
+char *xasprintf(const char *format, ...)
+{
+    char *text;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    return checked(length < 0 ? NULL : text);
+}
+
+void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
+{
+    size_t doubled = *capacity < 4 ? 8 : *capacity * 2;
+    *capacity = wanted > doubled ? wanted : doubled;
+    return xreallocarray(items, *capacity, item_size);
+}

@@ -1,0 +1,14 @@
+/* unit.h: cmocka, after the headers that it needs first. */
+#ifndef SONDE_TESTS_UNIT_H
+#define SONDE_TESTS_UNIT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#define TEST(name) static void name(__attribute__((unused)) void **state)
+
+#endif
