@@ -1,15 +1,68 @@
+/* main.c: finds the command that the arguments ask for. */
 #include <stdio.h>
+#include <string.h>
 
-#include "cli/command.h"
+#include "cli/help.h"
+#include "cli/output.h"
+
+/* Whether the argument is `name` with no dash, one or two. */
+static bool is_word(const char *argument, const char *name)
+{
+    size_t dashes = strspn(argument, "-");
+    return dashes <= 2 && strcmp(argument + dashes, name) == 0;
+}
+
+static bool asks_for_help(const char *argument)
+{
+    return is_word(argument, "help") || strcmp(argument, "-h") == 0;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    argv[0] = (char *)command->name;
+    return command->run(argc, argv);
+}
+
+static const struct command *find_subcommand(const char *first, const char *second)
+{
+    char *name = xasprintf("%s %s", first, second);
+    const struct command *command = command_find(name);
+    free(name);
+    return command;
+}
+
+/* Shows a list of commands: as the answer if it was asked for, else as a complaint. */
+static int show_commands(struct buffer *list, bool was_asked)
+{
+    if (was_asked)
+        return output_finish(list, NULL);
+    fputs(buffer_text(list), stderr);
+    buffer_free(list);
+    return STATUS_BAD_USAGE;
+}
 
 int main(int argc, char **argv)
 {
-    const struct command *command = argc > 1 ? command_find(argv[1]) : NULL;
+    struct buffer text = {0};
+    if (argc < 2 || (argc == 2 && asks_for_help(argv[1]))) {
+        help_put_overview(&text);
+        return show_commands(&text, argc == 2);
+    }
+    if (is_word(argv[1], "version")) {
+        buffer_puts(&text, "sonde " SONDE_VERSION "\n");
+        return output_finish(&text, NULL);
+    }
+    const struct command *command = argc > 2 ? find_subcommand(argv[1], argv[2]) : NULL;
     if (command != NULL)
-        return command->run(argc - 1, argv + 1);
-    fputs("usage: sonde COMMAND [OPTION…]\n\n", stderr);
-    for (command = command_list(); command != NULL; command = command->next)
-        if (command->summary != NULL)
-            fprintf(stderr, "  %-10s%s\n", command->name, command->summary);
-    return STATUS_BAD_USAGE;
+        return run(command, argc - 2, argv + 2);
+    command = command_find(argv[1]);
+    if (command != NULL)
+        return run(command, argc - 1, argv + 1);
+    if (help_put_commands(&text, argv[1])) {
+        bool was_asked = argc > 2 && asks_for_help(argv[2]);
+        if (!was_asked)
+            say("`sonde %s` needs one of these commands:", argv[1]);
+        return show_commands(&text, was_asked);
+    }
+    return help_reject_command(argv[1]);
 }

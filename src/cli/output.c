@@ -1,0 +1,59 @@
+#include "cli/output.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/command.h"
+
+static const char *const formats[] = {"text", "json", NULL};
+
+const struct option_group output_option_group = {
+    "Output",
+    (const struct option_spec[]){
+        OPTION("output", TEXT, struct output_options, path, "FILE", "Write to a file",
+               .alias = "o"),
+        OPTION("format", CHOICE, struct output_options, format, "FORMAT", "Print as",
+               .choices = formats),
+        {0},
+    },
+};
+
+bool output_is_stdout(const char *path)
+{
+    return path == NULL || strcmp(path, "-") == 0;
+}
+
+bool output_wants_color(const char *path)
+{
+    const char *refusal = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+    return output_is_stdout(path) && isatty(STDOUT_FILENO) && (!refusal || *refusal == '\0') &&
+           (!terminal || strcmp(terminal, "dumb") != 0);
+}
+
+static bool write_stdout(const struct buffer *out, struct error *err)
+{
+    /* Only for this write: programs that we start must not inherit an ignored signal. */
+    struct sigaction before;
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
+    fflush(stdout);
+    bool done = file_write_fd(STDOUT_FILENO, out->data, out->size) || errno == EPIPE ||
+                error_set_errno(err, "cannot write to standard output");
+    sigaction(SIGPIPE, &before, NULL);
+    return done;
+}
+
+int output_finish(struct buffer *out, const char *path)
+{
+    struct error err;
+    bool done = output_is_stdout(path) ? write_stdout(out, &err)
+                                       : file_replace(path, out->data, out->size, &err);
+    buffer_free(out);
+    if (!done)
+        say("%s", err.message);
+    return done ? STATUS_OK : STATUS_BAD_INPUT;
+}

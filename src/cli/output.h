@@ -1,0 +1,27 @@
+/* output.h: where a command's result goes. Not signal-safe. */
+#ifndef SONDE_CLI_OUTPUT_H
+#define SONDE_CLI_OUTPUT_H
+
+#include "base/option.h"
+
+enum output_format { FORMAT_TEXT, FORMAT_JSON };
+
+struct output_options {
+    const char *path; /* NULL or "-" is stdout. */
+    enum output_format format;
+};
+
+/* --output (-o) and --format text|json, for a struct output_options. */
+extern const struct option_group output_option_group;
+
+/* Whether `path` means stdout. */
+bool output_is_stdout(const char *path);
+
+/* Whether what is written to `path` may be coloured: it is a terminal, and NO_COLOR is unset. */
+bool output_wants_color(const char *path);
+
+/* Writes `out` to stdout, or replaces the file in one step, and frees it. A reader that has
+ * closed the pipe is no failure. Returns the exit status, having printed any error. */
+int output_finish(struct buffer *out, const char *path);
+
+#endif
