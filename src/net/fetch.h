@@ -1,0 +1,44 @@
+/* fetch.h: an HTTP client. Thread-safe; not signal-safe.
+ *
+ * libcurl is loaded on first use. It brings TLS, the proxy variables of the environment, and
+ * credentials from the URL or ~/.netrc. No error holds a credential.
+ */
+#ifndef SONDE_NET_FETCH_H
+#define SONDE_NET_FETCH_H
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct fetch_tls {
+    const char *ca, *cert, *key; /* PEM files, or NULL. */
+};
+
+/* Only `url` is required. */
+struct fetch_request {
+    const char *url;            /* http://, https://, or https+insecure:// to trust any server. */
+    const char *unix_socket;    /* Connect here instead of to the URL's host. */
+    const char *const *headers; /* "Name: value" lines, ended by NULL. */
+    const char *credentials;    /* "user:password", for Basic authentication. */
+    const void *body;           /* Makes the request a POST. */
+    size_t body_size;
+    int64_t timeout_ms; /* For the whole exchange; 0 is none. */
+    struct fetch_tls tls;
+    /* Called at least once a second. Returning false abandons the request. */
+    bool (*keep_going)(void *context);
+    void *context;
+};
+
+struct fetch_response {
+    int status;
+    struct buffer body; /* The caller frees it, whatever the outcome. */
+};
+
+/* True when the server answered, with any status. `response` must be zeroed. */
+bool fetch(const struct fetch_request *request, struct fetch_response *response, struct error *err);
+
+/* The URL as it may be shown or stored: without its credentials. Release with free(). */
+char *fetch_public_url(const char *url);
+
+#endif
