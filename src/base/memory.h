@@ -59,7 +59,7 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) N
 
 /* Loops with `item` pointing at each item. The body must not grow the array. */
 #define VEC_EACH(item, vec)                                                                        \
-    for (__typeof__((vec)->items)(item) = (vec)->items;                                            \
+    for (__typeof__ (&*(vec)->items)(item) = (vec)->items;                                         \
          (item) != NULL && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define VEC_SORT(vec, compare)                                                                     \
