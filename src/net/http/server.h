@@ -1,0 +1,28 @@
+/* server.h: answers HTTP on a listener, with a thread for each connection, so that a slow client
+ * or a long window delays nobody. Its threads block every signal. Not signal-safe. */
+#ifndef SONDE_NET_HTTP_SERVER_H
+#define SONDE_NET_HTTP_SERVER_H
+
+#include "net/http/listener.h"
+#include "net/http/message.h"
+
+/* The limits of each server. docs/http.md states them. */
+enum {
+    HTTP_MAX_BODY_BYTES = 4 << 20, /* Beyond it: 413. */
+    HTTP_MAX_REQUESTS = 128,       /* At once. Beyond it: 503. */
+    HTTP_MAX_CONNECTIONS = 256,    /* Beyond it: closed at once. */
+    HTTP_MAX_IDLE_SECONDS = 30,    /* Without a byte in or out. Waiting for a window is not idle. */
+};
+
+struct http_server;
+
+/* Calls `handler` for each request that the listener's rule admits. The listener stays the
+ * caller's, and must outlive the server. Returns NULL on failure. */
+struct http_server *http_server_start(const struct http_listener *listener, http_handler *handler,
+                                      void *context, struct error *err);
+
+/* Ends every http_wait, gives answers under way a moment to leave, and returns when no handler
+ * runs any more. Accepts NULL. */
+void http_server_stop(struct http_server *server);
+
+#endif
