@@ -1,0 +1,31 @@
+/* path.h: the critical path, the chain of work and wake-ups that decided when a thread got
+ * to a point. Shortening anything off the path would not have brought that point forward. */
+#ifndef SONDE_TRACE_PATH_H
+#define SONDE_TRACE_PATH_H
+
+#include "trace/timeline.h"
+
+struct trace_step {
+    int64_t start, end;
+    uint32_t row;
+    uint32_t stack; /* Of the wait, or the most sampled one of the work. */
+    /* TRACE_BUSY for work. Else the wait: all of it if no thread ended it, or, with the state
+     * TRACE_SCHED_WAIT, what followed its wake-up. */
+    enum trace_reason reason;
+    enum trace_state state;
+};
+
+typedef VEC(struct trace_step) trace_steps;
+
+/* Fills the empty `out`, earliest first and without gaps, with the path to the moment when `row`
+ * ended, or to `range.to` if that is sooner. It goes back to `range.from` at most. The caller
+ * frees it with VEC_FREE. */
+void trace_path(const struct trace_timeline *timeline, uint32_t row, struct trace_range range,
+                trace_steps *out);
+
+/* The path's time by stack, as a profile that the caller owns. Work is shared among the CPU
+ * samples taken in it. */
+struct profile *trace_path_profile(const struct trace *trace, const struct trace_timeline *timeline,
+                                   const trace_steps *path);
+
+#endif
