@@ -1,0 +1,100 @@
+"""Fixtures for every end-to-end test. Plain helpers come from `import support`."""
+
+import contextlib
+import os
+import pwd
+import shutil
+import signal
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support.statistics")
+
+from support import AGENT, BUILD, SANITIZED, SONDE, Runner, Sonde  # noqa: E402
+
+TEST_SECONDS = 180
+
+
+def pytest_configure():
+    """Keeps the developer's own settings, and the network, out of the tests."""
+    for name in list(os.environ):
+        foreign = name.startswith(("SONDE_", "PPROF_", "DEBUGINFOD_")) or name == "NO_COLOR"
+        if foreign or name.lower().endswith("_proxy"):
+            del os.environ[name]
+
+
+def pytest_runtest_setup(item):
+    if SANITIZED and (marker := item.get_closest_marker("unsanitized")):
+        pytest.skip(f"not with sanitizers: {marker.args[0]}")
+
+
+@pytest.fixture(autouse=True)
+def _time_limit(request):
+    marker = request.node.get_closest_marker("timeout")
+    seconds = marker.args[0] if marker else TEST_SECONDS
+    if threading.current_thread() is not threading.main_thread():
+        yield  # Only the main thread can be interrupted. `support.run` still has its limit.
+        return
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"the test ran for {seconds} s"))
+    signal.alarm(seconds)
+    yield
+    signal.alarm(0)
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PPROF_TMPDIR", str(tmp_path / "pprof"))
+
+
+@pytest.fixture
+def background():
+    """`background(PROGRAM, ARG…)` starts a `support.Background` that ends with the test."""
+    with contextlib.closing(Runner()) as runner:
+        yield runner.start
+
+
+@pytest.fixture
+def sonde(tmp_path):
+    """The built `sonde`, working in the test's own folder."""
+    built = Sonde(BUILD, tmp_path)
+    with contextlib.closing(built.runner):
+        yield built
+
+
+@pytest.fixture(scope="module")
+def module_sonde(tmp_path_factory):
+    """As `sonde`, for fixtures that record once for a whole file of tests."""
+    built = Sonde(BUILD, tmp_path_factory.mktemp("module"))
+    with contextlib.closing(built.runner):
+        yield built
+
+
+@pytest.fixture(scope="session")
+def _public_prefix():
+    """A copy of the build that every user can read, wherever the checkout is."""
+    with tempfile.TemporaryDirectory(prefix="sonde-prefix-") as name:
+        prefix = Path(name)
+        prefix.chmod(0o755)
+        for folder in (SONDE.parent, AGENT.parent):
+            shutil.copytree(folder, prefix / folder.name, symlinks=True)
+        yield prefix
+
+
+@pytest.fixture
+def user_sonde(_public_prefix):
+    """As `sonde`, but never as root. The user can reach only what is public or in
+    `user_sonde.folder`, so copy test programs there: `shutil.copy(program(NAME), folder)`."""
+    with tempfile.TemporaryDirectory(prefix="sonde-user-", ignore_cleanup_errors=True) as name:
+        identity = {}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            identity = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            os.chown(name, nobody.pw_uid, nobody.pw_gid)
+        env = {"HOME": name, "XDG_RUNTIME_DIR": None, "PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}
+        ordinary = Sonde(_public_prefix, Path(name), env=env, **identity)
+        with contextlib.closing(ordinary.runner):
+            yield ordinary
