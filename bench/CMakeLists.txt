@@ -1,0 +1,13 @@
+# Each programs/NAME.c is built as programs/bench_NAME, in the way of the test programs.
+add_custom_target(benchmarks)
+add_dependencies(benchmarks sonde_program)
+if(TARGET sonde_agent)
+  add_dependencies(benchmarks sonde_agent)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS programs/*.c programs/*.cc)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  sonde_test_program(bench_${name} ${source})
+  add_dependencies(benchmarks program_bench_${name})
+endforeach()

@@ -1,0 +1,108 @@
+# shellcheck shell=bash
+# Shared by the scripts: finds the checkout, installs what is missing, and builds.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+BUILD_DIR=$(cd "$ROOT" && realpath -m "${BUILD_DIR:-build}")
+JOBS=$(nproc)
+export BUILD_DIR
+
+# Debian's own, which sees Debian's Python packages; another may come first on PATH.
+export PYTHON=/usr/bin/python3
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+step() {
+    echo "== $*" >&2
+}
+
+# usage STATUS: prints the comment at the top of the running script, and exits.
+usage() {
+    sed -n '2,/^[^#]/s/^# \?//p' "$0"
+    exit "$1"
+}
+
+has() {
+    command -v "$1" >/dev/null
+}
+
+# retry COMMAND…: for steps that use the network.
+retry() {
+    "$@" || { sleep 3 && "$@"; } || { sleep 15 && "$@"; }
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        has sudo || die "this needs root, and sudo is not installed: $*"
+        sudo "$@"
+    fi
+}
+
+# missing_packages GROUP…: what those groups of packages.txt list and this machine lacks.
+missing_packages() {
+    local group package command
+    for group; do
+        while IFS='|' read -r package command; do
+            [[ -n $command ]] && has "$command" && continue
+            [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+                echo "$package"
+        done < <(sed -n "/^\[$group\]/,/^\$/{/^[a-z]/p}" "$ROOT/scripts/packages.txt")
+    done
+}
+
+apt_get() {
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@" >/dev/null
+}
+
+# The tests start their own servers, so a policy keeps the packages from starting any meanwhile.
+apt_install() (
+    policy=/usr/sbin/policy-rc.d
+    if [[ ! -e $policy ]]; then
+        trap 'as_root rm -f "$policy"' EXIT
+        printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy"
+    fi
+    apt_get update || echo "apt-get update failed; trying with the lists at hand" >&2
+    apt_get install -y --no-install-recommends --no-upgrade "$@"
+)
+
+# install_packages GROUP…
+install_packages() {
+    local missing
+    mapfile -t missing < <(missing_packages "$@")
+    ((${#missing[@]})) || return 0
+    if ! grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
+        echo "This is not Debian 12, so nothing is installed for you. If the next steps fail," \
+            "install your distribution's versions of: ${missing[*]}" >&2
+        return 0
+    fi
+    step "Installing ${missing[*]}"
+    retry apt_install "${missing[@]}" || die "could not install: ${missing[*]}"
+}
+
+# configure FOLDER [CMAKE_OPTION…]
+configure() {
+    local folder=$1 generator=()
+    shift
+    [[ -e $folder/CMakeCache.txt ]] || ! has ninja || generator=(-G Ninja)
+    cmake -S "$ROOT" -B "$folder" "${generator[@]}" --log-level=WARNING "$@" >/dev/null
+}
+
+# quietly COMMAND…: shows the command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) && return
+    echo "$output" >&2
+    return 1
+}
+
+# build FOLDER [TARGET…]
+build() {
+    local folder=$1
+    shift
+    quietly cmake --build "$folder" -j "$JOBS" ${1:+--target "$@"}
+}
