@@ -20,7 +20,7 @@ step() {
 
 # usage STATUS: prints the comment at the top of the running script, and exits.
 usage() {
-    sed -n '2,/^[^#]/s/^# \?//p' "$0"
+    sed -n '2,${/^#/!q; s/^# \?//p}' "$0"
     exit "$1"
 }
 
