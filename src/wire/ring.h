@@ -1,0 +1,65 @@
+/* ring.h: carries records from all of a process's threads and handlers to the collector.
+ *
+ * Many writers, one reader, no lock. A writer claims words, fills them and commits; when the
+ * ring is full it is told so and never waits. The reader zeroes what it has read. Each side
+ * keeps the ring's size to itself and stays in bounds whatever the other has written.
+ * Everything here is signal-safe.
+ */
+#ifndef SONDE_WIRE_RING_H
+#define SONDE_WIRE_RING_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { WIRE_MAX_RECORD_WORDS = 1024 }; /* With the header. */
+
+/* The shared positions, which count words and never wrap. */
+struct wire_ring_state {
+    _Alignas(64) _Atomic uint64_t head;
+    _Alignas(64) _Atomic uint64_t tail;
+};
+
+/* One side's private view. */
+struct wire_ring {
+    struct wire_ring_state *state;
+    _Atomic uint64_t *words;
+    uint64_t capacity; /* In words: a power of two, at least 4 * WIRE_MAX_RECORD_WORDS. */
+    uint64_t read;     /* The reader's own position. */
+};
+
+/* A record, copied out of the writers' reach. */
+struct wire_record {
+    uint32_t type, tid;
+    size_t size;                          /* Of the body in bytes, with its padding. */
+    uint64_t body[WIRE_MAX_RECORD_WORDS]; /* A zero word follows it, which ends any text. */
+};
+
+/* Claims room for a zeroed body of `size` bytes, if no more than `limit` words are then in use.
+ * Returns the body, or NULL if there is no room. Commit it promptly: the reader waits for it. */
+void *wire_ring_claim(const struct wire_ring *ring, size_t size, uint64_t limit);
+
+/* Publishes a claimed body of that size. `type` is from 1 to 254. */
+void wire_ring_commit(void *body, size_t size, unsigned type, uint32_t tid);
+
+/* Words claimed and not yet released. */
+uint64_t wire_ring_used(const struct wire_ring *ring);
+
+enum wire_read {
+    WIRE_READ_RECORD,
+    WIRE_READ_EMPTY,
+    WIRE_READ_PENDING, /* The next record is still being written. */
+    WIRE_READ_CORRUPT, /* The ring was overwritten; stop reading it. */
+};
+
+/* Reader only. Takes the next record. Its type and contents are not checked. */
+enum wire_read wire_ring_read(struct wire_ring *ring, struct wire_record *record);
+
+/* Reader only. Gives up on a pending record, whose writer died or jumped away. */
+void wire_ring_skip(struct wire_ring *ring);
+
+/* Reader only. Hands what has been read back to the writers. */
+void wire_ring_release(struct wire_ring *ring);
+
+#endif

@@ -1,0 +1,125 @@
+/* segment.h: the memory that one process image shares with the collector.
+ *
+ * A sealed memfd holds a header, one slot for each thread or fiber, and the ring. A fork, an
+ * exec and a restart each make a new segment. The host may scribble on any of it, so the
+ * collector takes the layout from the greeting (session.h) and checks whatever it reads.
+ * Everything here is signal-safe.
+ */
+#ifndef SONDE_WIRE_SEGMENT_H
+#define SONDE_WIRE_SEGMENT_H
+
+#include "wire/records.h"
+#include "wire/ring.h"
+
+#define WIRE_MAGIC UINT64_C(0x31304445444e4f53)
+
+/* What the agent had to leave out. */
+enum wire_loss {
+    WIRE_LOST_CPU_NS,      /* CPU time whose samples found the ring full. */
+    WIRE_LOST_ALLOCS,      /* Heap samples and resources... */
+    WIRE_LOST_ALLOC_BYTES, /* ...and about how many bytes they stood for. */
+    WIRE_LOST_CONTENTIONS, /* Also those whose holder was not seen, as in another process. */
+    WIRE_LOST_WAITS,       /* Records for `block`. */
+    WIRE_LOST_TRACE,       /* Records for the trace; the slot says whose. */
+    WIRE_LOST_OTHER,       /* Threads' and labels' records. */
+    WIRE_LOST_TIMERS,      /* Threads that the kernel refused a CPU timer (`ulimit -i`). */
+    WIRE_LOST_SLOTS,       /* Threads and fibers without a slot. */
+    WIRE_LOST_LABELS,      /* Pushes that were collapsed or left out. */
+    WIRE_LOSS_COUNT
+};
+
+enum wire_flag {
+    WIRE_MALLOC_HIDDEN = 1,  /* malloc is not the agent's: linked in, or earlier in the order. */
+    WIRE_LIBC_HIDDEN = 2,    /* libc comes before the agent, so no wrapper is called. */
+    WIRE_MUTEX_CHOSEN = 4,   /* The user chose the fraction: `mutex_override` is ignored. */
+    WIRE_EXITING = 8,        /* exit() has run the agent's destructor, or _exit() was called. */
+    WIRE_EXECUTING = 16,     /* An exec is under way; cleared if it fails. */
+    WIRE_SIGNAL_REFUSED = 32 /* The sampling signal's handler could not be installed. */
+};
+
+enum wire_slot_kind { WIRE_SLOT_FREE, WIRE_SLOT_THREAD, WIRE_SLOT_FIBER };
+
+/* What a thread or fiber is doing now. Only `sequence`, odd during a change, orders it: copy a
+ * slot with wire_slot_read. Drain the ring after that, and its stacks and labels are defined. */
+struct wire_slot {
+    _Atomic uint32_t sequence;
+    uint8_t kind;
+    uint8_t reason;      /* Of the wait that it is in, if any. I/O calls may be on a CPU. */
+    uint16_t lost_trace; /* Counts, with wrapping, this thread's lost trace records. */
+    uint32_t tid;        /* For a fiber, the thread that runs it now, or 0. */
+    uint32_t serial;     /* Unique in the process among threads and fibers. */
+    int64_t wait_start_ns;
+    uint64_t wait_object; /* As wire_wait's; for a call on a descriptor, that descriptor. */
+    /* Taken as the wait began, or as the fiber last left a thread. It is 0 for most reads and
+     * writes: unwind those from the registers, which are the wrapper's caller's. */
+    uint64_t wait_stack;
+    uint64_t pc, sp, fp;
+    uint32_t labels;
+    uint32_t fiber; /* The serial of the fiber that this thread runs, or 0. */
+    int64_t created_ns;
+    uint64_t routine;       /* As wire_thread_create's, or 0. */
+    uint64_t creator_stack; /* Or 0. */
+    uint32_t creator_tid;   /* Or 0. */
+    /* The holder of the awaited mutex or write lock as the wait began, or 0. It goes stale if
+     * the lock changes hands: prefer the lock's own memory where that can be read. */
+    uint32_t wait_owner;
+    uint64_t reserved;
+    char name[WIRE_NAME_SIZE]; /* A fiber's; a thread's is in /proc and in its records. */
+};
+
+struct wire_header {
+    /* Written by the agent. */
+    uint64_t magic;
+    _Atomic uint32_t flags;
+    _Atomic uint32_t slots_used; /* No slot from this one on has been used. */
+    /* The rates in force, 0 when off. The program may change them. */
+    _Atomic int64_t cpu_period_ns, heap_rate, mutex_fraction, block_rate_ns;
+    _Atomic int64_t end_cpu_ns; /* The process's CPU clock at exit or exec, or 0. */
+    _Atomic int64_t end_ns;
+    _Atomic int64_t frees_held; /* Frees not queued yet: the live heap reads too high. */
+    _Atomic uint64_t lost[WIRE_LOSS_COUNT];
+
+    /* Written by the collector; a fork inherits the first two. */
+    _Alignas(64) _Atomic uint32_t tracing;
+    _Atomic uint32_t mutex_override; /* A fraction to use instead, or 0. */
+    /* Set before the collector sleeps. The agent clears it and wakes this futex when the ring
+     * is a quarter full. */
+    _Alignas(64) _Atomic uint32_t doorbell;
+    /* Add 1 after each drain, at least once a second, and wake this futex if `writers_waiting`.
+     * In exact heap mode writers wait for room, until it has stood still for WIRE_PATIENCE_S. */
+    _Atomic uint32_t heartbeat;
+    _Atomic uint32_t writers_waiting;
+    _Atomic uint32_t closed; /* Nobody will read any more, so the agent goes quiet. */
+
+    struct wire_ring_state ring;
+};
+
+enum { WIRE_PATIENCE_S = 5, WIRE_HEADER_SIZE = 1024, WIRE_MAX_SLOTS = 32768 };
+#define WIRE_MAX_RING_WORDS (UINT64_C(1) << 21)
+
+_Static_assert(sizeof(struct wire_header) <= WIRE_HEADER_SIZE, "the slots follow the header");
+_Static_assert(sizeof(struct wire_slot) == 128, "slots share no cache line");
+
+struct wire_layout {
+    uint32_t slot_count;
+    uint32_t ring_words;
+};
+
+/* One side's private view of a mapped segment. */
+struct wire_segment {
+    struct wire_header *header;
+    struct wire_slot *slots;
+    uint32_t slot_count;
+    struct wire_ring ring;
+};
+
+/* The size in bytes of a segment with this layout, or 0 if the layout is not allowed. */
+size_t wire_segment_size(struct wire_layout layout);
+
+/* The parts of a segment of an allowed layout that is mapped at `base`. */
+struct wire_segment wire_segment_view(void *base, struct wire_layout layout);
+
+/* Copies a slot. False if it kept changing, as a busy thread's does. */
+bool wire_slot_read(const struct wire_slot *slot, struct wire_slot *copy);
+
+#endif
