@@ -2,6 +2,7 @@
 #ifndef SONDE_SYMBOLS_SYMBOLIZE_H
 #define SONDE_SYMBOLS_SYMBOLIZE_H
 
+#include "base/warnings.h"
 #include "profile/profile.h"
 #include "symbols/demangle.h"
 #include "symbols/symbols.h"
@@ -13,9 +14,9 @@ struct symbolize_options {
 
 /* Names the locations of each mapping that has no names, from local files whose build id
  * matches. Files are sought at their own path, then in $SONDE_SYMBOL_PATH and
- * $PPROF_BINARY_PATH. Appends a line to `warnings` for each sampled mapping left as it was. */
+ * $PPROF_BINARY_PATH. Warns of each sampled mapping left as it was. */
 void symbolize_profile(struct profile *profile, const struct symbolize_options *options,
-                       struct buffer *warnings);
+                       struct warnings *warnings);
 
 /* pprof's rule: a function whose name is empty or equals its system name gets the demangled
  * system name. With `force`, every function that has a system name does. */

@@ -1,0 +1,43 @@
+/* proc.h: looks at other processes. A thread's id serves as a pid too, which helps when a
+ * process's first thread has ended. Any thread; not signal-safe. Failures set errno. */
+#ifndef SONDE_BASE_PROC_H
+#define SONDE_BASE_PROC_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/memory.h"
+
+struct proc_mapping {
+    uint64_t start, end, offset, inode;
+    bool is_executable;
+    const char *path; /* "" when anonymous; ends in " (deleted)" when the file is gone. */
+};
+
+/* /proc/PID/maps. Empty when zeroed. */
+struct proc_map {
+    VEC(struct proc_mapping) mappings; /* By address. */
+    struct buffer text;
+};
+
+/* Replaces the contents of `map`. */
+bool proc_map_read(struct proc_map *map, pid_t pid);
+
+/* The mapping that holds `address`, or NULL. */
+const struct proc_mapping *proc_map_find(const struct proc_map *map, uint64_t address);
+
+/* The mapping of the start of the file that `mapping` is part of. */
+const struct proc_mapping *proc_map_file_start(const struct proc_map *map,
+                                               const struct proc_mapping *mapping);
+
+void proc_map_free(struct proc_map *map);
+
+/* The target of the link /proc/PID/NAME, as a string. */
+bool proc_read_link(pid_t pid, const char *name, char *target, size_t size);
+
+/* Copies all `size` bytes without disturbing the process. EPERM means that ptrace is denied. */
+bool proc_read_memory(pid_t pid, uint64_t address, void *out, size_t size);
+
+#endif

@@ -1,0 +1,18 @@
+/* inflate.h: compressed debug information. Any thread; not signal-safe.
+ *
+ * libdw would inflate every debug section with zlib. Inflating only those that name functions
+ * and lines, with libdeflate, is several times faster, and zstd can be read too.
+ */
+#ifndef SONDE_SYMBOLS_ELF_INFLATE_H
+#define SONDE_SYMBOLS_ELF_INFLATE_H
+
+#include "symbols/elf/file.h"
+
+/* A new file with the plain DWARF sections of `file`. NULL if none of them is compressed, or
+ * if the file is not 64-bit and little-endian. Damaged sections are left out. */
+struct elf_file *inflate_debug_sections(const struct elf_file *file);
+
+/* The file of extra symbols in .gnu_debugdata, or NULL. */
+struct elf_file *inflate_mini_debug_info(const struct elf_file *file);
+
+#endif

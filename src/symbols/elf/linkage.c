@@ -1,0 +1,109 @@
+#include "symbols/elf/linkage.h"
+
+#include <link.h>
+#include <string.h>
+
+#include "symbols/elf/table.h"
+
+/* The linker's name for this program's own header. */
+extern const ElfW(Ehdr) own_header __asm__("__ehdr_start");
+
+/* Functions that give an allocator away, the most telling first. */
+static const struct {
+    const char *symbol, *allocator;
+} telltales[] = {
+    {"__asan_init", "AddressSanitizer's allocator"},
+    {"__tsan_init", "ThreadSanitizer's allocator"},
+    {"__msan_init", "MemorySanitizer's allocator"},
+    {"mallocx", "jemalloc"},
+    {"je_malloc", "jemalloc"},
+    {"je_mallocx", "jemalloc"},
+    {"_rjem_malloc", "jemalloc"},
+    {"_rjem_mallocx", "jemalloc"},
+    {"tc_malloc", "tcmalloc"},
+    {"TCMallocInternalMalloc", "tcmalloc"},
+    {"mi_malloc", "mimalloc"},
+    {"mi_malloc_aligned", "mimalloc"},
+    {"malloc", "its own malloc"},
+};
+
+static size_t best_telltale(const struct elf_file *file, GElf_Word table, size_t best)
+{
+    struct symbol_reader reader;
+    struct elf_symbol symbol;
+    if (!symbol_reader_open(&reader, file, table))
+        return best;
+    for (size_t index = 1; symbol_reader_get(&reader, index, &symbol); index++) {
+        if (symbol.entry.st_shndx == SHN_UNDEF || strncmp(symbol.name, "_Z", 2) == 0)
+            continue;
+        for (size_t i = 0; i < best; i++) {
+            if (strcmp(symbol.name, telltales[i].symbol) == 0)
+                best = i;
+        }
+    }
+    return best;
+}
+
+/* A stripped file still holds its allocator's messages. Each is kept here without its first
+ * letter, or Sonde would find them in itself. */
+static const char *allocator_by_messages(const struct elf_file *file)
+{
+    static const struct {
+        char first;
+        const char *rest, *allocator;
+    } messages[] = {
+        {'<', "jemalloc>: Error in ", "jemalloc"},
+        {'m', "imalloc: warning: ", "mimalloc"},
+    };
+    struct elf_section constants;
+    if (!elf_section_named(file, ".rodata", &constants))
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(messages); i++) {
+        const char *found = memmem(constants.bytes + 1, constants.header.sh_size - 1,
+                                   messages[i].rest, strlen(messages[i].rest));
+        if (found != NULL && found[-1] == messages[i].first)
+            return messages[i].allocator;
+    }
+    return NULL;
+}
+
+static const char *allocator_of(const struct elf_file *file)
+{
+    size_t best = best_telltale(file, SHT_DYNSYM, COUNT_OF(telltales));
+    best = best_telltale(file, SHT_SYMTAB, best);
+    if (best < COUNT_OF(telltales))
+        return telltales[best].allocator;
+    struct elf_section symbols;
+    return elf_section_of_type(file, SHT_SYMTAB, &symbols) ? NULL : allocator_by_messages(file);
+}
+
+/* The dynamic loader names no interpreter either, but it has a library's name. */
+static bool has_soname(const struct elf_file *file)
+{
+    struct elf_section section;
+    if (!elf_section_of_type(file, SHT_DYNAMIC, &section))
+        return false;
+    Elf_Data *data = elf_getdata(section.handle, NULL);
+    GElf_Dyn entry;
+    for (int i = 0; data != NULL && gelf_getdyn(data, i, &entry) != NULL; i++) {
+        if (entry.d_tag == DT_SONAME)
+            return true;
+    }
+    return false;
+}
+
+struct symbol_linkage linkage_read(const struct elf_file *file)
+{
+    GElf_Ehdr header;
+    GElf_Phdr interpreter;
+    size_t cursor = 0;
+    if (gelf_getehdr(file->elf, &header) == NULL)
+        return (struct symbol_linkage){0};
+    bool is_dynamic = elf_next_segment(file, PT_INTERP, &cursor, &interpreter);
+    return (struct symbol_linkage){
+        .is_static = !is_dynamic && !has_soname(file),
+        .is_foreign = header.e_machine != own_header.e_machine ||
+                      header.e_ident[EI_CLASS] != own_header.e_ident[EI_CLASS],
+        .allocator = is_dynamic ? allocator_of(file) : NULL,
+    };
+}

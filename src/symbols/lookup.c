@@ -1,0 +1,168 @@
+/* Joins what symbol tables, DWARF and unwind tables know about an address. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "symbols/demangle.h"
+#include "symbols/dwarf/names.h"
+#include "symbols/elf/plt.h"
+#include "symbols/locate.h"
+#include "symbols/object.h"
+
+static const char *keep(struct symbol_object *object, const char *text, size_t length)
+{
+    return intern_data(&object->text, intern_add(&object->text, text, length));
+}
+
+/* Keeps the text in `scratch`, and empties that. */
+static const char *keep_scratch(struct symbol_object *object, struct buffer *scratch)
+{
+    const char *text = keep(object, buffer_text(scratch), scratch->size);
+    scratch->size = 0;
+    return text;
+}
+
+static const char *keep_unversioned(struct symbol_object *object, const char *symbol)
+{
+    return keep(object, symbol, strcspn(symbol, "@"));
+}
+
+static void set_position(struct symbol_object *object, const struct debug_frame *source,
+                         struct symbol_frame *frame, struct buffer *scratch)
+{
+    if (source->file != NULL) {
+        if (source->file[0] != '/' && source->folder != NULL && source->folder[0] == '/')
+            buffer_printf(scratch, "%s/", source->folder);
+        buffer_puts(scratch, source->file);
+    }
+    frame->file = keep_scratch(object, scratch);
+    frame->line = source->line;
+    frame->start_line = source->start_line;
+}
+
+static void name_from_dwarf(struct symbol_object *object, struct debug_frame *source,
+                            struct symbol_frame *frame, struct buffer *scratch)
+{
+    debug_info_put_name(object->tables.debug_info, source, scratch);
+    frame->name = keep_scratch(object, scratch);
+    const char *symbol = function_symbol(&source->function);
+    frame->system_name = symbol ? keep_unversioned(object, symbol) : "";
+    /* pprof cuts the brackets out of a name that equals its system name. */
+    if (frame->system_name == frame->name && strpbrk(frame->name, "<(") != NULL)
+        frame->system_name = "";
+}
+
+/* `source` is NULL without DWARF. Returns false if nothing names the function. */
+static bool name_outermost(struct symbol_object *object, uint64_t address,
+                           struct debug_frame *source, struct symbol_frame *frame,
+                           struct buffer *scratch)
+{
+    const struct object_tables *tables = &object->tables;
+    const char *hint = source ? function_symbol(&source->function) : NULL;
+    uint64_t start;
+    const char *symbol = symbol_table_find(&tables->functions, address, hint, &start);
+    if (symbol != NULL) {
+        frame->system_name = keep_unversioned(object, symbol);
+        demangle_function_name(frame->system_name, scratch);
+        if (source != NULL)
+            function_put_generics(&source->function, symbol, scratch);
+        frame->name = keep_scratch(object, scratch);
+        return true;
+    }
+    if (hint != NULL) {
+        name_from_dwarf(object, source, frame, scratch);
+        return true;
+    }
+    symbol = object->file ? plt_target(object->file, &tables->functions, address) : NULL;
+    if (symbol != NULL) {
+        symbol = keep_unversioned(object, symbol);
+        buffer_printf(scratch, "%s@plt", symbol);
+        frame->system_name = keep_scratch(object, scratch);
+        demangle_function_name(symbol, scratch);
+        buffer_puts(scratch, "@plt");
+        frame->name = keep_scratch(object, scratch);
+        return true;
+    }
+    const struct range *extent = ranges_find(&tables->extents, address, NULL);
+    buffer_printf(scratch, "%s+0x%" PRIx64,
+                  locate_is_vdso(object->path) ? "[vdso]" : basename(object->path),
+                  extent ? extent->low : address);
+    frame->name = frame->system_name = keep_scratch(object, scratch);
+    return false;
+}
+
+static struct symbol_chain *resolve(struct symbol_object *object, uint64_t address)
+{
+    struct debug_frame sources[DEEPEST_INLINING];
+    struct debug_info *info = object->tables.debug_info;
+    size_t count = info ? debug_info_lookup(info, address, sources) : 0;
+    if (count == 0)
+        sources[count++] = (struct debug_frame){0};
+
+    struct buffer scratch = {0};
+    struct symbol_frame *frames = arena_alloc(&object->frames, count * sizeof *frames);
+    for (size_t i = 0; i < count; i++) {
+        set_position(object, &sources[i], &frames[count - 1 - i], &scratch);
+        if (i > 0)
+            name_from_dwarf(object, &sources[i], &frames[count - 1 - i], &scratch);
+    }
+    struct symbol_chain *chain = arena_alloc(&object->frames, sizeof *chain);
+    *chain = (struct symbol_chain){.frames = frames, .count = count};
+    chain->is_named = name_outermost(object, address, sources[0].has_function ? sources : NULL,
+                                     &frames[count - 1], &scratch);
+    buffer_free(&scratch);
+    return chain;
+}
+
+void symbol_lookup_many(struct symbol_object *object, const uint64_t *addresses, size_t count,
+                        struct symbol_chain *chains)
+{
+    object_lock(object);
+    bool is_loaded = false;
+    for (size_t i = 0; i < count; i++) {
+        struct map_entry *answer = map_insert(&object->chains, addresses[i]);
+        if (answer->pointer == NULL) {
+            if (!is_loaded) {
+                object_check_files(object);
+                object_load_functions(object);
+                is_loaded = true;
+            }
+            answer->pointer = resolve(object, addresses[i]);
+        }
+        chains[i] = *(const struct symbol_chain *)answer->pointer;
+    }
+    object_unlock(object);
+}
+
+struct symbol_chain symbol_lookup(struct symbol_object *object, uint64_t address)
+{
+    struct symbol_chain chain;
+    symbol_lookup_many(object, &address, 1, &chain);
+    return chain;
+}
+
+static const char *resolve_variable(struct symbol_object *object, uint64_t address)
+{
+    object_check_files(object);
+    object_load_variables(object);
+    uint64_t start;
+    const char *symbol = symbol_table_find(&object->tables.variables, address, NULL, &start);
+    if (symbol == NULL)
+        return NULL;
+    struct buffer scratch = {0};
+    demangle_function_name(keep_unversioned(object, symbol), &scratch);
+    if (address != start)
+        buffer_printf(&scratch, "+0x%" PRIx64, address - start);
+    const char *name = keep_scratch(object, &scratch);
+    buffer_free(&scratch);
+    return name;
+}
+
+const char *symbol_lookup_data(struct symbol_object *object, uint64_t address)
+{
+    object_lock(object);
+    const struct map_entry *answer = map_find(&object->variables, address);
+    const char *name = answer ? answer->pointer : resolve_variable(object, address);
+    map_insert(&object->variables, address)->pointer = (void *)name;
+    object_unlock(object);
+    return name;
+}

@@ -1,0 +1,288 @@
+#include "symbols/object.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "symbols/debuginfod.h"
+#include "symbols/elf/extents.h"
+#include "symbols/elf/inflate.h"
+#include "symbols/elf/linkage.h"
+#include "symbols/locate.h"
+
+enum { BYTES_PER_UNWIND_RULE = 512 };
+
+struct symbol_object *object_create(const char *path, const char *build_id, struct elf_file *file,
+                                    int cause)
+{
+    struct symbol_object *object = xcalloc(1, sizeof *object);
+    object->path = xstrdup(path);
+    snprintf(object->build_id, sizeof object->build_id, "%s", file ? file->build_id : build_id);
+    pthread_mutex_init(&object->lock, NULL);
+    object_lock(object);
+    object_replace_file(object, file, cause);
+    object_unlock(object);
+    return object;
+}
+
+void object_destroy(struct symbol_object *object)
+{
+    object_replace_file(object, NULL, 0);
+    map_free(&object->chains);
+    map_free(&object->variables);
+    arena_free(&object->frames);
+    intern_free(&object->text);
+    pthread_mutex_destroy(&object->lock);
+    free(object->path);
+    free(object);
+}
+
+void object_lock(struct symbol_object *object)
+{
+    pthread_mutex_lock(&object->lock);
+}
+
+void object_unlock(struct symbol_object *object)
+{
+    const struct object_tables *tables = &object->tables;
+    object->kept_bytes =
+        sizeof *object + elf_file_bytes(object->file) + elf_file_bytes(object->mini_debug_file) +
+        (object->chains.capacity + object->variables.capacity) * sizeof(struct map_entry) +
+        object->frames.bytes + intern_bytes(&object->text);
+    object->table_bytes = ranges_bytes(&tables->extents) + symbol_table_bytes(&tables->functions) +
+                          symbol_table_bytes(&tables->variables) +
+                          debug_info_bytes(tables->debug_info) +
+                          tables->unwind_rules.count * BYTES_PER_UNWIND_RULE;
+    pthread_mutex_unlock(&object->lock);
+}
+
+void object_drop_tables(struct symbol_object *object)
+{
+    struct object_tables *tables = &object->tables;
+    ranges_free(&tables->extents);
+    symbol_table_free(&tables->functions);
+    symbol_table_free(&tables->variables);
+    debug_info_close(tables->debug_info);
+    MAP_EACH (rule, &tables->unwind_rules)
+        free(rule->pointer);
+    map_free(&tables->unwind_rules);
+    dwarf_cfi_end(tables->unwind_info);
+    *tables = (struct object_tables){0};
+    elf_file_evict(object->file);
+    elf_file_evict(object->debug_file);
+}
+
+static void forget_debug_files(struct symbol_object *object)
+{
+    object_drop_tables(object);
+    elf_file_close(object->debug_file);
+    elf_file_close(object->mini_debug_file);
+    free(object->debug_path);
+    object->debug_file = object->mini_debug_file = NULL;
+    object->debug_path = NULL;
+    object->has_sought_debug_file = object->has_broken_dwarf = false;
+}
+
+void object_replace_file(struct symbol_object *object, struct elf_file *file, int cause)
+{
+    forget_debug_files(object);
+    elf_file_close(object->file);
+    object->file = file;
+    object->cause = cause;
+    object->was_found = file != NULL;
+    if (file != NULL) {
+        map_free(&object->chains);
+        map_free(&object->variables);
+    }
+}
+
+void object_check_files(struct symbol_object *object)
+{
+    if (object->file != NULL && !elf_file_is_intact(object->file))
+        object_replace_file(object, NULL, ERROR_OTHER_BUILD);
+    if (object->debug_file != NULL && !elf_file_is_intact(object->debug_file))
+        forget_debug_files(object);
+}
+
+static bool has_symbol_table(const struct elf_file *file)
+{
+    struct elf_section section;
+    return file != NULL && elf_section_of_type(file, SHT_SYMTAB, &section);
+}
+
+static void seek_debug_files(struct symbol_object *object)
+{
+    const struct elf_file *file = object->file;
+    if (object->has_sought_debug_file || (file != NULL && debug_info_present(file)))
+        return;
+    object->has_sought_debug_file = true;
+    object->debug_file =
+        locate_debug_file(object->path, object->build_id, file, &object->debug_path);
+    if (file != NULL && object->debug_file == NULL && !has_symbol_table(file))
+        object->mini_debug_file = inflate_mini_debug_info(file);
+}
+
+/* Puts the files that may hold symbols in `files`, and returns how many. */
+static size_t symbol_files(struct symbol_object *object, const struct elf_file *files[3])
+{
+    seek_debug_files(object);
+    const struct elf_file *all[] = {object->file, object->debug_file, object->mini_debug_file};
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(all); i++) {
+        if (all[i] != NULL)
+            files[count++] = all[i];
+    }
+    return count;
+}
+
+/* The file with the object's DWARF, or NULL. */
+static const struct elf_file *dwarf_source(const struct symbol_object *object)
+{
+    const struct elf_file *file = object->debug_file ? object->debug_file : object->file;
+    return file != NULL && debug_info_present(file) ? file : NULL;
+}
+
+void object_load_functions(struct symbol_object *object)
+{
+    struct object_tables *tables = &object->tables;
+    if (tables->has_functions)
+        return;
+    tables->has_functions = true;
+    if (object->file != NULL)
+        extents_read(object->file, &tables->extents);
+    const struct elf_file *files[3];
+    for (size_t i = 0, count = symbol_files(object, files); i < count; i++)
+        symbol_table_add_functions(&tables->functions, files[i], &tables->extents);
+    symbol_table_seal(&tables->functions);
+
+    const struct elf_file *source = dwarf_source(object);
+    if (source != NULL) {
+        tables->debug_info =
+            debug_info_open(source, object->debug_path ? object->debug_path : object->path);
+        object->has_broken_dwarf = tables->debug_info == NULL;
+    }
+}
+
+void object_load_variables(struct symbol_object *object)
+{
+    struct object_tables *tables = &object->tables;
+    if (tables->has_variables)
+        return;
+    tables->has_variables = true;
+    const struct elf_file *files[3];
+    for (size_t i = 0, count = symbol_files(object, files); i < count; i++)
+        symbol_table_add_variables(&tables->variables, files[i]);
+    symbol_table_seal(&tables->variables);
+}
+
+const char *symbol_object_path(const struct symbol_object *object)
+{
+    return object->path;
+}
+
+const char *symbol_object_build_id(const struct symbol_object *object)
+{
+    return object->build_id;
+}
+
+/* Converts through the loaded segment that holds `from`, an offset or else an address. */
+static bool convert(struct symbol_object *object, bool from_offset, uint64_t from, uint64_t *to)
+{
+    object_lock(object);
+    object_check_files(object);
+    bool found = false;
+    GElf_Phdr segment;
+    for (size_t cursor = 0;
+         !found && object->file && elf_next_segment(object->file, PT_LOAD, &cursor, &segment);) {
+        uint64_t inside = from - (from_offset ? segment.p_offset : segment.p_vaddr);
+        found = inside < segment.p_filesz;
+        if (found)
+            *to = inside + (from_offset ? segment.p_vaddr : segment.p_offset);
+    }
+    object_unlock(object);
+    return found;
+}
+
+bool symbol_address_of_offset(struct symbol_object *object, uint64_t offset, uint64_t *address)
+{
+    return convert(object, true, offset, address);
+}
+
+bool symbol_offset_of_address(struct symbol_object *object, uint64_t address, uint64_t *offset)
+{
+    return convert(object, false, address, offset);
+}
+
+enum symbol_quality symbol_object_quality(struct symbol_object *object)
+{
+    object_lock(object);
+    object_check_files(object);
+    seek_debug_files(object);
+    enum symbol_quality quality = object->file ? SYMBOLS_EXPORTS : SYMBOLS_NO_FILE;
+    if (dwarf_source(object) != NULL && !object->has_broken_dwarf)
+        quality = SYMBOLS_LINES;
+    else if (has_symbol_table(object->file) || has_symbol_table(object->debug_file) ||
+             has_symbol_table(object->mini_debug_file))
+        quality = SYMBOLS_FUNCTIONS;
+    object_unlock(object);
+    return quality;
+}
+
+void object_put_loss(const struct symbol_object *object, struct buffer *out)
+{
+    if (object->cause == ERROR_OTHER_BUILD)
+        buffer_puts(out, "the file there is another build");
+    else
+        buffer_printf(out, "cannot read it (%s)", strerror(object->cause));
+    buffer_puts(out, "; put a copy of the profiled one in a folder of SONDE_SYMBOL_PATH");
+}
+
+static void put_cure(const struct symbol_object *object, struct buffer *out)
+{
+    if (!locate_is_system_file(object->path)) {
+        buffer_puts(out, "build it with -g and do not strip it, or put its debug file in a folder "
+                         "of SONDE_SYMBOL_PATH");
+        return;
+    }
+    const char *trouble = debuginfod_trouble();
+    buffer_puts(out, "install its package's debug symbols (-dbgsym or -debuginfo)");
+    if (trouble != NULL)
+        buffer_printf(out, "; %s", trouble);
+    else
+        buffer_puts(out, ", or set DEBUGINFOD_URLS to your distribution's server");
+}
+
+void symbol_object_advice(struct symbol_object *object, struct buffer *out)
+{
+    enum symbol_quality quality = symbol_object_quality(object);
+    if (quality == SYMBOLS_LINES)
+        return;
+    object_lock(object);
+    if (locate_is_vdso(object->path)) {
+        buffer_puts(out, "the kernel's vDSO names only its entry points");
+    } else if (quality == SYMBOLS_NO_FILE) {
+        object_put_loss(object, out);
+    } else if (object->has_broken_dwarf) {
+        buffer_puts(out, "its debug information is damaged, or the part that dwz split off is "
+                         "missing; put that in a folder of SONDE_SYMBOL_PATH");
+    } else {
+        buffer_puts(out, quality == SYMBOLS_EXPORTS ? "only exported functions have names; "
+                                                    : "no source lines or inlined calls; ");
+        put_cure(object, out);
+    }
+    object_unlock(object);
+}
+
+struct symbol_linkage symbol_object_linkage(struct symbol_object *object)
+{
+    object_lock(object);
+    if (!object->has_linkage) {
+        object_check_files(object);
+        object->has_linkage = object->file != NULL;
+        if (object->has_linkage)
+            object->linkage = linkage_read(object->file);
+    }
+    struct symbol_linkage linkage = object->linkage;
+    object_unlock(object);
+    return linkage;
+}

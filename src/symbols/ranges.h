@@ -1,0 +1,34 @@
+/* ranges.h: finds the address ranges that hold an address. Ranges may overlap.
+ * Empty when zeroed. One thread at a time; not signal-safe. */
+#ifndef SONDE_SYMBOLS_RANGES_H
+#define SONDE_SYMBOLS_RANGES_H
+
+#include <stdint.h>
+
+#include "base/memory.h"
+
+struct range {
+    uint64_t low, high; /* `high` is outside. */
+    uint64_t reach;     /* The largest `high` up to here, which ends a search. */
+    size_t value;
+};
+
+struct ranges {
+    VEC(struct range) sorted;
+};
+
+/* Ignores an empty range. */
+void ranges_add(struct ranges *ranges, uint64_t low, uint64_t high, size_t value);
+
+/* Call between adding and finding. */
+void ranges_seal(struct ranges *ranges);
+
+/* The next range that holds `address`, or NULL; `after` is NULL for the first. The latest
+ * start comes first, and among equal starts the smallest value. */
+const struct range *ranges_find(const struct ranges *ranges, uint64_t address,
+                                const struct range *after);
+
+size_t ranges_bytes(const struct ranges *ranges);
+void ranges_free(struct ranges *ranges);
+
+#endif

@@ -1,0 +1,157 @@
+/* The set of open objects. */
+#include <errno.h>
+#include <malloc.h>
+#include <string.h>
+
+#include "symbols/locate.h"
+#include "symbols/object.h"
+
+/* Limits on copies, which guard against a file being overwritten in place. */
+enum { LARGEST_SNAPSHOT = 8 << 20, SNAPSHOT_BUDGET = 48 << 20 };
+
+struct symbolizer {
+    pthread_mutex_t lock; /* Taken before any object's. */
+    struct intern keys;   /* Ids index `objects`. */
+    VEC(struct symbol_object *) objects;
+    size_t snapshot_bytes;
+};
+
+struct symbolizer *symbolizer_create(void)
+{
+    struct symbolizer *symbolizer = xcalloc(1, sizeof *symbolizer);
+    pthread_mutex_init(&symbolizer->lock, NULL);
+    return symbolizer;
+}
+
+void symbolizer_destroy(struct symbolizer *symbolizer)
+{
+    if (symbolizer == NULL)
+        return;
+    VEC_EACH (object, &symbolizer->objects)
+        object_destroy(*object);
+    VEC_FREE(&symbolizer->objects);
+    intern_free(&symbolizer->keys);
+    pthread_mutex_destroy(&symbolizer->lock);
+    free(symbolizer);
+}
+
+/* An object is known by its path and build id; without one, by the file's identity. */
+static void put_key(struct buffer *key, const char *path, const char *build_id,
+                    const struct elf_file *file)
+{
+    key->size = 0;
+    buffer_put(key, path, strlen(path) + 1);
+    buffer_puts(key, file ? file->build_id : build_id);
+    if (file != NULL && file->build_id[0] == '\0') {
+        const struct stat *status = &file->status;
+        const int64_t identity[] = {(int64_t)status->st_dev, (int64_t)status->st_ino,
+                                    (int64_t)file->size, status->st_mtim.tv_sec,
+                                    status->st_mtim.tv_nsec};
+        buffer_put(key, identity, sizeof identity);
+    }
+}
+
+static struct symbol_object *find(const struct symbolizer *symbolizer, const struct buffer *key)
+{
+    uint32_t id = intern_find(&symbolizer->keys, key->data, key->size);
+    return id == INTERN_NONE ? NULL : symbolizer->objects.items[id];
+}
+
+/* Package managers replace files by renaming; `cp` overwrites them. */
+static struct elf_file *protect(struct symbolizer *symbolizer, const char *path,
+                                struct elf_file *file)
+{
+    if (file == NULL || file->fd < 0 || locate_is_system_file(path) ||
+        file->size > LARGEST_SNAPSHOT || symbolizer->snapshot_bytes + file->size > SNAPSHOT_BUDGET)
+        return file;
+    symbolizer->snapshot_bytes += file->size;
+    return elf_file_snapshot(file);
+}
+
+static struct symbol_object *open_object(struct symbolizer *symbolizer,
+                                         const struct symbol_source *source, int fd,
+                                         struct buffer *key)
+{
+    const char *path = source->path;
+    const char *build_id = source->build_id ? source->build_id : "";
+    put_key(key, path, build_id, NULL);
+    struct symbol_object *object = find(symbolizer, key);
+    if (object != NULL && object->was_found)
+        return object;
+
+    struct elf_file *file = locate_object(source, fd);
+    int cause = errno;
+    if (file == NULL)
+        file = locate_in_folders(getenv("SONDE_SYMBOL_PATH"), path, build_id);
+    put_key(key, path, build_id, file);
+    object = find(symbolizer, key);
+    if (object == NULL) {
+        object = object_create(path, build_id, protect(symbolizer, path, file), cause);
+        intern_add(&symbolizer->keys, key->data, key->size);
+        VEC_PUSH(&symbolizer->objects, object);
+    } else if (file != NULL && !object->was_found) {
+        object_lock(object);
+        object_replace_file(object, protect(symbolizer, path, file), 0);
+        object_unlock(object);
+    } else {
+        elf_file_close(file);
+    }
+    return object;
+}
+
+struct symbol_object *symbolizer_open_fd(struct symbolizer *symbolizer,
+                                         const struct symbol_source *source, int fd)
+{
+    struct buffer key = {0};
+    pthread_mutex_lock(&symbolizer->lock);
+    struct symbol_object *object = open_object(symbolizer, source, fd, &key);
+    pthread_mutex_unlock(&symbolizer->lock);
+    buffer_free(&key);
+    return object;
+}
+
+struct symbol_object *symbolizer_open(struct symbolizer *symbolizer,
+                                      const struct symbol_source *source)
+{
+    return symbolizer_open_fd(symbolizer, source, -1);
+}
+
+/* Also finds the object with the largest tables, if any has some. */
+static size_t count_bytes(struct symbolizer *symbolizer, struct symbol_object **largest)
+{
+    size_t total = 0;
+    size_t most = 0;
+    *largest = NULL;
+    pthread_mutex_lock(&symbolizer->lock);
+    VEC_EACH (object, &symbolizer->objects) {
+        size_t tables = (*object)->table_bytes;
+        total += (*object)->kept_bytes + tables;
+        if (tables > most) {
+            most = tables;
+            *largest = *object;
+        }
+    }
+    pthread_mutex_unlock(&symbolizer->lock);
+    return total;
+}
+
+size_t symbolizer_bytes(struct symbolizer *symbolizer)
+{
+    struct symbol_object *largest;
+    return count_bytes(symbolizer, &largest);
+}
+
+void symbolizer_trim(struct symbolizer *symbolizer, size_t limit)
+{
+    bool has_freed = false;
+    struct symbol_object *largest;
+    /* An object in use would only read its tables again, and may be waiting for a server. */
+    while (count_bytes(symbolizer, &largest) > limit && largest != NULL &&
+           pthread_mutex_trylock(&largest->lock) == 0) {
+        object_drop_tables(largest);
+        object_unlock(largest);
+        has_freed = true;
+    }
+    if (has_freed)
+        malloc_trim(0);
+}
