@@ -27,31 +27,39 @@ bool output_is_stdout(const char *path)
     return path == NULL || strcmp(path, "-") == 0;
 }
 
+bool output_is_terminal(int fd)
+{
+    const char *terminal = getenv("TERM");
+    return isatty(fd) && (terminal == NULL || strcmp(terminal, "dumb") != 0);
+}
+
 bool output_wants_color(const char *path)
 {
     const char *refusal = getenv("NO_COLOR");
-    const char *terminal = getenv("TERM");
-    return output_is_stdout(path) && isatty(STDOUT_FILENO) && (!refusal || *refusal == '\0') &&
-           (!terminal || strcmp(terminal, "dumb") != 0);
+    return output_is_stdout(path) && output_is_terminal(STDOUT_FILENO) &&
+           (refusal == NULL || *refusal == '\0');
 }
 
-static bool write_stdout(const struct buffer *out, struct error *err)
+bool output_flush(struct buffer *out)
 {
     /* Only for this write: programs that we start must not inherit an ignored signal. */
     struct sigaction before;
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
     fflush(stdout);
-    bool done = file_write_fd(STDOUT_FILENO, out->data, out->size) || errno == EPIPE ||
-                error_set_errno(err, "cannot write to standard output");
+    bool done = file_write_fd(STDOUT_FILENO, out->data, out->size);
     sigaction(SIGPIPE, &before, NULL);
+    if (done)
+        out->size = 0;
     return done;
 }
 
 int output_finish(struct buffer *out, const char *path)
 {
     struct error err;
-    bool done = output_is_stdout(path) ? write_stdout(out, &err)
-                                       : file_replace(path, out->data, out->size, &err);
+    bool done = output_is_stdout(path)
+                    ? output_flush(out) || errno == EPIPE ||
+                          error_set_errno(&err, "cannot write to standard output")
+                    : file_replace(path, out->data, out->size, &err);
     buffer_free(out);
     if (!done)
         say("%s", err.message);

@@ -17,8 +17,14 @@ extern const struct option_group output_option_group;
 /* Whether `path` means stdout. */
 bool output_is_stdout(const char *path);
 
+/* Whether `fd` is a terminal that understands escape sequences. */
+bool output_is_terminal(int fd);
+
 /* Whether what is written to `path` may be coloured: it is a terminal, and NO_COLOR is unset. */
 bool output_wants_color(const char *path);
+
+/* Writes `out` to stdout now and empties it. False, keeping it for output_finish, on failure. */
+bool output_flush(struct buffer *out);
 
 /* Writes `out` to stdout, or replaces the file in one step, and frees it. A reader that has
  * closed the pipe is no failure. Returns the exit status, having printed any error. */

@@ -1,0 +1,142 @@
+#include "report/diff.h"
+
+#include <string.h>
+
+enum side { BEFORE, AFTER };
+
+struct estimate {
+    int64_t sum[2], count[2]; /* By side. */
+    double variance[2];
+};
+
+struct frame_estimates {
+    struct estimate flat, cum;
+    size_t last_sample; /* Plus one. */
+};
+
+struct observation {
+    enum side side;
+    int64_t value, count;
+    double variance;
+};
+
+struct observer {
+    const struct view *view;
+    uint32_t base_key; /* INTERN_NONE where only the sign tells the sides apart. */
+    struct noise_model models[2];
+    double new_scale;
+};
+
+static struct observer observer_for(const struct view *view, const struct diff_sampling *sampling)
+{
+    struct observer observer = {.view = view, .base_key = INTERN_NONE, .new_scale = 1};
+    uint32_t key = view_base_key(view->profile);
+    for (size_t i = 0; observer.base_key != key && i < view->profile->samples.count; i++)
+        if (view_is_base(view->profile, key, i))
+            observer.base_key = key;
+    struct profile sides[] = {*view->profile, *view->profile};
+    if (sampling != NULL) {
+        sides[BEFORE].period = sampling->base_period;
+        sides[AFTER].period = sampling->new_period;
+        observer.new_scale = sampling->new_scale;
+    }
+    observer.models[BEFORE] = noise_model_of(&sides[BEFORE], view->index);
+    observer.models[AFTER] = noise_model_of(&sides[AFTER], view->index);
+    return observer;
+}
+
+static struct observation observe(const struct observer *observer, size_t sample)
+{
+    const struct view *view = observer->view;
+    int64_t value = view_value(view, sample);
+    int64_t count = view_count(view, sample);
+    const int64_t *values = profile_values(view->profile, sample);
+    bool is_base = observer->base_key != INTERN_NONE
+                       ? view_is_base(view->profile, observer->base_key, sample)
+                       : value < 0;
+    if (is_base)
+        return (struct observation){BEFORE, -value, -count,
+                                    noise_variance(&observer->models[BEFORE], values, 1)};
+    return (struct observation){
+        AFTER, value, count, noise_variance(&observer->models[AFTER], values, observer->new_scale)};
+}
+
+static void add(struct estimate *estimate, const struct observation *seen)
+{
+    estimate->sum[seen->side] += seen->value;
+    estimate->count[seen->side] += seen->count;
+    estimate->variance[seen->side] += seen->variance;
+}
+
+static struct change conclude(const struct estimate *estimate)
+{
+    double variance = 0;
+    for (enum side side = BEFORE; side <= AFTER; side++) {
+        double divisor = estimate->count[side] != 0 ? (double)estimate->count[side] : 1;
+        variance += estimate->variance[side] / (divisor * divisor);
+    }
+    return (struct change){view_mean(estimate->sum[BEFORE], estimate->count[BEFORE]),
+                           view_mean(estimate->sum[AFTER], estimate->count[AFTER]),
+                           noise_margin(variance)};
+}
+
+const struct change *diff_sorted_change(const struct diff *diff, const struct diff_row *row)
+{
+    return diff->view->options.sort == SORT_CUM ? &row->cum : &row->flat;
+}
+
+static int by_change(const void *first, const void *second, void *diff)
+{
+    const struct diff_row *rows[] = {first, second};
+    const struct change *a = diff_sorted_change(diff, rows[0]);
+    const struct change *b = diff_sorted_change(diff, rows[1]);
+    int order = COMPARE(change_is_noise(a), change_is_noise(b));
+    if (order == 0)
+        order = COMPARE(llabs(change_size(b)), llabs(change_size(a)));
+    if (order == 0)
+        order = strcmp(rows[0]->frame->name, rows[1]->frame->name);
+    return order != 0 ? order : COMPARE(rows[0]->frame, rows[1]->frame);
+}
+
+void diff_build(struct diff *diff, const struct view *view, const struct diff_sampling *sampling)
+{
+    struct observer observer = observer_for(view, sampling);
+    struct frame_estimates *frames = xcalloc(view->table.frames.count + 1, sizeof *frames);
+    struct estimate total = {0};
+    for (size_t sample = 0; sample < view->profile->samples.count; sample++) {
+        struct observation seen = observe(&observer, sample);
+        if (seen.value == 0 && seen.count == 0)
+            continue;
+        add(&total, &seen);
+        struct frame_estimates *frame = NULL;
+        for (struct stack_walk walk = view_walk(view, sample); view_step(view, &walk);) {
+            frame = &frames[walk.frame];
+            if (frame->last_sample != sample + 1)
+                add(&frame->cum, &seen);
+            frame->last_sample = sample + 1;
+        }
+        if (frame != NULL)
+            add(&frame->flat, &seen);
+    }
+    *diff = (struct diff){.view = view, .total = conclude(&total)};
+    for (size_t i = 0; i < view->table.frames.count; i++)
+        if (frames[i].last_sample != 0)
+            VEC_PUSH(&diff->rows, (struct diff_row){view_frame(view, i), conclude(&frames[i].flat),
+                                                    conclude(&frames[i].cum)});
+    if (diff->rows.count > 0)
+        qsort_r(diff->rows.items, diff->rows.count, sizeof(struct diff_row), by_change, diff);
+    free(frames);
+}
+
+void diff_free(struct diff *diff)
+{
+    VEC_FREE(&diff->rows);
+}
+
+bool diff_exceeds(const struct diff *diff, double fraction)
+{
+    double growth = (double)change_size(&diff->total);
+    /* Divided, not multiplied, so that exactly 10% compares equal to 0.1. */
+    return growth > 0 && !change_is_noise(&diff->total) &&
+           (diff->total.before == 0 || growth / (double)llabs(diff->total.before) > fraction);
+}

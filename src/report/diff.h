@@ -1,0 +1,54 @@
+/* diff.h: what changed between two profiles, and whether chance could explain it.
+ * Frames are matched by name, so the two may come from different builds. Not signal-safe. */
+#ifndef SONDE_REPORT_DIFF_H
+#define SONDE_REPORT_DIFF_H
+
+#include "report/noise.h"
+#include "report/view.h"
+
+struct change {
+    int64_t before, after;
+    int64_t noise; /* A difference up to this size may be chance. */
+};
+
+struct diff_row {
+    const struct frame *frame;
+    struct change flat, cum;
+};
+
+struct diff {
+    const struct view *view;
+    struct change total; /* Of the samples that the filters left. */
+    /* By the size of the change that the options sort on; those beyond noise first. */
+    VEC(struct diff_row) rows;
+};
+
+/* How the two profiles were sampled, which subtracting them forgets. */
+struct diff_sampling {
+    int64_t base_period, new_period;
+    double new_scale; /* What normalizing multiplied the new values by. */
+};
+
+/* The view is of a subtraction, best a labelled one. Without `sampling`, both sides are taken to
+ * have the view's period. The diff borrows the view. */
+void diff_build(struct diff *diff, const struct view *view, const struct diff_sampling *sampling);
+
+void diff_free(struct diff *diff);
+
+/* Whether the total grew by more than `fraction` of the base, and by more than noise. */
+bool diff_exceeds(const struct diff *diff, double fraction);
+
+/* The row's flat or cum, whichever the options sort on. */
+const struct change *diff_sorted_change(const struct diff *diff, const struct diff_row *row);
+
+static inline int64_t change_size(const struct change *change)
+{
+    return view_add(change->after, -change->before);
+}
+
+static inline bool change_is_noise(const struct change *change)
+{
+    return llabs(change_size(change)) <= change->noise;
+}
+
+#endif

@@ -1,0 +1,190 @@
+#include "report/edges.h"
+
+#include <string.h>
+
+#include "base/map.h"
+
+#define NO_NODE UINT32_MAX
+
+struct role {
+    uint32_t node; /* Or NO_NODE. */
+    bool wants_callers;
+};
+
+struct collection {
+    struct graph *graph;
+    struct role *roles; /* By frame. */
+    struct map places;  /* Caller and callee, to the edge's index + 1 and its latest sample. */
+};
+
+static struct role *assign_roles(const struct graph *graph, bool inlining_only)
+{
+    const struct frame_table *table = &graph->view->table;
+    struct role *roles = xcalloc(table->frames.count + 1, sizeof *roles);
+    for (size_t i = 0; i < table->frames.count; i++)
+        roles[i] = (struct role){NO_NODE, !inlining_only};
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        roles[graph->nodes.items[i].frame - table->frames.items].node = i;
+    for (size_t i = 0; i < graph->view->profile->locations.count; i++)
+        for (size_t run = table->starts[i] + 1; run < table->starts[i + 1]; run++)
+            roles[table->runs.items[run]].wants_callers = true;
+    return roles;
+}
+
+static void count_call(struct collection *collection, struct graph_edge call, uint32_t sample)
+{
+    struct graph *graph = collection->graph;
+    uint64_t *place =
+        &map_insert(&collection->places, (uint64_t)call.caller << 32 | call.callee)->value;
+    if (*place == 0) {
+        VEC_PUSH(&graph->callers, call);
+        *place = graph->callers.count;
+    } else if (*place >> 32 != sample) {
+        struct graph_edge *edge = &graph->callers.items[(uint32_t)*place - 1];
+        edge->sum += call.sum;
+        edge->count += call.count;
+        edge->inlined &= call.inlined;
+        edge->indirect |= call.indirect;
+    }
+    *place = (uint64_t)sample << 32 | (uint32_t)*place;
+}
+
+static void count_calls(struct collection *collection, uint32_t sample)
+{
+    const struct view *view = collection->graph->view;
+    struct graph_edge call = {
+        .caller = NO_NODE, .sum = view_value(view, sample), .count = view_count(view, sample)};
+    if (call.sum == 0 && call.count == 0)
+        return;
+    for (struct stack_walk walk = view_walk(view, sample); view_step(view, &walk);) {
+        struct role role = collection->roles[walk.frame];
+        if (role.node == NO_NODE) {
+            call.indirect = true;
+            continue;
+        }
+        call.callee = role.node;
+        call.inlined = walk.inlined;
+        if (role.wants_callers && call.caller != NO_NODE && call.caller != call.callee)
+            count_call(collection, call, sample);
+        call.caller = role.node;
+        call.indirect = false;
+    }
+}
+
+void edges_collect(struct graph *graph, bool inlining_only)
+{
+    graph->callers.count = 0;
+    const struct view *view = graph->view;
+    if (inlining_only && view->table.runs.count == view->profile->locations.count)
+        return;
+    struct collection collection = {graph, assign_roles(graph, inlining_only), {0}};
+    for (size_t sample = 0; sample < view->profile->samples.count; sample++)
+        count_calls(&collection, sample);
+    map_free(&collection.places);
+    free(collection.roles);
+}
+
+static int compare_ends(const struct graph *graph, uint32_t a, uint32_t b)
+{
+    int order = strcmp(graph->nodes.items[a].frame->name, graph->nodes.items[b].frame->name);
+    return order != 0 ? order : COMPARE(a, b);
+}
+
+static int by_callee(const void *first, const void *second, void *graph)
+{
+    const struct graph_edge *a = first;
+    const struct graph_edge *b = second;
+    int order = a->callee != b->callee ? COMPARE(a->callee, b->callee)
+                                       : COMPARE(llabs(b->sum), llabs(a->sum));
+    return order != 0 ? order : compare_ends(graph, a->caller, b->caller);
+}
+
+static int by_caller(const void *first, const void *second, void *graph)
+{
+    const struct graph_edge *a = first;
+    const struct graph_edge *b = second;
+    int order = a->caller != b->caller ? COMPARE(a->caller, b->caller)
+                                       : COMPARE(llabs(b->sum), llabs(a->sum));
+    return order != 0 ? order : compare_ends(graph, a->callee, b->callee);
+}
+
+static void extend(struct edge_run *run, size_t edge)
+{
+    if (run->count++ == 0)
+        run->first = edge;
+}
+
+void edges_arrange(struct graph *graph, int64_t cutoff)
+{
+    size_t kept = 0;
+    VEC_EACH (edge, &graph->callers)
+        if (llabs(edge->sum) >= cutoff)
+            graph->callers.items[kept++] = *edge;
+    graph->dropped_edges = graph->callers.count - kept;
+    graph->callers.count = kept;
+    graph->callees.count = 0;
+    VEC_EACH (node, &graph->nodes)
+        node->callers = node->callees = (struct edge_run){0};
+    if (kept == 0)
+        return;
+    VEC_APPEND(&graph->callees, graph->callers.items, kept);
+    qsort_r(graph->callers.items, kept, sizeof(struct graph_edge), by_callee, graph);
+    qsort_r(graph->callees.items, kept, sizeof(struct graph_edge), by_caller, graph);
+    for (size_t i = 0; i < kept; i++) {
+        extend(&graph->nodes.items[graph->callers.items[i].callee].callers, i);
+        extend(&graph->nodes.items[graph->callees.items[i].caller].callees, i);
+    }
+}
+
+struct detours {
+    bool *closed;      /* By edge in `callers`. */
+    uint32_t *visitor; /* By node: the last search that reached it. */
+    uint32_t *queue;
+};
+
+/* Whether the edge's caller can be reached from its callee, going up the open edges. */
+static bool has_detour(const struct graph *graph, struct detours *search, uint32_t edge)
+{
+    const struct graph_edge *edges = graph->callers.items;
+    size_t queued = 0;
+    search->queue[queued++] = edges[edge].callee;
+    search->visitor[edges[edge].callee] = edge + 1;
+    for (size_t next = 0; next < queued; next++) {
+        struct edge_run run = graph->nodes.items[search->queue[next]].callers;
+        for (size_t i = run.first; i < run.first + run.count; i++) {
+            if (i == edge || search->closed[i] || search->visitor[edges[i].caller] == edge + 1)
+                continue;
+            if (edges[i].caller == edges[edge].caller)
+                return true;
+            search->visitor[edges[i].caller] = edge + 1;
+            search->queue[queued++] = edges[i].caller;
+        }
+    }
+    return false;
+}
+
+void edges_drop_redundant(struct graph *graph)
+{
+    struct detours search = {
+        .closed = xcalloc(graph->callers.count + 1, sizeof(bool)),
+        .visitor = xcalloc(graph->nodes.count + 1, sizeof(uint32_t)),
+        .queue = xcalloc(graph->nodes.count + 1, sizeof(uint32_t)),
+    };
+    for (size_t node = graph->nodes.count; node-- > 0;) {
+        /* Lightest first, and never one that outweighs a direct call. */
+        struct edge_run run = graph->nodes.items[node].callers;
+        for (size_t i = run.first + run.count; i-- > run.first && graph->callers.items[i].indirect;)
+            search.closed[i] = has_detour(graph, &search, i);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < graph->callers.count; i++)
+        if (!search.closed[i])
+            graph->callers.items[kept++] = graph->callers.items[i];
+    graph->callers.count = kept;
+    size_t too_light = graph->dropped_edges;
+    edges_arrange(graph, 0);
+    graph->dropped_edges = too_light;
+    free(search.closed);
+    free(search.visitor);
+    free(search.queue);
+}

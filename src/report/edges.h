@@ -1,0 +1,17 @@
+/* edges.h: the calls between a graph's nodes. Private to graph.c. Not signal-safe. */
+#ifndef SONDE_REPORT_EDGES_H
+#define SONDE_REPORT_EDGES_H
+
+#include "report/graph.h"
+
+/* Replaces the edges by those between the graph's nodes, which have distinct frames. With
+ * `inlining_only`, leaves out the calls of frames that are never inlined. */
+void edges_collect(struct graph *graph, bool inlining_only);
+
+/* Drops the edges in `callers` that are lighter than `cutoff`, and groups the rest by node. */
+void edges_arrange(struct graph *graph, int64_t cutoff);
+
+/* Drops the indirect edges between nodes that another path joins too. */
+void edges_drop_redundant(struct graph *graph);
+
+#endif

@@ -1,0 +1,174 @@
+#include "report/listing.h"
+
+#include <string.h>
+
+#include "report/graph.h"
+
+#define MARGIN 5 /* Lines shown around those with samples. */
+
+struct source_text {
+    const char *found, *problem;
+    VEC(const char *) lines;
+};
+
+struct builder {
+    struct listing *listing;
+    const struct view *view;
+    enum source_reach reach;
+    struct intern files;
+    VEC(struct source_text) sources; /* By index in `files`. */
+};
+
+static const char *keep(struct builder *builder, const char *text)
+{
+    return arena_copy(&builder->listing->texts, text, strlen(text));
+}
+
+static void split_lines(struct source_text *source, char *text, size_t size)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    char *end = text + size;
+    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
+        text += strlen(byte_order_mark);
+    while (text < end) {
+        char *stop = memchr(text, '\n', end - text);
+        stop = stop ? stop : end;
+        *stop = '\0';
+        if (stop > text && stop[-1] == '\r')
+            stop[-1] = '\0';
+        VEC_PUSH(&source->lines, text);
+        text = stop + 1;
+    }
+}
+
+static const struct source_text *source_of(struct builder *builder, const char *file)
+{
+    uint32_t index = intern_add_text(&builder->files, file);
+    if (index == builder->sources.count) {
+        struct source_text source = {0};
+        struct buffer text = {0};
+        struct error err;
+        char *found =
+            path_read_source(file, builder->view->options.source_path, builder->reach, &text, &err);
+        if (found != NULL) {
+            source.found = keep(builder, found);
+            split_lines(&source,
+                        arena_copy(&builder->listing->texts, buffer_text(&text), text.size),
+                        text.size);
+        } else {
+            source.problem = keep(builder, err.message);
+        }
+        VEC_PUSH(&builder->sources, source);
+        buffer_free(&text);
+        free(found);
+    }
+    return &builder->sources.items[index];
+}
+
+static void add_line(struct routine *routine, const struct source_text *source, int64_t number)
+{
+    bool exists = number >= 1 && (size_t)number <= source->lines.count;
+    VEC_PUSH(&routine->lines, (struct listing_line){
+                                  .number = (int32_t)number,
+                                  .text = exists ? source->lines.items[number - 1] : NULL,
+                              });
+}
+
+/* Adds the lines of the file from `*next` to `last`. */
+static void add_context(struct routine *routine, const struct source_text *source, int64_t *next,
+                        int64_t last)
+{
+    for (; *next <= last && (size_t)*next <= source->lines.count; ++*next)
+        add_line(routine, source, *next);
+}
+
+/* The nodes are in order of line. */
+static void annotate(struct routine *routine, const struct source_text *source,
+                     const struct graph_node *nodes, size_t count)
+{
+    int64_t next = INT32_MAX;
+    for (size_t i = 0; i < count; i++) {
+        const struct frame *frame = nodes[i].frame;
+        int64_t start = frame->start_line > 0 ? frame->start_line : (int64_t)frame->line - MARGIN;
+        if (frame->line > 0 && start < next)
+            next = start > 1 ? start : 1;
+    }
+    for (size_t i = 0; i < count; i++) {
+        int64_t number = nodes[i].frame->line;
+        add_context(routine, source, &next, number - 1);
+        if (i == 0 || nodes[i - 1].frame->line != number)
+            add_line(routine, source, number);
+        next = number >= next ? number + 1 : next;
+        struct listing_line *line = &routine->lines.items[routine->lines.count - 1];
+        line->flat += nodes[i].flat_sum;
+        line->cum = view_add(line->cum, nodes[i].cum_sum);
+    }
+    int64_t last = nodes[count - 1].frame->line;
+    add_context(routine, source, &next, last + MARGIN);
+    routine->found = source->found;
+    routine->problem = source->problem;
+    if (source->found != NULL && last > (int64_t)source->lines.count)
+        routine->problem = "the file is shorter than the one that was compiled";
+}
+
+static void add_routine(struct builder *builder, const struct graph_node *nodes, size_t count)
+{
+    struct routine routine = {.function = nodes->frame->function, .file = nodes->frame->file};
+    for (size_t i = 0; i < count; i++) {
+        routine.flat += nodes[i].flat_sum;
+        routine.cum = view_add(routine.cum, nodes[i].cum_sum);
+    }
+    if (*routine.file != '\0')
+        annotate(&routine, source_of(builder, routine.file), nodes, count);
+    VEC_PUSH(&builder->listing->routines, routine);
+}
+
+static int by_routine(const struct graph_node *a, const struct graph_node *b)
+{
+    int order = strcmp(a->frame->function, b->frame->function);
+    return order != 0 ? order : strcmp(a->frame->file, b->frame->file);
+}
+
+static int by_line(const void *first, const void *second)
+{
+    const struct graph_node *a = first;
+    const struct graph_node *b = second;
+    int order = by_routine(a, b);
+    return order != 0 ? order : COMPARE(a->frame->line, b->frame->line);
+}
+
+void listing_build(struct listing *listing, const struct view *view, struct pattern *functions,
+                   enum source_reach reach)
+{
+    *listing = (struct listing){0};
+    struct view untrimmed = *view;
+    untrimmed.options.trim = false;
+    struct graph graph;
+    graph_build(&graph, &untrimmed, (struct graph_request){.edges = EDGES_NONE});
+    VEC(struct graph_node) nodes = {0};
+    for (size_t i = 0; i < graph.shown; i++)
+        if (pattern_matches(functions, graph.nodes.items[i].frame->function))
+            VEC_PUSH(&nodes, graph.nodes.items[i]);
+    graph_free(&graph);
+    VEC_SORT(&nodes, by_line);
+
+    struct builder builder = {.listing = listing, .view = view, .reach = reach};
+    for (size_t first = 0, end = 0; first < nodes.count; first = end) {
+        while (end < nodes.count && by_routine(&nodes.items[first], &nodes.items[end]) == 0)
+            end++;
+        add_routine(&builder, nodes.items + first, end - first);
+    }
+    VEC_EACH (source, &builder.sources)
+        VEC_FREE(&source->lines);
+    VEC_FREE(&builder.sources);
+    intern_free(&builder.files);
+    VEC_FREE(&nodes);
+}
+
+void listing_free(struct listing *listing)
+{
+    VEC_EACH (routine, &listing->routines)
+        VEC_FREE(&routine->lines);
+    VEC_FREE(&listing->routines);
+    arena_free(&listing->texts);
+}

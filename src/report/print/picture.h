@@ -1,0 +1,19 @@
+/* picture.h: the call graph and the flame graph as pictures. Each appends to `out`.
+ * Thread-safe; not signal-safe. */
+#ifndef SONDE_REPORT_PRINT_PICTURE_H
+#define SONDE_REPORT_PRINT_PICTURE_H
+
+#include "report/view.h"
+
+/* The call graph in Graphviz's language. A node's tooltip is its full name. */
+void picture_dot(struct buffer *out, const struct view *view);
+
+/* Lays out `dot` with Graphviz, as "svg", "png" or another of its formats. Where Graphviz is
+ * missing, the error says how to install it. */
+bool picture_graphviz(struct buffer *out, const struct buffer *dot, const char *format,
+                      struct error *err);
+
+/* A flame graph as an SVG file without scripts. */
+void picture_flame(struct buffer *out, const struct view *view, bool inverted);
+
+#endif

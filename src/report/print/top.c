@@ -1,0 +1,193 @@
+/* top.c: the table of functions, alone and with each one's callers and callees. */
+#include "report/print/print.h"
+
+#define TREE_NODES 80
+#define TREE_RULE "----------------------------------------------------------+-------------\n"
+
+/* The five columns that both tables start with. */
+static void put_values(struct page *page, const struct graph *graph, const struct graph_node *node,
+                       int64_t *running_sum)
+{
+    const struct view *view = graph->view;
+    *running_sum += node->flat;
+    page_style(page, page_heat(node->flat, view->total));
+    buffer_printf(&page->text, "%10s %s", view_label(view, node->flat, graph->unit).text,
+                  page_percent(node->flat, view->total).text);
+    page_style(page, STYLE_PLAIN);
+    buffer_printf(&page->text, " %s %10s %s", page_percent(*running_sum, view->total).text,
+                  view_label(view, node->cum, graph->unit).text,
+                  page_percent(node->cum, view->total).text);
+}
+
+static void put_name(struct page *page, const struct graph_node *node, const char *note)
+{
+    text_put_printable(&page->text, node->frame->name);
+    if (note != NULL) {
+        page_style(page, STYLE_FAINT);
+        buffer_printf(&page->text, " %s", note);
+        page_style(page, STYLE_PLAIN);
+    }
+    buffer_putc(&page->text, '\n');
+}
+
+static void put_heading(struct page *page, const char *heading)
+{
+    page_style(page, STYLE_HEADING);
+    buffer_puts(&page->text, heading);
+    page_style(page, STYLE_PLAIN);
+    buffer_putc(&page->text, '\n');
+}
+
+void print_top(struct page *page, const struct view *view)
+{
+    struct graph graph;
+    graph_build(&graph, view, (struct graph_request){.edges = EDGES_INLINING});
+    page_put_legend(page, &graph, false);
+    put_heading(page, "      flat  flat%   sum%        cum   cum%");
+    int64_t running_sum = 0;
+    for (size_t i = 0; i < graph.shown; i++) {
+        const struct graph_node *node = &graph.nodes.items[i];
+        put_values(page, &graph, node, &running_sum);
+        buffer_puts(&page->text, "  ");
+        put_name(page, node, graph_inlining(&graph, node));
+    }
+    graph_free(&graph);
+}
+
+static void put_json_node(struct json *json, const struct view *view, const struct graph_node *node)
+{
+    page_put_json_frame(json, view, node->frame);
+    json_int(json, "flat", view_scale(view, node->flat));
+    json_int(json, "cum", view_scale(view, node->cum));
+}
+
+void print_top_json(struct page *page, const struct view *view)
+{
+    struct graph graph;
+    graph_build(&graph, view, (struct graph_request){.edges = EDGES_NONE, .whole = true});
+    struct json json = page_begin_json(page, view);
+    json_begin_array(&json, "rows");
+    for (size_t i = 0; i < graph.shown; i++) {
+        json_begin_object(&json, NULL);
+        put_json_node(&json, view, &graph.nodes.items[i]);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+    page_end_json(&json);
+    graph_free(&graph);
+}
+
+struct tree {
+    struct view view;
+    struct graph graph;
+    VEC(const struct graph_node *) rows;
+};
+
+static void tree_free(struct tree *tree)
+{
+    graph_free(&tree->graph);
+    VEC_FREE(&tree->rows);
+}
+
+static bool tree_build(struct tree *tree, const struct view *view, struct pattern *only, bool whole)
+{
+    *tree = (struct tree){.view = *view};
+    tree->view.options.trim &= only == NULL;
+    graph_build(&tree->graph, &tree->view,
+                (struct graph_request){EDGES_ALL, whole ? 0 : TREE_NODES, whole});
+    for (size_t i = 0; i < tree->graph.shown; i++)
+        if (only == NULL || pattern_matches(only, tree->graph.nodes.items[i].frame->name))
+            VEC_PUSH(&tree->rows, &tree->graph.nodes.items[i]);
+    if (only == NULL || tree->rows.count > 0)
+        return true;
+    tree_free(tree);
+    return false;
+}
+
+enum direction { CALLERS, CALLEES };
+
+/* The node's edge number `which`, or NULL after the last. `other` receives its other end. */
+static const struct graph_edge *call_of(const struct graph *graph, const struct graph_node *node,
+                                        enum direction direction, size_t which,
+                                        const struct graph_node **other)
+{
+    struct edge_run run = direction == CALLERS ? node->callers : node->callees;
+    if (which == run.count)
+        return NULL;
+    const struct graph_edge *edge =
+        (direction == CALLERS ? graph->callers.items : graph->callees.items) + run.first + which;
+    *other = &graph->nodes.items[direction == CALLERS ? edge->caller : edge->callee];
+    return edge;
+}
+
+static void put_calls(struct page *page, const struct graph *graph, const struct graph_node *node,
+                      enum direction direction)
+{
+    const struct graph_edge *edge;
+    const struct graph_node *other;
+    for (size_t i = 0; (edge = call_of(graph, node, direction, i, &other)) != NULL; i++) {
+        buffer_printf(&page->text, "%50s %s |   ",
+                      view_label(graph->view, edge->sum, graph->unit).text,
+                      page_percent(edge->sum, node->cum).text);
+        put_name(page, other, edge->inlined ? "(inline)" : NULL);
+    }
+}
+
+bool print_tree(struct page *page, const struct view *view, struct pattern *only)
+{
+    struct tree tree;
+    if (!tree_build(&tree, view, only, false))
+        return false;
+    page_put_legend(page, &tree.graph, false);
+    buffer_puts(&page->text, TREE_RULE);
+    put_heading(page, "      flat  flat%   sum%        cum   cum%   calls calls% + context \t \t ");
+    int64_t running_sum = 0;
+    VEC_EACH (row, &tree.rows) {
+        buffer_puts(&page->text, TREE_RULE);
+        put_calls(page, &tree.graph, *row, CALLERS);
+        put_values(page, &tree.graph, *row, &running_sum);
+        buffer_puts(&page->text, "                | ");
+        put_name(page, *row, NULL);
+        put_calls(page, &tree.graph, *row, CALLEES);
+    }
+    if (tree.rows.count > 0)
+        buffer_puts(&page->text, TREE_RULE);
+    tree_free(&tree);
+    return true;
+}
+
+static void put_json_calls(struct json *json, const struct graph *graph,
+                           const struct graph_node *node, enum direction direction)
+{
+    const struct graph_edge *edge;
+    const struct graph_node *other;
+    json_begin_array(json, direction == CALLERS ? "callers" : "callees");
+    for (size_t i = 0; (edge = call_of(graph, node, direction, i, &other)) != NULL; i++) {
+        json_begin_object(json, NULL);
+        json_string(json, "name", other->frame->name);
+        json_int(json, "value", view_scale(graph->view, view_mean(edge->sum, edge->count)));
+        json_bool(json, "inline", edge->inlined);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+bool print_tree_json(struct page *page, const struct view *view, struct pattern *only)
+{
+    struct tree tree;
+    if (!tree_build(&tree, view, only, true))
+        return false;
+    struct json json = page_begin_json(page, view);
+    json_begin_array(&json, "rows");
+    VEC_EACH (row, &tree.rows) {
+        json_begin_object(&json, NULL);
+        put_json_node(&json, view, *row);
+        put_json_calls(&json, &tree.graph, *row, CALLERS);
+        put_json_calls(&json, &tree.graph, *row, CALLEES);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+    page_end_json(&json);
+    tree_free(&tree);
+    return true;
+}
