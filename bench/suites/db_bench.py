@@ -1,0 +1,17 @@
+"""RocksDB's db_bench."""
+
+from harness import Bench, Command, measure, side_by_side
+from suites._peers import cpu_row, gperftools
+
+
+def run(bench: Bench) -> None:
+    base = [bench.tool("db_bench"), "--num=300000", "--seed=1"]
+    fill = [*base, "--benchmarks=fillrandom"]
+    measure(Command([*fill, f"--db={bench.folder}/db"]))
+    read = [*base, "--benchmarks=readrandom", "--use_existing_db", "--readonly"]
+    for name, command in (
+        ("fillrandom", Command([*fill, "--db=db"])),
+        ("readrandom", Command([*read, f"--db={bench.folder}/db"])),
+    ):
+        others = {"sonde": bench.profiled(command), "gperftools": gperftools(command)}
+        cpu_row(bench, f"CPU of {name}", side_by_side(command, others, bench.rounds), 1.02)
