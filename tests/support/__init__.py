@@ -5,6 +5,7 @@ from support.paths import AGENT, BUILD, ROOT, SANITIZED, SONDE, program, shared,
 from support.process import Background, Runner, free_port, run, wait_for_port, wait_until
 from support.profile import Frame, Profile, Sample
 from support.statistics import assert_near, assert_share, count_tolerance, share_tolerance
+from support.terminal import Terminal
 
 __all__ = [
     "AGENT",
@@ -19,6 +20,7 @@ __all__ = [
     "Runner",
     "Sample",
     "Sonde",
+    "Terminal",
     "assert_near",
     "assert_share",
     "count_tolerance",
