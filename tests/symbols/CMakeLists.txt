@@ -3,3 +3,17 @@ target_link_libraries(symbol_lookup PRIVATE sonde_symbols)
 set_target_properties(symbol_lookup PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
 
 sonde_unit_tests(sonde_symbols)
+
+foreach(name first second)
+  add_library(symbols_${name} MODULE programs/library.c)
+  target_compile_definitions(symbols_${name} PRIVATE NAME=${name})
+  target_compile_options(symbols_${name} PRIVATE -O2 -g)
+  target_link_libraries(symbols_${name} PRIVATE sonde_flags)
+  string(TOUPPER ${name} upper)
+  target_compile_definitions(symbols_objects_test PRIVATE ${upper}_LIBRARY="$<TARGET_FILE:symbols_${name}>")
+  add_dependencies(symbols_objects_test symbols_${name})
+endforeach()
+
+add_library(loopback_only MODULE programs/loopback_only.c)
+target_link_libraries(loopback_only PRIVATE sonde_flags)
+set_target_properties(loopback_only PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)

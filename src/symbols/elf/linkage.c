@@ -71,10 +71,11 @@ static const char *allocator_of(const struct elf_file *file)
 {
     size_t best = best_telltale(file, SHT_DYNSYM, COUNT_OF(telltales));
     best = best_telltale(file, SHT_SYMTAB, best);
-    if (best < COUNT_OF(telltales))
-        return telltales[best].allocator;
     struct elf_section symbols;
-    return elf_section_of_type(file, SHT_SYMTAB, &symbols) ? NULL : allocator_by_messages(file);
+    const char *by_messages =
+        elf_section_of_type(file, SHT_SYMTAB, &symbols) ? NULL : allocator_by_messages(file);
+    return by_messages == NULL && best < COUNT_OF(telltales) ? telltales[best].allocator
+                                                             : by_messages;
 }
 
 /* The dynamic loader names no interpreter either, but it has a library's name. */
