@@ -1,5 +1,7 @@
 #include "base/warnings.h"
 
+#include <string.h>
+
 #include "base/buffer.h"
 
 void warnings_add(struct warnings *warnings, const char *format, ...)
@@ -12,6 +14,23 @@ void warnings_add(struct warnings *warnings, const char *format, ...)
     buffer_vprintf(&line, format, args);
     va_end(args);
     VEC_PUSH(&warnings->lines, buffer_text(&line));
+}
+
+void warnings_add_once(struct warnings *warnings, const char *format, ...)
+{
+    if (warnings == NULL)
+        return;
+    struct buffer line = {0};
+    va_list args;
+    va_start(args, format);
+    buffer_vprintf(&line, format, args);
+    va_end(args);
+    bool is_new = true;
+    VEC_EACH (old, &warnings->lines)
+        is_new &= strcmp(*old, buffer_text(&line)) != 0;
+    if (is_new)
+        warnings_add(warnings, "%s", buffer_text(&line));
+    buffer_free(&line);
 }
 
 void warnings_move(struct warnings *to, struct warnings *from, const char *context)

@@ -13,6 +13,9 @@ struct warnings {
 /* Adds one sentence. */
 void warnings_add(struct warnings *warnings, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* The same, unless the list holds that sentence already. */
+void warnings_add_once(struct warnings *warnings, const char *format, ...) PRINTF_LIKE(2, 3);
+
 /* Moves every line of `from` to `to`, after `context` and ": ". */
 void warnings_move(struct warnings *to, struct warnings *from, const char *context);
 

@@ -1,0 +1,85 @@
+/* catalog.h: numbers the text, label sets, files and stacks of all processes.
+ *
+ * A frame has the shape of WIRE_FRAME, with a module in place of one process's object, so
+ * processes that run the same code share their stacks. An id never changes its meaning, but at
+ * the memory limit a stack that is rare and was not used lately is forgotten, and then reads as
+ * CATALOG_FOLDED_STACK. Every call is safe from any thread; none is signal-safe.
+ */
+#ifndef SONDE_COLLECTOR_STORE_CATALOG_H
+#define SONDE_COLLECTOR_STORE_CATALOG_H
+
+#include "base/map.h"
+#include "symbols/symbols.h"
+#include "wire/records.h"
+
+struct catalog;
+
+/* Module 0 is code in no file, with its run-time address. This one holds frames that are marks. */
+enum { CATALOG_MARKS = 0xffff };
+#define CATALOG_TRUNCATED_FRAME WIRE_FRAME(CATALOG_MARKS, 1)
+#define CATALOG_FOLDED_FRAME WIRE_FRAME(CATALOG_MARKS, 2)
+
+enum {
+    CATALOG_NO_STACK,     /* Reads as [truncated] alone. */
+    CATALOG_FOLDED_STACK, /* Reads as [folded] alone. */
+    CATALOG_MAX_FRAMES = WIRE_MAX_FRAMES + 1,
+    CATALOG_MAX_LABELS = 64,
+};
+
+struct catalog_module {
+    struct symbol_object *symbols;
+    uint64_t bias;                 /* In the first process that loaded it. */
+    uint64_t text_start, text_end; /* ELF addresses. */
+    uint64_t text_offset;
+};
+
+struct catalog_label {
+    uint32_t key, value; /* Text ids. */
+};
+
+/* `limit` is in bytes. Past it, what is new is folded. */
+struct catalog *catalog_create(size_t limit);
+void catalog_destroy(struct catalog *catalog);
+
+struct symbolizer *catalog_symbolizer(struct catalog *catalog);
+
+/* Id 0 is "". The text returned lasts as long as the catalog. */
+uint32_t catalog_add_text(struct catalog *catalog, const char *text);
+const char *catalog_text(struct catalog *catalog, uint32_t id);
+
+/* The set `parent` (0 is empty) with one label added or replaced. */
+uint32_t catalog_add_label(struct catalog *catalog, uint32_t parent, const char *key,
+                           const char *value);
+/* The labels of a set, which last as long as the catalog. */
+const struct catalog_label *catalog_labels(struct catalog *catalog, uint32_t set, size_t *count);
+
+/* Modules with the same `symbols` are one. Returns 0 when there are too many. */
+uint32_t catalog_add_module(struct catalog *catalog, struct catalog_module module);
+/* All zero for module 0 and for the marks. */
+struct catalog_module catalog_module(struct catalog *catalog, uint32_t module);
+
+/* `frames` is leaf first. A stack that did not reach its root ends in CATALOG_TRUNCATED_FRAME. */
+uint32_t catalog_add_stack(struct catalog *catalog, const uint64_t *frames, size_t count);
+/* Copies the frames and returns their number, which is at least 1. */
+size_t catalog_stack(struct catalog *catalog, uint32_t stack, uint64_t frames[CATALOG_MAX_FRAMES]);
+
+/* The functions at a frame, marks included. May read debug files: hold no lock. */
+struct symbol_chain catalog_name_frame(struct catalog *catalog, uint64_t frame);
+
+/* Appends a lock's name: its symbol, else its address. `lock` is from process_locate. May read
+ * debug files. */
+void catalog_put_lock_name(struct catalog *catalog, uint64_t lock, struct buffer *out);
+
+/* Whether a futex call with this stack was made for a lock. May read debug files. */
+bool catalog_stack_is_lock(struct catalog *catalog, uint32_t stack);
+
+/* Memory held, without the symbolizer's. */
+size_t catalog_bytes(struct catalog *catalog);
+
+/* How many stacks were folded on arrival or forgotten. */
+int64_t catalog_folded_stacks(struct catalog *catalog);
+
+/* Forgets every stack whose id is not a key of `kept`. */
+void catalog_keep_stacks(struct catalog *catalog, const struct map *kept);
+
+#endif
