@@ -39,7 +39,8 @@ struct trace_table {
     VEC(struct trace_thread) threads; /* By row. */
     VEC(struct trace_group) groups;   /* Largest execution time first. */
     uint64_t lost_events;
-    struct arena storage;
+    struct intern texts; /* Holds the names. */
+    uint32_t *grouped_rows;
 };
 
 /* Reads the trace once. Returns NULL if its events are damaged. The caller owns the table. */

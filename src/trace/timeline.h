@@ -8,6 +8,7 @@
 #ifndef SONDE_TRACE_TIMELINE_H
 #define SONDE_TRACE_TIMELINE_H
 
+#include "trace/file/event.h"
 #include "trace/related.h"
 #include "trace/table.h"
 
@@ -29,8 +30,6 @@ struct trace_arrow {
     uint32_t from_row, to_row;
     int64_t from_time, to_time;
 };
-
-enum trace_mark_kind { TRACE_MARK_GC, TRACE_MARK_SWEEP, TRACE_MARK_REGION, TRACE_MARK_LOG };
 
 /* A phase, a named region, or a log message, whose `end` is its `start`. */
 struct trace_mark {

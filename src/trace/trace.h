@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "profile/profile.h"
 
+#define TRACE_FILE_NAME "trace.sonde" /* In a recording's folder. */
 #define TRACE_NO_ROW UINT32_MAX
 #define TRACE_NO_STACK 0
 #define TRACE_WHOLE ((struct trace_range){0, INT64_MAX})
@@ -23,6 +24,11 @@ struct trace;
 struct trace_range {
     int64_t from, to;
 };
+
+static inline int64_t trace_clamp(int64_t value, int64_t low, int64_t high)
+{
+    return value < low ? low : value > high ? high : value;
+}
 
 /* The columns of a thread's time. Each nanosecond of its life is in exactly one. */
 enum trace_state {
@@ -91,6 +97,13 @@ struct trace_frame {
 /* Fills `frames`, leaf first, and returns how many: at most `capacity`, 0 for TRACE_NO_STACK. */
 size_t trace_stack_frames(const struct trace *trace, uint32_t stack, struct trace_frame *frames,
                           size_t capacity);
+
+/* Enough frames for any stack, with its inlined functions. */
+enum { TRACE_FRAME_LIMIT = 512 };
+
+/* The innermost function of the stack that is not the C library's or a language's own, else its
+ * leaf; "" for TRACE_NO_STACK. */
+const char *trace_stack_summary(const struct trace *trace, uint32_t stack);
 
 /* "exec", "sched_wait", "io", "block", "sleep", "syscall", "unknown". */
 const char *trace_state_name(enum trace_state state);

@@ -1,0 +1,364 @@
+#include "trace/analysis/ledger.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+enum {
+    /* Waking an idle CPU takes up to this long, which the kernel does not count as delay. */
+    WAKE_LATENCY_NS = 200000,
+    /* A running thread's CPU time, read from outside, is behind by up to one kernel tick. */
+    STALE_CPU_NS = 10000000,
+    /* The delay after a wait does not grow with the wait, so no wait weighs more than this. */
+    TAIL_NS = 10000000,
+    PIECES_WANTED = 4096,
+    PIECES_LIMIT = 65536,
+};
+
+/* How much of each claim is delay, and where the rest of the busy pieces' idle time goes. */
+struct verdict {
+    double delayed[CLAIM_COUNT];
+    double short_share[TRACE_SHORT_COUNT];
+    int64_t delay_used, unexplained;
+    enum trace_state leftover;
+};
+
+static inline int64_t share_of(int64_t amount, double share)
+{
+    return share >= 1 ? amount : MIN((int64_t)((double)amount * share), amount);
+}
+
+static inline void claims_of(const struct ledger *ledger, const struct ledger_piece *piece,
+                             int64_t claims[CLAIM_COUNT])
+{
+    int64_t idle = piece->end - piece->start - piece->exec;
+    for (int i = 0; i < CLAIM_COUNT; i++)
+        claims[i] = 0;
+    if (piece->reason == TRACE_BUSY) {
+        claims[CLAIM_BUSY] = piece->measured ? idle : 0;
+    } else if (piece->reason == TRACE_WAIT_START) {
+        claims[CLAIM_CERTAIN] = idle;
+    } else if (piece->waker != TRACE_NO_ROW) {
+        int64_t awake = MIN(piece->end - piece->woken, idle);
+        claims[CLAIM_WOKEN] = ledger->is_fiber ? 0 : MIN(awake, WAKE_LATENCY_NS);
+        claims[CLAIM_CERTAIN] = awake - claims[CLAIM_WOKEN];
+        claims[CLAIM_REST] = idle - awake;
+    } else {
+        claims[CLAIM_TAIL] = MIN(idle, TAIL_NS);
+        claims[CLAIM_REST] = idle - claims[CLAIM_TAIL];
+    }
+}
+
+static struct verdict judge(const struct ledger *ledger)
+{
+    struct verdict verdict = {.leftover = TRACE_UNKNOWN};
+    int64_t delay = ledger->delay_known ? MAX(ledger->read.delay - ledger->charged.delay, 0) : 0;
+    for (int i = 0; i < CLAIM_COUNT; i++) {
+        int64_t taken = MIN(delay - verdict.delay_used, ledger->claims[i]);
+        verdict.delayed[i] = taken > 0 ? (double)taken / (double)ledger->claims[i] : 0;
+        verdict.delay_used += taken;
+        if (i == CLAIM_BUSY)
+            verdict.unexplained = ledger->claims[i] - taken;
+    }
+    if (ledger->lossy || !ledger->delay_known)
+        return verdict;
+    verdict.leftover = TRACE_SYSCALL;
+    int64_t sums[TRACE_SHORT_COUNT];
+    int64_t total = 0;
+    for (int i = 0; i < TRACE_SHORT_COUNT; i++) {
+        sums[i] = MAX(ledger->read.short_waits[i] - ledger->charged.short_waits[i], 0);
+        total += sums[i];
+    }
+    for (int i = 0; i < TRACE_SHORT_COUNT && total > 0; i++)
+        verdict.short_share[i] = (double)sums[i] / (double)MAX(total, verdict.unexplained);
+    verdict.unexplained -= MIN(total, verdict.unexplained);
+    return verdict;
+}
+
+static inline void split_busy(const struct verdict *verdict, int64_t idle, struct trace_span *span)
+{
+    span->in[TRACE_SCHED_WAIT] = share_of(idle, verdict->delayed[CLAIM_BUSY]);
+    int64_t blocked = idle - span->in[TRACE_SCHED_WAIT];
+    int64_t left = blocked;
+    for (int i = 0; i < TRACE_SHORT_COUNT && left > 0; i++) {
+        span->in[TRACE_SHORT_FIRST + i] = MIN(share_of(blocked, verdict->short_share[i]), left);
+        left -= span->in[TRACE_SHORT_FIRST + i];
+    }
+    span->in[verdict->leftover] = left;
+}
+
+static void emit_piece(struct ledger *ledger, const struct ledger_piece *piece,
+                       const struct verdict *verdict)
+{
+    struct trace_span span;
+    span.start = piece->start;
+    span.end = piece->end;
+    span.woken = piece->woken;
+    span.row = ledger->row;
+    span.waker = piece->waker;
+    span.stack = piece->stack;
+    span.blocked_stack = piece->blocked_stack;
+    span.reason = piece->reason;
+    for (int i = 0; i < TRACE_STATE_COUNT; i++)
+        span.in[i] = 0;
+    span.in[TRACE_EXEC] = piece->exec;
+    int64_t idle = piece->end - piece->start - piece->exec;
+    if (piece->reason != TRACE_BUSY) {
+        int64_t claims[CLAIM_COUNT];
+        claims_of(ledger, piece, claims);
+        int64_t delayed = 0;
+        for (int i = 0; i < CLAIM_COUNT; i++)
+            delayed += share_of(claims[i], verdict->delayed[i]);
+        span.in[TRACE_SCHED_WAIT] = delayed;
+        span.in[trace_reason_state(piece->reason)] += idle - delayed;
+    } else if (piece->measured) {
+        split_busy(verdict, idle, &span);
+    } else {
+        span.in[TRACE_UNKNOWN] = idle;
+    }
+    ledger->emit(ledger->context, &span);
+}
+
+/* Emits the pieces that the last reading covers. Delay that found no place waits for the next. */
+static void settle_covered(struct ledger *ledger, const struct verdict *verdict)
+{
+    for (size_t i = 0; i < ledger->covered; i++)
+        emit_piece(ledger, &ledger->pieces.items[i], verdict);
+    ledger->charged.delay += verdict->delay_used;
+    for (int i = 0; i < TRACE_SHORT_COUNT; i++)
+        ledger->charged.short_waits[i] = ledger->read.short_waits[i];
+    for (int i = 0; i < CLAIM_COUNT; i++)
+        ledger->claims[i] = 0;
+}
+
+/* Emits every piece, though no reading covers the last ones. */
+static void settle_all(struct ledger *ledger)
+{
+    struct verdict verdict = judge(ledger);
+    settle_covered(ledger, &verdict);
+    /* A fiber has no kernel behind it: once woken, it waits for its scheduler. */
+    verdict = (struct verdict){.leftover = TRACE_UNKNOWN};
+    verdict.delayed[CLAIM_CERTAIN] = ledger->is_fiber;
+    for (size_t i = ledger->covered; i < ledger->pieces.count; i++)
+        emit_piece(ledger, &ledger->pieces.items[i], &verdict);
+    /* The next reading's delay includes these pieces', so it can only be a new baseline. */
+    if (ledger->covered < ledger->pieces.count)
+        ledger->has_delay = false;
+    ledger->pieces.count = ledger->covered = 0;
+}
+
+static inline struct ledger_piece *add_piece(struct ledger *ledger, enum trace_reason reason,
+                                             int64_t end)
+{
+    VEC_RESERVE(&ledger->pieces, 1);
+    struct ledger_piece *piece = &ledger->pieces.items[ledger->pieces.count++];
+    *piece = (struct ledger_piece){
+        .start = ledger->cursor, .end = end, .woken = end, .waker = TRACE_NO_ROW, .reason = reason};
+    ledger->cursor = end;
+    return piece;
+}
+
+static inline void spend_cpu(struct ledger *ledger, struct ledger_piece *piece, int64_t cpu)
+{
+    piece->exec = trace_clamp(cpu - ledger->charged.cpu, 0, piece->end - piece->start);
+    piece->measured = true;
+    ledger->charged.cpu += piece->exec;
+}
+
+/* Gives `excess` CPU time back to the busy piece that a stale reading ended. */
+static void repay_stale_reading(struct ledger *ledger, int64_t excess)
+{
+    if (ledger->covered == 0 || ledger->covered != ledger->pieces.count)
+        return;
+    struct ledger_piece *piece = &ledger->pieces.items[ledger->covered - 1];
+    if (piece->reason != TRACE_BUSY || !piece->measured)
+        return;
+    int64_t owed = MIN(MIN(excess, STALE_CPU_NS), piece->end - piece->start - piece->exec);
+    piece->exec += owed;
+    ledger->charged.cpu += owed;
+    ledger->claims[CLAIM_BUSY] -= owed;
+}
+
+/* Adds the busy piece up to `end`. `cpu` is the CPU clock then or later, or NULL. */
+static inline void add_busy(struct ledger *ledger, int64_t end, const int64_t *cpu)
+{
+    if (end <= ledger->cursor)
+        return;
+    if (cpu != NULL && *cpu - ledger->charged.cpu > end - ledger->cursor)
+        repay_stale_reading(ledger, *cpu - ledger->charged.cpu - (end - ledger->cursor));
+    struct ledger_piece *piece = add_piece(ledger, TRACE_BUSY, end);
+    piece->blocked_stack = ledger->blocked_stack;
+    if (ledger->sample_time >= piece->start && ledger->sample_time <= end)
+        piece->stack = ledger->sample_stack;
+    if (cpu != NULL)
+        spend_cpu(ledger, piece, *cpu);
+    else if (ledger->is_fiber && !ledger->lossy)
+        piece->exec = end - piece->start;
+}
+
+/* The event's CPU clock, if there is an earlier one to subtract. */
+static inline const int64_t *usable_cpu(struct ledger *ledger, const struct trace_event *event)
+{
+    if (event->has_cpu && ledger->has_cpu)
+        return &event->clocks.cpu;
+    ledger->has_cpu = event->has_cpu;
+    ledger->charged.cpu = event->clocks.cpu;
+    return NULL;
+}
+
+/* Ends the wait that the thread was last seen in. */
+static struct ledger_piece *close_open_wait(struct ledger *ledger, int64_t end)
+{
+    struct ledger_piece *piece = add_piece(ledger, ledger->open.reason, MAX(end, ledger->cursor));
+    piece->stack = ledger->open.stack;
+    ledger->last_wait_end = piece->end;
+    ledger->open.reason = TRACE_BUSY;
+    return piece;
+}
+
+void ledger_open(struct ledger *ledger, const struct trace_event *event)
+{
+    ledger->cursor = event->time;
+    ledger->last_wait_end = ledger->sample_time = INT64_MIN;
+    ledger->is_fiber = event->declared.is_fiber;
+    if (!event->declared.is_fresh)
+        return;
+    ledger->has_cpu = ledger->has_delay = ledger->has_shorts = !ledger->is_fiber;
+    ledger->open.reason = TRACE_WAIT_START;
+    ledger->open.since = ledger->open.seen = event->time;
+    ledger->open.stack = event->stack;
+}
+
+void ledger_start(struct ledger *ledger, int64_t time)
+{
+    if (ledger->open.reason == TRACE_WAIT_START)
+        close_open_wait(ledger, time);
+}
+
+void ledger_wait(struct ledger *ledger, const struct trace_event *event, uint32_t waker)
+{
+    if (ledger->open.reason != TRACE_BUSY && event->since > ledger->open.seen)
+        close_open_wait(ledger, ledger->open.seen);
+    uint32_t seen_at = ledger->open.reason != TRACE_BUSY ? ledger->open.stack : TRACE_NO_STACK;
+    ledger->open.reason = TRACE_BUSY;
+    const int64_t *cpu = usable_cpu(ledger, event);
+    add_busy(ledger, event->since, cpu);
+    ledger->blocked_stack = TRACE_NO_STACK;
+    if (event->time <= ledger->cursor)
+        return;
+    struct ledger_piece *piece = add_piece(ledger, event->reason, event->time);
+    ledger->last_wait_end = event->time;
+    piece->stack = event->stack != TRACE_NO_STACK ? event->stack : seen_at;
+    piece->waker = waker;
+    piece->woken = trace_clamp(event->woken, piece->start, piece->end);
+    if (cpu != NULL)
+        spend_cpu(ledger, piece, *cpu);
+    if (ledger->is_fiber || ledger->pieces.count >= PIECES_LIMIT) {
+        settle_all(ledger);
+        ledger->lossy &= !ledger->is_fiber;
+    }
+}
+
+/* Brings the pieces up to the reading, or to the start of the wait that it found the thread in:
+ * a waiting thread's clocks stand still. */
+static void advance_to_reading(struct ledger *ledger, const struct trace_event *event)
+{
+    bool waiting = event->reason != TRACE_BUSY && event->time > ledger->last_wait_end;
+    bool was_waiting = ledger->open.reason != TRACE_BUSY;
+    if (was_waiting && (!waiting || event->since > ledger->open.seen)) {
+        close_open_wait(ledger, ledger->open.seen);
+        was_waiting = false;
+    }
+    /* The thread reports a wait's end a moment before it stops showing the wait. */
+    waiting &= was_waiting || event->since >= ledger->last_wait_end;
+    const int64_t *cpu = usable_cpu(ledger, event);
+    if (!waiting && event->stack != TRACE_NO_STACK)
+        ledger->blocked_stack = event->stack;
+    if (!was_waiting)
+        add_busy(ledger, waiting ? event->since : event->time, cpu);
+    ledger->blocked_stack = waiting ? TRACE_NO_STACK : event->stack;
+    if (!waiting)
+        return;
+    if (!was_waiting || event->stack != TRACE_NO_STACK)
+        ledger->open.stack = event->stack;
+    ledger->open.reason = event->reason;
+    ledger->open.since = event->since;
+    ledger->open.seen = event->time;
+}
+
+static void take_reading(struct ledger *ledger, const struct trace_event *event)
+{
+    for (; ledger->covered < ledger->pieces.count; ledger->covered++) {
+        int64_t claims[CLAIM_COUNT];
+        claims_of(ledger, &ledger->pieces.items[ledger->covered], claims);
+        for (int i = 0; i < CLAIM_COUNT; i++)
+            ledger->claims[i] += claims[i];
+    }
+    ledger->read = event->clocks;
+    ledger->delay_known = event->has_delay && ledger->has_delay;
+    if (!ledger->delay_known)
+        ledger->charged.delay = event->clocks.delay;
+    ledger->has_delay = event->has_delay;
+    for (int i = 0; i < TRACE_SHORT_COUNT && !ledger->has_shorts; i++)
+        ledger->charged.short_waits[i] = event->clocks.short_waits[i];
+    ledger->has_shorts = true;
+}
+
+void ledger_clocks(struct ledger *ledger, const struct trace_event *event)
+{
+    advance_to_reading(ledger, event);
+    if (ledger->is_fiber) {
+        settle_all(ledger);
+        return;
+    }
+    take_reading(ledger, event);
+    struct verdict verdict = judge(ledger);
+    /* The kernel counts a delay only once it is over, so time that looks like a system call
+     * may yet turn out to be delay. It gets a second to. */
+    int64_t length = ledger->covered > 0 ? ledger->cursor - ledger->pieces.items[0].start : 0;
+    if (verdict.leftover == TRACE_SYSCALL && verdict.unexplained > length / 200 &&
+        length < NS_PER_S && ledger->covered < PIECES_WANTED)
+        return;
+    settle_covered(ledger, &verdict);
+    ledger->pieces.count = ledger->covered = 0;
+    ledger->lossy = false;
+}
+
+void ledger_close(struct ledger *ledger, int64_t time)
+{
+    /* After a loss, the wait may have ended unseen. */
+    if (ledger->open.reason != TRACE_BUSY)
+        close_open_wait(ledger, ledger->lossy ? ledger->open.seen : time);
+    add_busy(ledger, time, NULL);
+    settle_all(ledger);
+    VEC_FREE(&ledger->pieces);
+}
+
+bool trace_span_clip(struct trace_span *span, struct trace_range range)
+{
+    int64_t start = MAX(span->start, range.from);
+    int64_t end = MIN(span->end, range.to);
+    if (start >= end)
+        return false;
+    int64_t whole = span->end - span->start;
+    int64_t kept = end - start;
+    /* A wait's delay is at its end. Nothing says where the other parts lie. */
+    int64_t delay = span->reason == TRACE_BUSY ? 0 : span->in[TRACE_SCHED_WAIT];
+    int64_t delay_kept = trace_clamp(end - (span->end - delay), 0, kept);
+    span->in[TRACE_SCHED_WAIT] -= delay;
+    whole -= delay;
+    kept -= delay_kept;
+    for (int i = 0; i < TRACE_STATE_COUNT; i++) {
+        int64_t part = whole > 0 ? (int64_t)((__int128)span->in[i] * kept / whole) : 0;
+        whole -= span->in[i];
+        kept -= part;
+        span->in[i] = part;
+    }
+    span->in[TRACE_SCHED_WAIT] += delay_kept;
+    if (span->woken > end)
+        span->waker = TRACE_NO_ROW;
+    span->woken = trace_clamp(span->woken, start, end);
+    span->start = start;
+    span->end = end;
+    return true;
+}

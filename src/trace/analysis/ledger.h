@@ -1,0 +1,77 @@
+/* ledger.h: splits one thread's life into spans, and each span among the states.
+ *
+ * The CPU clock says how much of each span was execution. The kernel's total of scheduler delay
+ * is known only at readings, so spans are held until one arrives, and the delay is then shared
+ * among their time off the CPU. What is left of a wait is its reason's. What is left of a busy
+ * stretch is short waits, as far as their sums go, and then system calls; or unknown, if events
+ * were lost or a clock could not be read. Spans leave in order and without gaps.
+ */
+#ifndef SONDE_TRACE_ANALYSIS_LEDGER_H
+#define SONDE_TRACE_ANALYSIS_LEDGER_H
+
+#include "trace/file/event.h"
+
+/* A whole wait, or a piece of the busy stretch between two. */
+struct trace_span {
+    int64_t start, end;
+    int64_t woken; /* Within the span, if there is a `waker`. */
+    int64_t in[TRACE_STATE_COUNT];
+    uint32_t row, waker;
+    uint32_t stack;         /* Of the wait, or of a CPU sample in the busy piece. */
+    uint32_t blocked_stack; /* Where the busy piece was seen in a system call. */
+    enum trace_reason reason;
+};
+
+struct ledger_piece {
+    int64_t start, end, woken, exec;
+    uint32_t waker, stack, blocked_stack;
+    uint8_t reason;
+    bool measured; /* `exec` comes from the CPU clock. */
+};
+
+/* Time off the CPU, in the order in which scheduler delay claims it. */
+enum ledger_claim {
+    CLAIM_CERTAIN, /* Before the first run, and long after a wake-up. */
+    CLAIM_BUSY,    /* Preemption. */
+    CLAIM_WOKEN,   /* Just after a wake-up. */
+    CLAIM_TAIL,    /* The end of a wait whose wake-up was not seen. */
+    CLAIM_REST,
+    CLAIM_COUNT
+};
+
+struct ledger {
+    void (*emit)(void *context, struct trace_span *span);
+    void *context;
+    uint32_t row;
+    bool is_fiber, has_cpu, has_delay, has_shorts; /* `charged` holds that baseline. */
+    bool delay_known, lossy;                       /* Of the pieces held. */
+    int64_t cursor;                                /* Where the last piece ended. */
+    int64_t last_wait_end;
+    struct trace_clocks charged, read;
+    struct {
+        enum trace_reason reason; /* TRACE_BUSY if none. */
+        int64_t since, seen;
+        uint32_t stack;
+    } open;
+    int64_t sample_time;
+    uint32_t sample_stack, blocked_stack;
+    VEC(struct ledger_piece) pieces;
+    size_t covered;              /* Pieces that the last reading accounts for. */
+    int64_t claims[CLAIM_COUNT]; /* Their sums. */
+};
+
+/* Call on a zeroed ledger whose `emit`, `context` and `row` are set, with a THREAD event. */
+void ledger_open(struct ledger *ledger, const struct trace_event *event);
+
+/* Each takes the event of its name. `waker` is a row. */
+void ledger_start(struct ledger *ledger, int64_t time);
+void ledger_wait(struct ledger *ledger, const struct trace_event *event, uint32_t waker);
+void ledger_clocks(struct ledger *ledger, const struct trace_event *event);
+
+/* Emits what is left, up to `time` at least, and frees the ledger's memory. */
+void ledger_close(struct ledger *ledger, int64_t time);
+
+/* Cuts the span down to `range`. Returns false if nothing is left. */
+bool trace_span_clip(struct trace_span *span, struct trace_range range);
+
+#endif

@@ -1,0 +1,205 @@
+#include "trace/file/decoder.h"
+
+#include <string.h>
+
+#include "trace/file/layout.h"
+
+/* After a failure every read gives 0, so one check at the event's end is enough. */
+static uint64_t fail(struct trace_decoder *decoder)
+{
+    decoder->failed = true;
+    decoder->at = decoder->end;
+    return 0;
+}
+
+static inline uint64_t get_number(struct trace_decoder *decoder)
+{
+    enum { LONGEST = 8 }; /* 56 bits hold every number. */
+    uint64_t value = 0;
+    const uint8_t *at = decoder->at;
+    for (int shift = 0; shift < 7 * LONGEST && at < decoder->end; shift += 7) {
+        uint64_t byte = *at++;
+        value |= (byte & 0x7f) << shift;
+        if (byte < 0x80) {
+            decoder->at = at;
+            return value;
+        }
+    }
+    return fail(decoder);
+}
+
+static inline uint64_t get_below(struct trace_decoder *decoder, uint64_t limit)
+{
+    uint64_t value = get_number(decoder);
+    return value < limit ? value : fail(decoder);
+}
+
+static inline uint32_t get_stack(struct trace_decoder *decoder)
+{
+    return get_below(decoder, UINT64_C(1) << 32);
+}
+
+/* Moves `*ticks` by the next change, and returns it in nanoseconds. */
+static inline int64_t get_change(struct trace_decoder *decoder, int64_t *ticks)
+{
+    uint64_t coded = get_number(decoder);
+    uint64_t next = *ticks + ((coded >> 1) ^ -(coded & 1));
+    *ticks = (int64_t)(next < TRACE_TICK_LIMIT ? next : fail(decoder));
+    return *ticks * TRACE_TICK_NS;
+}
+
+static inline int64_t get_ticks(struct trace_decoder *decoder)
+{
+    return (int64_t)get_below(decoder, TRACE_TICK_LIMIT) * TRACE_TICK_NS;
+}
+
+static inline uint32_t get_thread(struct trace_decoder *decoder)
+{
+    uint32_t number = get_below(decoder, decoder->threads.count + 1);
+    if (number == decoder->threads.count)
+        VEC_PUSH(&decoder->threads,
+                 {.thread = get_below(decoder, UINT64_C(1) << 32), .row = TRACE_NO_ROW});
+    return number;
+}
+
+static const char *get_text(struct trace_decoder *decoder)
+{
+    size_t number = get_below(decoder, decoder->texts.count + 1);
+    if (number < decoder->texts.count)
+        return decoder->texts.items[number];
+    const uint8_t *end = memchr(decoder->at, 0, decoder->end - decoder->at);
+    if (end == NULL) {
+        fail(decoder);
+        return "";
+    }
+    VEC_PUSH(&decoder->texts, (const char *)decoder->at);
+    decoder->at = end + 1;
+    return decoder->texts.items[number];
+}
+
+static enum trace_reason as_reason(struct trace_decoder *decoder, uint64_t number)
+{
+    return number != TRACE_BUSY && number < TRACE_REASON_COUNT ? number : fail(decoder);
+}
+
+static void get_wait(struct trace_decoder *decoder, unsigned tag, struct trace_event *event)
+{
+    event->kind = TRACE_EVENT_WAIT;
+    event->reason = as_reason(decoder, tag & TAG_REASON);
+    event->since = event->time - get_ticks(decoder);
+    event->stack = get_stack(decoder);
+    event->has_cpu = tag & TAG_HAS_CPU;
+    if (event->has_cpu)
+        event->clocks.cpu = get_change(decoder, &decoder->threads.items[event->thread].clocks.cpu);
+    event->other = 0;
+    event->woken = event->time;
+    if (tag & TAG_HAS_WAKER) {
+        event->other = get_thread(decoder);
+        event->woken -= get_ticks(decoder);
+    }
+}
+
+static void get_clocks(struct trace_decoder *decoder, struct trace_event *event)
+{
+    struct trace_clocks *previous = &decoder->threads.items[event->thread].clocks;
+    unsigned flags = get_below(decoder, CLOCKS_SHORT << TRACE_SHORT_COUNT);
+    event->has_cpu = flags & CLOCKS_CPU;
+    event->has_delay = flags & CLOCKS_DELAY;
+    event->clocks.cpu = event->has_cpu ? get_change(decoder, &previous->cpu) : 0;
+    event->clocks.delay = event->has_delay ? get_change(decoder, &previous->delay) : 0;
+    event->reason = TRACE_BUSY;
+    if (flags & CLOCKS_WAITING) {
+        event->reason = as_reason(decoder, get_number(decoder));
+        event->since = event->time - get_ticks(decoder);
+    }
+    event->stack = flags & CLOCKS_STACK ? get_stack(decoder) : TRACE_NO_STACK;
+    for (int i = 0; i < TRACE_SHORT_COUNT; i++) {
+        if (flags & CLOCKS_SHORT << i)
+            get_change(decoder, &previous->short_waits[i]);
+        event->clocks.short_waits[i] = previous->short_waits[i] * TRACE_TICK_NS;
+    }
+}
+
+static void get_declaration(struct trace_decoder *decoder, struct trace_event *event)
+{
+    unsigned flags = get_below(decoder, (THREAD_IS_FIBER | THREAD_IS_FRESH) + 1);
+    event->declared.is_fiber = flags & THREAD_IS_FIBER;
+    event->declared.is_fresh = flags & THREAD_IS_FRESH;
+    event->declared.pid = (int32_t)get_below(decoder, UINT64_C(1) << 31);
+    event->declared.start_stack = get_stack(decoder);
+    event->other = get_thread(decoder);
+    event->stack = get_stack(decoder);
+}
+
+static void get_rare(struct trace_decoder *decoder, unsigned tag, struct trace_event *event)
+{
+    event->kind = tag;
+    switch (tag) {
+    case TRACE_EVENT_THREAD:
+        get_declaration(decoder, event);
+        break;
+    case TRACE_EVENT_NAME:
+        event->named.tid = (int32_t)get_below(decoder, UINT64_C(1) << 31);
+        event->text = get_text(decoder);
+        event->named.process = get_text(decoder);
+        break;
+    case TRACE_EVENT_START:
+    case TRACE_EVENT_END:
+        break;
+    case TRACE_EVENT_CLOCKS:
+        get_clocks(decoder, event);
+        break;
+    case TRACE_EVENT_SAMPLE:
+        event->stack = get_stack(decoder);
+        event->value = get_ticks(decoder);
+        break;
+    case TRACE_EVENT_LOST:
+    case TRACE_EVENT_HEAP:
+        event->value = (int64_t)get_below(decoder, TRACE_TICK_LIMIT);
+        break;
+    case TRACE_EVENT_BEGIN:
+    case TRACE_EVENT_FINISH:
+        event->mark = get_below(decoder, TRACE_MARK_LOG + 1);
+        event->text = get_text(decoder);
+        break;
+    default:
+        fail(decoder);
+    }
+}
+
+uint64_t trace_decoder_start(struct trace_decoder *decoder, const void *body, size_t size,
+                             int64_t origin_ticks)
+{
+    decoder->at = body;
+    decoder->end = decoder->at + size;
+    decoder->ticks = 0;
+    decoder->origin_ticks = origin_ticks;
+    decoder->failed = false;
+    decoder->threads.count = decoder->texts.count = 0;
+    VEC_PUSH(&decoder->threads, {.row = TRACE_NO_ROW});
+    decoder->left = get_below(decoder, size);
+    return decoder->left;
+}
+
+bool trace_decoder_next(struct trace_decoder *decoder, struct trace_event *event)
+{
+    if (decoder->left == 0 || decoder->at == decoder->end) {
+        decoder->failed |= decoder->left != 0 || decoder->at != decoder->end;
+        return false;
+    }
+    decoder->left--;
+    unsigned tag = *decoder->at++;
+    event->time = get_change(decoder, &decoder->ticks) - decoder->origin_ticks * TRACE_TICK_NS;
+    event->thread = tag == TRACE_EVENT_HEAP ? 0 : get_thread(decoder);
+    if (tag & TAG_WAIT)
+        get_wait(decoder, tag, event);
+    else
+        get_rare(decoder, tag, event);
+    return !decoder->failed;
+}
+
+void trace_decoder_free(struct trace_decoder *decoder)
+{
+    VEC_FREE(&decoder->threads);
+    VEC_FREE(&decoder->texts);
+}

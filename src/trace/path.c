@@ -1,0 +1,153 @@
+#include "trace/path.h"
+
+#include <sys/param.h>
+
+#include "trace/analysis/tally.h"
+
+/* Walks backwards in time. */
+struct walk {
+    const struct trace_timeline *timeline;
+    trace_steps *steps;
+    uint32_t row;
+    int64_t time, from;
+    bool just_moved; /* To another row, at this very time. */
+};
+
+static void add_step(struct walk *walk, int64_t start, enum trace_reason reason,
+                     enum trace_state state, uint32_t stack)
+{
+    start = MAX(start, walk->from);
+    if (start >= walk->time)
+        return;
+    struct trace_step *later =
+        walk->steps->count > 0 ? &walk->steps->items[walk->steps->count - 1] : NULL;
+    if (later != NULL && reason == TRACE_BUSY && later->reason == TRACE_BUSY &&
+        later->row == walk->row && later->state == state)
+        later->start = start;
+    else
+        VEC_PUSH(walk->steps, {start, walk->time, walk->row, stack, reason, state});
+    walk->time = start;
+    walk->just_moved = false;
+}
+
+/* Goes on with another row, if it existed then. Two moves at one time could go round forever. */
+static bool move_to(struct walk *walk, uint32_t row)
+{
+    struct trace_slice slice;
+    if (row == TRACE_NO_ROW || walk->just_moved ||
+        !trace_timeline_slice_at(walk->timeline, row, walk->time - 1, &slice))
+        return false;
+    walk->row = row;
+    walk->just_moved = true;
+    return true;
+}
+
+static void cross_wait(struct walk *walk, const struct trace_slice *wait)
+{
+    if (wait->waker != TRACE_NO_ROW && wait->woken <= walk->time) {
+        add_step(walk, wait->woken, wait->reason, TRACE_SCHED_WAIT, wait->stack);
+        if (move_to(walk, wait->waker))
+            return;
+    }
+    enum trace_state state =
+        wait->state == TRACE_EXEC ? TRACE_EXEC : trace_reason_state(wait->reason);
+    add_step(walk, wait->start, wait->reason, state, wait->stack);
+}
+
+static const struct trace_sample *samples_of(const struct trace_timeline *timeline,
+                                             const struct trace_step *step, size_t *count)
+{
+    return trace_timeline_samples(timeline, step->row, (struct trace_range){step->start, step->end},
+                                  count);
+}
+
+static uint32_t most_sampled(const struct trace_timeline *timeline, const struct trace_step *step)
+{
+    size_t count;
+    const struct trace_sample *samples = samples_of(timeline, step, &count);
+    struct map counts = {0};
+    uint32_t best = step->stack;
+    uint64_t most = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t seen = ++map_insert(&counts, samples[i].stack)->value;
+        best = seen > most ? samples[i].stack : best;
+        most = MAX(most, seen);
+    }
+    map_free(&counts);
+    return best;
+}
+
+void trace_path(const struct trace_timeline *timeline, uint32_t row, struct trace_range range,
+                trace_steps *out)
+{
+    const struct trace_table *table = trace_timeline_table(timeline);
+    struct walk walk = {.timeline = timeline, .steps = out, .row = row};
+    walk.time = MIN(range.to, table->threads.items[row].ended);
+    walk.from = MAX(range.from, 0);
+    while (walk.time > walk.from) {
+        struct trace_slice slice;
+        if (!trace_timeline_slice_at(timeline, walk.row, walk.time - 1, &slice)) {
+            if (!move_to(&walk, table->threads.items[walk.row].creator))
+                break;
+        } else if (slice.reason != TRACE_BUSY) {
+            cross_wait(&walk, &slice);
+        } else {
+            bool stalled = slice.state == TRACE_SYSCALL || slice.state == TRACE_UNKNOWN;
+            add_step(&walk, slice.start, TRACE_BUSY, stalled ? slice.state : TRACE_EXEC,
+                     stalled ? slice.stack : TRACE_NO_STACK);
+        }
+    }
+    for (size_t i = 0; i < out->count / 2; i++) {
+        struct trace_step step = out->items[i];
+        out->items[i] = out->items[out->count - 1 - i];
+        out->items[out->count - 1 - i] = step;
+    }
+    VEC_EACH (step, out)
+        if (step->reason == TRACE_BUSY && step->state == TRACE_EXEC)
+            step->stack = most_sampled(timeline, step);
+}
+
+/* The path's work on one thread. Most steps are shorter than the gap between two samples, so
+ * the samples of all of them stand for all of them. */
+struct work {
+    int64_t time, samples;
+};
+
+struct profile *trace_path_profile(const struct trace *trace, const struct trace_timeline *timeline,
+                                   const trace_steps *path)
+{
+    const struct trace_table *table = trace_timeline_table(timeline);
+    struct work *left = xcalloc(table->threads.count + 1, sizeof *left);
+    struct tally tally = {0};
+    size_t count;
+    VEC_EACH (step, path) {
+        if (step->reason != TRACE_BUSY || step->state != TRACE_EXEC) {
+            tally_add(&tally, (struct tally_key){step->row, step->stack, step->state, step->reason},
+                      1, step->end - step->start);
+            continue;
+        }
+        samples_of(timeline, step, &count);
+        left[step->row].time += step->end - step->start;
+        left[step->row].samples += (int64_t)count;
+    }
+    VEC_EACH (step, path) {
+        if (step->reason != TRACE_BUSY || step->state != TRACE_EXEC)
+            continue;
+        struct work *work = &left[step->row];
+        const struct trace_sample *samples = samples_of(timeline, step, &count);
+        for (size_t i = 0; i < count; i++) {
+            int64_t part = work->time / work->samples--;
+            work->time -= part;
+            tally_add(&tally, (struct tally_key){.row = step->row, .stack = samples[i].stack}, 1,
+                      part);
+        }
+    }
+    for (size_t row = 0; row < table->threads.count; row++)
+        if (left[row].time > 0)
+            tally_add(&tally, (struct tally_key){.row = row}, 0, left[row].time);
+    struct profile *profile =
+        tally_profile(&tally, trace, table, (struct tally_form){"samples", "wall", true});
+    tally_free(&tally);
+    free(left);
+    return profile;
+}

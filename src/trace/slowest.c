@@ -1,0 +1,109 @@
+#include "trace/slowest.h"
+
+#include "trace/analysis/scan.h"
+
+/* Gathers up to twice the limit, then keeps the longer half. */
+struct ranking {
+    trace_stretches *kept;
+    int64_t floor;
+};
+
+struct search {
+    size_t limit;
+    row_filter rows;
+    struct ranking busy, waits, regions;
+    VEC(struct trace_stretch) running; /* By row: the busy stretch so far. */
+};
+
+static int compare_stretches(const void *left, const void *right)
+{
+    const struct trace_stretch *a = left;
+    const struct trace_stretch *b = right;
+    int order = COMPARE(b->end - b->start, a->end - a->start);
+    if (order != 0)
+        return order;
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->row, b->row);
+}
+
+static void trim(struct ranking *ranking, size_t limit)
+{
+    VEC_SORT(ranking->kept, compare_stretches);
+    if (ranking->kept->count <= limit)
+        return;
+    ranking->kept->count = limit;
+    ranking->floor = ranking->kept->items[limit].end - ranking->kept->items[limit].start;
+}
+
+static void offer(struct search *search, struct ranking *ranking, struct trace_stretch stretch)
+{
+    if (stretch.end - stretch.start <= ranking->floor)
+        return;
+    VEC_PUSH(ranking->kept, stretch);
+    if (ranking->kept->count / 2 > search->limit)
+        trim(ranking, search->limit);
+}
+
+static void take_span(void *context, const struct trace_span *span)
+{
+    struct search *search = context;
+    if (!row_filter_has(&search->rows, span->row))
+        return;
+    struct trace_stretch *running = VEC_AT(&search->running, span->row);
+    struct trace_stretch stretch = {span->start, span->end,    span->row, span->stack,
+                                    span->waker, span->reason, NULL};
+    /* Time that is mostly unknown may have been a wait. */
+    if (span->reason != TRACE_BUSY || span->in[TRACE_UNKNOWN] > (span->end - span->start) / 2) {
+        offer(search, &search->busy, *running);
+        running->start = running->end;
+        if (span->reason != TRACE_BUSY)
+            offer(search, &search->waits, stretch);
+        return;
+    }
+    if (span->in[TRACE_SYSCALL] > span->in[TRACE_EXEC] && span->blocked_stack != TRACE_NO_STACK)
+        stretch.stack = span->blocked_stack;
+    if (running->start == running->end)
+        *running = stretch;
+    running->end = span->end;
+    if (running->stack == TRACE_NO_STACK)
+        running->stack = stretch.stack;
+}
+
+static void take_mark(void *context, const struct trace_mark *mark)
+{
+    struct search *search = context;
+    if (mark->kind == TRACE_MARK_REGION && row_filter_has(&search->rows, mark->row))
+        offer(search, &search->regions,
+              (struct trace_stretch){mark->start, mark->end, mark->row, TRACE_NO_STACK,
+                                     TRACE_NO_ROW, TRACE_BUSY, mark->text});
+}
+
+bool trace_slowest(const struct trace *trace, struct trace_selection selection, size_t limit,
+                   struct trace_slowest *out, struct error *err)
+{
+    struct search search = {.limit = limit,
+                            .busy = {.kept = &out->busy},
+                            .waits = {.kept = &out->waits},
+                            .regions = {.kept = &out->regions}};
+    row_filter_fill(&search.rows, selection);
+    struct trace_visitor visitor = {.span = take_span, .mark = take_mark, .context = &search};
+    out->table = trace_scan(trace, selection.range, &visitor, err);
+    VEC_EACH (running, &search.running)
+        offer(&search, &search.busy, *running);
+    trim(&search.busy, limit);
+    trim(&search.waits, limit);
+    trim(&search.regions, limit);
+    VEC_FREE(&search.running);
+    VEC_FREE(&search.rows);
+    if (out->table == NULL)
+        trace_slowest_free(out);
+    return out->table != NULL;
+}
+
+void trace_slowest_free(struct trace_slowest *slowest)
+{
+    VEC_FREE(&slowest->busy);
+    VEC_FREE(&slowest->waits);
+    VEC_FREE(&slowest->regions);
+    trace_table_destroy(slowest->table);
+    slowest->table = NULL;
+}

@@ -1,0 +1,90 @@
+#include "trace/trace.h"
+
+#include "trace/analysis/start_function.h"
+#include "trace/file/reader.h"
+
+static const struct {
+    const char *name;
+    enum trace_state state;
+} reasons[TRACE_REASON_COUNT] = {
+    [TRACE_BUSY] = {"busy", TRACE_EXEC},
+    [TRACE_WAIT_MUTEX] = {"mutex", TRACE_BLOCK},
+    [TRACE_WAIT_RWLOCK] = {"rwlock", TRACE_BLOCK},
+    [TRACE_WAIT_SPIN] = {"spin", TRACE_BLOCK},
+    [TRACE_WAIT_COND] = {"cond", TRACE_BLOCK},
+    [TRACE_WAIT_SEM] = {"sem", TRACE_BLOCK},
+    [TRACE_WAIT_BARRIER] = {"barrier", TRACE_BLOCK},
+    [TRACE_WAIT_JOIN] = {"join", TRACE_BLOCK},
+    [TRACE_WAIT_FUTEX] = {"futex", TRACE_BLOCK},
+    [TRACE_WAIT_SLEEP] = {"sleep", TRACE_SLEEP},
+    [TRACE_WAIT_IO] = {"io", TRACE_IO},
+    [TRACE_WAIT_SYSCALL] = {"syscall", TRACE_SYSCALL},
+    [TRACE_WAIT_START] = {"start", TRACE_SCHED_WAIT},
+    [TRACE_WAIT_YIELD] = {"yield", TRACE_SCHED_WAIT},
+    [TRACE_WAIT_PARK] = {"park", TRACE_BLOCK},
+};
+
+const char *trace_state_name(enum trace_state state)
+{
+    static const char *const names[TRACE_STATE_COUNT] = {"exec",  "sched_wait", "io",     "block",
+                                                         "sleep", "syscall",    "unknown"};
+    return names[state];
+}
+
+const char *trace_reason_name(enum trace_reason reason)
+{
+    return reasons[reason].name;
+}
+
+enum trace_state trace_reason_state(enum trace_reason reason)
+{
+    return reasons[reason].state;
+}
+
+const struct trace_info *trace_info(const struct trace *trace)
+{
+    return &trace->info;
+}
+
+struct trace_range trace_clip(const struct trace *trace, struct trace_range range)
+{
+    range.from = trace_clamp(range.from, 0, trace->info.duration_ns);
+    range.to = trace_clamp(range.to, range.from, trace->info.duration_ns);
+    return range;
+}
+
+size_t trace_stack_frames(const struct trace *trace, uint32_t stack, struct trace_frame *frames,
+                          size_t capacity)
+{
+    const struct profile *names = trace->names;
+    size_t depth;
+    const uint32_t *locations = trace_stack_locations(trace, stack, &depth);
+    size_t count = 0;
+    for (size_t i = 0; i < depth && count < capacity; i++) {
+        const struct profile_location *location = &names->locations.items[locations[i]];
+        const char *object =
+            location->mapping == PROFILE_NO_MAPPING
+                ? ""
+                : profile_text(names, names->mappings.items[location->mapping].file);
+        if (location->line_count == 0)
+            frames[count++] = (struct trace_frame){"[unknown]", "", object, 0, false};
+        for (uint32_t j = 0; j < location->line_count && count < capacity; j++) {
+            const struct profile_line *line = &names->lines.items[location->first_line + j];
+            const struct profile_function *function = &names->functions.items[line->function];
+            frames[count++] = (struct trace_frame){profile_text(names, function->name),
+                                                   profile_text(names, function->file), object,
+                                                   line->line, j + 1 < location->line_count};
+        }
+    }
+    return count;
+}
+
+const char *trace_stack_summary(const struct trace *trace, uint32_t stack)
+{
+    struct trace_frame frames[TRACE_FRAME_LIMIT];
+    size_t count = trace_stack_frames(trace, stack, frames, COUNT_OF(frames));
+    for (size_t i = 0; i < count; i++)
+        if (!frame_is_scaffolding(&frames[i]))
+            return frames[i].function;
+    return count > 0 ? frames[0].function : "";
+}
