@@ -133,10 +133,8 @@ void diff_free(struct diff *diff)
     VEC_FREE(&diff->rows);
 }
 
-bool diff_exceeds(const struct diff *diff, double fraction)
+bool diff_exceeds(const struct diff *diff, double percent)
 {
-    double growth = (double)change_size(&diff->total);
-    /* Divided, not multiplied, so that exactly 10% compares equal to 0.1. */
-    return growth > 0 && !change_is_noise(&diff->total) &&
-           (diff->total.before == 0 || growth / (double)llabs(diff->total.before) > fraction);
+    return !change_is_noise(&diff->total) &&
+           100 * (double)change_size(&diff->total) > percent * (double)llabs(diff->total.before);
 }

@@ -35,8 +35,8 @@ void diff_build(struct diff *diff, const struct view *view, const struct diff_sa
 
 void diff_free(struct diff *diff);
 
-/* Whether the total grew by more than `fraction` of the base, and by more than noise. */
-bool diff_exceeds(const struct diff *diff, double fraction);
+/* Whether the total grew by more than `percent` of the base, and by more than noise. */
+bool diff_exceeds(const struct diff *diff, double percent);
 
 /* The row's flat or cum, whichever the options sort on. */
 const struct change *diff_sorted_change(const struct diff *diff, const struct diff_row *row);

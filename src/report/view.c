@@ -121,7 +121,8 @@ static bool prepare(struct view *view, struct warnings *warnings, struct error *
     view->unit = profile_text(profile, profile->sample_types.items[view->index].unit);
     if (!take_total(view, err))
         return false;
-    if (edits_profile(&view->options)) {
+    view->is_edited = edits_profile(&view->options);
+    if (view->is_edited) {
         if (view->owned == NULL)
             view->profile = view->owned = profile_copy(profile);
         if (!edit(view, warnings, err))

@@ -18,6 +18,7 @@ struct view {
     const char *type, *unit; /* Of the sample type. */
     int64_t total;           /* What percentages are of. */
     struct runtime_fold fold;
+    bool is_edited; /* Some option may have changed the stacks. */
     struct profile *owned;
 };
 

@@ -41,6 +41,34 @@ void page_line(struct page *page, const char *format, ...)
     buffer_free(&line);
 }
 
+size_t page_width(const char *text)
+{
+    struct buffer printable = {0};
+    text_put_printable(&printable, text);
+    size_t width = 0;
+    for (size_t i = 0; i < printable.size; i++)
+        width += (printable.data[i] & 0xc0) != 0x80;
+    buffer_free(&printable);
+    return width;
+}
+
+size_t page_put_right(struct page *page, const char *text, size_t width)
+{
+    size_t used = page_width(text);
+    for (; used < width; used++)
+        buffer_putc(&page->text, ' ');
+    text_put_printable(&page->text, text);
+    return used;
+}
+
+void page_put_heading(struct page *page, const char *heading)
+{
+    page_style(page, STYLE_HEADING);
+    buffer_puts(&page->text, heading);
+    page_style(page, STYLE_PLAIN);
+    buffer_putc(&page->text, '\n');
+}
+
 bool page_continue(struct page *page)
 {
     return page->drain == NULL || page->text.size < DRAIN_SIZE || page->drain(page);
@@ -55,12 +83,21 @@ struct short_text page_percent(int64_t value, int64_t total)
     return result;
 }
 
-static void put_time(struct page *page, int64_t time_ns)
+struct short_text page_share(int64_t value, int64_t total)
+{
+    struct short_text padded = page_percent(value, total);
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%s", padded.text + strspn(padded.text, " "));
+    return result;
+}
+
+void page_put_time(struct page *page, int64_t time_ns)
 {
     time_t seconds = time_ns / NS_PER_S;
     struct tm local;
     char text[64];
-    if (localtime_r(&seconds, &local) && strftime(text, sizeof text, "%F %T %Z", &local) > 0)
+    if (time_ns != 0 && localtime_r(&seconds, &local) &&
+        strftime(text, sizeof text, "%F %T %Z", &local) > 0)
         page_line(page, "Time: %s", text);
 }
 
@@ -91,15 +128,9 @@ void page_put_profile(struct page *page, const struct view *view, const char *un
         page_line(page, "Type: %s%s", view->options.mean ? "mean_" : "", view->type);
     if (profile->doc_url != 0)
         page_line(page, "Doc: %s", profile_text(profile, profile->doc_url));
-    if (profile->time_ns != 0)
-        put_time(page, profile->time_ns);
+    page_put_time(page, profile->time_ns);
     if (profile->duration_ns != 0)
         put_duration(page, view, unit);
-}
-
-static const char *unpadded(const char *text)
-{
-    return text + strspn(text, " ");
 }
 
 void page_put_filters(struct page *page, const struct view *view, const char *unit)
@@ -123,7 +154,7 @@ void page_put_filters(struct page *page, const struct view *view, const char *un
     if (view->options.fold_runtime)
         page_line(page, "Folded runtime frames into their callers for %s, %s of the profile",
                   view_label(view, view->fold.folded, unit).text,
-                  unpadded(page_percent(view->fold.folded, view->fold.total).text));
+                  page_share(view->fold.folded, view->fold.total).text);
 }
 
 static void put_dropped(struct page *page, const struct graph *graph, size_t count, bool edges)
@@ -146,8 +177,7 @@ void page_put_legend(struct page *page, const struct graph *graph, bool with_edg
     for (size_t i = 0; i < graph->shown; i++)
         shown += graph->nodes.items[i].flat;
     page_line(page, "Showing nodes accounting for %s, %s of %s total",
-              view_label(view, shown, graph->unit).text,
-              unpadded(page_percent(shown, view->total).text),
+              view_label(view, shown, graph->unit).text, page_share(shown, view->total).text,
               view_label(view, view->total, graph->unit).text);
     if (view->total == 0)
         return;

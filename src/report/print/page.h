@@ -23,11 +23,26 @@ enum style page_heat(int64_t value, int64_t total);
 /* Appends text that may hold other people's, made printable, and a newline. */
 void page_line(struct page *page, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* The characters in `text` once it is made printable. */
+size_t page_width(const char *text);
+
+/* Appends printable text, after the spaces that make it `width` wide. Returns the width used. */
+size_t page_put_right(struct page *page, const char *text, size_t width);
+
+/* Appends a line of column titles. */
+void page_put_heading(struct page *page, const char *heading);
+
+/* Appends "Time: …" in the local zone, unless the time is 0. */
+void page_put_time(struct page *page, int64_t time_ns);
+
 /* For long reports, between entries. False when the rest need not be made. */
 bool page_continue(struct page *page);
 
 /* The share as pprof spells it, six characters wide. */
 struct short_text page_percent(int64_t value, int64_t total);
+
+/* The same without its padding. */
+struct short_text page_share(int64_t value, int64_t total);
 
 /* The lines that describe the profile: "File:", "Type:", "Duration:". `unit` may be NULL. */
 void page_put_profile(struct page *page, const struct view *view, const char *unit);

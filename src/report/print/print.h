@@ -28,6 +28,8 @@ void print_diff(struct page *page, const struct diff *diff);
 void print_diff_json(struct page *page, const struct diff *diff);
 
 /* Every table of the profile. */
-void print_raw(struct page *page, const struct profile *profile);
+void print_raw(struct page *page, const struct view *view);
+
+void print_comments(struct page *page, const struct view *view);
 
 #endif

@@ -30,20 +30,12 @@ static void put_name(struct page *page, const struct graph_node *node, const cha
     buffer_putc(&page->text, '\n');
 }
 
-static void put_heading(struct page *page, const char *heading)
-{
-    page_style(page, STYLE_HEADING);
-    buffer_puts(&page->text, heading);
-    page_style(page, STYLE_PLAIN);
-    buffer_putc(&page->text, '\n');
-}
-
 void print_top(struct page *page, const struct view *view)
 {
     struct graph graph;
     graph_build(&graph, view, (struct graph_request){.edges = EDGES_INLINING});
     page_put_legend(page, &graph, false);
-    put_heading(page, "      flat  flat%   sum%        cum   cum%");
+    page_put_heading(page, "      flat  flat%   sum%        cum   cum%");
     int64_t running_sum = 0;
     for (size_t i = 0; i < graph.shown; i++) {
         const struct graph_node *node = &graph.nodes.items[i];
@@ -140,7 +132,8 @@ bool print_tree(struct page *page, const struct view *view, struct pattern *only
         return false;
     page_put_legend(page, &tree.graph, false);
     buffer_puts(&page->text, TREE_RULE);
-    put_heading(page, "      flat  flat%   sum%        cum   cum%   calls calls% + context \t \t ");
+    page_put_heading(page,
+                     "      flat  flat%   sum%        cum   cum%   calls calls% + context \t \t ");
     int64_t running_sum = 0;
     VEC_EACH (row, &tree.rows) {
         buffer_puts(&page->text, TREE_RULE);

@@ -1,0 +1,146 @@
+/* diff.c: what grew and what shrank. */
+#include <math.h>
+#include <stdio.h>
+
+#include "report/print/print.h"
+
+#define DEFAULT_ROWS 10 /* In each direction. */
+
+static struct short_text signed_label(const struct view *view, int64_t value)
+{
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%s%.30s", value > 0 ? "+" : "",
+             view_label(view, value, NULL).text);
+    return result;
+}
+
+static struct short_text growth(const struct change *change)
+{
+    if (change->before == 0)
+        return change->after != 0 ? (struct short_text){"new"} : (struct short_text){"0%"};
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%+.1f%%",
+             100 * (double)change_size(change) / fabs((double)change->before));
+    return result;
+}
+
+static size_t row_limit(const struct view *view, size_t by_default)
+{
+    const struct view_options *options = &view->options;
+    if (options->trim && options->nodecount == VIEW_DEFAULT)
+        return by_default;
+    return options->trim && options->nodecount > 0 ? (size_t)options->nodecount : SIZE_MAX;
+}
+
+/* Below -nodefraction of the base. */
+static bool is_trifling(const struct diff *diff, const struct change *change)
+{
+    const struct view_options *options = &diff->view->options;
+    return options->trim &&
+           fabs((double)change_size(change)) < options->nodefraction * (double)diff->view->total;
+}
+
+static void put_row(struct page *page, const struct diff *diff, const struct diff_row *row)
+{
+    const struct view *view = diff->view;
+    const struct change *change = diff_sorted_change(diff, row);
+    const struct change *other = change == &row->flat ? &row->cum : &row->flat;
+    enum style direction = change_size(change) > 0 ? STYLE_HOT : STYLE_COOL;
+    page_style(page, change_is_noise(change) ? STYLE_FAINT : direction);
+    buffer_printf(
+        &page->text, "%10s %8s %10s %10s %10s  ", signed_label(view, change_size(change)).text,
+        growth(change).text, view_label(view, change->before, NULL).text,
+        view_label(view, change->after, NULL).text, signed_label(view, change_size(other)).text);
+    text_put_printable(&page->text, row->frame->name);
+    buffer_puts(&page->text, change_is_noise(change) ? " (within noise)" : "");
+    page_style(page, STYLE_PLAIN);
+    buffer_putc(&page->text, '\n');
+}
+
+static void put_section(struct page *page, const struct diff *diff, int sign)
+{
+    size_t limit = row_limit(diff->view, DEFAULT_ROWS);
+    size_t count = 0;
+    size_t hidden = 0;
+    size_t hidden_noise = 0;
+    VEC_EACH (row, &diff->rows) {
+        const struct change *change = diff_sorted_change(diff, row);
+        if (COMPARE(change_size(change), 0) != sign)
+            continue;
+        if (count++ == 0) {
+            buffer_putc(&page->text, '\n');
+            page_put_heading(page, sign > 0 ? "Grew:" : "Shrank:");
+            page_put_heading(page, diff->view->options.sort == SORT_CUM
+                                       ? "       cum   change       base        new       flat"
+                                       : "      flat   change       base        new        cum");
+        }
+        if (count - hidden <= limit && !is_trifling(diff, change)) {
+            put_row(page, diff, row);
+        } else {
+            hidden++;
+            hidden_noise += change_is_noise(change);
+        }
+    }
+    if (hidden > 0)
+        page_line(page, "%10s %zu more, %zu of them within noise", "and", hidden, hidden_noise);
+    if (count == 0)
+        buffer_printf(&page->text, "\nNothing %s.\n", sign > 0 ? "grew" : "shrank");
+}
+
+void print_diff(struct page *page, const struct diff *diff)
+{
+    const struct view *view = diff->view;
+    const struct change *total = &diff->total;
+    page_line(page, "Type: %s%s", view->options.mean ? "mean_" : "", view->type);
+    page_put_filters(page, view, NULL);
+    buffer_printf(&page->text, "Total: %s to %s, %s (%s)",
+                  view_label(view, total->before, NULL).text,
+                  view_label(view, total->after, NULL).text,
+                  signed_label(view, change_size(total)).text, growth(total).text);
+    if (total->noise > 0)
+        buffer_printf(&page->text, ", %s ±%s that sampling explains",
+                      change_is_noise(total) ? "within the" : "beyond the",
+                      view_label(view, total->noise, NULL).text);
+    buffer_putc(&page->text, '\n');
+    put_section(page, diff, 1);
+    if (!view->options.drop_negative)
+        put_section(page, diff, -1);
+}
+
+static void put_json_change(struct json *json, const struct view *view, const char *key,
+                            const struct change *change)
+{
+    json_begin_object(json, key);
+    json_int(json, "base", view_scale(view, change->before));
+    json_int(json, "new", view_scale(view, change->after));
+    json_int(json, "change", view_scale(view, change_size(change)));
+    json_int(json, "noise", view_scale(view, change->noise));
+    json_bool(json, "within_noise", change_is_noise(change));
+    json_end_object(json);
+}
+
+void print_diff_json(struct page *page, const struct diff *diff)
+{
+    const struct view *view = diff->view;
+    struct json json = page_begin_json(page, view);
+    put_json_change(&json, view, "total_detail", &diff->total);
+    json_begin_array(&json, "rows");
+    size_t left = row_limit(view, SIZE_MAX);
+    VEC_EACH (row, &diff->rows) {
+        const struct change *change = diff_sorted_change(diff, row);
+        bool changed = change_size(&row->flat) != 0 || change_size(&row->cum) != 0;
+        if (!changed || left == 0 || is_trifling(diff, change) ||
+            (view->options.drop_negative && change_size(change) < 0))
+            continue;
+        left--;
+        json_begin_object(&json, NULL);
+        page_put_json_frame(&json, view, row->frame);
+        json_int(&json, "flat", view_scale(view, change_size(&row->flat)));
+        json_int(&json, "cum", view_scale(view, change_size(&row->cum)));
+        put_json_change(&json, view, "flat_detail", &row->flat);
+        put_json_change(&json, view, "cum_detail", &row->cum);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+    page_end_json(&json);
+}
