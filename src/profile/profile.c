@@ -1,9 +1,17 @@
 #include "profile/profile.h"
 
+#include <math.h>
+#include <string.h>
+
 struct profile *profile_create(void)
 {
     struct profile *profile = xcalloc(1, sizeof *profile);
     profile_intern(profile, "");
+    /* Runs are found by adding an offset, which C does not allow on NULL. */
+    VEC_RESERVE(&profile->lines, 1);
+    VEC_RESERVE(&profile->frames, 1);
+    VEC_RESERVE(&profile->labels, 1);
+    VEC_RESERVE(&profile->values, 1);
     return profile;
 }
 
@@ -73,4 +81,33 @@ void profile_add_sample(struct profile *profile, const uint32_t *locations, size
     VEC_APPEND(&profile->frames, locations, location_count);
     VEC_APPEND(&profile->values, values, profile->sample_types.count);
     VEC_APPEND(&profile->labels, labels, label_count);
+}
+
+void profile_retain_samples(struct profile *profile,
+                            bool (*keep)(struct profile *profile, size_t sample, void *context),
+                            void *context)
+{
+    size_t width = profile->sample_types.count;
+    size_t kept = 0;
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        if (!keep(profile, i, context))
+            continue;
+        if (kept != i) {
+            profile->samples.items[kept] = profile->samples.items[i];
+            memcpy(profile_values(profile, kept), profile_values(profile, i),
+                   width * sizeof(int64_t));
+        }
+        kept++;
+    }
+    profile->samples.count = kept;
+    profile->values.count = kept * width;
+}
+
+int64_t profile_value_of(double value)
+{
+    if (isnan(value))
+        return 0;
+    if (fabs(value) >= 0x1p63)
+        return value > 0 ? INT64_MAX : -INT64_MAX;
+    return (int64_t)value;
 }

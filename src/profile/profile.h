@@ -96,6 +96,26 @@ void profile_add_sample(struct profile *profile, const uint32_t *locations, size
                         const int64_t *values, const struct profile_label *labels,
                         size_t label_count);
 
+/* Removes each sample for which `keep` returns false. `keep` may edit the sample. */
+void profile_retain_samples(struct profile *profile,
+                            bool (*keep)(struct profile *profile, size_t sample, void *context),
+                            void *context);
+
+/* A computed value as a sample's: truncated, and held within the range of its type. */
+int64_t profile_value_of(double value);
+
+/* Adds without undefined overflow: absurd values wrap around, as they do in pprof. */
+static inline int64_t profile_value_sum(int64_t a, int64_t b)
+{
+    return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+
+/* A sample's locations, leaf first. */
+static inline uint32_t *profile_frames(const struct profile *profile, size_t sample)
+{
+    return profile->frames.items + profile->samples.items[sample].first_frame;
+}
+
 /* Valid for the profile's life. */
 static inline const char *profile_text(const struct profile *profile, uint32_t string)
 {
