@@ -1,0 +1,25 @@
+/* threads.h: where every thread is now, deadlocks, and the `wall` profile.
+ *
+ * No thread is ever woken or stopped. Waits come from the slots that the agent keeps, other
+ * sleeps from /proc, parked stacks from the process's memory, and a running thread's stack from
+ * its latest CPU sample. Safe from any thread, without the collector's lock; not signal-safe.
+ */
+#ifndef SONDE_COLLECTOR_THREADS_THREADS_H
+#define SONDE_COLLECTOR_THREADS_THREADS_H
+
+#include "collector/parts.h"
+
+/* The last dump, in a recording's folder. */
+#define THREADS_TEXT_FILE "threads.txt"
+#define THREADS_JSON_FILE "threads.json"
+
+extern const struct collector_part threads_part;
+
+enum threads_format { THREADS_TEXT, THREADS_JSON };
+
+/* Appends a dump of process `pid`, or with 0 of all. Once no process lives, it shows where the
+ * threads were at the end. docs/guide-stuck.md describes both formats. */
+void threads_dump(struct collector *collector, pid_t pid, enum threads_format format,
+                  struct buffer *out);
+
+#endif
