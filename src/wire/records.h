@@ -28,11 +28,12 @@ enum wire_type {
     WIRE_CONTENTION,    /* wire_contention */
     WIRE_WAIT,          /* wire_wait */
     /* The rest come only while tracing. */
-    WIRE_WAKE,  /* wire_wake */
-    WIRE_TAKE,  /* wire_wake: the first channel read after a traced poll, which it explains */
-    WIRE_SUMS,  /* wire_sums */
-    WIRE_MARK,  /* wire_mark */
-    WIRE_FIBER, /* wire_fiber */
+    WIRE_WAKE,   /* wire_wake */
+    WIRE_TAKE,   /* wire_wake: the first channel read after a traced poll, which it explains */
+    WIRE_SUMS,   /* wire_sums */
+    WIRE_MARK,   /* wire_mark */
+    WIRE_FIBER,  /* wire_fiber */
+    WIRE_CLOCKS, /* wire_thread_end: each live thread's clocks as the process exits or execs */
     WIRE_TYPE_COUNT
 };
 
@@ -146,7 +147,8 @@ struct wire_thread_end {
 };
 
 /* The process is about to fork. The child's segment names this one and `serial`. The child
- * sends frees for blocks that were live here at this point. */
+ * sends frees for blocks that were live here at this point. Serial 0 announces a spawned
+ * program instead, whose greeting may come after this process has ended. */
 struct wire_fork {
     uint64_t serial;
 };
@@ -171,6 +173,7 @@ struct wire_alloc {
 
 struct wire_free {
     uint64_t key;
+    int64_t time_ns;
 };
 
 /* One counted thing in the program's own profile `name`. Never sampled. */
@@ -205,7 +208,8 @@ enum {
 struct wire_wait {
     struct wire_origin origin;
     int64_t duration_ns;
-    /* The address of what was waited for, the serial of a joined thread, or a channel. */
+    /* The address of what was waited for, a channel, or the pthread_t of a joined thread,
+     * which that thread stamps as a WIRE_WAKE when it ends. */
     uint64_t object;
     /* For `block`, when not 0: add (rate / duration, rate) if the duration is below this rate,
      * else (1, duration). */

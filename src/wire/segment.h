@@ -63,7 +63,7 @@ struct wire_slot {
     /* The holder of the awaited mutex or write lock as the wait began, or 0. It goes stale if
      * the lock changes hands: prefer the lock's own memory where that can be read. */
     uint32_t wait_owner;
-    uint64_t reserved;
+    uint64_t handle;           /* A thread's pthread_t, which is the object of a wait to join it. */
     char name[WIRE_NAME_SIZE]; /* A fiber's; a thread's is in /proc and in its records. */
 };
 
@@ -82,8 +82,9 @@ struct wire_header {
     /* Written by the collector; a fork inherits the first two. */
     _Alignas(64) _Atomic uint32_t tracing;
     _Atomic uint32_t mutex_override; /* A fraction to use instead, or 0. */
+    _Atomic uint32_t stack_epoch;    /* Change it to have every stack defined again. */
     /* Set before the collector sleeps. The agent clears it and wakes this futex when the ring
-     * is a quarter full. */
+     * is a quarter full, and after announcing a library. */
     _Alignas(64) _Atomic uint32_t doorbell;
     /* Add 1 after each drain, at least once a second, and wake this futex if `writers_waiting`.
      * In exact heap mode writers wait for room, until it has stood still for WIRE_PATIENCE_S. */
