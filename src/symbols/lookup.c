@@ -90,10 +90,11 @@ static bool name_outermost(struct symbol_object *object, uint64_t address,
     return false;
 }
 
-static struct symbol_chain *resolve(struct symbol_object *object, uint64_t address)
+/* `info` may be NULL. */
+static struct symbol_chain *resolve(struct symbol_object *object, struct debug_info *info,
+                                    uint64_t address)
 {
     struct debug_frame sources[DEEPEST_INLINING];
-    struct debug_info *info = object->tables.debug_info;
     size_t count = info ? debug_info_lookup(info, address, sources) : 0;
     if (count == 0)
         sources[count++] = (struct debug_frame){0};
@@ -113,22 +114,32 @@ static struct symbol_chain *resolve(struct symbol_object *object, uint64_t addre
     return chain;
 }
 
+static const struct symbol_chain *learn(struct symbol_object *object, uint64_t address)
+{
+    object_load_functions(object);
+    bool has_room = object_load_debug_info(object);
+    struct map_entry *answer =
+        map_insert(has_room ? &object->chains : &object->stopgap_chains, address);
+    if (answer->pointer == NULL)
+        answer->pointer = resolve(object, has_room ? object->tables.debug_info : NULL, address);
+    return answer->pointer;
+}
+
 void symbol_lookup_many(struct symbol_object *object, const uint64_t *addresses, size_t count,
                         struct symbol_chain *chains)
 {
     object_lock(object);
-    bool is_loaded = false;
+    bool is_checked = false;
     for (size_t i = 0; i < count; i++) {
-        struct map_entry *answer = map_insert(&object->chains, addresses[i]);
-        if (answer->pointer == NULL) {
-            if (!is_loaded) {
-                object_check_files(object);
-                object_load_functions(object);
-                is_loaded = true;
-            }
-            answer->pointer = resolve(object, addresses[i]);
+        const struct map_entry *known = map_find(&object->chains, addresses[i]);
+        if (known != NULL) {
+            chains[i] = *(const struct symbol_chain *)known->pointer;
+            continue;
         }
-        chains[i] = *(const struct symbol_chain *)answer->pointer;
+        if (!is_checked)
+            object_check_files(object);
+        is_checked = true;
+        chains[i] = *learn(object, addresses[i]);
     }
     object_unlock(object);
 }

@@ -12,10 +12,11 @@
 
 enum { BYTES_PER_UNWIND_RULE = 512 };
 
-struct symbol_object *object_create(const char *path, const char *build_id, struct elf_file *file,
-                                    int cause)
+struct symbol_object *object_create(struct symbol_budget *budget, const char *path,
+                                    const char *build_id, struct elf_file *file, int cause)
 {
     struct symbol_object *object = xcalloc(1, sizeof *object);
+    object->budget = budget;
     object->path = xstrdup(path);
     snprintf(object->build_id, sizeof object->build_id, "%s", file ? file->build_id : build_id);
     pthread_mutex_init(&object->lock, NULL);
@@ -25,11 +26,17 @@ struct symbol_object *object_create(const char *path, const char *build_id, stru
     return object;
 }
 
+static void forget_answers(struct symbol_object *object)
+{
+    map_free(&object->chains);
+    map_free(&object->stopgap_chains);
+    map_free(&object->variables);
+}
+
 void object_destroy(struct symbol_object *object)
 {
     object_replace_file(object, NULL, 0);
-    map_free(&object->chains);
-    map_free(&object->variables);
+    forget_answers(object);
     arena_free(&object->frames);
     intern_free(&object->text);
     pthread_mutex_destroy(&object->lock);
@@ -42,17 +49,26 @@ void object_lock(struct symbol_object *object)
     pthread_mutex_lock(&object->lock);
 }
 
-void object_unlock(struct symbol_object *object)
+static void count_bytes(struct symbol_object *object)
 {
+    size_t before = object->kept_bytes + object->table_bytes;
     const struct object_tables *tables = &object->tables;
     object->kept_bytes =
         sizeof *object + elf_file_bytes(object->file) + elf_file_bytes(object->mini_debug_file) +
-        (object->chains.capacity + object->variables.capacity) * sizeof(struct map_entry) +
+        (object->chains.capacity + object->stopgap_chains.capacity + object->variables.capacity) *
+            sizeof(struct map_entry) +
         object->frames.bytes + intern_bytes(&object->text);
     object->table_bytes = ranges_bytes(&tables->extents) + symbol_table_bytes(&tables->functions) +
                           symbol_table_bytes(&tables->variables) +
                           debug_info_bytes(tables->debug_info) +
                           tables->unwind_rules.count * BYTES_PER_UNWIND_RULE;
+    if (object->budget != NULL)
+        object->budget->used += object->kept_bytes + object->table_bytes - before;
+}
+
+void object_unlock(struct symbol_object *object)
+{
+    count_bytes(object);
     pthread_mutex_unlock(&object->lock);
 }
 
@@ -90,10 +106,8 @@ void object_replace_file(struct symbol_object *object, struct elf_file *file, in
     object->file = file;
     object->cause = cause;
     object->was_found = file != NULL;
-    if (file != NULL) {
-        map_free(&object->chains);
-        map_free(&object->variables);
-    }
+    if (file != NULL)
+        forget_answers(object);
 }
 
 void object_check_files(struct symbol_object *object)
@@ -154,13 +168,29 @@ void object_load_functions(struct symbol_object *object)
     for (size_t i = 0, count = symbol_files(object, files); i < count; i++)
         symbol_table_add_functions(&tables->functions, files[i], &tables->extents);
     symbol_table_seal(&tables->functions);
+}
 
-    const struct elf_file *source = dwarf_source(object);
-    if (source != NULL) {
+static bool has_room(struct symbol_object *object, size_t bytes)
+{
+    count_bytes(object);
+    return object->budget == NULL || object->budget->used + bytes <= object->budget->limit;
+}
+
+bool object_load_debug_info(struct symbol_object *object)
+{
+    struct object_tables *tables = &object->tables;
+    if (tables->debug_info != NULL) {
+        object->lacked_memory = !has_room(object, 0);
+        return !object->lacked_memory;
+    }
+    const struct elf_file *source = object->has_broken_dwarf ? NULL : dwarf_source(object);
+    object->lacked_memory = source != NULL && !has_room(object, inflate_size(source));
+    if (source != NULL && !object->lacked_memory) {
         tables->debug_info =
             debug_info_open(source, object->debug_path ? object->debug_path : object->path);
         object->has_broken_dwarf = tables->debug_info == NULL;
     }
+    return !object->lacked_memory;
 }
 
 void object_load_variables(struct symbol_object *object)
@@ -219,7 +249,7 @@ enum symbol_quality symbol_object_quality(struct symbol_object *object)
     object_check_files(object);
     seek_debug_files(object);
     enum symbol_quality quality = object->file ? SYMBOLS_EXPORTS : SYMBOLS_NO_FILE;
-    if (dwarf_source(object) != NULL && !object->has_broken_dwarf)
+    if (dwarf_source(object) != NULL && !object->has_broken_dwarf && !object->lacked_memory)
         quality = SYMBOLS_LINES;
     else if (has_symbol_table(object->file) || has_symbol_table(object->debug_file) ||
              has_symbol_table(object->mini_debug_file))
@@ -262,6 +292,8 @@ void symbol_object_advice(struct symbol_object *object, struct buffer *out)
         buffer_puts(out, "the kernel's vDSO names only its entry points");
     } else if (quality == SYMBOLS_NO_FILE) {
         object_put_loss(object, out);
+    } else if (object->lacked_memory) {
+        buffer_puts(out, "there was no room to read its source lines; raise memory-limit");
     } else if (object->has_broken_dwarf) {
         buffer_puts(out, "its debug information is damaged, or the part that dwz split off is "
                          "missing; put that in a folder of SONDE_SYMBOL_PATH");

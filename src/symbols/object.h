@@ -12,6 +12,11 @@
 #include "symbols/elf/table.h"
 #include "symbols/symbols.h"
 
+/* The memory of all the objects of a symbolizer. Needs no lock. */
+struct symbol_budget {
+    atomic_size_t used, limit;
+};
+
 /* What was parsed from the files. It can be dropped and read again. */
 struct object_tables {
     bool has_functions, has_variables;
@@ -25,6 +30,7 @@ struct object_tables {
 struct symbol_object {
     char *path; /* Fixed, as is the build id; neither needs the lock. */
     char build_id[BUILD_ID_TEXT_SIZE];
+    struct symbol_budget *budget; /* Or NULL. */
     atomic_bool was_found;
     atomic_size_t kept_bytes, table_bytes;
 
@@ -35,18 +41,20 @@ struct symbol_object {
     struct elf_file *debug_file, *mini_debug_file;
     char *debug_path;
     bool has_broken_dwarf;
+    bool lacked_memory; /* At the latest lookup. */
     bool has_linkage;
     struct symbol_linkage linkage;
     struct object_tables tables;
 
     struct map chains, variables; /* Answers, by address. */
+    struct map stopgap_chains;    /* Those given while there was no room for DWARF. */
     struct arena frames;
     struct intern text;
 };
 
 /* Takes `file`, which may be NULL. Needs no lock. */
-struct symbol_object *object_create(const char *path, const char *build_id, struct elf_file *file,
-                                    int cause);
+struct symbol_object *object_create(struct symbol_budget *budget, const char *path,
+                                    const char *build_id, struct elf_file *file, int cause);
 void object_destroy(struct symbol_object *object);
 
 /* Unlocking also brings the counts of bytes up to date. */
@@ -62,6 +70,9 @@ void object_check_files(struct symbol_object *object);
 /* Each fills its part of `tables`, once. */
 void object_load_functions(struct symbol_object *object);
 void object_load_variables(struct symbol_object *object);
+
+/* Opens the object's DWARF, if it has any. False if there is no room to use it now. */
+bool object_load_debug_info(struct symbol_object *object);
 
 void object_drop_tables(struct symbol_object *object);
 

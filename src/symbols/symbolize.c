@@ -55,7 +55,7 @@ static struct symbol_object *open_mapping(const char *path, const char *build_id
         file = locate_in_folders(getenv("SONDE_SYMBOL_PATH"), path, build_id);
     if (file == NULL && !is_chosen)
         file = locate_in_folders(getenv("PPROF_BINARY_PATH"), path, build_id);
-    return object_create(path, build_id, file, cause);
+    return object_create(NULL, path, build_id, file, cause);
 }
 
 /* What to take from the mapping's addresses to get the file's own. False if the file has no

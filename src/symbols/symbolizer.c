@@ -14,12 +14,14 @@ struct symbolizer {
     struct intern keys;   /* Ids index `objects`. */
     VEC(struct symbol_object *) objects;
     size_t snapshot_bytes;
+    struct symbol_budget budget;
 };
 
 struct symbolizer *symbolizer_create(void)
 {
     struct symbolizer *symbolizer = xcalloc(1, sizeof *symbolizer);
     pthread_mutex_init(&symbolizer->lock, NULL);
+    symbolizer->budget.limit = SIZE_MAX;
     return symbolizer;
 }
 
@@ -62,7 +64,9 @@ static struct elf_file *protect(struct symbolizer *symbolizer, const char *path,
                                 struct elf_file *file)
 {
     if (file == NULL || file->fd < 0 || locate_is_system_file(path) ||
-        file->size > LARGEST_SNAPSHOT || symbolizer->snapshot_bytes + file->size > SNAPSHOT_BUDGET)
+        file->size > LARGEST_SNAPSHOT ||
+        symbolizer->snapshot_bytes + file->size > SNAPSHOT_BUDGET ||
+        symbolizer->snapshot_bytes + file->size > symbolizer->budget.limit / 4)
         return file;
     symbolizer->snapshot_bytes += file->size;
     return elf_file_snapshot(file);
@@ -86,11 +90,11 @@ static struct symbol_object *open_object(struct symbolizer *symbolizer,
     put_key(key, path, build_id, file);
     object = find(symbolizer, key);
     if (object == NULL) {
-        object = object_create(path, build_id, protect(symbolizer, path, file), cause);
+        object = object_create(&symbolizer->budget, path, build_id, protect(symbolizer, path, file),
+                               cause);
         intern_add(&symbolizer->keys, key->data, key->size);
         VEC_PUSH(&symbolizer->objects, object);
-    } else if (file != NULL && !object->was_found) {
-        object_lock(object);
+    } else if (file != NULL && !object->was_found && pthread_mutex_trylock(&object->lock) == 0) {
         object_replace_file(object, protect(symbolizer, path, file), 0);
         object_unlock(object);
     } else {
@@ -116,29 +120,27 @@ struct symbol_object *symbolizer_open(struct symbolizer *symbolizer,
     return symbolizer_open_fd(symbolizer, source, -1);
 }
 
-/* Also finds the object with the largest tables, if any has some. */
-static size_t count_bytes(struct symbolizer *symbolizer, struct symbol_object **largest)
-{
-    size_t total = 0;
-    size_t most = 0;
-    *largest = NULL;
-    pthread_mutex_lock(&symbolizer->lock);
-    VEC_EACH (object, &symbolizer->objects) {
-        size_t tables = (*object)->table_bytes;
-        total += (*object)->kept_bytes + tables;
-        if (tables > most) {
-            most = tables;
-            *largest = *object;
-        }
-    }
-    pthread_mutex_unlock(&symbolizer->lock);
-    return total;
-}
-
 size_t symbolizer_bytes(struct symbolizer *symbolizer)
 {
-    struct symbol_object *largest;
-    return count_bytes(symbolizer, &largest);
+    return symbolizer->budget.used;
+}
+
+void symbolizer_set_budget(struct symbolizer *symbolizer, size_t bytes)
+{
+    symbolizer->budget.limit = bytes;
+}
+
+/* NULL if no object has tables. */
+static struct symbol_object *find_largest_tables(struct symbolizer *symbolizer)
+{
+    struct symbol_object *largest = NULL;
+    pthread_mutex_lock(&symbolizer->lock);
+    VEC_EACH (object, &symbolizer->objects) {
+        if ((*object)->table_bytes > (largest ? largest->table_bytes : 0))
+            largest = *object;
+    }
+    pthread_mutex_unlock(&symbolizer->lock);
+    return largest;
 }
 
 void symbolizer_trim(struct symbolizer *symbolizer, size_t limit)
@@ -146,7 +148,7 @@ void symbolizer_trim(struct symbolizer *symbolizer, size_t limit)
     bool has_freed = false;
     struct symbol_object *largest;
     /* An object in use would only read its tables again, and may be waiting for a server. */
-    while (count_bytes(symbolizer, &largest) > limit && largest != NULL &&
+    while (symbolizer->budget.used > limit && (largest = find_largest_tables(symbolizer)) != NULL &&
            pthread_mutex_trylock(&largest->lock) == 0) {
         object_drop_tables(largest);
         object_unlock(largest);

@@ -65,7 +65,8 @@ struct symbolizer *symbolizer_create(void);
 void symbolizer_destroy(struct symbolizer *symbolizer);
 
 /* Never NULL: an object whose file is lost still answers, with FILE+0xADDRESS. The same path
- * and build give the same object; with a build id, that costs no system call. */
+ * and build give the same object; with a build id, that costs no system call. It never
+ * waits for a lookup. */
 struct symbol_object *symbolizer_open(struct symbolizer *symbolizer,
                                       const struct symbol_source *source);
 
@@ -75,6 +76,10 @@ struct symbol_object *symbolizer_open_fd(struct symbolizer *symbolizer,
 
 /* An estimate of the memory held, in bytes. */
 size_t symbolizer_bytes(struct symbolizer *symbolizer);
+
+/* DWARF is left unread while it would take the memory held past `bytes`. Addresses then get
+ * their function's name alone, until there is room again. At first there is no limit. */
+void symbolizer_set_budget(struct symbolizer *symbolizer, size_t bytes);
 
 /* Frees parsed tables, largest first, until at most `limit` bytes are held or none is left.
  * Earlier answers stay valid, and tables are read again when needed. */

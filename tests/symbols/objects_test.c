@@ -161,6 +161,18 @@ TEST(trimming_frees_tables_and_keeps_answers)
     assert_string_equal(name_at(object, loaded.exported), "first");
 }
 
+TEST(lines_wait_until_there_is_room)
+{
+    struct symbol_object *object = open_path(loaded.path, NULL);
+    symbolizer_set_budget(loaded.symbolizer, 1);
+    assert_string_equal(name_at(object, loaded.local), "first_local");
+    assert_int_equal(symbol_lookup(object, loaded.local).frames[0].line, 0);
+    assert_int_equal(symbol_object_quality(object), SYMBOLS_FUNCTIONS);
+    symbolizer_set_budget(loaded.symbolizer, 1 << 20);
+    assert_int_not_equal(symbol_lookup(object, loaded.local).frames[0].line, 0);
+    assert_int_equal(symbol_object_quality(object), SYMBOLS_LINES);
+}
+
 /* Symbolizes a profile of one location in the library, and returns how many warnings it got. */
 static size_t check_profile(const char *build_id, const char *binary, const char *expected)
 {
@@ -211,6 +223,7 @@ int main(void)
         WITH_LIBRARY(copy_from_memory_has_exports_and_function_starts),
         WITH_LIBRARY(vdso_is_named),
         WITH_LIBRARY(trimming_frees_tables_and_keeps_answers),
+        WITH_LIBRARY(lines_wait_until_there_is_room),
         WITH_LIBRARY(profile_is_named_only_from_the_build_that_it_states),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

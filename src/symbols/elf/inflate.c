@@ -70,20 +70,34 @@ static bool unpack(struct packed packed, char *plain)
     return whole;
 }
 
-static bool has_compressed_sections(const struct elf_file *file)
+/* False for a section that is not needed, or that claims an impossible size. */
+static bool describe_needed(const struct elf_section *section, struct packed *packed)
 {
+    if (needed_kind(section->name) == NULL)
+        return false;
+    *packed = describe(section);
+    return packed->plain_size / LARGEST_RATIO <= packed->size;
+}
+
+size_t inflate_size(const struct elf_file *file)
+{
+    size_t size = 0;
+    bool is_compressed = false;
+    struct packed packed;
     for (struct elf_section section = {0}; elf_next_section(file, &section);) {
-        if (needed_kind(section.name) != NULL && describe(&section).method != 0)
-            return true;
+        if (describe_needed(&section, &packed)) {
+            size += packed.plain_size;
+            is_compressed |= packed.method != 0;
+        }
     }
-    return false;
+    return is_compressed ? size : 0;
 }
 
 struct elf_file *inflate_debug_sections(const struct elf_file *file)
 {
     Elf64_Ehdr header;
     if (gelf_getehdr(file->elf, &header) == NULL || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-        header.e_ident[EI_DATA] != ELFDATA2LSB || !has_compressed_sections(file))
+        header.e_ident[EI_DATA] != ELFDATA2LSB || inflate_size(file) == 0)
         return NULL;
     header.e_phoff = header.e_phnum = 0;
 
@@ -91,15 +105,12 @@ struct elf_file *inflate_debug_sections(const struct elf_file *file)
     struct buffer *image = &builder.image;
     buffer_put(image, &header, sizeof header);
     for (struct elf_section section = {0}; elf_next_section(file, &section);) {
-        const char *kind = needed_kind(section.name);
-        if (kind == NULL)
-            continue;
-        struct packed packed = describe(&section);
-        if (packed.plain_size / LARGEST_RATIO > packed.size ||
+        struct packed packed;
+        if (!describe_needed(&section, &packed) ||
             !unpack(packed, buffer_reserve(image, packed.plain_size)))
             continue;
         char name[32];
-        snprintf(name, sizeof name, ".debug_%s", kind);
+        snprintf(name, sizeof name, ".debug_%s", needed_kind(section.name));
         elf_builder_add(&builder, name,
                         (Elf64_Shdr){.sh_type = SHT_PROGBITS,
                                      .sh_offset = image->size,

@@ -8,6 +8,9 @@
 
 #include "symbols/elf/file.h"
 
+/* The bytes that the result of inflate_debug_sections would take. */
+size_t inflate_size(const struct elf_file *file);
+
 /* A new file with the plain DWARF sections of `file`. NULL if none of them is compressed, or
  * if the file is not 64-bit and little-endian. Damaged sections are left out. */
 struct elf_file *inflate_debug_sections(const struct elf_file *file);
