@@ -1,0 +1,32 @@
+/* deadlock.h: who waits for whom, and which waits can never end.
+ *
+ * Threads are looked at one after another, so a cycle could be an illusion. It is real when each
+ * member was in one and the same wait before and after all the owners were read.
+ * Needs `survey_lock`; not signal-safe.
+ */
+#ifndef SONDE_COLLECTOR_THREADS_DEADLOCK_H
+#define SONDE_COLLECTOR_THREADS_DEADLOCK_H
+
+#include "collector/threads/watched.h"
+
+enum deadlock_kind { DEADLOCK_CYCLE, DEADLOCK_OWNER_EXITED };
+
+struct deadlock {
+    enum deadlock_kind kind;
+    bool is_confirmed;     /* Every holder was read from its lock. */
+    VEC(uint32_t) members; /* Rows. In a cycle, each waits for the next. */
+};
+
+struct deadlocks {
+    VEC(struct deadlock) all;
+};
+
+/* Reads the holder of each lock that is waited for. Call it once every row has been looked at. */
+void deadlock_read_holders(struct rows *rows);
+
+/* Sets each row's `awaited`, and fills the empty `found`. */
+void deadlock_find(struct rows *rows, struct deadlocks *found);
+
+void deadlocks_free(struct deadlocks *deadlocks);
+
+#endif

@@ -1,0 +1,16 @@
+/* look.h: finds out what the threads of one live process are doing.
+ * Needs `survey_lock`; not signal-safe. */
+#ifndef SONDE_COLLECTOR_THREADS_LOOK_H
+#define SONDE_COLLECTOR_THREADS_LOOK_H
+
+#include "collector/threads/watched.h"
+
+enum look_depth {
+    LOOK_STATES,     /* Threads' states and stacks, reading as little as possible. */
+    LOOK_EVERYTHING, /* Also fibers, fresh names, and who holds each lock. */
+};
+
+/* Appends the process's rows, which watched_complete_row must then finish. */
+void look_at_process(struct watched *watched, enum look_depth depth, struct rows *rows);
+
+#endif

@@ -1,0 +1,90 @@
+/* row.h: one thread or fiber, as it was at one look. */
+#ifndef SONDE_COLLECTOR_THREADS_ROW_H
+#define SONDE_COLLECTOR_THREADS_ROW_H
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "collector/store/tally.h"
+#include "wire/segment.h"
+
+#define NO_ROW UINT32_MAX
+#define NO_SLOT UINT32_MAX
+
+/* A holder remembered from the start of a wait may have passed the lock on. If so, the wait
+ * would have ended soon after. */
+#define SHORTEST_UNCONFIRMED_NS (100 * NS_PER_MS)
+
+enum row_state {
+    ROW_RUNNING, /* Or ready to. */
+    ROW_WAITING, /* `reason` says on what. */
+    ROW_BLOCKED, /* In the kernel, for another or an unknown reason. */
+    ROW_STOPPED,
+    ROW_RUNNABLE, /* A fiber that no thread runs. */
+};
+
+enum holder_kind {
+    HOLDER_UNKNOWN,
+    HOLDER_THREAD,
+    HOLDER_READERS,
+    HOLDER_NOBODY, /* The lock was just released. */
+    HOLDER_EXITED,
+};
+
+struct holder {
+    enum holder_kind kind;
+    uint32_t own_tid;
+    bool is_shared;    /* The lock may be held in another process. */
+    bool is_confirmed; /* Read from the lock, not remembered from the start of the wait. */
+};
+
+struct row {
+    struct wire_slot slot; /* Zero for a thread that the agent does not know. */
+    uint32_t slot_index;
+    uint32_t tid, own_tid; /* As the collector and as the process see it. */
+    struct watched *process;
+
+    enum row_state state;
+    enum wire_reason reason;
+    uint64_t object;      /* The run-time address waited for. */
+    uint64_t lock;        /* The same, from process_locate. */
+    int64_t since_ns;     /* When the wait began, or 0. */
+    int64_t seen_ns;      /* When this look was taken, or the process ended. */
+    struct holder holder; /* Of the lock. */
+    uint32_t awaited;     /* The row that holds the lock or is being joined, or NO_ROW. */
+    bool has_moved;       /* The wait ended during the look. */
+
+    struct tally_key key; /* Its stack, labels and names. */
+    bool stack_is_sample;
+    uint32_t creator_stack;
+
+    /* For telling at the next look what need not be read again. */
+    uint64_t stamp;
+    int64_t first_seen_ns, name_due_ns;
+};
+
+struct rows {
+    VEC(struct row) all;
+};
+
+static inline bool row_is_fiber(const struct row *row)
+{
+    return row->slot.kind == WIRE_SLOT_FIBER;
+}
+
+/* Whether the lock awaited is of a kind that records its owner. */
+static inline bool reason_has_owner(unsigned reason)
+{
+    return reason == WIRE_ON_MUTEX || reason == WIRE_ON_RWLOCK;
+}
+
+/* The value of the label `state`. */
+static inline const char *row_state_name(const struct row *row)
+{
+    static const char *const names[] = {[ROW_RUNNING] = "running",
+                                        [ROW_BLOCKED] = "syscall",
+                                        [ROW_STOPPED] = "stopped",
+                                        [ROW_RUNNABLE] = "runnable"};
+    return row->state == ROW_WAITING ? wire_reason_name(row->reason) : names[row->state];
+}
+
+#endif

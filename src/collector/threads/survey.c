@@ -1,0 +1,212 @@
+#include "collector/threads/survey.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+#define LONG_WAIT_NS (50 * NS_PER_MS)
+#define ENDED_TOGETHER_NS (2 * NS_PER_S)
+enum { MOST_ENDED_KEPT = 64 };
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct row *a = left;
+    const struct row *b = right;
+    if (row_is_fiber(a) != row_is_fiber(b))
+        return row_is_fiber(a) ? 1 : -1;
+    /* Serials count from the oldest thread, where thread ids wrap. Unknown threads have 0. */
+    return a->slot.serial != b->slot.serial ? COMPARE(a->slot.serial - 1, b->slot.serial - 1)
+                                            : COMPARE(a->tid, b->tid);
+}
+
+static void sort_from(struct rows *rows, size_t first)
+{
+    if (rows->all.count > first)
+        qsort(rows->all.items + first, rows->all.count - first, sizeof(struct row), compare_rows);
+}
+
+/* Drops the rows of processes that ended meanwhile. */
+static void complete_rows(struct watchlist *list, struct rows *rows)
+{
+    collector_lock(list->collector);
+    collector_drain(list->collector);
+    size_t kept = 0;
+    VEC_EACH (row, &rows->all) {
+        if (row->process->process == NULL)
+            continue;
+        watched_complete_row(row->process, row);
+        rows->all.items[kept++] = *row;
+    }
+    rows->all.count = kept;
+    collector_unlock(list->collector);
+}
+
+static void remember_rows(const struct rows *rows)
+{
+    const struct watched *current = NULL;
+    VEC_EACH (row, &rows->all) {
+        struct watched *watched = row->process;
+        if (watched != current) {
+            current = watched;
+            watched->last_rows.all.count = 0;
+            map_free(&watched->last_row_of);
+        }
+        if (row_is_fiber(row))
+            continue;
+        map_insert(&watched->last_row_of, row->own_tid)->value = watched->last_rows.all.count;
+        VEC_PUSH(&watched->last_rows.all, *row);
+    }
+}
+
+void survey_add_live(struct survey *survey, const watched_list *processes, enum look_depth depth)
+{
+    if (processes->count == 0)
+        return;
+    struct rows rows = {0};
+    VEC_EACH (watched, processes) {
+        size_t first = rows.all.count;
+        look_at_process(*watched, depth, &rows);
+        if (depth == LOOK_EVERYTHING)
+            sort_from(&rows, first);
+    }
+    if (depth == LOOK_EVERYTHING)
+        deadlock_read_holders(&rows);
+    complete_rows(processes->items[0]->list, &rows);
+    remember_rows(&rows);
+    VEC_APPEND(&survey->rows.all, rows.all.items, rows.all.count);
+    VEC_FREE(&rows.all);
+}
+
+/* Adds to a dead process's rows what was learnt while its memory could be read. */
+static void recall_last_look(struct watched *watched)
+{
+    VEC_EACH (row, &watched->final_rows.all) {
+        const struct row *last = row_is_fiber(row) ? NULL : watched_last_row(watched, row);
+        if (last == NULL)
+            continue;
+        if (last->slot.sequence == row->slot.sequence && row->state == ROW_WAITING) {
+            struct row dead = *row;
+            *row = *last;
+            row->seen_ns = dead.seen_ns;
+            if (dead.holder.kind == HOLDER_EXITED && row->holder.kind == HOLDER_THREAD &&
+                row->holder.own_tid == dead.holder.own_tid)
+                row->holder = dead.holder;
+        }
+        row->tid = last->tid;
+        row->key.thread = last->key.thread;
+    }
+}
+
+static void judge(struct watched *watched)
+{
+    recall_last_look(watched);
+    sort_from(&watched->final_rows, 0);
+    struct deadlocks found = {0};
+    deadlock_find(&watched->final_rows, &found);
+    watched->is_judged = true;
+    watched->ended_deadlocked = found.all.count > 0;
+    deadlocks_free(&found);
+}
+
+static bool has_waiter(const struct watched *watched)
+{
+    VEC_EACH (row, &watched->final_rows.all) {
+        if (row->state == ROW_WAITING)
+            return true;
+    }
+    return false;
+}
+
+void survey_forget_ended(struct watchlist *list)
+{
+    collector_lock(list->collector);
+    watched_list *ended = &list->ended;
+    const struct watched *newest = NULL;
+    size_t kept = 0;
+    size_t deadlocked = 0;
+    for (size_t i = ended->count; i-- > 0;) {
+        struct watched *watched = ended->items[i];
+        if (!watched->is_judged)
+            judge(watched);
+        bool has_rows = watched->final_rows.all.count > 0;
+        if (newest == NULL && has_rows)
+            newest = watched;
+        bool is_worth_showing =
+            has_rows && (watched == newest || watched->pid == list->first_pid ||
+                         (watched->ended_deadlocked && deadlocked++ < MOST_ENDED_KEPT) ||
+                         (kept < MOST_ENDED_KEPT && has_waiter(watched) &&
+                          newest->end_ns - watched->end_ns < ENDED_TOGETHER_NS));
+        if (is_worth_showing)
+            ended->items[ended->count - ++kept] = watched;
+        else
+            watched_free(watched);
+    }
+    for (size_t i = 0; i < kept; i++)
+        ended->items[i] = ended->items[ended->count - kept + i];
+    ended->count = kept;
+    collector_unlock(list->collector);
+}
+
+void survey_add_ended(struct survey *survey, struct watchlist *list, pid_t pid,
+                      bool only_deadlocked)
+{
+    survey_forget_ended(list);
+    collector_lock(list->collector);
+    VEC_EACH (entry, &list->ended) {
+        const struct watched *watched = *entry;
+        if (watched->is_judged && (pid == 0 || pid == watched->pid) &&
+            (watched->ended_deadlocked || !only_deadlocked))
+            VEC_APPEND(&survey->rows.all, watched->final_rows.all.items,
+                       watched->final_rows.all.count);
+    }
+    collector_unlock(list->collector);
+}
+
+/* A hash that changes when a long wait needs a look: one without a stack has begun, or a lock is
+ * awaited and any thread has come, gone or settled into a wait. 0 if there is no such wait. */
+static uint64_t hash_long_waits(struct watched *watched, int64_t now)
+{
+    uint64_t everything = 0;
+    uint64_t stackless = 0;
+    bool has_lock_waiter = false;
+    for (uint32_t i = 0, count = watched_slot_count(watched); i < count; i++) {
+        struct wire_slot slot;
+        if (!watched_read_slot(watched, i, &slot) || slot.kind != WIRE_SLOT_THREAD)
+            continue;
+        everything = hash_mix(everything, slot.serial);
+        if (slot.reason == WIRE_NOT_WAITING || slot.wait_start_ns > now - LONG_WAIT_NS)
+            continue;
+        everything = hash_mix(everything, slot.sequence);
+        if (slot.wait_stack == 0)
+            stackless = hash_mix(stackless + slot.serial, slot.sequence);
+        has_lock_waiter |= reason_has_owner(slot.reason);
+    }
+    return has_lock_waiter ? everything : stackless;
+}
+
+size_t survey_check(struct watchlist *list)
+{
+    watched_list live = {0};
+    watched_list changed = {0};
+    watchlist_get_live(list, 0, &live);
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    VEC_EACH (watched, &live) {
+        uint64_t hash = hash_long_waits(*watched, now);
+        if (hash != 0 && hash != (*watched)->long_waits)
+            VEC_PUSH(&changed, *watched);
+        (*watched)->long_waits = hash;
+    }
+    struct survey survey = {0};
+    survey_add_live(&survey, &changed, LOOK_EVERYTHING);
+    deadlock_find(&survey.rows, &survey.deadlocks);
+    size_t count = survey.deadlocks.all.count;
+    survey_free(&survey);
+    VEC_FREE(&live);
+    VEC_FREE(&changed);
+    return count;
+}
+
+void survey_free(struct survey *survey)
+{
+    VEC_FREE(&survey->rows.all);
+    deadlocks_free(&survey->deadlocks);
+}
