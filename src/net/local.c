@@ -158,9 +158,23 @@ void local_collectors_free(struct local_collectors *found)
     arena_free(&found->storage);
 }
 
+/* Whether `pid` is the `sonde run` that started the collector's first process. */
+static bool is_run_by(const struct local_collector *collector, pid_t pid)
+{
+    if (collector->processes.count == 0 || collector->processes.items[0].parent != pid)
+        return false;
+    char *path = xasprintf("/proc/%d/comm", pid);
+    struct buffer name = {0};
+    bool is_sonde =
+        file_read(path, LOCAL_NAME_SIZE, &name, NULL) && strcmp(buffer_text(&name), "sonde\n") == 0;
+    buffer_free(&name);
+    free(path);
+    return is_sonde;
+}
+
 static bool aim_at(const struct local_collector *collector, pid_t pid, struct local_target *target)
 {
-    bool is_found = collector->has_answered && collector->pid == pid;
+    bool is_found = collector->has_answered && (collector->pid == pid || is_run_by(collector, pid));
     target->only_pid = 0;
     VEC_EACH (process, &collector->processes) {
         if (process->pid == pid) {

@@ -42,7 +42,7 @@ struct local_collectors {
 struct local_target {
     char socket[LOCAL_NAME_SIZE]; /* For local_connect, or CURLOPT_ABSTRACT_UNIX_SOCKET. */
     /* The value for "?pid=". It is 0, meaning the whole tree, when the pid that was asked for is
-     * the collector's own or its first process's. */
+     * the first process's, the collector's own, or that of `sonde run`. */
     pid_t only_pid;
 };
 

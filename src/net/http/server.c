@@ -80,13 +80,17 @@ static bool check_access(const struct http_server *server, struct MHD_Connection
     return is_admitted;
 }
 
+bool http_check_body_size(uint64_t size, struct http_response *response)
+{
+    return size <= HTTP_MAX_BODY_BYTES ||
+           http_fail(response, HTTP_TOO_LARGE, "a request's body may have at most %d bytes",
+                     HTTP_MAX_BODY_BYTES);
+}
+
 static bool check_length(struct MHD_Connection *connection, struct http_response *response)
 {
     const char *length = header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
-    if (length == NULL || strtoull(length, NULL, 10) <= HTTP_MAX_BODY_BYTES)
-        return true;
-    return http_fail(response, HTTP_TOO_LARGE, "a request's body may have at most %d bytes",
-                     HTTP_MAX_BODY_BYTES);
+    return length == NULL || http_check_body_size(strtoull(length, NULL, 10), response);
 }
 
 static bool take_place(struct http_server *server, struct http_response *response)

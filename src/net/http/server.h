@@ -16,6 +16,9 @@ enum {
 
 struct http_server;
 
+/* Whether a request's body may be this long. If not, `response` is the refusal. */
+bool http_check_body_size(uint64_t size, struct http_response *response);
+
 /* Calls `handler` for each request that the listener's rule admits. The listener stays the
  * caller's, and must outlive the server. Returns NULL on failure. */
 struct http_server *http_server_start(const struct http_listener *listener, http_handler *handler,

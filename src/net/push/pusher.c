@@ -1,0 +1,257 @@
+#include "net/push/pusher.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+
+#include "net/fetch.h"
+#include "net/push/outbox.h"
+
+#define SEND_TIMEOUT_MS 10000
+#define FAREWELL_NS (3 * NS_PER_S)
+
+/* Sent as what changed in the interval; `heap` also has what is live at its end. */
+static const char *const by_interval[] = {"cpu",  "heap",   "mutex",       "block",
+                                          "wall", "growth", "threadcreate"};
+
+struct pusher {
+    struct push_target target;
+    int64_t interval_ns;
+    struct collector *collector;
+    bool is_started;
+    pthread_t thread;
+
+    /* The thread's own. */
+    struct collector_window *windows[COUNT_OF(by_interval)];
+    int64_t interval_start_ns; /* Unix time. */
+    struct outbox outbox;
+    bool has_complained;
+
+    pthread_mutex_t lock;
+    pthread_cond_t finishing;
+    int64_t deadline_ns; /* 0 until the pusher finishes. Under `lock`. */
+};
+
+struct pusher *pusher_create(const struct settings *settings, struct error *err)
+{
+    struct pusher *pusher = xmalloc(sizeof *pusher);
+    *pusher = (struct pusher){
+        .interval_ns = settings->push_every_ns,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .finishing = PTHREAD_COND_INITIALIZER,
+    };
+    if (push_target_init(&pusher->target, settings, err))
+        return pusher;
+    pusher_finish(pusher);
+    return NULL;
+}
+
+static int64_t now(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+/* An open window on `wall` would switch it on. */
+static void open_windows(struct pusher *pusher)
+{
+    for (size_t i = 0; i < COUNT_OF(by_interval); i++) {
+        struct collector_query query = {.name = by_interval[i]};
+        bool is_unwanted = strcmp(query.name, "wall") == 0 &&
+                           collector_switched_off_by(pusher->collector, query.name) != NULL;
+        if (pusher->windows[i] == NULL && !is_unwanted)
+            pusher->windows[i] = collector_window_open(pusher->collector, query, NULL);
+    }
+}
+
+/* By default the service is named after the first executable that appears in a profile. */
+static void name_service(struct push_target *target, const struct profile *profile)
+{
+    if (target->service == NULL && profile->mappings.count > 0)
+        push_target_set_service(target,
+                                basename(profile_text(profile, profile->mappings.items[0].file)));
+}
+
+static void queue(struct pusher *pusher, const char *name, struct profile *profile, int64_t end_ns)
+{
+    if (profile == NULL)
+        return;
+    profile->time_ns = pusher->interval_start_ns;
+    profile->duration_ns = end_ns - pusher->interval_start_ns;
+    name_service(&pusher->target, profile);
+    struct upload upload = {0};
+    if (upload_build(&upload, &pusher->target, name, profile))
+        outbox_add(&pusher->outbox, upload, now());
+}
+
+static void end_interval(struct pusher *pusher)
+{
+    int64_t end_ns = clock_ns(CLOCK_REALTIME);
+    for (size_t i = 0; i < COUNT_OF(by_interval); i++)
+        if (pusher->windows[i] != NULL)
+            queue(pusher, by_interval[i], collector_window_take(pusher->windows[i], true), end_ns);
+
+    text_list snapshots = {0};
+    VEC_PUSH(&snapshots, "threads");
+    VEC_PUSH(&snapshots, "peak");
+    collector_resource_names(pusher->collector, &snapshots);
+    VEC_EACH (name, &snapshots) {
+        struct collector_query query = {.name = *name};
+        queue(pusher, *name, collector_profile(pusher->collector, query, NULL), end_ns);
+    }
+    VEC_FREE(&snapshots);
+    pusher->interval_start_ns = end_ns;
+    open_windows(pusher);
+}
+
+/* Waits until then, or until the pusher finishes. Returns the deadline, or 0 if there is none. */
+static int64_t wait_until(struct pusher *pusher, int64_t time_ns)
+{
+    struct timespec until = {time_ns / NS_PER_S, time_ns % NS_PER_S};
+    pthread_mutex_lock(&pusher->lock);
+    while (pusher->deadline_ns == 0 && now() < time_ns)
+        pthread_cond_clockwait(&pusher->finishing, &pusher->lock, CLOCK_MONOTONIC, &until);
+    int64_t deadline_ns = pusher->deadline_ns;
+    pthread_mutex_unlock(&pusher->lock);
+    return deadline_ns;
+}
+
+static bool has_time_left(void *context)
+{
+    int64_t deadline_ns = wait_until(context, 0);
+    return deadline_ns == 0 || now() < deadline_ns;
+}
+
+static const char *cure_for(int status)
+{
+    switch (status) {
+    case HTTP_UNAUTHORIZED:
+    case HTTP_FORBIDDEN:
+        return "; check push-auth and push-tenant";
+    case HTTP_NOT_FOUND:
+    case HTTP_METHOD_NOT_ALLOWED:
+        return "; is that a Pyroscope server?";
+    default:
+        return "";
+    }
+}
+
+/* Speaks once for each outage. The server's own words stay out: they may repeat a credential. */
+static void tell_outcome(struct pusher *pusher, int status, const struct error *err)
+{
+    const char *url = pusher->target.public_url;
+    bool has_failed = status / 100 != 2;
+    collector_log(pusher->collector, "push to %s: status %d", url, status);
+    if (has_failed && !pusher->has_complained && status == OUTBOX_NO_ANSWER)
+        say("cannot push: %s", err->message);
+    else if (has_failed && !pusher->has_complained)
+        say("cannot push: %s answered with status %d%s", url, status, cure_for(status));
+    /* While some profile is refused every time, the others' success is no recovery. */
+    if (has_failed)
+        pusher->has_complained = true;
+    else if (pusher->outbox.pause_ns > 0)
+        pusher->has_complained = false;
+}
+
+/* Returns the status. */
+static int send_front(struct pusher *pusher, struct upload *upload)
+{
+    const char *headers[] = {buffer_text(&upload->content_type), pusher->target.tenant, NULL};
+    struct fetch_request request = {
+        .url = buffer_text(&upload->url),
+        .headers = headers,
+        .credentials = pusher->target.credentials,
+        .body = upload->body.data,
+        .body_size = upload->body.size,
+        .timeout_ms = SEND_TIMEOUT_MS,
+        .keep_going = has_time_left,
+        .context = pusher,
+    };
+    struct fetch_response response = {0};
+    struct error err;
+    int status = fetch(&request, &response, &err) ? response.status : OUTBOX_NO_ANSWER;
+    buffer_free(&response.body);
+    tell_outcome(pusher, status, &err);
+    outbox_settle(&pusher->outbox, status, now());
+    return status;
+}
+
+static void send_the_rest(struct pusher *pusher, int64_t deadline_ns)
+{
+    struct outbox *outbox = &pusher->outbox;
+    outbox->ready_ns = 0;
+    outbox->pause_ns = 0;
+    for (struct upload *upload; (upload = outbox_front(outbox, now())) != NULL;) {
+        if (outbox->ready_ns >= deadline_ns || now() >= deadline_ns)
+            return;
+        struct timespec ready = {outbox->ready_ns / NS_PER_S, outbox->ready_ns % NS_PER_S};
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &ready, NULL);
+        if (send_front(pusher, upload) == OUTBOX_NO_ANSWER)
+            return;
+    }
+}
+
+static void *push_until_finished(void *context)
+{
+    struct pusher *pusher = context;
+    struct outbox *outbox = &pusher->outbox;
+    int64_t due_ns = now() + pusher->interval_ns;
+    int64_t deadline_ns;
+    for (;;) {
+        bool sends_first = outbox_front(outbox, now()) != NULL && outbox->ready_ns < due_ns;
+        deadline_ns = wait_until(pusher, sends_first ? outbox->ready_ns : due_ns);
+        if (deadline_ns != 0)
+            break;
+        struct upload *upload = outbox_front(outbox, now());
+        if (now() >= due_ns) {
+            end_interval(pusher);
+            due_ns += ((now() - due_ns) / pusher->interval_ns + 1) * pusher->interval_ns;
+        } else if (upload != NULL) {
+            send_front(pusher, upload);
+        }
+    }
+    /* The time for sending does not include that for looking up symbols. */
+    int64_t before_ns = now();
+    end_interval(pusher);
+    pthread_mutex_lock(&pusher->lock);
+    pusher->deadline_ns = deadline_ns += now() - before_ns;
+    pthread_mutex_unlock(&pusher->lock);
+    send_the_rest(pusher, deadline_ns);
+    return NULL;
+}
+
+bool pusher_start(struct pusher *pusher, struct collector *collector, struct error *err)
+{
+    pusher->collector = collector;
+    pusher->interval_start_ns = clock_ns(CLOCK_REALTIME);
+    open_windows(pusher);
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int failure = pthread_create(&pusher->thread, NULL, push_until_finished, pusher);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pusher->is_started = failure == 0;
+    return pusher->is_started || error_set(err, "cannot start pushing: %s", strerror(failure));
+}
+
+void pusher_finish(struct pusher *pusher)
+{
+    if (pusher == NULL)
+        return;
+    if (pusher->is_started) {
+        pthread_mutex_lock(&pusher->lock);
+        pusher->deadline_ns = now() + FAREWELL_NS;
+        pthread_cond_signal(&pusher->finishing);
+        pthread_mutex_unlock(&pusher->lock);
+        pthread_join(pusher->thread, NULL);
+    }
+    outbox_clear(&pusher->outbox);
+    if (pusher->outbox.lost > 0)
+        say("%" PRIu64 " profile%s never reached %s", pusher->outbox.lost,
+            pusher->outbox.lost == 1 ? "" : "s", pusher->target.public_url);
+    for (size_t i = 0; i < COUNT_OF(by_interval); i++)
+        collector_window_close(pusher->windows[i]);
+    push_target_free(&pusher->target);
+    free(pusher);
+}

@@ -1,0 +1,103 @@
+/* Takes what a request asks for from the collector. */
+#include "net/routes/route.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+
+bool capture_seconds(const struct call *call, int64_t *seconds)
+{
+    return http_integer(call->request, "seconds", 1, MAX_WINDOW_SECONDS, seconds, call->response);
+}
+
+bool capture_wait(const struct call *call, int64_t nanoseconds)
+{
+    bool wants_body = strcmp(call->request->method, "HEAD") != 0;
+    return !wants_body || http_wait(call->request, nanoseconds) != HTTP_WAIT_CLIENT_LEFT ||
+           http_fail(call->response, HTTP_BAD_REQUEST,
+                     "the client closed its side, so the window was given up");
+}
+
+const struct collector_process *capture_process(const struct call *call,
+                                                struct collector_processes *list)
+{
+    collector_list_processes(call->collector, list);
+    VEC_EACH (process, &list->all)
+        if (call->pid == 0 || process->pid == call->pid)
+            return process;
+    if (call->pid != 0)
+        http_fail(call->response, HTTP_NOT_FOUND,
+                  "pid %d is no live process of this recording; " GO_PREFIX "processes lists them",
+                  call->pid);
+    else
+        http_fail(call->response, HTTP_UNAVAILABLE, "no profiled process is running");
+    return NULL;
+}
+
+bool capture_check_pid(const struct call *call)
+{
+    struct collector_processes list = {0};
+    bool is_known = call->pid == 0 || capture_process(call, &list) != NULL;
+    collector_processes_free(&list);
+    return is_known;
+}
+
+static struct profile *capture_so_far(const struct call *call, struct collector_query query)
+{
+    struct error err;
+    struct profile *profile = collector_profile(call->collector, query, &err);
+    if (profile == NULL) {
+        http_fail(call->response, HTTP_NOT_FOUND, "%s", err.message);
+    } else if (profile->samples.count == 0 && !capture_check_pid(call)) {
+        /* Only now, since a process that has ended may still have samples. */
+        profile_destroy(profile);
+        profile = NULL;
+    }
+    return profile;
+}
+
+static struct profile *capture_window(const struct call *call, struct collector_query query,
+                                      int64_t seconds)
+{
+    if (!capture_check_pid(call))
+        return NULL;
+    struct error err;
+    struct collector_window *window = collector_window_open(call->collector, query, &err);
+    if (window == NULL) {
+        http_fail(call->response, HTTP_NOT_FOUND, "%s", err.message);
+        return NULL;
+    }
+    struct profile *profile = NULL;
+    if (capture_wait(call, seconds * NS_PER_S))
+        profile = collector_window_take(window, query.one_address_space);
+    collector_window_close(window);
+    return profile;
+}
+
+struct profile *capture_profile(const struct call *call, struct capture capture)
+{
+    struct collector_query query = {
+        .name = call->profile, .pid = call->pid, .one_address_space = capture.one_address_space};
+    collector_note_reader(call->collector);
+    return capture.seconds > 0 ? capture_window(call, query, capture.seconds)
+                               : capture_so_far(call, query);
+}
+
+bool capture_explain_off(struct collector *collector, const char *profile, const char *prefix,
+                         struct buffer *out)
+{
+    const char *setting = collector_switched_off_by(collector, profile);
+    /* A window switches wall time on for as long as it is open. */
+    if (setting == NULL || strcmp(profile, "wall") == 0)
+        return false;
+    buffer_printf(out, "%sThe %s profile is switched off. To record it, set %s to a value above 0.",
+                  prefix, profile, setting);
+    return true;
+}
+
+void capture_attach(const struct call *call, const char *name, const char *suffix)
+{
+    call->response->content_type = HTTP_BINARY;
+    http_add_header(call->response, "Content-Disposition", "attachment; filename=\"%s%s\"", name,
+                    suffix);
+}

@@ -1,0 +1,202 @@
+/* The routes of Go's net/http/pprof. */
+#include "net/routes/route.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "collector/threads/threads.h"
+#include "collector/tracing/tracing.h"
+#include "profile/formats/proto.h"
+#include "profile/formats/write.h"
+
+enum { DEBUG_BINARY, DEBUG_TEXT, DEBUG_DUMP };
+
+enum { MAX_TRACE_SECONDS = 600, LONGEST_COMMAND = 1024 };
+
+struct wish {
+    int64_t seconds, debug;
+    bool is_delta; /* Of a profile that is usually a snapshot. */
+};
+
+/* The last part of the path: "goroutine" and "profile" differ from their profiles' names. */
+static const char *route_name(const struct call *call)
+{
+    return call->request->path + strlen(GO_PREFIX);
+}
+
+static bool measures_time(const struct call *call)
+{
+    return strcmp(call->profile, "cpu") == 0 || strcmp(call->profile, "wall") == 0;
+}
+
+static bool read_wish(const struct call *call, int64_t default_seconds, struct wish *wish)
+{
+    *wish = (struct wish){.seconds = default_seconds};
+    if (!capture_seconds(call, &wish->seconds) ||
+        !http_integer(call->request, "debug", DEBUG_BINARY, DEBUG_DUMP, &wish->debug,
+                      call->response))
+        return false;
+    wish->is_delta = wish->seconds > 0 && !measures_time(call);
+    return !wish->is_delta || wish->debug == DEBUG_BINARY ||
+           http_fail(call->response, HTTP_BAD_REQUEST,
+                     "seconds and debug cannot be used together: the text has no negative values");
+}
+
+static void dress_for_scrapers(const struct call *call, struct wish wish, struct profile *profile)
+{
+    /* Parca takes any profile with a duration for a delta. */
+    if (wish.seconds == 0 && !measures_time(call)) {
+        profile->duration_ns = 0;
+        profile->time_ns = clock_ns(CLOCK_REALTIME);
+    }
+    if (strcmp(route_name(call), "goroutine") == 0) {
+        uint32_t goroutine = profile_intern(profile, "goroutine");
+        profile->sample_types.items[0].type = goroutine;
+        profile->period_type.type = goroutine;
+        profile->default_sample_type = 0;
+    }
+}
+
+static void send_profile(const struct call *call, struct wish wish)
+{
+    struct profile *profile = capture_profile(call, (struct capture){.seconds = wish.seconds});
+    if (profile == NULL)
+        return;
+    dress_for_scrapers(call, wish, profile);
+    struct buffer *body = &call->response->body;
+    if (wish.debug != DEBUG_BINARY) {
+        if (capture_explain_off(call->collector, call->profile, "%warn ", body))
+            buffer_putc(body, '\n');
+        legacy_write_debug_text(profile, route_name(call), body);
+    } else {
+        /* A scraper must still get a profile, so the reason goes inside it. */
+        struct buffer why = {0};
+        if (capture_explain_off(call->collector, call->profile, "", &why))
+            profile_add_comment(profile, buffer_text(&why));
+        buffer_free(&why);
+        proto_encode_gzip(profile, body);
+        capture_attach(call, route_name(call), wish.is_delta ? "-delta" : "");
+    }
+    profile_destroy(profile);
+}
+
+static void answer_with_default(const struct call *call, int64_t default_seconds)
+{
+    struct wish wish;
+    if (read_wish(call, default_seconds, &wish))
+        send_profile(call, wish);
+}
+
+void answer_profile(const struct call *call)
+{
+    answer_with_default(call, 0);
+}
+
+void answer_cpu_window(const struct call *call)
+{
+    answer_with_default(call, DEFAULT_WINDOW_SECONDS);
+}
+
+void answer_wall(const struct call *call)
+{
+    bool has_whole_run = collector_switched_off_by(call->collector, call->profile) == NULL;
+    answer_with_default(call, has_whole_run ? 0 : DEFAULT_WINDOW_SECONDS);
+}
+
+void answer_threads(const struct call *call)
+{
+    struct wish wish;
+    if (!read_wish(call, 0, &wish))
+        return;
+    const char *format = http_parameter(call->request, "format");
+    if (format != NULL && (strcmp(format, "json") != 0 || wish.seconds > 0)) {
+        http_fail(call->response, HTTP_BAD_REQUEST, "format can only be json, without seconds");
+    } else if (format == NULL && wish.debug != DEBUG_DUMP) {
+        send_profile(call, wish);
+    } else if (capture_check_pid(call)) {
+        call->response->content_type = format != NULL ? HTTP_JSON : HTTP_TEXT;
+        threads_dump(call->collector, call->pid, format != NULL ? THREADS_JSON : THREADS_TEXT,
+                     &call->response->body);
+    }
+}
+
+static bool read_trace_seconds(const struct call *call, const char *text, double *seconds)
+{
+    char *end;
+    *seconds = strtod(text, &end);
+    return (*end == '\0' && *seconds > 0 && *seconds <= MAX_TRACE_SECONDS) ||
+           http_fail(call->response, HTTP_BAD_REQUEST,
+                     "seconds must be a number above 0 and up to %d, not \"%.40s\"",
+                     MAX_TRACE_SECONDS, text);
+}
+
+static bool check_whole_tree(const struct call *call)
+{
+    return call->pid == 0 || http_fail(call->response, HTTP_BAD_REQUEST,
+                                       "a trace always holds every process, so it takes no pid");
+}
+
+void answer_trace(const struct call *call)
+{
+    const char *text = http_parameter(call->request, "seconds");
+    bool has_seconds = text != NULL && *text != '\0';
+    double seconds = 1;
+    if (!check_whole_tree(call) || (has_seconds && !read_trace_seconds(call, text, &seconds)))
+        return;
+    capture_attach(call, "trace", "");
+    if (!has_seconds && tracing_flight(call->collector, &call->response->body, NULL))
+        return;
+    struct tracing_window *window = tracing_window_open(call->collector);
+    bool is_wanted = capture_wait(call, (int64_t)(seconds * (double)NS_PER_S));
+    tracing_window_close(window, is_wanted ? &call->response->body : NULL);
+}
+
+void answer_flight(const struct call *call)
+{
+    struct error err;
+    if (!check_whole_tree(call))
+        return;
+    if (tracing_flight(call->collector, &call->response->body, &err))
+        capture_attach(call, "flight", "");
+    else
+        http_fail(call->response, HTTP_CONFLICT, "%s", err.message);
+}
+
+void answer_cmdline(const struct call *call)
+{
+    struct collector_processes list = {0};
+    const struct collector_process *process = capture_process(call, &list);
+    if (process != NULL && process->arguments_size > 0)
+        buffer_put(&call->response->body, process->arguments, process->arguments_size - 1);
+    collector_processes_free(&list);
+}
+
+static void put_command(struct buffer *out, const struct collector_process *process)
+{
+    size_t start = out->size;
+    const char *end = process->arguments + process->arguments_size;
+    for (const char *word = process->arguments; word < end && out->size - start < LONGEST_COMMAND;
+         word += strlen(word) + 1) {
+        if (word != process->arguments)
+            buffer_putc(out, ' ');
+        text_put_shell_word(out, word);
+    }
+}
+
+void answer_processes(const struct call *call)
+{
+    struct buffer *body = &call->response->body;
+    struct collector_processes list = {0};
+    collector_list_processes(call->collector, &list);
+    VEC_EACH (process, &list.all) {
+        buffer_printf(body, "%d\t%d\t%" PRId64 "\t", process->pid, process->parent,
+                      process->age_ns / NS_PER_S);
+        text_put_printable(body, process->name);
+        buffer_putc(body, '\t');
+        put_command(body, process);
+        buffer_putc(body, '\n');
+    }
+    collector_processes_free(&list);
+}

@@ -1,0 +1,88 @@
+/* route.h: the table of routes, and what their answers share. Private to this folder.
+ * Any thread; not signal-safe. */
+#ifndef SONDE_NET_ROUTES_ROUTE_H
+#define SONDE_NET_ROUTES_ROUTE_H
+
+#include "collector/collector.h"
+#include "net/http/message.h"
+
+#define GO_PREFIX "/debug/pprof/"
+#define LEGACY_PREFIX "/pprof/"
+
+enum { DEFAULT_WINDOW_SECONDS = 30, MAX_WINDOW_SECONDS = 3600 };
+
+/* One request, with the parameters that all routes have. */
+struct call {
+    struct collector *collector;
+    const struct http_request *request;
+    struct http_response *response;
+    const char *profile; /* The route's, or NULL. */
+    pid_t pid;           /* From ?pid=, or 0. */
+};
+
+struct route {
+    const char *path;
+    void (*answer)(const struct call *call);
+    const char *profile;
+    const char *about; /* For the index. NULL leaves it out. */
+    bool takes_post;
+};
+
+/* Ends with an entry that has no path. */
+extern const struct route route_table[];
+
+/* capture.c. Each function that fails has put the reason in the response. */
+
+struct capture {
+    int64_t seconds;        /* The window's length; 0 is all of the recording so far. */
+    bool one_address_space; /* For a legacy body, which cannot hold negative values either. */
+};
+
+/* The call's profile, which the caller owns, or NULL. */
+struct profile *capture_profile(const struct call *call, struct capture capture);
+
+/* Sets `*seconds` from the parameter, if it is there. */
+bool capture_seconds(const struct call *call, int64_t *seconds);
+
+/* Waits out a window, or less if serving ends. False if the client has left. */
+bool capture_wait(const struct call *call, int64_t nanoseconds);
+
+/* The process in ?pid=, or else the first. It lives in `list`, which the caller frees. */
+const struct collector_process *capture_process(const struct call *call,
+                                                struct collector_processes *list);
+
+/* Whether ?pid= is absent or names a live process. */
+bool capture_check_pid(const struct call *call);
+
+/* If the profile is switched off, appends `prefix` and a sentence that names the setting. */
+bool capture_explain_off(struct collector *collector, const char *profile, const char *prefix,
+                         struct buffer *out);
+
+/* Marks the body as a binary file to be saved under this name. */
+void capture_attach(const struct call *call, const char *name, const char *suffix);
+
+/* go.c */
+void answer_profile(const struct call *call);
+void answer_cpu_window(const struct call *call);
+void answer_wall(const struct call *call);
+void answer_threads(const struct call *call);
+void answer_trace(const struct call *call);
+void answer_flight(const struct call *call);
+void answer_cmdline(const struct call *call);
+void answer_processes(const struct call *call);
+
+/* legacy.c */
+void answer_legacy_cmdline(const struct call *call);
+void answer_legacy_cpu(const struct call *call);
+void answer_legacy_heap(const struct call *call);
+void answer_legacy_growth(const struct call *call);
+void answer_legacy_contention(const struct call *call);
+
+/* symbol.c */
+void answer_symbol(const struct call *call);
+void answer_legacy_symbol(const struct call *call);
+
+/* index.c */
+void answer_index(const struct call *call);
+
+#endif

@@ -1,0 +1,182 @@
+#include "report/findings/ranking.h"
+
+#include <string.h>
+
+#define NO_FRAME UINT32_MAX
+
+struct site {
+    const char *reason; /* Interned in the profile, so equal pointers are equal text. */
+    uint32_t leaf, caller;
+};
+
+struct tally {
+    struct site site;
+    int64_t value;
+    int64_t caller_value; /* Of site.caller, in a row that sums several callers. */
+};
+
+struct tallies {
+    struct intern sites;
+    VEC(struct tally) all; /* By id in `sites`. */
+};
+
+enum usefulness { NOT_YET_JUDGED, TELLS_WHERE, TELLS_NOTHING };
+
+const char *ranking_label(const struct profile *profile, size_t sample, const char *key)
+{
+    const struct profile_sample *entry = &profile->samples.items[sample];
+    for (uint32_t i = 0; i < entry->label_count; i++) {
+        const struct profile_label *label = &profile->labels.items[entry->first_label + i];
+        if (label->text != 0 && strcmp(profile_text(profile, label->key), key) == 0)
+            return profile_text(profile, label->text);
+    }
+    return NULL;
+}
+
+bool ranking_is_named(const char *function)
+{
+    return function[0] != '[' && strcmp(function, "<unknown>") != 0 &&
+           strstr(function, "+0x") == NULL;
+}
+
+/* Whether naming this caller helps to find the place in the program. */
+static bool tells_where(const char *name)
+{
+    static const char *const libraries[] = {"std::",   "__gnu_cxx::", "core::",   "alloc::",
+                                            "<std::",  "<core::",     "<alloc::", "__libc_start",
+                                            "__clone", "start_thread"};
+    for (size_t i = 0; i < COUNT_OF(libraries); i++)
+        if (strncmp(name, libraries[i], strlen(libraries[i])) == 0)
+            return false;
+    return ranking_is_named(name) && strcmp(name, "_start") != 0 &&
+           runtime_frame_kind(name) == RUNTIME_NONE;
+}
+
+static bool is_useful_caller(const struct view *view, uint8_t *judged, uint32_t frame)
+{
+    if (judged[frame] == NOT_YET_JUDGED)
+        judged[frame] = tells_where(view_frame(view, frame)->name) ? TELLS_WHERE : TELLS_NOTHING;
+    return judged[frame] == TELLS_WHERE;
+}
+
+/* Walks from the leaf towards the root, as far as the first useful caller. */
+static struct site site_of(const struct view *view, uint8_t *judged, size_t sample)
+{
+    const struct profile_sample *stack = &view->profile->samples.items[sample];
+    struct site site = {.leaf = NO_FRAME, .caller = NO_FRAME};
+    for (uint32_t depth = 0; depth < stack->frame_count; depth++) {
+        uint32_t location = view->profile->frames.items[stack->first_frame + depth];
+        const uint32_t *starts = view->table.starts + location;
+        for (uint32_t run = starts[1]; run > starts[0]; run--) {
+            uint32_t frame = view->table.runs.items[run - 1];
+            if (site.leaf == NO_FRAME) {
+                site.leaf = frame;
+            } else if (frame != site.leaf && is_useful_caller(view, judged, frame)) {
+                site.caller = frame;
+                return site;
+            }
+        }
+    }
+    return site;
+}
+
+static struct tally *tally_of(struct tallies *tallies, struct site site)
+{
+    uint32_t id = intern_add(&tallies->sites, &site, sizeof site);
+    if (id == tallies->all.count)
+        VEC_PUSH(&tallies->all, (struct tally){.site = site});
+    return &tallies->all.items[id];
+}
+
+static void tallies_free(struct tallies *tallies)
+{
+    intern_free(&tallies->sites);
+    VEC_FREE(&tallies->all);
+}
+
+static int64_t tally_samples(struct tallies *tallies, const struct view *view,
+                             const struct ranking_request *request)
+{
+    const struct profile *profile = view->profile;
+    uint8_t *judged = xcalloc(view->table.frames.count + 1, sizeof *judged);
+    int64_t total = 0;
+    for (size_t sample = 0; sample < profile->samples.count; sample++) {
+        int64_t value = view_value(view, sample);
+        if (value == 0 || (request->wants && !request->wants(profile, sample, request->context)))
+            continue;
+        struct site site = site_of(view, judged, sample);
+        site.reason = request->by_reason ? ranking_label(profile, sample, "reason") : NULL;
+        struct tally *tally = tally_of(tallies, site);
+        tally->value = view_add(tally->value, value);
+        total = view_add(total, llabs(view_add(0, value)));
+    }
+    free(judged);
+    return total;
+}
+
+static void merge_callers(struct tallies *tallies)
+{
+    struct tallies merged = {0};
+    VEC_EACH (part, &tallies->all) {
+        struct site function = part->site;
+        function.caller = NO_FRAME;
+        struct tally *tally = tally_of(&merged, function);
+        tally->value = view_add(tally->value, part->value);
+        if (part->value > tally->caller_value) {
+            tally->caller_value = part->value;
+            tally->site.caller = part->site.caller;
+        }
+    }
+    VEC_EACH (tally, &merged.all)
+        if (tally->caller_value <= tally->value / 2)
+            tally->site.caller = NO_FRAME;
+    tallies_free(tallies);
+    *tallies = merged;
+}
+
+static int heaviest_first(const void *left, const void *right)
+{
+    const struct tally *a = left;
+    const struct tally *b = right;
+    if (a->value != b->value)
+        return COMPARE(b->value, a->value);
+    return a->site.leaf != b->site.leaf ? COMPARE(a->site.leaf, b->site.leaf)
+                                        : COMPARE(a->site.caller, b->site.caller);
+}
+
+static const char *keep(struct arena *storage, const char *text)
+{
+    return text != NULL ? arena_copy(storage, text, strlen(text)) : NULL;
+}
+
+static const char *name_of(const struct view *view, uint32_t frame, const char *otherwise)
+{
+    return frame != NO_FRAME ? view_frame(view, frame)->name : otherwise;
+}
+
+struct finding_rows ranking_build(const struct view *view, const struct ranking_request *request,
+                                  struct arena *storage)
+{
+    struct tallies tallies = {0};
+    int64_t total = tally_samples(&tallies, view, request);
+    if (!request->by_caller)
+        merge_callers(&tallies);
+    VEC_SORT(&tallies.all, heaviest_first);
+
+    size_t count = 0;
+    while (count < request->row_count && count < tallies.all.count &&
+           tallies.all.items[count].value > 0)
+        count++;
+    struct finding_row *rows = arena_alloc(storage, (count + 1) * sizeof *rows);
+    for (size_t i = 0; i < count; i++) {
+        const struct tally *tally = &tallies.all.items[i];
+        rows[i] = (struct finding_row){
+            .function = keep(storage, name_of(view, tally->site.leaf, "[no stack]")),
+            .caller = keep(storage, name_of(view, tally->site.caller, NULL)),
+            .reason = keep(storage, tally->site.reason),
+            .value = tally->value,
+        };
+    }
+    tallies_free(&tallies);
+    return (struct finding_rows){.items = rows, .count = count, .total = total};
+}

@@ -1,0 +1,176 @@
+/* The worst locks, and which other waits cost something. */
+#include "report/findings/draft.h"
+
+#include <string.h>
+
+#include "profile/sample_type.h"
+
+/* `block` records every wait of a millisecond or more, and `mutex` one contention in five of any
+ * length. From about this mean wait on, `block` is the better estimate. */
+enum { LONG_WAIT_NS = 250000 };
+
+struct estimate {
+    int64_t delay_ns, count;
+};
+
+enum side { HOLDERS, WAITERS, SIDE_COUNT };
+
+struct lock_table {
+    struct intern names;
+    VEC(struct lock_sides { struct estimate of[SIDE_COUNT]; }) sides; /* By id in `names`. */
+};
+
+static void tally_locks(struct lock_table *table, const struct view *view, enum side side)
+{
+    const struct profile *profile = view->profile;
+    int count_index = sample_type_find(profile, "contentions");
+    for (size_t sample = 0; sample < profile->samples.count; sample++) {
+        const char *name = ranking_label(profile, sample, "lock");
+        if (name == NULL)
+            continue;
+        uint32_t id = intern_add_text(&table->names, name);
+        if (id == table->sides.count)
+            VEC_PUSH(&table->sides, (struct lock_sides){0});
+        struct estimate *sum = &table->sides.items[id].of[side];
+        sum->delay_ns = view_add(sum->delay_ns, view_value(view, sample));
+        if (count_index >= 0)
+            sum->count = view_add(sum->count, profile_values(profile, sample)[count_index]);
+    }
+}
+
+static struct estimate better_estimate(const struct lock_sides *sides)
+{
+    struct estimate waiters = sides->of[WAITERS];
+    bool has_long_waits = waiters.delay_ns > 0 && waiters.delay_ns / LONG_WAIT_NS >= waiters.count;
+    return has_long_waits || sides->of[HOLDERS].delay_ns <= 0 ? waiters : sides->of[HOLDERS];
+}
+
+static bool is_on_lock(const struct profile *profile, size_t sample, const void *name)
+{
+    const char *label = ranking_label(profile, sample, "lock");
+    return label != NULL && strcmp(label, name) == 0;
+}
+
+static int worst_first(const void *left, const void *right)
+{
+    const struct finding_lock *a = left;
+    const struct finding_lock *b = right;
+    return a->delay_ns != b->delay_ns ? COMPARE(b->delay_ns, a->delay_ns)
+                                      : strcmp(a->name, b->name);
+}
+
+/* Fills the findings' locks from the views that are not NULL. Returns the delay on all locks. */
+static int64_t rank_locks(struct draft *draft, const struct lock_table *table,
+                          struct view *const views[SIDE_COUNT])
+{
+    struct findings *findings = draft->findings;
+    int64_t total = 0;
+    for (uint32_t id = 0; id < table->sides.count; id++) {
+        struct estimate best = better_estimate(&table->sides.items[id]);
+        if (best.delay_ns <= 0)
+            continue;
+        total = view_add(total, best.delay_ns);
+        VEC_PUSH(&findings->locks, (struct finding_lock){.name = intern_data(&table->names, id),
+                                                         .delay_ns = best.delay_ns,
+                                                         .contentions = best.count});
+    }
+    VEC_SORT(&findings->locks, worst_first);
+    if (findings->locks.count > draft->options->row_count)
+        findings->locks.count = draft->options->row_count;
+
+    VEC_EACH (lock, &findings->locks) {
+        lock->name = draft_text(draft, "%s", lock->name);
+        struct ranking_request request = {.row_count = draft->options->row_count,
+                                          .by_caller = true,
+                                          .wants = is_on_lock,
+                                          .context = lock->name};
+        if (views[HOLDERS] != NULL)
+            lock->holders = ranking_build(views[HOLDERS], &request, &findings->storage);
+        if (views[WAITERS] != NULL)
+            lock->waiters = ranking_build(views[WAITERS], &request, &findings->storage);
+    }
+    return total;
+}
+
+void draft_locks(struct draft *draft, struct evidence mutex, struct evidence block)
+{
+    const struct evidence evidence[SIDE_COUNT] = {[HOLDERS] = mutex, [WAITERS] = block};
+    struct view opened[SIDE_COUNT];
+    struct view *views[SIDE_COUNT] = {0};
+    struct lock_table table = {0};
+    for (enum side side = 0; side < SIDE_COUNT; side++) {
+        if (draft_open(draft, evidence[side], "delay", &opened[side])) {
+            views[side] = &opened[side];
+            tally_locks(&table, views[side], side);
+        }
+    }
+
+    struct finding result = {
+        .level = FINDING_RESULT,
+        .profile = views[HOLDERS] != NULL ? mutex.name : block.name,
+        .sample_type = "delay",
+        .unit = "nanoseconds",
+        .rows.total = rank_locks(draft, &table, views),
+    };
+    size_t count = table.sides.count;
+    struct buffer text = {0};
+    if (result.rows.total > 0)
+        buffer_printf(&text, "threads waited %s in all, on %zu lock%s",
+                      text_duration(result.rows.total).text, count, count == 1 ? "" : "s");
+    else if (views[HOLDERS] != NULL)
+        buffer_puts(&text, "no contention recorded");
+    if (text.size > 0)
+        draft_add(draft, result, "locks", "Locks", &text);
+
+    for (enum side side = 0; side < SIDE_COUNT; side++)
+        if (views[side] != NULL)
+            view_close(views[side]);
+    intern_free(&table.names);
+    VEC_FREE(&table.sides);
+}
+
+/* Waiting for work, a timer or another thread's end: nothing was held up that wanted to run. */
+static bool is_idle(const struct profile *profile, size_t sample,
+                    __attribute__((unused)) const void *context)
+{
+    static const char *const idle_reasons[] = {"cond", "sem", "join", "futex", "sleep", "signal"};
+    const char *reason = ranking_label(profile, sample, "reason");
+    if (reason == NULL || ranking_label(profile, sample, "lock") != NULL)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(idle_reasons); i++)
+        if (strcmp(reason, idle_reasons[i]) == 0)
+            return true;
+    /* Of all I/O, only accept, poll and the wait for a child carry this label. */
+    return ranking_label(profile, sample, "call") != NULL;
+}
+
+static bool is_costly(const struct profile *profile, size_t sample, const void *context)
+{
+    return ranking_label(profile, sample, "lock") == NULL && !is_idle(profile, sample, context);
+}
+
+void draft_waits(struct draft *draft, struct evidence block)
+{
+    static const struct {
+        const char *id, *title, *meaning;
+        bool (*wants)(const struct profile *, size_t, const void *);
+    } kinds[] = {
+        {"waits", "Blocked", "in I/O and other waits that hold work up", is_costly},
+        {"idle", "Idle", "waiting for work, a timer or another thread, which is seldom a cost",
+         is_idle},
+    };
+    struct view view;
+    if (!draft_open(draft, block, "delay", &view))
+        return;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        struct ranking_request request = {.by_reason = true, .wants = kinds[i].wants};
+        struct finding result = draft_result(draft, block, &view, request);
+        if (result.rows.count == 0)
+            continue;
+        struct buffer text = {0};
+        buffer_printf(&text, "%s %s", draft_amount(result.rows.total, view.unit).text,
+                      kinds[i].meaning);
+        draft_add(draft, result, kinds[i].id, kinds[i].title, &text);
+    }
+    view_close(&view);
+}
