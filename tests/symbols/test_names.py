@@ -71,6 +71,7 @@ def assert_fully_named(binary, **options):
         ("local_after_export",),
     }
     assert any(c[0] == "geometry::Box<short>::fill" and "operator()" in c[1] for c in chains(found))
+    assert len({name for c in chains(found) for name in c if name.startswith("twice<")}) == 2
     chain = next(c for c in found["answers"] if tuple(f["name"] for f in c) == inlined)
     marks = ["the innermost line", "the middle line", "the outer line"]
     assert [frame["line"] for frame in chain] == [line_of(mark) for mark in marks]

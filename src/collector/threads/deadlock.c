@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <signal.h>
 
+#include "base/hash.h"
 #include "base/proc.h"
 #include "collector/threads/task.h"
 
@@ -84,14 +85,19 @@ void deadlock_read_holders(struct rows *rows)
     }
 }
 
-/* Rows by process and thread id, by process and serial, and by thread id alone. */
+/* Rows by process and thread id, by process and pthread_t, and by thread id alone. */
 struct directory {
-    struct map by_tid, by_serial, anywhere;
+    struct map by_tid, by_handle, anywhere;
 };
 
 static uint64_t key_of(const struct row *row, uint32_t id)
 {
     return (uint64_t)row->process->pid << 32 | id;
+}
+
+static uint64_t handle_key(const struct row *row, uint64_t handle)
+{
+    return hash_mix(hash_mix(0, row->process->pid), handle);
 }
 
 static uint32_t row_at(const struct map *rows, uint64_t key)
@@ -105,7 +111,7 @@ static uint32_t awaited_by(const struct directory *directory, const struct row *
     if (row_is_fiber(row) || row->has_moved)
         return NO_ROW;
     if (row->reason == WIRE_ON_JOIN)
-        return row->object ? row_at(&directory->by_serial, key_of(row, row->object)) : NO_ROW;
+        return row->object ? row_at(&directory->by_handle, handle_key(row, row->object)) : NO_ROW;
     if (row->holder.kind != HOLDER_THREAD)
         return NO_ROW;
     uint32_t holder = row_at(&directory->by_tid, key_of(row, row->holder.own_tid));
@@ -123,13 +129,13 @@ static void link_rows(struct rows *rows)
         if (row_is_fiber(row))
             continue;
         map_insert(&directory.by_tid, key_of(row, row->own_tid))->value = i;
-        map_insert(&directory.by_serial, key_of(row, row->slot.serial))->value = i;
+        map_insert(&directory.by_handle, handle_key(row, row->slot.handle))->value = i;
         map_insert(&directory.anywhere, row->tid)->value = i;
     }
     VEC_EACH (row, &rows->all)
         row->awaited = awaited_by(&directory, row);
     map_free(&directory.by_tid);
-    map_free(&directory.by_serial);
+    map_free(&directory.by_handle);
     map_free(&directory.anywhere);
 }
 

@@ -221,3 +221,22 @@ void look_at_process(struct watched *watched, enum look_depth depth, struct rows
     }
     map_free(&tids);
 }
+
+bool look_at_one(struct watched *watched, uint32_t own_tid, struct row *row)
+{
+    *row = (struct row){.slot_index = NO_SLOT,
+                        .tid = task_find(watched->pid, watched->has_own_namespace, own_tid),
+                        .own_tid = own_tid,
+                        .process = watched,
+                        .seen_ns = clock_ns(CLOCK_MONOTONIC)};
+    for (uint32_t i = watched_slot_count(watched); i-- > 0 && row->slot_index == NO_SLOT;) {
+        struct wire_slot slot;
+        if (watched_read_slot(watched, i, &slot) && slot.kind == WIRE_SLOT_THREAD &&
+            slot.tid == own_tid) {
+            row->slot = slot;
+            row->slot_index = i;
+        }
+    }
+    watched_refresh_objects(watched);
+    return row->tid != 0 && look_at_thread(row, LOOK_STATES);
+}

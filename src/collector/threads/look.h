@@ -13,4 +13,7 @@ enum look_depth {
 /* Appends the process's rows, which watched_complete_row must then finish. */
 void look_at_process(struct watched *watched, enum look_depth depth, struct rows *rows);
 
+/* The same for one thread. False if there is no such thread. */
+bool look_at_one(struct watched *watched, uint32_t own_tid, struct row *row);
+
 #endif

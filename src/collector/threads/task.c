@@ -59,6 +59,18 @@ bool task_list(pid_t pid, bool has_own_namespace, struct map *tids)
     return tids->count > 0;
 }
 
+pid_t task_find(pid_t pid, bool has_own_namespace, uint32_t own_tid)
+{
+    if (!has_own_namespace)
+        return (pid_t)own_tid;
+    struct map tids = {0};
+    task_list(pid, true, &tids);
+    const struct map_entry *found = map_find(&tids, own_tid);
+    pid_t tid = found ? (pid_t)found->value : 0;
+    map_free(&tids);
+    return tid;
+}
+
 bool task_read_status(struct task task, struct task_status *status)
 {
     char text[128]; /* "TID (NAME) STATE", where the name may hold anything. */
@@ -101,16 +113,9 @@ uint64_t task_stamp(struct task task)
 
 bool task_exists(pid_t pid, bool has_own_namespace, uint32_t own_tid)
 {
-    struct task task = {pid, (pid_t)own_tid};
-    if (has_own_namespace) {
-        struct map tids = {0};
-        bool is_listed = task_list(pid, true, &tids);
-        const struct map_entry *found = map_find(&tids, own_tid);
-        task.tid = found ? (pid_t)found->value : 0;
-        map_free(&tids);
-        if (task.tid == 0)
-            return !is_listed;
-    }
+    struct task task = {pid, task_find(pid, has_own_namespace, own_tid)};
+    if (task.tid == 0)
+        return innermost_id((struct task){pid, pid}) == 0; /* Without /proc, assume so. */
     if (tgkill(pid, task.tid, 0) != 0 && errno == ESRCH)
         return false;
     struct task_status status;

@@ -190,6 +190,27 @@ void threads_dump(struct collector *collector, pid_t pid, enum threads_format fo
     end_survey(threads, &survey);
 }
 
+uint32_t threads_parked_stack(struct collector *collector, pid_t pid, uint32_t own_tid)
+{
+    struct threads *threads = collector_part_state(collector, &threads_part);
+    pthread_mutex_lock(&threads->list.survey_lock);
+    watched_list live = {0};
+    watchlist_get_live(&threads->list, pid, &live);
+    struct row row;
+    bool is_parked =
+        live.count > 0 && look_at_one(live.items[0], own_tid, &row) && row.state != ROW_RUNNING;
+    if (is_parked && row.key.stack == CATALOG_NO_STACK) {
+        collector_lock(collector);
+        collector_drain(collector);
+        if (row.process->process != NULL)
+            watched_complete_row(row.process, &row);
+        collector_unlock(collector);
+    }
+    VEC_FREE(&live);
+    pthread_mutex_unlock(&threads->list.survey_lock);
+    return is_parked ? row.key.stack : CATALOG_NO_STACK;
+}
+
 static struct profile *make_profile(void *state, struct collector_query query)
 {
     struct threads *threads = state;

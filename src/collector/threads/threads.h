@@ -22,4 +22,8 @@ enum threads_format { THREADS_TEXT, THREADS_JSON };
 void threads_dump(struct collector *collector, pid_t pid, enum threads_format format,
                   struct buffer *out);
 
+/* The catalog's stack of one thread, by its id in its own namespace, if it is asleep now;
+ * else CATALOG_NO_STACK. */
+uint32_t threads_parked_stack(struct collector *collector, pid_t pid, uint32_t own_tid);
+
 #endif

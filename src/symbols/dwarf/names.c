@@ -89,15 +89,51 @@ const char *function_symbol(Dwarf_Die *function)
     return mangled ? mangled : text_of(function, DW_AT_name);
 }
 
-/* Appends `name` with GCC's spellings of integer types turned into the demangler's. */
-static void put_respelled(const char *name, struct buffer *out)
+/* Where a closure, whose type has no name, was written; 0 for any other type. */
+static int closure_line(Dwarf_Die *type)
+{
+    int line = 0;
+    int tag = dwarf_tag(type);
+    if ((tag == DW_TAG_structure_type || tag == DW_TAG_class_type) && dwarf_diename(type) == NULL)
+        dwarf_decl_line(type, &line);
+    return line;
+}
+
+/* The line of the first closure among a template's own arguments, or 0. */
+static int line_of_closure_argument(Dwarf_Die *template)
+{
+    Dwarf_Die argument;
+    int line = 0;
+    for (int end = dwarf_child(template, &argument); end == 0 && line == 0;
+         end = dwarf_siblingof(&argument, &argument)) {
+        if (dwarf_tag(&argument) != DW_TAG_template_type_parameter)
+            continue;
+        Dwarf_Die type = argument;
+        Dwarf_Attribute link;
+        /* Through any reference or const. */
+        for (int hops = 0; hops < DEEPEST_SCOPE && dwarf_attr(&type, DW_AT_type, &link); hops++)
+            dwarf_formref_die(&link, &type);
+        line = closure_line(&type);
+    }
+    return line;
+}
+
+/* Appends the name of `die`, with GCC's spellings of integer types turned into the demangler's.
+ * GCC calls all closures of one signature alike, so a line is added to tell them apart. */
+static void put_respelled(Dwarf_Die *die, const char *name, struct buffer *out)
 {
     static const char *const spellings[][2] = {
         {"long long unsigned int", "unsigned long long"}, {"long long int", "long long"},
         {"long unsigned int", "unsigned long"},           {"long int", "long"},
         {"short unsigned int", "unsigned short"},         {"short int", "short"},
     };
+    const char *closure = strstr(name, "::<lambda(");
+    int line = closure && !strstr(closure + 1, "::<lambda(") ? line_of_closure_argument(die) : 0;
     for (const char *at = name; *at;) {
+        if (at == closure && line > 0) {
+            buffer_printf(out, "::<lambda:%d", line);
+            at += strlen("::<lambda");
+        }
         size_t i = at > name && !isalnum((unsigned char)at[-1]) ? 0 : COUNT_OF(spellings);
         while (i < COUNT_OF(spellings) &&
                strncmp(at, spellings[i][0], strlen(spellings[i][0])) != 0)
@@ -115,10 +151,9 @@ static void put_respelled(const char *name, struct buffer *out)
 static void put_unnamed_type(Dwarf_Die *type, Dwarf_Die *function, struct buffer *out)
 {
     const char *member = text_of(function, DW_AT_name);
-    int line = 0;
-    if (dwarf_decl_line(type, &line) != 0)
-        dwarf_decl_line(function, &line);
-    bool is_closure = member != NULL && strncmp(member, "operator()", 10) == 0;
+    int line = closure_line(type);
+    bool is_closure = member != NULL && (strncmp(member, "operator()", 10) == 0 ||
+                                         strstr(member, "<lambda>") != NULL);
     buffer_puts(out, is_closure ? "{lambda" : "{unnamed type");
     if (line > 0)
         buffer_printf(out, ":%d", line);
@@ -146,7 +181,7 @@ static void put_name(struct scope_cache *cache, Dwarf_Die *function, struct buff
             put_name(cache, &scope, out, depth);
             buffer_puts(out, name && strcmp(name, "main") == 0 ? "::" : "()::");
         } else if (name != NULL) {
-            put_respelled(name, out);
+            put_respelled(&scope, name, out);
             buffer_puts(out, "::");
         } else if (tag == DW_TAG_namespace) {
             buffer_puts(out, "(anonymous namespace)::");
@@ -155,7 +190,7 @@ static void put_name(struct scope_cache *cache, Dwarf_Die *function, struct buff
         }
     }
     const char *name = text_of(function, DW_AT_name);
-    put_respelled(name ? name : "{unnamed}", out);
+    put_respelled(&target, name ? name : "{unnamed}", out);
 }
 
 void function_put_name(struct scope_cache *cache, Dwarf_Die *function, bool has_scopes,

@@ -66,6 +66,12 @@ static APART void local_after_export(int value)
     std::puts("done");
 }
 
+template <typename Action> INLINED void twice(const Action &action)
+{
+    action();
+    action();
+}
+
 int main(int argc, char ** /*argv*/)
 {
     auto closure = [](int value) __attribute__((noinline))
@@ -74,6 +80,8 @@ int main(int argc, char ** /*argv*/)
         sink = 6;
     };
     closure(argc);
+    twice([] { sink = 7; });
+    twice([] { sink = 8; });
     geometry::apart<1>();
     geometry::apart<2>();
     geometry::outer(argc);
