@@ -18,7 +18,7 @@ struct fetch_tls {
 /* Only `url` is required. */
 struct fetch_request {
     const char *url;            /* http://, https://, or https+insecure:// to trust any server. */
-    const char *unix_socket;    /* Connect here instead of to the URL's host. */
+    const int *connection;      /* A connected socket to use, and close, instead of dialling. */
     const char *const *headers; /* "Name: value" lines, ended by NULL. */
     const char *credentials;    /* "user:password", for Basic authentication. */
     const void *body;           /* Makes the request a POST. */

@@ -1,7 +1,7 @@
 /* runtime_frames.h: the one list of allocator, lock and language-runtime internals.
  *
  * Names are demangled, with or without template arguments and parameters.
- * Thread-safe; not signal-safe. A look-up takes about a microsecond, so remember answers.
+ * Thread-safe; not signal-safe. A look-up takes a few microseconds, so remember answers.
  */
 #ifndef SONDE_PROFILE_RUNTIME_FRAMES_H
 #define SONDE_PROFILE_RUNTIME_FRAMES_H
@@ -16,9 +16,13 @@ enum runtime_frame {
     RUNTIME_WAIT,      /* Waits for an event: conditions, channels, semaphores, parked threads. */
     RUNTIME_PARKING,   /* The futex plumbing under both of those. */
     RUNTIME_LANGUAGE,  /* Other support code, which may call the program back. */
+    RUNTIME_CONTAINER, /* Standard containers: folded only on the way to an allocator or lock. */
 };
 
 enum runtime_frame runtime_frame_kind(const char *name);
+
+/* Whether `path`, or a frame named FILE+0xSTART, is the kernel's or a standard library's. */
+bool runtime_is_system_file(const char *path);
 
 /* Whether a futex call with this stack was made for a lock, rather than for an event.
  * `names` is leaf first, with inlined functions included. */

@@ -14,13 +14,14 @@ void callgrind_write(const struct profile *profile, size_t index, struct buffer 
 
 /* The legacy bodies hold addresses, so the profile must describe one address space, with the
  * process's own addresses in its locations (callers as return address - 1) and mappings.
- * Locations without an address, such as [truncated], are left out. Values are written already
- * unsampled, in a way that clients do not scale again. All end with the memory map. */
+ * Locations without an address, such as [truncated], are left out. Clients arrive at the
+ * profile's own values. All but the debug text end with the memory map. */
 
 /* gperftools' binary CPU format, from the last sample type (nanoseconds) and the period. */
 void legacy_write_cpu(const struct profile *profile, struct buffer *out);
 
-/* From the types {alloc,inuse}_{objects,space}; a missing type counts as zero. */
+/* From the types {alloc,inuse}_{objects,space}; a missing type counts as zero. The kind is
+ * heap_v2 if the period and the `bytes` labels undo the unsampling exactly, else heapprofile. */
 void legacy_write_heap(const struct profile *profile, struct buffer *out);
 
 /* From the types objects and space. */

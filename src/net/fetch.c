@@ -1,0 +1,200 @@
+#include "net/fetch.h"
+
+#define CURL_DISABLE_TYPECHECK
+#include <curl/curl.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "profile/formats/read.h"
+
+#define INSECURE_SCHEME "https+insecure://"
+
+enum { CONNECT_TIMEOUT_S = 15, MOST_REDIRECTS = 5 };
+
+/* Linked in, libcurl and its thirty libraries would be loaded at every start of `sonde`. */
+static struct {
+    __typeof__(curl_easy_init) *easy_init;
+    __typeof__(curl_easy_setopt) *easy_setopt;
+    __typeof__(curl_easy_perform) *easy_perform;
+    __typeof__(curl_easy_getinfo) *easy_getinfo;
+    __typeof__(curl_easy_cleanup) *easy_cleanup;
+    __typeof__(curl_easy_strerror) *easy_strerror;
+    __typeof__(curl_slist_append) *slist_append;
+    __typeof__(curl_slist_free_all) *slist_free_all;
+    __typeof__(curl_global_init) *global_init;
+    bool is_loaded;
+} curl;
+
+#define LOAD(library, name) ((curl.name = dlsym(library, "curl_" #name)) != NULL)
+
+static void load_curl(void)
+{
+    void *library = dlopen("libcurl.so.4", RTLD_LAZY | RTLD_LOCAL);
+    if (library == NULL)
+        library = dlopen("libcurl-gnutls.so.4", RTLD_LAZY | RTLD_LOCAL);
+    curl.is_loaded = library != NULL && LOAD(library, easy_init) && LOAD(library, easy_setopt) &&
+                     LOAD(library, easy_perform) && LOAD(library, easy_getinfo) &&
+                     LOAD(library, easy_cleanup) && LOAD(library, easy_strerror) &&
+                     LOAD(library, slist_append) && LOAD(library, slist_free_all) &&
+                     LOAD(library, global_init) && curl.global_init(CURL_GLOBAL_DEFAULT) == 0;
+}
+
+struct exchange {
+    const struct fetch_request *request;
+    struct fetch_response *response;
+    int connection; /* Until libcurl takes it over; then -1. */
+    bool is_too_large;
+    char reason[CURL_ERROR_SIZE];
+};
+
+static size_t on_data(char *data, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    exchange->is_too_large = exchange->response->body.size + size * count > PROFILE_SIZE_LIMIT;
+    if (exchange->is_too_large)
+        return 0;
+    buffer_put(&exchange->response->body, data, size * count);
+    return size * count;
+}
+
+static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                       curl_off_t sent)
+{
+    const struct fetch_request *request = ((struct exchange *)context)->request;
+    (void)to_get, (void)got, (void)to_send, (void)sent;
+    return !request->keep_going(request->context);
+}
+
+static curl_socket_t on_open_socket(void *context, curlsocktype purpose,
+                                    struct curl_sockaddr *address)
+{
+    struct exchange *exchange = context;
+    int connection = exchange->connection;
+    (void)purpose, (void)address;
+    exchange->connection = -1;
+    return connection;
+}
+
+static int on_socket_options(void *context, curl_socket_t socket, curlsocktype purpose)
+{
+    (void)context, (void)socket, (void)purpose;
+    return CURL_SOCKOPT_ALREADY_CONNECTED;
+}
+
+static void set_destination(CURL *handle, struct exchange *exchange)
+{
+    const struct fetch_request *request = exchange->request;
+    bool is_insecure = strncmp(request->url, INSECURE_SCHEME, strlen(INSECURE_SCHEME)) == 0;
+    char *url = is_insecure ? xasprintf("https://%s", request->url + strlen(INSECURE_SCHEME))
+                            : xstrdup(request->url);
+    curl.easy_setopt(handle, CURLOPT_URL, url);
+    free(url);
+    curl.easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, (long)!is_insecure);
+    curl.easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, is_insecure ? 0L : 2L);
+    if (request->tls.ca != NULL)
+        curl.easy_setopt(handle, CURLOPT_CAINFO, request->tls.ca);
+    curl.easy_setopt(handle, CURLOPT_SSLCERT, request->tls.cert);
+    curl.easy_setopt(handle, CURLOPT_SSLKEY, request->tls.key);
+#if LIBCURL_VERSION_NUM >= 0x075500
+    curl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+#else
+    curl.easy_setopt(handle, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+#endif
+    if (request->connection != NULL) {
+        /* Naming a Unix socket keeps libcurl from resolving the host or going to a proxy. */
+        curl.easy_setopt(handle, CURLOPT_ABSTRACT_UNIX_SOCKET, "connected");
+        curl.easy_setopt(handle, CURLOPT_PROXY, "");
+        curl.easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, on_open_socket);
+        curl.easy_setopt(handle, CURLOPT_OPENSOCKETDATA, exchange);
+        curl.easy_setopt(handle, CURLOPT_SOCKOPTFUNCTION, on_socket_options);
+    } else {
+        curl.easy_setopt(handle, CURLOPT_NETRC, (long)CURL_NETRC_OPTIONAL);
+    }
+    if (request->credentials != NULL)
+        curl.easy_setopt(handle, CURLOPT_USERPWD, request->credentials);
+}
+
+static void set_transfer(CURL *handle, struct exchange *exchange)
+{
+    const struct fetch_request *request = exchange->request;
+    curl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    curl.easy_setopt(handle, CURLOPT_USERAGENT, "sonde/" SONDE_VERSION);
+    curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, exchange->reason);
+    curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
+    curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
+    curl.easy_setopt(handle, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)PROFILE_SIZE_LIMIT);
+    curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_data);
+    curl.easy_setopt(handle, CURLOPT_WRITEDATA, exchange);
+    if (request->keep_going != NULL) {
+        curl.easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
+        curl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_progress);
+        curl.easy_setopt(handle, CURLOPT_XFERINFODATA, exchange);
+    }
+    if (request->body != NULL) {
+        curl.easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
+        curl.easy_setopt(handle, CURLOPT_POSTFIELDS, request->body);
+    } else {
+        curl.easy_setopt(handle, CURLOPT_FOLLOWLOCATION, 1L);
+        curl.easy_setopt(handle, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
+    }
+}
+
+static bool perform(CURL *handle, struct exchange *exchange, struct error *err)
+{
+    const char *const *lines = exchange->request->headers;
+    struct curl_slist *headers = curl.slist_append(NULL, "Expect:");
+    for (; lines != NULL && *lines != NULL; lines++)
+        headers = curl.slist_append(headers, *lines);
+    curl.easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
+    set_destination(handle, exchange);
+    set_transfer(handle, exchange);
+    CURLcode outcome = curl.easy_perform(handle);
+    long status = 0;
+    curl.easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
+    curl.slist_free_all(headers);
+    exchange->response->status = (int)status;
+    if (exchange->is_too_large || outcome == CURLE_FILESIZE_EXCEEDED)
+        return error_set(err, "the answer is larger than the limit of %s",
+                         text_bytes(PROFILE_SIZE_LIMIT).text);
+    /* The details of a bad URL could quote part of its password. */
+    bool has_details = exchange->reason[0] != '\0' && outcome != CURLE_URL_MALFORMAT;
+    return outcome == CURLE_OK ||
+           error_set(err, "%s", has_details ? exchange->reason : curl.easy_strerror(outcome));
+}
+
+bool fetch(const struct fetch_request *request, struct fetch_response *response, struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_curl);
+    struct exchange exchange = {.request = request,
+                                .response = response,
+                                .connection = request->connection ? *request->connection : -1};
+    CURL *handle = curl.is_loaded ? curl.easy_init() : NULL;
+    bool answered = false;
+    if (handle != NULL) {
+        answered = perform(handle, &exchange, err);
+        curl.easy_cleanup(handle);
+    } else {
+        error_set(err, "cannot load libcurl.so.4; install it (Debian: libcurl4)");
+    }
+    if (exchange.connection >= 0)
+        close(exchange.connection);
+    return answered;
+}
+
+char *fetch_public_url(const char *url)
+{
+    const char *scheme_end = strstr(url, "://");
+    const char *authority = scheme_end ? scheme_end + strlen("://") : url;
+    size_t length = strcspn(authority, "/?#");
+    /* A password typed with a bare '/' in it looks like a port that is no number. */
+    const char *colon = memrchr(authority, ':', length);
+    if (colon != NULL && colon + 1 + strspn(colon + 1, "0123456789") != authority + length)
+        length = strlen(authority);
+    const char *at = memrchr(authority, '@', length);
+    return xasprintf("%.*s%s", (int)(authority - url), url, at ? at + 1 : authority);
+}

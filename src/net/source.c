@@ -1,0 +1,293 @@
+#include "net/source.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "net/source_live.h"
+#include "profile/filter.h"
+#include "profile/formats/read.h"
+#include "symbols/symbolize.h"
+
+#define EXTENSION ".pb.gz"
+
+/* What -symbolize asks for. */
+struct naming {
+    bool local, remote, force, demangle;
+    enum demangle_mode mode;
+};
+
+struct loader {
+    struct source_options options;
+    struct naming naming;
+    struct warnings *warnings;
+    struct error *err;
+    bool has_fetched_url;
+};
+
+static bool parse_naming_word(const char *word, struct naming *naming)
+{
+    static const char *const modes[] = {
+        [DEMANGLE_SHORT] = "demangle=default",
+        [DEMANGLE_TEMPLATES] = "demangle=templates",
+        [DEMANGLE_FULL] = "demangle=full",
+        [DEMANGLE_NONE] = "demangle=none",
+    };
+    for (size_t mode = 0; mode < COUNT_OF(modes); mode++) {
+        if (strcasecmp(word, modes[mode]) == 0) {
+            naming->mode = mode;
+            return true;
+        }
+    }
+    if (strcasecmp(word, "none") == 0 || strcasecmp(word, "no") == 0)
+        naming->local = naming->remote = naming->demangle = false;
+    else if (strcasecmp(word, "local") == 0 || strcasecmp(word, "fastlocal") == 0)
+        naming->remote = false;
+    else if (strcasecmp(word, "remote") == 0)
+        naming->local = false;
+    else if (strcasecmp(word, "force") == 0)
+        naming->force = true;
+    else
+        return *word == '\0';
+    return true;
+}
+
+static bool parse_naming(const char *text, struct naming *naming, struct error *err)
+{
+    *naming = (struct naming){.local = true, .remote = true, .demangle = true};
+    char *copy = xstrdup(text ? text : "");
+    bool valid = true;
+    for (char *rest = copy; valid && rest != NULL;) {
+        const char *word = strsep(&rest, ":");
+        valid = parse_naming_word(word, naming) ||
+                error_set(err,
+                          "-symbolize: unknown choice '%s'; join these with ':': none, local, "
+                          "remote, force, demangle=default|templates|full|none",
+                          word);
+    }
+    free(copy);
+    return valid;
+}
+
+bool source_options_check(const struct source_options *options, struct error *err)
+{
+    struct naming naming;
+    return parse_naming(options->symbolize, &naming, err);
+}
+
+static int is_profile_file(const struct dirent *entry)
+{
+    const char *extension = strstr(entry->d_name, EXTENSION);
+    return extension != NULL && strcmp(extension, EXTENSION) == 0;
+}
+
+static void explain_missing(const char *folder, const char *name, struct error *err)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_profile_file, alphasort);
+    if (count < 0) {
+        error_set_errno(err, "cannot read %s", folder);
+        return;
+    }
+    struct buffer names = {0};
+    for (int i = 0; i < count; i++) {
+        buffer_printf(&names, "%s%.*s", i > 0 ? ", " : "",
+                      (int)(strlen(entries[i]->d_name) - strlen(EXTENSION)), entries[i]->d_name);
+        free(entries[i]);
+    }
+    if (count == 0)
+        error_set(err, "%s: a folder with no profiles, not a recording", folder);
+    else
+        error_set(err, "%s: no profile '%s' in this recording; --profile takes: %s", folder, name,
+                  buffer_text(&names));
+    free((void *)entries);
+    buffer_free(&names);
+}
+
+static struct profile *read_recording(struct loader *loader, const char *folder)
+{
+    const char *name = loader->options.profile_name;
+    if (name == NULL || strcmp(name, "profile") == 0)
+        name = "cpu";
+    else if (strcmp(name, "goroutine") == 0)
+        name = "threads";
+    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    char *path = xasprintf("%s%s%s" EXTENSION, folder, slash, name);
+    struct profile *profile = NULL;
+    if (access(path, F_OK) == 0)
+        profile = profile_read_file(path, loader->warnings, loader->err);
+    else
+        explain_missing(folder, name, loader->err);
+    free(path);
+    return profile;
+}
+
+static struct profile *read_standard_input(struct warnings *warnings, struct error *err)
+{
+    struct buffer data = {0};
+    struct profile *profile = NULL;
+    if (file_read_fd(STDIN_FILENO, "the input", PROFILE_SIZE_LIMIT, &data, err))
+        profile = profile_read(data.data, data.size, warnings, err);
+    buffer_free(&data);
+    return profile;
+}
+
+/* The server is asked before local files are: without build ids, a file of the same name on this
+ * machine may be another build. A BINARY is the user's word that it is not. */
+static struct profile *read_url(struct loader *loader, const char *name, struct warnings *warnings)
+{
+    char *url = source_complete_url(name, &loader->options);
+    struct profile *profile = source_fetch_url(url, &loader->options, warnings, loader->err);
+    bool has_binary = loader->options.binary != NULL && loader->naming.local;
+    if (profile != NULL && loader->naming.remote)
+        source_ask_for_names(profile, url, has_binary ? 0 : PROFILE_NO_MAPPING, &loader->options,
+                             warnings);
+    loader->has_fetched_url = true;
+    free(url);
+    return profile;
+}
+
+/* The source as it may appear in messages. Release with free(). */
+static char *shown_name(const char *name)
+{
+    if (strcmp(name, "-") == 0)
+        return xstrdup("standard input");
+    return source_is_live(name) ? fetch_public_url(name) : xstrdup(name);
+}
+
+static struct profile *read_stream(struct loader *loader, const char *name)
+{
+    struct warnings own = {0};
+    struct profile *profile = NULL;
+    if (strcmp(name, "-") == 0)
+        profile = read_standard_input(&own, loader->err);
+    else if (source_is_process(name))
+        profile = source_fetch_process(name, &loader->options, &own, loader->err);
+    else
+        profile = read_url(loader, name, &own);
+    char *shown = shown_name(name);
+    warnings_move(loader->warnings, &own, shown);
+    if (profile == NULL)
+        error_prefix(loader->err, "%s", shown);
+    free(shown);
+    return profile;
+}
+
+static struct profile *read_source(struct loader *loader, const char *name)
+{
+    struct stat status;
+    if (strcmp(name, "-") == 0 || source_is_live(name))
+        return read_stream(loader, name);
+    if (stat(name, &status) == 0 && S_ISDIR(status.st_mode))
+        return read_recording(loader, name);
+    return profile_read_file(name, loader->warnings, loader->err);
+}
+
+static bool add_source(struct loader *loader, struct merger *merger, const char *name)
+{
+    struct profile *profile = read_source(loader, name);
+    bool added = profile != NULL && merger_add(merger, profile, loader->err);
+    if (profile != NULL && !added) {
+        char *shown = shown_name(name);
+        error_prefix(loader->err, "cannot merge %s", shown);
+        free(shown);
+    }
+    profile_destroy(profile);
+    return added;
+}
+
+static struct profile *read_sources(struct loader *loader, struct source_list sources)
+{
+    if (sources.count == 1)
+        return read_source(loader, sources.names[0]);
+    const struct source_options *options = &loader->options;
+    struct merger *merger = merger_create();
+    bool good = sources.count > 0 || error_set(loader->err, "no source was given");
+    for (size_t i = 0; good && i < sources.count; i++) {
+        if (options->progress != NULL)
+            options->progress(options->context, "merging", (double)i / (double)sources.count);
+        good = add_source(loader, merger, sources.names[i]);
+    }
+    struct profile *sum = merger_finish(merger);
+    if (good)
+        return sum;
+    profile_destroy(sum);
+    return NULL;
+}
+
+/* Only a regular file is opened: a peek would eat the start of a pipe. */
+static bool is_elf_file(const char *path)
+{
+    struct stat status;
+    char magic[SELFMAG];
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool is_elf = read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+    close(fd);
+    return is_elf;
+}
+
+static void name_frames(const struct loader *loader, struct profile *profile)
+{
+    const struct naming *naming = &loader->naming;
+    struct symbolize_options options = {.binary = loader->options.binary, .force = naming->force};
+    if (options.binary != NULL && profile->mappings.count == 0) {
+        profile_add_mapping(profile, (struct profile_mapping){0});
+        VEC_EACH (location, &profile->locations)
+            location->mapping = 0;
+    }
+    if (naming->local)
+        symbolize_profile(profile, &options, loader->warnings);
+    if (naming->demangle)
+        symbolize_demangle(profile, naming->mode, naming->force || naming->mode != DEMANGLE_SHORT);
+}
+
+/* Consumes `profile`. */
+static struct profile *subtract_bases(struct loader *loader, struct profile *profile,
+                                      const struct source_comparison *comparison)
+{
+    struct profile *base = read_sources(loader, comparison->bases);
+    struct profile *difference = NULL;
+    if (base != NULL && (!comparison->normalize || profile_normalize(profile, base, loader->err)))
+        difference = profile_subtract(profile, base, comparison->kind, loader->err);
+    profile_destroy(base);
+    profile_destroy(profile);
+    return difference;
+}
+
+struct profile *source_load_compared(struct source_list sources,
+                                     const struct source_comparison *comparison,
+                                     const struct source_options *options,
+                                     struct warnings *warnings, struct error *err)
+{
+    struct loader loader = {.options = *options, .warnings = warnings, .err = err};
+    if (!parse_naming(options->symbolize, &loader.naming, err))
+        return NULL;
+    if (sources.count > 1 && is_elf_file(sources.names[0])) {
+        loader.options.binary = sources.names[0];
+        sources = (struct source_list){sources.names + 1, sources.count - 1};
+    }
+    struct profile *profile = read_sources(&loader, sources);
+    if (profile != NULL && comparison->bases.count > 0)
+        profile = subtract_bases(&loader, profile, comparison);
+    if (profile == NULL)
+        return NULL;
+    name_frames(&loader, profile);
+    profile_apply_drop_frames(profile, warnings);
+    if (options->save_copy && loader.has_fetched_url)
+        source_save_copy(profile, warnings);
+    return profile;
+}
+
+struct profile *source_load(struct source_list sources, const struct source_options *options,
+                            struct warnings *warnings, struct error *err)
+{
+    return source_load_compared(sources, &(struct source_comparison){0}, options, warnings, err);
+}

@@ -1,0 +1,28 @@
+/* source_live.h: the sources that are fetched: URLs and processes. Private to source.c; not
+ * signal-safe. Errors and warnings do not name the source. */
+#ifndef SONDE_NET_SOURCE_LIVE_H
+#define SONDE_NET_SOURCE_LIVE_H
+
+#include "net/source.h"
+
+bool source_is_process(const char *name);
+
+/* Fetches "pid:N" from its collector. */
+struct profile *source_fetch_process(const char *name, const struct source_options *options,
+                                     struct warnings *warnings, struct error *err);
+
+/* The full URL for what the user typed, with its path and `seconds`. Release with free(). */
+char *source_complete_url(const char *name, const struct source_options *options);
+
+struct profile *source_fetch_url(const char *url, const struct source_options *options,
+                                 struct warnings *warnings, struct error *err);
+
+/* Asks the server of `url` to name the locations that have no name, but for those in the
+ * mapping `except`. A failure is a warning. */
+void source_ask_for_names(struct profile *profile, const char *url, uint32_t except,
+                          const struct source_options *options, struct warnings *warnings);
+
+/* Writes a new file in pprof's folder for fetched profiles, and says where. */
+void source_save_copy(const struct profile *profile, struct warnings *warnings);
+
+#endif

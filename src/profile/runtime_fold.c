@@ -1,0 +1,169 @@
+/* Walks each stack from its leaf to find the outermost frame of the runtime that did not call
+ * the program back, and cuts there. runtime_frames.c says which frames are the runtime's. */
+#include "profile/runtime_frames.h"
+
+#include <string.h>
+
+#include "base/map.h"
+
+enum role {
+    ROLE_UNKNOWN,
+    ROLE_PROGRAM,
+    ROLE_SEALED,    /* Never calls the program: all below it is the runtime's, named or not. */
+    ROLE_SUPPORT,   /* The runtime's, if nothing of the program's is below it. */
+    ROLE_CONTAINER, /* The runtime's, if it leads to a frame that is. */
+    ROLE_SYSTEM,    /* libc or the kernel: goes with whatever called it. */
+    ROLE_SIGNAL,    /* What is above it was interrupted, and called nothing below. */
+};
+
+struct folder {
+    struct profile *profile;
+    uint8_t *function_roles, *mapping_roles;
+    bool *is_plain;     /* For each original location: all its lines are the program's. */
+    struct map trimmed; /* By location and count of inner lines removed: the index + 1. */
+};
+
+/* How many frames, and how many lines of the next frame, are to go. */
+struct cut {
+    uint32_t frames, lines;
+};
+
+static enum role role_of_name(const char *name)
+{
+    switch (runtime_frame_kind(name)) {
+    case RUNTIME_ALLOCATOR:
+    case RUNTIME_STORAGE:
+    case RUNTIME_LOCK:
+        return ROLE_SEALED;
+    case RUNTIME_WAIT:
+    case RUNTIME_PARKING:
+    case RUNTIME_LANGUAGE:
+        return ROLE_SUPPORT;
+    case RUNTIME_CONTAINER:
+        return ROLE_CONTAINER;
+    default:
+        if (strcmp(name, "__restore_rt") == 0)
+            return ROLE_SIGNAL;
+        return runtime_is_system_file(name) ? ROLE_SYSTEM : ROLE_PROGRAM;
+    }
+}
+
+static enum role role_of_file(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    if (slash && strstr(slash, ".so") && runtime_frame_kind(slash + 1) == RUNTIME_ALLOCATOR)
+        return ROLE_SEALED;
+    return runtime_is_system_file(path) ? ROLE_SYSTEM : ROLE_PROGRAM;
+}
+
+/* A location without lines has one role, its file's. */
+static enum role role_of(struct folder *folder, const struct profile_location *location,
+                         uint32_t line)
+{
+    const struct profile *profile = folder->profile;
+    if (line < location->line_count) {
+        uint32_t function = profile->lines.items[location->first_line + line].function;
+        uint8_t *role = &folder->function_roles[function];
+        if (*role == ROLE_UNKNOWN)
+            *role = role_of_name(profile_text(profile, profile->functions.items[function].name));
+        if (*role != ROLE_PROGRAM)
+            return *role;
+    }
+    return location->mapping == PROFILE_NO_MAPPING ? ROLE_PROGRAM
+                                                   : folder->mapping_roles[location->mapping];
+}
+
+static struct cut find_cut(struct folder *folder, const uint32_t *frames, uint32_t count)
+{
+    struct cut cut = {0};
+    bool only_runtime_below = true;
+    bool found = false;
+    for (uint32_t frame = 0; frame < count; frame++) {
+        if (folder->is_plain[frames[frame]]) {
+            only_runtime_below = false;
+            continue;
+        }
+        const struct profile_location *location = &folder->profile->locations.items[frames[frame]];
+        for (uint32_t line = 0; line == 0 || line < location->line_count; line++) {
+            enum role role = role_of(folder, location, line);
+            if (role == ROLE_SIGNAL)
+                return cut;
+            bool follows = role == ROLE_SUPPORT || (role == ROLE_CONTAINER && found);
+            if (role == ROLE_SEALED || (follows && only_runtime_below)) {
+                bool is_last = line + 1 >= location->line_count;
+                cut = is_last ? (struct cut){frame + 1, 0} : (struct cut){frame, line + 1};
+                only_runtime_below = found = true;
+            } else if (role != ROLE_SYSTEM) {
+                only_runtime_below = false;
+            }
+        }
+    }
+    return cut;
+}
+
+/* Other stacks may need the location whole, so this makes a copy. */
+static uint32_t without_inner_lines(struct folder *folder, uint32_t index, uint32_t lines)
+{
+    struct profile *profile = folder->profile;
+    struct map_entry *entry = map_insert(&folder->trimmed, (uint64_t)index << 32 | lines);
+    if (entry->value == 0) {
+        struct profile_location location = profile->locations.items[index];
+        location.first_line += lines;
+        location.line_count -= lines;
+        VEC_PUSH(&profile->locations, location);
+        entry->value = profile->locations.count;
+    }
+    return entry->value - 1;
+}
+
+static bool fold_sample(struct folder *folder, size_t index)
+{
+    struct profile_sample *sample = &folder->profile->samples.items[index];
+    uint32_t *frames = profile_frames(folder->profile, index);
+    struct cut cut = find_cut(folder, frames, sample->frame_count);
+    /* A stack that is all runtime, as a garbage collector's, has no caller to charge. */
+    if (cut.frames + cut.lines == 0 || cut.frames == sample->frame_count)
+        return false;
+    if (cut.lines > 0)
+        frames[cut.frames] = without_inner_lines(folder, frames[cut.frames], cut.lines);
+    sample->first_frame += cut.frames;
+    sample->frame_count -= cut.frames;
+    return true;
+}
+
+static bool is_plain(struct folder *folder, const struct profile_location *location)
+{
+    for (uint32_t line = 0; line == 0 || line < location->line_count; line++)
+        if (role_of(folder, location, line) != ROLE_PROGRAM)
+            return false;
+    return true;
+}
+
+struct runtime_fold profile_fold_runtime(struct profile *profile, size_t index)
+{
+    struct folder folder = {
+        .profile = profile,
+        .function_roles = xcalloc(profile->functions.count, sizeof(uint8_t)),
+        .mapping_roles = xcalloc(profile->mappings.count, sizeof(uint8_t)),
+        .is_plain = xcalloc(profile->locations.count, sizeof(bool)),
+    };
+    for (size_t i = 0; i < profile->mappings.count; i++)
+        folder.mapping_roles[i] =
+            role_of_file(profile_text(profile, profile->mappings.items[i].file));
+    for (size_t i = 0; i < profile->locations.count; i++)
+        folder.is_plain[i] = is_plain(&folder, &profile->locations.items[i]);
+
+    struct runtime_fold result = {0};
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        int64_t value = profile_values(profile, i)[index];
+        int64_t size = value < 0 ? (int64_t) - (uint64_t)value : value;
+        result.total = profile_value_sum(result.total, size);
+        if (fold_sample(&folder, i))
+            result.folded = profile_value_sum(result.folded, size);
+    }
+    free(folder.function_roles);
+    free(folder.mapping_roles);
+    free(folder.is_plain);
+    map_free(&folder.trimmed);
+    return result;
+}
