@@ -26,6 +26,11 @@ size_t text_character_length(const char *text)
     return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
 }
 
+size_t text_mark_length(const char *text)
+{
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 static bool is_control(const char *text)
 {
     const unsigned char *at = (const unsigned char *)text;
@@ -34,9 +39,25 @@ static bool is_control(const char *text)
 
 enum escaping { UTF8, PRINTABLE, MARKUP, SINGLE_QUOTED };
 
+/* The length of the ASCII at the start of `text` that needs no escape. */
+static size_t plain_length(const char *text, enum escaping escaping)
+{
+    size_t length = 0;
+    while (text[length] >= ' ' && text[length] <= '~' &&
+           (escaping < MARKUP || strchr("<>&\"'", text[length]) == NULL))
+        length++;
+    return length;
+}
+
 static void put_escaped(struct buffer *out, const char *text, enum escaping escaping)
 {
     while (*text != '\0') {
+        size_t plain = plain_length(text, escaping);
+        if (plain > 0) {
+            buffer_put(out, text, plain);
+            text += plain;
+            continue;
+        }
         size_t length = text_character_length(text);
         if (length == 0 || (escaping != UTF8 && is_control(text))) {
             buffer_printf(out, "\\x%02x", (unsigned char)*text++);

@@ -10,6 +10,9 @@
 /* The length of the valid UTF-8 character that starts `text`, or 0. */
 size_t text_character_length(const char *text);
 
+/* The length of the byte-order mark that starts `text`, or 0. */
+size_t text_mark_length(const char *text);
+
 /* Each appends `text` as valid UTF-8, with stray bytes written as \xNN. */
 void text_put_utf8(struct buffer *out, const char *text);
 /* Control characters, newline included, become \xNN too: for terminals and headers. */

@@ -1,5 +1,7 @@
+pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(sonde_program ${sources})
 get_property(modules GLOBAL PROPERTY SONDE_MODULES)
-target_link_libraries(sonde_program PRIVATE ${modules})
+target_link_libraries(sonde_program PRIVATE ${modules} PkgConfig::LIBEDIT)
 set_target_properties(sonde_program PROPERTIES OUTPUT_NAME sonde RUNTIME_OUTPUT_DIRECTORY ${SONDE_BIN_DIR})

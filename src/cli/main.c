@@ -1,9 +1,11 @@
 /* main.c: finds the command that the arguments ask for. */
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/help.h"
 #include "cli/output.h"
+#include "cli/pprof.h"
 
 /* Whether the argument is `name` with no dash, one or two. */
 static bool is_word(const char *argument, const char *name)
@@ -41,6 +43,12 @@ static int show_commands(struct buffer *list, bool was_asked)
     return STATUS_BAD_USAGE;
 }
 
+/* An option or a source, rather than a misspelt command. */
+static bool may_start_pprof_line(const char *argument)
+{
+    return *argument == '-' || strpbrk(argument, "./:") != NULL || access(argument, F_OK) == 0;
+}
+
 int main(int argc, char **argv)
 {
     struct buffer text = {0};
@@ -64,5 +72,7 @@ int main(int argc, char **argv)
             say("`sonde %s` needs one of these commands:", argv[1]);
         return show_commands(&text, was_asked);
     }
-    return help_reject_command(argv[1]);
+    if (!may_start_pprof_line(argv[1]))
+        return help_reject_command(argv[1]);
+    return pprof_run(argc, argv);
 }

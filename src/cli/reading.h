@@ -30,6 +30,13 @@ struct profile *reading_load(const struct reading *reading, struct source_list s
 struct profile *reading_load_operands(struct reading *reading, const struct arguments *args,
                                       int *status);
 
+/* Fails if writing to `output`, which may be NULL, would replace one of the inputs. */
+bool reading_spares(const struct reading *reading, const struct arguments *args, const char *output,
+                    struct error *err);
+
+/* A sample type that the profile lacks is bad usage. Returns the exit status, having said so. */
+int reading_check_type(const struct profile *profile, const char *sample_index);
+
 void reading_free(struct reading *reading);
 
 #endif

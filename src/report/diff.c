@@ -1,6 +1,10 @@
 #include "report/diff.h"
 
+#include <math.h>
 #include <string.h>
+
+#include "profile/sample_type.h"
+#include "report/noise.h"
 
 enum side { BEFORE, AFTER };
 
@@ -26,6 +30,34 @@ struct observer {
     struct noise_model models[2];
     double new_scale;
 };
+
+static double sum_of(const struct profile *profile, size_t index)
+{
+    double sum = 0;
+    for (size_t i = 0; i < profile->samples.count; i++)
+        sum += (double)profile_values(profile, i)[index];
+    return sum;
+}
+
+struct profile *diff_subtract(const struct profile *latest, const struct profile *base,
+                              const struct diff_request *request, struct diff_sampling *sampling,
+                              struct error *err)
+{
+    *sampling = (struct diff_sampling){base->period, latest->period, 1};
+    if (!request->normalize)
+        return profile_subtract(latest, base, request->kind, err);
+    size_t index;
+    struct profile *scaled = profile_copy(latest);
+    struct profile *difference = NULL;
+    if (sample_type_select(latest, request->sample_index, &index, err) &&
+        profile_normalize(scaled, base, err)) {
+        double scale = sum_of(scaled, index) / sum_of(latest, index);
+        sampling->new_scale = isfinite(scale) && scale > 0 ? scale : 1;
+        difference = profile_subtract(scaled, base, request->kind, err);
+    }
+    profile_destroy(scaled);
+    return difference;
+}
 
 static struct observer observer_for(const struct view *view, const struct diff_sampling *sampling)
 {

@@ -3,7 +3,7 @@
 #ifndef SONDE_REPORT_DIFF_H
 #define SONDE_REPORT_DIFF_H
 
-#include "report/noise.h"
+#include "profile/merge.h"
 #include "report/view.h"
 
 struct change {
@@ -28,6 +28,17 @@ struct diff_sampling {
     int64_t base_period, new_period;
     double new_scale; /* What normalizing multiplied the new values by. */
 };
+
+struct diff_request {
+    enum subtraction kind;
+    bool normalize;
+    const char *sample_index; /* As the view will have it. */
+};
+
+/* `latest` minus `base`, owned by the caller, or NULL if they do not fit. Fills `sampling`. */
+struct profile *diff_subtract(const struct profile *latest, const struct profile *base,
+                              const struct diff_request *request, struct diff_sampling *sampling,
+                              struct error *err);
 
 /* The view is of a subtraction, best a labelled one. Without `sampling`, both sides are taken to
  * have the view's period. The diff borrows the view. */

@@ -83,6 +83,31 @@ static uint32_t advance(const struct flame *flame, struct flame_cursor *cursor, 
     return frame;
 }
 
+/* Stops just before `frame`. False if the stack has none. */
+static bool seek(const struct flame *flame, struct flame_cursor *cursor, uint32_t frame)
+{
+    bool inlined;
+    for (struct flame_cursor ahead = *cursor;; *cursor = ahead) {
+        uint32_t next = advance(flame, &ahead, &inlined);
+        if (next == frame || next == ENDED)
+            return next == frame;
+    }
+}
+
+void flame_open_from(struct flame *flame, const struct view *view, bool inverted, uint32_t frame)
+{
+    flame_open(flame, view, inverted);
+    struct flame_node root = {0};
+    for (size_t i = 0; i < flame->nodes.items[FLAME_ROOT].sample_count; i++) {
+        struct flame_cursor cursor = flame->cursors[i];
+        if (seek(flame, &cursor, frame)) {
+            flame->cursors[root.sample_count] = cursor;
+            add_sample(flame, &root, &cursor);
+        }
+    }
+    flame->nodes.items[FLAME_ROOT] = root;
+}
+
 /* Appends the node's children, and points each cursor at its child. */
 static void find_children(struct flame *flame, struct flame_node *node, uint32_t index)
 {

@@ -34,6 +34,10 @@ struct flame {
 /* Starts with the root alone. */
 void flame_open(struct flame *flame, const struct view *view, bool inverted);
 
+/* The same with only the stacks that hold `frame`, each from where the walk first meets it: the
+ * tree of its callees or, inverted, of its callers. */
+void flame_open_from(struct flame *flame, const struct view *view, bool inverted, uint32_t frame);
+
 void flame_close(struct flame *flame);
 
 /* Gives a node its children, unless it has them. */

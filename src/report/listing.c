@@ -26,10 +26,8 @@ static const char *keep(struct builder *builder, const char *text)
 
 static void split_lines(struct source_text *source, char *text, size_t size)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     char *end = text + size;
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
+    text += text_mark_length(text);
     while (text < end) {
         char *stop = memchr(text, '\n', end - text);
         stop = stop ? stop : end;

@@ -121,6 +121,8 @@ static bool prepare(struct view *view, struct warnings *warnings, struct error *
     view->unit = profile_text(profile, profile->sample_types.items[view->index].unit);
     if (!take_total(view, err))
         return false;
+    if (profile->samples.count == 0)
+        warnings_add(warnings, "the profile has no samples");
     view->is_edited = edits_profile(&view->options);
     if (view->is_edited) {
         if (view->owned == NULL)
