@@ -50,4 +50,8 @@ struct profile *source_load_compared(struct source_list sources,
 /* Whether `name` is fetched (a URL or a process) rather than read. */
 bool source_is_live(const char *name);
 
+/* As fetch(), for another route of a live source's server, such as "threads?format=json". */
+bool source_get_route(const char *name, const char *route, const struct source_options *options,
+                      struct fetch_response *response, struct error *err);
+
 #endif

@@ -126,9 +126,8 @@ static void explain_status(struct fetch_response *response, struct error *err)
                                       : "");
 }
 
-static struct profile *fetch_profile(struct fetch_request request,
-                                     const struct source_options *options,
-                                     struct warnings *warnings, struct error *err)
+static bool fetch_patiently(struct fetch_request request, const struct source_options *options,
+                            struct fetch_response *response, struct error *err)
 {
     struct wait wait = {options, clock_ns(CLOCK_MONOTONIC), seconds_of(request.url)};
     int64_t patience = wait.seconds > 0 ? wait.seconds * 3 / 2 : USUAL_TIMEOUT_S;
@@ -136,49 +135,83 @@ static struct profile *fetch_profile(struct fetch_request request,
     request.tls = options->tls;
     request.keep_going = show_progress;
     request.context = &wait;
+    return fetch(&request, response, err);
+}
 
-    struct fetch_response response = {0};
+static bool ask_process(const char *name, const char *route, const struct source_options *options,
+                        struct fetch_response *response, struct error *err)
+{
+    const char *number = name + strlen("pid:");
+    long pid = number[strspn(number, DIGITS)] == '\0' ? strtol(number, NULL, 10) : 0;
+    if (pid <= 0 || pid > INT_MAX)
+        return error_set(err, "not a process id; 'sonde ps' lists them");
+    struct local_target target;
+    int connection = local_find((pid_t)pid, &target, err) ? local_connect(target.socket, err) : -1;
+    if (connection < 0)
+        return false;
+
+    struct buffer url = {0};
+    buffer_printf(&url, "http://localhost" ROUTES "/%s", route);
+    if (target.only_pid != 0)
+        buffer_printf(&url, "%cpid=%d", strchr(route, '?') ? '&' : '?', target.only_pid);
+    struct fetch_request request = {.url = buffer_text(&url), .connection = &connection};
+    bool answered = fetch_patiently(request, options, response, err);
+    buffer_free(&url);
+    return answered;
+}
+
+char *source_sibling_url(const char *url, const char *route)
+{
+    const char *host = strstr(url, "://") + strlen("://");
+    const char *path = host + strcspn(host, "/?");
+    const char *slash = memrchr(path, '/', strcspn(path, "?"));
+    return xasprintf("%.*s/%s", (int)((slash ? slash : path) - url), url, route);
+}
+
+bool source_get_route(const char *name, const char *route, const struct source_options *options,
+                      struct fetch_response *response, struct error *err)
+{
+    if (source_is_process(name))
+        return ask_process(name, route, options, response, err);
+    char *own = source_complete_url(name, options);
+    char *url = source_sibling_url(own, route);
+    bool answered = fetch_patiently((struct fetch_request){.url = url}, options, response, err);
+    free(url);
+    free(own);
+    return answered;
+}
+
+/* Frees the response's body. */
+static struct profile *read_response(bool answered, struct fetch_response *response,
+                                     struct warnings *warnings, struct error *err)
+{
     struct profile *profile = NULL;
-    if (fetch(&request, &response, err)) {
-        if (response.status == 200)
-            profile = profile_read(response.body.data, response.body.size, warnings, err);
-        else
-            explain_status(&response, err);
-    }
-    buffer_free(&response.body);
+    if (answered && response->status == 200)
+        profile = profile_read(response->body.data, response->body.size, warnings, err);
+    else if (answered)
+        explain_status(response, err);
+    buffer_free(&response->body);
     return profile;
 }
 
 struct profile *source_fetch_url(const char *url, const struct source_options *options,
                                  struct warnings *warnings, struct error *err)
 {
-    return fetch_profile((struct fetch_request){.url = url}, options, warnings, err);
+    struct fetch_response response = {0};
+    bool answered = fetch_patiently((struct fetch_request){.url = url}, options, &response, err);
+    return read_response(answered, &response, warnings, err);
 }
 
 struct profile *source_fetch_process(const char *name, const struct source_options *options,
                                      struct warnings *warnings, struct error *err)
 {
-    const char *number = name + strlen("pid:");
-    long pid = number[strspn(number, DIGITS)] == '\0' ? strtol(number, NULL, 10) : 0;
-    if (pid <= 0 || pid > INT_MAX) {
-        error_set(err, "not a process id; 'sonde ps' lists them");
-        return NULL;
-    }
-    struct local_target target;
-    int connection = local_find((pid_t)pid, &target, err) ? local_connect(target.socket, err) : -1;
-    if (connection < 0)
-        return NULL;
-
-    struct buffer url = {0};
-    char *query = target.only_pid ? xasprintf("?pid=%d", target.only_pid) : xstrdup("");
-    buffer_puts(&url, "http://localhost" ROUTES "/");
-    put_route_name(&url, options->profile_name ? options->profile_name : "cpu");
-    put_query(&url, query, options->seconds);
-    struct fetch_request request = {.url = buffer_text(&url), .connection = &connection};
-    struct profile *profile = fetch_profile(request, options, warnings, err);
-    buffer_free(&url);
-    free(query);
-    return profile;
+    struct buffer route = {0};
+    struct fetch_response response = {0};
+    put_route_name(&route, options->profile_name ? options->profile_name : "cpu");
+    put_query(&route, "", options->seconds);
+    bool answered = ask_process(name, buffer_text(&route), options, &response, err);
+    buffer_free(&route);
+    return read_response(answered, &response, warnings, err);
 }
 
 static void put_name_part(struct buffer *path, const char *text)

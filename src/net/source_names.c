@@ -18,17 +18,6 @@ struct lookup {
     struct map functions; /* By address: the index + 1, or 0 until the server names it. */
 };
 
-static char *symbol_url(const char *url)
-{
-    const char *host = strstr(url, "://") + strlen("://");
-    const char *path = host + strcspn(host, "/?");
-    size_t length = strcspn(path, "?");
-    const char *slash = memrchr(path, '/', length);
-    bool is_known_family = memmem(path, length, "/pprof/", strlen("/pprof/")) != NULL;
-    return xasprintf("%.*s/%s", (int)((slash ? slash : path) - url), url,
-                     is_known_family ? "symbol" : "symbolz");
-}
-
 /* Lines are "0xADDRESS NAME". */
 static void read_answer(struct lookup *lookup, char *text)
 {
@@ -106,7 +95,8 @@ static void apply_names(struct lookup *lookup)
 void source_ask_for_names(struct profile *profile, const char *url, uint32_t except,
                           const struct source_options *options, struct warnings *warnings)
 {
-    struct lookup lookup = {.profile = profile, .options = options, .url = symbol_url(url)};
+    struct lookup lookup = {.profile = profile, .options = options};
+    lookup.url = source_sibling_url(url, strstr(url, "/pprof/") ? "symbol" : "symbolz");
     VEC_EACH (location, &profile->locations) {
         if (needs_name(profile, location, except) &&
             map_find(&lookup.functions, location->address) == NULL) {

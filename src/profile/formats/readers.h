@@ -1,0 +1,34 @@
+/* readers.h: the readers behind profile_read. Private; not signal-safe.
+ *
+ * A text reader starts on the first line that is not blank or a comment, and fills an empty
+ * profile. One that says READ_FOREIGN has touched neither, but for the folded reader, the last.
+ */
+#ifndef SONDE_PROFILE_FORMATS_READERS_H
+#define SONDE_PROFILE_FORMATS_READERS_H
+
+#include "profile/formats/text_reader.h"
+
+enum read_outcome { READ_FOREIGN, READ_FAILED, READ_DONE };
+
+static inline enum read_outcome read_outcome_of(bool succeeded)
+{
+    return succeeded ? READ_DONE : READ_FAILED;
+}
+
+/* Binary: starts at `reader->at`, before any line was read. */
+enum read_outcome legacy_read_cpu(struct text_reader *reader, struct profile *profile);
+
+enum read_outcome legacy_read_heap(struct text_reader *reader, struct profile *profile);
+enum read_outcome legacy_read_jemalloc(struct text_reader *reader, struct profile *profile);
+enum read_outcome legacy_read_contention(struct text_reader *reader, struct profile *profile);
+enum read_outcome legacy_read_java_heap(struct text_reader *reader, struct profile *profile);
+enum read_outcome legacy_read_counts(struct text_reader *reader, struct profile *profile);
+enum read_outcome legacy_read_threads(struct text_reader *reader, struct profile *profile);
+enum read_outcome perf_script_read(struct text_reader *reader, struct profile *profile);
+enum read_outcome folded_read(struct text_reader *reader, struct profile *profile);
+
+/* A function from a format that gives one name. Only a mangled name is kept as the system name:
+ * pprof's rule would strip the template arguments from any other. */
+uint32_t read_add_function(struct profile *profile, const char *name, size_t length);
+
+#endif
