@@ -50,8 +50,9 @@ struct profile *source_load_compared(struct source_list sources,
 /* Whether `name` is fetched (a URL or a process) rather than read. */
 bool source_is_live(const char *name);
 
-/* As fetch(), for another route of a live source's server, such as "threads?format=json". */
-bool source_get_route(const char *name, const char *route, const struct source_options *options,
-                      struct fetch_response *response, struct error *err);
+/* Appends the body of another route of a live source's server, such as "threads?format=json".
+ * A status other than 200 is an error. */
+bool source_fetch_route(const char *name, const char *route, const struct source_options *options,
+                        struct buffer *body, struct error *err);
 
 #endif

@@ -92,17 +92,23 @@ char *source_complete_url(const char *name, const struct source_options *options
     return buffer_text(&url);
 }
 
+/* The text after `key`, which includes its '='; or NULL. */
+static const char *find_parameter(const char *url, const char *key)
+{
+    for (const char *at = url + strcspn(url, "?"); *at != '\0'; at += 1 + strcspn(at + 1, "&"))
+        if (strncmp(at + 1, key, strlen(key)) == 0)
+            return at + 1 + strlen(key);
+    return NULL;
+}
+
 /* How long the server will collect before it answers. */
 static int64_t seconds_of(const char *url)
 {
-    const char *query = url + strcspn(url, "?");
-    for (const char *at = query; *at != '\0'; at += 1 + strcspn(at + 1, "&")) {
-        if (strncmp(at + 1, "seconds=", strlen("seconds=")) == 0) {
-            long seconds = strtol(at + 1 + strlen("seconds="), NULL, 10);
-            return seconds > 0 && seconds < INT_MAX ? seconds : 0;
-        }
-    }
-    return ends_with(url, query - url, "/pprof/profile") ? USUAL_SECONDS : 0;
+    const char *stated = find_parameter(url, "seconds=");
+    if (stated == NULL)
+        return ends_with(url, strcspn(url, "?"), "/pprof/profile") ? USUAL_SECONDS : 0;
+    long seconds = strtol(stated, NULL, 10);
+    return seconds > 0 && seconds < INT_MAX ? seconds : 0;
 }
 
 static bool show_progress(void *context)
@@ -115,15 +121,15 @@ static bool show_progress(void *context)
     return true;
 }
 
-static void explain_status(struct fetch_response *response, struct error *err)
+static bool explain_status(struct fetch_response *response, struct error *err)
 {
     const char *text = buffer_text(&response->body);
     text += strspn(text, " \t\r\n");
     size_t length = *text == '<' ? 0 : strcspn(text, "\r\n");
-    error_set(err, "the server answered with status %d%s%.*s%s", response->status,
-              length > 0 ? ": " : "", length < QUOTED_BYTES ? (int)length : QUOTED_BYTES, text,
-              response->status == 401 ? " (give credentials as USER:TOKEN@HOST or in ~/.netrc)"
-                                      : "");
+    return error_set(
+        err, "the server answered with status %d%s%.*s%s", response->status, length > 0 ? ": " : "",
+        length < QUOTED_BYTES ? (int)length : QUOTED_BYTES, text,
+        response->status == 401 ? " (give credentials as USER:TOKEN@HOST or in ~/.netrc)" : "");
 }
 
 static bool fetch_patiently(struct fetch_request request, const struct source_options *options,
@@ -135,7 +141,8 @@ static bool fetch_patiently(struct fetch_request request, const struct source_op
     request.tls = options->tls;
     request.keep_going = show_progress;
     request.context = &wait;
-    return fetch(&request, response, err);
+    return fetch(&request, response, err) &&
+           (response->status == 200 || explain_status(response, err));
 }
 
 static bool ask_process(const char *name, const char *route, const struct source_options *options,
@@ -155,9 +162,9 @@ static bool ask_process(const char *name, const char *route, const struct source
     if (target.only_pid != 0)
         buffer_printf(&url, "%cpid=%d", strchr(route, '?') ? '&' : '?', target.only_pid);
     struct fetch_request request = {.url = buffer_text(&url), .connection = &connection};
-    bool answered = fetch_patiently(request, options, response, err);
+    bool fetched = fetch_patiently(request, options, response, err);
     buffer_free(&url);
-    return answered;
+    return fetched;
 }
 
 char *source_sibling_url(const char *url, const char *route)
@@ -165,31 +172,46 @@ char *source_sibling_url(const char *url, const char *route)
     const char *host = strstr(url, "://") + strlen("://");
     const char *path = host + strcspn(host, "/?");
     const char *slash = memrchr(path, '/', strcspn(path, "?"));
-    return xasprintf("%.*s/%s", (int)((slash ? slash : path) - url), url, route);
+    const char *pid = find_parameter(url, "pid=");
+    struct buffer sibling = {0};
+    buffer_printf(&sibling, "%.*s/%s", (int)((slash ? slash : path) - url), url, route);
+    if (pid != NULL)
+        buffer_printf(&sibling, "%cpid=%.*s", strchr(route, '?') ? '&' : '?',
+                      (int)strspn(pid, DIGITS), pid);
+    return buffer_text(&sibling);
 }
 
-bool source_get_route(const char *name, const char *route, const struct source_options *options,
-                      struct fetch_response *response, struct error *err)
+bool source_fetch_route(const char *name, const char *route, const struct source_options *options,
+                        struct buffer *body, struct error *err)
 {
-    if (source_is_process(name))
-        return ask_process(name, route, options, response, err);
-    char *own = source_complete_url(name, options);
-    char *url = source_sibling_url(own, route);
-    bool answered = fetch_patiently((struct fetch_request){.url = url}, options, response, err);
-    free(url);
-    free(own);
-    return answered;
+    struct fetch_response response = {0};
+    bool fetched = false;
+    if (source_is_process(name)) {
+        fetched = ask_process(name, route, options, &response, err);
+    } else {
+        char *own = source_complete_url(name, options);
+        char *url = source_sibling_url(own, route);
+        fetched = fetch_patiently((struct fetch_request){.url = url}, options, &response, err);
+        free(url);
+        free(own);
+    }
+    if (fetched) {
+        buffer_put(body, response.body.data, response.body.size);
+    } else {
+        char *shown = fetch_public_url(name);
+        error_prefix(err, "%s", shown);
+        free(shown);
+    }
+    buffer_free(&response.body);
+    return fetched;
 }
 
 /* Frees the response's body. */
-static struct profile *read_response(bool answered, struct fetch_response *response,
+static struct profile *read_response(bool fetched, struct fetch_response *response,
                                      struct warnings *warnings, struct error *err)
 {
-    struct profile *profile = NULL;
-    if (answered && response->status == 200)
-        profile = profile_read(response->body.data, response->body.size, warnings, err);
-    else if (answered)
-        explain_status(response, err);
+    struct profile *profile =
+        fetched ? profile_read(response->body.data, response->body.size, warnings, err) : NULL;
     buffer_free(&response->body);
     return profile;
 }
@@ -198,8 +220,8 @@ struct profile *source_fetch_url(const char *url, const struct source_options *o
                                  struct warnings *warnings, struct error *err)
 {
     struct fetch_response response = {0};
-    bool answered = fetch_patiently((struct fetch_request){.url = url}, options, &response, err);
-    return read_response(answered, &response, warnings, err);
+    bool fetched = fetch_patiently((struct fetch_request){.url = url}, options, &response, err);
+    return read_response(fetched, &response, warnings, err);
 }
 
 struct profile *source_fetch_process(const char *name, const struct source_options *options,
@@ -209,9 +231,9 @@ struct profile *source_fetch_process(const char *name, const struct source_optio
     struct fetch_response response = {0};
     put_route_name(&route, options->profile_name ? options->profile_name : "cpu");
     put_query(&route, "", options->seconds);
-    bool answered = ask_process(name, buffer_text(&route), options, &response, err);
+    bool fetched = ask_process(name, buffer_text(&route), options, &response, err);
     buffer_free(&route);
-    return read_response(answered, &response, warnings, err);
+    return read_response(fetched, &response, warnings, err);
 }
 
 static void put_name_part(struct buffer *path, const char *text)

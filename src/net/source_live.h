@@ -14,7 +14,8 @@ struct profile *source_fetch_process(const char *name, const struct source_optio
 /* The full URL for what the user typed, with its path and `seconds`. Release with free(). */
 char *source_complete_url(const char *name, const struct source_options *options);
 
-/* A full URL with its last part and its query replaced by `route`. Release with free(). */
+/* A full URL with its last part and its query, but for pid=, replaced by `route`. Release with
+ * free(). */
 char *source_sibling_url(const char *url, const char *route);
 
 struct profile *source_fetch_url(const char *url, const struct source_options *options,

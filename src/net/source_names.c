@@ -40,7 +40,7 @@ static bool ask(struct lookup *lookup, size_t *done, struct error *err)
     size_t end = *done + (lookup->use_get ? GET_BATCH : POST_BATCH);
     struct buffer question = {0};
     if (lookup->use_get)
-        buffer_printf(&question, "%s?", lookup->url);
+        buffer_printf(&question, "%.*s?", (int)strcspn(lookup->url, "?"), lookup->url);
     for (size_t i = *done; i < end && i < lookup->addresses.count; i++)
         buffer_printf(&question, "%s0x%" PRIx64, i > *done ? "+" : "", lookup->addresses.items[i]);
 
