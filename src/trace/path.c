@@ -113,8 +113,7 @@ struct work {
     int64_t time, samples;
 };
 
-struct profile *trace_path_profile(const struct trace *trace, const struct trace_timeline *timeline,
-                                   const trace_steps *path)
+static struct tally tally_path(const struct trace_timeline *timeline, const trace_steps *path)
 {
     const struct trace_table *table = trace_timeline_table(timeline);
     struct work *left = xcalloc(table->threads.count + 1, sizeof *left);
@@ -145,9 +144,51 @@ struct profile *trace_path_profile(const struct trace *trace, const struct trace
     for (size_t row = 0; row < table->threads.count; row++)
         if (left[row].time > 0)
             tally_add(&tally, (struct tally_key){.row = row}, 0, left[row].time);
-    struct profile *profile =
-        tally_profile(&tally, trace, table, (struct tally_form){"samples", "wall", true});
-    tally_free(&tally);
     free(left);
+    return tally;
+}
+
+static int compare_causes(const void *left, const void *right)
+{
+    const struct trace_cause *a = left;
+    const struct trace_cause *b = right;
+    return a->time != b->time ? COMPARE(b->time, a->time) : COMPARE(a->stack, b->stack);
+}
+
+void trace_path_causes(const struct trace *trace, const struct trace_timeline *timeline,
+                       const trace_steps *path, trace_causes *out)
+{
+    struct tally tally = tally_path(timeline, path);
+    trace_causes stacks = {0};
+    for (size_t i = 0; i < tally.sums.count; i++) {
+        const struct tally_key *key = intern_data(&tally.keys, i);
+        VEC_PUSH(&stacks,
+                 {tally.sums.items[i].time, key->row, key->stack, key->reason, key->state});
+    }
+    VEC_SORT(&stacks, compare_causes);
+    struct intern places = {0};
+    VEC_EACH (cause, &stacks) {
+        /* Equal names of one trace are one string. */
+        uintptr_t place[] = {(uintptr_t)trace_stack_summary(trace, cause->stack), cause->row,
+                             cause->reason, cause->state};
+        uint32_t index = intern_add(&places, place, sizeof place);
+        if (index == out->count)
+            VEC_PUSH(out, *cause);
+        else
+            out->items[index].time += cause->time;
+    }
+    VEC_SORT(out, compare_causes);
+    intern_free(&places);
+    VEC_FREE(&stacks);
+    tally_free(&tally);
+}
+
+struct profile *trace_path_profile(const struct trace *trace, const struct trace_timeline *timeline,
+                                   const trace_steps *path)
+{
+    struct tally tally = tally_path(timeline, path);
+    struct profile *profile = tally_profile(&tally, trace, trace_timeline_table(timeline),
+                                            (struct tally_form){"samples", "wall", true});
+    tally_free(&tally);
     return profile;
 }

@@ -23,8 +23,22 @@ typedef VEC(struct trace_step) trace_steps;
 void trace_path(const struct trace_timeline *timeline, uint32_t row, struct trace_range range,
                 trace_steps *out);
 
-/* The path's time by stack, as a profile that the caller owns. Work is shared among the CPU
- * samples taken in it. */
+struct trace_cause {
+    int64_t time;
+    uint32_t row, stack;
+    enum trace_reason reason;
+    enum trace_state state;
+};
+
+typedef VEC(struct trace_cause) trace_causes;
+
+/* Fills the empty `out` with the path's time by thread, activity and function (as
+ * trace_stack_summary has it), longest first, each with its heaviest stack. Work is shared among
+ * the CPU samples taken in it. The caller frees it with VEC_FREE. */
+void trace_path_causes(const struct trace *trace, const struct trace_timeline *timeline,
+                       const trace_steps *path, trace_causes *out);
+
+/* The same time by whole stacks, as a profile that the caller owns. */
 struct profile *trace_path_profile(const struct trace *trace, const struct trace_timeline *timeline,
                                    const trace_steps *path);
 

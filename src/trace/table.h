@@ -38,8 +38,8 @@ struct trace_table {
     struct trace_range range;
     VEC(struct trace_thread) threads; /* By row. */
     VEC(struct trace_group) groups;   /* Largest execution time first. */
-    uint64_t lost_events;
-    struct intern texts; /* Holds the names. */
+    uint64_t events, lost_events;     /* `events` counts the whole file's. */
+    struct intern texts;              /* Holds the names. */
     uint32_t *grouped_rows;
 };
 

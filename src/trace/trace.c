@@ -10,7 +10,7 @@ static const struct {
     [TRACE_BUSY] = {"busy", TRACE_EXEC},
     [TRACE_WAIT_MUTEX] = {"mutex", TRACE_BLOCK},
     [TRACE_WAIT_RWLOCK] = {"rwlock", TRACE_BLOCK},
-    [TRACE_WAIT_SPIN] = {"spin", TRACE_BLOCK},
+    [TRACE_WAIT_SPIN] = {"spinlock", TRACE_BLOCK},
     [TRACE_WAIT_COND] = {"cond", TRACE_BLOCK},
     [TRACE_WAIT_SEM] = {"sem", TRACE_BLOCK},
     [TRACE_WAIT_BARRIER] = {"barrier", TRACE_BLOCK},
@@ -22,6 +22,7 @@ static const struct {
     [TRACE_WAIT_START] = {"start", TRACE_SCHED_WAIT},
     [TRACE_WAIT_YIELD] = {"yield", TRACE_SCHED_WAIT},
     [TRACE_WAIT_PARK] = {"park", TRACE_BLOCK},
+    [TRACE_WAIT_LOCK] = {"lock", TRACE_BLOCK},
 };
 
 const char *trace_state_name(enum trace_state state)

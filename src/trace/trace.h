@@ -59,6 +59,7 @@ enum trace_reason {
     TRACE_WAIT_START, /* Created, and not yet running. */
     TRACE_WAIT_YIELD, /* A fiber that could run. */
     TRACE_WAIT_PARK,  /* A fiber that waits to be woken. */
+    TRACE_WAIT_LOCK,  /* One that the program reports itself. */
     TRACE_REASON_COUNT
 };
 

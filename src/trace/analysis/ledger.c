@@ -207,13 +207,13 @@ static inline const int64_t *usable_cpu(struct ledger *ledger, const struct trac
 }
 
 /* Ends the wait that the thread was last seen in. */
-static struct ledger_piece *close_open_wait(struct ledger *ledger, int64_t end)
+static void close_open_wait(struct ledger *ledger, int64_t end)
 {
     struct ledger_piece *piece = add_piece(ledger, ledger->open.reason, MAX(end, ledger->cursor));
     piece->stack = ledger->open.stack;
     ledger->last_wait_end = piece->end;
     ledger->open.reason = TRACE_BUSY;
-    return piece;
+    spend_cpu(ledger, piece, ledger->open.cpu);
 }
 
 void ledger_open(struct ledger *ledger, const struct trace_event *event)
@@ -225,7 +225,7 @@ void ledger_open(struct ledger *ledger, const struct trace_event *event)
         return;
     ledger->has_cpu = ledger->has_delay = ledger->has_shorts = !ledger->is_fiber;
     ledger->open.reason = TRACE_WAIT_START;
-    ledger->open.since = ledger->open.seen = event->time;
+    ledger->open.seen = event->time;
     ledger->open.stack = event->stack;
 }
 
@@ -282,11 +282,11 @@ static void advance_to_reading(struct ledger *ledger, const struct trace_event *
     if (!was_waiting || event->stack != TRACE_NO_STACK)
         ledger->open.stack = event->stack;
     ledger->open.reason = event->reason;
-    ledger->open.since = event->since;
+    ledger->open.cpu = cpu != NULL ? *cpu : 0;
     ledger->open.seen = event->time;
 }
 
-static void take_reading(struct ledger *ledger, const struct trace_event *event)
+static void cover_pieces(struct ledger *ledger)
 {
     for (; ledger->covered < ledger->pieces.count; ledger->covered++) {
         int64_t claims[CLAIM_COUNT];
@@ -294,11 +294,16 @@ static void take_reading(struct ledger *ledger, const struct trace_event *event)
         for (int i = 0; i < CLAIM_COUNT; i++)
             ledger->claims[i] += claims[i];
     }
+}
+
+static void take_reading(struct ledger *ledger, const struct trace_event *event)
+{
+    cover_pieces(ledger);
     ledger->read = event->clocks;
-    ledger->delay_known = event->has_delay && ledger->has_delay;
+    ledger->delay_known = ledger->has_delay;
     if (!ledger->delay_known)
         ledger->charged.delay = event->clocks.delay;
-    ledger->has_delay = event->has_delay;
+    ledger->has_delay = true;
     for (int i = 0; i < TRACE_SHORT_COUNT && !ledger->has_shorts; i++)
         ledger->charged.short_waits[i] = event->clocks.short_waits[i];
     ledger->has_shorts = true;
@@ -307,8 +312,9 @@ static void take_reading(struct ledger *ledger, const struct trace_event *event)
 void ledger_clocks(struct ledger *ledger, const struct trace_event *event)
 {
     advance_to_reading(ledger, event);
-    if (ledger->is_fiber) {
+    if (ledger->is_fiber || !event->has_delay) {
         settle_all(ledger);
+        ledger->lossy = false;
         return;
     }
     take_reading(ledger, event);
@@ -327,8 +333,12 @@ void ledger_clocks(struct ledger *ledger, const struct trace_event *event)
 void ledger_close(struct ledger *ledger, int64_t time)
 {
     /* After a loss, the wait may have ended unseen. */
-    if (ledger->open.reason != TRACE_BUSY)
+    if (ledger->open.reason != TRACE_BUSY) {
+        bool was_read = ledger->covered == ledger->pieces.count && !ledger->is_fiber;
         close_open_wait(ledger, ledger->lossy ? ledger->open.seen : time);
+        if (was_read)
+            cover_pieces(ledger);
+    }
     add_busy(ledger, time, NULL);
     settle_all(ledger);
     VEC_FREE(&ledger->pieces);

@@ -50,7 +50,7 @@ struct ledger {
     struct trace_clocks charged, read;
     struct {
         enum trace_reason reason; /* TRACE_BUSY if none. */
-        int64_t since, seen;
+        int64_t seen, cpu;        /* The last reading that found it there. */
         uint32_t stack;
     } open;
     int64_t sample_time;

@@ -302,6 +302,7 @@ struct trace_table *trace_scan(const struct trace *trace, struct trace_range ran
 {
     struct trace_table *table = xcalloc(1, sizeof *table);
     table->range = trace_clip(trace, range);
+    table->events = trace->info.event_count;
     intern_add_text(&table->texts, "");
     struct scan scan = {.trace = trace, .range = table->range, .visitor = visitor, .table = table};
     scan.starts = (struct start_finder){.trace = trace, .texts = &table->texts};

@@ -9,7 +9,6 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are copied as they are");
 
 #define TRACE_MAGIC "SONDETRC"
-#define TRACE_STACK_LABEL "stack"
 
 enum {
     TRACE_VERSION = 1,

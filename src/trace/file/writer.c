@@ -205,19 +205,6 @@ void trace_put_begin(struct buffer *out, int64_t time, int64_t wall_time_ns)
     close_chunk(out, at, CHUNK_BEGIN, time);
 }
 
-struct profile *trace_names_create(void)
-{
-    struct profile *names = profile_create();
-    profile_add_sample_type(names, "stacks", "count");
-    return names;
-}
-
-void trace_names_add(struct profile *names, uint32_t stack, const uint32_t *locations, size_t count)
-{
-    struct profile_label label = {.key = profile_intern(names, TRACE_STACK_LABEL), .number = stack};
-    profile_add_sample(names, locations, count, &(int64_t){1}, &label, 1);
-}
-
 void trace_put_names(struct buffer *out, const struct profile *names)
 {
     size_t at = open_chunk(out);

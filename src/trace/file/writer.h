@@ -31,13 +31,10 @@ void trace_encoder_free(struct trace_encoder *encoder);
 /* The file's header. `time` is when the trace starts, and `wall_time_ns` the date then. */
 void trace_put_begin(struct buffer *out, int64_t time, int64_t wall_time_ns);
 
-/* An empty profile for the names of stacks, owned by the caller. */
-struct profile *trace_names_create(void);
-
-/* Gives `stack`, which is not 0, these locations of `names`, leaf first. */
-void trace_names_add(struct profile *names, uint32_t stack, const uint32_t *locations,
-                     size_t count);
-
+/* `names` has the one sample type TRACE_NAMES_TYPE, and a sample for each stack, with the value 1
+ * and the stack's number in the label TRACE_NAMES_LABEL. */
+#define TRACE_NAMES_TYPE "stacks"
+#define TRACE_NAMES_LABEL "stack"
 void trace_put_names(struct buffer *out, const struct profile *names);
 
 /* A sentence that readers show as a warning. */

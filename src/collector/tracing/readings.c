@@ -1,0 +1,283 @@
+/* Looks at threads from outside: their slots, and what the kernel has counted for them. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "collector/tracing/roster.h"
+
+enum { READ_TRIES = 3, EARLY_READINGS = 2 };
+#define OVERDUE_NS (200 * NS_PER_MS)
+#define SLOW_READ_NS NS_PER_MS
+
+static bool read_task_file(const struct traced_row *row, const char *name, char *text, size_t size)
+{
+    const struct process *process = row->owner->process;
+    char path[96];
+    if (process->pid == process->own_pid)
+        snprintf(path, sizeof path, "/proc/%d/task/%u/%s", process->pid, row->tid, name);
+    else /* Its thread ids are those of its own namespace, and so of its own /proc. */
+        snprintf(path, sizeof path, "/proc/%d/root/proc/%d/task/%u/%s", process->pid,
+                 process->own_pid, row->tid, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    ssize_t got = read(fd, text, size - 1);
+    close(fd);
+    text[got > 0 ? got : 0] = '\0';
+    return got > 0;
+}
+
+/* Returns when the clocks were read. On failure they are negative. */
+static int64_t read_clocks(struct traced_row *row)
+{
+    char text[96];
+    int64_t after = clock_ns(CLOCK_MONOTONIC);
+    bool known = false;
+    /* If we were preempted meanwhile, there is no telling what moment the figures are of. */
+    for (int64_t before = 0, tries = 0; after - before > SLOW_READ_NS && tries < READ_TRIES;
+         tries++) {
+        before = after;
+        known = read_task_file(row, "schedstat", text, sizeof text);
+        after = clock_ns(CLOCK_MONOTONIC);
+    }
+    /* A kernel that keeps no such figures writes "0 0 0". */
+    known = known && strcmp(text, "0 0 0\n") != 0;
+    char *rest = text;
+    row->clocks.cpu = known ? strtoll(text, &rest, 10) : -1;
+    row->clocks.delay = known ? strtoll(rest, NULL, 10) : -1;
+    return after;
+}
+
+/* A name that another thread gave it is in no record until the thread itself sends one. */
+static void read_name(struct roster *roster, struct traced_row *row, int64_t time)
+{
+    char text[WIRE_NAME_SIZE + 2];
+    if (row->readings > EARLY_READINGS && time - row->name_read < NS_PER_S)
+        return;
+    row->name_read = time;
+    if (!read_task_file(row, "comm", text, sizeof text))
+        return;
+    text[strlen(text) - (*text != '\0')] = '\0';
+    uint32_t name = catalog_add_text(row->owner->process->catalog, text);
+    if (name != row->name)
+        roster_name(roster, row, name, time);
+}
+
+static bool read_slot(const struct traced_row *row, struct wire_slot *slot)
+{
+    return row->slot != NO_SLOT &&
+           wire_slot_read(&row->owner->process->segment.slots[row->slot], slot) &&
+           slot->kind != WIRE_SLOT_FREE && slot->serial == row->serial;
+}
+
+static struct traced_wait wait_in(struct process *process, const struct wire_slot *slot,
+                                  int64_t time)
+{
+    if (slot->reason == WIRE_NOT_WAITING || slot->wait_start_ns <= 0 || slot->wait_start_ns > time)
+        return (struct traced_wait){0};
+    return (struct traced_wait){reason_from_wire(slot->reason), slot->wait_start_ns,
+                                process_stack(process, slot->wait_stack)};
+}
+
+static void emit_loss(struct roster *roster, struct traced_row *row, int64_t time, int64_t count)
+{
+    roster_emit(roster, row,
+                (struct trace_event){.kind = TRACE_EVENT_LOST, .time = time, .value = count});
+    struct traced_row *fiber = roster_row(roster, row->running);
+    if (fiber != NULL)
+        roster_emit(roster, fiber, (struct trace_event){.kind = TRACE_EVENT_LOST, .time = time});
+}
+
+static void note_slot_loss(struct roster *roster, struct traced_row *row,
+                           const struct wire_slot *slot, int64_t time)
+{
+    uint64_t process_lost = row->owner->process->segment.header->lost[WIRE_LOST_TRACE];
+    uint16_t lost = slot->lost_trace - row->lost;
+    /* The slot's count wraps, so after a great loss it proves nothing. */
+    if (lost != 0 || process_lost - row->process_lost > UINT16_MAX)
+        emit_loss(roster, row, time, lost);
+    row->lost = slot->lost_trace;
+    row->process_lost = process_lost;
+}
+
+void roster_note_loss(struct roster *roster, struct traced_row *row, int64_t time)
+{
+    struct wire_slot slot;
+    uint64_t process_lost = row->owner->process->segment.header->lost[WIRE_LOST_TRACE];
+    if (read_slot(row, &slot))
+        note_slot_loss(roster, row, &slot, time);
+    else if (process_lost != row->process_lost)
+        emit_loss(roster, row, time, 0);
+    row->process_lost = process_lost;
+}
+
+void roster_end_unseen(struct roster *roster, struct traced_row *row, int64_t time)
+{
+    emit_loss(roster, row, time, 1);
+    roster_end(roster, row, time);
+}
+
+static void emit_reading(struct roster *roster, struct traced_row *row, int64_t time,
+                         struct traced_wait wait)
+{
+    roster_emit(roster, row,
+                (struct trace_event){.kind = TRACE_EVENT_CLOCKS,
+                                     .time = time,
+                                     .reason = wait.reason,
+                                     .since = wait.since,
+                                     .stack = wait.stack,
+                                     .has_cpu = !row->is_fiber && row->clocks.cpu >= 0,
+                                     .has_delay = !row->is_fiber && row->clocks.delay >= 0,
+                                     .clocks = row->clocks});
+    row->seen = wait;
+    row->last_read = time;
+    row->readings++;
+}
+
+void roster_report_clocks(struct roster *roster, struct traced_row *row, int64_t time, bool ends)
+{
+    struct wire_slot slot;
+    struct traced_wait wait = {0};
+    if (!ends && row->slot == NO_SLOT)
+        roster_scan_slots(roster, row->owner, false);
+    if (!ends && read_slot(row, &slot))
+        wait = wait_in(row->owner->process, &slot, time);
+    row->is_still = false;
+    emit_reading(roster, row, time, wait);
+}
+
+static void read_fiber(struct roster *roster, struct traced_row *row, int64_t time)
+{
+    struct traced_wait wait = row->fiber.wait;
+    if (wait.since == 0 || (row->seen.since == wait.since && row->seen.reason == wait.reason))
+        return;
+    emit_reading(roster, row, time, wait);
+}
+
+bool roster_read(struct roster *roster, struct traced_row *row)
+{
+    struct process *process = row->owner->process;
+    struct wire_slot slot;
+    if (row->is_fiber) {
+        read_fiber(roster, row, clock_ns(CLOCK_MONOTONIC));
+        return false;
+    }
+    if (row->tid == 0 || !row->has_started ||
+        (row->is_still && read_slot(row, &slot) && slot.reason != WIRE_NOT_WAITING &&
+         slot.wait_start_ns == row->seen.since))
+        return false;
+    int64_t cpu_before = row->clocks.cpu;
+    int64_t time = read_clocks(row);
+    struct traced_wait wait = {0};
+    if (read_slot(row, &slot))
+        wait = wait_in(process, &slot, time);
+    /* A thread that has just ended says its last in a record. */
+    if (row->clocks.cpu < 0 && wait.reason == TRACE_BUSY && row->seen.reason == TRACE_BUSY)
+        return true;
+    roster_note_loss(roster, row, time);
+    bool is_stalled = row->readings > 0 && row->clocks.cpu == cpu_before;
+    row->is_still = wait.reason != TRACE_BUSY && wait.since == row->seen.since && is_stalled;
+    read_name(roster, row, time);
+    emit_reading(roster, row, time, wait);
+    return true;
+}
+
+void roster_read_last(struct roster *roster, struct traced_row *row, int64_t time)
+{
+    struct wire_slot slot;
+    if (row->is_fiber) {
+        read_fiber(roster, row, time);
+        return;
+    }
+    roster_note_loss(roster, row, time);
+    if (!row->has_started || !read_slot(row, &slot))
+        return;
+    struct traced_wait wait = wait_in(row->owner->process, &slot, time);
+    row->clocks.cpu = row->clocks.delay = -1;
+    if (wait.reason != row->seen.reason || wait.since != row->seen.since)
+        emit_reading(roster, row, time, wait);
+}
+
+static void adopt_fiber(struct roster *roster, struct traced_row *fiber,
+                        const struct wire_slot *slot, int64_t now)
+{
+    roster_name_fiber(roster, fiber, slot->name, now);
+    if (slot->tid != 0) {
+        struct traced_row *thread = roster_thread(roster, fiber->owner, slot->tid, now);
+        if (thread != NULL)
+            thread->running = fiber->number;
+        return;
+    }
+    enum trace_reason reason = reason_from_wire(slot->reason);
+    fiber->fiber.wait =
+        (struct traced_wait){reason != TRACE_BUSY ? reason : TRACE_WAIT_YIELD, now,
+                             process_stack(fiber->owner->process, slot->wait_stack)};
+}
+
+static struct traced_row *adopt_slot(struct roster *roster, struct traced_process *owner,
+                                     const struct wire_slot *slot, int64_t now)
+{
+    bool is_fiber = slot->kind == WIRE_SLOT_FIBER;
+    if (!is_fiber && slot->tid == 0)
+        return NULL;
+    const struct traced_row *creator = roster_find(roster, &owner->by_tid, slot->creator_tid);
+    struct traced_row *row =
+        roster_add(roster, owner,
+                   (struct row_birth){.time = now,
+                                      .tid = is_fiber ? 0 : slot->tid,
+                                      .serial = slot->serial,
+                                      .routine = process_stack(owner->process, slot->routine),
+                                      .stack = process_stack(owner->process, slot->creator_stack),
+                                      .creator = creator ? creator->number : 0,
+                                      .is_fiber = is_fiber});
+    if (row == NULL)
+        return NULL;
+    row->lost = slot->lost_trace;
+    if (is_fiber)
+        adopt_fiber(roster, row, slot, now);
+    return row;
+}
+
+static struct traced_row *row_of_slot(struct roster *roster, struct traced_process *owner,
+                                      const struct wire_slot *slot)
+{
+    struct traced_row *row = roster_find(roster, &owner->by_serial, slot->serial);
+    if (row != NULL || slot->kind != WIRE_SLOT_THREAD)
+        return row;
+    row = roster_find(roster, &owner->by_tid, slot->tid);
+    if (row == NULL || row->serial != 0)
+        return NULL;
+    roster_identify(row, 0, slot->serial);
+    return row;
+}
+
+void roster_scan_slots(struct roster *roster, struct traced_process *owner, bool adopt)
+{
+    const struct wire_segment *segment = &owner->process->segment;
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    uint32_t used = segment->header->slots_used;
+    owner->lost_before = segment->header->lost[WIRE_LOST_TRACE];
+    for (uint32_t i = 0; i < used && i < segment->slot_count; i++) {
+        struct wire_slot slot;
+        if (!wire_slot_read(&segment->slots[i], &slot) || slot.serial == 0 ||
+            (slot.kind != WIRE_SLOT_THREAD && slot.kind != WIRE_SLOT_FIBER))
+            continue;
+        struct traced_row *row = row_of_slot(roster, owner, &slot);
+        if (row == NULL && owner->process->ending == PROCESS_RUNNING &&
+            (adopt || slot.created_ns < now - OVERDUE_NS))
+            row = adopt_slot(roster, owner, &slot, now);
+        if (row != NULL)
+            row->slot = i;
+    }
+}
+
+bool roster_has_vanished(struct traced_row *row)
+{
+    const struct wire_slot *slot =
+        row->slot == NO_SLOT ? NULL : &row->owner->process->segment.slots[row->slot];
+    bool is_gone = slot != NULL && (slot->kind == WIRE_SLOT_FREE || slot->serial != row->serial);
+    row->misses = is_gone ? row->misses + 1 : 0;
+    return row->misses > 2;
+}

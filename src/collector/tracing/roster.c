@@ -1,0 +1,239 @@
+#include "collector/tracing/roster.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+enum { ROW_LIMIT = 1 << 18 };
+#define LINGER_NS NS_PER_S
+
+struct traced_row *roster_row(const struct roster *roster, uint32_t number)
+{
+    const struct map_entry *entry = map_find(&roster->rows, number);
+    return entry ? entry->pointer : NULL;
+}
+
+struct traced_row *roster_find(const struct roster *roster, const struct map *index, uint32_t key)
+{
+    const struct map_entry *entry = map_find(index, key);
+    return entry ? roster_row(roster, entry->value) : NULL;
+}
+
+void roster_emit(struct roster *roster, const struct traced_row *row, struct trace_event event)
+{
+    event.thread = row->number;
+    stream_add(roster->stream, &event);
+}
+
+void roster_identify(struct traced_row *row, uint32_t tid, uint32_t serial)
+{
+    if (tid != 0 && row->tid == 0) {
+        row->tid = tid;
+        map_insert(&row->owner->by_tid, tid)->value = row->number;
+    }
+    if (serial != 0 && row->serial == 0) {
+        row->serial = serial;
+        map_insert(&row->owner->by_serial, serial)->value = row->number;
+    }
+}
+
+void roster_name(struct roster *roster, struct traced_row *row, uint32_t name, int64_t time)
+{
+    const struct process *process = row->owner->process;
+    /* Under the pid that the collector sees, a first thread is still its process's first. */
+    int32_t tid = (pid_t)row->tid == process->own_pid ? process->pid : (int32_t)row->tid;
+    row->name = name;
+    roster_emit(
+        roster, row,
+        (struct trace_event){.kind = TRACE_EVENT_NAME,
+                             .time = time,
+                             .text = catalog_text(process->catalog, name),
+                             .named = {tid, catalog_text(process->catalog, process->name)}});
+}
+
+void roster_declare(struct roster *roster, const struct traced_row *row, struct row_birth birth)
+{
+    roster_emit(roster, row,
+                (struct trace_event){.kind = TRACE_EVENT_THREAD,
+                                     .time = birth.time,
+                                     .other = birth.creator,
+                                     .stack = birth.stack,
+                                     .declared = {row->owner->process->pid, birth.routine,
+                                                  birth.is_fiber, birth.is_fresh}});
+}
+
+struct traced_row *roster_add(struct roster *roster, struct traced_process *owner,
+                              struct row_birth birth)
+{
+    if (roster->rows.count >= ROW_LIMIT) {
+        collector_note_unseen(roster->collector,
+                              "The trace leaves out threads and fibers beyond %d at one time.",
+                              ROW_LIMIT);
+        return NULL;
+    }
+    struct traced_row *row = xmalloc(sizeof *row);
+    roster->last_number += roster->last_number == UINT32_MAX ? 2 : 1;
+    *row = (struct traced_row){
+        .owner = owner,
+        .number = roster->last_number,
+        .slot = NO_SLOT,
+        .is_fiber = birth.is_fiber,
+        .has_started = !birth.is_fresh,
+        .process_lost = birth.is_fresh ? owner->lost_before
+                                       : owner->process->segment.header->lost[WIRE_LOST_TRACE]};
+    map_insert(&roster->rows, row->number)->pointer = row;
+    roster_identify(row, birth.tid, birth.serial);
+    roster_declare(roster, row, birth);
+    if (birth.tid != 0) {
+        row->recorded_name = process_thread_name(owner->process, birth.tid);
+        roster_name(roster, row, row->recorded_name, birth.time);
+    }
+    return row;
+}
+
+struct traced_row *roster_thread(struct roster *roster, struct traced_process *owner, uint32_t tid,
+                                 int64_t time)
+{
+    struct traced_row *row = roster_find(roster, &owner->by_tid, tid);
+    if (row == NULL && tid != 0)
+        row = roster_add(roster, owner, (struct row_birth){.time = time, .tid = tid});
+    return row != NULL && !row->has_ended ? row : NULL;
+}
+
+void roster_start(struct roster *roster, struct traced_row *row, int64_t time)
+{
+    if (!row->has_started)
+        roster_emit(roster, row, (struct trace_event){.kind = TRACE_EVENT_START, .time = time});
+    row->has_started = true;
+}
+
+void roster_end(struct roster *roster, struct traced_row *row, int64_t time)
+{
+    roster_emit(roster, row, (struct trace_event){.kind = TRACE_EVENT_END, .time = time});
+    row->has_ended = true;
+    row->ended = time;
+    roster->last_end = MAX(roster->last_end, time);
+}
+
+/* A first thread keeps its row through an exec, as it keeps its id and its clocks. */
+static void resume_after_exec(struct roster *roster, struct traced_process *owner)
+{
+    struct process *process = owner->process;
+    struct traced_row *row = roster_find(roster, &roster->executing, process->pid);
+    map_remove(&roster->executing, process->pid);
+    if (row == NULL || row->has_ended)
+        return;
+    *row = (struct traced_row){.owner = owner,
+                               .number = row->number,
+                               .slot = NO_SLOT,
+                               .has_started = true,
+                               .clocks = row->clocks};
+    roster_identify(row, process->own_pid, 0);
+    roster_name(roster, row, process->name, process->start_ns);
+}
+
+struct traced_process *roster_process(struct roster *roster, struct process *process)
+{
+    struct map_entry *entry = map_insert(&roster->processes, (uintptr_t)process);
+    if (entry->pointer != NULL)
+        return entry->pointer;
+    struct traced_process *owner = entry->pointer = xcalloc(1, sizeof *owner);
+    owner->process = process;
+    resume_after_exec(roster, owner);
+    return owner;
+}
+
+static void free_process(struct traced_process *owner)
+{
+    map_free(&owner->by_tid);
+    map_free(&owner->by_serial);
+    free(owner);
+}
+
+static void end_with_process(struct roster *roster, struct traced_row *row, int64_t time)
+{
+    const struct process *process = row->owner->process;
+    if (!row->has_ended && process->ending == PROCESS_REPLACED && !row->is_fiber &&
+        (pid_t)row->tid == process->own_pid) {
+        map_insert(&roster->executing, process->pid)->value = row->number;
+        row->pid = process->pid;
+        row->ended = time;
+    } else if (!row->has_ended) {
+        roster_read_last(roster, row, time);
+        roster_end(roster, row, MAX(time, row->last_read));
+    }
+    row->owner = NULL;
+}
+
+void roster_end_process(struct roster *roster, struct process *process)
+{
+    struct traced_process *owner = roster_process(roster, process);
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    int64_t time = process->end_ns > roster->since ? MIN(process->end_ns, now) : now;
+    roster_scan_slots(roster, owner, false);
+    const struct map *indexes[] = {&owner->by_serial, &owner->by_tid};
+    for (size_t i = 0; i < COUNT_OF(indexes); i++) {
+        MAP_EACH (entry, indexes[i]) {
+            struct traced_row *row = roster_row(roster, entry->value);
+            if (row != NULL && row->owner == owner)
+                end_with_process(roster, row, time);
+        }
+    }
+    map_remove(&roster->processes, (uintptr_t)process);
+    free_process(owner);
+}
+
+void roster_note_heap(struct roster *roster, int64_t time)
+{
+    if (time - roster->heap_time < NS_PER_MS)
+        return;
+    int64_t bytes = collector_live_heap(roster->collector);
+    if (bytes == roster->heap_bytes)
+        return;
+    roster->heap_time = time;
+    roster->heap_bytes = bytes;
+    stream_add(roster->stream,
+               &(struct trace_event){.kind = TRACE_EVENT_HEAP, .time = time, .value = bytes});
+}
+
+static void unlist(struct map *index, uint32_t key, uint32_t number)
+{
+    const struct map_entry *entry = map_find(index, key);
+    if (entry != NULL && entry->value == number)
+        map_remove(index, key);
+}
+
+void roster_sweep(struct roster *roster, int64_t now)
+{
+    VEC(struct traced_row *) old = {0};
+    MAP_EACH (entry, &roster->rows) {
+        struct traced_row *row = entry->pointer;
+        if ((row->has_ended || row->owner == NULL) && now - row->ended > LINGER_NS)
+            VEC_PUSH(&old, row);
+    }
+    VEC_EACH (each, &old) {
+        struct traced_row *row = *each;
+        if (!row->has_ended) { /* The image that it became has no agent. */
+            roster_end(roster, row, row->ended);
+            unlist(&roster->executing, row->pid, row->number);
+        }
+        if (row->owner != NULL) {
+            unlist(&row->owner->by_tid, row->tid, row->number);
+            unlist(&row->owner->by_serial, row->serial, row->number);
+        }
+        map_remove(&roster->rows, row->number);
+        free(row);
+    }
+    VEC_FREE(&old);
+}
+
+void roster_free(struct roster *roster)
+{
+    MAP_EACH (entry, &roster->rows)
+        free(entry->pointer);
+    MAP_EACH (entry, &roster->processes)
+        free_process(entry->pointer);
+    map_free(&roster->rows);
+    map_free(&roster->processes);
+    map_free(&roster->executing);
+}

@@ -1,0 +1,254 @@
+/* Makes trace files of the takes, for those who ask and in the output folder. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "collector/tracing/recorder.h"
+#include "collector/tracing/tracing.h"
+#include "trace/file/writer.h"
+
+#define FLIGHT_FILE_NAME "flight.sonde" /* When the whole run has the usual name. */
+#define REPLY_LIMIT ((size_t)1 << 30)
+
+struct tracing_window {
+    struct take *take;
+};
+
+static struct recorder *recorder_of(struct collector *collector)
+{
+    return collector_part_state(collector, &tracing_part);
+}
+
+static void put_begin(const struct take *take, struct buffer *out)
+{
+    trace_put_begin(out, take->start,
+                    clock_ns(CLOCK_REALTIME) - (clock_ns(CLOCK_MONOTONIC) - take->start));
+}
+
+static void put_end(const struct take *take, struct buffer *out)
+{
+    if (take->is_full)
+        trace_put_note(out, "the trace is shorter than was asked for, as its events reached the "
+                            "limit on memory");
+    trace_put_end(out, MAX(take->start, take->end));
+}
+
+/* Appends a take that has ended as a whole file, and frees its reel. Hold no lock. */
+static void put_take(struct take *take, struct buffer *out)
+{
+    struct reel_progress progress = {0};
+    put_begin(take, out);
+    reel_write(&take->reel, collector_catalog(take->recorder->collector), &progress, out);
+    put_end(take, out);
+    map_free(&progress.named);
+    reel_free(&take->reel);
+}
+
+struct tracing_window *tracing_window_open(struct collector *collector)
+{
+    struct recorder *recorder = recorder_of(collector);
+    struct tracing_window *window = xmalloc(sizeof *window);
+    collector_lock(collector);
+    collector_drain(collector);
+    window->take = recorder_begin(recorder);
+    recorder_round(recorder);
+    window->take->start = clock_ns(CLOCK_MONOTONIC);
+    collector_unlock(collector);
+    return window;
+}
+
+void tracing_window_close(struct tracing_window *window, struct buffer *out)
+{
+    struct take *take = window->take;
+    struct recorder *recorder = take->recorder;
+    free(window);
+    collector_lock(recorder->collector);
+    if (out != NULL) {
+        int64_t end = recorder_catch_up(recorder);
+        take->end = take->is_full ? take->end : end;
+    }
+    recorder_release(recorder, take);
+    collector_unlock(recorder->collector);
+    if (out != NULL)
+        put_take(take, out);
+    reel_free(&take->reel);
+    free(take);
+}
+
+bool tracing_flight(struct collector *collector, struct buffer *out, struct error *err)
+{
+    struct recorder *recorder = recorder_of(collector);
+    struct take copy = {0};
+    collector_lock(collector);
+    if (recorder->flight != NULL)
+        copy = recorder_flight_until(recorder, recorder_catch_up(recorder));
+    collector_unlock(collector);
+    if (copy.recorder == NULL)
+        return error_set(err, "the flight recorder is off; start the program with --flight 10s");
+    put_take(&copy, out);
+    return true;
+}
+
+/* The whole run's chunks that are not in its file yet. With `hand_over`, it forgets them.
+ * The result's `recorder` is NULL if the run is not traced. */
+static struct take unsaved_run(struct recorder *recorder, bool hand_over)
+{
+    struct take copy = {0};
+    collector_lock(recorder->collector);
+    struct take *run = recorder->run;
+    if (run != NULL) {
+        int64_t end = recorder_catch_up(recorder);
+        copy = *run;
+        copy.end = run->is_full ? run->end : end;
+        copy.reel = (struct reel){0};
+        VEC_EACH (chunk, &run->reel.chunks)
+            reel_add(&copy.reel, *chunk);
+        if (hand_over)
+            reel_free(&run->reel);
+    }
+    collector_unlock(recorder->collector);
+    return copy;
+}
+
+/* Appends the whole run so far. Needs `file_lock`. */
+static bool put_run(struct recorder *recorder, struct take *rest, struct buffer *out,
+                    struct error *err)
+{
+    const struct run_file *file = &recorder->file;
+    if (file->size == 0) {
+        put_take(rest, out);
+        return true;
+    }
+    size_t start = out->size;
+    bool whole = file_read(file->path, REPLY_LIMIT, out, err) &&
+                 (out->size - start >= file->size ||
+                  error_set(err, "%s was changed by another program", file->path));
+    if (whole) {
+        struct reel_progress progress = {.event_bytes = file->progress.event_bytes};
+        map_copy(&progress.named, &file->progress.named);
+        out->size = start + file->size;
+        if (!file->has_failed) {
+            reel_write(&rest->reel, collector_catalog(recorder->collector), &progress, out);
+            put_end(rest, out);
+        }
+        map_free(&progress.named);
+    }
+    reel_free(&rest->reel);
+    return whole;
+}
+
+bool tracing_so_far(struct collector *collector, struct buffer *out, struct error *err)
+{
+    struct recorder *recorder = recorder_of(collector);
+    pthread_mutex_lock(&recorder->file_lock);
+    struct take rest = unsaved_run(recorder, false);
+    bool done = rest.recorder != NULL && put_run(recorder, &rest, out, err);
+    pthread_mutex_unlock(&recorder->file_lock);
+    if (rest.recorder != NULL)
+        return done;
+    return tracing_flight(collector, out, NULL) ||
+           error_set(err, "nothing is being traced; begin a trace, or set `trace` or `flight`");
+}
+
+/* Writes over the chunk that ended the file, if it had one. */
+static bool write_from(const struct run_file *file, const struct buffer *bytes, struct error *err)
+{
+    int fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+    bool written = fd >= 0 && ftruncate(fd, (off_t)file->size) == 0 &&
+                   lseek(fd, (off_t)file->size, SEEK_SET) >= 0 &&
+                   file_write_fd(fd, bytes->data, bytes->size);
+    if (!written)
+        error_set_errno(err, "cannot write %s", file->path);
+    if (fd >= 0 && close(fd) != 0 && written)
+        return error_set_errno(err, "cannot write %s", file->path);
+    return written;
+}
+
+/* Adds what is new to the file, which gets its last chunk only when the recording may be over. */
+static bool extend_file(struct recorder *recorder, bool at_end, struct error *err)
+{
+    struct run_file *file = &recorder->file;
+    struct take rest = unsaved_run(recorder, true);
+    if (file->has_failed) {
+        reel_free(&rest.reel);
+        return error_set(err, "%s is cut short, as it could not be written", file->path);
+    }
+    struct buffer bytes = {0};
+    if (file->size == 0)
+        put_begin(&rest, &bytes);
+    reel_write(&rest.reel, collector_catalog(recorder->collector), &file->progress, &bytes);
+    size_t added = bytes.size;
+    if (at_end || rest.is_full)
+        put_end(&rest, &bytes);
+    file->has_failed = file->size == 0 ? !file_replace(file->path, bytes.data, bytes.size, err)
+                                       : !write_from(file, &bytes, err);
+    file->size += file->has_failed ? 0 : added;
+    buffer_free(&bytes);
+    reel_free(&rest.reel);
+    return !file->has_failed;
+}
+
+/* Frees `bytes`. */
+static bool write_file(const char *folder, const char *name, struct buffer *bytes,
+                       struct error *err)
+{
+    char *path = xasprintf("%s/%s", folder, name);
+    bool written = file_replace(path, bytes->data, bytes->size, err);
+    free(path);
+    buffer_free(bytes);
+    return written;
+}
+
+/* The first folder has the growing file. Any other gets a copy at the end. */
+static bool save_run(struct recorder *recorder, const char *folder, bool at_end, struct error *err)
+{
+    char *path = xasprintf("%s/" TRACE_FILE_NAME, folder);
+    pthread_mutex_lock(&recorder->file_lock);
+    if (recorder->file.path == NULL)
+        recorder->file.path = xstrdup(path);
+    bool is_home = strcmp(path, recorder->file.path) == 0;
+    bool saved = !is_home || extend_file(recorder, at_end, err);
+    pthread_mutex_unlock(&recorder->file_lock);
+    free(path);
+    if (is_home || !at_end)
+        return saved;
+    struct buffer bytes = {0};
+    saved = tracing_so_far(recorder->collector, &bytes, err) &&
+            write_file(folder, TRACE_FILE_NAME, &bytes, err);
+    buffer_free(&bytes);
+    return saved;
+}
+
+static bool save_crashes(struct recorder *recorder, const char *folder, struct error *err)
+{
+    for (bool saved = true;;) {
+        collector_lock(recorder->collector);
+        struct crash crash = {0};
+        if (recorder->crashes.count > 0)
+            crash = recorder->crashes.items[--recorder->crashes.count];
+        collector_unlock(recorder->collector);
+        if (crash.pid == 0)
+            return saved;
+        struct buffer bytes = {0};
+        put_take(&crash.take, &bytes);
+        char *name = xasprintf("flight-%d.sonde", crash.pid);
+        saved &= write_file(folder, name, &bytes, err);
+        free(name);
+    }
+}
+
+bool recorder_save(void *state, const char *folder, bool at_end, struct error *err)
+{
+    struct recorder *recorder = state;
+    collector_lock(recorder->collector);
+    bool has_run = recorder->run != NULL;
+    collector_unlock(recorder->collector);
+    bool saved = !has_run || save_run(recorder, folder, at_end, err);
+    struct buffer bytes = {0};
+    if (tracing_flight(recorder->collector, &bytes, NULL))
+        saved &= write_file(folder, has_run ? FLIGHT_FILE_NAME : TRACE_FILE_NAME, &bytes, err);
+    return save_crashes(recorder, folder, err) && saved;
+}

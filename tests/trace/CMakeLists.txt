@@ -1,0 +1,11 @@
+add_library(trace_testing STATIC script.c synthetic.c invariants.c)
+target_link_libraries(trace_testing PUBLIC sonde_trace)
+target_include_directories(trace_testing PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+sonde_unit_tests(trace_testing)
+
+# trace_synth writes traces of any size; trace_check runs every analysis on one.
+foreach(tool trace_synth trace_check)
+  add_executable(${tool} tools/${tool}.c)
+  target_link_libraries(${tool} PRIVATE trace_testing)
+  set_target_properties(${tool} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+endforeach()
