@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "base/buffer.h"
+#include "base/memory.h"
 #include "collector/store/catalog.h"
 
 struct chunk {
