@@ -56,8 +56,9 @@ static struct packed describe(const struct elf_section *section)
 static bool unpack(struct packed packed, char *plain)
 {
     if (packed.method == 0) {
-        memcpy(plain, packed.bytes, packed.size);
-        return true;
+        if (packed.size == packed.plain_size)
+            memcpy(plain, packed.bytes, packed.size);
+        return packed.size == packed.plain_size;
     }
     if (packed.method == COMPRESSED_BY_ZSTD)
         return ZSTD_decompress(plain, packed.plain_size, packed.bytes, packed.size) ==
