@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/making.h"
+#include "net/web/standalone.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/write.h"
 #include "report/print/picture.h"
@@ -11,7 +12,7 @@
 
 const char *const table_formats[] = {"text", "json", NULL};
 const char *const graph_formats[] = {"dot", "svg", "png", "pdf", "gif", "ps", NULL};
-const char *const flame_formats[] = {"svg", NULL};
+const char *const flame_formats[] = {"svg", "html", NULL};
 const char *const convert_formats[] = {"proto", "folded", "callgrind", NULL};
 static const char *const text_only[] = {"text", NULL};
 
@@ -78,7 +79,8 @@ static bool make_graph(struct making *making, struct error *err)
 
 static bool make_flame(struct making *making, NEVER_FAILS struct error *err)
 {
-    picture_flame(&making->page.text, &making->view, making->job->inverted);
+    (wants(making, "html") ? web_flame_page : picture_flame)(&making->page.text, &making->view,
+                                                             making->job->inverted);
     return true;
 }
 

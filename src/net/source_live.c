@@ -118,7 +118,7 @@ static bool show_progress(void *context)
     if (wait->options->progress != NULL && elapsed < (double)wait->seconds)
         wait->options->progress(wait->options->context, "collecting",
                                 elapsed / (double)wait->seconds);
-    return true;
+    return wait->options->keep_going == NULL || wait->options->keep_going(wait->options->context);
 }
 
 static bool explain_status(struct fetch_response *response, struct error *err)

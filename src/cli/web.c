@@ -1,0 +1,199 @@
+/* web.c: `sonde web`, which serves the browser interface until it is interrupted. */
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/progress.h"
+#include "cli/reading.h"
+#include "net/http/server.h"
+#include "net/web/open.h"
+#include "net/web/remote.h"
+#include "report/options.h"
+
+struct viewing {
+    const char *address, *token;
+    bool no_browser;
+    struct view_options view;
+    struct reading reading;
+    struct remote remote;
+};
+
+static const struct option_group serving_options = {
+    "Serving",
+    (const struct option_spec[]){
+        OPTION("http", TEXT, struct viewing, address, "ADDRESS",
+               "Listen on HOST:PORT, :PORT or unix:PATH (a free port on loopback)"),
+        OPTION("http-token", TEXT, struct viewing, token, "TOKEN",
+               "Required beyond loopback, unless it is none; @FILE reads it from a file"),
+        OPTION("no_browser", FLAG, struct viewing, no_browser, NULL, "Only print the address"),
+        {0},
+    },
+};
+
+/* The options that differ from their defaults become part of the first address. */
+static void put_view_options(struct buffer *start, const struct view_options *options)
+{
+    const struct option_group *const groups[] = {&view_display_group, &view_filter_group};
+    const struct view_options defaults = view_options_default();
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        OPTION_EACH (spec, groups[i]) {
+            struct buffer value = {0};
+            struct buffer usual = {0};
+            option_put_value(&value, spec, options);
+            option_put_value(&usual, spec, &defaults);
+            if (strcmp(buffer_text(&value), buffer_text(&usual)) != 0) {
+                bool is_on = spec->kind == OPTION_FLAG && strcmp(value.data, "true") == 0;
+                buffer_printf(start, "&%s=", spec->name);
+                http_put_encoded(start, is_on ? "1" : value.data);
+            }
+            buffer_free(&usual);
+            buffer_free(&value);
+        }
+    }
+}
+
+static bool load(struct viewing *job, struct source_list sources, struct web *web,
+                 struct buffer *start, struct error *err)
+{
+    const struct reading *reading = &job->reading;
+    bool labelled = reading->diff_bases.count > 0;
+    const text_list *bases = labelled ? &reading->diff_bases : &reading->bases;
+    job->remote = (struct remote){sources.names[0], reading->source};
+    if (sources.count == 1 && bases->count == 0 && remote_attach(&job->remote, web, start))
+        return true;
+    struct progress progress = progress_start();
+    struct source_options options = reading->source;
+    options.progress = progress_show;
+    options.context = &progress;
+    bool opened = web_open(web, sources, (struct source_list){bases->items, bases->count},
+                           labelled ? "diff_base" : "base", &options, start, err);
+    progress_end(&progress);
+    return opened;
+}
+
+/* NULL, after saying why, if the sources cannot be read. */
+static struct web *open_viewer(struct viewing *job, struct source_list sources)
+{
+    char *last = fetch_public_url(sources.names[sources.count - 1]);
+    char *title =
+        sources.count > 1 ? xasprintf("%s and %zu more", last, sources.count - 1) : xstrdup(last);
+    struct web *web = web_create(title);
+    struct buffer start = {0};
+    struct error err;
+    if (load(job, sources, web, &start, &err)) {
+        put_view_options(&start, &job->view);
+        buffer_puts(&start, job->reading.normalize ? "&normalize=1" : "");
+        web_set_start(web, start.size > 0 ? buffer_text(&start) + 1 : "");
+        web_set_source_paths(web, job->view.source_path, job->view.trim_path);
+    } else {
+        say("%s", err.message);
+        web_destroy(web);
+        web = NULL;
+    }
+    buffer_free(&start);
+    free(title);
+    free(last);
+    return web;
+}
+
+static void open_browser(char *url)
+{
+    char *browser = getenv("BROWSER");
+    if (browser == NULL || *browser == '\0') {
+        /* Without a display, xdg-open would start a text browser on this terminal. */
+        if (getenv("DISPLAY") == NULL && getenv("WAYLAND_DISPLAY") == NULL)
+            return;
+        browser = "xdg-open";
+    }
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    sigset_t no_signals;
+    posix_spawn_file_actions_init(&files);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
+    /* In a session of its own, Ctrl-C here does not close it. */
+    sigemptyset(&no_signals);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &no_signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    int failure =
+        posix_spawnp(NULL, browser, &files, &attributes, (char *[]){browser, url, NULL}, environ);
+    if (failure != 0)
+        say("cannot start %s: %s; open the address yourself", browser, strerror(failure));
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+}
+
+static void answer(void *web, const struct http_request *request, struct http_response *response)
+{
+    web_handle(web, request->path + (*request->path == '/'), request, response);
+}
+
+static int serve(const struct viewing *job, const struct http_listener *listener, struct web *web)
+{
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &endings, NULL);
+    struct error err;
+    struct http_server *server = http_server_start(listener, answer, web, &err);
+    if (server == NULL) {
+        say("%s", err.message);
+        return STATUS_BAD_INPUT;
+    }
+    bool is_port = listener->reach != HTTP_REACH_OWNER;
+    say("serving %s%s (Ctrl-C stops)", listener->url, is_port ? "/" : "");
+    if (!job->no_browser && is_port)
+        open_browser(listener->url);
+    sigwait(&endings, &(int){0});
+    /* A second Ctrl-C does not wait for a slow answer. */
+    pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
+    http_server_stop(server);
+    return STATUS_OK;
+}
+
+static int view_sources(struct viewing *job, const struct arguments *args)
+{
+    struct error err;
+    if (!view_options_check(&job->view, &err))
+        return arguments_reject(args, "%s", err.message);
+    int status = reading_prepare(&job->reading, args);
+    if (status != STATUS_OK)
+        return status;
+    /* Before a load that may be long. */
+    struct http_listener *listener =
+        http_listen(job->address ? job->address : ":0", job->token, &err);
+    if (listener == NULL) {
+        say("%s", err.message);
+        return STATUS_BAD_INPUT;
+    }
+    struct web *web =
+        open_viewer(job, (struct source_list){(const char *const *)args->operands, args->count});
+    status = web != NULL ? serve(job, listener, web) : STATUS_BAD_INPUT;
+    web_destroy(web);
+    http_listener_close(listener);
+    return status;
+}
+
+static int run_web(int argc, char **argv)
+{
+    struct viewing job = {.view = view_options_default()};
+    struct arguments args;
+    void *targets[] = {&job, &job.view, &job.view, &job.view, &job.reading};
+    int status =
+        arguments_parse(&args, argc, argv, targets) ? view_sources(&job, &args) : args.status;
+    reading_free(&job.reading);
+    return status;
+}
+
+COMMAND(web, .summary = "Explore a recording, a profile or a trace in the browser", .rank = 21,
+        .usage = "[OPTION…] [BINARY] SOURCE…",
+        .details = "A URL or pid:N stays live: the page captures new windows from it.\n"
+                   "Source code is shown only from the folders in --source_path.",
+        .groups = {&serving_options, &view_display_group, &view_filter_group, &view_path_group,
+                   &reading_option_group},
+        .run = run_web)

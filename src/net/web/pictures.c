@@ -1,0 +1,82 @@
+/* The endpoints that answer with a picture: the flame graph and the call graph. */
+#include <string.h>
+
+#include "net/web/boxes.h"
+#include "net/web/selection.h"
+#include "profile/merge.h"
+#include "report/print/picture.h"
+
+enum { USUAL_PIXELS = 1200, MOST_PIXELS = 8192 };
+
+static void put_label_keys(struct json *json, const struct profile *profile)
+{
+    bool *seen = xcalloc(intern_count(&profile->strings), sizeof *seen);
+    json_begin_array(json, "label_keys");
+    VEC_EACH (label, &profile->labels) {
+        if (seen[label->key])
+            continue;
+        seen[label->key] = true;
+        if (strcmp(profile_text(profile, label->key), PROFILE_BASE_LABEL) != 0)
+            json_string(json, NULL, profile_text(profile, label->key));
+    }
+    json_end_array(json);
+    free(seen);
+}
+
+/* The callees of one frame or, inverted, its callers. */
+static void put_boxes_around(const struct api_call *call, const struct view *view, const char *name,
+                             const struct boxes_request *request)
+{
+    uint32_t frame = 0;
+    while (frame < view->table.frames.count && strcmp(view_frame(view, frame)->name, name) != 0)
+        frame++;
+    struct flame flame;
+    flame_open_from(&flame, view, call_flag(call, "inverted"), frame);
+    boxes_put_json(call->json, &flame, request);
+    flame_close(&flame);
+}
+
+bool api_flame(const struct api_call *call)
+{
+    struct boxes_request request = {
+        .zoom = call_text(call, "zoom"),
+        .search = call_text(call, "search"),
+        .pixels = USUAL_PIXELS,
+    };
+    if (!http_integer(call->request, "pixels", 1, INT32_MAX, &request.pixels, call->response))
+        return false;
+    request.pixels = request.pixels < MOST_PIXELS ? request.pixels : MOST_PIXELS;
+    struct selection *selection = selection_of(call);
+    if (selection == NULL)
+        return false;
+    selection_put_measures(call, selection);
+    put_label_keys(call->json, selection->view.profile);
+    const char *around = call_text(call, "around");
+    if (around != NULL)
+        put_boxes_around(call, &selection->view, around, &request);
+    else
+        boxes_put_json(call->json, selection_flame(selection, call_flag(call, "inverted")),
+                       &request);
+    return true;
+}
+
+bool api_graph(const struct api_call *call)
+{
+    struct selection *selection = selection_of(call);
+    if (selection == NULL)
+        return false;
+    selection_put_measures(call, selection);
+    struct buffer dot = {0};
+    struct buffer svg = {0};
+    struct error err;
+    picture_dot(&dot, &selection->view);
+    call_unlock(call);
+    if (picture_graphviz(&svg, &dot, "svg", &err))
+        json_string(call->json, "svg", buffer_text(&svg));
+    else
+        json_string(call->json, "problem", err.message);
+    call_relock(call);
+    buffer_free(&svg);
+    buffer_free(&dot);
+    return true;
+}

@@ -1,0 +1,112 @@
+#include "net/web/trace_choice.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "trace/profiles.h"
+
+struct entry *trace_choice_entry(const struct api_call *call)
+{
+    const char *id = call_text(call, "trace");
+    struct error err;
+    struct entry *entry = shelf_find(&call->web->shelf, id ? id : "trace", &err);
+    if (entry != NULL && entry_timeline(entry, &err) != NULL)
+        return entry;
+    call_fail(call, &err);
+    return NULL;
+}
+
+/* Reads a number that is not negative, and passes it and a comma. */
+static bool take_number(const char **text, int64_t *number, struct error *err)
+{
+    char *end;
+    errno = 0;
+    *number = strtoll(*text, &end, 10);
+    if (end == *text || errno != 0 || *number < 0 || (*end != '\0' && *end != ','))
+        return error_set(err, "'%s' is not a whole number.", *text);
+    *text = end + (*end == ',');
+    return true;
+}
+
+static bool take_row(const char **text, const struct trace_table *table, uint32_t *row,
+                     struct error *err)
+{
+    int64_t id;
+    if (!take_number(text, &id, err))
+        return false;
+    *row = trace_table_find(table, id);
+    return *row != TRACE_NO_ROW || error_set(err, "The trace has no thread %lld.", (long long)id);
+}
+
+bool trace_choice_row(const struct api_call *call, const struct trace_table *table,
+                      const char *name, uint32_t *row, struct error *err)
+{
+    const char *id = call_text(call, name);
+    *row = TRACE_NO_ROW;
+    return id == NULL || take_row(&id, table, row, err);
+}
+
+bool trace_choice_rows(const struct api_call *call, const struct trace_table *table,
+                       trace_rows *rows, struct error *err)
+{
+    const char *ids = call_text(call, "threads");
+    const char *group = call_text(call, "group");
+    if (ids == NULL && group != NULL) {
+        int64_t index;
+        if (!take_number(&group, &index, err))
+            return false;
+        if ((size_t)index >= table->groups.count)
+            return error_set(err, "The trace has no group %lld.", (long long)index);
+        VEC_APPEND(rows, table->groups.items[index].rows, table->groups.items[index].count);
+    }
+    while (ids != NULL && *ids != '\0') {
+        uint32_t row;
+        if (!take_row(&ids, table, &row, err))
+            return false;
+        VEC_PUSH(rows, row);
+    }
+    return true;
+}
+
+bool trace_choice_range(const struct api_call *call, const struct entry *entry, const char *from,
+                        const char *to, struct trace_range *range, struct error *err)
+{
+    const char *start = call_text(call, from);
+    const char *end = call_text(call, to);
+    *range = TRACE_WHOLE;
+    if ((start != NULL && !take_number(&start, &range->from, err)) ||
+        (end != NULL && !take_number(&end, &range->to, err)))
+        return false;
+    if (range->from > range->to)
+        return error_set(err, "The range ends before it begins.");
+    *range = trace_clip(entry->trace, *range);
+    return true;
+}
+
+static struct profile *profile_of_kind(struct entry *entry, const char *name,
+                                       struct trace_selection selection, struct error *err)
+{
+    if (name != NULL && strcmp(name, "path") == 0 && selection.row_count > 0) {
+        const trace_steps *path = entry_critical_path(entry, selection.rows[0], selection.range);
+        return trace_path_profile(entry->trace, entry->timeline, path);
+    }
+    enum trace_profile_kind kind = TRACE_PROFILE_WALL;
+    if (name != NULL && !trace_profile_find(name, &kind, err))
+        return NULL;
+    return trace_profile(entry->trace, kind, selection, err);
+}
+
+struct profile *trace_choice_profile(const struct api_call *call, struct entry *entry,
+                                     struct error *err)
+{
+    const struct trace_timeline *timeline = entry_timeline(entry, err);
+    struct trace_range range;
+    trace_rows rows = {0};
+    struct profile *profile = NULL;
+    if (timeline != NULL && trace_choice_range(call, entry, "from", "to", &range, err) &&
+        trace_choice_rows(call, trace_timeline_table(timeline), &rows, err))
+        profile = profile_of_kind(entry, call_text(call, "sample_index"),
+                                  (struct trace_selection){range, rows.items, rows.count}, err);
+    VEC_FREE(&rows);
+    return profile;
+}

@@ -1,0 +1,1 @@
+sonde_test_program(web_shop programs/shop.c)

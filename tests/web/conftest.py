@@ -1,0 +1,23 @@
+"""One browser for all the tests of the pages, and a fresh page for each."""
+
+import contextlib
+
+import pytest
+from web_support import Driver, Page
+
+
+@pytest.fixture(scope="session")
+def _driver():
+    with contextlib.closing(Driver()) as driver:
+        yield driver
+
+
+@pytest.fixture
+def page(_driver):
+    """The test fails if it leaves any console error behind."""
+    _driver.run(["begin", [{"reducedMotion": "reduce"}]])
+    opened = Page(_driver)
+    yield opened
+    problems = opened.take_problems()
+    _driver.run(["end", []])
+    assert problems == []

@@ -1,0 +1,122 @@
+/* Has something for every view: hot code, a leak, a contended lock, and threads that wake each
+ * other. With "serve" it works until stdin ends; with "deadlock" two more threads get stuck. */
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define NOINLINE __attribute__((noinline))
+
+enum { CLERKS = 3, ORDERS = 40, RECEIPT_BYTES = 1 << 20 };
+
+pthread_mutex_t till_lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t left_fork = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t right_fork = PTHREAD_MUTEX_INITIALIZER;
+
+/* The agent has these when it is loaded. */
+void sonde_gc_begin(void) __attribute__((weak));
+void sonde_gc_end(void) __attribute__((weak));
+
+static sem_t ordered, served;
+static pthread_barrier_t seated;
+static atomic_bool closed;
+static void *volatile last_receipt;
+static volatile unsigned long sum;
+
+static inline __attribute__((always_inline)) void add_up(void)
+{
+    for (unsigned long i = 0; i < 100000; i++)
+        sum += i; /* The hot line. */
+}
+
+static NOINLINE void price_order(void)
+{
+    struct timespec start;
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+    do {
+        add_up();
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    } while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec < 3000000);
+}
+
+static NOINLINE void ring_up(bool keeps_receipt)
+{
+    pthread_mutex_lock(&till_lock);
+    usleep(2000);
+    if (keeps_receipt)
+        last_receipt = malloc(RECEIPT_BYTES);
+    pthread_mutex_unlock(&till_lock);
+    sum++;
+}
+
+static void *clerk(__attribute__((unused)) void *nothing)
+{
+    pthread_setname_np(pthread_self(), "clerk");
+    for (int count = 0; sem_wait(&ordered) == 0 && !closed; count++) {
+        ring_up(count < 8);
+        price_order();
+        sem_post(&served);
+    }
+    return NULL;
+}
+
+static void *diner(void *first_fork)
+{
+    pthread_setname_np(pthread_self(), "diner");
+    pthread_mutex_lock(first_fork);
+    pthread_barrier_wait(&seated);
+    pthread_mutex_lock(first_fork == &left_fork ? &right_fork : &left_fork);
+    return NULL;
+}
+
+static void tidy_up(void)
+{
+    if (sonde_gc_begin != NULL) {
+        sonde_gc_begin();
+        usleep(30000);
+        sonde_gc_end();
+    }
+}
+
+static bool stdin_is_open(void)
+{
+    return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 20) == 0;
+}
+
+int main(int argc, char **argv)
+{
+    pthread_t threads[CLERKS];
+    sem_init(&ordered, 0, 0);
+    sem_init(&served, 0, 0);
+    if (argc > 1 && strcmp(argv[1], "deadlock") == 0) {
+        pthread_barrier_init(&seated, NULL, 2);
+        pthread_create(&threads[0], NULL, diner, &left_fork);
+        pthread_create(&threads[0], NULL, diner, &right_fork);
+    }
+    for (int i = 0; i < CLERKS; i++)
+        pthread_create(&threads[i], NULL, clerk, NULL);
+    for (int order = 0; argc > 1 ? order < 10 || stdin_is_open() : order < ORDERS; order++) {
+        for (int i = 0; i < CLERKS; i++)
+            sem_post(&ordered);
+        for (int i = 0; i < CLERKS; i++)
+            sem_wait(&served);
+        if (order == 9) {
+            tidy_up();
+            puts("open");
+            fflush(stdout);
+        }
+    }
+    closed = true;
+    for (int i = 0; i < CLERKS; i++)
+        sem_post(&ordered);
+    for (int i = 0; i < CLERKS; i++)
+        pthread_join(threads[i], NULL);
+    return 0;
+}

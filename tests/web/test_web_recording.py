@@ -1,0 +1,229 @@
+"""The views of a real recording, of its trace, and of a program that is still running."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+from urllib.request import urlopen
+
+import pytest
+from web_support import TIMELINE_GUTTER, serve
+
+from support import free_port, program, wait_until
+
+PROGRAMS = Path(__file__).parent / "programs"
+EVERYTHING = ["--cpu-hz", 250, "--mutex-fraction", 1, "--block-rate", "1us", "--trace"]
+AXIS_AND_HEAP, LANE_HEIGHT = 50, 26
+
+
+@pytest.fixture(scope="module")
+def recording(module_sonde):
+    return module_sonde.record(program("web_shop"), settings=EVERYTHING).folder
+
+
+@pytest.fixture(scope="module")
+def site(module_sonde, recording):
+    return serve(module_sonde, "-source_path", PROGRAMS, recording)
+
+
+@pytest.fixture(scope="module")
+def threads(module_sonde, recording):
+    return module_sonde.json("trace", "threads", recording / "trace.sonde")["threads"]
+
+
+def start_shop(sonde, mode, *settings):
+    command = program("web_shop"), mode
+    shop, folder = sonde.start_recording(*command, settings=settings, stdin=subprocess.PIPE)
+    shop.wait_for_output("open")
+    return shop, folder
+
+
+def test_a_recording_opens_on_its_findings_which_lead_to_their_views(page, site, sonde, recording):
+    report = sonde.json("report", recording)
+    page.open(site)
+    assert page.text(".headline") == report["headline"]
+    for finding in (finding for finding in report["findings"] if finding.get("rows")):
+        shown = page.rows(f"#finding-{finding['id']}")
+        assert shown[0] == (finding["rows"][0]["name"], finding["rows"][0]["flat"])
+
+    page.click("#finding-heap td a")
+    live = sonde.top("--profile", "heap", recording)["by_name"]["ring_up"]["cum"]
+    assert page.values(".matches") == [live]
+    page.choose("Profile and sample type", "cpu · samples")
+    total = sonde.top("-sample_index=samples", recording)["total"]
+    assert page.hover_box(0.5, 0)[:2] == ("all", total)
+
+
+def test_flame_boxes_give_position_inlining_library_and_labels(page, site, sonde, recording):
+    page.open(site, profile="cpu", inverted=1)
+    assert page.hover_box(0.1, 1)[:2] == ("add_up", sonde.top(recording)["by_name"]["add_up"]["flat"])
+    assert re.search(r"shop\.c:\d+ · web_shop · inlined", page.text(".tooltip"))
+    assert "web_shop" in page.texts(".legend .swatch")
+
+    page.choose("Break down by", "thread")
+    clerks = sonde.top("-tagfocus=thread=clerk", "-relative_percentages", recording)["total"]
+    assert page.hover_box(0.1, 1)[:2] == ("thread = clerk", clerks)
+
+
+def test_source_is_annotated_but_only_from_allowed_folders(page, site, sonde, recording):
+    by_line = [row for row in sonde.top("-lines", recording)["rows"] if "add_up" in row["name"]]
+    page.open(site, view="source", profile="cpu", function="add_up")
+    costs = [row for row in page.rows() if len(row) > 1]
+    assert sorted(row[1] for row in costs) == sorted(row["flat"] for row in by_line)
+    assert any("The hot line." in row[0] for row in page.rows())
+
+    for allowed in ([], ["-source_path", sonde.folder]):
+        page.open(serve(sonde, *allowed, recording), view="source", profile="cpu", function="add_up")
+        assert "The hot line." not in page.text("main")
+        assert len(page.rows()) == len(by_line)
+        assert "path" in page.text("main .warnings")
+
+
+def test_each_lock_has_its_holders_and_waiters(page, site, sonde, recording):
+    lock = sonde.json("report", recording)["locks"][0]
+    page.open(site)
+    page.click("#finding-locks td a")
+    assert page.texts(".lock h2") == ["till_lock"]
+    assert page.values(".lock header") == [lock["delay_ns"]]
+    assert page.rows(".holders")[0] == ("ring_up", lock["holders"][0]["flat"])
+    assert page.rows(".waiters")[0] == ("ring_up", lock["waiters"][0]["flat"])
+    page.click(".holders .more a")
+    assert page.hover_box(0.5, 0)[:2] == ("all", lock["holders_ns"])
+
+
+def test_trace_groups_open_to_their_threads_and_those_to_a_timeline(
+    page, site, sonde, recording, threads
+):
+    clerks = [thread for thread in threads if thread["start_function"] == "clerk"]
+    page.open(site, view="trace")
+    sums = [sum(thread[column] for thread in clerks) for column in ("total_ns", "exec_ns")]
+    assert page.rows("[aria-label=Groups]")[0][:3] == ("clerk", *sums)
+
+    page.click("[aria-label=Groups] td a")
+    expected = [(f"clerk {clerk['id']}", clerk["total_ns"], clerk["exec_ns"]) for clerk in clerks]
+    assert sorted(row[:3] for row in page.rows()) == sorted(expected)
+    assert len(page.texts(".state-bar")) == len(clerks)
+
+    page.click("td a")
+    related = sonde.json("trace", "related", recording / "trace.sonde", page.route["thread"])
+    assert f"{len(related['threads'])} threads" in page.text(".tools")
+
+
+def timeline_point(page, share, lane):
+    area = page.on(".timeline canvas", "boundingBox")
+    x = area["x"] + TIMELINE_GUTTER + share * (area["width"] - TIMELINE_GUTTER)
+    return x, area["y"] + AXIS_AND_HEAP + (lane + 0.5) * LANE_HEIGHT
+
+
+def test_dragging_over_the_timeline_gives_that_range_as_a_flame_graph(page, site, sonde, recording):
+    page.open(site, view="timeline", kind="sync")
+    page.call("mouse.move", *timeline_point(page, 0.3, 0))
+    page.call("mouse.down")
+    page.call("mouse.move", *timeline_point(page, 0.7, 0))
+    page.call("mouse.up")
+    page.settle()
+    span = [f"--{end}={page.route[end]}ns" for end in ("from", "to")]
+    sonde("trace", "profile", "--type=sync", *span, "-o", "range.pb.gz", recording / "trace.sonde")
+    total = sonde.top("range.pb.gz")["total"]
+    assert total > 0
+    assert page.hover_box(0.5, 0, ".range")[:2] == ("all", total)
+    page.click(".range >> text=Open")
+    assert page.hover_box(0.5, 0)[:2] == ("all", total)
+
+
+def test_the_timeline_shows_stacks_wakers_phases_and_the_path(page, site, sonde, recording, threads):
+    main = next(thread for thread in threads if thread["id"] == thread["pid"])
+    with urlopen(f"{site}api/timeline?threads={main['id']}") as answer:
+        content = json.load(answer)
+    (phase,) = content["gc"]
+    assert phase["end"] - phase["start"] == main["gc_ns"]
+    waker, sent, _ = content["lanes"][0]["arrows"][0]
+
+    page.open(site, view="timeline", thread=main["id"], slice=f"{main['id']}@{sent - 1}")
+    assert "main" in page.texts(".slice .stack .code")
+    assert f"woken by clerk {waker}" in page.text(".slice")
+    page.press("ArrowRight")
+    assert page.route["slice"] != f"{main['id']}@{sent - 1}"
+    page.press("[", "z")
+    page.until("location.search.includes('window=')")
+    assert page.route["window"].startswith(page.route["from"] + "-")
+
+    page.open(site, view="timeline", thread=main["id"], window=f"{phase['start']}-{phase['end']}")
+    x, y = timeline_point(page, 0.5, 0)
+    page.call("mouse.move", x, y - AXIS_AND_HEAP)
+    assert page.text(".timeline .tooltip strong") == "Garbage collection"
+    above_the_bar = x, y - 11
+    plain = page.colour_at(*above_the_bar)
+    page.click("text=Critical path")
+    assert page.colour_at(*above_the_bar) != plain
+
+
+def test_a_trace_file_opens_on_its_groups(page, sonde, recording):
+    page.open(serve(sonde, recording / "trace.sonde"))
+    assert page.rows("[aria-label=Groups]")[0][0] == "clerk"
+
+
+def test_deadlocks_come_first_live_and_in_the_recording(page, sonde):
+    shop, folder = start_shop(sonde, "deadlock")
+    source = f"pid:{shop.pid}"
+    wait_until(lambda: "DEADLOCK" in sonde("threads", source).stdout.upper(), "the deadlock")
+
+    def check_dump():
+        first = page.text("main .card")
+        assert all(word in first for word in ("eadlock", "left_fork", "right_fork", "diner"))
+        assert "clerk" not in first
+
+    page.open(serve(sonde, source), view="threads")
+    check_dump()
+    assert "6 threads" in page.text(".tools")
+    shop.stop()
+    page.open(serve(sonde, folder))
+    page.click("#finding-deadlock a")
+    check_dump()
+
+
+def test_the_index_leads_to_live_views_that_capture_with_a_countdown(page, sonde):
+    port = free_port()
+    shop, _ = start_shop(sonde, "serve", "--http", f":{port}")
+    page.call("goto", f"http://127.0.0.1:{port}/debug/pprof/")
+    page.click("a[href='ui/?profile=heap']")
+    so_far = sonde.top(f"http://127.0.0.1:{port}/debug/pprof/heap")["by_name"]["ring_up"]["cum"]
+    page.search("ring_up")
+    assert page.values(".matches") == [so_far]
+
+    page.choose("Profile and sample type", "cpu")
+    first = page.route["profile"]
+    page.choose("Length of the capture", "1 s")
+    page.on("text=Capture", "click")
+    page.until("document.querySelector('[role=timer]').textContent.includes('cpu')")
+    page.settle()
+    assert page.route["profile"] not in ("cpu", first)
+    assert page.values(".matches") != []
+    page.click("#tab-compare")
+    assert page.route["diff_base"] == first
+
+    page.click("#tab-trace")
+    assert page.rows("[aria-label=Groups]")[0][0] == "clerk"
+    shop.wait()
+
+
+def test_a_live_url_is_captured_until_the_program_ends(page, sonde):
+    port = free_port()
+    shop, _ = start_shop(sonde, "serve", "--http", f":{port}", "--http-token", "s3cret")
+    site = serve(sonde, f"http://user:s3cret@127.0.0.1:{port}/debug/pprof/mutex")
+    page.open(site)
+    assert page.route["profile"] == "mutex@1"
+    assert "s3cret" not in page.text("body")
+
+    page.choose("Length of the capture", "60 s")
+    page.on("text=Capture", "click")
+    assert re.fullmatch(r"Capturing mutex: \d+ s left", page.text("[role=timer]"))
+    page.click(".countdown button")
+    assert "cancelled" in page.text("[role=alert]")
+
+    shop.wait()
+    page.click("text=Try again")
+    assert f"127.0.0.1:{port}" in page.text("[role=alert]")
+    assert ["400" in problem for problem in page.take_problems()] == [True]
+    page.back()
+    assert page.hover_box(0.5, 0)[0] == "all"

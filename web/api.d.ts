@@ -1,0 +1,319 @@
+// What the server answers. The endpoints are in src/net/web/; only these pages use them.
+
+interface Answers {
+  session: Session;
+  /** No id if the profile exists only as a window, and none was asked for. */
+  capture: { id?: string };
+  flame: FlameData & Measures & { label_keys: string[] };
+  top: TopData;
+  calls: CallsData;
+  source: SourceData;
+  compare: Measures & Rows<ChangeRow> & { sum: Change };
+  graph: Measures & { svg?: string; problem?: string };
+  findings: { findings: { headline: string; findings: (Remark | Result)[]; locks: LockRow[] } };
+  /** A ThreadDump, as text. */
+  threads: { dump: string };
+  trace: TraceData;
+  lanes: LanesData;
+  timeline: TimelineData;
+  slice: { slice?: SliceData };
+}
+
+interface Session {
+  title: string;
+  /** The query to open with. */
+  start: string;
+  has_findings: boolean;
+  has_threads: boolean;
+  has_trace: boolean;
+  warnings: string[];
+  entries: Entry[];
+  /** What can be captured. Empty unless a running program is being viewed. */
+  live_profiles: string[];
+}
+
+interface Entry {
+  id: string;
+  name: string;
+  title: string;
+  role: "main" | "base" | "capture";
+  sample_types: string[];
+  default_type?: string;
+  is_comparison?: boolean;
+}
+
+interface Measures {
+  unit: string;
+  /** What percentages are of. */
+  total: number;
+  warnings: string[];
+}
+
+interface Rows<Row> {
+  rows: Row[];
+  /** With those that were not sent. */
+  row_count: number;
+}
+
+// Profiles
+
+interface Frame {
+  /** A hash of the name. */
+  key: string;
+  kind: "root" | "label" | "function";
+  name: string;
+  file?: string;
+  line?: number;
+  library?: string;
+  inlined?: boolean;
+  match?: boolean;
+}
+
+interface FlameData {
+  unit: string;
+  total: number;
+  frames: Frame[];
+  /** Each before its children. See Box in flame/tree.js. */
+  boxes: [
+    depth: number,
+    frame: number,
+    start: number,
+    width: number,
+    narrow: number,
+    value: number,
+    self: number,
+    base: number,
+  ][];
+  compared: boolean;
+  /** Whether any box was too narrow to send. */
+  trimmed: boolean;
+  /** The width of the zoomed box's samples that the search finds. */
+  matched?: number;
+  matched_at_least?: boolean;
+}
+
+interface StandalonePage {
+  title: string;
+  notes: string[];
+  opens_inverted: boolean;
+  upright: FlameData;
+  inverted: FlameData;
+}
+
+interface FunctionRow {
+  name: string;
+  flat: number;
+  cum: number;
+  inlined: boolean;
+  file: string;
+  line: number;
+  library: string;
+}
+
+interface TopData extends Measures, Rows<FunctionRow> {}
+
+interface CallRow {
+  name: string;
+  value: number;
+  inlined: boolean;
+}
+
+interface CallsData extends Measures {
+  /** Without it there are no callers and callees either. */
+  function?: FunctionRow;
+  callers: Rows<CallRow>;
+  callees: Rows<CallRow>;
+}
+
+interface SourceLine {
+  line: number;
+  flat: number;
+  cum: number;
+  text: string | null;
+}
+
+interface SourceFile {
+  path: string;
+  problem: string | null;
+  lines: SourceLine[];
+}
+
+interface SourceData extends Measures {
+  function?: FunctionRow;
+  files: SourceFile[];
+}
+
+interface Change {
+  base: number;
+  value: number;
+  is_noise: boolean;
+}
+
+interface ChangeRow {
+  name: string;
+  flat: Change;
+  cum: Change;
+}
+
+// Findings
+
+interface FindingRow {
+  name: string;
+  caller: string | null;
+  reason: string | null;
+  flat: number;
+}
+
+interface Remark {
+  id: string;
+  level: "alert" | "note";
+  title: string;
+  text: string;
+}
+
+interface Result extends Omit<Remark, "level"> {
+  level: "result";
+  profile: string;
+  sample_type: string;
+  unit: string;
+  total: number;
+  rows: FindingRow[];
+}
+
+interface LockRow {
+  name: string;
+  delay_ns: number;
+  contentions: number;
+  holders_ns: number;
+  holders: FindingRow[];
+  waiters_ns: number;
+  waiters: FindingRow[];
+}
+
+// Thread dumps
+
+interface DumpedThread extends ThreadName {
+  pid: number;
+  process: string;
+  kind: "thread" | "fiber";
+  state: string;
+  waited_ns: number | null;
+  detail: string | null;
+  labels: Record<string, string>;
+  stack: StackFrame[];
+  stack_is_sample: boolean;
+  created_by: number | null;
+  creator_stack: StackFrame[];
+}
+
+interface ThreadDump {
+  ended: boolean;
+  notes: string[];
+  /** Their threads are indexes into `threads`. */
+  deadlocks: { confirmed: boolean; summary: string; threads: number[] }[];
+  threads: DumpedThread[];
+}
+
+// Traces. Times are nanoseconds since the trace began.
+
+interface StackFrame {
+  function: string;
+  file?: string;
+  line?: number;
+  object?: string;
+  inlined?: boolean;
+}
+
+interface ThreadName {
+  id: number;
+  name: string;
+}
+
+interface StateTimes {
+  total_ns: number;
+  exec_ns: number;
+  sched_wait_ns: number;
+  io_ns: number;
+  block_ns: number;
+  sleep_ns: number;
+  syscall_ns: number;
+  unknown_ns: number;
+  gc_ns: number;
+  sweep_ns: number;
+}
+
+interface TraceGroup extends StateTimes {
+  index: number;
+  start_function: string;
+  count: number;
+}
+
+interface TraceThread extends StateTimes, ThreadName {}
+
+interface Stretch {
+  thread: ThreadName;
+  start: number;
+  end: number;
+  /** "busy", a wait's reason, or a region's name. */
+  what: string;
+  stack: StackFrame[];
+}
+
+interface TraceData {
+  duration_ns: number;
+  event_count: number;
+  lost_events: number;
+  warnings: string[];
+  groups: TraceGroup[];
+  /** Of the group that was asked for. */
+  threads: TraceThread[];
+  slowest: { busy: Stretch[]; waits: Stretch[]; regions: Stretch[] };
+}
+
+interface SliceData extends Stretch {
+  waker?: ThreadName;
+  woken: number;
+}
+
+interface TraceLane extends ThreadName {
+  start_function: string;
+  created_ns: number;
+  ended_ns: number;
+  /** Steps of waking from the chosen thread. */
+  depth: number;
+}
+
+interface LanesData {
+  duration_ns: number;
+  warnings: string[];
+  lanes: TraceLane[];
+}
+
+/** `shares` are percentages by state. `merged` slices were too narrow to tell apart. */
+type Slice = [start: number, end: number, caption: string, shares: number[], merged: number];
+
+interface Mark {
+  kind: "gc" | "sweep" | "region" | "log";
+  start: number;
+  end: number;
+  depth: number;
+  text: string;
+}
+
+interface LaneData {
+  id: number;
+  slices: Slice[];
+  arrows: [waker: number, sent: number, received: number][];
+  marks: Mark[];
+  /** Its parts of the critical path. */
+  path: [start: number, end: number][];
+}
+
+interface TimelineData {
+  from: number;
+  to: number;
+  lanes: LaneData[];
+  gc: Mark[];
+  heap: [time: number, bytes: number][];
+  heap_peak: number;
+}

@@ -1,0 +1,137 @@
+// Spells quantities and names.
+
+/** @typedef {[size: number, suffix: string][]} Scale */
+
+/** @type {Scale} */
+const TIME_SCALE = [
+  [1, "ns"],
+  [1e3, "µs"],
+  [1e6, "ms"],
+  [1e9, "s"],
+];
+
+/** @type {Scale} */
+const BYTE_SCALE = ["B", "KiB", "MiB", "GiB", "TiB"].map((suffix, i) => [1024 ** i, suffix]);
+
+/** @type {Map<string, [Scale, number]>} */
+const UNITS = new Map([
+  ["nanoseconds", [TIME_SCALE, 1]],
+  ["microseconds", [TIME_SCALE, 1e3]],
+  ["milliseconds", [TIME_SCALE, 1e6]],
+  ["seconds", [TIME_SCALE, 1e9]],
+  ["bytes", [BYTE_SCALE, 1]],
+  ["kilobytes", [BYTE_SCALE, 1024]],
+  ["megabytes", [BYTE_SCALE, 1024 ** 2]],
+]);
+
+const groupedDigits = new Intl.NumberFormat("en-US");
+
+/** @param {number} value */
+export function count(value) {
+  return groupedDigits.format(value);
+}
+
+/**
+ * "1 thread", "2 threads".
+ * @param {number} value
+ * @param {string} noun
+ */
+export function counted(value, noun) {
+  return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+}
+
+/**
+ * "1.25 ms", "23.4 MiB", "1,024".
+ * @param {number} value
+ * @param {string} unit
+ */
+export function quantity(value, unit) {
+  const known = UNITS.get(unit);
+  if (!known || value === 0) return count(value);
+  const [scale, factor] = known;
+  const magnitude = Math.abs(value * factor);
+  const [size, suffix] = scale.findLast(([step]) => step <= magnitude) ?? scale[0];
+  const scaled = magnitude / size;
+  const decimals = size === 1 || scaled >= 100 ? 0 : scaled >= 10 ? 1 : 2;
+  return `${value < 0 ? "-" : ""}${scaled.toFixed(decimals)} ${suffix}`;
+}
+
+/** @param {number} nanoseconds */
+export function duration(nanoseconds) {
+  return quantity(Math.round(nanoseconds), "nanoseconds");
+}
+
+/**
+ * A moment, with enough digits to tell it from one `step` later.
+ * @param {number} nanoseconds
+ * @param {number} step
+ */
+export function moment(nanoseconds, step) {
+  const [size, suffix] = TIME_SCALE.findLast(([unit]) => unit <= nanoseconds) ?? TIME_SCALE[0];
+  const decimals = Math.max(0, Math.ceil(Math.log10(size / Math.max(1, step)) - 1e-9));
+  return nanoseconds === 0 ? "0" : `${(nanoseconds / size).toFixed(decimals)} ${suffix}`;
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+export function percent(part, whole) {
+  return `${(whole === 0 ? 0 : (100 * part) / whole).toFixed(2)}%`;
+}
+
+/**
+ * A change, with a sign that does not depend on colour.
+ * @param {number} change
+ * @param {string} unit
+ */
+export function signed(change, unit) {
+  return `${change > 0 ? "+" : ""}${quantity(change, unit)}`;
+}
+
+/**
+ * @param {number} base
+ * @param {number} value
+ */
+export function relativeChange(base, value) {
+  if (base === value) return "0%";
+  if (base === 0) return "new";
+  if (value === 0) return "gone";
+  return `${value > base ? "+" : ""}${((100 * (value - base)) / Math.abs(base)).toFixed(1)}%`;
+}
+
+/** @param {string} path */
+export function baseName(path) {
+  return path.slice(path.lastIndexOf("/") + 1);
+}
+
+/**
+ * "file:line", or as much of it as is known.
+ * @param {{file?: string, line?: number}} place
+ */
+export function position({ file, line }) {
+  return file ? (line ? `${file}:${line}` : file) : "";
+}
+
+/**
+ * A pattern that matches this text alone.
+ * @param {string} text
+ */
+export function exactPattern(text) {
+  return `^${text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
+}
+
+/**
+ * Ever shorter spellings of a function's name: without template arguments, then without
+ * its outer namespaces or package path.
+ * @param {string} name
+ */
+export function shorterNames(name) {
+  let plain = name;
+  for (let before = ""; before !== plain;) {
+    before = plain;
+    plain = plain.replace(/(?<=\w)(?<!operator)<[^<>]*>/g, "");
+  }
+  const scopes = baseName(plain).split("::");
+  return [name, plain, scopes.slice(-2).join("::"), scopes[scopes.length - 1] || plain];
+}

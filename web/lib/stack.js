@@ -1,0 +1,19 @@
+// A call stack, innermost function first.
+
+import { h } from "./dom.js";
+import { baseName, position } from "./format.js";
+
+/** @param {StackFrame[]} frames */
+export function stackList(frames) {
+  if (frames.length === 0) return h("p", { class: "dim" }, "No stack was recorded.");
+  const items = frames.map((frame) =>
+    h(
+      "li",
+      { title: `${frame.function}\n${position(frame)}` },
+      h("span", { class: "code" }, frame.function),
+      frame.inlined && h("span", { class: "badge" }, "inlined"),
+      h("span", { class: "dim" }, baseName(position(frame) || (frame.object ?? ""))),
+    ),
+  );
+  return h("ol", { class: "stack" }, items);
+}

@@ -1,0 +1,102 @@
+// The bar above a view: the profile and sample type, search, filters and the view's own tools.
+
+import { fill, h } from "../lib/dom.js";
+import { change, currentRoute } from "../lib/route.js";
+import { searchBox } from "../lib/search.js";
+import { filterChips, filterDialog } from "./filters.js";
+
+/** @typedef {import("../lib/route.js").Route} Route */
+
+/**
+ * The entry that the address names, else the first.
+ * @param {Session} session
+ * @param {Route} route
+ */
+export function chosenEntry({ entries }, { profile }) {
+  return profile ? entries.find(({ id }) => id === profile) : entries[0];
+}
+
+/**
+ * @param {Session} session
+ * @param {Route} route
+ */
+function profileOptions(session, route) {
+  const chosen = chosenEntry(session, route);
+  /** @type {(id: string, type: string, text: string, selected: boolean) => HTMLElement} */
+  const option = (id, type, text, selected) =>
+    h("option", { value: JSON.stringify([id, type]), selected }, text);
+  const listed = session.entries.filter((entry) => entry.role !== "base" || entry === chosen);
+  const groups = listed.map((entry) => {
+    const wanted = route.sample_index ?? entry.default_type;
+    const options = entry.sample_types.map((type, at) => {
+      const selected = entry === chosen && (type === wanted || String(at) === wanted);
+      return option(entry.id, type, `${entry.title} · ${type}`, selected);
+    });
+    return h("optgroup", { label: entry.title }, options);
+  });
+  const fresh = session.live_profiles.map((name) => option(name, "", name, name === route.profile));
+  return [...groups, fresh.length > 0 && h("optgroup", { label: "Fetch now" }, fresh)];
+}
+
+export class Toolbar {
+  filters = filterDialog();
+  tools = h("span", { class: "tools" });
+  chips = h("div", { class: "bar chips", hidden: true });
+  warnings = h("div", { class: "warnings", role: "status", hidden: true });
+  filterButton = h("button", { onclick: this.filters.open, title: "Filters (f)" }, "Filters");
+  picker = h("select", { "aria-label": "Profile and sample type", onchange: () => this.pick() });
+
+  /**
+   * @param {Session} session
+   * @param {() => void} focusView
+   */
+  constructor(session, focusView) {
+    this.session = session;
+    this.search = searchBox(focusView);
+    const controls = [this.picker, this.search.element, this.filterButton, this.tools];
+    this.bar = h("div", { class: "bar" }, controls);
+    this.element = h("div", {}, this.bar, this.chips, this.warnings, this.filters.element);
+    this.keys = {
+      "/": this.search.focus,
+      p: () => this.picker.focus(),
+      f: () => this.picker.hidden || this.filters.open(),
+    };
+  }
+
+  pick() {
+    const [profile, type] = JSON.parse(this.picker.value);
+    // A base, or a part of a trace, belongs to the profile that it was chosen for.
+    const own = profile === currentRoute().profile ? [] : ["base", "diff_base", "from", "to"];
+    change({ profile, sample_index: type, ...Object.fromEntries(own.map((name) => [name, ""])) });
+  }
+
+  /**
+   * @param {import("../views/all.js").ViewKind} kind
+   * @param {import("../views/all.js").View} view
+   */
+  adopt({ shows, searches }, { tools = [] }) {
+    this.picker.hidden = this.filterButton.hidden = shows !== "profile";
+    this.search.element.hidden = !searches;
+    this.bar.hidden = shows !== "profile" && !searches && tools.length === 0;
+    fill(this.tools, tools);
+    this.showReport(undefined);
+  }
+
+  /** @param {Route} route */
+  sync(route) {
+    fill(this.picker, profileOptions(this.session, route));
+    this.search.sync();
+    const chips = this.picker.hidden ? [] : filterChips(route);
+    fill(this.chips, chips);
+    this.chips.hidden = chips.length === 0;
+  }
+
+  /** @param {{warnings: string[]} | undefined} report */
+  showReport(report) {
+    const lines = [...this.session.warnings, ...(report?.warnings ?? [])].map((text) =>
+      h("p", {}, text),
+    );
+    fill(this.warnings, lines);
+    this.warnings.hidden = lines.length === 0;
+  }
+}

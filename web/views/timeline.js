@@ -1,0 +1,174 @@
+// The timeline, and under it the selected slice's stack and the selected range's flame graph.
+
+import { ServedFlame } from "../flame/served.js";
+import { ask } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { counted, duration, moment } from "../lib/format.js";
+import { addressWith, queryOf, routeFlag, routeMenu } from "../lib/route.js";
+import { stackList } from "../lib/stack.js";
+import { amount } from "../lib/table.js";
+import { pick } from "../shell/links.js";
+import { followInput } from "../timeline/input.js";
+import { stateLegend, threadTitle } from "../timeline/states.js";
+import { Timeline } from "../timeline/timeline.js";
+
+/** @typedef {import("../lib/route.js").Route} Route */
+
+/** @type {[string, string][]} */
+const RANGE_PROFILES = [
+  ["wall", "all time"],
+  ["cpu", "CPU"],
+  ["sync", "synchronization"],
+  ["io", "I/O"],
+  ["syscall", "system calls"],
+  ["sched", "scheduler wait"],
+  ["sleep", "sleep"],
+];
+
+/** @type {[string, string][]} */
+const WAKER_DEPTHS = [
+  ["2", "2 steps"],
+  ["0", "none"],
+  ["1", "1 step"],
+  ["3", "3 steps"],
+  ["8", "8 steps"],
+];
+
+/** @param {import("../lib/route.js").Changes} changes */
+function closeLink(changes) {
+  return h("a", { href: addressWith(changes), class: "button", "aria-label": "Close" }, "×");
+}
+
+/** @param {SliceData} slice */
+function sliceDetails({ thread, start, end, what, waker, woken, stack }) {
+  const wakerAddress = waker && addressWith({ slice: `${waker.id}@${Math.max(0, woken - 1)}` });
+  return [
+    h(
+      "header",
+      { class: "bar" },
+      h("h2", { class: "grow" }, `${threadTitle(thread)}: ${what}`),
+      closeLink({ slice: undefined }),
+    ),
+    h(
+      "div",
+      { class: "page" },
+      h(
+        "p",
+        {},
+        amount(end - start, "nanoseconds"),
+        ` from ${moment(start, 1e3)}`,
+        waker && [", woken by ", h("a", { href: wakerAddress }, threadTitle(waker))],
+      ),
+      stackList(stack),
+    ),
+  ];
+}
+
+function slicePanel() {
+  const element = h("section", { class: "pane slice", "aria-live": "polite", hidden: true });
+  return {
+    element,
+    /** @type {(route: Route, signal: AbortSignal) => Promise<SliceData | undefined>} */
+    async update({ trace, slice: place }, signal) {
+      const [thread, at] = place?.split("@") ?? [];
+      const { slice } = place ? await ask("slice", { trace, thread, at }, signal) : {};
+      element.hidden = !slice;
+      fill(element, slice ? sliceDetails(slice) : []);
+      return slice;
+    },
+  };
+}
+
+function rangePanel() {
+  const graph = new ServedFlame("Flame graph of the range", "zoom", () => []);
+  const kind = routeMenu("kind", "Show", { zoom: undefined });
+  const title = h("h2", { class: "grow" });
+  const links = h("span", { class: "actions" });
+  const bar = h("header", { class: "bar" }, title, kind.element, links);
+  const element = h("section", { class: "pane range", hidden: true }, bar, graph.element);
+  let loaded = "";
+  return {
+    element,
+    /** @type {(route: Route, lanes: TraceLane[], signal: AbortSignal) => Promise<void>} */
+    async update(route, lanes, signal) {
+      element.hidden = !route.to;
+      if (!route.to) return;
+      const [from, to] = [Number(route.from ?? 0), Number(route.to)];
+      const threads = route.thread && lanes.map(({ id }) => id).join(",");
+      const profile = { profile: route.trace ?? "trace", sample_index: route.kind ?? "wall" };
+      const selection = { ...profile, from, to, threads, group: route.group };
+      kind.sync(route.thread ? [...RANGE_PROFILES, ["path", "critical path"]] : RANGE_PROFILES);
+      fill(
+        title,
+        `${duration(to - from)} from ${moment(from, 1e3)}, ${counted(lanes.length, "thread")}`,
+      );
+      fill(
+        links,
+        h("a", { href: queryOf({ view: "flame", ...selection }), class: "button" }, "Open"),
+        closeLink({ from: undefined, to: undefined, zoom: undefined }),
+      );
+      const wanted = queryOf({ ...selection, zoom: route.zoom });
+      if (wanted !== loaded) await graph.load(selection, signal);
+      loaded = wanted;
+    },
+  };
+}
+
+/** @returns {import("./all.js").View} */
+export function timelineView() {
+  const timeline = new Timeline();
+  followInput(timeline);
+  const [slice, range] = [slicePanel(), rangePanel()];
+  const hint = h(
+    "p",
+    { class: "hint" },
+    "Drag over a range for its flame graph. Click a slice for its stack, or a thread's name for those that woke it. Zoom with W and S or Ctrl-wheel; pan with A and D or Shift-drag.",
+  );
+  const panels = h("div", { class: "columns" }, range.element, slice.element);
+  const scope = h("span", { class: "field" });
+  const depth = routeMenu("depth", "Wakers");
+  const path = routeFlag("path", "Critical path");
+  const zoomButtons = h(
+    "span",
+    { class: "actions" },
+    h("button", { onclick: () => timeline.zoom(0.5), "aria-label": "Zoom in" }, "+"),
+    h("button", { onclick: () => timeline.zoom(2), "aria-label": "Zoom out" }, "−"),
+    h("button", { onclick: () => timeline.moveTo(0, Infinity) }, "Fit"),
+  );
+  return {
+    element: h("div", { class: "stage" }, timeline.element, panels, hint),
+    tools: [zoomButtons, scope, depth.element, path.element, stateLegend()],
+    focus: () => timeline.surface.element.focus(),
+    async update(route, signal) {
+      depth.sync(WAKER_DEPTHS);
+      depth.element.hidden = path.element.hidden = !route.thread;
+      const pathOf = path.sync() && route.thread;
+      const subject = pathOf
+        ? { trace: route.trace, path: pathOf, path_from: route.from, path_to: route.to }
+        : { trace: route.trace };
+      const data = await ask(
+        "lanes",
+        { ...subject, ...pick(route, ["thread", "group", "depth"]) },
+        signal,
+      );
+      const all = addressWith({ thread: undefined, group: undefined, kind: undefined });
+      const narrowed = (route.thread || route.group) && h("a", { href: all }, "Show all");
+      fill(scope, counted(data.lanes.length, "thread"), narrowed);
+      const { scene } = timeline;
+      scene.subject = route.thread ? Number(route.thread) : undefined;
+      scene.range = route.to ? { from: Number(route.from ?? 0), to: Number(route.to) } : undefined;
+      panels.hidden = !route.to && !route.slice;
+      hint.hidden = !panels.hidden;
+      timeline.setLanes(data, subject, route.window);
+      const [chosen] = await Promise.all([
+        slice.update(route, signal),
+        range.update(route, data.lanes, signal),
+        timeline.refresh(),
+      ]);
+      signal.throwIfAborted();
+      scene.slice = chosen && { ...chosen, thread: chosen.thread.id };
+      timeline.surface.paintNow();
+      return data;
+    },
+  };
+}
