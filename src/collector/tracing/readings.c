@@ -10,6 +10,7 @@
 enum { READ_TRIES = 3, EARLY_READINGS = 2 };
 #define OVERDUE_NS (200 * NS_PER_MS)
 #define SLOW_READ_NS NS_PER_MS
+#define LONG_WAIT_NS (10 * NS_PER_MS)
 
 static bool read_task_file(const struct traced_row *row, const char *name, char *text, size_t size)
 {
@@ -134,6 +135,7 @@ static void emit_reading(struct roster *roster, struct traced_row *row, int64_t 
     row->seen = wait;
     row->last_read = time;
     row->readings++;
+    row->waited = 0;
 }
 
 void roster_report_clocks(struct roster *roster, struct traced_row *row, int64_t time, bool ends)
@@ -156,6 +158,31 @@ static void read_fiber(struct roster *roster, struct traced_row *row, int64_t ti
     emit_reading(roster, row, time, wait);
 }
 
+/* Whether it has been blocked in calls that the agent does not wrap. */
+static bool is_mostly_unexplained(const struct traced_row *row, const struct trace_clocks *before,
+                                  int64_t time)
+{
+    if (row->readings == 0 || row->seen.reason != TRACE_BUSY || before->cpu < 0 ||
+        before->delay < 0)
+        return false;
+    double explained = (double)row->waited + ((double)row->clocks.cpu - (double)before->cpu) +
+                       ((double)row->clocks.delay - (double)before->delay);
+    return time - row->last_read > LONG_WAIT_NS &&
+           explained < (double)(time - row->last_read) * 0.75;
+}
+
+void roster_report_parked(struct roster *roster, struct traced_row *row, struct traced_wait wait)
+{
+    struct wire_slot slot;
+    struct traced_wait now = {0};
+    if (read_slot(row, &slot))
+        now = wait_in(row->owner->process, &slot, INT64_MAX);
+    if (now.since != wait.since || row->seen.since != wait.since)
+        return;
+    row->parked.stack = wait.stack;
+    emit_reading(roster, row, row->last_read, wait);
+}
+
 bool roster_read(struct roster *roster, struct traced_row *row)
 {
     struct process *process = row->owner->process;
@@ -168,7 +195,7 @@ bool roster_read(struct roster *roster, struct traced_row *row)
         (row->is_still && read_slot(row, &slot) && slot.reason != WIRE_NOT_WAITING &&
          slot.wait_start_ns == row->seen.since))
         return false;
-    int64_t cpu_before = row->clocks.cpu;
+    struct trace_clocks before = row->clocks;
     int64_t time = read_clocks(row);
     struct traced_wait wait = {0};
     if (read_slot(row, &slot))
@@ -177,8 +204,16 @@ bool roster_read(struct roster *roster, struct traced_row *row)
     if (row->clocks.cpu < 0 && wait.reason == TRACE_BUSY && row->seen.reason == TRACE_BUSY)
         return true;
     roster_note_loss(roster, row, time);
-    bool is_stalled = row->readings > 0 && row->clocks.cpu == cpu_before;
-    row->is_still = wait.reason != TRACE_BUSY && wait.since == row->seen.since && is_stalled;
+    bool is_same = row->readings > 0 && wait.since == row->seen.since;
+    bool is_stalled = is_same && row->clocks.cpu == before.cpu;
+    row->is_still = wait.reason != TRACE_BUSY && is_stalled;
+    if (!is_stalled)
+        row->parked.stack = TRACE_NO_STACK;
+    if (wait.stack == TRACE_NO_STACK)
+        wait.stack = row->parked.stack;
+    row->parked.is_wanted = wait.stack == TRACE_NO_STACK &&
+                            (wait.reason != TRACE_BUSY ? time - wait.since > LONG_WAIT_NS
+                                                       : is_mostly_unexplained(row, &before, time));
     read_name(roster, row, time);
     emit_reading(roster, row, time, wait);
     return true;

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "collector/threads/threads.h"
 #include "collector/tracing/tracing.h"
 
 enum {
@@ -88,6 +89,24 @@ static struct traced_row *living_row(struct roster *roster, uint32_t number)
     return row != NULL && row->owner != NULL && !row->has_ended ? row : NULL;
 }
 
+static void unwind_if_parked(struct recorder *recorder, uint32_t number)
+{
+    struct roster *roster = &recorder->roster;
+    struct traced_row *row = living_row(roster, number);
+    if (row == NULL || !row->parked.is_wanted)
+        return;
+    row->parked.is_wanted = false;
+    struct traced_wait wait = row->seen;
+    pid_t pid = row->owner->process->pid;
+    uint32_t tid = row->tid;
+    collector_unlock(recorder->collector);
+    wait.stack = threads_parked_stack(recorder->collector, pid, tid);
+    collector_lock(recorder->collector);
+    row = living_row(roster, number);
+    if (row != NULL && row->tid == tid && wait.stack != CATALOG_NO_STACK)
+        roster_report_parked(roster, row, wait);
+}
+
 void recorder_round(struct recorder *recorder)
 {
     struct roster *roster = &recorder->roster;
@@ -108,6 +127,8 @@ void recorder_round(struct recorder *recorder)
         collector_lock(recorder->collector);
         collector_drain(recorder->collector);
     }
+    for (size_t i = 0; i < numbers.count && roster->since == since; i++)
+        unwind_if_parked(recorder, numbers.items[i]);
     VEC_FREE(&numbers);
     if (roster->stream != NULL)
         roster_note_heap(roster, clock_ns(CLOCK_MONOTONIC));

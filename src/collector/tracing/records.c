@@ -5,9 +5,6 @@
 #include "base/hash.h"
 #include "collector/tracing/roster.h"
 
-/* A joined thread's serial, set apart from addresses. */
-#define JOIN_OBJECT(serial) (UINT64_C(1) << 62 | (uint32_t)(serial))
-
 static const struct {
     enum trace_reason reason;
     enum wake_rule rule;
@@ -109,16 +106,8 @@ static void take_clocks(struct roster *roster, struct traced_row *row,
     row->clocks.delay = record->run_delay_ns;
     roster_note_loss(roster, row, record->time_ns);
     roster_report_clocks(roster, row, record->time_ns, ends);
-}
-
-static void take_end(struct roster *roster, struct traced_row *row,
-                     const struct wire_thread_end *record)
-{
-    take_clocks(roster, row, record, true);
-    stream_add_stamp(roster->stream,
-                     (struct wake_stamp){site_of(row->owner->process, JOIN_OBJECT(record->serial)),
-                                         record->time_ns, row->number, 1, 0});
-    roster_end(roster, row, record->time_ns);
+    if (ends)
+        roster_end(roster, row, record->time_ns);
 }
 
 static void take_sample(struct roster *roster, struct traced_row *row,
@@ -155,10 +144,11 @@ static void take_wait(struct roster *roster, struct traced_row *row, const struc
     if (event.reason == TRACE_BUSY || !(matters || was_seen))
         return;
     row->is_still = false;
+    row->waited += MIN(record->duration_ns, NS_PER_S);
     bool woken = !(record->flags & WIRE_WAIT_TIMED_OUT);
     enum wake_rule rule = woken && record->object != 0 ? reasons[record->reason].rule : WAKE_NONE;
-    uint64_t object = record->reason == WIRE_ON_JOIN ? JOIN_OBJECT(record->object) : record->object;
-    uint64_t ticket = stream_add_wait(roster->stream, &event, site_of(process, object), rule);
+    uint64_t ticket =
+        stream_add_wait(roster->stream, &event, site_of(process, record->object), rule);
     if (record->reason == WIRE_ON_POLL && woken)
         row->poll_ticket = ticket;
 
@@ -225,7 +215,7 @@ static void take_from_thread(struct roster *roster, struct traced_row *row,
         take_create(roster, row, body);
         break;
     case WIRE_THREAD_END:
-        take_end(roster, row, body);
+        take_clocks(roster, row, body, true);
         break;
     case WIRE_CLOCKS:
         take_clocks(roster, row, body, false);

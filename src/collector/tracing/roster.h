@@ -36,6 +36,11 @@ struct traced_row {
     bool is_still;              /* That wait uses no CPU, so another reading would say the same. */
     uint32_t readings, misses;  /* `misses` counts the rounds since its slot was freed. */
     int64_t name_read;
+    int64_t waited; /* In the waits recorded since the last reading. */
+    struct {
+        bool is_wanted; /* It sleeps where the agent took no stack. */
+        uint32_t stack; /* Unwound from outside, in the wait that began at `seen.since`. */
+    } parked;
     uint16_t lost;         /* Its slot's count... */
     uint64_t process_lost; /* ...and its process's, when last read. */
     uint64_t poll_ticket;  /* Of its last wait, if that was a poll. */
@@ -134,6 +139,9 @@ bool roster_read(struct roster *roster, struct traced_row *row);
 
 /* Records `row->clocks`, which the agent read at `time`; negative ones are unknown. */
 void roster_report_clocks(struct roster *roster, struct traced_row *row, int64_t time, bool ends);
+
+/* Repeats the row's last reading, `wait`, now with a stack, if the thread is still there. */
+void roster_report_parked(struct roster *roster, struct traced_row *row, struct traced_wait wait);
 
 /* Call once a round. Whether the row's slot was freed and the record of its end is overdue. */
 bool roster_has_vanished(struct traced_row *row);
