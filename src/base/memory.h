@@ -12,6 +12,13 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
 
+/* libiberty, which is linked statically, has functions of the same names. */
+#pragma redefine_extname xmalloc sonde_xmalloc
+#pragma redefine_extname xcalloc sonde_xcalloc
+#pragma redefine_extname xstrdup sonde_xstrdup
+#pragma redefine_extname xstrndup sonde_xstrndup
+#pragma redefine_extname xasprintf sonde_xasprintf
+
 /* As their libc namesakes; release with free(). */
 void *xmalloc(size_t size) NEVER_NULL;
 void *xcalloc(size_t count, size_t size) NEVER_NULL;
