@@ -42,9 +42,9 @@ bool ranking_is_named(const char *function)
 /* Whether naming this caller helps to find the place in the program. */
 static bool tells_where(const char *name)
 {
-    static const char *const libraries[] = {"std::",   "__gnu_cxx::", "core::",   "alloc::",
-                                            "<std::",  "<core::",     "<alloc::", "__libc_start",
-                                            "__clone", "start_thread"};
+    static const char *const libraries[] = {"std::",   "__gnu_cxx::", "core::",      "alloc::",
+                                            "<std::",  "<core::",     "<alloc::",    "__libc_start",
+                                            "__clone", "clone3",      "start_thread"};
     for (size_t i = 0; i < COUNT_OF(libraries); i++)
         if (strncmp(name, libraries[i], strlen(libraries[i])) == 0)
             return false;

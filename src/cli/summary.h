@@ -1,0 +1,23 @@
+/* summary.h: a recording's findings, loaded and fitted to the terminal. Not signal-safe. */
+#ifndef SONDE_CLI_SUMMARY_H
+#define SONDE_CLI_SUMMARY_H
+
+#include "net/source.h"
+#include "report/findings/print.h"
+
+/* Rows of each table: enough for any screen, and with `report --all`. */
+enum { SUMMARY_ROWS = 10, SUMMARY_ALL_ROWS = 30 };
+
+/* Fills zeroed findings from recording folders, processes or servers, or else from single
+ * profiles. `options.source` and `options.has_trace` are worked out here. */
+bool summary_load(struct findings *findings, struct source_list sources,
+                  const struct source_options *source_options, struct findings_options options,
+                  struct warnings *warnings, struct error *err);
+
+/* One screen of the terminal at `fd`, or a fixed size if it is none. */
+struct findings_layout summary_layout(int fd);
+
+/* Appends the screen that ends `sonde run`, laid out for stderr. */
+void summary_put(struct buffer *out, const char *folder, bool color);
+
+#endif

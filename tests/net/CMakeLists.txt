@@ -1,0 +1,2 @@
+sonde_unit_tests(sonde_net)
+sonde_test_program(shop programs/shop.cc)
