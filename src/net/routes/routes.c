@@ -5,9 +5,13 @@
 
 #include "net/local.h"
 #include "net/routes/route.h"
+#include "net/web/web.h"
+
+#define VIEWS_PREFIX GO_PREFIX "ui/"
 
 struct routes {
     struct collector *collector;
+    struct web *views;
 };
 
 const struct route route_table[] = {
@@ -52,11 +56,15 @@ struct routes *routes_create(struct collector *collector)
 {
     struct routes *routes = xcalloc(1, sizeof *routes);
     routes->collector = collector;
+    routes->views = web_create("Live profiles");
+    web_set_live(routes->views, routes_answer, routes, true);
     return routes;
 }
 
 void routes_destroy(struct routes *routes)
 {
+    if (routes != NULL)
+        web_destroy(routes->views);
     free(routes);
 }
 
@@ -64,10 +72,8 @@ void routes_destroy(struct routes *routes)
 static bool redirect(const char *path, struct http_response *response)
 {
     static const struct http_field moves[] = {
-        {"/", "debug/pprof/"},
-        {"/debug/pprof", "pprof/"},
-        {"/pprof", "debug/pprof/"},
-        {LEGACY_PREFIX, "../debug/pprof/"},
+        {"/", "debug/pprof/"},      {"/debug/pprof", "pprof/"},         {GO_PREFIX "ui", "ui/"},
+        {"/pprof", "debug/pprof/"}, {LEGACY_PREFIX, "../debug/pprof/"},
     };
     for (size_t i = 0; i < COUNT_OF(moves); i++) {
         if (strcmp(path, moves[i].name) == 0) {
@@ -108,24 +114,29 @@ static bool check_method(const struct route *route, const char *method,
     return false;
 }
 
-void routes_answer(void *context, const struct http_request *request,
-                   struct http_response *response)
+static void answer_from_table(struct collector *collector, const struct http_request *request,
+                              struct http_response *response)
 {
-    struct routes *routes = context;
-    struct route route = find_route(routes->collector, request->path);
+    struct route route = find_route(collector, request->path);
     int64_t pid = 0;
     if (route.answer == NULL) {
         if (!redirect(request->path, response))
             http_fail(response, HTTP_NOT_FOUND, "Unknown profile; " GO_PREFIX " lists them");
     } else if (check_method(&route, request->method, response) &&
                http_integer(request, "pid", 1, INT_MAX, &pid, response)) {
-        route.answer(&(struct call){.collector = routes->collector,
-                                    .request = request,
-                                    .response = response,
-                                    .profile = route.profile,
-                                    .pid = (pid_t)pid});
+        route.answer(&(struct call){collector, request, response, route.profile, (pid_t)pid});
     }
     http_add_header(response, "Cache-Control", "no-store");
+}
+
+void routes_answer(void *context, const struct http_request *request,
+                   struct http_response *response)
+{
+    struct routes *routes = context;
+    if (strncmp(request->path, VIEWS_PREFIX, strlen(VIEWS_PREFIX)) == 0)
+        web_handle(routes->views, request->path + strlen(VIEWS_PREFIX), request, response);
+    else
+        answer_from_table(routes->collector, request, response);
     collector_log(routes->collector, "%s %.100s%s%.100s: %d, %zu bytes", request->method,
                   request->path, *request->query != '\0' ? "?" : "", request->query,
                   response->status, response->body.size);
@@ -135,6 +146,7 @@ void routes_list(struct routes *routes, struct buffer *out)
 {
     for (const struct route *route = route_table; route->path != NULL; route++)
         buffer_put(out, route->path, strlen(route->path) + 1);
+    buffer_put(out, VIEWS_PREFIX, sizeof VIEWS_PREFIX);
     text_list names = {0};
     collector_resource_names(routes->collector, &names);
     VEC_EACH (name, &names)

@@ -18,8 +18,8 @@ void routes_destroy(struct routes *routes);
 void routes_answer(void *context, const struct http_request *request,
                    struct http_response *response);
 
-/* Appends the path of each route, with a NUL after each. One that ends with '/' takes all that
- * lies below it. */
+/* Appends the path of each route, with a NUL after each. The web views have pages below
+ * theirs. */
 void routes_list(struct routes *routes, struct buffer *out);
 
 #endif

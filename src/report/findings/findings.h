@@ -31,7 +31,7 @@ struct finding_rows {
 
 struct finding {
     /* Stable: "deadlock", "cpu", "heap", "peak", "allocs", "locks", "waits", "idle", "symbols"…
-     * docs/reading.md lists them. The rows of "locks" are in `locks` when the locks have names. */
+     * docs/report.md lists them. The rows of "locks" are in `locks` when the locks have names. */
     const char *id;
     enum finding_level level;
     const char *title, *text;

@@ -14,7 +14,7 @@ struct findings_layout {
 void findings_print(struct page *page, const struct findings *findings,
                     struct findings_layout layout);
 
-/* One object, the member `key` or a value of its own, as docs/reading.md describes it. */
+/* One object, the member `key` or a value of its own, as docs/report.md describes it. */
 void findings_put_json(struct json *json, const char *key, const struct findings *findings);
 
 #endif
