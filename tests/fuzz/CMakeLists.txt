@@ -13,7 +13,7 @@ foreach(source ${sources})
   string(REGEX REPLACE "_fuzz$" "" name ${target})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(STRINGS ${source} lines REGEX "Also built from:")
-  string(REGEX MATCHALL "src/[^ ;]+\\.[cS]" extra "${lines}")
+  string(REGEX MATCHALL "(src|tests)/[^ ;]+\\.[cS]" extra "${lines}")
   list(TRANSFORM extra PREPEND ${PROJECT_SOURCE_DIR}/)
 
   add_executable(${target} ${source} ${extra})

@@ -6,6 +6,7 @@ from support.process import Background, Runner, free_port, run, wait_for_port, w
 from support.profile import Frame, Profile, Sample
 from support.statistics import assert_near, assert_share, count_tolerance, share_tolerance
 from support.terminal import Terminal
+from support.trace import check_trace
 
 __all__ = [
     "AGENT",
@@ -23,6 +24,7 @@ __all__ = [
     "Terminal",
     "assert_near",
     "assert_share",
+    "check_trace",
     "count_tolerance",
     "free_port",
     "go_pprof",

@@ -9,3 +9,8 @@ foreach(tool trace_synth trace_check)
   target_link_libraries(${tool} PRIVATE trace_testing)
   set_target_properties(${tool} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
 endforeach()
+
+foreach(name trace_pipeline trace_wakers trace_server)
+  sonde_test_program(${name} programs/${name}.c)
+endforeach()
+sonde_test_program(trace_std_thread programs/trace_std_thread.cc)
