@@ -26,6 +26,8 @@
 enum {
     WIRE_VERSION = 1, /* Of all of src/wire/. The two halves must agree. */
     WIRE_SESSION_TEXT_SIZE = 256,
+    WIRE_DEFAULT_CPU_HZ = 100,
+    WIRE_DEFAULT_HEAP_RATE = 512 << 10,
     WIRE_DEFAULT_MUTEX_FRACTION = 5, /* These two apply once someone can read the result. */
     WIRE_DEFAULT_BLOCK_RATE_NS = 1000000,
 };

@@ -1,0 +1,76 @@
+/* processor.h: the inline half of arch.h for x86-64. */
+#ifndef SONDE_AGENT_ARCH_X86_64_PROCESSOR_H
+#define SONDE_AGENT_ARCH_X86_64_PROCESSOR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    /* DWARF's numbers. */
+    ARCH_FP = 6,
+    ARCH_SP = 7,
+    ARCH_PC = 16,
+    ARCH_REGISTER_COUNT = 17,
+
+    ARCH_PAGE_SIZE = 4096,
+    ARCH_RED_ZONE = 128,    /* Bytes below the stack pointer that a signal leaves alone. */
+    ARCH_CALL_SIZE = 8,     /* Bytes that arch_follows_call reads before the address. */
+    ARCH_PATTERN_SIZE = 16, /* Bytes that arch_is_fiber_exit reads. */
+};
+
+struct registers {
+    uint64_t value[ARCH_REGISTER_COUNT];
+    uint32_t known; /* A bit for each. */
+};
+
+/* The registers that a call preserves, as of this point in the calling function. */
+static inline __attribute__((always_inline)) void arch_capture(struct registers *registers)
+{
+    __asm__ volatile("mov %%rbx, 24(%0)\n"
+                     "mov %%rbp, 48(%0)\n"
+                     "mov %%rsp, 56(%0)\n"
+                     "mov %%r12, 96(%0)\n"
+                     "mov %%r13, 104(%0)\n"
+                     "mov %%r14, 112(%0)\n"
+                     "mov %%r15, 120(%0)\n"
+                     "1: lea 1b(%%rip), %%rax\n"
+                     "mov %%rax, 128(%0)\n"
+                     :
+                     : "D"(registers->value)
+                     : "rax", "memory");
+    registers->known = 1U << 3 | 1U << ARCH_FP | 1U << ARCH_SP | 0xfU << 12 | 1U << ARCH_PC;
+}
+
+/* Returns the kernel's own result: a negated errno value on failure. */
+static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+struct arch_pair {
+    _Alignas(16) uint64_t first;
+    uint64_t second;
+};
+
+/* Swaps in `wanted` if `*pair` equals `*seen`, which it otherwise updates. A full barrier. */
+static inline bool arch_swap_pair(struct arch_pair *pair, struct arch_pair *seen,
+                                  struct arch_pair wanted)
+{
+    bool swapped;
+    __asm__ volatile("lock cmpxchg16b %1"
+                     : "=@ccz"(swapped), "+m"(*pair), "+a"(seen->first), "+d"(seen->second)
+                     : "b"(wanted.first), "c"(wanted.second)
+                     : "memory");
+    return swapped;
+}
+
+#define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
+
+#endif

@@ -1,0 +1,78 @@
+/* self.h: the calling thread's state, in static thread-local storage. Only the thread and its
+ * own signal handlers touch it. Signal-safe. */
+#ifndef SONDE_AGENT_CORE_SELF_H
+#define SONDE_AGENT_CORE_SELF_H
+
+#include "agent/core/recording.h"
+#include "agent/unwind/unwind.h"
+
+enum thread_phase { THREAD_UNSEEN, THREAD_LIVE, THREAD_ENDED };
+
+/* Labels in force: a set, and pushes on top of it that found the table full. */
+struct labels {
+    uint32_t set, unstored;
+};
+
+struct self {
+    /* The heap sampler's. */
+    uint64_t bytes_to_sample;
+    int64_t heap_rate; /* Under which that gap was drawn. */
+    uint32_t heap_decisions;
+
+    uint8_t phase;
+    bool is_unwinding; /* The workspace's `unwind` is in use. */
+    uint8_t destructor_rounds;
+    uint32_t epoch; /* Of the recording that `slot` and the timer belong to. */
+    uint32_t tid, serial;
+    uint64_t random;
+    struct wire_slot *slot;
+    struct workspace *workspace; /* Or NULL. */
+    struct span stack;           /* Or empty. */
+    uintptr_t routine;
+    int64_t created_ns;
+    uint32_t name_version;
+    char name[WIRE_NAME_SIZE]; /* As last sent. */
+
+    /* The CPU timer's. */
+    int64_t timer_period_ns; /* 0 when there is no timer. */
+    int timer;
+
+    /* The host's view of the sampling signal. */
+    bool blocks_signal;
+    bool holds_signal;        /* One of the host's is pending, so it is blocked in truth. */
+    uint64_t mask_as_blocked; /* The other signals that were blocked with it. */
+
+    /* The wait sampler's. */
+    bool io_was_quick, switches_are_stale, poll_was_traced;
+    long switches; /* Voluntary context switches when last counted. */
+    uint32_t sync_ns, io_ns, sleep_ns;
+
+    struct labels labels, own_labels; /* The second is kept while a fiber runs. */
+    struct sonde_fiber *fiber;
+    struct span fiber_stack;
+    uint32_t fiber_serial;
+    uint64_t parent_stack; /* Of the parked fiber that it works for. */
+};
+
+extern __thread struct self self __attribute__((tls_model("initial-exec")));
+
+/* The next of this thread's random numbers. */
+static inline uint64_t self_random(void)
+{
+    self.random += UINT64_C(0x9e3779b97f4a7c15);
+    return scramble(scramble(self.random));
+}
+
+/* A random number below `limit`. */
+static inline uint64_t self_random_below(uint64_t limit)
+{
+    return (uint64_t)((unsigned __int128)self_random() * limit >> 64);
+}
+
+/* Keeps a signal handler on this thread from seeing stores out of order. */
+static inline void self_fence(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+#endif

@@ -1,0 +1,172 @@
+/* Signal-safe. */
+#include "agent/core/stacks.h"
+
+#include <string.h>
+
+#include "agent/core/announce.h"
+#include "agent/core/workspace.h"
+
+enum {
+    SENT_COUNT = 8192,
+    WALK_ROOM = 4096, /* Several times what a walk takes, its `struct unwind` apart. */
+};
+
+/* The ids that were sent lately, each mixed with the recording it was sent to. */
+static _Atomic uint64_t sent[SENT_COUNT];
+
+struct stack {
+    const uint64_t *frames;
+    uint32_t count, flags;
+    uint64_t parent;
+};
+
+static uint64_t hash_stack(const struct stack *stack)
+{
+    /* Two chains, so that the multiplications overlap. */
+    uint64_t even = stack->parent + stack->flags + 1, odd = stack->count;
+    uint32_t i = 0;
+    for (; i + 1 < stack->count; i += 2) {
+        even = scramble(even ^ stack->frames[i]);
+        odd = scramble(odd ^ stack->frames[i + 1]);
+    }
+    if (i < stack->count)
+        even = scramble(even ^ stack->frames[i]);
+    uint64_t hash = scramble(scramble(even) + odd * 3);
+    return hash != 0 ? hash : 1;
+}
+
+static uint64_t send_once(struct recording *recording, const struct stack *stack,
+                          enum priority priority)
+{
+    uint64_t id = hash_stack(stack);
+    uint32_t asked =
+        atomic_load_explicit(&recording->segment.header->stack_epoch, memory_order_relaxed);
+    uint64_t tag = id ^ ((uint64_t)asked << 32 | recording->epoch);
+    _Atomic uint64_t *place = &sent[(id >> 32) % SENT_COUNT];
+    if (atomic_load_explicit(place, memory_order_acquire) == tag)
+        return id;
+
+    size_t size = sizeof(struct wire_stack) + stack->count * sizeof(uint64_t);
+    struct wire_stack *record = record_claim(recording, size, priority);
+    if (record == NULL)
+        return 0;
+    *record = (struct wire_stack){
+        .id = id, .parent = stack->parent, .flags = stack->flags, .frame_count = stack->count};
+    memcpy(record->frames, stack->frames, stack->count * sizeof(uint64_t));
+    record_commit(recording, record, size, WIRE_STACK, self.tid);
+    atomic_store_explicit(place, tag, memory_order_release);
+    return id;
+}
+
+struct capture {
+    struct recording *recording;
+    struct unwind *unwind;
+    enum priority priority;
+    bool lost_object;
+    uint64_t id;
+    struct registers registers;
+};
+
+static void meet_object(void *argument, const struct object *object)
+{
+    struct capture *capture = argument;
+    capture->lost_object |= !announce_object(capture->recording, object, capture->priority);
+}
+
+static void capture_stack(void *argument)
+{
+    struct capture *capture = argument;
+    struct unwind *unwind = capture->unwind;
+    unwind->stacks[UNWIND_THREAD_STACK] = self.stack;
+    unwind->stacks[UNWIND_FIBER_STACK] = self.fiber_stack;
+    unwind->stacks[UNWIND_SIGNAL_STACK] = workspace_span();
+    unwind->epoch = capture->recording->epoch;
+    unwind->meet = meet_object;
+    unwind->meet_argument = capture;
+    unwind_stack(unwind, &capture->registers);
+
+    struct stack stack = {.frames = unwind->frames,
+                          .count = unwind->count,
+                          .flags = unwind->is_truncated ? WIRE_STACK_TRUNCATED : 0,
+                          .parent = self.parent_stack};
+    if (!capture->lost_object)
+        capture->id = send_once(capture->recording, &stack, capture->priority);
+}
+
+static NOINLINE void capture_without_workspace(struct capture *capture)
+{
+    struct unwind unwind;
+    capture->unwind = &unwind;
+    capture_stack(capture);
+    capture->unwind = NULL;
+}
+
+static bool has_room(uintptr_t sp, size_t size)
+{
+    if (span_holds(self.fiber_stack, sp, 0))
+        return sp - self.fiber_stack.start >= size;
+    return span_holds(self.stack, sp - size, size) ||
+           span_holds(workspace_span(), sp - size - ARCH_PAGE_SIZE, size + ARCH_PAGE_SIZE);
+}
+
+NOINLINE uint64_t stack_here(struct recording *recording, enum priority priority)
+{
+    struct capture capture;
+    capture.recording = recording;
+    capture.priority = priority;
+    capture.lost_object = false;
+    capture.id = 0;
+    arch_capture(&capture.registers);
+    uintptr_t sp = capture.registers.value[ARCH_SP];
+
+    /* A thread that has ended, or a host's handler that interrupted a walk. */
+    if (UNLIKELY(self.workspace == NULL || self.is_unwinding)) {
+        if (has_room(sp, sizeof(struct unwind) + WALK_ROOM))
+            capture_without_workspace(&capture);
+        return capture.id;
+    }
+
+    capture.unwind = &self.workspace->unwind;
+    self.is_unwinding = true;
+    self_fence();
+    if (LIKELY(has_room(sp, WALK_ROOM))) {
+        capture_stack(&capture);
+    } else if (!span_holds(workspace_span(), sp, 0)) {
+        /* No handler may find the thread on a stack that the host has never heard of. */
+        uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
+        arch_call_on_stack(capture_stack, &capture, (void *)workspace_span().end);
+        kernel_mask(SIG_SETMASK, mask);
+    }
+    self_fence();
+    self.is_unwinding = false;
+    return capture.id;
+}
+
+uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context)
+{
+    struct capture capture = {.recording = recording, .priority = PRIORITY_VITAL};
+    arch_from_context(context, &capture.registers);
+    capture_without_workspace(&capture);
+    return capture.id;
+}
+
+uint64_t stack_of_function(struct recording *recording, uintptr_t address)
+{
+    struct object object;
+    uint64_t frame = WIRE_FRAME(0, address);
+    if (address == 0)
+        return 0;
+    if (object_find(address, &object)) {
+        if (!announce_object(recording, &object, PRIORITY_VITAL))
+            return 0;
+        frame = WIRE_FRAME(object.index, address - object.bias);
+    }
+    return send_once(recording, &(struct stack){.frames = &frame, .count = 1}, PRIORITY_VITAL);
+}
+
+void stack_announce_address(struct recording *recording, uintptr_t address)
+{
+    struct object object;
+    if (object_find(address, &object))
+        announce_object(recording, &object, PRIORITY_VITAL);
+}

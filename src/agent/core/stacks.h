@@ -1,0 +1,24 @@
+/* stacks.h: takes a stack and gives it an id that the collector knows.
+ *
+ * A stack is sent once; after that its id, a hash, stands for it. The id is 0 if the stack
+ * could not be taken or sent. Signal-safe.
+ */
+#ifndef SONDE_AGENT_CORE_STACKS_H
+#define SONDE_AGENT_CORE_STACKS_H
+
+#include "agent/core/self.h"
+
+/* The stack of whatever called into the agent. Uses the workspace's stack if the host's is
+ * nearly full or of unknown size. */
+uint64_t stack_here(struct recording *recording, enum priority priority);
+
+/* The stack that a signal interrupted. Takes 12 KB of the caller's stack. */
+uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context);
+
+/* A stack of one frame, which names the function at `address`; 0 gives 0. */
+uint64_t stack_of_function(struct recording *recording, uintptr_t address);
+
+/* Tells the collector of the object, if any, that holds this code or global variable. */
+void stack_announce_address(struct recording *recording, uintptr_t address);
+
+#endif

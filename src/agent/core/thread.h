@@ -1,0 +1,56 @@
+/* thread.h: a thread's life as the agent sees it.
+ *
+ * A thread is set up by the pthread_create wrapper, or adopted when it first reaches a hook or
+ * gets a signal. It joins each new recording the same way, so nothing keeps a list of threads.
+ * Signal-safe.
+ */
+#ifndef SONDE_AGENT_CORE_THREAD_H
+#define SONDE_AGENT_CORE_THREAD_H
+
+#include "agent/core/workspace.h"
+
+/* Not signal-safe. Prepares for threads' ends, and sets up the calling thread. */
+void threads_start(void);
+
+/* Sets up a new thread from the workspace that its creator filled in. */
+void thread_begin(struct workspace *workspace);
+
+/* Sets up the calling thread unless that was done. A signal handler passes its context, whose
+ * signal stack the kernel will restore; others pass NULL. */
+void thread_adopt(ucontext_t *context);
+
+/* Gives the calling thread its slot and timer in `recording`. Use thread_recording. */
+void thread_join(struct recording *recording);
+
+/* The current recording, with this thread part of it; NULL when nothing records. */
+static inline struct recording *thread_recording(void)
+{
+    struct recording *recording = recording_now();
+    if (recording != NULL && UNLIKELY(self.epoch != recording->epoch))
+        thread_join(recording);
+    return recording;
+}
+
+/* The same, but NULL unless it is tracing. */
+static inline struct recording *thread_tracing(void)
+{
+    struct recording *recording = recording_now();
+    return recording != NULL && UNLIKELY(recording_traces(recording)) ? thread_recording() : NULL;
+}
+
+/* In a forked child: the calling thread has a new id, and needs random numbers of its own. */
+void thread_after_fork(void);
+
+/* Notes that some thread was given a new name. */
+void threads_renamed(void);
+
+/* Asks the kernel for this thread's name, and sends it if it has changed. */
+void thread_check_name(struct recording *recording);
+
+/* Puts labels in force on the calling thread. */
+void thread_set_labels(struct labels labels);
+
+/* The thread's labels and fiber, with that time and stack, for a record about to be sent. */
+struct wire_origin thread_origin(struct recording *recording, int64_t time_ns, uint64_t stack);
+
+#endif

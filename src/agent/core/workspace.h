@@ -1,0 +1,46 @@
+/* workspace.h: each thread's signal stack and room to unwind, so that the agent needs next to
+ * none of the host's stack. Only the pages that are touched cost memory. Signal-safe. */
+#ifndef SONDE_AGENT_CORE_WORKSPACE_H
+#define SONDE_AGENT_CORE_WORKSPACE_H
+
+#include <signal.h>
+
+#include "agent/core/self.h"
+
+/* What a new thread is given by its creator. */
+struct thread_launch {
+    void *(*routine)(void *);
+    void *argument;
+    bool blocks_signal;
+    uint32_t serial, creator_tid, epoch;
+    struct labels labels;
+    int64_t created_ns;
+    uint64_t creator_stack;
+    struct span given_stack; /* If the host supplied one. */
+    size_t stack_size;
+};
+
+struct workspace {
+    /* Roomy, because a host's SA_ONSTACK handlers run here when it sets no stack of its own. */
+    _Alignas(ARCH_PAGE_SIZE) char stack[244 << 10];
+    struct thread_launch launch;
+    struct unwind unwind;
+};
+
+/* NULL if there is no memory. */
+struct workspace *workspace_take(void);
+
+/* It must no longer be the signal stack. Accepts NULL. */
+void workspace_give_back(struct workspace *workspace);
+
+/* The calling thread's, as sigaltstack takes it. It must have one. */
+stack_t workspace_signal_stack(void);
+
+/* The bounds of the calling thread's, or an empty span. */
+static inline struct span workspace_span(void)
+{
+    uintptr_t start = (uintptr_t)self.workspace;
+    return (struct span){start, start != 0 ? start + sizeof self.workspace->stack : 0};
+}
+
+#endif

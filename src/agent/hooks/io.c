@@ -1,0 +1,137 @@
+/* Calls that read, write, connect or flush, with their _chk and 64-bit twins. */
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/file.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "agent/core/tracing.h"
+#include "agent/os/next.h"
+#include "agent/samplers/channels.h"
+#include "agent/samplers/wait.h"
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE turns calls into. */
+ssize_t __read_chk(int fd, void *data, size_t size, size_t room);
+ssize_t __pread_chk(int fd, void *data, size_t size, off_t at, size_t room);
+ssize_t __pread64_chk(int fd, void *data, size_t size, off64_t at, size_t room);
+ssize_t __recv_chk(int fd, void *data, size_t size, size_t room, int flags);
+ssize_t __recvfrom_chk(int fd, void *data, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
+                       socklen_t *length);
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+enum direction { PLAIN, TAKES, FEEDS };
+
+static NOINLINE void stamp_channel(struct recording *recording, int fd, enum direction direction)
+{
+    uint64_t channel = direction == FEEDS ? channel_written_by(fd) : channel_read_by(fd);
+    if (channel == 0)
+        return;
+    int64_t now = kernel_now();
+    if (direction == TAKES && self.poll_was_traced) {
+        struct wire_wake record = {.time_ns = now, .object = channel, .reason = WIRE_ON_POLL};
+        tracing_send(recording, WIRE_TAKE, &record, sizeof record);
+        self.poll_was_traced = false;
+    }
+    tracing_wake(recording, now, direction == FEEDS ? channel : channel_room(channel), WIRE_ON_IO,
+                 1);
+}
+
+static ALWAYS_INLINE void begin_io(struct wait *wait, enum wire_reason reason, int fd,
+                                   enum direction direction, int flags, const uint64_t *frame)
+{
+    struct recording *recording = direction != PLAIN ? thread_tracing() : NULL;
+    if (recording != NULL)
+        stamp_channel(recording, fd, direction);
+    wait->epoch = 0;
+    if (!(flags & MSG_DONTWAIT))
+        wait_begin_call(wait, reason, fd, frame);
+    wait->writes = direction == FEEDS;
+}
+
+/* Defines the wrapper `name`, whose parameters include `fd`. `flags` may hold MSG_DONTWAIT. */
+#define WAITING_CALL(type, name, parameters, arguments, reason, direction, flags)                  \
+    EXPORT type name parameters                                                                    \
+    {                                                                                              \
+        struct wait wait;                                                                          \
+        begin_io(&wait, reason, fd, direction, flags, WRAPPER_FRAME);                              \
+        type result = NEXT(name) arguments;                                                        \
+        wait_end(&wait, result < 0);                                                               \
+        return result;                                                                             \
+    }
+#define TRANSFER(name, parameters, arguments, direction, flags)                                    \
+    WAITING_CALL(ssize_t, name, parameters, arguments, WIRE_ON_IO, direction, flags)
+#define OPERATION(name, parameters, arguments)                                                     \
+    WAITING_CALL(int, name, parameters, arguments, WIRE_ON_IO, PLAIN, 0)
+
+/* clang-format off */
+TRANSFER(read, (int fd, void *data, size_t size), (fd, data, size), TAKES, 0)
+TRANSFER(__read_chk, (int fd, void *data, size_t size, size_t room),
+         (fd, data, size, room), TAKES, 0)
+TRANSFER(readv, (int fd, const struct iovec *parts, int count), (fd, parts, count), TAKES, 0)
+TRANSFER(write, (int fd, const void *data, size_t size), (fd, data, size), FEEDS, 0)
+TRANSFER(writev, (int fd, const struct iovec *parts, int count), (fd, parts, count), FEEDS, 0)
+
+/* Each of these comes with and without the suffix 64. */
+#define POSITIONED(bits)                                                                           \
+    TRANSFER(pread##bits, (int fd, void *data, size_t size, off64_t at),                           \
+             (fd, data, size, at), PLAIN, 0)                                                       \
+    TRANSFER(__pread##bits##_chk, (int fd, void *data, size_t size, off64_t at, size_t room),      \
+             (fd, data, size, at, room), PLAIN, 0)                                                 \
+    TRANSFER(pwrite##bits, (int fd, const void *data, size_t size, off64_t at),                    \
+             (fd, data, size, at), PLAIN, 0)                                                       \
+    TRANSFER(preadv##bits, (int fd, const struct iovec *parts, int count, off64_t at),             \
+             (fd, parts, count, at), PLAIN, 0)                                                     \
+    TRANSFER(pwritev##bits, (int fd, const struct iovec *parts, int count, off64_t at),            \
+             (fd, parts, count, at), PLAIN, 0)                                                     \
+    TRANSFER(sendfile##bits, (int fd, int from, off64_t *at, size_t size),                         \
+             (fd, from, at, size), FEEDS, 0)
+#define FLAGGED(name, direction)                                                                   \
+    TRANSFER(name, (int fd, const struct iovec *parts, int count, off64_t at, int flags),          \
+             (fd, parts, count, at, flags), direction, 0)
+POSITIONED()
+POSITIONED(64)
+FLAGGED(preadv2, TAKES)
+FLAGGED(preadv64v2, TAKES)
+FLAGGED(pwritev2, FEEDS)
+FLAGGED(pwritev64v2, FEEDS)
+
+TRANSFER(recv, (int fd, void *data, size_t size, int flags), (fd, data, size, flags), TAKES, flags)
+TRANSFER(__recv_chk, (int fd, void *data, size_t size, size_t room, int flags),
+         (fd, data, size, room, flags), TAKES, flags)
+TRANSFER(recvfrom,
+         (int fd, void *data, size_t size, int flags, __SOCKADDR_ARG from, socklen_t *length),
+         (fd, data, size, flags, from, length), TAKES, flags)
+TRANSFER(__recvfrom_chk,
+         (int fd, void *data, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
+          socklen_t *length),
+         (fd, data, size, room, flags, from, length), TAKES, flags)
+TRANSFER(recvmsg, (int fd, struct msghdr *message, int flags), (fd, message, flags), TAKES, flags)
+TRANSFER(send, (int fd, const void *data, size_t size, int flags),
+         (fd, data, size, flags), FEEDS, flags)
+TRANSFER(sendto,
+         (int fd, const void *data, size_t size, int flags, __CONST_SOCKADDR_ARG to,
+          socklen_t length),
+         (fd, data, size, flags, to, length), FEEDS, flags)
+TRANSFER(sendmsg, (int fd, const struct msghdr *message, int flags),
+         (fd, message, flags), FEEDS, flags)
+WAITING_CALL(int, recvmmsg,
+             (int fd, struct mmsghdr *messages, unsigned count, int flags, struct timespec *limit),
+             (fd, messages, count, flags, limit), WIRE_ON_IO, TAKES, flags)
+WAITING_CALL(int, sendmmsg, (int fd, struct mmsghdr *messages, unsigned count, int flags),
+             (fd, messages, count, flags), WIRE_ON_IO, FEEDS, flags)
+WAITING_CALL(int, eventfd_read, (int fd, eventfd_t *value), (fd, value), WIRE_ON_IO, TAKES, 0)
+WAITING_CALL(int, eventfd_write, (int fd, eventfd_t value), (fd, value), WIRE_ON_IO, FEEDS, 0)
+
+WAITING_CALL(int, accept, (int fd, __SOCKADDR_ARG from, socklen_t *length),
+             (fd, from, length), WIRE_ON_ACCEPT, PLAIN, 0)
+WAITING_CALL(int, accept4, (int fd, __SOCKADDR_ARG from, socklen_t *length, int flags),
+             (fd, from, length, flags), WIRE_ON_ACCEPT, PLAIN, 0)
+OPERATION(connect, (int fd, __CONST_SOCKADDR_ARG to, socklen_t length), (fd, to, length))
+OPERATION(fsync, (int fd), (fd))
+OPERATION(fdatasync, (int fd), (fd))
+OPERATION(sync_file_range, (int fd, off64_t at, off64_t size, unsigned flags),
+          (fd, at, size, flags))
+OPERATION(flock, (int fd, int operation), (fd, operation))
+/* clang-format on */

@@ -1,0 +1,119 @@
+/* The C allocation functions. A block that is not sampled costs a subtraction and a jump. */
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/hooks/allocation.h"
+
+/* Defines the wrapper `name`, which allocates `bytes` and returns the block. */
+#define ALLOCATOR(name, parameters, arguments, bytes)                                              \
+    static NOINLINE void *sampled_##name parameters                                                \
+    {                                                                                              \
+        int64_t rate = allocation_decide(bytes);                                                   \
+        void *block = NEXT(name) arguments;                                                        \
+        heap_record((uintptr_t)block, bytes, rate);                                                \
+        return block;                                                                              \
+    }                                                                                              \
+    static NOINLINE void *first_##name parameters;                                                 \
+    static void *(*next_##name)parameters = first_##name;                                          \
+    static NOINLINE void *first_##name parameters                                                  \
+    {                                                                                              \
+        next_##name = NEXT(name);                                                                  \
+        return next_##name arguments;                                                              \
+    }                                                                                              \
+    EXPORT void *name parameters                                                                   \
+    {                                                                                              \
+        return heap_passes(bytes) ? next_##name arguments : sampled_##name arguments;              \
+    }
+
+/* A product that overflows belongs to a call that fails, and is not recorded. */
+ALLOCATOR(malloc, (size_t size), (size), size)
+ALLOCATOR(calloc, (size_t count, size_t size), (count, size), (count * size))
+ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, size), size)
+ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
+ALLOCATOR(valloc, (size_t size), (size), size)
+ALLOCATOR(pvalloc, (size_t size), (size), size)
+
+EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
+{
+    if (heap_passes(size))
+        return NEXT(posix_memalign)(block, alignment, size);
+    int64_t rate = allocation_decide(size);
+    int error = NEXT(posix_memalign)(block, alignment, size);
+    heap_record(error == 0 ? (uintptr_t)*block : 0, size, rate);
+    return error;
+}
+
+static void first_free(void *block);
+static void (*next_free)(void *) = first_free;
+
+static void first_free(void *block)
+{
+    next_free = NEXT(free);
+    next_free(block);
+}
+
+static NOINLINE void checked_free(void *block)
+{
+    blocks_free((uintptr_t)block);
+    next_free(block);
+}
+
+EXPORT void free(void *block)
+{
+    if (UNLIKELY(blocks_may_hold((uintptr_t)block)))
+        checked_free(block);
+    else
+        next_free(block);
+}
+
+static NOINLINE void *checked_realloc(void *block, size_t size)
+{
+    int64_t rate = heap_passes(size) ? 0 : allocation_decide(size);
+    uintptr_t key = (uintptr_t)block;
+    bool was_sampled = blocks_may_hold(key) && blocks_free(key);
+    void *moved = NEXT(realloc)(block, size);
+    if (was_sampled && moved == NULL && size != 0)
+        blocks_unfree(key);
+    heap_record((uintptr_t)moved, size, rate);
+    return moved;
+}
+
+EXPORT void *realloc(void *block, size_t size)
+{
+    if (LIKELY(!blocks_may_hold((uintptr_t)block)) && heap_passes(size))
+        return NEXT(realloc)(block, size);
+    return checked_realloc(block, size);
+}
+
+/* Through whichever realloc comes first, as glibc's does; mimalloc's would bypass the agent. */
+EXPORT void *reallocarray(void *block, size_t count, size_t size)
+{
+    size_t bytes;
+    if (!__builtin_mul_overflow(count, size, &bytes))
+        return realloc(block, bytes); /* NOLINT(clang-analyzer-optin.portability.UnixAPI) */
+    errno = ENOMEM;
+    return NULL;
+}
+
+/* mimalloc has its own of these two, which never call malloc. */
+EXPORT char *strdup(const char *text)
+{
+    static _Atomic uint8_t route;
+    if (LIKELY(route == ROUTE_THROUGH_MALLOC))
+        return NEXT(strdup)(text);
+    size_t size = strlen(text) + 1;
+    struct indirect indirect = indirect_begin(&route, size);
+    return indirect_end(&route, indirect, NEXT(strdup)(text), size);
+}
+
+EXPORT char *strndup(const char *text, size_t limit)
+{
+    static _Atomic uint8_t route;
+    if (LIKELY(route == ROUTE_THROUGH_MALLOC))
+        return NEXT(strndup)(text, limit);
+    size_t size = strnlen(text, limit) + 1;
+    struct indirect indirect = indirect_begin(&route, size);
+    return indirect_end(&route, indirect, NEXT(strndup)(text, limit), size);
+}

@@ -1,0 +1,68 @@
+/* poll, select and epoll. A call that cannot wait is passed straight on. */
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+
+#include "agent/core/signals.h"
+#include "agent/os/next.h"
+#include "agent/samplers/wait.h"
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE turns calls into. */
+int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
+int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+                const sigset_t *mask, size_t room);
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static bool is_instant(const struct timespec *timeout)
+{
+    return timeout != NULL && timeout->tv_sec == 0 && timeout->tv_nsec == 0;
+}
+
+static bool is_instant_select(const struct timeval *timeout)
+{
+    return timeout != NULL && timeout->tv_sec == 0 && timeout->tv_usec == 0;
+}
+
+/* With nothing to watch, such a call is a sleep. */
+#define POLLER(name, parameters, arguments, cannot_wait, mask)                                     \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        struct wait wait;                                                                          \
+        wait.epoch = 0;                                                                            \
+        if (!(cannot_wait))                                                                        \
+            wait_begin_call(&wait, count == 0 ? WIRE_ON_SLEEP : WIRE_ON_POLL, -1, WRAPPER_FRAME);  \
+        bool was_blocked = signals_enter_mask(mask);                                               \
+        int result = NEXT(name) arguments;                                                         \
+        signals_leave_mask(was_blocked);                                                           \
+        wait_end(&wait, result <= 0);                                                              \
+        return result;                                                                             \
+    }
+
+/* clang-format off */
+POLLER(poll, (struct pollfd *fds, nfds_t count, int timeout),
+       (fds, count, timeout), timeout == 0, NULL)
+POLLER(__poll_chk, (struct pollfd *fds, nfds_t count, int timeout, size_t room),
+       (fds, count, timeout, room), timeout == 0, NULL)
+POLLER(ppoll,
+       (struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask),
+       (fds, count, timeout, mask), is_instant(timeout), mask)
+POLLER(__ppoll_chk,
+       (struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask,
+        size_t room),
+       (fds, count, timeout, mask, room), is_instant(timeout), mask)
+POLLER(select, (int count, fd_set *in, fd_set *out, fd_set *other, struct timeval *timeout),
+       (count, in, out, other, timeout), is_instant_select(timeout), NULL)
+POLLER(pselect,
+       (int count, fd_set *in, fd_set *out, fd_set *other, const struct timespec *timeout,
+        const sigset_t *mask),
+       (count, in, out, other, timeout, mask), is_instant(timeout), mask)
+POLLER(epoll_wait, (int fd, struct epoll_event *events, int count, int timeout),
+       (fd, events, count, timeout), timeout == 0, NULL)
+POLLER(epoll_pwait,
+       (int fd, struct epoll_event *events, int count, int timeout, const sigset_t *mask),
+       (fd, events, count, timeout, mask), timeout == 0, mask)
+POLLER(epoll_pwait2,
+       (int fd, struct epoll_event *events, int count, const struct timespec *timeout,
+        const sigset_t *mask),
+       (fd, events, count, timeout, mask), is_instant(timeout), mask)
+/* clang-format on */

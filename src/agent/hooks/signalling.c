@@ -1,0 +1,109 @@
+/* Condition variables, semaphores and barriers. */
+#include <semaphore.h>
+
+#include "agent/core/tracing.h"
+#include "agent/hooks/mutex.h"
+#include "agent/os/next.h"
+
+static void stamp(const void *object, enum wire_reason reason, uint32_t count)
+{
+    struct recording *recording = thread_tracing();
+    if (recording != NULL)
+        tracing_wake(recording, kernel_now(), (uintptr_t)object, reason, count);
+}
+
+/* glibc releases the mutex inside the wait, so this is the one release that is unwound while
+ * the lock is still held. */
+static void charge_release(const pthread_mutex_t *mutex)
+{
+    struct release release;
+    if (mutex_may_have_waiters(mutex)) {
+        mutex_release_begin(&release, mutex);
+        contention_release_end(&release);
+    }
+}
+
+#define CONDITION_WAIT(name, parameters, arguments, outcome_of)                                    \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        struct wait wait;                                                                          \
+        wait_begin(&wait, WIRE_ON_COND, (uintptr_t)condition, 0, WRAPPER_FRAME);                   \
+        charge_release((const pthread_mutex_t *)mutex);                                            \
+        int result = NEXT(name) arguments;                                                         \
+        if (outcome_of(result) == LOCK_REFUSED)                                                    \
+            wait_abandon(&wait);                                                                   \
+        else                                                                                       \
+            wait_end(&wait, outcome_of(result) == LOCK_TIMED_OUT);                                 \
+        return result;                                                                             \
+    }
+
+CONDITION_WAIT(pthread_cond_wait, (pthread_cond_t * condition, pthread_mutex_t *mutex),
+               (condition, mutex), outcome_of_error)
+CONDITION_WAIT(pthread_cond_timedwait,
+               (pthread_cond_t * condition, pthread_mutex_t *mutex,
+                const struct timespec *deadline),
+               (condition, mutex, deadline), outcome_of_error)
+CONDITION_WAIT(pthread_cond_clockwait,
+               (pthread_cond_t * condition, pthread_mutex_t *mutex, clockid_t clock,
+                const struct timespec *deadline),
+               (condition, mutex, clock, deadline), outcome_of_error)
+CONDITION_WAIT(cnd_wait, (cnd_t * condition, mtx_t *mutex), (condition, mutex), outcome_of_c11)
+CONDITION_WAIT(cnd_timedwait, (cnd_t * condition, mtx_t *mutex, const struct timespec *deadline),
+               (condition, mutex, deadline), outcome_of_c11)
+
+#define WAKER(name, parameters, reason, count)                                                     \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        stamp(object, reason, count);                                                              \
+        return NEXT(name)(object);                                                                 \
+    }
+
+WAKER(pthread_cond_signal, (pthread_cond_t * object), WIRE_ON_COND, 1)
+WAKER(pthread_cond_broadcast, (pthread_cond_t * object), WIRE_ON_COND, UINT32_MAX)
+WAKER(cnd_signal, (cnd_t * object), WIRE_ON_COND, 1)
+WAKER(cnd_broadcast, (cnd_t * object), WIRE_ON_COND, UINT32_MAX)
+WAKER(sem_post, (sem_t * object), WIRE_ON_SEM, 1)
+
+/* One that looks available is timed too: another thread may take it first. */
+static void begin_semaphore(struct wait *wait, sem_t *semaphore, const uint64_t *frame)
+{
+    int value = 0;
+    sem_getvalue(semaphore, &value);
+    if (value > 0)
+        wait_begin_unlikely(wait, WIRE_ON_SEM, (uintptr_t)semaphore, frame);
+    else
+        wait_begin(wait, WIRE_ON_SEM, (uintptr_t)semaphore, 0, frame);
+}
+
+#define SEMAPHORE_WAIT(name, parameters, arguments)                                                \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        struct wait wait;                                                                          \
+        begin_semaphore(&wait, semaphore, WRAPPER_FRAME);                                          \
+        int result = NEXT(name) arguments;                                                         \
+        wait_end(&wait, result != 0);                                                              \
+        return result;                                                                             \
+    }
+
+SEMAPHORE_WAIT(sem_wait, (sem_t * semaphore), (semaphore))
+SEMAPHORE_WAIT(sem_timedwait, (sem_t * semaphore, const struct timespec *deadline),
+               (semaphore, deadline))
+SEMAPHORE_WAIT(sem_clockwait, (sem_t * semaphore, clockid_t clock, const struct timespec *deadline),
+               (semaphore, clock, deadline))
+
+EXPORT int pthread_barrier_wait(pthread_barrier_t *barrier)
+{
+    struct wait wait;
+    wait_begin(&wait, WIRE_ON_BARRIER, (uintptr_t)barrier, 0, WRAPPER_FRAME);
+    int result = NEXT(pthread_barrier_wait)(barrier);
+    if (result != PTHREAD_BARRIER_SERIAL_THREAD) {
+        wait_end(&wait, false);
+        return result;
+    }
+    /* glibc gives that result to the last to arrive, who woke the rest. */
+    struct recording *recording = thread_tracing();
+    if (recording != NULL && wait.epoch != 0)
+        tracing_wake(recording, wait.start_ns, (uintptr_t)barrier, WIRE_ON_BARRIER, UINT32_MAX);
+    wait_abandon(&wait);
+    return result;
+}

@@ -1,0 +1,104 @@
+/* syscall(): the futexes of Rust, Abseil and C++20, and raw changes to the sampling signal. */
+#include <errno.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "agent/core/signals.h"
+#include "agent/core/timer.h"
+#include "agent/os/next.h"
+#include "agent/samplers/contention.h"
+
+enum { KERNEL_SET_SIZE = 8 };
+
+static NOINLINE long wait_on_futex(long word, long operation, long c, long d, long e, long f)
+{
+    struct lock_wait waiter;
+    contention_wait_begin(&waiter, WIRE_ON_FUTEX, (void *)word, 0, WRAPPER_FRAME);
+    long result = NEXT(syscall)(SYS_futex, word, operation, c, d, e, f);
+    enum lock_outcome failure =
+        errno == ETIMEDOUT || errno == EINTR ? LOCK_TIMED_OUT : LOCK_REFUSED;
+    contention_wait_end(&waiter, result == 0 ? LOCK_ACQUIRED : failure);
+    return result;
+}
+
+static NOINLINE long wake_futex(long word, long operation, long count, long d, long e, long f)
+{
+    struct release release;
+    bool is_counted = (operation & FUTEX_CMD_MASK) != FUTEX_UNLOCK_PI;
+    contention_release_begin(&release, WIRE_ON_FUTEX, (void *)word,
+                             is_counted ? (uint32_t)count : 1);
+    long result = NEXT(syscall)(SYS_futex, word, operation, count, d, e, f);
+    contention_release_end(&release);
+    return result;
+}
+
+static int raw_mask(int how, const sigset_t *set, sigset_t *previous)
+{
+    return (int)NEXT(syscall)(SYS_rt_sigprocmask, how, set, previous, KERNEL_SET_SIZE);
+}
+
+struct raw_action {
+    void (*handler)(int);
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
+static NOINLINE long raw_sampling_action(const struct raw_action *raw,
+                                         struct raw_action *raw_previous)
+{
+    struct sigaction action = {0}, previous;
+    if (raw != NULL) {
+        action = (struct sigaction){.sa_handler = raw->handler, .sa_flags = (int)raw->flags};
+        memcpy(&action.sa_mask, &raw->mask, sizeof raw->mask);
+    }
+    if (signals_action(SAMPLING_SIGNAL, raw != NULL ? &action : NULL, &previous) != 0)
+        return -1;
+    if (raw_previous != NULL) {
+        *raw_previous = (struct raw_action){previous.sa_handler, (unsigned)previous.sa_flags,
+                                            previous.sa_restorer, 0};
+        memcpy(&raw_previous->mask, &previous.sa_mask, sizeof raw_previous->mask);
+    }
+    return 0;
+}
+
+/* Bad pointers, and the bad `how` with which unwinders probe memory, get the kernel's answer. */
+static bool are_readable(long first, long second)
+{
+    return (first == 0 || kernel_can_read((uintptr_t)first)) &&
+           (second == 0 || kernel_can_read((uintptr_t)second));
+}
+
+/* The parameters stand for the variable ones, so that every other call is a jump: a raw vfork
+ * or clone must not return through a frame of the agent's. */
+EXPORT long wrapped_syscall(long number, long a, long b, long c, long d, long e,
+                            long f) __asm__("syscall");
+
+long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    if (number == SYS_futex) {
+        switch (b & FUTEX_CMD_MASK) {
+        case FUTEX_WAIT:
+        case FUTEX_WAIT_BITSET:
+        case FUTEX_LOCK_PI:
+            return wait_on_futex(a, b, c, d, e, f);
+        case FUTEX_WAKE:
+        case FUTEX_WAKE_BITSET:
+        case FUTEX_WAKE_OP:
+        case FUTEX_REQUEUE:
+        case FUTEX_CMP_REQUEUE:
+        case FUTEX_UNLOCK_PI:
+            return wake_futex(a, b, c, d, e, f);
+        default:
+            break;
+        }
+    }
+    if (number == SYS_rt_sigprocmask && (unsigned)a <= SIG_SETMASK && (int)d == KERNEL_SET_SIZE &&
+        are_readable(b, c))
+        return signals_mask(raw_mask, (int)a, (const sigset_t *)b, (sigset_t *)c);
+    if (number == SYS_rt_sigaction && (int)a == SAMPLING_SIGNAL && (int)d == KERNEL_SET_SIZE &&
+        are_readable(b, c))
+        return raw_sampling_action((const struct raw_action *)b, (struct raw_action *)c);
+    return NEXT(syscall)(number, a, b, c, d, e, f);
+}

@@ -1,0 +1,155 @@
+/* Starting, joining and naming threads. */
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <threads.h>
+
+#include "agent/core/stacks.h"
+#include "agent/os/next.h"
+#include "agent/samplers/wait.h"
+#include "agent/start/lifecycle.h"
+
+static void *run_thread(void *workspace)
+{
+    struct thread_launch launch = ((struct workspace *)workspace)->launch;
+    thread_begin(workspace);
+    return launch.routine(launch.argument);
+}
+
+static int run_c11_thread(void *workspace)
+{
+    struct thread_launch launch = ((struct workspace *)workspace)->launch;
+    thread_begin(workspace);
+    return ((thrd_start_t)(void (*)(void))launch.routine)(launch.argument);
+}
+
+static void read_attributes(struct thread_launch *launch, const pthread_attr_t *attributes)
+{
+    pthread_attr_t defaults;
+    if (attributes == NULL) {
+        pthread_attr_init(&defaults);
+        pthread_attr_getstacksize(&defaults, &launch->stack_size);
+        pthread_attr_destroy(&defaults);
+        return;
+    }
+
+    void *stack = NULL;
+    size_t size = 0;
+    sigset_t mask;
+    pthread_attr_getstacksize(attributes, &launch->stack_size);
+    pthread_attr_getstack(attributes, &stack, &size);
+    /* glibc keeps the top of a given stack, so without one the two add up to 0. */
+    launch->given_stack = (struct span){(uintptr_t)stack, (uintptr_t)stack + size};
+    if (pthread_attr_getsigmask_np(attributes, &mask) == 0)
+        launch->blocks_signal = false;
+}
+
+struct creation {
+    struct workspace *workspace; /* NULL if there is no memory: the thread starts unseen. */
+    struct recording *recording;
+    struct wire_thread_create record;
+};
+
+static void prepare(struct creation *creation, void *(*routine)(void *), void *argument,
+                    const pthread_attr_t *attributes)
+{
+    agent_start();
+    struct recording *recording = thread_recording();
+    *creation = (struct creation){workspace_take(), recording, {.serial = slots_next_serial()}};
+    if (recording != NULL) {
+        creation->record.routine = stack_of_function(recording, (uintptr_t)routine);
+        creation->record.origin =
+            thread_origin(recording, 0, stack_here(recording, PRIORITY_VITAL));
+    }
+    creation->record.origin.time_ns = kernel_now();
+    if (creation->workspace == NULL)
+        return;
+    creation->workspace->launch =
+        (struct thread_launch){.routine = routine,
+                               .argument = argument,
+                               .blocks_signal = self.blocks_signal,
+                               .serial = creation->record.serial,
+                               .creator_tid = self.tid,
+                               .epoch = self.epoch,
+                               .labels = self.labels,
+                               .created_ns = creation->record.origin.time_ns,
+                               .creator_stack = creation->record.origin.stack};
+    read_attributes(&creation->workspace->launch, attributes);
+}
+
+static void finish(const struct creation *creation, bool was_created)
+{
+    if (!was_created)
+        workspace_give_back(creation->workspace);
+    else if (creation->recording != NULL &&
+             !record_send(creation->recording, WIRE_THREAD_CREATE, self.tid, &creation->record,
+                          sizeof creation->record, PRIORITY_VITAL))
+        recording_lose(creation->recording, WIRE_LOST_OTHER, 1);
+}
+
+EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*routine)(void *), void *argument)
+{
+    struct creation creation;
+    prepare(&creation, routine, argument, attributes);
+    int error = creation.workspace != NULL
+                    ? NEXT(pthread_create)(thread, attributes, run_thread, creation.workspace)
+                    : NEXT(pthread_create)(thread, attributes, routine, argument);
+    finish(&creation, error == 0);
+    return error;
+}
+
+EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
+{
+    struct creation creation;
+    prepare(&creation, (void *(*)(void *))(void (*)(void))routine, argument, NULL);
+    int result = creation.workspace != NULL
+                     ? NEXT(thrd_create)(thread, run_c11_thread, creation.workspace)
+                     : NEXT(thrd_create)(thread, routine, argument);
+    finish(&creation, result == thrd_success);
+    return result;
+}
+
+/* Success is 0 for both families. */
+#define JOINER(name, parameters, arguments)                                                        \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        struct wait wait;                                                                          \
+        wait_begin(&wait, WIRE_ON_JOIN, thread, 0, WRAPPER_FRAME);                                 \
+        int error = NEXT(name) arguments;                                                          \
+        wait_end(&wait, error != 0);                                                               \
+        return error;                                                                              \
+    }
+
+JOINER(pthread_join, (pthread_t thread, void **result), (thread, result))
+JOINER(pthread_timedjoin_np, (pthread_t thread, void **result, const struct timespec *deadline),
+       (thread, result, deadline))
+JOINER(pthread_clockjoin_np,
+       (pthread_t thread, void **result, clockid_t clock, const struct timespec *deadline),
+       (thread, result, clock, deadline))
+JOINER(thrd_join, (thrd_t thread, int *result), (thread, result))
+
+static void note_name(void)
+{
+    threads_renamed();
+    struct recording *recording = thread_recording();
+    if (recording != NULL)
+        thread_check_name(recording);
+}
+
+EXPORT int pthread_setname_np(pthread_t thread, const char *name)
+{
+    int error = NEXT(pthread_setname_np)(thread, name);
+    note_name();
+    return error;
+}
+
+/* The parameters stand for the variable ones. */
+EXPORT int wrapped_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
+
+int wrapped_prctl(int option, long a, long b, long c, long d)
+{
+    int result = NEXT(prctl)(option, a, b, c, d);
+    if (option == PR_SET_NAME && lifecycle_owns_process())
+        note_name();
+    return result;
+}

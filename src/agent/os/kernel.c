@@ -1,0 +1,58 @@
+/* Signal-safe. */
+#include "agent/os/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+
+int (*kernel_fast_clock)(clockid_t, struct timespec *);
+
+void *kernel_map(size_t size)
+{
+    /* MAP_STACK and the advice both keep huge pages away, which would make it all resident. */
+    long address = KERNEL(mmap, 0, size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (address < 0)
+        return NULL;
+    KERNEL(madvise, address, size, MADV_NOHUGEPAGE);
+    return (void *)address;
+}
+
+void kernel_wipe_on_fork(void *pages, size_t size)
+{
+    KERNEL(madvise, pages, size, MADV_WIPEONFORK);
+}
+
+bool kernel_can_read(uintptr_t address)
+{
+    /* The kernel reads the mask before it refuses the operation. Unlike mincore and msync, this
+     * fails on a guard page. */
+    return address >= ARCH_PAGE_SIZE && KERNEL(rt_sigprocmask, ~0, address, 0, 8) == -EINVAL;
+}
+
+uint64_t kernel_mask(int how, uint64_t mask)
+{
+    uint64_t previous = 0;
+    KERNEL(rt_sigprocmask, how, &mask, &previous, sizeof mask);
+    return previous;
+}
+
+int64_t kernel_clock(clockid_t clock)
+{
+    struct timespec now = {0};
+    KERNEL(clock_gettime, clock, &now);
+    return now.tv_sec * SECOND_NS + now.tv_nsec;
+}
+
+size_t kernel_read_file(const char *path, char *text, size_t size)
+{
+    long length = 0;
+    long fd = KERNEL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        length = KERNEL(read, fd, text, size - 1);
+        KERNEL(close, fd);
+    }
+    length = length < 0 ? 0 : length;
+    text[length] = '\0';
+    return (size_t)length;
+}

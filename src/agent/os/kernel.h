@@ -1,0 +1,73 @@
+/* kernel.h: system calls made directly, so that they keep errno, are no cancellation points
+ * and pass through nobody's wrappers. Signal-safe. */
+#ifndef SONDE_AGENT_OS_KERNEL_H
+#define SONDE_AGENT_OS_KERNEL_H
+
+#include <stddef.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "agent/arch/arch.h"
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define NOINLINE __attribute__((noinline))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* KERNEL(close, fd) returns the result, or a negated errno value. */
+#define KERNEL(...) KERNEL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define KERNEL_PADDED(name, a, b, c, d, e, f, ...)                                                 \
+    arch_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+#define SECOND_NS INT64_C(1000000000)
+
+/* Zeroed private memory, or NULL. Its pages cost nothing until they are touched. */
+void *kernel_map(size_t size);
+
+/* Has a forked child see these whole pages of zero-initialized data as zero. */
+void kernel_wipe_on_fork(void *pages, size_t size);
+
+/* Whether the eight bytes at `address` can be read just now. */
+bool kernel_can_read(uintptr_t address);
+
+/* A signal's bit in the kernel's masks. */
+static inline uint64_t kernel_signal_bit(int number)
+{
+    return UINT64_C(1) << (number - 1);
+}
+
+/* As sigprocmask. Returns the previous mask. */
+uint64_t kernel_mask(int how, uint64_t mask);
+
+/* A clock through the kernel, or 0. */
+int64_t kernel_clock(clockid_t clock);
+
+/* The CPU clock of any thread of this process. */
+static inline clockid_t kernel_thread_clock(uint32_t tid)
+{
+    return (clockid_t)(~tid << 3 | 6);
+}
+
+/* The vDSO's clock_gettime, once start-up has set it. */
+extern int (*kernel_fast_clock)(clockid_t, struct timespec *);
+
+/* CLOCK_MONOTONIC. */
+static inline int64_t kernel_now(void)
+{
+    struct timespec now;
+    if (UNLIKELY(kernel_fast_clock == NULL || kernel_fast_clock(CLOCK_MONOTONIC, &now) != 0))
+        return kernel_clock(CLOCK_MONOTONIC);
+    return now.tv_sec * SECOND_NS + now.tv_nsec;
+}
+
+/* Reads up to `size - 1` bytes of a small file and ends them with NUL. Returns their count. */
+size_t kernel_read_file(const char *path, char *text, size_t size);
+
+/* Scrambles a word; no two give the same result. */
+static inline uint64_t scramble(uint64_t word)
+{
+    word = (word ^ word >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    return word ^ word >> 29;
+}
+
+#endif

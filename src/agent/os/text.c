@@ -1,0 +1,101 @@
+/* Signal-safe. */
+#include "agent/os/text.h"
+
+#include <string.h>
+
+#include "agent/os/kernel.h"
+
+struct line line_start(char *buffer, size_t size)
+{
+    buffer[0] = '\0';
+    return (struct line){.text = buffer, .size = size};
+}
+
+void line_add_part(struct line *line, const char *text, size_t length)
+{
+    size_t room = line->size - 1 - line->length;
+    length = length < room ? length : room;
+    memcpy(line->text + line->length, text, length);
+    line->length += length;
+    line->text[line->length] = '\0';
+}
+
+void line_add(struct line *line, const char *text)
+{
+    line_add_part(line, text, strlen(text));
+}
+
+void line_add_number(struct line *line, uint64_t number)
+{
+    char digits[20];
+    size_t first = sizeof digits;
+    do {
+        digits[--first] = (char)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
+    line_add_part(line, digits + first, sizeof digits - first);
+}
+
+void line_add_absolute(struct line *line, const char *path)
+{
+    if (path[0] != '/') {
+        char *end = line->text + line->length;
+        long size = KERNEL(getcwd, end, line->size - line->length);
+        if (size > 1 && end[0] == '/') {
+            line->length += (size_t)size - 1;
+            line_add(line, "/");
+        }
+    }
+    line_add(line, path);
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+    while (*prefix != '\0')
+        if (*text++ != *prefix++)
+            return NULL;
+    return text;
+}
+
+uint64_t text_take_number(const char **text)
+{
+    uint64_t number = 0;
+    for (; **text >= '0' && **text <= '9'; ++*text)
+        number = number * 10 + (uint64_t)(**text - '0');
+    *text += **text != '\0';
+    return number;
+}
+
+size_t text_cut_length(const char *text, size_t limit)
+{
+    size_t length = strlen(text);
+    if (length <= limit)
+        return length;
+    while (limit > 0 && ((uint8_t)text[limit] & 0xc0) == 0x80)
+        limit--;
+    return limit;
+}
+
+static uint64_t bytes_at(const char *text, size_t size)
+{
+    uint64_t word = 0;
+    __builtin_memcpy(&word, text, size);
+    return word;
+}
+
+uint64_t text_hash(uint64_t seed, const char *text, size_t length)
+{
+    seed += length * UINT64_C(0xc2b2ae3d27d4eb4f);
+    const char *end = text + length;
+    if (length >= 8) {
+        for (; end - text > 8; text += 8)
+            seed = scramble(seed ^ bytes_at(text, 8));
+        return scramble(seed ^ bytes_at(end - 8, 8));
+    }
+    if (length >= 4)
+        return scramble(seed ^ (bytes_at(text, 4) << 32 | bytes_at(end - 4, 4)));
+    if (length > 0)
+        seed ^=
+            bytes_at(text, 1) << 16 | bytes_at(text + length / 2, 1) << 8 | bytes_at(end - 1, 1);
+    return scramble(seed);
+}

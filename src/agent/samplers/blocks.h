@@ -1,0 +1,47 @@
+/* blocks.h: the sampled blocks that are live, so that each one's free is reported once.
+ *
+ * A counting filter answers "surely not" for nearly every free with one load. Behind it is an
+ * exact lock-free set that grows by levels. A free that finds the ring full stays in the set,
+ * marked, until it can be sent. Keys are those of records.h. Signal-safe.
+ */
+#ifndef SONDE_AGENT_SAMPLERS_BLOCKS_H
+#define SONDE_AGENT_SAMPLERS_BLOCKS_H
+
+#include "agent/core/recording.h"
+
+enum { BLOCKS_FILTER_SIZE = 1 << 18 };
+extern _Atomic uint8_t blocks_filter[BLOCKS_FILTER_SIZE];
+
+/* Not hashed: neighbours in the heap are neighbours here, which keeps it in the cache. */
+static inline _Atomic uint8_t *blocks_counter(uint64_t key)
+{
+    return &blocks_filter[(key >> 6) % BLOCKS_FILTER_SIZE];
+}
+
+/* False if the block is surely not in the set. */
+static inline bool blocks_may_hold(uint64_t key)
+{
+    return atomic_load_explicit(blocks_counter(key), memory_order_relaxed) != 0;
+}
+
+/* Adds a block whose record is about to be sent. False if it must not be: there is no memory,
+ * or a held free, which may be of the same address, has to go first. */
+bool blocks_add(struct recording *recording, uint64_t key);
+
+/* Takes back a block whose record could not be sent. */
+void blocks_take_back(uint64_t key);
+
+/* If the block is in the set, removes it, reports that, and returns true. Call it before the
+ * allocator can hand the address out again. */
+bool blocks_free(uint64_t key);
+
+/* Undoes this thread's last blocks_free, after a realloc that failed. */
+void blocks_unfree(uint64_t key);
+
+/* Sends what it can of the frees that were held. */
+void blocks_send_held_frees(struct recording *recording, enum priority priority);
+
+/* Carries the held frees over to a new recording, as in a forked child. */
+void blocks_carry_over(const struct recording *recording);
+
+#endif

@@ -1,0 +1,77 @@
+/* Signal-safe. */
+#include "agent/samplers/channels.h"
+
+#include <sys/stat.h>
+
+enum { MAX_FD = 65536, PEER_COUNT = 16384, NO_CHANNEL = 1 };
+
+/* Inode numbers of pipes and sockets come from one 32-bit counter. */
+#define SOCKET_BIT (UINT64_C(1) << 32)
+#define EVENT_BIT (UINT64_C(1) << 62)
+
+static _Atomic uint64_t known[MAX_FD];     /* What each reads: a channel, NO_CHANNEL, or 0. */
+static _Atomic uint64_t events[MAX_FD];    /* The eventfd that was last created there. */
+static _Atomic uint64_t peers[PEER_COUNT]; /* A socket's inode above its peer's. */
+
+static uint32_t peer_of(uint32_t inode)
+{
+    uint64_t pair = peers[inode % PEER_COUNT];
+    return pair >> 32 == inode ? (uint32_t)pair : 0;
+}
+
+static uint64_t look_up(int fd)
+{
+    struct stat status = {0};
+    if (KERNEL(fstat, fd, &status) != 0)
+        return 0;
+    uint32_t inode = (uint32_t)status.st_ino;
+    if (S_ISFIFO(status.st_mode))
+        return WIRE_CHANNEL | inode;
+    if (S_ISSOCK(status.st_mode) && peer_of(inode) != 0)
+        return WIRE_CHANNEL | SOCKET_BIT | inode;
+    return (status.st_mode & S_IFMT) == 0 && events[fd] != 0 ? events[fd] : NO_CHANNEL;
+}
+
+uint64_t channel_read_by(int fd)
+{
+    if ((unsigned)fd >= MAX_FD)
+        return 0;
+    uint64_t channel = atomic_load_explicit(&known[fd], memory_order_relaxed);
+    if (channel == 0)
+        known[fd] = channel = look_up(fd);
+    return channel == NO_CHANNEL ? 0 : channel;
+}
+
+uint64_t channel_written_by(int fd)
+{
+    uint64_t channel = channel_read_by(fd);
+    if ((channel & (SOCKET_BIT | EVENT_BIT)) != SOCKET_BIT)
+        return channel;
+    return WIRE_CHANNEL | SOCKET_BIT | peer_of((uint32_t)channel);
+}
+
+void channel_forget(int fd)
+{
+    if ((unsigned)fd < MAX_FD && atomic_load_explicit(&known[fd], memory_order_relaxed) != 0)
+        known[fd] = 0;
+}
+
+void channel_add_socket_pair(const int fds[2])
+{
+    struct stat ends[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        channel_forget(fds[i]);
+        KERNEL(fstat, fds[i], &ends[i]);
+    }
+    for (int i = 0; i < 2; i++)
+        peers[(uint32_t)ends[i].st_ino % PEER_COUNT] =
+            ends[i].st_ino << 32 | (uint32_t)ends[1 - i].st_ino;
+}
+
+void channel_add_event(int fd)
+{
+    channel_forget(fd);
+    if ((unsigned)fd < MAX_FD)
+        events[fd] =
+            WIRE_CHANNEL | EVENT_BIT | scramble((uint64_t)kernel_now() * MAX_FD + (unsigned)fd);
+}

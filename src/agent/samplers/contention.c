@@ -1,0 +1,228 @@
+/* Signal-safe. */
+#include "agent/samplers/contention.h"
+
+#include "agent/core/stacks.h"
+#include "agent/core/tracing.h"
+
+enum {
+    MAX_WAITERS = (1 << CONTENTION_WAITER_BITS) - 1,
+    /* A wait this long whose release was not seen counts as discarded. */
+    NOTABLE_WAIT_NS = 1000000,
+};
+
+enum ticket_state { TICKET_NONE, TICKET_SKIPPED, TICKET_UNWINDING, TICKET_READY, TICKET_STATES };
+
+/* An entry's latest release, to which the next waiter to get the lock charges the hand-over.
+ * That waiter may get there while the releaser is still unwinding, and then leaves it `late`. */
+struct ticket {
+    _Alignas(64) _Atomic uint32_t stamp; /* A count of releases, and the state below it. */
+    _Atomic uint32_t tid, labels, fiber, fraction, epoch;
+    _Atomic uint64_t stack, waiter_stack;
+    _Atomic int64_t late_ns;
+};
+
+struct contention_table contention_table;
+static struct ticket tickets[CONTENTION_BUCKETS * CONTENTION_WAYS];
+
+#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define POKE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+
+static uint64_t waiters_of(struct arch_pair entry)
+{
+    return entry.first & MAX_WAITERS;
+}
+
+static uintptr_t lock_of(struct arch_pair entry)
+{
+    return entry.first >> CONTENTION_WAITER_BITS;
+}
+
+/* It may be torn; the swap that follows then fails and corrects it. */
+static struct arch_pair peek_entry(int entry)
+{
+    const struct arch_pair *pair = &contention_table.entries[entry];
+    return (struct arch_pair){__atomic_load_n(&pair->first, __ATOMIC_RELAXED),
+                              __atomic_load_n(&pair->second, __ATOMIC_RELAXED)};
+}
+
+/* The lock's own entry, else a free one, else one whose waiters all gave up; else -1. */
+static int choose_entry(uintptr_t lock)
+{
+    int chosen = contention_find((void *)lock), bucket = contention_bucket(lock);
+    for (int entry = bucket; entry < bucket + CONTENTION_WAYS && chosen < 0; entry++)
+        chosen = peek_entry(entry).first == 0 ? entry : -1;
+    for (int entry = bucket; entry < bucket + CONTENTION_WAYS && chosen < 0; entry++)
+        chosen = waiters_of(peek_entry(entry)) == 0 ? entry : -1;
+    return chosen;
+}
+
+static int arrive(uintptr_t lock, uint64_t now)
+{
+    for (int entry; (entry = choose_entry(lock)) >= 0;) {
+        struct arch_pair seen = peek_entry(entry), wanted = {seen.first + 1, seen.second - now};
+        bool is_new = lock_of(seen) != lock;
+        if (is_new && waiters_of(seen) != 0)
+            continue;
+        if (waiters_of(seen) == MAX_WAITERS)
+            break;
+        if (is_new)
+            wanted = (struct arch_pair){lock << CONTENTION_WAITER_BITS | 1, -now};
+        if (!arch_swap_pair(&contention_table.entries[entry], &seen, wanted))
+            continue;
+        if (is_new)
+            POKE(tickets[entry].stamp, PEEK(tickets[entry].stamp) & -(uint32_t)TICKET_STATES);
+        return entry;
+    }
+    return -1;
+}
+
+/* Removes `leaving` waiters, and takes the balance if `takes`. Returns what it took. */
+static int64_t settle(int entry, uintptr_t lock, uint64_t now, uint64_t leaving, bool takes)
+{
+    for (struct arch_pair seen = peek_entry(entry);
+         lock_of(seen) == lock && waiters_of(seen) >= leaving;) {
+        int64_t balance = (int64_t)(seen.second + waiters_of(seen) * now);
+        /* It is negative when another thread, with a later clock, has just been here. */
+        int64_t taken = takes && balance > 0 ? balance : 0;
+        struct arch_pair wanted = {seen.first - leaving,
+                                   seen.second + leaving * now - (uint64_t)taken};
+        if (waiters_of(wanted) == 0 && balance <= taken)
+            wanted = (struct arch_pair){0, 0};
+        if (arch_swap_pair(&contention_table.entries[entry], &seen, wanted))
+            return taken;
+    }
+    return 0;
+}
+
+static void send_charge(struct recording *recording, uint32_t tid,
+                        const struct wire_contention *record)
+{
+    if (!record_send(recording, WIRE_CONTENTION, tid, record, sizeof *record, PRIORITY_WAITS))
+        recording_lose(recording, WIRE_LOST_CONTENTIONS, 1);
+}
+
+void contention_wait_begin(struct lock_wait *waiter, enum wire_reason reason,
+                           const volatile void *lock, uint32_t owner, const uint64_t *frame)
+{
+    struct wait *wait = &waiter->wait;
+    wait_begin(wait, reason, (uintptr_t)lock, owner, frame);
+    waiter->entry = -1;
+    struct recording *recording = recording_now();
+    /* A trace needs the entry too: it is how a release knows that it wakes someone. */
+    if (wait->epoch == 0 || recording == NULL ||
+        (rates_mutex_fraction(recording) == 0 && !recording_traces(recording)))
+        return;
+    waiter->entry = arrive((uintptr_t)lock, (uint64_t)wait->start_ns);
+    if (waiter->entry >= 0)
+        POKE(tickets[waiter->entry].waiter_stack, wait->stack);
+    else if (reason != WIRE_ON_FUTEX)
+        recording_lose(recording, WIRE_LOST_CONTENTIONS, 1);
+}
+
+/* Charges the time since the last release to that release. */
+static void hand_over(struct recording *recording, const struct lock_wait *waiter)
+{
+    const struct wait *wait = &waiter->wait;
+    struct ticket *ticket = &tickets[waiter->entry];
+    uint32_t stamp = atomic_load_explicit(&ticket->stamp, memory_order_acquire);
+    bool is_charged = stamp % TICKET_STATES >= TICKET_UNWINDING;
+    /* Leaving may free the entry, and its ticket with it, so that comes after reading this. */
+    int64_t delay_ns =
+        settle(waiter->entry, wait->object, (uint64_t)wait->end_ns, !is_charged, true);
+    if (stamp % TICKET_STATES == TICKET_NONE && delay_ns >= NOTABLE_WAIT_NS &&
+        wait->reason != WIRE_ON_FUTEX && rates_mutex_fraction(recording) != 0)
+        recording_lose(recording, WIRE_LOST_CONTENTIONS, 1);
+    if (!is_charged)
+        return;
+
+    if (stamp % TICKET_STATES == TICKET_UNWINDING) {
+        ticket->late_ns += delay_ns;
+        delay_ns = ticket->stamp == stamp + 1 ? atomic_exchange(&ticket->late_ns, 0) : 0;
+    }
+    struct wire_contention record = {
+        .origin = {wait->end_ns, PEEK(ticket->stack), PEEK(ticket->labels), PEEK(ticket->fiber)},
+        .lock = wait->object,
+        .waiter_stack = wait->stack,
+        .delay_ns = delay_ns * PEEK(ticket->fraction),
+        .reason = wait->reason};
+    if (delay_ns > 0 && PEEK(ticket->epoch) == recording->epoch)
+        send_charge(recording, PEEK(ticket->tid), &record);
+    settle(waiter->entry, wait->object, (uint64_t)wait->end_ns, 1, false);
+}
+
+void contention_wait_end(struct lock_wait *waiter, enum lock_outcome outcome)
+{
+    struct wait *wait = &waiter->wait;
+    if (outcome == LOCK_REFUSED)
+        wait_abandon(wait);
+    else
+        wait_end(wait, outcome == LOCK_TIMED_OUT);
+    if (waiter->entry < 0)
+        return;
+    struct recording *recording = recording_now();
+    if (outcome == LOCK_ACQUIRED && recording != NULL)
+        hand_over(recording, waiter);
+    else
+        settle(waiter->entry, wait->object, (uint64_t)wait->end_ns, 1,
+               /* Nobody need release a futex, so what its waiter leaves would go to a stranger. */
+               wait->reason == WIRE_ON_FUTEX);
+}
+
+void contention_release_begin(struct release *release, enum wire_reason reason,
+                              const volatile void *lock, uint32_t woken)
+{
+    struct recording *recording = thread_recording();
+    release->entry = -1;
+    if (recording == NULL)
+        return;
+    if (recording_traces(recording))
+        tracing_wake(recording, kernel_now(), (uintptr_t)lock, reason, woken);
+    int entry = contention_find(lock);
+    if (entry < 0)
+        return;
+
+    struct ticket *ticket = &tickets[entry];
+    uint32_t fraction = rates_mutex_fraction(recording);
+    bool is_sampled = fraction != 0 && self_random_below(fraction) == 0;
+    uint32_t stamp = (PEEK(ticket->stamp) & -(uint32_t)TICKET_STATES) + TICKET_STATES +
+                     (is_sampled ? TICKET_UNWINDING : TICKET_SKIPPED);
+    POKE(ticket->stamp, stamp);
+    *release = (struct release){.lock = (uintptr_t)lock,
+                                .entry = is_sampled ? entry : -1,
+                                .reason = reason,
+                                .fraction = fraction,
+                                .ticket = stamp,
+                                .time_ns = kernel_now(),
+                                .waiter_stack = PEEK(ticket->waiter_stack)};
+    release->delay_ns = settle(entry, (uintptr_t)lock, (uint64_t)release->time_ns, 0, true);
+}
+
+void contention_release_end(const struct release *release)
+{
+    struct recording *recording = release->entry >= 0 ? thread_recording() : NULL;
+    if (recording == NULL)
+        return;
+    struct wire_origin origin =
+        thread_origin(recording, release->time_ns, stack_here(recording, PRIORITY_WAITS));
+    stack_announce_address(recording, release->lock);
+
+    struct ticket *ticket = &tickets[release->entry];
+    uint32_t stamp = release->ticket;
+    if (PEEK(ticket->stamp) == stamp) {
+        POKE(ticket->tid, self.tid);
+        POKE(ticket->labels, origin.labels);
+        POKE(ticket->fiber, origin.fiber);
+        POKE(ticket->fraction, release->fraction);
+        POKE(ticket->epoch, recording->epoch);
+        POKE(ticket->stack, origin.stack);
+        atomic_compare_exchange_strong(&ticket->stamp, &stamp, stamp + 1);
+    }
+    int64_t delay_ns = release->delay_ns + atomic_exchange(&ticket->late_ns, 0);
+    send_charge(recording, self.tid,
+                &(struct wire_contention){.origin = origin,
+                                          .lock = release->lock,
+                                          .waiter_stack = release->waiter_stack,
+                                          .delay_ns = delay_ns * release->fraction,
+                                          .count = release->fraction,
+                                          .reason = release->reason});
+}

@@ -1,0 +1,54 @@
+/* Signal-safe. */
+#include "agent/samplers/cpu.h"
+
+#include "agent/core/signals.h"
+#include "agent/core/stacks.h"
+#include "agent/core/thread.h"
+#include "agent/core/timer.h"
+#include "agent/samplers/blocks.h"
+
+struct expiry {
+    ucontext_t *context;
+    int64_t period_ns;
+    uint64_t periods;
+};
+
+static void take_sample(void *argument)
+{
+    const struct expiry *expiry = argument;
+    struct recording *recording = thread_recording();
+    timer_update(recording);
+    if (recording == NULL || expiry->period_ns == 0 || rates.cpu_hz == 0)
+        return;
+
+    thread_check_name(recording);
+    uint64_t stack = stack_interrupted(recording, expiry->context);
+    struct wire_cpu record = {.origin = thread_origin(recording, kernel_now(), stack),
+                              .period_ns = expiry->period_ns,
+                              .periods = expiry->periods};
+    if (!record_send(recording, WIRE_CPU, self.tid, &record, sizeof record, PRIORITY_VITAL))
+        recording_lose(recording, WIRE_LOST_CPU_NS, expiry->periods * (uint64_t)expiry->period_ns);
+    blocks_send_held_frees(recording, PRIORITY_WAITS);
+}
+
+void cpu_on_signal(int number, siginfo_t *info, void *context)
+{
+    (void)number;
+    enum timer_signal kind = timer_identify(info);
+    if (kind == TIMER_NOT_OURS) {
+        signals_pass_on(info, context);
+        return;
+    }
+
+    struct expiry expiry = {context, self.timer_period_ns, 1 + (uint64_t)info->si_overrun};
+    /* An invitation stands for the one tick that delivered it, unless a timer covers that. */
+    if (kind == TIMER_INVITATION)
+        expiry = (struct expiry){context, self.timer_period_ns == 0 ? rates_tick() : 0, 1};
+
+    thread_adopt(context);
+    struct span own = workspace_span();
+    if (span_holds(own, (uintptr_t)&expiry, 0))
+        take_sample(&expiry);
+    else if (own.end != 0)
+        arch_call_on_stack(take_sample, &expiry, (void *)own.end);
+}

@@ -1,0 +1,10 @@
+/* cpu.h: turns the sampling signal into CPU samples. */
+#ifndef SONDE_AGENT_SAMPLERS_CPU_H
+#define SONDE_AGENT_SAMPLERS_CPU_H
+
+#include <signal.h>
+
+/* Signal-safe: the handler. It keeps errno, and runs with every signal blocked. */
+void cpu_on_signal(int number, siginfo_t *info, void *context);
+
+#endif

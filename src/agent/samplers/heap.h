@@ -1,0 +1,43 @@
+/* heap.h: chooses which allocations to sample, and records them.
+ *
+ * Each thread counts bytes down from an exponentially distributed gap, so a block of s bytes
+ * is sampled with probability 1 - exp(-s / rate), whatever came before it. Signal-safe.
+ */
+#ifndef SONDE_AGENT_SAMPLERS_HEAP_H
+#define SONDE_AGENT_SAMPLERS_HEAP_H
+
+#include "agent/core/self.h"
+#include "agent/samplers/blocks.h"
+
+/* The fast path: counts the bytes and returns true, unless the gap ends inside them. */
+static inline bool heap_passes(size_t size)
+{
+    uint64_t left = self.bytes_to_sample;
+    if (UNLIKELY(size >= left))
+        return false;
+    self.bytes_to_sample = left - size;
+    return true;
+}
+
+/* For a block that did not pass: draws the next gap. Returns the rate under which the block is
+ * sampled, or 0 if it is not. */
+int64_t heap_decide(size_t size);
+
+/* Records a sampled block. Does nothing for key 0, a failed allocation, or rate 0. */
+void heap_record(uint64_t key, size_t size, int64_t rate);
+
+/* Reports the block's free if it was sampled. */
+static inline void heap_release(uint64_t key)
+{
+    if (UNLIKELY(blocks_may_hold(key)))
+        blocks_free(key);
+}
+
+/* Has the calling thread take up the current rate at its next allocation. */
+static inline void heap_restart_thread(void)
+{
+    self.heap_rate = 0;
+    self.bytes_to_sample = 0;
+}
+
+#endif

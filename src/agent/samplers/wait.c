@@ -1,0 +1,187 @@
+/* Signal-safe. */
+#include "agent/samplers/wait.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "agent/core/stacks.h"
+#include "agent/core/tracing.h"
+#include "agent/samplers/blocks.h"
+#include "agent/samplers/channels.h"
+
+enum {
+    SHORTEST_SLEEP_NS = 1500, /* No thread is switched out and back in less. */
+    LONG_CALL_NS = 1000000,
+};
+
+static ALWAYS_INLINE void publish(struct wait *wait, uint32_t owner, const uint64_t *frame)
+{
+    struct wire_slot *slot = self.slot;
+    wait->start_ns = kernel_now();
+    slot_open(slot);
+    slot->reason = wait->reason;
+    slot->wait_start_ns = wait->start_ns;
+    slot->wait_object = wait->object;
+    slot->wait_stack = wait->stack;
+    slot->wait_owner = owner;
+    slot->fp = frame[0];
+    slot->pc = frame[1];
+    slot->sp = (uintptr_t)(frame + 2);
+    slot_close(slot);
+}
+
+static void withdraw(void)
+{
+    slot_open(self.slot);
+    self.slot->reason = WIRE_NOT_WAITING;
+    slot_close(self.slot);
+}
+
+static uint64_t stack_before_sleep(struct recording *recording)
+{
+    blocks_send_held_frees(recording, PRIORITY_WAITS);
+    return stack_here(recording, PRIORITY_WAITS);
+}
+
+void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,
+                const uint64_t *frame)
+{
+    struct recording *recording = thread_recording();
+    *wait = (struct wait){.reason = (uint8_t)reason, .fd = -1, .object = object};
+    if (recording == NULL)
+        return;
+    wait->epoch = recording->epoch;
+    wait->stack = stack_before_sleep(recording);
+    publish(wait, owner, frame);
+}
+
+/* Whether the kernel has put the thread to sleep since this was last asked. */
+static bool has_slept(void)
+{
+    struct rusage usage = {.ru_nvcsw = self.switches + 1};
+    KERNEL(getrusage, RUSAGE_THREAD, &usage);
+    bool changed = usage.ru_nvcsw != self.switches;
+    self.switches = usage.ru_nvcsw;
+    self.switches_are_stale = false;
+    return changed;
+}
+
+void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const uint64_t *frame)
+{
+    struct recording *recording = thread_recording();
+    *wait = (struct wait){.reason = (uint8_t)reason,
+                          .may_not_sleep = true,
+                          .fd = fd,
+                          .object = fd >= 0 ? (uint64_t)fd : 0};
+    if (recording == NULL)
+        return;
+    wait->epoch = recording->epoch;
+    if (UNLIKELY(self.switches_are_stale))
+        has_slept();
+    /* A thread whose last call slept will probably sleep again, and dumps want its stack. */
+    if (UNLIKELY(!self.io_was_quick || reason != WIRE_ON_IO))
+        wait->stack = stack_before_sleep(recording);
+    publish(wait, 0, frame);
+}
+
+void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t object,
+                         const uint64_t *frame)
+{
+    struct recording *recording = thread_recording();
+    *wait =
+        (struct wait){.reason = (uint8_t)reason, .may_not_sleep = true, .fd = -1, .object = object};
+    if (recording == NULL)
+        return;
+    wait->epoch = recording->epoch;
+    publish(wait, 0, frame);
+}
+
+/* Time in a call that never slept is CPU time, or time waiting for a CPU, and not a wait. Short
+ * sleeps are not looked at one by one, so one of those can make a later call seem to have slept. */
+static bool call_slept(const struct wait *wait, int64_t duration_ns)
+{
+    if (duration_ns < SHORTEST_SLEEP_NS || !has_slept())
+        return false;
+    long flags = wait->fd >= 0 ? KERNEL(fcntl, wait->fd, F_GETFL) : 0;
+    return flags < 0 || !(flags & O_NONBLOCK);
+}
+
+static bool is_lock(unsigned reason)
+{
+    return reason <= WIRE_ON_FUTEX && reason != WIRE_ON_JOIN;
+}
+
+static NOINLINE void record_wait(struct recording *recording, const struct wait *wait,
+                                 int64_t block_rate_ns, uint32_t flags)
+{
+    struct wire_wait record = {.duration_ns = wait->end_ns - wait->start_ns,
+                               .object = wait->fd >= 0 ? 0 : wait->object,
+                               .block_rate_ns = block_rate_ns,
+                               .reason = wait->reason,
+                               .flags = flags};
+    if (wait->may_not_sleep && !call_slept(wait, record.duration_ns)) {
+        record.block_rate_ns = 0;
+        record.flags |= WIRE_WAIT_NEVER_SLEPT;
+    }
+    if (flags & WIRE_WAIT_TRACED) {
+        record.cpu_ns = kernel_clock(CLOCK_THREAD_CPUTIME_ID);
+        tracing_flush_sums(recording, wait->start_ns);
+        if (wait->fd >= 0)
+            record.object = wait->writes ? channel_room(channel_written_by(wait->fd))
+                                         : channel_read_by(wait->fd);
+        self.poll_was_traced = wait->reason == WIRE_ON_POLL;
+    } else if (record.block_rate_ns == 0) {
+        return;
+    }
+
+    bool has_stack = wait->stack != 0 && wait->epoch == recording->epoch;
+    record.origin = thread_origin(recording, wait->start_ns,
+                                  has_stack ? wait->stack : stack_here(recording, PRIORITY_WAITS));
+    if (is_lock(wait->reason))
+        stack_announce_address(recording, wait->object);
+    if (record_send(recording, WIRE_WAIT, self.tid, &record, sizeof record, PRIORITY_WAITS))
+        return;
+    if (record.block_rate_ns != 0)
+        recording_lose(recording, WIRE_LOST_WAITS, 1);
+    if (flags & WIRE_WAIT_TRACED)
+        tracing_lose(recording);
+}
+
+void wait_end(struct wait *wait, bool timed_out)
+{
+    if (wait->epoch == 0)
+        return;
+    wait->end_ns = kernel_now();
+    struct recording *recording = thread_recording();
+    if (UNLIKELY(recording == NULL))
+        return;
+
+    int64_t duration_ns = wait->end_ns - wait->start_ns;
+    int64_t rate_ns = atomic_load_explicit(&rates.block_rate_ns, memory_order_relaxed);
+    bool is_sampled = rate_ns > 0 && (int64_t)self_random_below((uint64_t)rate_ns) < duration_ns;
+    bool is_long = duration_ns >= WIRE_TRACED_WAIT_NS;
+    bool is_traced = recording_traces(recording);
+    if (wait->may_not_sleep && wait->reason == WIRE_ON_IO)
+        self.io_was_quick = duration_ns < LONG_CALL_NS;
+    if (is_long && !wait->may_not_sleep)
+        self.switches_are_stale = true;
+
+    if (UNLIKELY(is_sampled || (is_traced && is_long)))
+        record_wait(recording, wait, is_sampled ? rate_ns : 0,
+                    (is_traced && is_long ? WIRE_WAIT_TRACED : 0) |
+                        (timed_out ? WIRE_WAIT_TIMED_OUT : 0));
+    else if (is_long)
+        self.switches_are_stale = true;
+    if (UNLIKELY(is_traced && !is_long))
+        tracing_sum(recording, wait->reason, wait->end_ns, duration_ns);
+
+    /* Last, so that a trace that ends just now finds the wait either here or in the ring. */
+    withdraw();
+}
+
+void wait_abandon(struct wait *wait)
+{
+    wait->end_ns = wait->start_ns;
+    if (wait->epoch != 0 && thread_recording() != NULL)
+        withdraw();
+}

@@ -1,0 +1,44 @@
+/* wait.h: times a call that may block.
+ *
+ * The wait is shown in the thread's slot while it lasts, for thread dumps. Whether it is
+ * recorded, for `block` or a trace, is decided when it ends. A wait that never ends, because
+ * the thread was cancelled or jumped away, leaves nothing to clean up. Signal-safe.
+ */
+#ifndef SONDE_AGENT_SAMPLERS_WAIT_H
+#define SONDE_AGENT_SAMPLERS_WAIT_H
+
+#include "agent/core/slots.h"
+#include "agent/core/thread.h"
+
+struct wait {
+    uint32_t epoch; /* Of the recording that it began in, or 0 if none. */
+    uint8_t reason;
+    bool may_not_sleep; /* A system call that often just does its work. */
+    bool writes;        /* Set by the caller after the wait begins. */
+    int fd;             /* Or -1. */
+    int64_t start_ns, end_ns;
+    uint64_t object, stack;
+};
+
+/* In a wrapper: its frame, which holds its caller's frame pointer and return address. */
+#define WRAPPER_FRAME ((const uint64_t *)__builtin_frame_address(0))
+
+/* Begins a wait that is likely to sleep. Its stack is taken now, while the thread has nothing
+ * better to do, and not after it has the lock. `owner` is a lock's holder, or 0. */
+void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,
+                const uint64_t *frame);
+
+/* Begins a system call that may well not sleep, on `fd` or -1. */
+void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const uint64_t *frame);
+
+/* Begins a wait for an object that is probably available. */
+void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t object,
+                         const uint64_t *frame);
+
+/* Ends any of them, and sets `end_ns`. Keeps errno. */
+void wait_end(struct wait *wait, bool timed_out);
+
+/* Ends one that turned out to be no wait, and leaves no record of it. */
+void wait_abandon(struct wait *wait);
+
+#endif

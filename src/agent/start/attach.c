@@ -1,0 +1,214 @@
+#include "agent/start/attach.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "agent/core/announce.h"
+#include "agent/os/text.h"
+#include "agent/start/environment.h"
+#include "agent/start/failure.h"
+
+static const struct wire_layout usual_layout = {WIRE_MAX_SLOTS, 1 << 17};
+static const struct wire_layout busy_layout = {WIRE_MAX_SLOTS, 1 << 20};
+static const struct wire_layout frugal_layout = {256, 1 << 13}; /* Under a tight `ulimit`. */
+
+static uint32_t last_epoch;
+
+/* 0 in another pid namespace, and -1 if the kernel does not say. */
+static long listener_of(long socket)
+{
+    struct ucred peer = {.pid = -1};
+    socklen_t size = sizeof peer;
+    KERNEL(getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer.pid;
+}
+
+int attach_connect(const struct wire_session *session, bool may_wait)
+{
+    struct sockaddr_un address;
+    socklen_t length = wire_session_address(session, &address);
+    long fd =
+        KERNEL(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (may_wait ? 0 : SOCK_NONBLOCK), 0);
+    long result = fd < 0 ? fd : -EINTR;
+    while (result == -EINTR)
+        result = KERNEL(connect, fd, &address, length);
+    /* Anyone can take the name of a collector that has gone. */
+    long listener = result == 0 ? listener_of(fd) : 0;
+    if (listener > 0 && (uint64_t)listener != session->listener)
+        result = -ECONNREFUSED;
+    if (result == 0)
+        return (int)fd;
+    if (fd >= 0)
+        KERNEL(close, fd);
+    failure_of_kernel(result, "cannot reach the `sonde` process that records this program");
+    return -1;
+}
+
+void attach_start_greeting(struct wire_greeting *greeting, const struct wire_session *session,
+                           enum wire_greeting_kind kind)
+{
+    memset(greeting, 0, sizeof *greeting);
+    greeting->version = WIRE_VERSION;
+    greeting->kind = kind;
+    memcpy(greeting->secret, session->secret, sizeof greeting->secret);
+}
+
+/* Kept from the first greeting, because servers overwrite their arguments. */
+static void add_arguments(struct wire_greeting *greeting)
+{
+    static char arguments[sizeof greeting->arguments];
+    static size_t size;
+    struct line line = {.text = arguments, .size = sizeof arguments};
+    for (char **argument = environment_arguments(); size == 0 && *argument != NULL; argument++)
+        line_add_part(&line, *argument, strlen(*argument) + 1);
+    size = size != 0 ? size : line.length;
+    memcpy(greeting->arguments, arguments, size);
+    greeting->arguments_size = (uint32_t)size;
+}
+
+static void describe_process(struct wire_greeting *greeting, const struct recording *recording)
+{
+    greeting->layout = recording->layout;
+    greeting->id = recording->id;
+    greeting->start_ns = recording->start_ns;
+    greeting->start_cpu_ns = kernel_clock(CLOCK_PROCESS_CPUTIME_ID);
+    greeting->pid = (uint32_t)KERNEL(getpid);
+    KERNEL(prctl, PR_GET_NAME, greeting->name);
+    if (KERNEL(gettid) != greeting->pid &&
+        kernel_read_file("/proc/self/comm", greeting->name, sizeof greeting->name) > 0)
+        *strchrnul(greeting->name, '\n') = '\0';
+    struct line executable = line_start(greeting->executable, sizeof greeting->executable);
+    line_add(&executable, announce_executable_path());
+    add_arguments(greeting);
+}
+
+static bool send_greeting(int socket, const struct wire_greeting *greeting, int memory)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {0};
+    struct iovec part = {(void *)greeting, sizeof *greeting};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    struct cmsghdr *header = (struct cmsghdr *)control;
+    *header = (struct cmsghdr){CMSG_LEN(sizeof memory), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &memory, sizeof memory);
+    long sent = KERNEL(sendmsg, socket, &message, MSG_NOSIGNAL);
+    return sent == sizeof *greeting ||
+           failure_of_kernel(sent < 0 ? sent : -EAGAIN, "cannot greet `sonde`");
+}
+
+/* Maps a sealed memfd, at `place` unless that is NULL. Returns its descriptor, or -1. */
+static int map_segment(struct recording *recording, struct wire_layout layout, void *place)
+{
+    size_t size = wire_segment_size(layout);
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+    /* Going past that limit would kill the host with SIGXFSZ. */
+    long fd = limit.rlim_cur < size
+                  ? -EFBIG
+                  : KERNEL(memfd_create, "sonde", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    long result = fd < 0 ? fd : KERNEL(ftruncate, fd, size);
+    if (result == 0)
+        result = KERNEL(fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
+    if (result == 0)
+        result = KERNEL(mmap, place, size, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | (place ? MAP_FIXED : 0), fd, 0);
+    if (result < 0) {
+        if (fd >= 0)
+            KERNEL(close, fd);
+        failure_of_kernel(result, "cannot make memory to share with `sonde`");
+        return -1;
+    }
+    KERNEL(madvise, result, size, MADV_DONTDUMP);
+    recording->layout = layout;
+    recording->segment = wire_segment_view((void *)result, layout);
+    return (int)fd;
+}
+
+void attach_retire(struct recording *recording)
+{
+    KERNEL(mmap, recording->segment.header, wire_segment_size(recording->layout),
+           PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+}
+
+/* What the collector may ask for before it has seen the segment. */
+struct wishes {
+    uint32_t tracing, mutex_override;
+};
+
+static bool hand_over(struct recording *recording, const struct wire_session *session, int memory,
+                      struct wire_greeting *greeting, struct wishes wishes)
+{
+    struct wire_header *header = recording->segment.header;
+    header->magic = WIRE_MAGIC;
+    header->tracing = wishes.tracing;
+    header->mutex_override = wishes.mutex_override;
+    recording->epoch = ++last_epoch;
+    recording->stalled_heartbeat = 0;
+    recording->start_ns = kernel_now();
+    recording->id = scramble(scramble((uint64_t)recording->start_ns) + (uint64_t)KERNEL(getpid));
+    rates_publish(recording);
+    describe_process(greeting, recording);
+
+    int socket = attach_connect(session, false);
+    bool is_sent = socket >= 0 && send_greeting(socket, greeting, memory);
+    /* Where Yama is on, this lets the collector read the stacks of sleeping threads. */
+    if (is_sent && listener_of(socket) > 0)
+        KERNEL(prctl, PR_SET_PTRACER, session->listener);
+    if (socket >= 0)
+        KERNEL(close, socket);
+    KERNEL(close, memory);
+    return is_sent;
+}
+
+static bool expects_many_records(const struct wire_session *session)
+{
+    return session->tracing || (rates.heap_rate > 0 && rates.heap_rate <= 64 << 10) ||
+           (rates.block_rate_ns > 0 && rates.block_rate_ns <= 100000) || rates.mutex_fraction == 1;
+}
+
+/* Too large for a stack that may be small. */
+static struct wire_greeting greeting;
+
+struct recording *attach(const struct wire_session *session, enum wire_greeting_kind kind)
+{
+    static struct recording first;
+    struct recording *recording = first.epoch == 0 ? &first : kernel_map(sizeof *recording);
+    if (recording == NULL) {
+        failure_of_kernel(-ENOMEM, "cannot start a recording");
+        return NULL;
+    }
+    int memory =
+        map_segment(recording, expects_many_records(session) ? busy_layout : usual_layout, NULL);
+    if (memory < 0)
+        memory = map_segment(recording, frugal_layout, NULL);
+    if (memory < 0)
+        return NULL;
+
+    attach_start_greeting(&greeting, session, kind);
+    if (hand_over(recording, session, memory, &greeting, (struct wishes){session->tracing != 0, 0}))
+        return recording;
+    KERNEL(munmap, recording->segment.header, wire_segment_size(recording->layout));
+    return NULL;
+}
+
+struct recording *attach_fork(const struct wire_session *session, struct recording *parent,
+                              uint64_t fork_serial)
+{
+    struct wire_header *header = parent->segment.header;
+    struct wishes wishes = {header->tracing, header->mutex_override};
+    attach_start_greeting(&greeting, session, WIRE_GREET_FORK);
+    greeting.parent_id = parent->id;
+    greeting.fork_serial = fork_serial;
+
+    int memory = map_segment(parent, parent->layout, header);
+    if (memory >= 0 && hand_over(parent, session, memory, &greeting, wishes))
+        return parent;
+    attach_retire(parent);
+    return NULL;
+}

@@ -1,0 +1,25 @@
+/* attach.h: makes a segment and hands it to a collector, without waiting for it. Failures go to
+ * failure.h. One caller at a time; safe in a forked child, but not signal-safe. */
+#ifndef SONDE_AGENT_START_ATTACH_H
+#define SONDE_AGENT_START_ATTACH_H
+
+#include "agent/core/recording.h"
+
+/* A socket connected to the session's collector, or -1. It never waits unless `may_wait`. */
+int attach_connect(const struct wire_session *session, bool may_wait);
+
+/* A greeting of that kind, with the secret and nothing else. */
+void attach_start_greeting(struct wire_greeting *greeting, const struct wire_session *session,
+                           enum wire_greeting_kind kind);
+
+/* A new recording, not yet current, or NULL. */
+struct recording *attach(const struct wire_session *session, enum wire_greeting_kind kind);
+
+/* The same in a forked child, in the place of the parent's, which it no longer shares. */
+struct recording *attach_fork(const struct wire_session *session, struct recording *parent,
+                              uint64_t fork_serial);
+
+/* Gives back a stopped recording's memory. Its addresses stay valid for any late writer. */
+void attach_retire(struct recording *recording);
+
+#endif

@@ -1,0 +1,38 @@
+/* environment.h: reads the host's environment, and carries the session across an exec.
+ *
+ * A program that is given an environment without the agent has it put back, and takes it out
+ * again before main, so it sees what its parent gave it. Dropping only one of LD_PRELOAD and
+ * SONDE_SESSION is taken as meant, and is how to leave a child out. Signal-safe unless stated.
+ */
+#ifndef SONDE_AGENT_START_ENVIRONMENT_H
+#define SONDE_AGENT_START_ENVIRONMENT_H
+
+#include "wire/session.h"
+
+/* The current environment, even before libc has set `environ`. */
+char **environment_now(void);
+
+/* The value of `name` in `environment`, which may be NULL; else NULL. Hosts replace getenv. */
+const char *environment_find(char *const *environment, const char *name);
+
+/* The arguments as the image started, ended by NULL. */
+char **environment_arguments(void);
+
+/* Whether LD_PRELOAD names the agent. */
+bool environment_preloads_agent(char *const *environment);
+
+/* The agent's absolute path. Not signal-safe the first time. */
+const char *environment_agent_path(void);
+
+/* Not signal-safe. Has later programs join `session`, or with NULL, no longer. */
+void environment_follow(const struct wire_session *session);
+
+/* Not signal-safe; call after libc has started. Takes out what a parent's agent put back, or
+ * adds the session if this process began it. */
+void environment_settle(void);
+
+/* Returns `run(environment, context)`, with what is missing added to a copy on the stack. */
+int environment_run_with_agent(char *const *environment, int (*run)(char *const *, const void *),
+                               const void *context);
+
+#endif

@@ -1,0 +1,268 @@
+#include "agent/start/lifecycle.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+
+#include "agent/core/announce.h"
+#include "agent/core/signals.h"
+#include "agent/core/stacks.h"
+#include "agent/core/timer.h"
+#include "agent/core/tracing.h"
+#include "agent/os/next.h"
+#include "agent/os/text.h"
+#include "agent/samplers/contention.h"
+#include "agent/samplers/cpu.h"
+#include "agent/samplers/heap.h"
+#include "agent/start/attach.h"
+#include "agent/start/environment.h"
+#include "agent/start/failure.h"
+#include "agent/start/launch.h"
+
+bool agent_has_started;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct wire_session session, inherited;
+static struct recording *latest;
+static uint32_t blind_spots; /* wire_flag bits. */
+static uint32_t set_by_program;
+static int64_t invited_hz;
+static long own_pid;
+
+static _Atomic uint64_t fork_count;
+static __thread uint64_t fork_serial; /* Of this thread's fork; 0 if nothing was recording. */
+
+void lifecycle_lock(void)
+{
+    NEXT(pthread_mutex_lock)(&lock);
+}
+
+void lifecycle_unlock(void)
+{
+    NEXT(pthread_mutex_unlock)(&lock);
+}
+
+const struct wire_session *lifecycle_session(void)
+{
+    return &session;
+}
+
+const struct wire_session *lifecycle_inherited_session(void)
+{
+    return inherited.name != 0 ? &inherited : NULL;
+}
+
+bool lifecycle_owns_process(void)
+{
+    return KERNEL(getpid) == own_pid;
+}
+
+void lifecycle_rates_changed(uint32_t chosen)
+{
+    set_by_program |= chosen;
+    rates.chosen |= chosen;
+    struct recording *recording = thread_recording();
+    if (recording == NULL)
+        return;
+    rates_publish(recording);
+    heap_restart_thread();
+    timer_update(recording);
+    /* A thread that has a timer sees the change at its next signal. */
+    if (invited_hz == 0 && rates.cpu_hz != 0)
+        timer_invite_others();
+    invited_hz = rates.cpu_hz;
+}
+
+void lifecycle_take_rates(const struct wire_session *from)
+{
+    uint32_t kept = set_by_program & ~(uint32_t)from->chosen;
+    if (!(kept & WIRE_CHOSE_CPU))
+        rates.cpu_hz = (int64_t)from->cpu_hz;
+    if (!(kept & WIRE_CHOSE_HEAP))
+        rates.heap_rate = (int64_t)from->heap_rate;
+    if (!(kept & WIRE_CHOSE_MUTEX))
+        rates.mutex_fraction = (int64_t)from->mutex_fraction;
+    if (!(kept & WIRE_CHOSE_BLOCK))
+        rates.block_rate_ns = (int64_t)from->block_rate_ns;
+    set_by_program = kept;
+    rates.chosen = kept | (uint32_t)from->chosen;
+}
+
+static void make_current(struct recording *recording)
+{
+    latest = recording;
+    own_pid = KERNEL(getpid);
+    recording->segment.header->flags |= blind_spots;
+    slots_reset();
+    blocks_carry_over(recording);
+    stack_announce_address(recording, getauxval(AT_ENTRY));
+    atomic_store_explicit(&recording_page.current, recording, memory_order_release);
+    heap_restart_thread();
+    thread_recording();
+}
+
+bool lifecycle_begin(const struct wire_session *to, enum wire_greeting_kind kind)
+{
+    if (latest != NULL)
+        attach_retire(latest);
+    latest = NULL;
+    lifecycle_take_rates(to);
+    struct recording *recording = attach(to, kind);
+    if (recording == NULL)
+        return false;
+
+    session = *to;
+    if (kind == WIRE_GREET_EXEC)
+        self.created_ns = recording->start_ns;
+    make_current(recording);
+    /* Only a library that was loaded late finds threads at its own start. */
+    invited_hz = kind == WIRE_GREET_START || (blind_spots & WIRE_LIBC_HIDDEN) ? 0 : rates.cpu_hz;
+    lifecycle_rates_changed(0);
+    return true;
+}
+
+static void note_end(struct recording *recording)
+{
+    blocks_send_held_frees(recording, PRIORITY_FREES);
+    if (recording_traces(recording))
+        tracing_last_clocks(recording);
+    recording->segment.header->end_cpu_ns = kernel_clock(CLOCK_PROCESS_CPUTIME_ID);
+    recording->segment.header->end_ns = kernel_now();
+}
+
+void lifecycle_end(void)
+{
+    struct recording *recording = thread_recording();
+    if (recording != NULL)
+        note_end(recording);
+    recording_page.current = NULL;
+    environment_follow(NULL);
+    timer_cancel_invitations();
+    timer_update(NULL);
+    if (!(set_by_program & WIRE_CHOSE_MUTEX))
+        rates.mutex_fraction = 0;
+    if (!(set_by_program & WIRE_CHOSE_BLOCK))
+        rates.block_rate_ns = 0;
+    rates.chosen = set_by_program;
+}
+
+void lifecycle_leave(enum wire_flag how)
+{
+    struct recording *recording = lifecycle_owns_process() ? thread_recording() : NULL;
+    if (recording == NULL)
+        return;
+    note_end(recording);
+    recording->segment.header->flags |= how;
+}
+
+void lifecycle_stay(void)
+{
+    struct recording *recording = recording_now();
+    if (recording == NULL)
+        return;
+    recording->segment.header->flags &= ~(uint32_t)WIRE_EXECUTING;
+    recording->segment.header->end_cpu_ns = 0;
+    recording->segment.header->end_ns = 0;
+}
+
+static uint64_t send_fork(uint64_t serial)
+{
+    struct recording *recording = recording_now();
+    if (recording == NULL)
+        return 0;
+    if (!record_send(recording, WIRE_FORK, self.tid, &(struct wire_fork){serial},
+                     sizeof(struct wire_fork), PRIORITY_VITAL))
+        recording_lose(recording, WIRE_LOST_OTHER, 1);
+    return serial;
+}
+
+void lifecycle_note_spawn(void)
+{
+    send_fork(0);
+}
+
+static void before_fork(void)
+{
+    fork_serial = send_fork(++fork_count);
+}
+
+static void in_forked_child(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    recording_page.current = NULL;
+    signals_after_fork();
+    thread_after_fork();
+    struct recording *recording =
+        fork_serial != 0 && latest != NULL ? attach_fork(&session, latest, fork_serial) : NULL;
+    if (recording != NULL) {
+        self.created_ns = recording->start_ns;
+        make_current(recording);
+    }
+}
+
+/* Any setting says so to a preloaded agent; a program that links it needs a destination. */
+static bool is_asked_to_record(char **environment)
+{
+    bool is_preloaded = environment_preloads_agent(environment);
+    for (; *environment != NULL; environment++) {
+        const char *name = text_after(*environment, "SONDE_");
+        if (name != NULL && (is_preloaded || text_after(name, "OUTPUT=") ||
+                             text_after(name, "HTTP=") || text_after(name, "PUSH=")))
+            return true;
+    }
+    return false;
+}
+
+static void begin_from_environment(void)
+{
+    char **environment = environment_now();
+    const char *text = environment_find(environment, WIRE_SESSION_VARIABLE);
+    struct wire_session own;
+    if (text != NULL) {
+        /* A child that outlives its collector runs on in silence. */
+        if (wire_session_parse(text, &inherited) && lifecycle_begin(&inherited, WIRE_GREET_EXEC))
+            environment_follow(&inherited);
+        else
+            lifecycle_end();
+    } else if (is_asked_to_record(environment)) {
+        if (launch_collector(NULL, &own) && lifecycle_begin(&own, WIRE_GREET_EXEC))
+            environment_follow(&own);
+        else
+            failure_warn("not recording: ", failure_message());
+    }
+}
+
+void agent_start_now(void)
+{
+    int saved_errno = errno;
+    agent_has_started = true;
+    next_start();
+    kernel_fast_clock = (int (*)(clockid_t, struct timespec *))next_find_in_vdso(ARCH_VDSO_CLOCK);
+    kernel_wipe_on_fork(&recording_page, sizeof recording_page);
+    kernel_wipe_on_fork(&contention_table, sizeof contention_table);
+    announce_start();
+    environment_agent_path();
+    rates.cpu_hz = WIRE_DEFAULT_CPU_HZ;
+    rates.heap_rate = WIRE_DEFAULT_HEAP_RATE;
+
+    blind_spots = (next_is_ours("malloc") ? 0 : WIRE_MALLOC_HIDDEN) |
+                  (next_is_ours(NEXT_ONLY_IN_LIBC) ? 0 : WIRE_LIBC_HIDDEN) |
+                  (signals_start(cpu_on_signal) ? 0 : WIRE_SIGNAL_REFUSED);
+    threads_start();
+    pthread_atfork(before_fork, NULL, in_forked_child);
+    /* A setuid program's environment is its caller's, and not to be obeyed. */
+    if (getauxval(AT_SECURE) == 0)
+        begin_from_environment();
+    errno = saved_errno;
+}
+
+__attribute__((constructor)) static void at_load(void)
+{
+    agent_start();
+    environment_settle();
+}
+
+__attribute__((destructor)) static void at_exit(void)
+{
+    lifecycle_leave(WIRE_EXITING);
+}

@@ -1,0 +1,76 @@
+/* cursor.h: reads unwind tables without leaving their bounds. A read past the end gives 0 and
+ * sets `failed`, so callers check once. Signal-safe. */
+#ifndef SONDE_AGENT_UNWIND_CURSOR_H
+#define SONDE_AGENT_UNWIND_CURSOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct span {
+    uintptr_t start, end;
+};
+
+/* Whether `size` bytes at `address` lie inside. */
+static inline bool span_holds(struct span span, uintptr_t address, size_t size)
+{
+    return address >= span.start && address <= span.end && size <= span.end - address;
+}
+
+struct cursor {
+    uintptr_t at, end;
+    bool failed;
+};
+
+/* From `address` to the end of `span`; failed if it is outside. */
+static inline struct cursor cursor_in(struct span span, uintptr_t address)
+{
+    bool inside = span_holds(span, address, 0);
+    return (struct cursor){.at = inside ? address : span.end, .end = span.end, .failed = !inside};
+}
+
+/* Passes `size` bytes and returns a cursor over just those. */
+static inline struct cursor cursor_take(struct cursor *cursor, uint64_t size)
+{
+    if (size > cursor->end - cursor->at) {
+        cursor->failed = true;
+        cursor->at = cursor->end;
+        return *cursor;
+    }
+    cursor->at += size;
+    return (struct cursor){.at = cursor->at - size, .end = cursor->at, .failed = cursor->failed};
+}
+
+/* A little-endian number of `size` bytes, from 1 to 8. */
+static inline uint64_t cursor_unsigned(struct cursor *cursor, size_t size)
+{
+    uint64_t value = 0;
+    struct cursor bytes = cursor_take(cursor, size);
+    for (unsigned shift = 0; bytes.at < bytes.end; shift += 8)
+        value |= (uint64_t) * (const uint8_t *)bytes.at++ << shift;
+    return value;
+}
+
+/* The same, sign-extended. Arithmetic on these wraps, as addresses do. */
+static inline uint64_t cursor_signed(struct cursor *cursor, size_t size)
+{
+    uint64_t sign = UINT64_C(1) << (8 * size - 1);
+    return (cursor_unsigned(cursor, size) ^ sign) - sign;
+}
+
+/* A LEB128 number. */
+static inline uint64_t cursor_leb(struct cursor *cursor, bool is_signed)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint64_t byte = cursor_unsigned(cursor, 1);
+        value |= (byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return is_signed && (byte & 0x40) && shift < 57 ? value | ~UINT64_C(0) << (shift + 7)
+                                                            : value;
+    }
+    cursor->failed = true;
+    return 0;
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* unwind.h: walks this thread's stack without frame pointers, locks or allocation.
+ *
+ * Most frames take one cached step that follows only pc, sp and fp. The rest are evaluated in
+ * full, and code without tables is crossed by its frame pointer where that can be confirmed.
+ * Every read is checked. A walk that cannot go on keeps the frames it is sure of and says that
+ * it is truncated. Signal-safe.
+ */
+#ifndef SONDE_AGENT_UNWIND_UNWIND_H
+#define SONDE_AGENT_UNWIND_UNWIND_H
+
+#include "agent/unwind/evaluate.h"
+#include "agent/unwind/objects.h"
+#include "wire/records.h"
+
+enum { UNWIND_THREAD_STACK, UNWIND_FIBER_STACK, UNWIND_SIGNAL_STACK, UNWIND_STACK_COUNT };
+
+/* Too large for a host's stack; the walk itself takes a few hundred bytes there. */
+struct unwind {
+    /* Set by the caller. */
+    struct span stacks[UNWIND_STACK_COUNT]; /* Those that are known, else empty. */
+    uint32_t epoch;
+    /* Called on entering an object whose `announced` is not `epoch`. */
+    void (*meet)(void *argument, const struct object *object);
+    void *meet_argument;
+
+    /* Private. */
+    struct memory memory;
+    struct object object;
+    struct registers registers;
+    struct cfi_frame rules;
+    struct evaluation evaluation;
+    uint32_t sure_count;
+    bool is_exact, has_guessed, in_full;
+
+    /* The result: WIRE_FRAMEs, leaf first, without the agent's own. */
+    bool is_truncated;
+    uint32_t count;
+    uint64_t frames[WIRE_MAX_FRAMES];
+};
+
+/* Walks from `start`, whose frame must still be on the stack. */
+void unwind_stack(struct unwind *unwind, const struct registers *start);
+
+#endif
