@@ -66,7 +66,7 @@ static bool parse_number(const char *value, double *out, struct error *err)
     return true;
 }
 
-static bool parse_duration(const char *value, int64_t *out, struct error *err)
+bool option_parse_duration(const char *value, int64_t *out, struct error *err)
 {
     static const struct {
         const char *name;
@@ -123,7 +123,7 @@ static bool store(const struct option_spec *spec, void *target, const char *valu
     case OPTION_NUMBER:
         return parse_number(value, field, err);
     case OPTION_DURATION:
-        return parse_duration(value, field, err);
+        return option_parse_duration(value, field, err);
     case OPTION_CHOICE:
         return parse_choice(spec->choices, value, field, err);
     default:

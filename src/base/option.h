@@ -60,6 +60,9 @@ const struct option_spec *option_find(const struct option_group *group, const ch
 /* Stores `value` in `target`, which is left alone on failure. NULL turns a flag on. */
 bool option_set(const struct option_spec *spec, void *target, const char *value, struct error *err);
 
+/* Reads a value as OPTION_DURATION does. */
+bool option_parse_duration(const char *value, int64_t *out, struct error *err);
+
 /* Appends the field's value as option_set reads it. Nothing for a list or a call. */
 void option_put_value(struct buffer *out, const struct option_spec *spec, const void *target);
 

@@ -19,7 +19,8 @@ struct collector_window;
 
 struct collector_host {
     pid_t pid;              /* The first process, which need not have greeted yet. */
-    char *const *arguments; /* What `sonde run` is about to start, or NULL. */
+    const char *executable; /* What `sonde run` is about to start; else both are NULL. */
+    char *const *arguments;
     bool has_parent;        /* collector_note_ending will tell how it ended. */
 };
 
@@ -47,8 +48,12 @@ enum collector_phase collector_phase(struct collector *collector);
 void collector_note_ending(struct collector *collector, int status, int64_t cpu_ns,
                            int64_t resident_peak_bytes);
 
-/* Writes the files of every output folder now. `at_end` is as in struct collector_query. */
-bool collector_save(struct collector *collector, bool at_end, struct error *err);
+/* Writes the files of every output folder now. `at_end` is as in struct collector_query; the first
+ * folder then gives way to a temporary one if it cannot be written. Says what failed on stderr. */
+bool collector_save(struct collector *collector, bool at_end);
+
+/* Appends the path of the first output folder, as the user would type it; nothing if none. */
+void collector_put_folder(struct collector *collector, struct buffer *out);
 
 /* Drains for the last time and tells any agents left to go quiet. Readers go on working. */
 void collector_stop(struct collector *collector);
@@ -79,7 +84,7 @@ struct collector_window *collector_window_open(struct collector *collector,
                                                struct collector_query query, struct error *err);
 
 /* What changed since the window opened or was last taken, with that duration and the time of its
- * end. The window stays open and misses nothing. With `current_inuse`, a heap's inuse_ values are
+ * end (for `cpu` and `wall`, of its start). The window stays open and misses nothing. With `current_inuse`, a heap's inuse_ values are
  * what is live now rather than the change, as profile stores expect. Never NULL. */
 struct profile *collector_window_take(struct collector_window *window, bool current_inuse);
 

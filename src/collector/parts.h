@@ -42,6 +42,9 @@ struct catalog *collector_catalog(struct collector *collector);
 /* Adds a sentence, once, to the facts' `unseen`. */
 void collector_note_unseen(struct collector *collector, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* The parts, ending with NULL. */
+extern const struct collector_part *const collector_parts[];
+
 /* Fair, and not recursive. */
 void collector_lock(struct collector *collector);
 void collector_unlock(struct collector *collector);

@@ -51,12 +51,18 @@ bool settings_read_text(struct settings *settings, const char *text, struct erro
 /* Finds settings that contradict or need each other. Call it once all sources are read. */
 bool settings_check(const struct settings *settings, struct error *err);
 
+/* Whether `output` is set, and not to "none". */
+bool settings_name_a_folder(const struct settings *settings);
+
 /* Whether anything is served, pushed or written. */
 bool settings_have_reader(const struct settings *settings);
 
 /* Puts the rates into `session`, leaving its identity alone. A rate that the user chose earlier
  * gives way only to another choice. */
 void settings_apply(const struct settings *settings, struct wire_session *session);
+
+/* Turns on the rates that wait for a reader, unless the user chose them. */
+void settings_apply_reader(struct wire_session *session);
 
 /* Removes every setting from this process's environment, so that none reaches a host. */
 void settings_clear_environment(void);

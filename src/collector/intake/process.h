@@ -33,6 +33,7 @@ struct process {
     pid_t own_pid;        /* ...and in its own namespace, like its records' thread ids. */
     enum wire_greeting_kind began_by;
     enum process_ending ending;
+    uint32_t executable_module;
     uint32_t name; /* A text id. */
     char *executable;
     struct buffer arguments; /* Each with its NUL. */
@@ -46,6 +47,7 @@ struct process {
     struct map label_sets;   /* By the agent's id. */
     struct map thread_names; /* By thread id. */
     uint32_t second;         /* Of the current drain. */
+    bool has_forgotten; /* Stacks, at the memory limit. */
     uint32_t ended_threads[32], ended_thread_count; /* The latest, whose names are still kept. */
 };
 
@@ -69,6 +71,9 @@ void process_scan_objects(struct process *process);
 /* Takes in a record that defines an object, a stack, a label set or a thread's name, or that ends
  * a thread. Its size must suit its type. */
 void process_define(struct process *process, const struct wire_record *record);
+
+/* Adds to `kept` the stacks that were used since that second, and those in the slots. */
+void process_mark_stacks(struct process *process, uint32_t since_second, struct map *kept);
 
 /* Drops the stacks that are not keys of `kept`, and asks the agent to define stacks afresh. */
 void process_keep_stacks(struct process *process, const struct map *kept);

@@ -63,6 +63,15 @@ uint32_t catalog_add_stack(struct catalog *catalog, const uint64_t *frames, size
 /* Copies the frames and returns their number, which is at least 1. */
 size_t catalog_stack(struct catalog *catalog, uint32_t stack, uint64_t frames[CATALOG_MAX_FRAMES]);
 
+/* The stack's leaf under [folded]; if it is that already, CATALOG_FOLDED_STACK. */
+uint32_t catalog_fold_stack(struct catalog *catalog, uint32_t stack);
+
+/* Ids are given out so that this needs no lock. */
+static inline bool catalog_stack_is_truncated(uint32_t stack)
+{
+    return stack % 2 == 0;
+}
+
 /* The functions at a frame, marks included. May read debug files: hold no lock. */
 struct symbol_chain catalog_name_frame(struct catalog *catalog, uint64_t frame);
 
@@ -76,7 +85,7 @@ bool catalog_stack_is_lock(struct catalog *catalog, uint32_t stack);
 /* Memory held, without the symbolizer's. */
 size_t catalog_bytes(struct catalog *catalog);
 
-/* How many stacks were folded on arrival or forgotten. */
+/* How often a stack was folded. */
 int64_t catalog_folded_stacks(struct catalog *catalog);
 
 /* Forgets every stack whose id is not a key of `kept`. */

@@ -26,10 +26,9 @@ struct tally_key {
     uint32_t stack, labels;
     uint32_t thread, process; /* Their names. */
     uint32_t pid;
-    /* Text: the `reason` of a wait, the `state` of a wall sample or the name of a resource. */
-    uint32_t word;
+    uint32_t word;   /* Text: the `state` of a wall sample, or the name of a resource. */
+    uint32_t reason; /* A wire_reason, for `mutex` and `block`. */
     uint32_t futex_stack; /* Of a futex's waiter, which decides whether it is a lock; else 0. */
-    uint32_t is_futex;
     uint64_t detail; /* A block's size, a lock (see process_locate), or 0. */
 };
 

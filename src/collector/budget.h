@@ -1,0 +1,28 @@
+/* budget.h: holds the collector's memory under `memory-limit`. Not signal-safe.
+ *
+ * Half of the limit is for symbol tables, a quarter for stacks and counters, and the rest for
+ * making profiles out of them. Totals never change.
+ */
+#ifndef SONDE_COLLECTOR_BUDGET_H
+#define SONDE_COLLECTOR_BUDGET_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct collector;
+
+struct budget {
+    size_t table_bytes; /* Past this, rare stacks are folded. */
+    size_t rows_after_merge;
+    size_t bytes_after_fold;
+    int64_t last_fold_ns;
+};
+
+/* `cgroup_limit` may be 0. */
+struct budget budget_for(int64_t memory_limit, int64_t cgroup_limit);
+
+/* When there are many rows, merges those of ended processes under their names. When the tables
+ * are too large, folds the rarer half of the stacks. Needs the collector's lock. */
+void budget_keep(struct collector *collector);
+
+#endif

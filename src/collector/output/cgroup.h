@@ -1,0 +1,26 @@
+/* cgroup.h: the memory limit that this process lives under, in either version of cgroups.
+ * Reading is safe from any thread; not signal-safe. */
+#ifndef SONDE_COLLECTOR_OUTPUT_CGROUP_H
+#define SONDE_COLLECTOR_OUTPUT_CGROUP_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct cgroup {
+    char *folder; /* Of the group with the tightest limit, else of our own; NULL if unknown. */
+    bool is_v1;
+};
+
+struct cgroup cgroup_find(void);
+
+/* Each returns 0 if there is none, or it cannot be read. */
+int64_t cgroup_limit(const struct cgroup *cgroup);
+int64_t cgroup_oom_kills(const struct cgroup *cgroup);
+
+/* Everything charged to the group. */
+int64_t cgroup_charged(const struct cgroup *cgroup);
+
+/* The part of that which is idle file cache, and is given up before anything is killed. */
+int64_t cgroup_idle_cache(const struct cgroup *cgroup);
+
+#endif

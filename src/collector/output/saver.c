@@ -1,0 +1,317 @@
+#include "collector/output/saver.h"
+
+#include <malloc.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "collector/output/profiles.h"
+#include "collector/state.h"
+#include "profile/formats/proto.h"
+
+/* The first save is early, so that symbols are read before memory can become scarce. */
+#define FIRST_SAVE_NS (3 * NS_PER_S)
+#define SAVE_INTERVAL_NS (20 * NS_PER_S)
+
+void saver_init(struct saver *saver)
+{
+    *saver = (struct saver){.cgroup = cgroup_find(), .lock = PTHREAD_MUTEX_INITIALIZER};
+    saver->oom_kills_before = cgroup_oom_kills(&saver->cgroup);
+    saver->next_save_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_SAVE_NS;
+    pthread_cond_init(&saver->changed, NULL);
+}
+
+static bool add_output(struct saver *saver, const struct settings *settings, pid_t pid,
+                       const char *program, struct error *err)
+{
+    struct output output = {.every_ns = settings->every_ns,
+                            .keep = settings->keep,
+                            .next_snapshot_ns = clock_ns(CLOCK_MONOTONIC) + settings->every_ns};
+    if (settings_name_a_folder(settings)) {
+        VEC_EACH (old, &saver->outputs)
+            if (folder_is(&old->folder, settings->output, pid))
+                return true;
+        if (!folder_claim(&output.folder, settings->output, pid, settings->force, err))
+            return false;
+    } else if (settings->output == NULL && program != NULL) {
+        if (!folder_claim_new(&output.folder, NULL, program, pid, err))
+            return false;
+    } else {
+        return settings->every_ns == 0 || error_set(err, "every needs an output folder");
+    }
+    VEC_PUSH(&saver->outputs, output);
+    return true;
+}
+
+bool saver_add_output(struct saver *saver, const struct settings *settings, pid_t pid,
+                      const char *program, struct error *err)
+{
+    pthread_mutex_lock(&saver->lock);
+    bool is_added = add_output(saver, settings, pid, program, err);
+    pthread_cond_signal(&saver->changed);
+    pthread_mutex_unlock(&saver->lock);
+    return is_added;
+}
+
+static bool write_profile(const struct profile *profile, const char *folder, const char *name,
+                          struct error *err)
+{
+    char *path = xasprintf("%s/%s.pb.gz", folder, name);
+    bool is_written = proto_write_file(profile, path, err);
+    free(path);
+    return is_written;
+}
+
+/* The heap comes first: when memory is running out, it is the one that matters. */
+static bool write_profiles(struct collector *collector, const char *folder, bool at_end,
+                           struct error *err)
+{
+    static const char *const always[] = {"heap",  "peak",  "growth",       "cpu",
+                                         "mutex", "block", "threadcreate", "threads"};
+    text_list names = {0};
+    VEC_APPEND(&names, always, COUNT_OF(always));
+    if (collector_switched_off_by(collector, "wall") == NULL)
+        VEC_PUSH(&names, "wall");
+    collector_resource_names(collector, &names);
+    bool is_whole = true;
+    VEC_EACH (name, &names) {
+        struct collector_query query = {.name = *name, .at_end = at_end};
+        struct profile *profile = collector_profile(collector, query, err);
+        is_whole &= profile != NULL && write_profile(profile, folder, *name, err);
+        if (profile != NULL && strcmp(*name, "heap") == 0) {
+            profiles_heap_as_allocs(profile);
+            is_whole &= write_profile(profile, folder, "allocs", err);
+        }
+        profile_destroy(profile);
+    }
+    VEC_FREE(&names);
+    return is_whole;
+}
+
+static bool write_recording(struct collector *collector, const struct folder *folder, bool at_end,
+                            struct error *err)
+{
+    if (!folder_ensure(folder, err))
+        return false;
+    bool is_whole = write_profiles(collector, folder->path, at_end, err);
+    for (size_t i = 0; i < collector->part_states.count; i++)
+        if (collector_parts[i]->save != NULL)
+            is_whole &= collector_parts[i]->save(collector->part_states.items[i], folder->path,
+                                                 at_end, err);
+    return is_whole;
+}
+
+static void note_result(struct output *output, bool is_saved, const struct error *err)
+{
+    if (!is_saved && !output->has_failed)
+        say("%s; recording goes on, and Sonde will try again", err->message);
+    output->has_failed = !is_saved;
+}
+
+/* Rather than lose a finished recording, puts it wherever there is room. */
+static bool rescue(struct collector *collector, struct output *output, const struct error *cause)
+{
+    const char *const places[] = {getenv("TMPDIR"), "/tmp", "/var/tmp"};
+    collector_warn(collector, "The recording is not in %s: %s.", output->folder.shown,
+                   cause->message);
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        struct folder spare;
+        if (places[i] == NULL || *places[i] == '\0' ||
+            !folder_claim_new(&spare, places[i], "rescued", collector->first.pid, NULL))
+            continue;
+        if (write_recording(collector, &spare, true, NULL)) {
+            say("%s; the recording is in %s instead", cause->message, spare.shown);
+            folder_release(&output->folder);
+            output->folder = spare;
+            return true;
+        }
+        folder_release(&spare);
+    }
+    say("%s; what was recorded since the last save is lost", cause->message);
+    return false;
+}
+
+/* Symbol tables may take half of the limit, and never more than half of what the cgroup has left.
+ * Returns what it has left, or INT64_MAX. */
+static int64_t ration_symbols(struct collector *collector, int64_t limit)
+{
+    struct saver *saver = &collector->saver;
+    struct symbolizer *symbolizer = catalog_symbolizer(collector->catalog);
+    int64_t allowed = collector->settings->memory_limit / 2;
+    int64_t headroom = INT64_MAX;
+    if (limit > 0) {
+        int64_t used = cgroup_charged(&saver->cgroup);
+        used -= used > limit / 2 ? cgroup_idle_cache(&saver->cgroup) : 0;
+        headroom = used < limit ? limit - used : 0;
+        int64_t affordable = (headroom + (int64_t)symbolizer_bytes(symbolizer)) / 2;
+        allowed = affordable < allowed ? affordable : allowed;
+    }
+    symbolizer_set_budget(symbolizer, allowed);
+    symbolizer_trim(symbolizer, allowed);
+    return headroom;
+}
+
+static bool save_outputs(struct collector *collector, bool at_end)
+{
+    struct saver *saver = &collector->saver;
+    bool are_saved = true;
+    VEC_EACH (output, &saver->outputs) {
+        struct error err;
+        int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+        bool is_saved = write_recording(collector, &output->folder, at_end, &err);
+        if (is_saved)
+            collector_log(collector, "saved %s in %s", output->folder.shown,
+                          text_duration(clock_ns(CLOCK_MONOTONIC) - start_ns).text);
+        if (!is_saved && at_end)
+            is_saved = rescue(collector, output, &err);
+        else
+            note_result(output, is_saved, &err);
+        are_saved &= is_saved;
+    }
+    return are_saved;
+}
+
+bool collector_save(struct collector *collector, bool at_end)
+{
+    struct saver *saver = &collector->saver;
+    pthread_mutex_lock(&saver->lock);
+    ration_symbols(collector, cgroup_limit(&saver->cgroup));
+    bool are_saved = save_outputs(collector, at_end);
+    if (at_end)
+        saver->next_save_ns = clock_ns(CLOCK_MONOTONIC) + SAVE_INTERVAL_NS;
+    pthread_mutex_unlock(&saver->lock);
+    return are_saved;
+}
+
+void collector_put_folder(struct collector *collector, struct buffer *out)
+{
+    pthread_mutex_lock(&collector->saver.lock);
+    if (collector->saver.outputs.count > 0)
+        buffer_puts(out, collector->saver.outputs.items[0].folder.shown);
+    pthread_mutex_unlock(&collector->saver.lock);
+}
+
+static void take_snapshot(struct collector *collector, struct output *output)
+{
+    struct error err;
+    char *draft = folder_begin_snapshot(&output->folder, &err);
+    bool is_whole = draft != NULL && write_profiles(collector, draft, false, &err);
+    note_result(output,
+                draft && folder_end_snapshot(&output->folder, draft, is_whole, output->keep, &err),
+                &err);
+    free(draft);
+}
+
+/* An idle host is saved once more after its last change, in case it fell into a deadlock. */
+static bool is_worth_saving(struct collector *collector)
+{
+    struct saver *saver = &collector->saver;
+    collector_lock(collector);
+    uint64_t changes = collector->counters.changes + collector->ledger.processes;
+    bool is_tracing = collector->session.tracing;
+    collector_unlock(collector);
+    saver->quiet_saves = changes == saver->saved_changes ? saver->quiet_saves + 1 : 0;
+    saver->saved_changes = changes;
+    bool has_failed = false;
+    VEC_EACH (output, &saver->outputs)
+        has_failed |= output->has_failed;
+    return saver->quiet_saves < 2 || is_tracing || has_failed;
+}
+
+/* True with a quarter of the limit left, and again each time that what is left has halved. */
+static bool is_closer_to_limit(struct saver *saver, int64_t limit, int64_t headroom)
+{
+    if (headroom > limit / 3 || saver->saved_headroom == 0)
+        saver->saved_headroom = limit / 2;
+    if (limit == 0 || headroom > saver->saved_headroom / 2 || saver->saved_headroom < limit / 200)
+        return false;
+    saver->saved_headroom = headroom + 1;
+    return true;
+}
+
+/* Often enough to see a program that takes a gigabyte a second come near. */
+static int64_t cgroup_interval_ns(struct saver *saver, int64_t headroom)
+{
+    int64_t shortest_ns = (headroom < saver->last_headroom ? 25 : 250) * NS_PER_MS;
+    saver->last_headroom = headroom;
+    return headroom / 2 > shortest_ns ? headroom / 2 : shortest_ns;
+}
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Does what is due, and returns when to come back. */
+static int64_t do_chores(struct collector *collector)
+{
+    struct saver *saver = &collector->saver;
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    int64_t limit = cgroup_limit(&saver->cgroup);
+    int64_t headroom = ration_symbols(collector, limit);
+    bool is_urgent = is_closer_to_limit(saver, limit, headroom);
+    if (is_urgent)
+        collector_log(collector, "only %s of the cgroup's %s are left", text_bytes(headroom).text,
+                      text_bytes(limit).text);
+    if (is_urgent || now_ns >= saver->next_save_ns) {
+        saver->next_save_ns = now_ns + SAVE_INTERVAL_NS;
+        if (is_worth_saving(collector) || is_urgent)
+            save_outputs(collector, false);
+        ration_symbols(collector, limit);
+        malloc_trim(0);
+    }
+    int64_t next_ns = earlier(saver->next_save_ns, now_ns + cgroup_interval_ns(saver, headroom));
+    VEC_EACH (output, &saver->outputs) {
+        if (output->every_ns == 0)
+            continue;
+        if (now_ns >= output->next_snapshot_ns) {
+            take_snapshot(collector, output);
+            int64_t late_ns = (now_ns - output->next_snapshot_ns) % output->every_ns;
+            output->next_snapshot_ns = now_ns - late_ns + output->every_ns;
+        }
+        next_ns = earlier(next_ns, output->next_snapshot_ns);
+    }
+    return next_ns;
+}
+
+static void *save_continually(void *argument)
+{
+    struct collector *collector = argument;
+    struct saver *saver = &collector->saver;
+    pthread_mutex_lock(&saver->lock);
+    while (!saver->is_stopping) {
+        int64_t next_ns = do_chores(collector);
+        /* Even when saving takes all the time, others get a turn at the lock. */
+        int64_t soonest_ns = clock_ns(CLOCK_MONOTONIC) + 10 * NS_PER_MS;
+        next_ns = next_ns > soonest_ns ? next_ns : soonest_ns;
+        pthread_cond_clockwait(&saver->changed, &saver->lock, CLOCK_MONOTONIC,
+                               &(struct timespec){next_ns / NS_PER_S, next_ns % NS_PER_S});
+    }
+    pthread_mutex_unlock(&saver->lock);
+    return NULL;
+}
+
+bool saver_start(struct collector *collector, struct error *err)
+{
+    struct saver *saver = &collector->saver;
+    saver->has_thread = collector_spawn(&saver->thread, save_continually, collector, false);
+    return saver->has_thread || error_set_errno(err, "cannot start the collector's threads");
+}
+
+void saver_stop(struct saver *saver)
+{
+    pthread_mutex_lock(&saver->lock);
+    saver->is_stopping = true;
+    pthread_cond_signal(&saver->changed);
+    pthread_mutex_unlock(&saver->lock);
+    if (saver->has_thread)
+        pthread_join(saver->thread, NULL);
+    saver->has_thread = false;
+}
+
+void saver_free(struct saver *saver)
+{
+    VEC_EACH (output, &saver->outputs)
+        folder_release(&output->folder);
+    VEC_FREE(&saver->outputs);
+    free(saver->cgroup.folder);
+}

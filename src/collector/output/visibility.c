@@ -1,0 +1,188 @@
+#include "collector/output/visibility.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/proc.h"
+#include "base/text.h"
+#include "collector/state.h"
+
+#define MASK "***"
+
+enum { MAX_EXECUTABLES = 64 };
+
+/* The loader ignores LD_PRELOAD in a program that gains privileges as it starts. */
+static const char *privilege_gained(const char *path)
+{
+    struct stat status;
+    struct statvfs mount;
+    if (stat(path, &status) != 0 || (statvfs(path, &mount) == 0 && mount.f_flag & ST_NOSUID) ||
+        prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
+        return NULL;
+    if (status.st_mode & S_ISUID && status.st_uid != getuid())
+        return "is setuid";
+    if (status.st_mode & S_ISGID && status.st_mode & S_IXGRP && status.st_gid != getgid())
+        return "is setgid";
+    return getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0
+               ? "has file capabilities"
+               : NULL;
+}
+
+char *visibility_obstacle(struct catalog *catalog, const char *path, const char *name)
+{
+    const char *privilege = privilege_gained(path);
+    if (privilege != NULL)
+        return xasprintf("%s %s, so the loader refuses to preload the agent, and it has no "
+                         "samples. Run a plain copy of it.",
+                         name, privilege);
+    struct symbol_linkage linkage = symbol_object_linkage(
+        symbolizer_open(catalog_symbolizer(catalog), &(struct symbol_source){.path = path}));
+    if (linkage.is_foreign)
+        return xasprintf("%s is built for another processor or word size, so the agent cannot be "
+                         "loaded into it, and it has no samples.",
+                         name);
+    if (linkage.is_static)
+        return xasprintf("%s is statically linked, so the agent cannot be loaded into it, and it "
+                         "has no samples. Link it dynamically (without -static).",
+                         name);
+    return NULL;
+}
+
+bool visibility_explain_exec(struct collector *collector, struct feed *feed)
+{
+    char path[PATH_MAX];
+    if (!proc_read_link(feed->process.pid, "exe", path, sizeof path) ||
+        strcmp(path, feed->process.executable) == 0)
+        return false;
+    char *obstacle = visibility_obstacle(collector->catalog, path, basename(path));
+    if (obstacle != NULL)
+        collector_note_unseen(collector, "%s", obstacle);
+    feed->is_explained = obstacle != NULL;
+    free(obstacle);
+    return feed->is_explained;
+}
+
+void visibility_note_process(struct collector *collector, struct feed *feed)
+{
+    const struct process *process = &feed->process;
+    uint32_t fresh = feed->gauges.flags & ~feed->noted_flags;
+    feed->noted_flags |= fresh;
+    if (fresh & WIRE_LIBC_HIDDEN)
+        collector_note_unseen(collector,
+                              "%s has libc before libsonde.so, so its allocations, locks and waits "
+                              "are not seen. Put -lsonde first among its libraries, or start it "
+                              "with `sonde run`.",
+                              catalog_text(collector->catalog, process->name));
+    if (fresh & WIRE_SIGNAL_REFUSED)
+        collector_note_unseen(collector,
+                              "%s has no CPU samples: the kernel refused the agent a handler for "
+                              "SIGURG, as a seccomp filter may.",
+                              catalog_text(collector->catalog, process->name));
+
+    if (process->executable_module == 0)
+        return;
+    if (process->pid == collector->first.pid)
+        collector->first.executable_module = process->executable_module;
+    /* Looking into a file costs more than most short processes do. */
+    struct map *executables = &collector->ledger.executables;
+    bool is_hidden = feed->gauges.flags & WIRE_MALLOC_HIDDEN;
+    bool matters = is_hidden || process->pid == collector->first.pid || feed->cpu_ns > 50 * NS_PER_MS;
+    if (matters && !(feed->gauges.flags & WIRE_LIBC_HIDDEN) && executables->count < MAX_EXECUTABLES)
+        map_insert(executables, process->executable_module)->value |= is_hidden;
+}
+
+void visibility_explain_allocators(struct catalog *catalog, const struct map *executables,
+                                   struct warnings *unseen)
+{
+    MAP_EACH (entry, executables) {
+        struct symbol_object *symbols = catalog_module(catalog, entry->key).symbols;
+        const char *name = basename(symbol_object_path(symbols));
+        const char *allocator = symbol_object_linkage(symbols).allocator;
+        if (allocator != NULL)
+            warnings_add_once(unseen,
+                              "%s has its allocator (%s) linked in statically, so the heap "
+                              "profiles miss what that allocates. Link the allocator as a shared "
+                              "library, or report its blocks through sonde.h.",
+                              name, allocator);
+        else if (entry->value)
+            warnings_add_once(unseen,
+                              "%s finds another malloc before Sonde's, so the heap profiles miss "
+                              "what that allocates. Put libsonde.so before the allocator, in "
+                              "LD_PRELOAD or among the libraries linked.",
+                              name);
+    }
+}
+
+static bool names_a_secret(const char *name, size_t length)
+{
+    static const char *const words[] = {"pass", "secret", "token", "auth", "credential", "key"};
+    char *copy = xstrndup(name, length);
+    bool is_secret = false;
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        for (const char *at = copy; (at = strcasestr(at, words[i])) != NULL; at++) {
+            const char *after = at + strlen(words[i]);
+            is_secret |= *after == '\0' || strncasecmp(after, "w", 1) == 0 ||
+                         strncasecmp(after, "phrase", 6) == 0 || strcasecmp(after, "s") == 0;
+        }
+    }
+    free(copy);
+    return is_secret;
+}
+
+/* Masks NAME=SECRET, --name SECRET and scheme://SECRET@host. */
+static void put_masked_word(struct buffer *out, const char *word, size_t length, bool *is_secret)
+{
+    const char *equals = memchr(word, '=', length);
+    const char *scheme = memmem(word, length, "://", 3);
+    const char *host = scheme ? memrchr(scheme, '@', length - (scheme - word)) : NULL;
+    if (*is_secret && *word != '-')
+        buffer_puts(out, MASK);
+    else if (equals != NULL && names_a_secret(word, equals - word))
+        buffer_printf(out, "%.*s=" MASK, (int)(equals - word), word);
+    else if (host != NULL)
+        buffer_printf(out, "%.*s://" MASK "%.*s", (int)(scheme - word), word,
+                      (int)(length - (host - word)), host);
+    else
+        buffer_put(out, word, length);
+    *is_secret = *word == '-' && equals == NULL && names_a_secret(word, length);
+}
+
+/* An argument may be a whole command for a shell, so it is taken word by word. */
+static void put_masked(struct buffer *out, const char *argument, bool *is_secret)
+{
+    if (*is_secret) {
+        put_masked_word(out, argument, strlen(argument), is_secret);
+        return;
+    }
+    while (*argument != '\0') {
+        size_t length = strcspn(argument, " \t\n");
+        if (length > 0)
+            put_masked_word(out, argument, length, is_secret);
+        else
+            buffer_putc(out, argument[length++]);
+        argument += length;
+    }
+}
+
+char *visibility_command_line(const struct buffer *arguments)
+{
+    enum { LONGEST = 2000 };
+    struct buffer line = {0};
+    struct buffer masked = {0};
+    bool is_secret = false;
+    for (size_t at = 0; at < arguments->size && line.size < LONGEST;
+         at += strlen(arguments->data + at) + 1) {
+        masked.size = 0;
+        put_masked(&masked, arguments->data + at, &is_secret);
+        masked.size = masked.size < LONGEST ? masked.size : LONGEST;
+        buffer_puts(&line, at > 0 ? " " : "");
+        text_put_shell_word(&line, buffer_text(&masked));
+    }
+    buffer_free(&masked);
+    return buffer_text(&line);
+}

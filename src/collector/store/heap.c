@@ -1,0 +1,305 @@
+#include "collector/store/heap.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { RELEASE_MEMORY = 16 };
+
+struct release {
+    uint64_t address;
+    struct heap_block block;
+    uint32_t merges;
+};
+
+struct heap_owner {
+    uint32_t pid, name;
+    struct map blocks; /* Indexes, by address. */
+    uint32_t last_fork;
+
+    struct heap_owner *parent;
+    uint32_t fork_serial;           /* It has copies of the parent's blocks born before this... */
+    struct map freed_copies;        /* ...but for these, each with `last_fork` as it was freed. */
+    VEC(struct heap_owner *) forks; /* Oldest first. */
+
+    struct release releases[RELEASE_MEMORY]; /* The last of each thread, by its id. */
+};
+
+static const struct tally_pair nothing;
+
+/* With few bits after the point, sums are exact: what was added and taken away leaves 0. */
+static double coarse(double value)
+{
+    return round(value * 0x1p16) * 0x1p-16;
+}
+
+static struct tally_pair negated(struct tally_pair pair)
+{
+    return (struct tally_pair){-pair.count, -pair.amount};
+}
+
+struct tally_pair heap_unsample(uint64_t size, uint64_t rate)
+{
+    if (rate <= 1 || size == 0)
+        return (struct tally_pair){1, (double)size};
+    double scale = -1 / expm1(-(double)size / (double)rate);
+    return (struct tally_pair){coarse(scale), coarse(scale * (double)size)};
+}
+
+static struct heap_history *history_of(struct heap *heap, uint32_t row)
+{
+    while (heap->history.count <= row)
+        VEC_PUSH(&heap->history, {.peak_serial = heap->peak_serial});
+    return &heap->history.items[row];
+}
+
+struct tally_pair heap_at_peak(const struct heap *heap, uint32_t row)
+{
+    const struct heap_history *history = &heap->history.items[row];
+    return history->peak_serial == heap->peak_serial
+               ? history->at_peak
+               : heap->counters->tallies[TALLY_HEAP].rows.items[row].live;
+}
+
+struct tally_pair heap_growth(const struct heap *heap, uint32_t row)
+{
+    return heap->history.items[row].growth;
+}
+
+static void change(struct heap *heap, const struct heap_block *block, struct tally_pair total,
+                   struct tally_pair live)
+{
+    if (block->kind == TALLY_HEAP) {
+        struct heap_history *history = history_of(heap, block->row);
+        history->at_peak = heap_at_peak(heap, block->row);
+        history->peak_serial = heap->peak_serial;
+        heap->live += live.amount;
+        if (heap->live > heap->peak) {
+            tally_pair_add(&history->growth,
+                           (struct tally_pair){live.count, heap->live - heap->peak});
+            heap->peak = heap->live;
+            heap->peak_serial++;
+        }
+    }
+    counters_add(heap->counters, block->kind, block->row, total, live);
+}
+
+/* Takes a block out of the pool and of the live totals. */
+static struct heap_block remove_block(struct heap *heap, size_t index)
+{
+    struct heap_block block = heap->blocks.items[index];
+    heap->blocks.items[index] = (struct heap_block){.row = heap->first_unused};
+    heap->first_unused = index + 1;
+    change(heap, &block, nothing, negated(block.weight));
+    return block;
+}
+
+static void add_block(struct heap *heap, struct heap_owner *owner, uint64_t address,
+                      struct heap_block block, struct tally_pair total)
+{
+    size_t before = owner->blocks.count;
+    struct map_entry *entry = map_insert(&owner->blocks, address);
+    if (owner->blocks.count == before)
+        remove_block(heap, entry->value);
+    if (heap->first_unused == 0) {
+        VEC_PUSH(&heap->blocks, {0});
+        heap->first_unused = heap->blocks.count;
+    }
+    entry->value = heap->first_unused - 1;
+    heap->first_unused = heap->blocks.items[entry->value].row;
+    heap->blocks.items[entry->value] = block;
+    change(heap, &block, total, block.weight);
+}
+
+void heap_allocate(struct heap *heap, struct heap_owner *owner, enum tally_kind kind,
+                   uint64_t address, const struct tally_key *key, struct tally_pair weight)
+{
+    uint32_t row = tally_find(&heap->counters->tallies[kind], key);
+    add_block(heap, owner, address, (struct heap_block){weight, row, owner->last_fork, kind, true},
+              weight);
+}
+
+static void note_freed_copy(struct heap_owner *owner, uint64_t address, uint32_t when)
+{
+    if (owner->parent != NULL && map_find(&owner->freed_copies, address) == NULL)
+        map_insert(&owner->freed_copies, address)->value = when;
+}
+
+void heap_release(struct heap *heap, struct heap_owner *owner, uint32_t tid, uint64_t address)
+{
+    struct map_entry *entry = map_find(&owner->blocks, address);
+    if (entry == NULL) {
+        note_freed_copy(owner, address, owner->last_fork);
+        owner->releases[tid % RELEASE_MEMORY] = (struct release){.address = address};
+        return;
+    }
+    owner->releases[tid % RELEASE_MEMORY] =
+        (struct release){address, remove_block(heap, entry->value), heap->merges};
+    map_remove(&owner->blocks, address);
+}
+
+void heap_unrelease(struct heap *heap, struct heap_owner *owner, uint32_t tid, uint64_t address)
+{
+    struct release *last = &owner->releases[tid % RELEASE_MEMORY];
+    if (last->address != address)
+        return;
+    if (!last->block.is_used)
+        map_remove(&owner->freed_copies, address);
+    else if (last->merges == heap->merges)
+        add_block(heap, owner, address, last->block, nothing);
+    *last = (struct release){0};
+}
+
+static void adopt(struct heap_owner *parent, struct heap_owner *fork, uint32_t serial)
+{
+    fork->parent = parent;
+    fork->fork_serial = serial;
+    if (parent != NULL)
+        VEC_PUSH(&parent->forks, fork);
+    else
+        map_free(&fork->freed_copies);
+}
+
+struct heap_owner *heap_owner_create(uint32_t pid, uint32_t name, struct heap_owner *parent,
+                                     uint32_t fork_serial)
+{
+    struct heap_owner *owner = xcalloc(1, sizeof *owner);
+    owner->pid = pid;
+    owner->name = name;
+    adopt(parent, owner, fork_serial);
+    return owner;
+}
+
+void heap_note_fork(struct heap_owner *owner, uint32_t serial)
+{
+    if (serial > owner->last_fork)
+        owner->last_fork = serial;
+}
+
+static struct heap_owner *find_heir(const struct heap_owner *owner, uint64_t address, uint32_t born)
+{
+    VEC_EACH (fork, &owner->forks)
+        if (born < (*fork)->fork_serial && map_find(&(*fork)->freed_copies, address) == NULL &&
+            map_find(&(*fork)->blocks, address) == NULL)
+            return *fork;
+    return NULL;
+}
+
+static void pass_on(struct heap *heap, struct heap_owner *heir, uint64_t address,
+                    struct heap_block block)
+{
+    struct tally *tally = &heap->counters->tallies[block.kind];
+    struct tally_key key = tally->rows.items[block.row].key;
+    key.pid = heir->pid;
+    key.process = heir->name;
+    block.row = tally_find(tally, &key);
+    block.born = 0;
+    add_block(heap, heir, address, block, nothing);
+}
+
+/* `by_row` finds the remains that this process has left already. */
+static void leave(struct heap *heap, struct map *by_row, struct heap_block block, int64_t end_ns)
+{
+    struct map_entry *entry = map_insert(by_row, (uint64_t)block.kind << 32 | block.row);
+    if (entry->value == 0) {
+        VEC_PUSH(&heap->remains, {.end_ns = end_ns, .row = block.row, .kind = block.kind});
+        entry->value = heap->remains.count;
+    }
+    tally_pair_add(&heap->remains.items[entry->value - 1].weight, block.weight);
+}
+
+static void leave_parent(struct heap_owner *owner)
+{
+    if (owner->parent == NULL)
+        return;
+    size_t kept = 0;
+    VEC_EACH (sibling, &owner->parent->forks)
+        if (*sibling != owner)
+            owner->parent->forks.items[kept++] = *sibling;
+    owner->parent->forks.count = kept;
+}
+
+/* Forks hold copies of a grandparent's blocks too. Without one, the oldest fork has just taken
+ * what its siblings hold, and those blocks count as born before serial 1. */
+static void rehome_forks(struct heap_owner *owner)
+{
+    VEC_EACH (fork, &owner->forks) {
+        if (owner->parent == NULL) {
+            adopt(fork == owner->forks.items ? NULL : owner->forks.items[0], *fork, 1);
+            continue;
+        }
+        MAP_EACH (freed, &owner->freed_copies)
+            if (freed->value < (*fork)->fork_serial)
+                note_freed_copy(*fork, freed->key, 0);
+        adopt(owner->parent, *fork, owner->fork_serial);
+    }
+}
+
+void heap_owner_end(struct heap *heap, struct heap_owner *owner, bool leaves_remains,
+                    int64_t end_ns)
+{
+    struct map by_row = {0};
+    MAP_EACH (entry, &owner->blocks) {
+        struct heap_block block = remove_block(heap, entry->value);
+        struct heap_owner *heir = find_heir(owner, entry->key, block.born);
+        if (heir != NULL)
+            pass_on(heap, heir, entry->key, block);
+        else if (leaves_remains)
+            leave(heap, &by_row, block, end_ns);
+    }
+    map_free(&by_row);
+    leave_parent(owner);
+    rehome_forks(owner);
+    map_free(&owner->blocks);
+    map_free(&owner->freed_copies);
+    VEC_FREE(&owner->forks);
+    free(owner);
+}
+
+void heap_expire_remains(struct heap *heap, int64_t now_ns)
+{
+    size_t old = 0;
+    while (old < heap->remains.count && heap->remains.items[old].end_ns < now_ns - HEAP_REMAINS_NS)
+        old++;
+    if (old == 0)
+        return;
+    heap->remains.count -= old;
+    memmove(heap->remains.items, heap->remains.items + old,
+            heap->remains.count * sizeof *heap->remains.items);
+}
+
+static void merge_history(struct heap *heap, const uint32_t *moved)
+{
+    struct heap_history *old = heap->history.items;
+    size_t count = heap->history.count;
+    heap->history = (__typeof__(heap->history)){0};
+    for (size_t row = 0; row < count; row++) {
+        struct heap_history *merged = history_of(heap, moved[row]);
+        tally_pair_add(&merged->at_peak, old[row].at_peak);
+        tally_pair_add(&merged->growth, old[row].growth);
+    }
+    free(old);
+}
+
+void heap_merge_rows(struct heap *heap, enum tally_kind kind)
+{
+    for (size_t row = 0; kind == TALLY_HEAP && row < heap->history.count; row++)
+        heap->history.items[row].at_peak = heap_at_peak(heap, row);
+    uint32_t *moved = counters_merge_rows(heap->counters, kind);
+    if (kind == TALLY_HEAP)
+        merge_history(heap, moved);
+    VEC_EACH (block, &heap->blocks)
+        if (block->is_used && block->kind == kind)
+            block->row = moved[block->row];
+    VEC_EACH (remains, &heap->remains)
+        if (remains->kind == kind)
+            remains->row = moved[remains->row];
+    heap->merges++;
+    free(moved);
+}
+
+void heap_free(struct heap *heap)
+{
+    VEC_FREE(&heap->history);
+    VEC_FREE(&heap->blocks);
+    VEC_FREE(&heap->remains);
+}
