@@ -33,11 +33,15 @@ bool output_is_terminal(int fd)
     return isatty(fd) && (terminal == NULL || strcmp(terminal, "dumb") != 0);
 }
 
-bool output_wants_color(const char *path)
+bool output_stream_wants_color(int fd)
 {
     const char *refusal = getenv("NO_COLOR");
-    return output_is_stdout(path) && output_is_terminal(STDOUT_FILENO) &&
-           (refusal == NULL || *refusal == '\0');
+    return output_is_terminal(fd) && (refusal == NULL || *refusal == '\0');
+}
+
+bool output_wants_color(const char *path)
+{
+    return output_is_stdout(path) && output_stream_wants_color(STDOUT_FILENO);
 }
 
 bool output_flush(struct buffer *out)

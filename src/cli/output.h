@@ -22,6 +22,7 @@ bool output_is_terminal(int fd);
 
 /* Whether what is written to `path` may be coloured: it is a terminal, and NO_COLOR is unset. */
 bool output_wants_color(const char *path);
+bool output_stream_wants_color(int fd);
 
 /* Writes `out` to stdout now and empties it. False, keeping it for output_finish, on failure. */
 bool output_flush(struct buffer *out);

@@ -88,7 +88,8 @@ static bool start_collector(struct run *run, pid_t host_pid)
 static void abandon(struct run *run)
 {
     struct recorder_saved saved;
-    transmit(run->link, &(struct recorder_ending){.has_run = false}, sizeof(struct recorder_ending));
+    transmit(run->link, &(struct recorder_ending){.has_run = false},
+             sizeof(struct recorder_ending));
     receive(run->link, &saved, sizeof saved);
 }
 
@@ -122,7 +123,7 @@ static void print_summary(const struct run *run, const struct recorder_saved *sa
         return;
     struct buffer text = {0};
     if (saved->folder[0] != '\0')
-        summary_put(&text, saved->folder, output_wants_color(STDERR_FILENO));
+        summary_put(&text, saved->folder, output_stream_wants_color(STDERR_FILENO));
     file_write_fd(STDERR_FILENO, text.data, text.size);
     buffer_free(&text);
     if (saved->carries_on)

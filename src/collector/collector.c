@@ -70,8 +70,9 @@ bool collector_spawn(pthread_t *thread, void *(*run)(void *), void *argument, bo
 
 int64_t collector_end_ns(const struct collector *collector)
 {
-    return collector->phase == COLLECTOR_OVER && collector->last_end_ns != 0 ? collector->last_end_ns
-                                                                             : collector->now_ns;
+    return collector->phase == COLLECTOR_OVER && collector->last_end_ns != 0
+               ? collector->last_end_ns
+               : collector->now_ns;
 }
 
 /* Adds what `settings` ask for to what was asked before. Needs the lock. */
@@ -86,8 +87,9 @@ static void take_on(struct collector *collector, const struct settings *settings
         collector->session.tracing = 1;
     if (settings->drop_frames != NULL) {
         char *earlier = collector->drop_frames;
-        collector->drop_frames = earlier ? xasprintf("(?:%s)|(?:%s)", earlier, settings->drop_frames)
-                                         : xstrdup(settings->drop_frames);
+        collector->drop_frames = earlier
+                                     ? xasprintf("(?:%s)|(?:%s)", earlier, settings->drop_frames)
+                                     : xstrdup(settings->drop_frames);
         free(earlier);
     }
 }
@@ -129,7 +131,8 @@ struct collector *collector_create(const struct settings *settings, struct colle
 {
     struct collector *collector = xcalloc(1, sizeof *collector);
     collector->settings = settings;
-    collector->first = (struct first_process){host.pid, .pidfd = -1, .may_leave = host.executable == NULL};
+    collector->first =
+        (struct first_process){host.pid, .pidfd = -1, .may_leave = host.executable == NULL};
     collector->door.listener = collector->door.spare = -1;
     collector->start_ns = collector->now_ns = clock_ns(CLOCK_MONOTONIC);
     collector->look_interval_ns = 10 * NS_PER_MS;

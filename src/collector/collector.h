@@ -21,7 +21,7 @@ struct collector_host {
     pid_t pid;              /* The first process, which need not have greeted yet. */
     const char *executable; /* What `sonde run` is about to start; else both are NULL. */
     char *const *arguments;
-    bool has_parent;        /* collector_note_ending will tell how it ended. */
+    bool has_parent; /* collector_note_ending will tell how it ended. */
 };
 
 /* Claims the output folder and listens for agents. `settings` must outlive the collector. */
@@ -84,8 +84,9 @@ struct collector_window *collector_window_open(struct collector *collector,
                                                struct collector_query query, struct error *err);
 
 /* What changed since the window opened or was last taken, with that duration and the time of its
- * end (for `cpu` and `wall`, of its start). The window stays open and misses nothing. With `current_inuse`, a heap's inuse_ values are
- * what is live now rather than the change, as profile stores expect. Never NULL. */
+ * end (for `cpu` and `wall`, of its start). The window stays open and misses nothing. With
+ * `current_inuse`, a heap's inuse_ values are what is live now rather than the change, as profile
+ * stores expect. Never NULL. */
 struct profile *collector_window_take(struct collector_window *window, bool current_inuse);
 
 /* Accepts NULL. */

@@ -3,9 +3,11 @@
 #include "collector/output/status.h"
 #include "collector/state.h"
 #include "collector/threads/threads.h"
+#include "collector/tracing/tracing.h"
 
 const struct collector_part *const collector_parts[] = {
     &threads_part,
+    &tracing_part,
     NULL,
 };
 
@@ -82,5 +84,5 @@ void collector_count(struct collector *collector, enum tally_kind kind, const st
                      change.live);
     else
         VEC_EACH (window, &counters->windows[kind])
-            tally_add(*window, &change);
+            tally_add_row(*window, &change);
 }

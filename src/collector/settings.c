@@ -155,6 +155,7 @@ static const struct option_spec specs[] = {
     SETTING("push-auth", TEXT, push_auth, "USER:PASSWORD",
             "Its Basic credentials; @FILE reads them from a file"),
     SETTING("push-tenant", TEXT, push_tenant, "NAME", "Its tenant"),
+    SETTING("push-ca", TEXT, push_ca, "FILE", "Certificates to trust there"),
     SETTING("push-every", CALL, push_every_ns, "TIME", "How often to send (default 15s)",
             .set = set_interval),
     SETTING("service", TEXT, service, "NAME", "The service's name there"),

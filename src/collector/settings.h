@@ -24,7 +24,7 @@ struct settings {
     int64_t flight_ns;
     const char *push, *service;
     const char *push_auth; /* "USER:PASSWORD" or "@FILE". */
-    const char *push_tenant;
+    const char *push_tenant, *push_ca;
     int64_t push_every_ns;
     text_list labels; /* Each is "key=value". */
     int64_t memory_limit;

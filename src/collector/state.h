@@ -17,10 +17,10 @@ struct first_process {
     pid_t pid;
     int pidfd; /* Or -1. */
     bool has_greeted;
-    bool is_explained;      /* The facts say why it will not greet. */
+    bool is_explained;        /* The facts say why it will not greet. */
     bool may_leave, has_left; /* It started this collector itself; and has stopped recording. */
-    bool is_going, is_gone; /* It has ended; and its records have been read. */
-    bool is_told;           /* `ending` is from its parent. */
+    bool is_going, is_gone;   /* It has ended; and its records have been read. */
+    bool is_told;             /* `ending` is from its parent. */
     enum facts_ending ending;
     int ending_code;
     char *command;
@@ -73,7 +73,7 @@ struct collector {
     struct first_process first;
     struct process *oldest; /* Each is the head of a struct feed. */
     VEC(struct estate) estates;
-    int expected_children; /* Announced, but yet to greet... */
+    int expected_children;   /* Announced, but yet to greet... */
     int64_t expect_until_ns; /* ...and how long they are given. */
     enum collector_phase phase;
     int64_t now_ns;      /* Of the current or last drain. */
@@ -92,7 +92,7 @@ struct collector {
 
 /* Loops over the live feeds, oldest first. The body must not end one. */
 #define FEED_EACH(each, collector)                                                                 \
-    for (struct feed *(each) = (struct feed *)(collector)->oldest; (each) != NULL;                 \
+    for (struct feed * (each) = (struct feed *)(collector)->oldest; (each) != NULL;                \
          (each) = (struct feed *)(each)->process.next)
 
 /* Calls a function of every part that has it. */

@@ -77,14 +77,15 @@ static char *find_agent(struct error *err)
  * for daemons and for the next run. */
 static char *link_agent_in(const char *place, const char *agent)
 {
-    char *folder = xasprintf("%s/sonde-%d-%016" PRIx64, place, geteuid(),
-                             hash_bytes(agent, strlen(agent)));
+    char *folder =
+        xasprintf("%s/sonde-%d-%016" PRIx64, place, geteuid(), hash_bytes(agent, strlen(agent)));
     char *link = xasprintf("%s/" AGENT_NAME, folder);
     struct stat status;
     mkdir(folder, 0755);
     bool is_ours = lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) &&
                    status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
-    char *target = is_ours && (symlink(agent, link) == 0 || errno == EEXIST) ? realpath(link, NULL) : NULL;
+    char *target =
+        is_ours && (symlink(agent, link) == 0 || errno == EEXIST) ? realpath(link, NULL) : NULL;
     if (target == NULL || strcmp(target, agent) != 0) {
         free(link);
         link = NULL;
@@ -145,7 +146,8 @@ static void preload(const char *agent)
 static void calm_sanitizer(void)
 {
     const char *options = getenv("ASAN_OPTIONS");
-    char *joined = xasprintf(ASAN_ALLOWS_PRELOAD "%s%s", options ? ":" : "", options ? options : "");
+    char *joined =
+        xasprintf(ASAN_ALLOWS_PRELOAD "%s%s", options ? ":" : "", options ? options : "");
     setenv("ASAN_OPTIONS", joined, 1);
     free(joined);
 }

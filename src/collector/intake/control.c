@@ -17,7 +17,8 @@ struct request {
 
 void control_init(struct control *control)
 {
-    *control = (struct control){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .handler = NULL};
+    *control =
+        (struct control){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .handler = NULL};
 }
 
 static void *handle(void *argument)

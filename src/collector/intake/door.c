@@ -26,7 +26,8 @@ static bool fill_randomly(void *out, size_t size)
 
 static bool poll_for(const struct door *door, int fd)
 {
-    return epoll_ctl(door->events, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
+    return epoll_ctl(door->events, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) ==
+           0;
 }
 
 bool door_open(struct door *door, struct wire_session *session, int events, struct error *err)

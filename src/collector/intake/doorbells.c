@@ -95,7 +95,8 @@ void doorbells_add(struct collector *collector, _Atomic uint32_t *doorbell)
     }
     struct watcher *added = xcalloc(1, sizeof *added);
     added->collector = collector;
-    if (all->watchers.count == MAX_WATCHERS || !collector_spawn(&added->thread, watch, added, true)) {
+    if (all->watchers.count == MAX_WATCHERS ||
+        !collector_spawn(&added->thread, watch, added, true)) {
         free(added);
         return;
     }

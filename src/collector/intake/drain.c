@@ -186,7 +186,8 @@ static void note_comings_and_goings(struct collector *collector)
                 feed_mark_ended(collector, events[i].data.ptr, PROCESS_KILLED);
             has_visitors = true;
         }
-    } while (count == (int)COUNT_OF(events) && collector->door.waiting.count < COUNT_OF(events) / 2);
+    } while (count == (int)COUNT_OF(events) &&
+             collector->door.waiting.count < COUNT_OF(events) / 2);
     if (has_visitors || collector->now_ns >= collector->next_look_ns)
         door_serve(&collector->door, collector->now_ns, feed_admit, collector);
 }
@@ -245,8 +246,8 @@ static void look_if_due(struct collector *collector)
     FEED_EACH (feed, collector) {
         count++;
         feed_read_gauges(collector, feed);
-        bool is_unknown = feed->resident_bytes == 0 && collector->now_ns - feed->process.start_ns <
-                                                           2 * IDLE_INTERVAL_NS;
+        bool is_unknown = feed->resident_bytes == 0 &&
+                          collector->now_ns - feed->process.start_ns < 2 * IDLE_INTERVAL_NS;
         if (!(feed->was_busy || is_unknown) || !(is_slow_beat || count <= FEW_PROCESSES))
             continue;
         was_busy |= feed->was_busy;

@@ -349,7 +349,8 @@ static void note_departure(struct collector *collector, const struct feed *feed)
     const struct process *process = &feed->process;
     struct first_process *first = &collector->first;
     collector_log(collector, "%s (pid %d) %s", name_of(feed), process->pid, verbs[process->ending]);
-    collector->ledger.cpu_ended_ns += (double)(feed->final_cpu_ns ? feed->final_cpu_ns : feed->cpu_ns);
+    collector->ledger.cpu_ended_ns +=
+        (double)(feed->final_cpu_ns ? feed->final_cpu_ns : feed->cpu_ns);
     collector->ledger.frees_lost += feed->gauges.frees_held;
     collector->last_end_ns = collector->now_ns;
     if (process->ending == PROCESS_REPLACED && !feed->is_superseded && !feed->is_explained)
@@ -358,8 +359,8 @@ static void note_departure(struct collector *collector, const struct feed *feed)
                               "is static or setuid. That program has no samples.",
                               name_of(feed));
     if (process->pid == first->pid && !first->is_told && !feed->is_superseded)
-        first->ending = process->ending == PROCESS_KILLED && !feed->is_damaged ? FACTS_VANISHED
-                                                                               : FACTS_ENDED;
+        first->ending =
+            process->ending == PROCESS_KILLED && !feed->is_damaged ? FACTS_VANISHED : FACTS_ENDED;
 }
 
 void feed_retire(struct collector *collector, struct feed *feed)

@@ -62,7 +62,7 @@ struct feed {
     uint64_t drain_from, drain_to; /* The ring positions of the current drain. */
     uint64_t released;
     struct feed_held held;
-    bool is_stuck; /* At a record that is not finished... */
+    bool is_stuck;   /* At a record that is not finished... */
     int stuck_looks; /* ...for this many seconds in which the process ran. */
 };
 

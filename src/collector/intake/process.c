@@ -119,9 +119,9 @@ static void scan_object(struct process *process, const struct proc_map *map,
     while (last + 1 < end && last[1].inode == text->inode)
         last++;
     bool has_bss = last + 1 < end && last[1].start == last->end && *last[1].path == '\0';
-    place_object(process, (struct process_object){catalog_add_module(process->catalog, module),
-                                                  module.bias, proc_map_file_start(map, text)->start,
-                                                  last[has_bss].end});
+    place_object(process,
+                 (struct process_object){catalog_add_module(process->catalog, module), module.bias,
+                                         proc_map_file_start(map, text)->start, last[has_bss].end});
 }
 
 void process_scan_objects(struct process *process)
@@ -145,8 +145,8 @@ static void define_stack(struct process *process, const struct wire_stack *stack
         frames[i] = WIRE_FRAME(look_up(&process->modules, WIRE_FRAME_OBJECT(stack->frames[i])),
                                stack->frames[i]);
     if (stack->parent != 0)
-        count += catalog_stack(process->catalog, process_stack(process, stack->parent),
-                               frames + count);
+        count +=
+            catalog_stack(process->catalog, process_stack(process, stack->parent), frames + count);
     else if (stack->flags & WIRE_STACK_TRUNCATED)
         frames[count++] = CATALOG_TRUNCATED_FRAME;
     if (count > CATALOG_MAX_FRAMES) {

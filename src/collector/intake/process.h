@@ -47,7 +47,7 @@ struct process {
     struct map label_sets;   /* By the agent's id. */
     struct map thread_names; /* By thread id. */
     uint32_t second;         /* Of the current drain. */
-    bool has_forgotten; /* Stacks, at the memory limit. */
+    bool has_forgotten;      /* Stacks, at the memory limit. */
     uint32_t ended_threads[32], ended_thread_count; /* The latest, whose names are still kept. */
 };
 

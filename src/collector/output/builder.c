@@ -162,7 +162,8 @@ static void add_locations(struct builder *builder, const struct symbol_chain *ch
     for (size_t i = 0; i < builder->frames.count; i++) {
         uint32_t module = WIRE_FRAME_OBJECT(builder->frames.items[i]);
         uint32_t mapping = mapping_of(builder, module);
-        uint64_t address = module == CATALOG_MARKS ? 0 : WIRE_FRAME_ADDRESS(builder->frames.items[i]);
+        uint64_t address =
+            module == CATALOG_MARKS ? 0 : WIRE_FRAME_ADDRESS(builder->frames.items[i]);
         if (mapping != PROFILE_NO_MAPPING)
             address += map_find(&builder->biases, module)->value;
         symbolize_add_location(builder->profile, mapping, address, chains[i]);

@@ -15,13 +15,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#define SNAPSHOT_PREFIX "snapshot-"
+#define SNAPSHOTS "/snapshots"
 #define ADVICE "choose another with -o, or -o none for no files"
 
 static const char *const recording_files[] = {
-    "cpu.pb.gz",   "heap.pb.gz",  "allocs.pb.gz", "peak.pb.gz",    "growth.pb.gz",
-    "mutex.pb.gz", "block.pb.gz", "wall.pb.gz",   "threads.pb.gz", "threadcreate.pb.gz",
-    "threads.txt", "threads.json", "trace.sonde", "flight.sonde",
+    "cpu.pb.gz",   "heap.pb.gz",   "allocs.pb.gz", "peak.pb.gz",    "growth.pb.gz",
+    "mutex.pb.gz", "block.pb.gz",  "wall.pb.gz",   "threads.pb.gz", "threadcreate.pb.gz",
+    "threads.txt", "threads.json", "trace.sonde",  "flight.sonde",
 };
 
 /* Sorts by time, and has no character that a shell or a file system minds. */
@@ -149,7 +149,8 @@ bool folder_claim_new(struct folder *folder, const char *parent, const char *pro
             *letter = '_';
     for (int attempt = 1;; attempt++) {
         struct buffer shown = {0};
-        buffer_printf(&shown, "%s%ssonde-%s-%d", parent ? parent : "", parent ? "/" : "", name, pid);
+        buffer_printf(&shown, "%s%ssonde-%s-%d", parent ? parent : "", parent ? "/" : "", name,
+                      pid);
         if (attempt > 1)
             buffer_printf(&shown, "-%d", attempt);
         settle(folder, buffer_text(&shown));
@@ -192,7 +193,7 @@ static void remove_snapshot(const char *path)
 
 char *folder_begin_snapshot(const struct folder *folder, struct error *err)
 {
-    char *draft = xasprintf("%s/.snapshot", folder->path);
+    char *draft = xasprintf("%s" SNAPSHOTS "/.draft", folder->path);
     remove_snapshot(draft);
     if (make_path(draft))
         return draft;
@@ -205,28 +206,30 @@ char *folder_begin_snapshot(const struct folder *folder, struct error *err)
 static int is_snapshot(const struct dirent *entry)
 {
     int end = 0;
-    sscanf(entry->d_name, SNAPSHOT_PREFIX "%*8[0-9]T%*6[0-9]Z%n", &end);
+    sscanf(entry->d_name, "%*8[0-9]T%*6[0-9]Z%n", &end);
     return end > 0 && entry->d_name[end] == '\0';
 }
 
 static void keep_latest(const struct folder *folder, int64_t keep)
 {
     struct dirent **entries = NULL;
-    int count = scandir(folder->path, &entries, is_snapshot, alphasort);
+    char *parent = xasprintf("%s" SNAPSHOTS, folder->path);
+    int count = scandir(parent, &entries, is_snapshot, alphasort);
     for (int i = 0; i < count; i++) {
-        char *path = xasprintf("%s/%s", folder->path, entries[i]->d_name);
+        char *path = xasprintf("%s/%s", parent, entries[i]->d_name);
         if (count - i > keep)
             remove_snapshot(path);
         free(path);
         free(entries[i]);
     }
     free(entries);
+    free(parent);
 }
 
 bool folder_end_snapshot(const struct folder *folder, const char *draft, bool is_whole,
                          int64_t keep, struct error *err)
 {
-    char *path = xasprintf("%s/" SNAPSHOT_PREFIX "%s", folder->path, time_stamp().text);
+    char *path = xasprintf("%s" SNAPSHOTS "/%s", folder->path, time_stamp().text);
     bool is_done = is_whole && (rename(draft, path) == 0 || errno == ENOTEMPTY ||
                                 error_set_errno(err, "cannot make %s", path));
     remove_snapshot(draft);

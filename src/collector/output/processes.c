@@ -11,7 +11,8 @@ static pid_t parent_of(pid_t pid)
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     struct buffer text = {0};
-    const char *rest = file_read(path, 1 << 16, &text, NULL) ? strrchr(buffer_text(&text), ')') : NULL;
+    const char *rest =
+        file_read(path, 1 << 16, &text, NULL) ? strrchr(buffer_text(&text), ')') : NULL;
     pid_t parent = rest != NULL && strlen(rest) > 4 ? (pid_t)strtol(rest + 4, NULL, 10) : 0;
     buffer_free(&text);
     return parent;
@@ -67,7 +68,8 @@ void collector_name_addresses(struct collector *collector, pid_t pid, const uint
         collector_drain(collector);
         struct process *chosen = pid ? collector_find_process(collector, pid) : collector->oldest;
         for (size_t i = 0; chosen != NULL && i < size; i++) {
-            if (!has_scanned && WIRE_FRAME_OBJECT(process_locate(chosen, addresses[first + i])) == 0) {
+            if (!has_scanned &&
+                WIRE_FRAME_OBJECT(process_locate(chosen, addresses[first + i])) == 0) {
                 process_scan_objects(chosen);
                 has_scanned = true;
             }

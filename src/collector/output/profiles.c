@@ -20,8 +20,8 @@ struct collector_window {
 struct selection {
     pid_t pid;
     uint32_t resource;
-    uint32_t process;    /* For one address space: the name of its ended members... */
-    struct map live;     /* ...and by pid, the name of a live member or 0 for a stranger. */
+    uint32_t process; /* For one address space: the name of its ended members... */
+    struct map live;  /* ...and by pid, the name of a live member or 0 for a stranger. */
 };
 
 bool profiles_name_is_taken(const char *name)
@@ -66,7 +66,8 @@ static struct selection select_rows(struct collector *collector, struct collecto
         bool is_member = feed->process.family == chosen->family;
         map_insert(&selection.live, feed->process.pid)->value = is_member ? feed->process.name : 0;
         VEC_EACH (object, &feed->process.objects)
-            if (&feed->process == chosen || (is_member && !map_find(&extract->biases, object->module)))
+            if (&feed->process == chosen ||
+                (is_member && !map_find(&extract->biases, object->module)))
                 map_insert(&extract->biases, object->module)->value = object->bias;
     }
     return selection;
@@ -131,7 +132,7 @@ static void replace_live(struct tally *changes, const struct tally *whole)
         row->live = (struct tally_pair){0};
     VEC_EACH (row, &whole->rows)
         if (row->live.count != 0)
-            tally_add(changes, &(struct tally_row){.key = row->key, .live = row->live});
+            tally_add_row(changes, &(struct tally_row){.key = row->key, .live = row->live});
 }
 
 /* Takes the rows from `changes` and empties that, or else from the whole recording. */
@@ -151,7 +152,7 @@ static struct profile *build_counted(struct collector *collector, struct collect
         if (current_inuse)
             replace_live(changes, whole);
         VEC_APPEND(&extract.rows, changes->rows.items, changes->rows.count);
-        tally_free(changes);
+        tally_clear(changes);
     } else {
         VEC_APPEND(&extract.rows, whole->rows.items, whole->rows.count);
         ended_owners = query.at_end ? add_remains(collector, &extract) : 0;
@@ -289,7 +290,7 @@ void collector_window_close(struct collector_window *window)
             TELL_PARTS(collector, wishes_changed);
         collector_unlock(collector);
     }
-    tally_free(&window->changes);
+    tally_clear(&window->changes);
     profile_destroy(window->base);
     free((char *)window->query.name);
     free(window);

@@ -19,7 +19,8 @@ struct gathering {
     struct map executables;
 };
 
-static void PRINTF_LIKE(3, 4) warn(struct gathering *gathering, unsigned kinds, const char *format, ...)
+static void PRINTF_LIKE(3, 4)
+    warn(struct gathering *gathering, unsigned kinds, const char *format, ...)
 {
     struct buffer line = {0};
     va_list args;
@@ -61,7 +62,8 @@ static void read_cpu(const struct collector *collector, struct facts *facts)
     facts->cpu_sampled_ns = whole_number(ledger->cpu_sampled_ns);
     facts->cpu_truncated_ns = whole_number(ledger->cpu_truncated_ns);
     if (ledger->cpu_sampled_ns > 0)
-        facts->cpu_hz_reached = whole_number(round(ledger->cpu_stacks * 1e9 / ledger->cpu_sampled_ns));
+        facts->cpu_hz_reached =
+            whole_number(round(ledger->cpu_stacks * 1e9 / ledger->cpu_sampled_ns));
     if (collector->session.cpu_hz != 0 && ledger->rates.cpu_period_ns == 0)
         facts->cpu_hz = (int64_t)collector->session.cpu_hz;
     else if (ledger->rates.cpu_period_ns != 0)
@@ -119,7 +121,8 @@ static void read_cgroup(const struct saver *saver, struct facts *facts)
     facts->cgroup_limit_bytes = cgroup_limit(&saver->cgroup);
     facts->cgroup_oom_kills = cgroup_oom_kills(&saver->cgroup) - saver->oom_kills_before;
     if (facts->cgroup_limit_bytes > 0)
-        facts->cgroup_used_bytes = cgroup_charged(&saver->cgroup) - cgroup_idle_cache(&saver->cgroup);
+        facts->cgroup_used_bytes =
+            cgroup_charged(&saver->cgroup) - cgroup_idle_cache(&saver->cgroup);
 }
 
 static void word_losses(struct gathering *gathering)
@@ -133,7 +136,8 @@ static void word_losses(struct gathering *gathering)
         {facts->lost_frees, ONLY(TALLY_HEAP),
          "frees did not reach the collector, so the live heap reads too high"},
         {facts->lost_contentions, ONLY(TALLY_MUTEX),
-         "lock contentions were discarded: their holder was not seen, or the collector fell behind"},
+         "lock contentions were discarded: their holder was not seen, or the collector fell "
+         "behind"},
         {facts->lost_waits, ONLY(TALLY_BLOCK), "waits were dropped " TOO_SLOW},
         {facts->lost_trace, 0, "trace events were dropped " TOO_SLOW},
         {facts->lost_other, ONLY(TALLY_THREADCREATE),

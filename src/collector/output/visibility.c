@@ -91,7 +91,8 @@ void visibility_note_process(struct collector *collector, struct feed *feed)
     /* Looking into a file costs more than most short processes do. */
     struct map *executables = &collector->ledger.executables;
     bool is_hidden = feed->gauges.flags & WIRE_MALLOC_HIDDEN;
-    bool matters = is_hidden || process->pid == collector->first.pid || feed->cpu_ns > 50 * NS_PER_MS;
+    bool matters =
+        is_hidden || process->pid == collector->first.pid || feed->cpu_ns > 50 * NS_PER_MS;
     if (matters && !(feed->gauges.flags & WIRE_LIBC_HIDDEN) && executables->count < MAX_EXECUTABLES)
         map_insert(executables, process->executable_module)->value |= is_hidden;
 }

@@ -1,4 +1,5 @@
-/* visibility.h: finds out what the agent cannot see, and words it for the facts. Not signal-safe. */
+/* visibility.h: finds out what the agent cannot see, and words it for the facts. Not signal-safe.
+ */
 #ifndef SONDE_COLLECTOR_OUTPUT_VISIBILITY_H
 #define SONDE_COLLECTOR_OUTPUT_VISIBILITY_H
 

@@ -7,7 +7,7 @@ void counters_add(struct counters *counters, enum tally_kind kind, uint32_t row,
     tally_pair_add(&sum->total, total);
     tally_pair_add(&sum->live, live);
     VEC_EACH (window, &counters->windows[kind])
-        tally_add(*window, &(struct tally_row){sum->key, total, live});
+        tally_add_row(*window, &(struct tally_row){sum->key, total, live});
     counters->changes++;
 }
 
@@ -29,8 +29,8 @@ uint32_t *counters_merge_rows(struct counters *counters, enum tally_kind kind)
     uint32_t *moved = xcalloc(old.rows.count, sizeof *moved);
     counters->tallies[kind] = (struct tally){0};
     for (size_t row = 0; row < old.rows.count; row++)
-        moved[row] = tally_add(&counters->tallies[kind], &old.rows.items[row]);
-    tally_free(&old);
+        moved[row] = tally_add_row(&counters->tallies[kind], &old.rows.items[row]);
+    tally_clear(&old);
     return moved;
 }
 
@@ -53,7 +53,7 @@ size_t counters_bytes(const struct counters *counters)
 void counters_free(struct counters *counters)
 {
     for (int kind = 0; kind < TALLY_KIND_COUNT; kind++) {
-        tally_free(&counters->tallies[kind]);
+        tally_clear(&counters->tallies[kind]);
         VEC_FREE(&counters->windows[kind]);
     }
 }

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "profile/unsample.h"
+
 enum { RELEASE_MEMORY = 16 };
 
 struct release {
@@ -41,7 +43,7 @@ struct tally_pair heap_unsample(uint64_t size, uint64_t rate)
 {
     if (rate <= 1 || size == 0)
         return (struct tally_pair){1, (double)size};
-    double scale = -1 / expm1(-(double)size / (double)rate);
+    double scale = unsample_weight((double)size, (int64_t)rate);
     return (struct tally_pair){coarse(scale), coarse(scale * (double)size)};
 }
 

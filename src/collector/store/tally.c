@@ -34,7 +34,7 @@ uint32_t tally_find(struct tally *tally, const struct tally_key *key)
     return *slot - 1;
 }
 
-uint32_t tally_add(struct tally *tally, const struct tally_row *row)
+uint32_t tally_add_row(struct tally *tally, const struct tally_row *row)
 {
     uint32_t index = tally_find(tally, &row->key);
     tally_pair_add(&tally->rows.items[index].total, row->total);
@@ -47,7 +47,7 @@ size_t tally_bytes(const struct tally *tally)
     return tally->rows.count * sizeof *tally->rows.items + tally->capacity * sizeof *tally->slots;
 }
 
-void tally_free(struct tally *tally)
+void tally_clear(struct tally *tally)
 {
     VEC_FREE(&tally->rows);
     free(tally->slots);

@@ -26,10 +26,10 @@ struct tally_key {
     uint32_t stack, labels;
     uint32_t thread, process; /* Their names. */
     uint32_t pid;
-    uint32_t word;   /* Text: the `state` of a wall sample, or the name of a resource. */
-    uint32_t reason; /* A wire_reason, for `mutex` and `block`. */
+    uint32_t word;        /* Text: the `state` of a wall sample, or the name of a resource. */
+    uint32_t reason;      /* A wire_reason, for `mutex` and `block`. */
     uint32_t futex_stack; /* Of a futex's waiter, which decides whether it is a lock; else 0. */
-    uint64_t detail; /* A block's size, a lock (see process_locate), or 0. */
+    uint64_t detail;      /* A block's size, a lock (see process_locate), or 0. */
 };
 
 struct tally_pair {
@@ -52,12 +52,12 @@ struct tally {
 uint32_t tally_find(struct tally *tally, const struct tally_key *key);
 
 /* Adds a row's values to the row with its key, and returns that one's index. */
-uint32_t tally_add(struct tally *tally, const struct tally_row *row);
+uint32_t tally_add_row(struct tally *tally, const struct tally_row *row);
 
 size_t tally_bytes(const struct tally *tally);
 
 /* Frees the rows and leaves the tally empty. */
-void tally_free(struct tally *tally);
+void tally_clear(struct tally *tally);
 
 static inline void tally_pair_add(struct tally_pair *sum, struct tally_pair more)
 {

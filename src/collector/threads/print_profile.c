@@ -33,7 +33,7 @@ static void count_rows(const struct survey *survey, struct catalog *catalog, str
         struct tally_row one = {.key = row->key, .total.count = 1};
         one.key.word = catalog_add_text(catalog, row_state_name(row));
         one.key.detail = describe_is_locking(row) ? row->lock : 0;
-        tally_add(alike, &one);
+        tally_add_row(alike, &one);
     }
 }
 
@@ -61,7 +61,7 @@ struct profile *survey_profile(const struct survey *survey, struct catalog *cata
         builder_add_stack(&builder, group->key.stack, &(int64_t){(int64_t)group->total.count});
     }
     buffer_free(&lock);
-    tally_free(&alike);
+    tally_clear(&alike);
     struct profile *profile = builder_finish(&builder);
     add_deadlocks(survey, profile);
     return profile;

@@ -16,7 +16,7 @@ bool wall_follow_wishes(struct wall *wall, struct collector *collector)
     bool is_wanted = collector_is_counting(collector, TALLY_WALL);
     if (is_wanted == wall->is_on)
         return false;
-    tally_free(&wall->threads);
+    tally_clear(&wall->threads);
     *wall = (struct wall){.is_on = is_wanted, .counted_until_ns = clock_ns(CLOCK_MONOTONIC)};
     return is_wanted;
 }
@@ -35,10 +35,10 @@ void wall_update(struct wall *wall, struct collector *collector, const struct ro
     if (wall->has_survey)
         count_up_to_now(wall, collector);
     wall->has_survey = true;
-    tally_free(&wall->threads);
+    tally_clear(&wall->threads);
     VEC_EACH (row, &rows->all) {
         struct tally_row place = {.key = row->key, .total.count = 1};
         place.key.word = catalog_add_text(collector_catalog(collector), row_state_name(row));
-        tally_add(&wall->threads, &place);
+        tally_add_row(&wall->threads, &place);
     }
 }

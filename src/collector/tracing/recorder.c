@@ -222,7 +222,7 @@ static void *run_rounds(void *state)
         int64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu;
         int64_t next = now + trace_clamp(cost * ROUND_COST_SHARE, ROUND_NS, 2 * NS_PER_S);
         if (must_save && now - last_save > NS_PER_S) {
-            collector_save(recorder->collector, false, NULL);
+            collector_save(recorder->collector, false);
             last_save = now;
         }
         if (is_on)
