@@ -96,7 +96,8 @@ bool builder_read_records(struct builder *builder, bool (*read_record)(void *con
     return true;
 }
 
-enum read_outcome builder_finish(struct builder *builder, enum legacy_family family, bool succeeded)
+enum read_outcome builder_complete(struct builder *builder, enum legacy_family family,
+                                   bool succeeded)
 {
     static const char *const dropped[] = {
         [LEGACY_HEAP] = ALLOCATION_FRAMES,

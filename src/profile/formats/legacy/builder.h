@@ -40,8 +40,8 @@ bool builder_read_records(struct builder *builder, bool (*read_record)(void *con
                           void *context);
 
 /* Sets the drop_frames of `family`, and frees the builder. */
-enum read_outcome builder_finish(struct builder *builder, enum legacy_family family,
-                                 bool succeeded);
+enum read_outcome builder_complete(struct builder *builder, enum legacy_family family,
+                                   bool succeeded);
 
 /* memory_map.c */
 

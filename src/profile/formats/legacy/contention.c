@@ -90,12 +90,12 @@ enum read_outcome legacy_read_contention(struct text_reader *reader, struct prof
         if (!read_setting(&contention, reader->line))
             text_skip(reader);
     if (contention.is_java)
-        return builder_finish(builder, LEGACY_CONTENTION, java_read_contentions(builder));
+        return builder_complete(builder, LEGACY_CONTENTION, java_read_contentions(builder));
 
     bool succeeded = builder_read_records(builder, read_record, &contention);
     if (succeeded && ends_with_map && reader->line == NULL && reader->is_unterminated)
         succeeded = text_report_cut(reader, "the memory map is missing");
     warn_of_doubts(&contention, is_go_mutex);
     memory_map_read(builder, true);
-    return builder_finish(builder, LEGACY_CONTENTION, succeeded);
+    return builder_complete(builder, LEGACY_CONTENTION, succeeded);
 }

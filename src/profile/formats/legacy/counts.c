@@ -44,7 +44,7 @@ enum read_outcome legacy_read_counts(struct text_reader *reader, struct profile 
     if (succeeded && reader->line == NULL && counts.sum < total)
         succeeded = text_report_cut(reader, "the records add up to less than the first line says");
     memory_map_read(&counts.builder, true);
-    return builder_finish(&counts.builder, LEGACY_OTHER, succeeded);
+    return builder_complete(&counts.builder, LEGACY_OTHER, succeeded);
 }
 
 /* Every hexadecimal number up to the next heading is a frame. */
@@ -92,5 +92,5 @@ enum read_outcome legacy_read_threads(struct text_reader *reader, struct profile
                      text_report_cut(reader, "the memory map is missing");
     builder_drop_repeated_leaves(&builder);
     memory_map_read(&builder, true);
-    return builder_finish(&builder, LEGACY_OTHER, succeeded);
+    return builder_complete(&builder, LEGACY_OTHER, succeeded);
 }

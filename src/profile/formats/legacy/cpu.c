@@ -76,17 +76,17 @@ static enum read_outcome read_body(struct builder *builder, struct words *words,
     profile_add_sample_type(builder->profile, "samples", "count");
     profile_add_sample_type(builder->profile, "cpu", "nanoseconds");
     if (!take_records(builder, words, kind))
-        return builder_finish(builder, LEGACY_OTHER, false);
+        return builder_complete(builder, LEGACY_OTHER, false);
     builder->reader->at = (const char *)words->at;
     if (kind == KIND_JAVA) {
         text_next(builder->reader);
-        return builder_finish(builder, LEGACY_OTHER, java_read_names(builder));
+        return builder_complete(builder, LEGACY_OTHER, java_read_names(builder));
     }
     drop_common_second_frame(builder);
     drop_common_second_frame(builder);
     builder_drop_repeated_leaves(builder);
     memory_map_read(builder, false);
-    return builder_finish(builder, LEGACY_OTHER, true);
+    return builder_complete(builder, LEGACY_OTHER, true);
 }
 
 enum read_outcome legacy_read_cpu(struct text_reader *reader, struct profile *profile)

@@ -123,7 +123,7 @@ enum read_outcome legacy_read_heap(struct text_reader *reader, struct profile *p
     if (succeeded && reader->line == NULL && heap.live_objects < totals.live.objects)
         succeeded = text_report_cut(reader, "the records add up to less than the first line says");
     memory_map_read(&heap.builder, true);
-    return builder_finish(&heap.builder, LEGACY_HEAP, succeeded);
+    return builder_complete(&heap.builder, LEGACY_HEAP, succeeded);
 }
 
 /* jeprof sums before it truncates. Carrying the fractions on gives the same totals. */
@@ -181,5 +181,5 @@ enum read_outcome legacy_read_jemalloc(struct text_reader *reader, struct profil
     if (succeeded && reader->line == NULL)
         succeeded = text_report_cut(reader, "MAPPED_LIBRARIES is missing");
     memory_map_read(&heap.builder, true);
-    return builder_finish(&heap.builder, LEGACY_JEMALLOC, succeeded);
+    return builder_complete(&heap.builder, LEGACY_JEMALLOC, succeeded);
 }

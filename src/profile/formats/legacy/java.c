@@ -121,5 +121,5 @@ enum read_outcome legacy_read_java_heap(struct text_reader *reader, struct profi
         else if (!scan_text(&at, "format"))
             text_skip(reader);
     }
-    return builder_finish(&builder, LEGACY_HEAP, read_body(&builder, true));
+    return builder_complete(&builder, LEGACY_HEAP, read_body(&builder, true));
 }
