@@ -25,3 +25,9 @@ const struct command *command_find(const char *name)
         command = command->next;
     return command;
 }
+
+int command_run(const struct command *command, int argc, char **argv)
+{
+    argv[0] = (char *)command->name;
+    return command->run(argc, argv);
+}

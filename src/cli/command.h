@@ -31,6 +31,9 @@ const struct command *command_list(void);
 /* NULL if there is none of that name. */
 const struct command *command_find(const char *name);
 
+/* Runs the command with its name in place of argv[0]. Returns the exit status. */
+int command_run(const struct command *command, int argc, char **argv);
+
 /* Loops over the commands by rank. */
 #define COMMAND_EACH(each)                                                                         \
     for (const struct command *(each) = command_list(); (each) != NULL; (each) = (each)->next)

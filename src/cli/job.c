@@ -128,6 +128,9 @@ static int deliver(struct making *making)
         status = output_finish(&making->page.text, path);
     else
         say("%s", err.message);
+    if (making->pattern != NULL && pattern_gave_up(making->pattern))
+        say("warning: matching %s was too much work for some names, which are left out",
+            job->pattern);
     if (status == STATUS_OK && !output_is_stdout(path) && (diverted || job->interactive))
         say("wrote %s", path);
     buffer_free(&making->page.text);

@@ -5,7 +5,6 @@
 
 #include "cli/help.h"
 #include "cli/output.h"
-#include "cli/pprof.h"
 
 /* Whether the argument is `name` with no dash, one or two. */
 static bool is_word(const char *argument, const char *name)
@@ -17,12 +16,6 @@ static bool is_word(const char *argument, const char *name)
 static bool asks_for_help(const char *argument)
 {
     return is_word(argument, "help") || strcmp(argument, "-h") == 0;
-}
-
-static int run(const struct command *command, int argc, char **argv)
-{
-    argv[0] = (char *)command->name;
-    return command->run(argc, argv);
 }
 
 static const struct command *find_subcommand(const char *first, const char *second)
@@ -62,10 +55,10 @@ int main(int argc, char **argv)
     }
     const struct command *command = argc > 2 ? find_subcommand(argv[1], argv[2]) : NULL;
     if (command != NULL)
-        return run(command, argc - 2, argv + 2);
+        return command_run(command, argc - 2, argv + 2);
     command = command_find(argv[1]);
     if (command != NULL)
-        return run(command, argc - 1, argv + 1);
+        return command_run(command, argc - 1, argv + 1);
     if (help_put_commands(&text, argv[1])) {
         bool was_asked = argc > 2 && asks_for_help(argv[2]);
         if (!was_asked)
@@ -74,5 +67,5 @@ int main(int argc, char **argv)
     }
     if (!may_start_pprof_line(argv[1]))
         return help_reject_command(argv[1]);
-    return pprof_run(argc, argv);
+    return command_run(command_find("shell"), argc, argv);
 }

@@ -5,8 +5,6 @@
 #include "cli/job.h"
 #include "cli/shell/shell.h"
 
-#define SHELL_COMMAND "shell"
-
 static const struct {
     const char *word;
     const struct report_kind *kind;
@@ -132,8 +130,34 @@ static int open_shell(struct job *job, struct reading *reading, const struct arg
     return status;
 }
 
+/* The place of the option `wanted` in argv, or 0. */
+static int find_option(int argc, char **argv, const char *wanted)
+{
+    int found = 0;
+    for (int i = 1; found == 0 && i < argc && strcmp(argv[i], "--") != 0; i++) {
+        const char *value;
+        char *name = arguments_split(argv[i], &value);
+        if (name != NULL && strcmp(name, wanted) == 0)
+            found = i;
+        free(name);
+    }
+    return found;
+}
+
+/* -http and -web ask for `sonde web`, which takes the other arguments as they are. */
+static const struct command *hand_over(int *argc, char **argv)
+{
+    int web = find_option(*argc, argv, "web");
+    if (web != 0)
+        memmove(argv + web, argv + web + 1, ((*argc)-- - web) * sizeof *argv);
+    return web != 0 || find_option(*argc, argv, "http") != 0 ? command_find("web") : NULL;
+}
+
 static int run_shell(int argc, char **argv)
 {
+    const struct command *web = hand_over(&argc, argv);
+    if (web != NULL)
+        return command_run(web, argc, argv);
     struct job job = {.view = view_options_default()};
     struct reading reading = {0};
     struct arguments args;
@@ -157,29 +181,3 @@ COMMAND(shell, .summary = "Explore a profile at a prompt, or run a pprof command
         .groups = {&pprof_report_group, &output_options, &view_display_group, &view_filter_group,
                    &view_path_group, &reading_option_group},
         .run = run_shell)
-
-/* The place of the option `wanted` in argv, or 0. */
-static int find_option(int argc, char **argv, const char *wanted)
-{
-    int found = 0;
-    for (int i = 1; found == 0 && i < argc && strcmp(argv[i], "--") != 0; i++) {
-        const char *value;
-        char *name = arguments_split(argv[i], &value);
-        if (name != NULL && strcmp(name, wanted) == 0)
-            found = i;
-        free(name);
-    }
-    return found;
-}
-
-int pprof_run(int argc, char **argv)
-{
-    int web = find_option(argc, argv, "web");
-    if (web != 0)
-        memmove(argv + web, argv + web + 1, (argc-- - web) * sizeof *argv);
-    const struct command *command = command_find(SHELL_COMMAND);
-    if ((web != 0 || find_option(argc, argv, "http") != 0) && command_find("web") != NULL)
-        command = command_find("web");
-    argv[0] = (char *)command->name;
-    return command->run(argc, argv);
-}

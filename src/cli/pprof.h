@@ -8,8 +8,4 @@
  * commands are the same words. */
 extern const struct option_group pprof_report_group;
 
-/* Runs a command line that names no command: a report, the web pages with -http, or else the
- * shell. Returns the exit status. */
-int pprof_run(int argc, char **argv);
-
 #endif

@@ -11,10 +11,19 @@ struct role {
     bool wants_callers;
 };
 
+/* The edge that a call site took last time. Most sites have one callee, so this spares nearly
+ * all of the hashing. */
+struct habit {
+    uint32_t callee; /* Plus one. */
+    uint32_t edge;
+};
+
 struct collection {
     struct graph *graph;
-    struct role *roles; /* By frame. */
-    struct map places;  /* Caller and callee, to the edge's index + 1 and its latest sample. */
+    struct role *roles;         /* By frame. */
+    struct habit *habits;       /* By place in the frame table's runs, plus one. */
+    struct map places;          /* Caller and callee, to the edge's index + 1. */
+    VEC(uint32_t) last_samples; /* By edge, plus one. */
 };
 
 static struct role *assign_roles(const struct graph *graph, bool inlining_only)
@@ -31,31 +40,41 @@ static struct role *assign_roles(const struct graph *graph, bool inlining_only)
     return roles;
 }
 
-static void count_call(struct collection *collection, struct graph_edge call, uint32_t sample)
+static uint32_t find_edge(struct collection *collection, uint32_t caller, uint32_t callee)
 {
     struct graph *graph = collection->graph;
-    uint64_t *place =
-        &map_insert(&collection->places, (uint64_t)call.caller << 32 | call.callee)->value;
-    if (*place == 0) {
-        VEC_PUSH(&graph->callers, call);
-        *place = graph->callers.count;
-    } else if (*place >> 32 != sample) {
-        struct graph_edge *edge = &graph->callers.items[(uint32_t)*place - 1];
-        edge->sum += call.sum;
-        edge->count += call.count;
-        edge->inlined &= call.inlined;
-        edge->indirect |= call.indirect;
+    struct map_entry *place = map_insert(&collection->places, (uint64_t)caller << 32 | callee);
+    if (place->value == 0) {
+        VEC_PUSH(&graph->callers, (struct graph_edge){caller, callee, .inlined = true});
+        VEC_PUSH(&collection->last_samples, 0);
+        place->value = graph->callers.count;
     }
-    *place = (uint64_t)sample << 32 | (uint32_t)*place;
+    return place->value - 1;
+}
+
+static void count_call(struct collection *collection, const struct graph_edge *call,
+                       struct habit *habit, uint32_t sample)
+{
+    if (habit->callee != call->callee + 1)
+        *habit =
+            (struct habit){call->callee + 1, find_edge(collection, call->caller, call->callee)};
+    if (collection->last_samples.items[habit->edge] == sample + 1)
+        return;
+    collection->last_samples.items[habit->edge] = sample + 1;
+    struct graph_edge *edge = &collection->graph->callers.items[habit->edge];
+    edge->sum += call->sum;
+    edge->count += call->count;
+    edge->inlined &= call->inlined;
+    edge->indirect |= call->indirect;
 }
 
 static void count_calls(struct collection *collection, uint32_t sample)
 {
     const struct view *view = collection->graph->view;
-    struct graph_edge call = {
-        .caller = NO_NODE, .sum = view_value(view, sample), .count = view_count(view, sample)};
+    struct graph_edge call = {.sum = view_value(view, sample), .count = view_count(view, sample)};
     if (call.sum == 0 && call.count == 0)
         return;
+    struct habit *site = NULL;
     for (struct stack_walk walk = view_walk(view, sample); view_step(view, &walk);) {
         struct role role = collection->roles[walk.frame];
         if (role.node == NO_NODE) {
@@ -64,8 +83,9 @@ static void count_calls(struct collection *collection, uint32_t sample)
         }
         call.callee = role.node;
         call.inlined = walk.inlined;
-        if (role.wants_callers && call.caller != NO_NODE && call.caller != call.callee)
-            count_call(collection, call, sample);
+        if (role.wants_callers && site != NULL && call.caller != call.callee)
+            count_call(collection, &call, site, sample);
+        site = &collection->habits[walk.run];
         call.caller = role.node;
         call.indirect = false;
     }
@@ -77,11 +97,17 @@ void edges_collect(struct graph *graph, bool inlining_only)
     const struct view *view = graph->view;
     if (inlining_only && view->table.runs.count == view->profile->locations.count)
         return;
-    struct collection collection = {graph, assign_roles(graph, inlining_only), {0}};
+    struct collection collection = {
+        .graph = graph,
+        .roles = assign_roles(graph, inlining_only),
+        .habits = xcalloc(view->table.runs.count + 1, sizeof(struct habit)),
+    };
     for (size_t sample = 0; sample < view->profile->samples.count; sample++)
         count_calls(&collection, sample);
     map_free(&collection.places);
+    VEC_FREE(&collection.last_samples);
     free(collection.roles);
+    free(collection.habits);
 }
 
 static int compare_ends(const struct graph *graph, uint32_t a, uint32_t b)
@@ -117,8 +143,9 @@ static void extend(struct edge_run *run, size_t edge)
 void edges_arrange(struct graph *graph, int64_t cutoff)
 {
     size_t kept = 0;
+    /* pprof weighs only the calls of rows, so a call of what a comparison cancelled stays. */
     VEC_EACH (edge, &graph->callers)
-        if (llabs(edge->sum) >= cutoff)
+        if (llabs(edge->sum) >= cutoff || edge->callee >= graph->shown)
             graph->callers.items[kept++] = *edge;
     graph->dropped_edges = graph->callers.count - kept;
     graph->callers.count = kept;

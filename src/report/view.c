@@ -1,6 +1,7 @@
 #include "report/view.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "profile/merge.h"
@@ -175,8 +176,14 @@ int64_t view_scale(const struct view *view, int64_t value)
 
 struct short_text view_label(const struct view *view, int64_t value, const char *unit)
 {
-    return unit_label(view_scale(view, value), view->unit,
-                      unit ? unit : view->options.filters.unit);
+    struct short_text label =
+        unit_label(view_scale(view, value), view->unit, unit ? unit : view->options.filters.unit);
+    /* A unit that we do not know is shown as the profile spells it. */
+    struct buffer printable = {0};
+    text_put_printable(&printable, label.text);
+    snprintf(label.text, sizeof label.text, "%s", buffer_text(&printable));
+    buffer_free(&printable);
+    return label;
 }
 
 const char *view_table_unit(const struct view *view, int64_t smallest)

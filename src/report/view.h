@@ -36,7 +36,7 @@ void view_close(struct view *view);
 /* `value` after -divide_by, in the sample type's unit. */
 int64_t view_scale(const struct view *view, int64_t value);
 
-/* The same as text in `unit`. NULL is the options' unit, by default the one that suits the value.
+/* The same as printable text in `unit`. NULL is the options' unit, or else one that suits.
  */
 struct short_text view_label(const struct view *view, int64_t value, const char *unit);
 

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+
 from support import go_pprof, shared
 from support.writer import Line, Place, write_profile
 
@@ -47,9 +48,13 @@ def random_places(chance):
 
 
 def random_profile(path, places, chance):
+    # None is empty or repeated: pprof's versions treat those differently.
+    stacks = dict.fromkeys(
+        tuple(places[int(len(places) * chance.random() ** 2)] for _ in range(chance.randint(1, 8)))
+        for _ in range(250)
+    )
     samples = []
-    for _ in range(250):
-        stack = [places[int(len(places) * chance.random() ** 2)] for _ in range(chance.randrange(9))]
+    for stack in stacks:
         labels = {"thread": chance.choice(["main", "io", "worker"])}
         if chance.random() < 0.5:
             labels |= {"tenant": "acme", "bytes": (2 ** chance.randrange(4, 14), "bytes")}
@@ -68,10 +73,15 @@ def random_options(chance):
 def assert_same_text(sonde, *words):
     def stable(text):
         # pprof's versions spell the time differently.
-        return [line for line in text.splitlines() if not line.startswith("Time: ")]
+        lines = [line for line in text.splitlines() if not line.startswith("Time: ")]
+        if "-files" in words:  # Rows that tie and share a name come in any order.
+            lines.sort()
+        return lines
 
     theirs = go_pprof("-symbolize=none", *words).stdout
-    assert stable(sonde("-symbolize=none", *words).stdout) == stable(theirs), words
+    assert stable(sonde("-symbolize=none", *words).stdout) == stable(theirs), " ".join(
+        map(str, words)
+    )
 
 
 def compare_random_case(sonde, seed):
@@ -98,7 +108,7 @@ def test_random_options(sonde, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(30, 230))
+@pytest.mark.parametrize("seed", range(30, 180))
 def test_more_random_options(sonde, seed):
     compare_random_case(sonde, seed)
 

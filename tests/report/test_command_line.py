@@ -2,10 +2,13 @@
 
 import os
 import re
+import socket
+import urllib.request
 from pathlib import Path
 
 import pytest
-from support import Terminal
+
+from support import Terminal, free_port, wait_for_port
 from support.writer import write_cpu_profile
 
 
@@ -26,7 +29,11 @@ def profile():
 )
 def test_every_spelling_of_an_option(sonde, profile, line):
     expected = sonde("top", "-cum", "-sample_index=samples", profile).stdout
-    assert re.findall(r"(\d+) +\S+%  (\w+)", expected) == [("4", "main"), ("3", "parse"), ("1", "emit")]
+    assert re.findall(r"(\d+) +\S+%  (\w+)", expected) == [
+        ("4", "main"),
+        ("3", "parse"),
+        ("1", "emit"),
+    ]
     assert sonde(*line.split()).stdout == expected
 
 
@@ -110,3 +117,25 @@ def test_a_binary_report_is_not_poured_on_the_screen(sonde, background, profile)
     Path("profile001.pb.gz").write_text("taken")
     Terminal(background, sonde.path, "-proto", profile).type("", then="wrote profile002.pb.gz")
     assert sonde.top("profile002.pb.gz") == sonde.top(profile)
+
+
+def test_progress_shows_on_a_terminal_and_is_wiped(sonde, background, profile):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/profile?seconds=30"
+        terminal = Terminal(background, "env", "TERM=xterm", "NO_COLOR=1", sonde.path, "top", url)
+        client, _ = server.accept()
+    with client:
+        client.recv(65536)
+        terminal.type("", then="\r\x1b[K[")
+        body = profile.read_bytes()
+        client.sendall(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        terminal.type("", then="\r\x1b[Ksonde: ")
+        terminal.type("", then="%  parse")
+
+
+def test_pprofs_http_flag_starts_the_web_pages(sonde, profile):
+    port = free_port()
+    sonde.start(f"-http=127.0.0.1:{port}", "-no_browser", "-sample_index=samples", profile)
+    wait_for_port(port)
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/") as page:
+        assert page.headers.get_content_type() == "text/html"

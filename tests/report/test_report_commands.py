@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+
 from support import Profile, run, tool
 from support.writer import Line, Place, write_cpu_profile, write_profile
 
@@ -62,9 +63,9 @@ def test_wholefiles_joins_what_files_splits(sonde):
     f, g = (Place((Line(name, "a.c", start, start),)) for name, start in (("f", 1), ("g", 9)))
     profile = write_profile("a.pb.gz", [([f, g], (1, 5)), ([f], (1, 2))])
     assert "-wholefiles" in sonde("top", "-files", profile).stderr
-    assert [(r["name"], r["flat"], r["cum"]) for r in sonde.top("-wholefiles", profile)["rows"]] == [
-        ("a.c", 7, 7)
-    ]
+    assert [
+        (r["name"], r["flat"], r["cum"]) for r in sonde.top("-wholefiles", profile)["rows"]
+    ] == [("a.c", 7, 7)]
 
 
 def test_folding_states_its_share(sonde):
@@ -101,7 +102,10 @@ def test_tags_and_traces(sonde):
             {"key": "bytes", "value": 2048, "unit": "bytes"},
         ],
     }
-    assert "          3   30000000: 1 2 \n                thread:[io]\n" in sonde("-raw", profile).stdout
+    assert (
+        "          3   30000000: 1 2 \n                thread:[io]\n"
+        in sonde("-raw", profile).stdout
+    )
 
 
 class TestList:
@@ -168,7 +172,9 @@ def test_graph_without_graphviz_says_how_to_get_it(sonde, profile):
 def flame_boxes(path):
     groups = ElementTree.parse(path).getroot().iter(f"{SVG}g")
     return {
-        group.find(f"{SVG}title").text: [float(group.find(f"{SVG}rect").get(k)) for k in ("x", "width")]
+        group.find(f"{SVG}title").text: [
+            float(group.find(f"{SVG}rect").get(k)) for k in ("x", "width")
+        ]
         for group in groups
     }
 
@@ -196,7 +202,9 @@ def test_names_stay_text_in_pictures(sonde, command):
 def test_control_characters_never_reach_the_terminal(sonde, words):
     place = Place((Line(ODD_NAME, ODD_NAME, 1),), binary=ODD_NAME)
     samples = [(["main", place], (1, 1), {ODD_NAME: ODD_NAME})]
-    profile = write_profile("a.pb.gz", samples, (("n", "count"), (ODD_NAME, ODD_NAME)), comments=[ODD_NAME])
+    profile = write_profile(
+        "a.pb.gz", samples, (("n", "count"), (ODD_NAME, ODD_NAME)), comments=[ODD_NAME]
+    )
     done = sonde(*words.split(), "-unit=\x1b", profile)
     assert "naïve" in done.stdout
     assert not re.search("[\x00-\x08\x0b-\x1f]", done.stdout + done.stderr)

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+
 from support.writer import Line, Place, write_cpu_profile, write_profile
 
 MS = 10**6

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from support import Terminal
 from support.writer import write_cpu_profile
 
@@ -42,7 +43,15 @@ def test_a_script_saved_on_windows(sonde, profile):
 def test_mistakes_change_nothing_and_the_shell_goes_on(sonde, profile):
     script = "tpo\nfocus=(\nfocsu=a\nsample_index=x\nfocus main\nlist\ntop >cpu.pb.gz\ntop1\n"
     done = sonde(profile, input=script)
-    expected = ["top?", "focus", "focus?", "samples, cpu", "focus=main?", "pattern", "also an input"]
+    expected = [
+        "top?",
+        "focus",
+        "focus?",
+        "samples, cpu",
+        "focus=main?",
+        "pattern",
+        "also an input",
+    ]
     complaints = done.stderr.splitlines()
     assert [part for part, line in zip(expected, complaints, strict=True) if part not in line] == []
     assert tables(done.stdout) == [["step00"]]
@@ -96,3 +105,10 @@ def test_history_outlives_the_shell_and_ctrl_c_does_not_end_it(open_terminal):
     terminal.type("\x04")
     assert terminal.program.wait().returncode == 0
     ask(open_terminal(), "\x10\n", "| step07")
+
+
+def test_a_piped_profile_leaves_the_keyboard_to_the_shell(sonde, background, profile, tmp_path):
+    line = f'cat "$1" | XDG_STATE_HOME="{tmp_path}" "$0" -'
+    terminal = Terminal(background, "sh", "-c", line, sonde.path, profile)
+    terminal.type("", then=PROMPT)
+    terminal.type("top1\n", then="%  step00")

@@ -1,6 +1,8 @@
 #include "cli/shell/shell.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/help.h"
 #include "cli/output.h"
@@ -277,6 +279,19 @@ static void greet(const struct shell *shell)
     output_finish(&page.text, NULL);
 }
 
+/* If the profile came through stdin, commands can still come from the terminal. */
+static void regain_terminal(const struct arguments *args)
+{
+    bool used_stdin = false;
+    for (int i = 0; i < args->count; i++)
+        used_stdin |= strcmp(args->operands[i], "-") == 0;
+    int terminal = used_stdin && isatty(STDOUT_FILENO) ? open("/dev/tty", O_RDWR | O_CLOEXEC) : -1;
+    if (terminal > STDIN_FILENO) {
+        dup2(terminal, STDIN_FILENO);
+        close(terminal);
+    }
+}
+
 int shell_run(const struct profile *profile, const struct job *settings,
               const struct reading *reading, const struct arguments *args)
 {
@@ -285,6 +300,7 @@ int shell_run(const struct profile *profile, const struct job *settings,
     shell.settings.interactive = true;
     shell.settings.view.compact_labels = true;
     list_words(&shell);
+    regain_terminal(args);
     greet(&shell);
     struct editor *editor = editor_open(&(struct vocabulary){&shell.words, profile});
     for (const char *line; !shell.done && (line = editor_read(editor)) != NULL;) {

@@ -111,7 +111,7 @@ static void put_box(const struct drawing *drawing, struct box box)
     buffer_printf(out, "<rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"", box.x, y,
                   width, ROW - 1);
     put_fill(drawing, node, frame);
-    buffer_puts(out, "\"/>");
+    buffer_puts(out, width > 3 ? "\" stroke=\"white\" stroke-width=\".5\"/>" : "\"/>");
     if (width > 5 + 3 * LETTER) {
         buffer_printf(out, "<text x=\"%.2f\" y=\"%u\">", box.x + 3, y + ROW - 5);
         put_shortened(out, frame->name, width);
