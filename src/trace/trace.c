@@ -3,28 +3,6 @@
 #include "trace/analysis/start_function.h"
 #include "trace/file/reader.h"
 
-static const struct {
-    const char *name;
-    enum trace_state state;
-} reasons[TRACE_REASON_COUNT] = {
-    [TRACE_BUSY] = {"busy", TRACE_EXEC},
-    [TRACE_WAIT_MUTEX] = {"mutex", TRACE_BLOCK},
-    [TRACE_WAIT_RWLOCK] = {"rwlock", TRACE_BLOCK},
-    [TRACE_WAIT_SPIN] = {"spinlock", TRACE_BLOCK},
-    [TRACE_WAIT_COND] = {"cond", TRACE_BLOCK},
-    [TRACE_WAIT_SEM] = {"sem", TRACE_BLOCK},
-    [TRACE_WAIT_BARRIER] = {"barrier", TRACE_BLOCK},
-    [TRACE_WAIT_JOIN] = {"join", TRACE_BLOCK},
-    [TRACE_WAIT_FUTEX] = {"futex", TRACE_BLOCK},
-    [TRACE_WAIT_SLEEP] = {"sleep", TRACE_SLEEP},
-    [TRACE_WAIT_IO] = {"io", TRACE_IO},
-    [TRACE_WAIT_SYSCALL] = {"syscall", TRACE_SYSCALL},
-    [TRACE_WAIT_START] = {"start", TRACE_SCHED_WAIT},
-    [TRACE_WAIT_YIELD] = {"yield", TRACE_SCHED_WAIT},
-    [TRACE_WAIT_PARK] = {"park", TRACE_BLOCK},
-    [TRACE_WAIT_LOCK] = {"lock", TRACE_BLOCK},
-};
-
 const char *trace_state_name(enum trace_state state)
 {
     static const char *const names[TRACE_STATE_COUNT] = {"exec",  "sched_wait", "io",     "block",
@@ -34,12 +12,25 @@ const char *trace_state_name(enum trace_state state)
 
 const char *trace_reason_name(enum trace_reason reason)
 {
-    return reasons[reason].name;
-}
-
-enum trace_state trace_reason_state(enum trace_reason reason)
-{
-    return reasons[reason].state;
+    static const char *const names[TRACE_REASON_COUNT] = {
+        [TRACE_BUSY] = "busy",
+        [TRACE_WAIT_MUTEX] = "mutex",
+        [TRACE_WAIT_RWLOCK] = "rwlock",
+        [TRACE_WAIT_SPIN] = "spinlock",
+        [TRACE_WAIT_COND] = "cond",
+        [TRACE_WAIT_SEM] = "sem",
+        [TRACE_WAIT_BARRIER] = "barrier",
+        [TRACE_WAIT_JOIN] = "join",
+        [TRACE_WAIT_FUTEX] = "futex",
+        [TRACE_WAIT_SLEEP] = "sleep",
+        [TRACE_WAIT_IO] = "io",
+        [TRACE_WAIT_SYSCALL] = "syscall",
+        [TRACE_WAIT_START] = "start",
+        [TRACE_WAIT_YIELD] = "yield",
+        [TRACE_WAIT_PARK] = "park",
+        [TRACE_WAIT_LOCK] = "lock",
+    };
+    return names[reason];
 }
 
 const struct trace_info *trace_info(const struct trace *trace)

@@ -113,6 +113,19 @@ const char *trace_state_name(enum trace_state state);
 const char *trace_reason_name(enum trace_reason reason);
 
 /* The column that a wait's blocked time belongs to. */
-enum trace_state trace_reason_state(enum trace_reason reason);
+static inline enum trace_state trace_reason_state(enum trace_reason reason)
+{
+    static const uint8_t states[TRACE_REASON_COUNT] = {
+        [TRACE_WAIT_MUTEX] = TRACE_BLOCK,      [TRACE_WAIT_RWLOCK] = TRACE_BLOCK,
+        [TRACE_WAIT_SPIN] = TRACE_BLOCK,       [TRACE_WAIT_COND] = TRACE_BLOCK,
+        [TRACE_WAIT_SEM] = TRACE_BLOCK,        [TRACE_WAIT_BARRIER] = TRACE_BLOCK,
+        [TRACE_WAIT_JOIN] = TRACE_BLOCK,       [TRACE_WAIT_FUTEX] = TRACE_BLOCK,
+        [TRACE_WAIT_SLEEP] = TRACE_SLEEP,      [TRACE_WAIT_IO] = TRACE_IO,
+        [TRACE_WAIT_SYSCALL] = TRACE_SYSCALL,  [TRACE_WAIT_START] = TRACE_SCHED_WAIT,
+        [TRACE_WAIT_YIELD] = TRACE_SCHED_WAIT, [TRACE_WAIT_PARK] = TRACE_BLOCK,
+        [TRACE_WAIT_LOCK] = TRACE_BLOCK,
+    };
+    return (enum trace_state)states[reason];
+}
 
 #endif

@@ -21,31 +21,30 @@ struct verdict {
     double short_share[TRACE_SHORT_COUNT];
     int64_t delay_used, unexplained;
     enum trace_state leftover;
+    bool has_shorts;
 };
 
-static inline int64_t share_of(int64_t amount, double share)
+static inline int64_t idle_of(const struct ledger_piece *piece)
 {
-    return share >= 1 ? amount : MIN((int64_t)((double)amount * share), amount);
+    return piece->end - piece->start - piece->exec;
 }
 
-static inline void claims_of(const struct ledger *ledger, const struct ledger_piece *piece,
-                             int64_t claims[CLAIM_COUNT])
+static inline enum ledger_claim likely_claim(const struct ledger_piece *wait)
 {
-    int64_t idle = piece->end - piece->start - piece->exec;
-    for (int i = 0; i < CLAIM_COUNT; i++)
-        claims[i] = 0;
-    if (piece->reason == TRACE_BUSY) {
-        claims[CLAIM_BUSY] = piece->measured ? idle : 0;
-    } else if (piece->reason == TRACE_WAIT_START) {
-        claims[CLAIM_CERTAIN] = idle;
-    } else if (piece->waker != TRACE_NO_ROW) {
-        int64_t awake = MIN(piece->end - piece->woken, idle);
-        claims[CLAIM_WOKEN] = ledger->is_fiber ? 0 : MIN(awake, WAKE_LATENCY_NS);
-        claims[CLAIM_CERTAIN] = awake - claims[CLAIM_WOKEN];
-        claims[CLAIM_REST] = idle - awake;
-    } else {
-        claims[CLAIM_TAIL] = MIN(idle, TAIL_NS);
-        claims[CLAIM_REST] = idle - claims[CLAIM_TAIL];
+    return wait->waker != TRACE_NO_ROW ? CLAIM_WOKEN : CLAIM_TAIL;
+}
+
+/* Call once the wait's execution and its waker are known. */
+static inline void weigh_wait(const struct ledger *ledger, struct ledger_piece *wait)
+{
+    int64_t idle = idle_of(wait);
+    int64_t awake = MIN(wait->end - wait->woken, idle);
+    int64_t waking = ledger->is_fiber ? 0 : MIN(awake, WAKE_LATENCY_NS);
+    wait->certain = awake - waking;
+    wait->likely = wait->waker != TRACE_NO_ROW ? waking : MIN(idle, TAIL_NS);
+    if (wait->reason == TRACE_WAIT_START) {
+        wait->certain = idle;
+        wait->likely = 0;
     }
 }
 
@@ -71,59 +70,102 @@ static struct verdict judge(const struct ledger *ledger)
     }
     for (int i = 0; i < TRACE_SHORT_COUNT && total > 0; i++)
         verdict.short_share[i] = (double)sums[i] / (double)MAX(total, verdict.unexplained);
+    verdict.has_shorts = total > 0;
     verdict.unexplained -= MIN(total, verdict.unexplained);
     return verdict;
 }
 
-static inline void split_busy(const struct verdict *verdict, int64_t idle, struct trace_span *span)
+/* Returns false if nothing is left. */
+static bool clip_span(struct trace_span *span, struct trace_range range)
 {
-    span->in[TRACE_SCHED_WAIT] = share_of(idle, verdict->delayed[CLAIM_BUSY]);
-    int64_t blocked = idle - span->in[TRACE_SCHED_WAIT];
-    int64_t left = blocked;
-    for (int i = 0; i < TRACE_SHORT_COUNT && left > 0; i++) {
-        span->in[TRACE_SHORT_FIRST + i] = MIN(share_of(blocked, verdict->short_share[i]), left);
-        left -= span->in[TRACE_SHORT_FIRST + i];
+    int64_t start = MAX(span->start, range.from);
+    int64_t end = MIN(span->end, range.to);
+    if (start >= end)
+        return false;
+    int64_t whole = span->end - span->start;
+    int64_t kept = end - start;
+    /* A wait's delay is at its end. Nothing says where the other parts lie. */
+    int64_t delay = span->reason == TRACE_BUSY ? 0 : span->in[TRACE_SCHED_WAIT];
+    int64_t delay_kept = trace_clamp(end - (span->end - delay), 0, kept);
+    span->in[TRACE_SCHED_WAIT] -= delay;
+    whole -= delay;
+    kept -= delay_kept;
+    for (int i = 0; i < TRACE_STATE_COUNT; i++) {
+        int64_t part = whole > 0 ? (int64_t)((__int128)span->in[i] * kept / whole) : 0;
+        whole -= span->in[i];
+        kept -= part;
+        span->in[i] = part;
     }
-    span->in[verdict->leftover] = left;
+    span->in[TRACE_SCHED_WAIT] += delay_kept;
+    if (span->woken > end)
+        span->waker = TRACE_NO_ROW;
+    span->woken = trace_clamp(span->woken, start, end);
+    span->start = start;
+    span->end = end;
+    return true;
 }
 
-static void emit_piece(struct ledger *ledger, const struct ledger_piece *piece,
-                       const struct verdict *verdict)
+/* Adds the piece's time to `in`, by state. */
+static inline void split(const struct ledger_piece *piece, const struct verdict *verdict,
+                         int64_t in[TRACE_STATE_COUNT])
 {
-    struct trace_span span;
-    span.start = piece->start;
-    span.end = piece->end;
-    span.woken = piece->woken;
-    span.row = ledger->row;
-    span.waker = piece->waker;
-    span.stack = piece->stack;
-    span.blocked_stack = piece->blocked_stack;
-    span.reason = piece->reason;
-    for (int i = 0; i < TRACE_STATE_COUNT; i++)
-        span.in[i] = 0;
-    span.in[TRACE_EXEC] = piece->exec;
-    int64_t idle = piece->end - piece->start - piece->exec;
+    int64_t idle = idle_of(piece);
+    enum trace_state state = piece->measured ? verdict->leftover : TRACE_UNKNOWN;
+    double delay = piece->measured ? (double)idle * verdict->delayed[CLAIM_BUSY] : 0;
     if (piece->reason != TRACE_BUSY) {
-        int64_t claims[CLAIM_COUNT];
-        claims_of(ledger, piece, claims);
-        int64_t delayed = 0;
-        for (int i = 0; i < CLAIM_COUNT; i++)
-            delayed += share_of(claims[i], verdict->delayed[i]);
-        span.in[TRACE_SCHED_WAIT] = delayed;
-        span.in[trace_reason_state(piece->reason)] += idle - delayed;
-    } else if (piece->measured) {
-        split_busy(verdict, idle, &span);
-    } else {
-        span.in[TRACE_UNKNOWN] = idle;
+        state = trace_reason_state(piece->reason);
+        delay = (double)piece->certain * verdict->delayed[CLAIM_CERTAIN] +
+                (double)piece->likely * verdict->delayed[likely_claim(piece)] +
+                (double)(idle - piece->certain - piece->likely) * verdict->delayed[CLAIM_REST];
     }
-    ledger->emit(ledger->context, &span);
+    int64_t delayed = MIN((int64_t)delay, idle);
+    int64_t left = idle - delayed;
+    in[TRACE_EXEC] += piece->exec;
+    in[TRACE_SCHED_WAIT] += delayed;
+    if (verdict->has_shorts && piece->reason == TRACE_BUSY && piece->measured) {
+        double blocked = (double)left;
+        for (int i = 0; i < TRACE_SHORT_COUNT; i++) {
+            int64_t part = MIN((int64_t)(blocked * verdict->short_share[i]), left);
+            in[TRACE_SHORT_FIRST + i] += part;
+            left -= part;
+        }
+    }
+    in[state] += left;
+}
+
+static void emit_span(struct ledger *ledger, const struct ledger_piece *piece,
+                      const struct verdict *verdict, bool is_whole)
+{
+    struct trace_span span = {piece->start, piece->end,           piece->woken,
+                              {0},          ledger->row,          piece->waker,
+                              piece->stack, piece->blocked_stack, piece->reason};
+    split(piece, verdict, span.in);
+    if (!is_whole && !clip_span(&span, ledger->range))
+        return;
+    for (int i = 0; i < TRACE_STATE_COUNT && !is_whole; i++)
+        ledger->totals[i] += span.in[i];
+    if (ledger->emit != NULL && span.start < span.end)
+        ledger->emit(ledger->context, &span);
+}
+
+static void emit_pieces(struct ledger *ledger, size_t first, size_t end,
+                        const struct verdict *verdict)
+{
+    for (size_t i = first; i < end; i++) {
+        const struct ledger_piece *piece = &ledger->pieces.items[i];
+        bool is_whole = piece->start >= ledger->range.from && piece->end <= ledger->range.to;
+        if (is_whole)
+            split(piece, verdict, ledger->totals);
+        if (is_whole ? ledger->emit != NULL
+                     : piece->end > ledger->range.from && piece->start < ledger->range.to)
+            emit_span(ledger, piece, verdict, is_whole);
+    }
 }
 
 /* Emits the pieces that the last reading covers. Delay that found no place waits for the next. */
 static void settle_covered(struct ledger *ledger, const struct verdict *verdict)
 {
-    for (size_t i = 0; i < ledger->covered; i++)
-        emit_piece(ledger, &ledger->pieces.items[i], verdict);
+    emit_pieces(ledger, 0, ledger->covered, verdict);
     ledger->charged.delay += verdict->delay_used;
     for (int i = 0; i < TRACE_SHORT_COUNT; i++)
         ledger->charged.short_waits[i] = ledger->read.short_waits[i];
@@ -139,8 +181,7 @@ static void settle_all(struct ledger *ledger)
     /* A fiber has no kernel behind it: once woken, it waits for its scheduler. */
     verdict = (struct verdict){.leftover = TRACE_UNKNOWN};
     verdict.delayed[CLAIM_CERTAIN] = ledger->is_fiber;
-    for (size_t i = ledger->covered; i < ledger->pieces.count; i++)
-        emit_piece(ledger, &ledger->pieces.items[i], &verdict);
+    emit_pieces(ledger, ledger->covered, ledger->pieces.count, &verdict);
     /* The next reading's delay includes these pieces', so it can only be a new baseline. */
     if (ledger->covered < ledger->pieces.count)
         ledger->has_delay = false;
@@ -173,7 +214,7 @@ static void repay_stale_reading(struct ledger *ledger, int64_t excess)
     struct ledger_piece *piece = &ledger->pieces.items[ledger->covered - 1];
     if (piece->reason != TRACE_BUSY || !piece->measured)
         return;
-    int64_t owed = MIN(MIN(excess, STALE_CPU_NS), piece->end - piece->start - piece->exec);
+    int64_t owed = MIN(MIN(excess, STALE_CPU_NS), idle_of(piece));
     piece->exec += owed;
     ledger->charged.cpu += owed;
     ledger->claims[CLAIM_BUSY] -= owed;
@@ -214,6 +255,7 @@ static void close_open_wait(struct ledger *ledger, int64_t end)
     ledger->last_wait_end = piece->end;
     ledger->open.reason = TRACE_BUSY;
     spend_cpu(ledger, piece, ledger->open.cpu);
+    weigh_wait(ledger, piece);
 }
 
 void ledger_open(struct ledger *ledger, const struct trace_event *event)
@@ -250,9 +292,11 @@ void ledger_wait(struct ledger *ledger, const struct trace_event *event, uint32_
     ledger->last_wait_end = event->time;
     piece->stack = event->stack != TRACE_NO_STACK ? event->stack : seen_at;
     piece->waker = waker;
-    piece->woken = trace_clamp(event->woken, piece->start, piece->end);
+    piece->woken =
+        waker == TRACE_NO_ROW ? piece->end : trace_clamp(event->woken, piece->start, piece->end);
     if (cpu != NULL)
         spend_cpu(ledger, piece, *cpu);
+    weigh_wait(ledger, piece);
     if (ledger->is_fiber || ledger->pieces.count >= PIECES_LIMIT) {
         settle_all(ledger);
         ledger->lossy &= !ledger->is_fiber;
@@ -289,10 +333,14 @@ static void advance_to_reading(struct ledger *ledger, const struct trace_event *
 static void cover_pieces(struct ledger *ledger)
 {
     for (; ledger->covered < ledger->pieces.count; ledger->covered++) {
-        int64_t claims[CLAIM_COUNT];
-        claims_of(ledger, &ledger->pieces.items[ledger->covered], claims);
-        for (int i = 0; i < CLAIM_COUNT; i++)
-            ledger->claims[i] += claims[i];
+        const struct ledger_piece *piece = &ledger->pieces.items[ledger->covered];
+        if (piece->reason == TRACE_BUSY) {
+            ledger->claims[CLAIM_BUSY] += piece->measured ? idle_of(piece) : 0;
+        } else {
+            ledger->claims[CLAIM_CERTAIN] += piece->certain;
+            ledger->claims[likely_claim(piece)] += piece->likely;
+            ledger->claims[CLAIM_REST] += idle_of(piece) - piece->certain - piece->likely;
+        }
     }
 }
 
@@ -342,33 +390,4 @@ void ledger_close(struct ledger *ledger, int64_t time)
     add_busy(ledger, time, NULL);
     settle_all(ledger);
     VEC_FREE(&ledger->pieces);
-}
-
-bool trace_span_clip(struct trace_span *span, struct trace_range range)
-{
-    int64_t start = MAX(span->start, range.from);
-    int64_t end = MIN(span->end, range.to);
-    if (start >= end)
-        return false;
-    int64_t whole = span->end - span->start;
-    int64_t kept = end - start;
-    /* A wait's delay is at its end. Nothing says where the other parts lie. */
-    int64_t delay = span->reason == TRACE_BUSY ? 0 : span->in[TRACE_SCHED_WAIT];
-    int64_t delay_kept = trace_clamp(end - (span->end - delay), 0, kept);
-    span->in[TRACE_SCHED_WAIT] -= delay;
-    whole -= delay;
-    kept -= delay_kept;
-    for (int i = 0; i < TRACE_STATE_COUNT; i++) {
-        int64_t part = whole > 0 ? (int64_t)((__int128)span->in[i] * kept / whole) : 0;
-        whole -= span->in[i];
-        kept -= part;
-        span->in[i] = part;
-    }
-    span->in[TRACE_SCHED_WAIT] += delay_kept;
-    if (span->woken > end)
-        span->waker = TRACE_NO_ROW;
-    span->woken = trace_clamp(span->woken, start, end);
-    span->start = start;
-    span->end = end;
-    return true;
 }

@@ -24,6 +24,7 @@ struct trace_span {
 
 struct ledger_piece {
     int64_t start, end, woken, exec;
+    int64_t certain, likely; /* Of a wait: its CLAIM_CERTAIN, and its CLAIM_WOKEN or CLAIM_TAIL. */
     uint32_t waker, stack, blocked_stack;
     uint8_t reason;
     bool measured; /* `exec` comes from the CPU clock. */
@@ -40,7 +41,9 @@ enum ledger_claim {
 };
 
 struct ledger {
-    void (*emit)(void *context, struct trace_span *span);
+    struct trace_range range;                                   /* Spans are cut down to it. */
+    int64_t totals[TRACE_STATE_COUNT];                          /* Of the spans that have left. */
+    void (*emit)(void *context, const struct trace_span *span); /* May be NULL. */
     void *context;
     uint32_t row;
     bool is_fiber, has_cpu, has_delay, has_shorts; /* `charged` holds that baseline. */
@@ -60,7 +63,8 @@ struct ledger {
     int64_t claims[CLAIM_COUNT]; /* Their sums. */
 };
 
-/* Call on a zeroed ledger whose `emit`, `context` and `row` are set, with a THREAD event. */
+/* Call on a zeroed ledger whose `range`, `emit`, `context` and `row` are set, with a THREAD event.
+ */
 void ledger_open(struct ledger *ledger, const struct trace_event *event);
 
 /* Each takes the event of its name. `waker` is a row. */
@@ -70,8 +74,5 @@ void ledger_clocks(struct ledger *ledger, const struct trace_event *event);
 
 /* Emits what is left, up to `time` at least, and frees the ledger's memory. */
 void ledger_close(struct ledger *ledger, int64_t time);
-
-/* Cuts the span down to `range`. Returns false if nothing is left. */
-bool trace_span_clip(struct trace_span *span, struct trace_range range);
 
 #endif

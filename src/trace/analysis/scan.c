@@ -1,5 +1,6 @@
 #include "trace/analysis/scan.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "trace/analysis/start_function.h"
@@ -48,19 +49,6 @@ static int64_t within(const struct scan *scan, int64_t time)
 static const char *keep_text(struct scan *scan, const char *text)
 {
     return intern_data(&scan->table->texts, intern_add_text(&scan->table->texts, text));
-}
-
-static void take_span(void *context, struct trace_span *span)
-{
-    struct scan *scan = context;
-    bool whole = span->start >= scan->range.from && span->end <= scan->range.to;
-    if (whole ? span->start == span->end : !trace_span_clip(span, scan->range))
-        return;
-    int64_t *totals = scan->table->threads.items[span->row].times.in;
-    for (int i = 0; i < TRACE_STATE_COUNT; i++)
-        totals[i] += span->in[i];
-    if (scan->visitor->span != NULL)
-        scan->visitor->span(scan->visitor->context, span);
 }
 
 static inline uint32_t row_of(struct scan *scan, uint32_t number)
@@ -174,7 +162,10 @@ static void declare(struct scan *scan, const struct trace_event *event)
     struct live_row *live = xcalloc(1, sizeof *live);
     live->process = process->value - 1;
     live->gc_before = phase_time(scan, &scan->collections.items[live->process], event->time);
-    live->ledger = (struct ledger){.emit = take_span, .context = scan, .row = row};
+    live->ledger = (struct ledger){.range = scan->range,
+                                   .emit = scan->visitor->span,
+                                   .context = scan->visitor->context,
+                                   .row = row};
     ledger_open(&live->ledger, event);
     VEC_PUSH(&scan->live, live);
 }
@@ -185,6 +176,7 @@ static void retire(struct scan *scan, uint32_t row, int64_t time, bool ended)
     struct trace_thread *thread = &scan->table->threads.items[row];
     ledger_close(&live->ledger, time);
     time = live->ledger.cursor;
+    memcpy(thread->times.in, live->ledger.totals, sizeof thread->times.in);
     while (live->regions.count > 0)
         end_region(scan, row, time);
     end_phase(scan, &live->sweep, TRACE_MARK_SWEEP, time);

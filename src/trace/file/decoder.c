@@ -12,20 +12,27 @@ static uint64_t fail(struct trace_decoder *decoder)
     return 0;
 }
 
+/* A varint of at most 8 bytes. Lengths vary at random, so it is read without a branch on them. */
 static inline uint64_t get_number(struct trace_decoder *decoder)
 {
-    enum { LONGEST = 8 }; /* 56 bits hold every number. */
-    uint64_t value = 0;
-    const uint8_t *at = decoder->at;
-    for (int shift = 0; shift < 7 * LONGEST && at < decoder->end; shift += 7) {
-        uint64_t byte = *at++;
-        value |= (byte & 0x7f) << shift;
-        if (byte < 0x80) {
-            decoder->at = at;
-            return value;
-        }
-    }
-    return fail(decoder);
+    uint64_t word;
+    memcpy(&word, decoder->at, sizeof word);
+    uint64_t last_bytes = ~word & UINT64_C(0x8080808080808080);
+    if (last_bytes == 0)
+        return fail(decoder);
+    decoder->at += __builtin_ctzll(last_bytes) / 8 + 1;
+    if (decoder->at > decoder->end)
+        return fail(decoder);
+    word &= last_bytes ^ (last_bytes - 1);
+    word = (word & UINT64_C(0x007f007f007f007f)) | (word & UINT64_C(0x7f007f007f007f00)) >> 1;
+    word = (word & UINT64_C(0x00003fff00003fff)) | (word & UINT64_C(0x3fff00003fff0000)) >> 2;
+    return (word & UINT64_C(0x000000000fffffff)) | (word & UINT64_C(0x0fffffff00000000)) >> 4;
+}
+
+/* For numbers that are nearly always below 128. */
+static inline uint64_t get_small(struct trace_decoder *decoder)
+{
+    return decoder->at < decoder->end && *decoder->at < 0x80 ? *decoder->at++ : get_number(decoder);
 }
 
 static inline uint64_t get_below(struct trace_decoder *decoder, uint64_t limit)
@@ -53,13 +60,19 @@ static inline int64_t get_ticks(struct trace_decoder *decoder)
     return (int64_t)get_below(decoder, TRACE_TICK_LIMIT) * TRACE_TICK_NS;
 }
 
+static uint32_t define_thread(struct trace_decoder *decoder, uint64_t number)
+{
+    if (number > decoder->threads.count)
+        return fail(decoder);
+    VEC_PUSH(&decoder->threads,
+             {.thread = get_below(decoder, UINT64_C(1) << 32), .row = TRACE_NO_ROW});
+    return number;
+}
+
 static inline uint32_t get_thread(struct trace_decoder *decoder)
 {
-    uint32_t number = get_below(decoder, decoder->threads.count + 1);
-    if (number == decoder->threads.count)
-        VEC_PUSH(&decoder->threads,
-                 {.thread = get_below(decoder, UINT64_C(1) << 32), .row = TRACE_NO_ROW});
-    return number;
+    uint64_t number = get_small(decoder);
+    return number < decoder->threads.count ? number : define_thread(decoder, number);
 }
 
 static const char *get_text(struct trace_decoder *decoder)

@@ -20,7 +20,10 @@ struct trace_decoder {
     VEC(const char *) texts;
 };
 
-/* Starts on a chunk's body, which must outlive its events. Returns how many it claims to hold. */
+enum { TRACE_DECODER_SLACK = 8 };
+
+/* Starts on a chunk's body, which must outlive its events and be followed by TRACE_DECODER_SLACK
+ * readable bytes. Returns how many events it claims to hold. */
 uint64_t trace_decoder_start(struct trace_decoder *decoder, const void *body, size_t size,
                              int64_t origin_ticks);
 

@@ -60,7 +60,8 @@ bool trace_read_chunk(const struct trace *trace, struct event_chunk chunk, struc
                       struct error *err)
 {
     body->size = 0;
-    buffer_reserve(body, chunk.size);
+    memset(buffer_reserve(body, chunk.size + TRACE_DECODER_SLACK) + chunk.size, 0,
+           TRACE_DECODER_SLACK);
     body->size = chunk.size;
     return read_at(trace, chunk.offset, body->data, chunk.size, err);
 }

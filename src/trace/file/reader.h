@@ -26,7 +26,7 @@ struct trace {
     struct map stacks; /* Stack to the index of its sample in `names`. */
 };
 
-/* Replaces the contents of `body` with the chunk's. */
+/* Replaces the contents of `body` with the chunk's, and leaves the slack that a decoder needs. */
 bool trace_read_chunk(const struct trace *trace, struct event_chunk chunk, struct buffer *body,
                       struct error *err);
 
