@@ -93,7 +93,13 @@ static enum read_outcome read_lines(struct text_reader *reader, struct profile *
         legacy_read_heap,   legacy_read_jemalloc, legacy_read_contention, legacy_read_java_heap,
         legacy_read_counts, legacy_read_threads,  perf_script_read,       folded_read,
     };
-    if (memchr(reader->at, '\0', reader->end - reader->at) || text_next(reader) == NULL)
+    const char *zero = memchr(reader->at, '\0', reader->end - reader->at);
+    if (zero != NULL)
+        return read_outcome_of(error_set(reader->err,
+                                         "not a profile: unrecognized format, or damaged text "
+                                         "(there is a zero byte at offset %td)",
+                                         zero - reader->at));
+    if (text_next(reader) == NULL)
         return READ_FOREIGN;
     enum read_outcome outcome = READ_FOREIGN;
     for (size_t i = 0; outcome == READ_FOREIGN && i < COUNT_OF(readers); i++)
