@@ -27,7 +27,7 @@ def test_profiles_that_do_not_fit_are_refused_by_name(sonde):
     write_profile("heap", [("main", (1,))], (("space", "bytes"),))
     write_profile("bytes", [("main", (1,))], (("cpu", "bytes"),))
     write_profile("wall", [("main", (1, 1))], CPU, ("wall", "nanoseconds", 1))
-    for name, cause in ("heap", "in common"), ("bytes", "in bytes"), ("wall", "period types"):
+    for name, cause in ("heap", "in common"), ("bytes", "and bytes"), ("wall", "period types"):
         message = sonde("top", cpu, name, status=1).stderr
         assert f"cannot merge {name}" in message
         assert cause in message

@@ -150,7 +150,7 @@ def test_perf_script_with_other_fields(sonde, heading):
 )
 def test_lines_that_make_no_sense_are_counted(sonde, name, before):
     text = (SEEDS / name).read_text()
-    Path("noisy").write_text(text.replace(before, f"Killed\nwhat is this?\n{before}"))
+    Path("noisy").write_text(text.replace(before, f"Killed\nwhat is this?\n{before}", 1))
     profile, warnings = converted(sonde, "noisy")
     assert stacks(profile, EXPECTED[name][0]) == EXPECTED[name][1]
     line = text[: text.index(before)].count("\n") + 1
