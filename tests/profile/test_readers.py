@@ -210,7 +210,7 @@ def test_an_executable_is_refused(sonde):
         ("legacy_text/jemalloc.txt", b"0x401201"),
         ("legacy_text/contention.txt", b"0x401201"),
         ("legacy_text/count.txt", b"0x401101"),
-        ("legacy_text/threadz.txt", b"0x401201"),
+        ("legacy_text/threadz.txt", b"0x401200"),
         ("legacy_text/java_heap.txt", b"Cart.java"),
         ("perf_script/stacks.txt", b"libc.so"),
     ],

@@ -21,9 +21,9 @@ struct field {
     struct cursor body; /* For WIRE_BYTES. */
 };
 
-/* From a file's ids to indexes. Nearly every file counts 1..n, which needs no hashing. */
+/* From a file's ids to indexes. Nearly every file has small ids, which need no hashing. */
 struct id_table {
-    VEC(uint32_t) dense;
+    VEC(uint32_t) dense; /* By id, with NO_INDEX in the gaps. */
     struct map sparse;
 };
 
@@ -34,6 +34,7 @@ struct decoder {
     const uint8_t *start;
     struct cursor spans[PROFILE_DOC_URL + 1]; /* From the first field of a kind to its last. */
     size_t sample_count, sample_bytes;
+    size_t dense_limit; /* Keeps the dense tables in proportion to the input. */
     VEC(uint32_t) strings;
     struct id_table mappings, functions, locations;
 };
@@ -137,8 +138,8 @@ HOT uint32_t string_at(struct decoder *decoder, uint64_t index)
 
 HOT uint32_t id_find(const struct id_table *table, uint64_t id)
 {
-    if (id - 1 < table->dense.count)
-        return table->dense.items[id - 1];
+    if (id < table->dense.count)
+        return table->dense.items[id];
     const struct map_entry *entry = map_find(&table->sparse, id);
     return entry ? entry->value : NO_INDEX;
 }
@@ -146,14 +147,17 @@ HOT uint32_t id_find(const struct id_table *table, uint64_t id)
 static void id_add(struct decoder *decoder, struct id_table *table, const char *kind, uint64_t id,
                    uint32_t index)
 {
-    if (id == 0)
+    if (id == 0) {
         FAIL(decoder, "a %s has the reserved id 0", kind);
-    else if (id_find(table, id) != NO_INDEX)
+    } else if (id_find(table, id) != NO_INDEX) {
         FAIL(decoder, "two %ss have the id %" PRIu64, kind, id);
-    else if (id == table->dense.count + 1)
-        VEC_PUSH(&table->dense, index);
-    else
+    } else if (id < decoder->dense_limit) {
+        while (table->dense.count <= id)
+            VEC_PUSH(&table->dense, NO_INDEX);
+        table->dense.items[id] = index;
+    } else {
         map_insert(&table->sparse, id)->value = index;
+    }
 }
 
 static void id_table_free(struct id_table *table)
@@ -426,7 +430,8 @@ struct profile *proto_decode(const void *data, size_t size, struct error *err)
         error_set(err, "profile.proto data of %zu bytes cannot be read", size);
         return NULL;
     }
-    struct decoder decoder = {.profile = profile_create(), .err = err, .start = data};
+    struct decoder decoder = {
+        .profile = profile_create(), .err = err, .start = data, .dense_limit = size / 2};
     find_spans(&decoder, (struct cursor){decoder.start, decoder.start + size});
     decode_profile(&decoder);
     VEC_FREE(&decoder.strings);
