@@ -156,14 +156,20 @@ static const struct elf_file *dwarf_source(const struct symbol_object *object)
     return file != NULL && debug_info_present(file) ? file : NULL;
 }
 
+void object_load_extents(struct symbol_object *object)
+{
+    if (!object->tables.has_extents && object->file != NULL)
+        extents_read(object->file, &object->tables.extents);
+    object->tables.has_extents = true;
+}
+
 void object_load_functions(struct symbol_object *object)
 {
     struct object_tables *tables = &object->tables;
     if (tables->has_functions)
         return;
     tables->has_functions = true;
-    if (object->file != NULL)
-        extents_read(object->file, &tables->extents);
+    object_load_extents(object);
     const struct elf_file *files[3];
     for (size_t i = 0, count = symbol_files(object, files); i < count; i++)
         symbol_table_add_functions(&tables->functions, files[i], &tables->extents);

@@ -19,7 +19,7 @@ struct symbol_budget {
 
 /* What was parsed from the files. It can be dropped and read again. */
 struct object_tables {
-    bool has_functions, has_variables;
+    bool has_extents, has_functions, has_variables;
     struct ranges extents;
     struct symbol_table functions, variables;
     struct debug_info *debug_info;
@@ -68,6 +68,7 @@ void object_replace_file(struct symbol_object *object, struct elf_file *file, in
 void object_check_files(struct symbol_object *object);
 
 /* Each fills its part of `tables`, once. */
+void object_load_extents(struct symbol_object *object);
 void object_load_functions(struct symbol_object *object);
 void object_load_variables(struct symbol_object *object);
 

@@ -1,10 +1,11 @@
 #include "symbols/unwind.h"
 
 #include <dwarf.h>
+#include <string.h>
 
 #include "symbols/object.h"
 
-enum { DEEPEST_EXPRESSION = 8 };
+enum { DEEPEST_EXPRESSION = 8, LONGEST_PROLOGUE = 64 };
 
 /* rbx, rbp and r12 to r15. libdw 0.188 takes rax for rbx, so its default is not used. */
 #define CALLEE_SAVED (1U << 3 | 1U << REGISTER_FP | 0xfU << 12)
@@ -93,7 +94,7 @@ static enum unwind_result apply(Dwarf_Frame *rule, struct unwind_state *state,
                                 struct unwind_memory memory)
 {
     struct machine machine = {.state = state, .memory = memory};
-    struct unwind_state caller = {0};
+    struct unwind_state caller = {.is_inferred = state->is_inferred};
     Dwarf_Op *ops;
     size_t count;
     if (dwarf_frame_info(rule, NULL, NULL, &caller.was_interrupted) != REGISTER_PC ||
@@ -112,7 +113,9 @@ static enum unwind_result apply(Dwarf_Frame *rule, struct unwind_state *state,
     if (!(caller.known >> REGISTER_PC & 1))
         return UNWIND_LOST;
     *state = caller;
-    return caller.registers[REGISTER_PC] == 0 ? UNWIND_ROOT : UNWIND_CALLER;
+    if (caller.registers[REGISTER_PC] != 0)
+        return UNWIND_CALLER;
+    return caller.is_inferred ? UNWIND_LOST : UNWIND_ROOT;
 }
 
 /* NULL if the tables do not cover the address. */
@@ -132,12 +135,60 @@ static Dwarf_Frame *find_rule(struct symbol_object *object, uint64_t address)
     return rule;
 }
 
+/* The bytes that a function's first instructions take from the stack for its variables. */
+static uint64_t room_for_locals(const unsigned char *code, size_t size)
+{
+    for (size_t at = 0; at + 7 <= size; at++) {
+        uint32_t amount = 0;
+        if (memcmp(code + at, "\x48\x83\xec", 3) == 0) /* sub $imm8,%rsp */
+            return code[at + 3];
+        if (memcmp(code + at, "\x48\x83\xc4\x80", 4) == 0) /* add $-128,%rsp */
+            return 128;
+        if (memcmp(code + at, "\x48\x81\xec", 3) == 0) { /* sub $imm32,%rsp */
+            memcpy(&amount, code + at + 3, sizeof amount);
+            return amount;
+        }
+    }
+    return 0;
+}
+
+/* /proc tells a sleeper's pc and sp but not its frame pointer. In a frame of fixed size, that is
+ * above the variables and the saved registers. */
+static bool infer_frame_pointer(struct symbol_object *object, Dwarf_Frame *rule, uint64_t address,
+                                struct unwind_state *state)
+{
+    object_load_extents(object);
+    const struct range *function = ranges_find(&object->tables.extents, address, NULL);
+    struct elf_section text;
+    if (function == NULL || !elf_section_named(object->file, ".text", &text) ||
+        function->low < text.header.sh_addr || address - text.header.sh_addr >= text.header.sh_size)
+        return false;
+    size_t before_call = address - function->low;
+    uint64_t size =
+        room_for_locals(text.bytes + (function->low - text.header.sh_addr),
+                        before_call < LONGEST_PROLOGUE ? before_call : LONGEST_PROLOGUE);
+    for (unsigned number = 0; number < REGISTER_PC; number++) {
+        Dwarf_Op storage[3];
+        Dwarf_Op *ops;
+        size_t count;
+        if (number != REGISTER_FP && (CALLEE_SAVED >> number & 1) &&
+            dwarf_frame_register(rule, (int)number, storage, &ops, &count) == 0 && count > 0)
+            size += sizeof(uint64_t);
+    }
+    unwind_set(state, REGISTER_FP, state->registers[REGISTER_SP] + size);
+    state->is_inferred = true;
+    return true;
+}
+
 enum unwind_result symbol_unwind(struct symbol_object *object, uint64_t address,
                                  struct unwind_state *state, struct unwind_memory memory)
 {
     object_lock(object);
     Dwarf_Frame *rule = find_rule(object, address);
     enum unwind_result result = rule ? apply(rule, state, memory) : UNWIND_LOST;
+    if (result == UNWIND_LOST && rule != NULL && !(state->known >> REGISTER_FP & 1) &&
+        elf_file_is_intact(object->file) && infer_frame_pointer(object, rule, address, state))
+        result = apply(rule, state, memory);
     object_unlock(object);
     return result;
 }

@@ -10,6 +10,7 @@ enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT };
 
 struct unwind_state {
     uint64_t registers[REGISTER_COUNT];
+    bool is_inferred;     /* A frame pointer was worked out: trust the stack only if it is whole. */
     uint32_t known;       /* A bit for each register. */
     bool was_interrupted; /* The pc is an instruction, not an address to return to. */
 };

@@ -41,6 +41,7 @@ void parked_unwind(const struct row *row, struct unwind_state state, struct park
 {
     struct window window = {.row = row};
     enum unwind_result result = UNWIND_CALLER;
+    size_t certain = 0;
     stack->count = 0;
     for (size_t steps = 0; steps < WIRE_MAX_FRAMES && result == UNWIND_CALLER; steps++) {
         uint64_t pc = state.registers[REGISTER_PC] - !state.was_interrupted;
@@ -49,13 +50,18 @@ void parked_unwind(const struct row *row, struct unwind_state state, struct park
             object ? catalog_module(row->process->list->catalog, object->module).symbols : NULL;
         if (symbols == NULL) {
             stack->frames[stack->count++] = WIRE_FRAME(0, pc);
+            certain += !state.is_inferred;
             break;
         }
         if (!is_agent(symbols))
             stack->frames[stack->count++] = WIRE_FRAME(object->module, pc - object->bias);
+        if (!state.is_inferred)
+            certain = stack->count;
         result = symbol_unwind(symbols, pc - object->bias, &state,
                                (struct unwind_memory){read_word, &window});
     }
-    if (result != UNWIND_ROOT || stack->count == 0)
-        stack->frames[stack->count++] = CATALOG_TRUNCATED_FRAME;
+    if (result != UNWIND_ROOT || stack->count == 0) {
+        stack->frames[certain] = CATALOG_TRUNCATED_FRAME;
+        stack->count = certain + 1;
+    }
 }

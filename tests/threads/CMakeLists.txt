@@ -1,0 +1,6 @@
+sonde_test_program(stuck programs/stuck.c)
+sonde_test_program(parked programs/parked.c)
+sonde_test_program(parked_framed programs/parked.c)
+target_compile_options(program_parked_framed PRIVATE -fno-omit-frame-pointer)
+sonde_test_program(parked_plain programs/parked.c)
+target_compile_options(program_parked_plain PRIVATE -O0 -fno-omit-frame-pointer)

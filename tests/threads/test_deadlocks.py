@@ -1,0 +1,135 @@
+"""Deadlocks are found, live and after the end, and nothing else is called one."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from dumped_host import Host, functions
+
+from support import program, run, tool, wait_until
+
+
+def members(dump):
+    (deadlock,) = dump["deadlocks"]
+    return {dump["threads"][i]["name"]: dump["threads"][i] for i in deadlock["threads"]}
+
+
+def test_cycle_comes_first_with_threads_locks_and_stacks(sonde):
+    host = Host(sonde, program("stuck"), "cycle")
+    stuck = members(host.deadlocked())
+    teller, auditor = stuck["teller"], stuck["auditor"]
+    assert (teller["lock"], teller["holder"]) == ("ledger_lock", auditor["id"])
+    assert (auditor["lock"], auditor["holder"]) == ("accounts_lock", teller["id"])
+    assert teller["created_by"] == host.pid
+    assert "cycle" in functions(teller["creator_stack"])
+
+    text = host.get("threads?debug=2").decode()
+    first = text[: text.index(f"\nstuck (pid {host.pid})")]
+    assert first.startswith("deadlock: 2 threads of stuck")
+    assert f'waits for mutex ledger_lock, held by thread {auditor["id"]} "auditor"' in first
+    assert len(re.findall(r"\n    cross  .*stuck.c:\d+", first)) == 2
+
+
+@pytest.mark.parametrize(
+    ("way", "kind", "details"),
+    [
+        ("self", "cycle", {"stuck": "accounts_lock, which it holds itself"}),
+        ("owner_exited", "owner_exited", {"stuck": "which has exited"}),
+        ("join", "cycle", {"stuck": '"customer" to end', "customer": "accounts_lock"}),
+        ("writer", "cycle", {"stuck": "ledger_lock", "indexer": "rwlock index_lock, held by"}),
+        ("condition", "cycle", {"stuck": "ledger_lock to leave a", "notifier": "accounts_lock"}),
+        ("cycle_without_main", "cycle", {"teller": "ledger_lock", "auditor": "accounts_lock"}),
+    ],
+)
+def test_kinds_of_deadlock(sonde, way, kind, details):
+    dump = Host(sonde, program("stuck"), way).deadlocked()
+    assert (dump["deadlocks"][0]["kind"], dump["deadlocks"][0]["confirmed"]) == (kind, True)
+    assert members(dump).keys() == details.keys()
+    for name, thread in members(dump).items():
+        assert details[name] in thread["detail"]
+
+
+def test_cycle_across_processes(sonde):
+    dump = Host(sonde, program("stuck"), "processes").deadlocked()
+    assert len({dump["threads"][i]["pid"] for i in dump["deadlocks"][0]["threads"]}) == 2
+
+
+def test_read_lock_has_an_unknown_holder(sonde):
+    host = Host(sonde, program("stuck"), "reader")
+    dump = host.dump_when(lambda d: all(t["lock"] for t in d["threads"]), "both waits")
+    assert dump["by_name"]["indexer"]["detail"].endswith("holder unknown")
+    assert "may be hidden" in host.text()
+    assert "deadlock" not in host.text()
+
+
+def test_rust_mutex_has_an_unknown_holder(sonde):
+    run(tool("rustc"), "-O", "-g", Path(__file__).parent / "programs/stuck.rs")
+    host = Host(sonde, "./stuck")
+
+    def locks(dump):
+        return {thread["lock"] for thread in dump["threads"]}
+
+    host.dump_when(lambda dump: locks(dump) == {None, "stuck::LEFT", "stuck::RIGHT"}, "both waits")
+    assert "waits for lock stuck::LEFT, holder unknown" in host.text()
+
+
+def test_slow_holder_is_named_but_is_no_deadlock(sonde):
+    host = Host(sonde, program("stuck"), "slow_holder")
+    dump = host.dump_when(lambda d: d["by_name"].get("customer", {}).get("lock"), "the wait")
+    assert (dump["by_name"]["customer"]["holder"], dump["deadlocks"]) == (host.pid, [])
+
+
+def test_busy_locks_never_look_deadlocked(sonde):
+    host = Host(sonde, program("stuck"), "busy")
+    holders = 0
+    for _ in range(300):
+        dump = json.loads(host.get("threads?format=json"))
+        assert dump["deadlocks"] == []
+        holders += any(thread["holder"] for thread in dump["threads"])
+    assert holders > 0
+    os.kill(host.pid, signal.SIGKILL)
+    assert "deadlock" not in host.run.wait(137).stderr.lower().replace(str(host.folder), "")
+
+
+def await_futex_waits(pid, count):
+    """Waits without asking Sonde, which would then remember what it saw."""
+
+    def waiting():
+        calls = [path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/syscall")]
+        return sum(call[0] == "202" for call in calls) == len(calls) == count
+
+    wait_until(waiting, "every thread to wait")
+    time.sleep(0.5)  # A wait must have lasted to count.
+
+
+@pytest.mark.parametrize(
+    ("way", "threads", "number"),
+    [
+        ("cycle", 3, signal.SIGINT),
+        ("cycle", 3, signal.SIGTERM),
+        ("cycle", 3, signal.SIGKILL),
+        ("owner_exited", 1, signal.SIGKILL),
+    ],
+)
+def test_recording_that_ends_stuck_says_so(sonde, way, threads, number):
+    host = Host(sonde, program("stuck"), way)
+    await_futex_waits(host.pid, threads)
+    os.kill(host.pid, number)
+    summary = host.run.wait(128 + number).stderr
+    for text in summary, sonde("report", host.folder).stdout, sonde("threads", host.folder).stdout:
+        assert "deadlock" in text.lower()
+        assert "accounts_lock" in text
+    assert sonde.json("threads", host.folder)["ended"]
+
+
+def test_unreadable_program_gets_a_probable_deadlock_and_the_cure(user_sonde):
+    host = Host(user_sonde, shutil.copy(program("stuck"), user_sonde.folder), "unreadable_cycle")
+    assert members(host.deadlocked()).keys() == {"teller", "auditor"}
+    text = host.text()
+    assert text.startswith("probable deadlock")
+    assert "CAP_SYS_PTRACE" in text

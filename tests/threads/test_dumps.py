@@ -1,0 +1,136 @@
+"""Where every thread is, now and over time."""
+
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from dumped_host import Host, functions
+
+from support import Profile, assert_near, free_port, program
+
+STATES = {
+    "parked": "io",
+    "on_condition": "cond",
+    "on_semaphore": "sem",
+    "on_sleep": "sleep",
+    "on_epoll": "io",
+    "on_read": "io",
+    "on_stdio": "io",
+    "on_file_lock": "io",
+    "in_handler": "io",
+    "computing": "running",
+}
+
+
+def settled(sonde, settings=(), build="parked"):
+    def has_settled(dump):
+        states = {name: thread["state"] for name, thread in dump["by_name"].items()}
+        return states == STATES and "compute" in functions(dump["by_name"]["computing"]["stack"])
+
+    host = Host(sonde, shutil.copy(program(build), sonde.folder / "parked"), settings=settings)
+    host.dump_when(has_settled, "every thread to be in its place")
+    return host
+
+
+@pytest.fixture(scope="module")
+def host(module_sonde):
+    return settled(module_sonde)
+
+
+@pytest.mark.parametrize("build", ["parked", "parked_framed", "parked_plain"])
+def test_every_thread_has_a_whole_stack_without_sondes_frames(sonde, build):
+    threads = settled(sonde, build=build).dump()["by_name"]
+    for name, thread in threads.items():
+        assert (name if name != "parked" else "main") in functions(thread["stack"])
+        assert "[truncated]" not in functions(thread["stack"])
+        assert not any("src/agent" in frame["file"] for frame in thread["stack"])
+    assert functions(threads["on_read"]["stack"]).count("read_deeply") == 20
+    assert functions(threads["in_handler"]["stack"])[0] == "read_in_handler"
+    assert threads["computing"]["stack_is_sample"]
+
+
+def test_time_waited_follows_the_clock(host):
+    clocks, waited = [], []
+    for _ in range(2):
+        clocks.append(time.monotonic_ns())
+        waited.append(host.dump()["by_name"]["on_condition"]["waited_ns"])
+        clocks.append(time.monotonic_ns())
+    assert clocks[2] - clocks[1] <= waited[1] - waited[0] <= clocks[3] - clocks[0]
+
+
+def test_no_sleeper_is_woken(host):
+    sleepers = [thread["id"] for thread in host.dump()["threads"] if thread["state"] != "running"]
+
+    def switches():
+        files = [Path(f"/proc/{host.pid}/task/{tid}/status") for tid in sleepers]
+        return [line for file in files for line in file.read_text().splitlines() if "ctxt" in line]
+
+    before = switches()
+    host.dump()
+    host.get("wall?seconds=1")
+    assert switches() == before
+
+
+def test_threads_profile_counts_each_thread_once(host):
+    profile = Profile(host.get("threads"))
+    assert profile.units == {"threads": "count"}
+    assert {s.labels["thread"]: s.labels["state"] for s in profile.samples} == STATES
+    assert (profile.total(), profile.cum("on_sleep")) == (len(STATES), 1)
+
+
+def test_wall_window_gives_each_thread_its_length(host):
+    wall = Profile(host.get("wall?seconds=2"))
+    assert wall.units == {"samples": "count", "wall": "nanoseconds"}
+    for name, state in STATES.items():
+        function = {"parked": "main"}.get(name, name)
+        seen = wall.cum(function, thread=name, state=state)
+        assert_near(seen, wall.duration_ns, 0.15)
+
+
+def test_command_takes_a_pid_or_any_form_of_address(host):
+    address = host.url.removeprefix("http://")
+    for source in f"pid:{host.pid}", address, f"{host.url}/", f"{host.url}/debug/pprof/threads":
+        text = host.sonde("threads", source).stdout
+        assert text.startswith(f"parked (pid {host.pid}): 10 threads")
+        assert '"on_semaphore" [sem, ' in text
+
+
+def test_wall_of_a_whole_run_and_the_last_dump_are_saved(sonde):
+    host = settled(sonde, ["--wall"])
+    time.sleep(2)  # Long enough that the start does not matter.
+    elapsed = int(host.run.wait().stdout.split()[1])
+    wall = Profile(host.folder / "wall.pb.gz")
+    assert_near(wall.cum("on_sleep", state="sleep"), elapsed, 0.15)
+    assert Profile(host.folder / "threads.pb.gz").cum("on_condition") == 1
+    assert "as it ended" in sonde("threads", host.folder).stdout
+
+
+def test_stopped_program_is_still_dumped(sonde):
+    host = settled(sonde)
+    os.kill(host.pid, signal.SIGSTOP)
+    dump = host.dump_when(lambda d: d["by_name"]["computing"]["state"] == "stopped", "the stop")
+    assert "computing" in functions(dump["by_name"]["computing"]["stack"])
+
+
+def test_names_cannot_reach_the_terminal_as_controls(sonde):
+    script = "import os; open('/proc/self/comm', 'w').write('a) \\x1b[2J\\nb'); print(os.getpid())"
+    host = Host(sonde, "/usr/bin/python3", "-uc", script + "; input()")
+    assert list(host.dump()["by_name"]) == ["a) \x1b[2J\nb"]
+    assert '"a) \\x1b[2J\\x0ab"' in host.text()
+
+
+def test_sources_without_a_dump_are_explained(sonde, tmp_path):
+    (tmp_path / "cpu.pb.gz").touch()
+    for source, cause in [
+        (tmp_path, "holds no thread dump"),
+        ("cpu.pb.gz", "pid:N, a URL or a recording"),
+        ("absent", "No such file"),
+        (f"pid:{os.getpid()}", str(os.getpid())),
+        ("pid:x", "pid:x"),
+        (f"127.0.0.1:{free_port()}", "127.0.0.1"),
+    ]:
+        assert cause in sonde("threads", source, status=1).stderr
+    assert "usage" in sonde("threads", status=2).stderr
