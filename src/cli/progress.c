@@ -37,7 +37,8 @@ void progress_show(void *context, const char *doing, double fraction)
     size_t room = window.ws_col > 1 ? window.ws_col - 1 : 79;
     while (line.size > room || (buffer_text(&line)[line.size - 1] & 0x80) != 0)
         line.size--;
-    fprintf(stderr, WIPE_LINE "%s", buffer_text(&line));
+    /* The cursor goes back, so that a message printed meanwhile replaces the bar. */
+    fprintf(stderr, WIPE_LINE "%s\r", buffer_text(&line));
     buffer_free(&line);
 }
 

@@ -29,13 +29,12 @@ static void split_lines(struct source_text *source, char *text, size_t size)
     char *end = text + size;
     text += text_mark_length(text);
     while (text < end) {
-        char *stop = memchr(text, '\n', end - text);
-        stop = stop ? stop : end;
-        *stop = '\0';
-        if (stop > text && stop[-1] == '\r')
-            stop[-1] = '\0';
         VEC_PUSH(&source->lines, text);
-        text = stop + 1;
+        while (text < end && *text != '\n' && *text != '\r')
+            text++;
+        size_t ending = text[0] == '\r' && text[1] == '\n' ? 2 : 1;
+        *text = '\0';
+        text += ending;
     }
 }
 

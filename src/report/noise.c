@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "profile/facts.h"
 #include "profile/sample_type.h"
 #include "profile/units.h"
 
@@ -25,6 +26,28 @@ static int heap_sibling(const struct profile *profile, const char *type, const c
     return index;
 }
 
+static bool has_label(const struct profile *profile, const char *key)
+{
+    VEC_EACH (label, &profile->labels)
+        if (strcmp(profile_text(profile, label->key), key) == 0)
+            return true;
+    return false;
+}
+
+/* Sonde's own counts are scaled up from fewer events, and its recordings say by how much. */
+static double recorded_weight(const struct profile *profile)
+{
+    struct facts facts = {0};
+    facts_read(&facts, profile);
+    double weight = 1;
+    if (sample_type_find(profile, "cpu") >= 0 && facts.cpu_hz_reached > 0)
+        weight = (double)facts.cpu_hz / (double)facts.cpu_hz_reached;
+    else if (sample_type_find(profile, "contentions") >= 0 && !has_label(profile, "reason"))
+        weight = (double)facts.mutex_fraction;
+    facts_free(&facts);
+    return fmax(1, weight);
+}
+
 struct noise_model noise_model_of(const struct profile *profile, size_t index)
 {
     const char *type = profile_text(profile, profile->sample_types.items[index].type);
@@ -39,10 +62,11 @@ struct noise_model noise_model_of(const struct profile *profile, size_t index)
                                     period};
     int samples = sample_type_find(profile, "samples");
     if (samples >= 0)
-        return (struct noise_model){NOISE_COUNTED, index, samples, 0, 1};
+        return (struct noise_model){NOISE_COUNTED, index, samples, 0, recorded_weight(profile)};
     int contentions = sample_type_find(profile, "contentions");
     if (contentions >= 0)
-        return (struct noise_model){NOISE_COUNTED, index, contentions, 0, period};
+        return (struct noise_model){NOISE_COUNTED, index, contentions, 0,
+                                    fmax(period, recorded_weight(profile))};
 
     double ratio = strcmp(period_unit, unit) == 0 ? 1 : unit_ratio(period_unit, unit);
     bool is_census =

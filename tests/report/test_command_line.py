@@ -129,7 +129,8 @@ def test_progress_shows_on_a_terminal_and_is_wiped(sonde, background, profile):
         terminal.type("", then="\r\x1b[K[")
         body = profile.read_bytes()
         client.sendall(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-        terminal.type("", then="\r\x1b[Ksonde: ")
+        terminal.type("", then="\rsonde: saved a copy")
+        terminal.type("", then="\r\x1b[KFile: app")
         terminal.type("", then="%  parse")
 
 

@@ -114,7 +114,7 @@ class TestList:
         place = Place((Line("work", "/build/42/src/work.c", 3, 2),))
         return write_profile("a.pb.gz", [([place], (1, 10 * MS))])
 
-    @pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n")])
+    @pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n"), ("", "\r")])
     def test_finds_code_that_was_built_elsewhere(self, sonde, profile, start, end):
         Path("checkout/src").mkdir(parents=True)
         lines = ["// é", "void work(void) {", "\tspin(); \x1b[2J", "}"]

@@ -33,8 +33,8 @@ def test_arguments_hold_for_one_report_and_settings_for_all(sonde, profile):
     ]
 
 
-def test_a_script_saved_on_windows(sonde, profile):
-    done = sonde(profile, input="\ufeffsamples \r\n\r\n# Counts.\r\ntop1\r\nquit\r\ntop\r\n")
+def test_a_script_with_any_line_endings(sonde, profile):
+    done = sonde(profile, input="\ufeffsamples \r\n\r\n# Counts.\rtop1\r\nquit\r\ntop\r\n")
     assert done.stderr == ""
     assert tables(done.stdout) == [["step00"]]
     assert "accounting for 100," in done.stdout

@@ -305,8 +305,10 @@ int shell_run(const struct profile *profile, const struct job *settings,
     struct editor *editor = editor_open(&(struct vocabulary){&shell.words, profile});
     for (const char *line; !shell.done && (line = editor_read(editor)) != NULL;) {
         struct error err;
-        if (!obey(&shell, trim(arena_copy(&shell.texts, line, strlen(line))), &err))
-            say("%s", err.message);
+        char *rest = arena_copy(&shell.texts, line, strlen(line));
+        while (rest != NULL && !shell.done)
+            if (!obey(&shell, trim(strsep(&rest, "\r")), &err))
+                say("%s", err.message);
     }
     editor_close(editor);
     VEC_FREE(&shell.words);
