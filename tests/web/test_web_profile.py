@@ -161,8 +161,8 @@ def test_names_stay_text_in_every_view(page, sonde):
     site = serve(sonde, write_folded("markup.folded", {f"main;{MARKUP}": 5}))
     page.open(site)
     assert page.hover_box(0.5, 2) == (MARKUP, 5, 5)
-    for view in ("Top", "Calls", "Graph", "Source"):
-        page.click(f"nav >> text={view}")
+    for view in ("top", "calls", "graph", "source"):
+        page.click(f"#tab-{view}")
         assert MARKUP in page.texts("main")[0]
         assert page.texts("main :is(img, b, script)") == []
 

@@ -76,6 +76,7 @@ export function describeColours({ data, rows }) {
     const { library } = frame;
     if (library !== undefined) areas.set(library, (areas.get(library) ?? 0) + width);
   }
+  if (areas.size === 1 && areas.has("")) return [];
   return [...areas]
     .sort((a, b) => b[1] - a[1])
     .slice(0, LEGEND_LENGTH)

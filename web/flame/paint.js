@@ -101,8 +101,9 @@ export function paintFlame(context, surface, { tree, range, zoomed, selected, ho
   for (const box of [hovered, selected]) {
     if (!box || !overlaps(box, range)) continue;
     const { x, y, width } = place(box.start, box.width, box.depth);
-    context.strokeStyle = themeColour(box === selected ? "accent" : "text");
-    context.lineWidth = box === selected ? 2 : 1;
+    const isFocused = box === selected && surface.hasFocus;
+    context.strokeStyle = themeColour(isFocused ? "accent" : "dim");
+    context.lineWidth = isFocused ? 2 : 1;
     context.strokeRect(x + 0.5, y + 0.5, Math.max(1, width - 2), BOX_HEIGHT - 2);
   }
 }

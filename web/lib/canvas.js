@@ -22,7 +22,9 @@ export class Surface {
       this.content,
     );
     this.paintPending = false;
-    this.element.addEventListener("scroll", () => this.invalidate());
+    for (const event of ["scroll", "focus", "blur"]) {
+      this.element.addEventListener(event, () => this.invalidate());
+    }
     this.canvas.addEventListener("themechange", () => this.invalidate());
     new ResizeObserver(() => this.invalidate()).observe(this.element);
   }
@@ -37,6 +39,10 @@ export class Surface {
 
   get scrollTop() {
     return this.element.scrollTop;
+  }
+
+  get hasFocus() {
+    return document.activeElement === this.element;
   }
 
   /** @param {number} height */

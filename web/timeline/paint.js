@@ -199,7 +199,7 @@ function paintGutter(context, geometry, { lanes, subject, data }) {
     context.fillText(title, indent, geometry.y(first + at) + BAR_HEIGHT / 2 + 1);
   });
   context.clearRect(0, 0, GUTTER, geometry.headHeight);
-  context.fillStyle = themeColour("dim");
+  context.fillStyle = themeColour(geometry.surface.hasFocus ? "accent" : "dim");
   context.fillText(`${duration(geometry.span)} shown`, 0, AXIS_HEIGHT / 2 - 1);
   if (!geometry.hasHeap || !data) return;
   const peak = quantity(data.heap_peak, "bytes");

@@ -40,7 +40,7 @@ function callsPane(side) {
 export function callsView() {
   const heading = h("div", { class: "heading" });
   const panes = [callsPane("callers"), callsPane("callees")];
-  const columns = h("div", { class: "columns" }, ...panes.map((pane) => pane.element));
+  const columns = h("div", { class: "columns sandwich" }, ...panes.map((pane) => pane.element));
   const body = h("div", { class: "stage" }, heading, columns);
   return functionView("calls", body, async (route, signal) => {
     const parameters = { ...selectionOf(route), ...pick(route, ["function", "rows"]) };

@@ -11,7 +11,7 @@ const SHAPE_ATTRIBUTES =
   /^(class|transform|d|points|x|y|[cr][xy]|fill|stroke(-.*)?|font-.*|text-anchor)$/;
 
 /** @type {[string, string][]} */
-const NODE_COUNTS = [80, 20, 40, 160, 320].map((count) => [`${count}`, `${count}`]);
+const NODE_COUNTS = [40, 20, 80, 160, 320].map((count) => [`${count}`, `${count}`]);
 
 /**
  * Copies only shapes and text, whatever the names made of Graphviz's output. A node's tooltip
@@ -144,10 +144,10 @@ export function graphView() {
     tools: [nodes.element, buttons, hint],
     focus: () => drawing.element.focus(),
     async update(route, signal) {
-      const { nodecount } = route;
-      const unlisted = nodecount && !NODE_COUNTS.some(([value]) => value === nodecount);
+      const { nodecount = NODE_COUNTS[0][0] } = route;
+      const unlisted = !NODE_COUNTS.some(([value]) => value === nodecount);
       nodes.sync(unlisted ? [...NODE_COUNTS, [nodecount, nodecount]] : NODE_COUNTS);
-      const parameters = { ...selectionOf(route), ...pick(route, GRAPH_OPTIONS) };
+      const parameters = { ...selectionOf(route), ...pick(route, GRAPH_OPTIONS), nodecount };
       const data = await ask("graph", parameters, signal);
       fill(element, data.svg ? drawing.element : notice("The graph cannot be drawn", data.problem));
       if (data.svg) drawing.show(data.svg);
