@@ -290,7 +290,7 @@ interface LanesData {
 }
 
 /** `shares` are percentages by state. `merged` slices were too narrow to tell apart. */
-type Slice = [start: number, end: number, caption: string, shares: number[], merged: number];
+type Slice = [start: number, end: number, caption: string, merged: number, ...shares: number[]];
 
 interface Mark {
   kind: "gc" | "sweep" | "region" | "log";
@@ -312,6 +312,8 @@ interface LaneData {
 interface TimelineData {
   from: number;
   to: number;
+  /** The width of a column, which holds about one slice. */
+  resolution: number;
   lanes: LaneData[];
   gc: Mark[];
   heap: [time: number, bytes: number][];

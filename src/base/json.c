@@ -1,14 +1,25 @@
 #include "base/json.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/text.h"
+
+static bool is_plain(char byte)
+{
+    return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\' && byte != '<';
+}
 
 static void put_quoted(struct buffer *out, const char *text)
 {
     buffer_putc(out, '"');
     while (*text != '\0') {
+        size_t plain = 0;
+        while (is_plain(text[plain]))
+            plain++;
+        buffer_put(out, text, plain);
+        text += plain;
+        if (*text == '\0')
+            break;
         const unsigned char *at = (const unsigned char *)text;
         size_t length = text_character_length(text);
         if (length == 0)
@@ -72,7 +83,16 @@ void json_string(struct json *json, const char *key, const char *value)
 
 void json_int(struct json *json, const char *key, int64_t value)
 {
-    buffer_printf(begin_value(json, key), "%" PRId64, value);
+    /* Several times faster than printf, and the pages ask for numbers by the ten thousand. */
+    char digits[20];
+    char *first = digits + sizeof digits;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    do
+        *--first = (char)('0' + rest % 10);
+    while ((rest /= 10) != 0);
+    if (value < 0)
+        *--first = '-';
+    buffer_put(begin_value(json, key), first, digits + sizeof digits - first);
 }
 
 void json_double(struct json *json, const char *key, double value)

@@ -100,7 +100,7 @@ def test_trace_groups_open_to_their_threads_and_those_to_a_timeline(
     assert page.rows("[aria-label=Groups]")[0][:3] == ("clerk", *sums)
 
     page.click("[aria-label=Groups] td a")
-    expected = [(f"clerk {clerk['id']}", clerk["total_ns"], clerk["exec_ns"]) for clerk in clerks]
+    expected = [(f"clerk #{clerk['id']}", clerk["total_ns"], clerk["exec_ns"]) for clerk in clerks]
     assert sorted(row[:3] for row in page.rows()) == sorted(expected)
     assert len(page.texts(".state-bar")) == len(clerks)
 
@@ -141,7 +141,7 @@ def test_the_timeline_shows_stacks_wakers_phases_and_the_path(page, site, sonde,
 
     page.open(site, view="timeline", thread=main["id"], slice=f"{main['id']}@{sent - 1}")
     assert "main" in page.texts(".slice .stack .code")
-    assert f"woken by clerk {waker}" in page.text(".slice")
+    assert f"woken by clerk #{waker}" in page.text(".slice")
     page.press("ArrowRight")
     assert page.route["slice"] != f"{main['id']}@{sent - 1}"
     page.press("[", "z")

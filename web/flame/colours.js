@@ -12,6 +12,26 @@ const SHRANK_HUE = 185;
 /** @type {Map<string, number>} */
 const libraryHues = new Map();
 
+/** @type {Map<string, string>} */
+const plainColours = new Map();
+const mixer = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+
+/**
+ * OKLCH keeps every hue equally light. A canvas paints the same colour faster as RGB.
+ * @param {number} lightness
+ * @param {number} chroma
+ * @param {number} hue
+ */
+function oklch(lightness, chroma, hue) {
+  const colour = `oklch(${lightness} ${chroma} ${hue})`;
+  if (mixer && !plainColours.has(colour)) {
+    mixer.fillStyle = colour;
+    mixer.fillRect(0, 0, 1, 1);
+    plainColours.set(colour, `rgb(${mixer.getImageData(0, 0, 1, 1).data.slice(0, 3)})`);
+  }
+  return plainColours.get(colour) ?? colour;
+}
+
 /**
  * @param {string} library
  * @param {number} [shade] From -1 to 1, to tell neighbours apart.
@@ -22,16 +42,16 @@ export function libraryColour(library, shade = 0) {
   }
   const hue = (libraryHues.get(library) ?? 0) + shade * 9;
   const lightness = (isDark() ? 0.47 : 0.85) + shade * 0.03;
-  return `oklch(${lightness} ${isDark() ? 0.085 : 0.095} ${hue})`;
+  return oklch(lightness, isDark() ? 0.085 : 0.095, hue);
 }
 
 /** @param {number} change From -1, all gone, to 1, all new. */
 export function changeColour(change) {
-  const strength = Math.sqrt(Math.abs(change));
+  const strength = Math.round(Math.sqrt(Math.abs(change)) * 20) / 20;
   const grew = change > 0;
   const reach = isDark() ? (grew ? 0.18 : 0.12) : grew ? -0.22 : -0.12;
   const lightness = (isDark() ? 0.35 : 0.92) + reach * strength;
-  return `oklch(${lightness} ${strength * (grew ? 0.17 : 0.11)} ${grew ? GREW_HUE : SHRANK_HUE})`;
+  return oklch(lightness, strength * (grew ? 0.17 : 0.11), grew ? GREW_HUE : SHRANK_HUE);
 }
 
 /**

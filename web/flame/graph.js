@@ -9,6 +9,8 @@ import { FlameTree, overlaps, pathOf } from "./tree.js";
 /** @typedef {import("./tree.js").Box} Box */
 
 const ZOOM_MS = 80;
+// Without a GPU, painting more than this for each step would delay the finer boxes.
+const MOST_GLIDING_BOXES = 600;
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
 export class FlameGraph {
@@ -49,7 +51,7 @@ export class FlameGraph {
 
   /** How many pixels there are to fill, even before the first layout. */
   get pixels() {
-    return this.surface.width || innerWidth;
+    return this.surface.element.clientWidth || innerWidth;
   }
 
   /**
@@ -69,7 +71,6 @@ export class FlameGraph {
     fill(this.legend, describeColours(tree));
     fill(this.matches, describeMatches(data, zoomed));
     this.select(selected);
-    this.surface.paintNow();
   }
 
   /** @param {CanvasRenderingContext2D} context */
@@ -95,7 +96,9 @@ export class FlameGraph {
    */
   zoomTo(box) {
     if (!this.scene || !box) return;
-    if (!reducedMotion.matches) this.glide = { from: this.scene.range, began: performance.now() };
+    const glides =
+      !reducedMotion.matches && this.scene.tree.data.boxes.length <= MOST_GLIDING_BOXES;
+    if (glides) this.glide = { from: this.scene.range, began: performance.now() };
     this.scene.zoomed = box;
     this.tooltip.hide();
     this.select(box);

@@ -20,6 +20,7 @@ import { overlaps } from "./tree.js";
 /** @typedef {{x: number, y: number, width: number}} Place */
 
 export const BOX_HEIGHT = 19;
+const STRIP_HEIGHT = 6;
 const NARROWEST_LABEL = 26;
 
 /**
@@ -64,10 +65,13 @@ function paintInlinedMark(context, { x, y }) {
 export function paintFlame(context, surface, { tree, range, zoomed, selected, hovered }) {
   const { width: canvasWidth, height, scrollTop } = surface;
   const scale = canvasWidth / range.width;
+  const pixel = 1 / devicePixelRatio;
+  /** Edges between pixels are blurred, and slow to paint. */
+  const snap = (/** @type {number} */ x) => Math.round(x / pixel) * pixel;
   /** @type {(start: number, width: number, depth: number) => Place} */
   const place = (start, width, depth) => {
-    const x = Math.max(0, (start - range.start) * scale);
-    const right = Math.min(canvasWidth, (start + width - range.start) * scale);
+    const x = snap(Math.max(0, (start - range.start) * scale));
+    const right = snap(Math.min(canvasWidth, (start + width - range.start) * scale));
     return { x, y: depth * BOX_HEIGHT - scrollTop, width: right - x };
   };
 
@@ -79,7 +83,7 @@ export function paintFlame(context, surface, { tree, range, zoomed, selected, ho
     const rest = place(from, box.narrow, box.depth + 1);
     if (rest.width < 1) return;
     context.fillStyle = themeColour("box-narrow");
-    context.fillRect(rest.x, rest.y, rest.width, BOX_HEIGHT / 3);
+    context.fillRect(rest.x, rest.y, rest.width, STRIP_HEIGHT);
   };
 
   const firstRow = Math.max(0, Math.floor(scrollTop / BOX_HEIGHT) - 1);
@@ -87,10 +91,10 @@ export function paintFlame(context, surface, { tree, range, zoomed, selected, ho
     for (const box of row) {
       if (!overlaps(box, range)) continue;
       const at = place(box.start, box.width, box.depth);
-      if (at.width < 0.5) continue;
+      if (at.width <= 0) continue;
       context.globalAlpha = box.depth < zoomed.depth ? 0.55 : 1;
       context.fillStyle = boxColour(box, tree.data);
-      context.fillRect(at.x, at.y, at.width - Math.min(1, at.width / 4), BOX_HEIGHT - 1);
+      context.fillRect(at.x, at.y, at.width > 2 ? at.width - 1 : at.width, BOX_HEIGHT - 1);
       context.globalAlpha = 1;
       if (box.frame.inlined && at.width > 7) paintInlinedMark(context, at);
       if (at.width >= NARROWEST_LABEL) paintLabel(context, box, at, tree.data);

@@ -22,6 +22,10 @@ export class Surface {
       this.content,
     );
     this.paintPending = false;
+    // Copies: asking the element is too slow to do for each box.
+    this.width = 0;
+    this.height = 0;
+    this.scrollTop = 0;
     for (const event of ["scroll", "focus", "blur"]) {
       this.element.addEventListener(event, () => this.invalidate());
     }
@@ -29,20 +33,13 @@ export class Surface {
     new ResizeObserver(() => this.invalidate()).observe(this.element);
   }
 
-  get width() {
-    return this.element.clientWidth;
-  }
-
-  get height() {
-    return this.element.clientHeight;
-  }
-
-  get scrollTop() {
-    return this.element.scrollTop;
-  }
-
   get hasFocus() {
     return document.activeElement === this.element;
+  }
+
+  measure() {
+    const { clientWidth, clientHeight, scrollTop } = this.element;
+    Object.assign(this, { width: clientWidth, height: clientHeight, scrollTop });
   }
 
   /** @param {number} height */
@@ -56,6 +53,7 @@ export class Surface {
    * @param {number} bottom
    */
   reveal(top, bottom) {
+    this.measure();
     this.element.scrollTop = Math.min(top, Math.max(this.scrollTop, bottom - this.height));
   }
 
@@ -64,6 +62,7 @@ export class Surface {
    * @param {MouseEvent} event
    */
   pointOf(event) {
+    this.measure();
     const box = this.canvas.getBoundingClientRect();
     return { x: event.clientX - box.left, y: event.clientY - box.top };
   }
@@ -79,6 +78,7 @@ export class Surface {
   }
 
   paintNow() {
+    this.measure();
     const { canvas, width, height } = this;
     const context = canvas.getContext("2d");
     if (!context || width === 0) return;

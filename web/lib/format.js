@@ -133,7 +133,9 @@ export function shorterNames(name) {
     plain = plain.replace(/(?<=\w)(?<!operator)<[^<>]*>/g, "");
   }
   const local = plain.replace(/^[\w./-]+\/(?=\w)/, "");
-  const goMember = /^[\w-]+\.(?:.*\.)?((?!func\d|cold$)[A-Za-z_]\w{2,}(?:\.func[\d.]+)?)$/.exec(local);
+  const goMember = /^[\w-]+\.(?:.*\.)?((?!func\d|cold$)[A-Za-z_]\w{2,}(?:\.func[\d.]+)?)$/.exec(
+    local,
+  );
   if (goMember) return [name, local, local.slice(local.indexOf(".") + 1), goMember[1]];
   const scopes = local.split("::");
   return [name, plain, scopes.slice(-2).join("::"), scopes[scopes.length - 1] || plain];

@@ -4,8 +4,10 @@ const THEME_KEY = "sonde-theme";
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 /** @type {Map<string, string>} */
 const resolvedColours = new Map();
+let themeIsDark = false;
 
 function announceTheme() {
+  themeIsDark = chosenTheme ? chosenTheme === "dark" : systemIsDark.matches;
   resolvedColours.clear();
   document.documentElement.dataset.theme = isDark() ? "dark" : "light";
   for (const canvas of document.querySelectorAll("canvas")) {
@@ -25,7 +27,7 @@ function themeStorage() {
 let chosenTheme = themeStorage()?.getItem(THEME_KEY);
 
 export function isDark() {
-  return chosenTheme ? chosenTheme === "dark" : systemIsDark.matches;
+  return themeIsDark;
 }
 
 export function toggleTheme() {

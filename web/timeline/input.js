@@ -67,7 +67,7 @@ function tooltipAt(timeline, { x, y }) {
   if (mark) return spanTooltip(mark.text, mark.start, mark.end);
   const slice = content?.slices.find(([start, end]) => start <= time && time < end);
   if (!slice) return undefined;
-  const [start, end, caption, shares, merged] = slice;
+  const [start, end, caption, merged, ...shares] = slice;
   const parts = STATES.flatMap(({ title }, s) => (shares[s] ? `${title} ${shares[s]}%` : []));
   const title = merged > 1 ? `${count(merged)} slices` : caption || "Busy";
   return spanTooltip(title, start, end, parts.join(" · "));

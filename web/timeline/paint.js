@@ -4,7 +4,8 @@ import { fitText } from "../lib/canvas.js";
 import { duration, moment, quantity } from "../lib/format.js";
 import { themeColour } from "../lib/theme.js";
 import { AXIS_HEIGHT, BAR_HEIGHT, GUTTER, REGION_HEIGHT, TRACK_HEIGHT } from "./geometry.js";
-import { STATES, threadTitle } from "./states.js";
+import { threadTitle } from "./states.js";
+import { paintStrip } from "./strips.js";
 
 /** @typedef {CanvasRenderingContext2D} Context */
 /** @typedef {import("./geometry.js").Geometry} Geometry */
@@ -32,35 +33,19 @@ function paintCaption(context, text, { left, right, middle }) {
 }
 
 /**
- * A slice that mixes states stacks their shares, running at the bottom. Painting one state at
- * a time sets each colour once.
  * @param {Context} context
  * @param {Geometry} geometry
  * @param {Slice[]} slices
  * @param {number} top
  */
-function paintSlices(context, geometry, slices, top) {
-  const { from, to } = geometry.window;
-  const visible = slices.filter(([start, end]) => end > from && start < to);
-  const edges = visible.map(([start, end]) => [start, end].map((t) => Math.round(geometry.x(t))));
-  const filled = new Float32Array(visible.length);
-  STATES.forEach(({ colour }, state) => {
-    context.fillStyle = themeColour(colour);
-    visible.forEach(([, , , shares], at) => {
-      const [left, right] = edges[at];
-      if (!shares[state] || left === right) return;
-      const bottom = Math.round(BAR_HEIGHT * (1 - filled[at] / 100));
-      filled[at] += shares[state];
-      const y = Math.max(0, Math.round(BAR_HEIGHT * (1 - filled[at] / 100)));
-      if (bottom > y) context.fillRect(left, top + y, right - left, bottom - y);
-    });
-  });
-  visible.forEach(([, , caption], at) => {
-    const [left, right] = edges[at];
-    if (!caption) return;
-    paintCaption(context, caption, { left, right, middle: top + BAR_HEIGHT / 2 + 1 });
-    if (right - left > 8) context.clearRect(right - 1, top, 1, BAR_HEIGHT);
-  });
+function paintCaptions(context, geometry, slices, top) {
+  const narrowest = 8 * geometry.nsPerPixel;
+  for (const slice of slices) {
+    if (slice[1] - slice[0] < narrowest || !slice[2]) continue;
+    const [left, right] = [geometry.x(slice[0]), geometry.x(slice[1])];
+    paintCaption(context, slice[2], { left, right, middle: top + BAR_HEIGHT / 2 + 1 });
+    context.clearRect(Math.round(right) - 1, top, 1, BAR_HEIGHT);
+  }
 }
 
 /**
@@ -70,11 +55,12 @@ function paintSlices(context, geometry, slices, top) {
  * @param {number} top
  */
 function paintMark(context, geometry, { kind, start, end, depth, text }, top) {
-  const left = geometry.x(start);
-  const width = Math.max(1, geometry.x(end) - left);
-  context.fillStyle = themeColour(kind === "region" ? "region" : kind === "log" ? "text" : "gc");
+  if (end < geometry.window.from || start > geometry.window.to) return;
+  const left = Math.round(geometry.x(start));
+  const width = Math.max(1, Math.round(geometry.x(end)) - left);
+  context.fillStyle = themeColour(kind === "region" ? "region" : kind === "log" ? "dim" : "gc");
   if (kind === "sweep") context.fillRect(left, top + BAR_HEIGHT - 4, width, 4);
-  if (kind === "log") context.fillRect(left - 1, top - 3, 3, 7);
+  if (kind === "log") context.fillRect(left, top - 3, 2, 5);
   if (kind !== "region" || depth >= geometry.regionRows) return;
   const y = top + BAR_HEIGHT + 1 + depth * REGION_HEIGHT;
   context.fillRect(left, y, width > 3 ? width - 1 : width, REGION_HEIGHT - 1);
@@ -93,11 +79,11 @@ function paintArrows(context, geometry, arrows, lane, laneOf) {
   context.lineWidth = 1;
   for (const [waker, sent, received] of arrows) {
     const source = laneOf.get(waker);
-    if (source === undefined || received < geometry.window.from) continue;
-    const downward = source < lane ? 1 : -1;
+    const { from, to } = geometry.window;
+    if (source === undefined || received < from || sent > to) continue;
     const [x0, x1] = [geometry.x(sent), geometry.x(received)];
     const [y0, y1] = [source, lane].map((at) => geometry.y(at) + BAR_HEIGHT / 2);
-    const angle = Math.atan2(y1 - y0 || downward, x1 - x0);
+    const angle = Math.atan2(y1 - y0, x1 - x0);
     context.beginPath();
     context.moveTo(x0, y0);
     context.lineTo(x1, y1);
@@ -120,12 +106,13 @@ function paintArrows(context, geometry, arrows, lane, laneOf) {
  */
 function paintLanes(context, geometry, data, laneOf) {
   const { first, end } = geometry.visibleLanes;
-  const shown = data.lanes.flatMap((content) => {
+  const shown = data.lanes.flatMap((content, index) => {
     const lane = laneOf.get(content.id) ?? -1;
-    return lane >= first && lane < end ? { ...content, lane, top: geometry.y(lane) } : [];
+    return lane >= first && lane < end ? { ...content, index, lane, top: geometry.y(lane) } : [];
   });
-  for (const { slices, marks, path, top } of shown) {
-    paintSlices(context, geometry, slices, top);
+  for (const { slices, marks, path, index, top } of shown) {
+    paintStrip(context, geometry, data, index, top);
+    paintCaptions(context, geometry, slices, top);
     for (const mark of marks) paintMark(context, geometry, mark, top);
     context.fillStyle = themeColour("match");
     for (const [start, stop] of path) {
@@ -135,8 +122,8 @@ function paintLanes(context, geometry, data, laneOf) {
   }
   context.fillStyle = themeColour("gc-wash");
   for (const { start, end: stop } of data.gc) {
-    const left = geometry.x(start);
-    context.fillRect(left, 0, Math.max(1, geometry.x(stop) - left), geometry.surface.height);
+    const [left, right] = [geometry.x(start), geometry.x(stop)];
+    if (right - left >= 2) context.fillRect(left, 0, right - left, geometry.y(laneOf.size));
   }
   for (const { arrows, lane } of shown) paintArrows(context, geometry, arrows, lane, laneOf);
 }
@@ -155,7 +142,8 @@ function paintAxis(context, geometry) {
     context.fillStyle = themeColour("line");
     context.fillRect(x, 4, 1, AXIS_HEIGHT - 4);
     context.fillStyle = themeColour("dim");
-    context.fillText(moment(time, step), x + 4, AXIS_HEIGHT / 2 - 1);
+    const room = geometry.surface.width - x - 4;
+    context.fillText(fitText(context, [moment(time, step), ""], room), x + 4, AXIS_HEIGHT / 2 - 1);
   }
 }
 
@@ -202,6 +190,7 @@ function paintGutter(context, geometry, { lanes, subject, data }) {
   context.fillStyle = themeColour(geometry.surface.hasFocus ? "accent" : "dim");
   context.fillText(`${duration(geometry.span)} shown`, 0, AXIS_HEIGHT / 2 - 1);
   if (!geometry.hasHeap || !data) return;
+  context.fillStyle = themeColour("dim");
   const peak = quantity(data.heap_peak, "bytes");
   context.fillText(`Heap, up to ${peak}`, 0, AXIS_HEIGHT + TRACK_HEIGHT / 2);
 }

@@ -34,5 +34,5 @@ export function stateBar(times, fullWidth) {
 
 /** @param {{id: number, name: string}} thread */
 export function threadTitle({ id, name }) {
-  return `${name} ${id}`.trim();
+  return `${name} #${id}`.trim();
 }

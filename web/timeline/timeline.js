@@ -7,8 +7,8 @@ import { debounced, h } from "../lib/dom.js";
 import { change, queryOf } from "../lib/route.js";
 import { Geometry, MOST_REGION_ROWS } from "./geometry.js";
 import { paintTimeline } from "./paint.js";
+import { PIXELS_PER_COLUMN } from "./strips.js";
 
-const PIXELS_PER_SLICE = 2;
 const SPARE_WINDOWS = 0.5;
 const SPARE_LANES = 6;
 
@@ -128,7 +128,7 @@ export class Timeline {
         .join(","),
       from: Math.max(0, Math.floor(window.from - span * SPARE_WINDOWS)),
       to: Math.ceil(window.to + span * SPARE_WINDOWS),
-      resolution: Math.floor(nsPerPixel * PIXELS_PER_SLICE),
+      resolution: Math.floor(nsPerPixel * PIXELS_PER_COLUMN),
     });
     this.held = held;
     geometry.hasHeap = scene.data.heap_peak > 0;
@@ -141,6 +141,7 @@ export class Timeline {
 
   /** Settles once the slices fit the window. One request is under way at a time. */
   async refresh() {
+    this.surface.measure();
     while (this.scene.lanes.length > 0 && this.element.isConnected && this.isStale()) {
       this.fetching ??= this.fetchSlices().finally(() => (this.fetching = undefined));
       await this.fetching;

@@ -2,7 +2,7 @@
 
 import { ServedFlame } from "../flame/served.js";
 import { ask } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, swatch } from "../lib/dom.js";
 import { counted, duration, moment } from "../lib/format.js";
 import { addressWith, queryOf, routeFlag, routeMenu } from "../lib/route.js";
 import { stackList } from "../lib/stack.js";
@@ -128,6 +128,9 @@ export function timelineView() {
   const scope = h("span", { class: "field" });
   const depth = routeMenu("depth", "Wakers");
   const path = routeFlag("path", "Critical path");
+  const legend = stateLegend();
+  legend.append(swatch("var(--gc)", "GC"));
+  path.element.append(swatch("var(--match)", ""));
   const zoomButtons = h(
     "span",
     { class: "actions" },
@@ -137,7 +140,7 @@ export function timelineView() {
   );
   return {
     element: h("div", { class: "stage" }, timeline.element, panels, hint),
-    tools: [zoomButtons, scope, depth.element, path.element, stateLegend()],
+    tools: [zoomButtons, scope, depth.element, path.element, legend],
     focus: () => timeline.surface.element.focus(),
     async update(route, signal) {
       depth.sync(WAKER_DEPTHS);
@@ -167,7 +170,7 @@ export function timelineView() {
       ]);
       signal.throwIfAborted();
       scene.slice = chosen && { ...chosen, thread: chosen.thread.id };
-      timeline.surface.paintNow();
+      timeline.surface.invalidate();
       return data;
     },
   };

@@ -63,6 +63,7 @@ function stretchPlace({ what, stack }) {
   return [
     what !== "busy" && h("span", { class: "badge lead" }, what),
     h("span", { class: "code", title: names.join("\n") }, names.slice(0, 4).join(" ← ")),
+    what === "busy" && names.length === 0 && h("span", { class: "dim" }, "not sampled"),
   ];
 }
 

@@ -4,7 +4,7 @@
 enum {
     USUAL_DEPTH = 2,
     MOST_COLUMNS = 8192, /* Bounds an answer, whatever resolution is asked for. */
-    ARROW_COLUMNS = 12,  /* Arrows that are closer than this would hide the slices. */
+    ARROW_COLUMNS = 6,   /* Arrows at the ends of narrower waits would hide the slices. */
     CAPTION_COLUMNS = 12,
 };
 
@@ -119,45 +119,39 @@ static const char *caption_of(const struct window *window, const struct trace_sl
     return "";
 }
 
-static void put_slices(const struct window *window, uint32_t row)
+static void put_slices(const struct window *window, const trace_slices *slices)
 {
     struct json *json = window->json;
-    trace_slices slices = {0};
-    trace_timeline_slices(window->timeline, row, window->range, window->resolution, &slices);
     json_begin_array(json, "slices");
-    VEC_EACH (slice, &slices) {
+    VEC_EACH (slice, slices) {
         json_begin_array(json, NULL);
         json_int(json, NULL, slice->start);
         json_int(json, NULL, slice->end);
         json_string(json, NULL, caption_of(window, slice));
-        json_begin_array(json, NULL);
+        json_int(json, NULL, slice->count);
         for (size_t state = 0; state < TRACE_STATE_COUNT; state++)
             json_int(json, NULL, (int64_t)(slice->share[state] * 200 + 1) / 2);
         json_end_array(json);
-        json_int(json, NULL, slice->count);
-        json_end_array(json);
     }
     json_end_array(json);
-    VEC_FREE(&slices);
 }
 
-static void put_arrows(const struct window *window, uint32_t row)
+static void put_arrows(const struct window *window, const trace_slices *slices)
 {
     const struct trace_table *table = trace_timeline_table(window->timeline);
     struct json *json = window->json;
-    trace_arrows arrows = {0};
-    trace_timeline_arrows(window->timeline, row, window->range, window->resolution * ARROW_COLUMNS,
-                          &arrows);
     json_begin_array(json, "arrows");
-    VEC_EACH (arrow, &arrows) {
+    VEC_EACH (slice, slices) {
+        if (slice->count > 1 || slice->waker == TRACE_NO_ROW ||
+            (slice->end - slice->start) / ARROW_COLUMNS < window->resolution)
+            continue;
         json_begin_array(json, NULL);
-        json_int(json, NULL, table->threads.items[arrow->from_row].id);
-        json_int(json, NULL, arrow->from_time);
-        json_int(json, NULL, arrow->to_time);
+        json_int(json, NULL, table->threads.items[slice->waker].id);
+        json_int(json, NULL, slice->woken);
+        json_int(json, NULL, slice->end);
         json_end_array(json);
     }
     json_end_array(json);
-    VEC_FREE(&arrows);
 }
 
 static void put_marks(const struct window *window, const char *key, uint32_t row)
@@ -218,8 +212,11 @@ static void put_lane_contents(const struct window *window, const trace_rows *row
     VEC_EACH (row, rows) {
         json_begin_object(json, NULL);
         json_int(json, "id", table->threads.items[*row].id);
-        put_slices(window, *row);
-        put_arrows(window, *row);
+        trace_slices slices = {0};
+        trace_timeline_slices(window->timeline, *row, window->range, window->resolution, &slices);
+        put_slices(window, &slices);
+        put_arrows(window, &slices);
+        VEC_FREE(&slices);
         put_marks(window, "marks", *row);
         json_begin_array(json, "path");
         VEC_EACH (part, &paths[*row])
@@ -259,8 +256,7 @@ bool api_timeline(const struct api_call *call)
     if (entry == NULL)
         return false;
     struct window window = {.json = call->json, .trace = entry->trace, .timeline = entry->timeline};
-    if (!http_integer(call->request, "resolution", 0, INT64_MAX / ARROW_COLUMNS, &window.resolution,
-                      call->response))
+    if (!call_number(call, "resolution", &window.resolution))
         return false;
     struct error err;
     trace_rows rows = {0};
@@ -272,6 +268,7 @@ bool api_timeline(const struct api_call *call)
         window.resolution = window.resolution > finest ? window.resolution : finest;
         json_int(call->json, "from", window.range.from);
         json_int(call->json, "to", window.range.to);
+        json_int(call->json, "resolution", window.resolution);
         put_lane_contents(&window, &rows);
         put_marks(&window, "gc", TRACE_NO_ROW);
         put_heap(&window);
