@@ -26,6 +26,27 @@ static const char *keep_unversioned(struct symbol_object *object, const char *sy
     return keep(object, symbol, strcspn(symbol, "@"));
 }
 
+/* Turns "/project/build/../src/a.c" into "/project/src/a.c", which outlives the build folder. */
+static void tidy_path(struct buffer *path)
+{
+    char *text = buffer_text(path);
+    if (text[0] != '/' || strstr(text, "/.") == NULL)
+        return;
+    size_t size = 0;
+    for (const char *part = text; *part != '\0';) {
+        size_t length = 1 + strcspn(part + 1, "/");
+        if (length == 3 && memcmp(part, "/..", 3) == 0) {
+            const char *slash = memrchr(text, '/', size);
+            size = slash ? (size_t)(slash - text) : 0;
+        } else if (length != 2 || part[1] != '.') {
+            memmove(text + size, part, length);
+            size += length;
+        }
+        part += length;
+    }
+    path->size = size;
+}
+
 static void set_position(struct symbol_object *object, const struct debug_frame *source,
                          struct symbol_frame *frame, struct buffer *scratch)
 {
@@ -33,6 +54,7 @@ static void set_position(struct symbol_object *object, const struct debug_frame 
         if (source->file[0] != '/' && source->folder != NULL && source->folder[0] == '/')
             buffer_printf(scratch, "%s/", source->folder);
         buffer_puts(scratch, source->file);
+        tidy_path(scratch);
     }
     frame->file = keep_scratch(object, scratch);
     frame->line = source->line;

@@ -12,7 +12,7 @@ import pytest
 
 from support import free_port, program, run, tool, wait_until
 
-SHAPES = Path(__file__).parent / "programs/shapes.cc"
+SHAPES = Path(__file__).resolve().parent / "programs/shapes.cc"
 LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
 
 
@@ -43,7 +43,7 @@ def line_of(mark):
 
 
 def build(*flags, compiler="g++", name="shapes"):
-    run(tool(compiler), "-O2", "-g", "-pthread", *flags, SHAPES, "-o", name)
+    run(tool(compiler), "-O2", "-g", "-pthread", *flags, os.path.relpath(SHAPES), "-o", name)
     return Path(name).absolute()
 
 

@@ -108,6 +108,35 @@ def test_wall_of_a_whole_run_and_the_last_dump_are_saved(sonde):
     assert "as it ended" in sonde("threads", host.folder).stdout
 
 
+@pytest.mark.slow
+def test_last_dump_has_sleepers_that_nobody_asked_about(sonde):
+    host = Host(sonde, program("parked"))
+    time.sleep(3)  # A thread outside the wrappers must have been quiet for a while.
+    os.kill(host.pid, signal.SIGKILL)
+    host.run.wait(137)
+    threads = {thread["name"]: thread for thread in sonde.json("threads", host.folder)["threads"]}
+    for name in "on_stdio", "on_read":
+        assert threads[name]["state"] == "io"
+        assert name in functions(threads[name]["stack"])
+
+
+def test_fibers_have_rows_of_their_own(sonde):
+    host = Host(sonde, program("fibers_at_rest"))
+    dump = host.dump_when(lambda d: d["by_name"]["fibers_at_rest"]["state"] == "io", "the read")
+    fibers = {row["name"]: row for row in dump["threads"] if row["kind"] == "fiber"}
+    assert {name: row["state"] for name, row in fibers.items()} == {
+        "waiting": "cond",
+        "yielded": "runnable",
+        "unstarted": "runnable",
+        "current": "io",
+    }
+    for name, row in fibers.items():
+        assert name in functions(row["stack"])
+    assert fibers["waiting"]["labels"] == {"request": "7"}
+    assert "1 thread (1 io), 4 fibers" in host.text()
+    assert Profile(host.get("threads")).total() == 4
+
+
 def test_stopped_program_is_still_dumped(sonde):
     host = settled(sonde)
     os.kill(host.pid, signal.SIGSTOP)

@@ -80,7 +80,9 @@ void describe_wait(const struct survey *survey, const struct row *row, struct bu
                                                           [WIRE_ON_CHILD] = "a child process",
                                                           [WIRE_ON_SIGNAL] = "a signal",
                                                           [WIRE_ON_JOIN] = "a thread to end"};
-    if (describe_is_locking(row)) {
+    if (row_is_fiber(row) && row->slot.tid != 0) {
+        buffer_printf(out, "is on thread %u", row->slot.tid);
+    } else if (describe_is_locking(row)) {
         put_object(row, row->reason == WIRE_ON_FUTEX ? "lock" : wire_reason_name(row->reason), out);
         buffer_puts(out, row->slot.reason == WIRE_ON_COND ? " to leave a condition wait, " : ", ");
         put_holder(survey, row, out);
@@ -94,8 +96,6 @@ void describe_wait(const struct survey *survey, const struct row *row, struct bu
         buffer_printf(out, "waits for %s", events[row->reason]);
     } else if (row->reason == WIRE_ON_IO && !row_is_fiber(row) && row->object <= INT32_MAX) {
         buffer_printf(out, "waits for descriptor %d", (int)row->object);
-    } else if (row_is_fiber(row) && row->slot.tid != 0) {
-        buffer_printf(out, "runs on thread %u", row->slot.tid);
     }
 }
 
@@ -155,7 +155,8 @@ void describe_limits(const struct survey *survey, struct warnings *notes)
     bool is_denied = false;
     VEC_EACH (row, &survey->rows.all) {
         enum holder_kind kind = row->holder.kind;
-        unknown += (kind == HOLDER_UNKNOWN || kind == HOLDER_READERS) && describe_is_locking(row);
+        unknown += (kind == HOLDER_UNKNOWN || kind == HOLDER_READERS) && !row_is_fiber(row) &&
+                   describe_is_locking(row);
         is_denied |= row->process->is_denied;
     }
     if (unknown > 0)

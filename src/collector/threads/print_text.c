@@ -72,7 +72,7 @@ static void print_row(struct printer *printer, const struct row *row)
         buffer_puts(printer->out, "  ");
         end_line(printer);
     }
-    if (row->state == ROW_RUNNING)
+    if (row->state == ROW_RUNNING || row->state == ROW_UNKNOWN)
         buffer_puts(printer->out, row->stack_is_sample ? "  at its latest CPU sample\n"
                                                        : "  has no CPU sample\n");
     print_stack(printer, catalog, row->key.stack, CATALOG_MAX_FRAMES);

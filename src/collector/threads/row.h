@@ -19,6 +19,7 @@ enum row_state {
     ROW_WAITING, /* `reason` says on what. */
     ROW_BLOCKED, /* In the kernel, for another or an unknown reason. */
     ROW_STOPPED,
+    ROW_UNKNOWN,  /* Of an ended process: outside the wrappers, and not on a CPU lately. */
     ROW_RUNNABLE, /* A fiber that no thread runs. */
 };
 
@@ -83,6 +84,7 @@ static inline const char *row_state_name(const struct row *row)
     static const char *const names[] = {[ROW_RUNNING] = "running",
                                         [ROW_BLOCKED] = "syscall",
                                         [ROW_STOPPED] = "stopped",
+                                        [ROW_UNKNOWN] = "unknown",
                                         [ROW_RUNNABLE] = "runnable"};
     return row->state == ROW_WAITING ? wire_reason_name(row->reason) : names[row->state];
 }

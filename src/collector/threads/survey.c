@@ -40,6 +40,28 @@ static void complete_rows(struct watchlist *list, struct rows *rows)
     collector_unlock(list->collector);
 }
 
+/* A fiber that a thread runs is wherever that thread is. */
+static void place_running_fibers(struct rows *rows)
+{
+    struct map runners = {0}; /* Of the process in hand, whose threads come before its fibers. */
+    VEC_EACH (row, &rows->all) {
+        if (!row_is_fiber(row)) {
+            if (row->slot.fiber != 0)
+                map_insert(&runners, row->slot.fiber)->pointer = row;
+            continue;
+        }
+        const struct map_entry *entry = map_find(&runners, row->slot.serial);
+        const struct row *thread = entry ? entry->pointer : NULL;
+        if (thread == NULL || thread->process != row->process || thread->own_tid != row->slot.tid)
+            continue;
+        row->state = thread->state;
+        row->reason = thread->reason;
+        row->key.stack = thread->key.stack;
+        row->stack_is_sample = thread->stack_is_sample;
+    }
+    map_free(&runners);
+}
+
 static void remember_rows(const struct rows *rows)
 {
     const struct watched *current = NULL;
@@ -71,6 +93,7 @@ void survey_add_live(struct survey *survey, const watched_list *processes, enum 
     if (depth == LOOK_EVERYTHING)
         deadlock_read_holders(&rows);
     complete_rows(processes->items[0]->list, &rows);
+    place_running_fibers(&rows);
     remember_rows(&rows);
     VEC_APPEND(&survey->rows.all, rows.all.items, rows.all.count);
     VEC_FREE(&rows.all);
@@ -83,7 +106,10 @@ static void recall_last_look(struct watched *watched)
         const struct row *last = row_is_fiber(row) ? NULL : watched_last_row(watched, row);
         if (last == NULL)
             continue;
-        if (last->slot.sequence == row->slot.sequence && row->state == ROW_WAITING) {
+        bool was_left_asleep = row->state == ROW_UNKNOWN && last->state != ROW_RUNNING &&
+                               !watched_ran_since(watched, row->own_tid, last->seen_ns);
+        if (last->slot.sequence == row->slot.sequence &&
+            (row->state == ROW_WAITING || was_left_asleep)) {
             struct row dead = *row;
             *row = *last;
             row->seen_ns = dead.seen_ns;
@@ -100,6 +126,7 @@ static void judge(struct watched *watched)
 {
     recall_last_look(watched);
     sort_from(&watched->final_rows, 0);
+    place_running_fibers(&watched->final_rows);
     struct deadlocks found = {0};
     deadlock_find(&watched->final_rows, &found);
     watched->is_judged = true;
@@ -161,8 +188,16 @@ void survey_add_ended(struct survey *survey, struct watchlist *list, pid_t pid,
     collector_unlock(list->collector);
 }
 
+/* Whether a thread outside the wrappers seems to be asleep all the same. */
+static bool is_quiet(const struct watched *watched, const struct wire_slot *slot)
+{
+    int64_t since_ns = watched->list->drained_ns - QUIET_NS;
+    return watched->start_ns < since_ns && !watched_ran_since(watched, slot->tid, since_ns);
+}
+
 /* A hash that changes when a long wait needs a look: one without a stack has begun, or a lock is
- * awaited and any thread has come, gone or settled into a wait. 0 if there is no such wait. */
+ * awaited and any thread has come, gone or settled into a wait. 0 if there is no such wait. Needs
+ * the collector's lock. */
 static uint64_t hash_long_waits(struct watched *watched, int64_t now)
 {
     uint64_t everything = 0;
@@ -173,10 +208,11 @@ static uint64_t hash_long_waits(struct watched *watched, int64_t now)
         if (!watched_read_slot(watched, i, &slot) || slot.kind != WIRE_SLOT_THREAD)
             continue;
         everything = hash_mix(everything, slot.serial);
-        if (slot.reason == WIRE_NOT_WAITING || slot.wait_start_ns > now - LONG_WAIT_NS)
+        if (slot.reason == WIRE_NOT_WAITING ? !is_quiet(watched, &slot)
+                                            : slot.wait_start_ns > now - LONG_WAIT_NS)
             continue;
         everything = hash_mix(everything, slot.sequence);
-        if (slot.wait_stack == 0)
+        if (slot.reason == WIRE_NOT_WAITING || slot.wait_stack == 0)
             stackless = hash_mix(stackless + slot.serial, slot.sequence);
         has_lock_waiter |= reason_has_owner(slot.reason);
     }
@@ -189,12 +225,14 @@ size_t survey_check(struct watchlist *list)
     watched_list changed = {0};
     watchlist_get_live(list, 0, &live);
     int64_t now = clock_ns(CLOCK_MONOTONIC);
+    collector_lock(list->collector);
     VEC_EACH (watched, &live) {
         uint64_t hash = hash_long_waits(*watched, now);
         if (hash != 0 && hash != (*watched)->long_waits)
             VEC_PUSH(&changed, *watched);
         (*watched)->long_waits = hash;
     }
+    collector_unlock(list->collector);
     struct survey survey = {0};
     survey_add_live(&survey, &changed, LOOK_EVERYTHING);
     deadlock_find(&survey.rows, &survey.deadlocks);

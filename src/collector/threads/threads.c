@@ -270,8 +270,8 @@ static void on_process_ended(void *state, struct process *process)
 
 static void on_drained(void *state, int64_t until_ns)
 {
-    (void)until_ns;
     struct threads *threads = state;
+    threads->list.drained_ns = until_ns;
     wall_count(&threads->wall, threads->list.collector);
 }
 

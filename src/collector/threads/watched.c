@@ -47,6 +47,7 @@ void watchlist_add(struct watchlist *list, struct process *process)
     *watched = (struct watched){.list = list,
                                 .pid = process->pid,
                                 .name = process->name,
+                                .start_ns = process->start_ns,
                                 .has_own_namespace = process->pid != process->own_pid,
                                 .was_forked = process->began_by == WIRE_GREET_FORK,
                                 .process = process,
@@ -76,8 +77,16 @@ void watchlist_note_record(struct watchlist *list, struct process *process,
     } else if (watched->samples.count < 2 * (size_t)WIRE_MAX_SLOTS) {
         const struct wire_cpu *sample = (const void *)record->body;
         map_insert(&watched->samples, record->tid)->value =
+            (uint64_t)(sample->origin.time_ns / NS_PER_MS) << 32 |
             process_stack(process, sample->origin.stack);
     }
+}
+
+bool watched_ran_since(const struct watched *watched, uint32_t own_tid, int64_t since_ns)
+{
+    const struct map_entry *sample = map_find(&watched->samples, own_tid);
+    /* The milliseconds wrap after 49 days. */
+    return sample != NULL && (int32_t)((sample->value >> 32) - since_ns / NS_PER_MS) >= 0;
 }
 
 void row_read_slot(struct row *row)
@@ -112,7 +121,7 @@ static uint32_t stack_of(struct watched *watched, struct row *row)
             map_find(&watched->samples, slot->tid ? slot->tid : row->own_tid);
         row->stack_is_sample = sample != NULL;
         if (sample != NULL)
-            return sample->value;
+            return (uint32_t)sample->value;
     } else if (slot->reason != WIRE_NOT_WAITING || row_is_fiber(row)) {
         uint32_t stack = process_stack(process, slot->wait_stack);
         if (stack != CATALOG_NO_STACK)
@@ -172,6 +181,9 @@ void watchlist_end(struct watchlist *list, struct process *process)
         row_read_slot(&row);
         notice_exited_holder(watched, &row);
         watched_complete_row(watched, &row);
+        if (row.state == ROW_RUNNING && !row_is_fiber(&row) &&
+            !watched_ran_since(watched, row.own_tid, watched->end_ns - QUIET_NS))
+            row.state = ROW_UNKNOWN;
         VEC_PUSH(&watched->final_rows.all, row);
     }
     pthread_mutex_lock(&list->segment_lock);

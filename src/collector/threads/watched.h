@@ -12,15 +12,19 @@
 #include "collector/parts.h"
 #include "collector/threads/row.h"
 
+/* A thread without a CPU sample for this long is probably asleep. */
+#define QUIET_NS (300 * NS_PER_MS)
+
 struct watched {
     struct watchlist *list;
     pid_t pid;
     uint32_t name;
+    int64_t start_ns;
     bool has_own_namespace, was_forked;
 
     /* Under the collector's lock. */
     struct process *process; /* NULL once it has ended. */
-    struct map samples;      /* By own thread id: the latest CPU sample's stack. */
+    struct map samples;      /* By own thread id: the latest CPU sample's time in ms, and stack. */
     uint32_t executable;     /* Its module; fixed once a row has been completed. */
     struct map exits;        /* By own thread id: when the latest threads ended. */
     struct rows final_rows;  /* These two are fixed once it has ended. */
@@ -49,12 +53,13 @@ struct watchlist {
     struct map live;    /* By struct process. */
     watched_list ended; /* Oldest first. */
     pid_t first_pid;
+    int64_t drained_ns;
 };
 
 void watchlist_init(struct watchlist *list, struct collector *collector);
 void watchlist_free(struct watchlist *list);
 
-/* These four need the collector's lock. */
+/* These need the collector's lock. */
 void watchlist_add(struct watchlist *list, struct process *process);
 void watchlist_note_record(struct watchlist *list, struct process *process,
                            const struct wire_record *record);
@@ -62,6 +67,10 @@ void watchlist_note_record(struct watchlist *list, struct process *process,
 void watchlist_end(struct watchlist *list, struct process *process);
 /* Turns the ids in the row's slot into the catalog's, and fills in what is still missing. */
 void watched_complete_row(struct watched *watched, struct row *row);
+
+/* Whether the thread has a CPU sample from `since_ns` or later. Once the process has ended, this
+ * needs no lock. */
+bool watched_ran_since(const struct watched *watched, uint32_t own_tid, int64_t since_ns);
 
 /* The rest need `survey_lock`, and take the others themselves. */
 
