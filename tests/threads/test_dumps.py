@@ -125,7 +125,7 @@ def test_fibers_have_rows_of_their_own(sonde):
     dump = host.dump_when(lambda d: d["by_name"]["fibers_at_rest"]["state"] == "io", "the read")
     fibers = {row["name"]: row for row in dump["threads"] if row["kind"] == "fiber"}
     assert {name: row["state"] for name, row in fibers.items()} == {
-        "waiting": "cond",
+        "waiting": "sleep",
         "yielded": "runnable",
         "unstarted": "runnable",
         "current": "io",

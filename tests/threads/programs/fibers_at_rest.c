@@ -18,7 +18,7 @@ static inline __attribute__((always_inline)) void leave(void)
 static void waiting(void)
 {
     sonde_label_push("request", "7");
-    sonde_fiber_wait(SONDE_WAIT_COND);
+    sonde_fiber_wait(SONDE_WAIT_SLEEP);
     leave();
 }
 
