@@ -113,6 +113,15 @@ static bool drain_to_stdout(struct page *page)
     return output_flush(&page->text);
 }
 
+/* A pasted name such as "libc.so.6+0x2a0" finds itself, though as a pattern it would not. */
+static struct pattern *compile_or_literal(const char *expression)
+{
+    char *either = xasprintf("%s|\\Q%s\\E", expression, expression);
+    struct pattern *pattern = strchr(expression, '\\') ? NULL : pattern_compile(either, NULL);
+    free(either);
+    return pattern ? pattern : pattern_compile(expression, NULL);
+}
+
 static int deliver(struct making *making)
 {
     const struct job *job = making->job;
@@ -123,7 +132,7 @@ static int deliver(struct making *making)
     struct error err;
     int status = STATUS_BAD_INPUT;
     if (job->kind->takes_pattern)
-        making->pattern = pattern_compile(job->pattern, &err);
+        making->pattern = compile_or_literal(job->pattern);
     if (job->kind->make(making, &err))
         status = output_finish(&making->page.text, path);
     else

@@ -58,6 +58,12 @@ static bool make_list(struct making *making, struct error *err)
     struct listing listing;
     listing_build(&listing, &making->view, making->pattern, SOURCE_ANYWHERE);
     bool found = listing.routines.count > 0;
+    bool has_files = false;
+    VEC_EACH (routine, &listing.routines)
+        has_files |= *routine->file != '\0';
+    if (found && !has_files)
+        say("the profile has no source lines for these functions; build them with -g, or install "
+            "their debug symbols, and record again");
     (wants(making, "json") ? print_listing_json : print_listing)(&making->page, &making->view,
                                                                  &listing);
     listing_free(&listing);

@@ -80,6 +80,13 @@ def test_peek_counts_a_recursive_call_once(sonde, profile):
     assert row["callees"] == [{"name": "lex", "value": 8000 * MS, "inline": False}]
 
 
+def test_a_pasted_name_finds_itself(sonde):
+    profile = write_cpu_profile("a.pb.gz", {"main;app+0x2a0": 1})
+    (row,) = sonde.json("peek", "app+0x2a0", profile)["rows"]
+    assert row["name"] == "app+0x2a0"
+    assert "build them with -g" in sonde("list", "app+0x2a0", profile).stderr
+
+
 def test_tags_and_traces(sonde):
     samples = [
         ("main;f", (3, 30 * MS), {"thread": "io", "bytes": (2048, "bytes")}),
