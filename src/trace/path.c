@@ -25,7 +25,7 @@ static void add_step(struct walk *walk, int64_t start, enum trace_reason reason,
         later->row == walk->row && later->state == state)
         later->start = start;
     else
-        VEC_PUSH(walk->steps, {start, walk->time, walk->row, stack, reason, state});
+        VEC_PUSH(walk->steps, {start, walk->time, 0, walk->row, stack, reason, state});
     walk->time = start;
     walk->just_moved = false;
 }
@@ -42,12 +42,29 @@ static bool move_to(struct walk *walk, uint32_t row)
     return true;
 }
 
+static int64_t delay_in(const struct trace_slice *slice, int64_t length)
+{
+    return MIN((int64_t)(slice->share[TRACE_SCHED_WAIT] * (double)length), length);
+}
+
+static void cross_busy(struct walk *walk, const struct trace_slice *slice)
+{
+    bool stalled = slice->state == TRACE_SYSCALL || slice->state == TRACE_UNKNOWN;
+    int64_t end = walk->time;
+    add_step(walk, slice->start, TRACE_BUSY, stalled ? slice->state : TRACE_EXEC,
+             stalled ? slice->stack : TRACE_NO_STACK);
+    walk->steps->items[walk->steps->count - 1].preempted += delay_in(slice, end - walk->time);
+}
+
 static void cross_wait(struct walk *walk, const struct trace_slice *wait)
 {
     if (wait->waker != TRACE_NO_ROW && wait->woken <= walk->time) {
         add_step(walk, wait->woken, wait->reason, TRACE_SCHED_WAIT, wait->stack);
         if (move_to(walk, wait->waker))
             return;
+    } else if (wait->waker == TRACE_NO_ROW && wait->state != TRACE_EXEC) {
+        add_step(walk, wait->end - delay_in(wait, wait->end - wait->start), wait->reason,
+                 TRACE_SCHED_WAIT, wait->stack);
     }
     enum trace_state state =
         wait->state == TRACE_EXEC ? TRACE_EXEC : trace_reason_state(wait->reason);
@@ -92,9 +109,7 @@ void trace_path(const struct trace_timeline *timeline, uint32_t row, struct trac
         } else if (slice.reason != TRACE_BUSY) {
             cross_wait(&walk, &slice);
         } else {
-            bool stalled = slice.state == TRACE_SYSCALL || slice.state == TRACE_UNKNOWN;
-            add_step(&walk, slice.start, TRACE_BUSY, stalled ? slice.state : TRACE_EXEC,
-                     stalled ? slice.stack : TRACE_NO_STACK);
+            cross_busy(&walk, &slice);
         }
     }
     for (size_t i = 0; i < out->count / 2; i++) {
@@ -120,13 +135,17 @@ static struct tally tally_path(const struct trace_timeline *timeline, const trac
     struct tally tally = {0};
     size_t count;
     VEC_EACH (step, path) {
+        int64_t length = step->end - step->start - step->preempted;
+        if (step->preempted > 0)
+            tally_add(&tally, (struct tally_key){.row = step->row, .state = TRACE_SCHED_WAIT}, 0,
+                      step->preempted);
         if (step->reason != TRACE_BUSY || step->state != TRACE_EXEC) {
             tally_add(&tally, (struct tally_key){step->row, step->stack, step->state, step->reason},
-                      1, step->end - step->start);
+                      1, length);
             continue;
         }
         samples_of(timeline, step, &count);
-        left[step->row].time += step->end - step->start;
+        left[step->row].time += length;
         left[step->row].samples += (int64_t)count;
     }
     VEC_EACH (step, path) {

@@ -7,10 +7,11 @@
 
 struct trace_step {
     int64_t start, end;
+    int64_t preempted; /* The part of the work that was spent waiting for a CPU. */
     uint32_t row;
     uint32_t stack; /* Of the wait, or the most sampled one of the work. */
-    /* TRACE_BUSY for work. Else the wait: all of it if no thread ended it, or, with the state
-     * TRACE_SCHED_WAIT, what followed its wake-up. */
+    /* TRACE_BUSY for work. Else a wait that no thread ended; or, with the state
+     * TRACE_SCHED_WAIT, the time from any wait's wake-up until the thread ran. */
     enum trace_reason reason;
     enum trace_state state;
 };

@@ -14,3 +14,12 @@ foreach(name trace_pipeline trace_wakers trace_server)
   sonde_test_program(${name} programs/${name}.c)
 endforeach()
 sonde_test_program(trace_std_thread programs/trace_std_thread.cc)
+
+sonde_test_program(trace_marks programs/trace_marks.c)
+target_link_libraries(program_trace_marks PRIVATE sonde_agent)
+
+pkg_check_modules(BOEHM IMPORTED_TARGET bdw-gc)
+if(BOEHM_FOUND)
+  sonde_test_program(trace_boehm ${PROJECT_SOURCE_DIR}/examples/boehm/boehm.c)
+  target_link_libraries(program_trace_boehm PRIVATE sonde_agent PkgConfig::BOEHM)
+endif()

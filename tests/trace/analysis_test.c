@@ -96,6 +96,27 @@ STORY(delay_that_the_kernel_counts_late_is_no_system_call)
     assert_times(0, 100, 100, 0, 0, 0, 0, 0);
 }
 
+STORY(a_handlers_wait_lies_inside_another)
+{
+    start(s, A, 0, "work", 0);
+    AT(40, WAIT, A, IN(SYSCALL, 30), CPU(10));
+    AT(60, CLOCKS, A, CLOCKS(10, 0));
+    AT(100, WAIT, A, IN(JOIN, 10), CPU(10));
+    AT(100, CLOCKS, A, CLOCKS(10, 0));
+    finish(s, 100);
+    assert_times(0, 10, 0, 0, 80, 0, 10, 0);
+}
+
+STORY(a_wake_up_that_another_thread_took_is_no_delay)
+{
+    start(s, A, 0, "work", 0);
+    start(s, B, 0, "other", 0);
+    AT(50, WAIT, A, IN(SEM, 0), BY(B, 10), CPU(0));
+    AT(100, CLOCKS, A, CLOCKS(20, 30));
+    finish(s, 100);
+    assert_times(0, 20, 30, 0, 50, 0, 0, 0);
+}
+
 STORY(lost_events_and_unread_clocks_are_unknown)
 {
     start(s, A, 0, "work", 0);
@@ -230,6 +251,22 @@ STORY(the_path_follows_wakers_back_to_the_start)
     VEC_FREE(&causes);
 }
 
+STORY(the_path_tells_work_from_waiting_for_a_cpu)
+{
+    start(s, A, 0, "work", 0);
+    AT(100, CLOCKS, A, CLOCKS(20, 80));
+    finish(s, 100);
+    trace_steps steps = {0};
+    trace_causes causes = {0};
+    trace_path(s->timeline, 0, TRACE_WHOLE, &steps);
+    trace_path_causes(s->trace, s->timeline, &steps, &causes);
+    assert_int_equal(causes.count, 2);
+    assert_int_equal(causes.items[0].state, TRACE_SCHED_WAIT);
+    assert_in_range(causes.items[0].time, 79 * MS, 81 * MS);
+    VEC_FREE(&steps);
+    VEC_FREE(&causes);
+}
+
 STORY(the_slowest_are_whole_stretches_and_regions)
 {
     start(s, A, 0, "work", 0);
@@ -275,6 +312,9 @@ int main(void)
         cmocka_unit_test(time_is_split_by_the_clocks),
         cmocka_unit_test(cpu_inside_a_call_is_execution),
         cmocka_unit_test(delay_that_the_kernel_counts_late_is_no_system_call),
+        cmocka_unit_test(a_handlers_wait_lies_inside_another),
+        cmocka_unit_test(a_wake_up_that_another_thread_took_is_no_delay),
+        cmocka_unit_test(the_path_tells_work_from_waiting_for_a_cpu),
         cmocka_unit_test(lost_events_and_unread_clocks_are_unknown),
         cmocka_unit_test(threads_at_the_edges_of_the_trace),
         cmocka_unit_test(a_reused_id_is_another_thread),

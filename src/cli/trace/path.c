@@ -88,6 +88,8 @@ static void put_steps(const struct report *report, bool all)
             buffer_puts(report->out, " in ");
             text_put_printable(report->out, trace_stack_summary(report->trace, step->stack));
         }
+        if (step->preempted > (step->end - step->start) / 10)
+            buffer_printf(report->out, " (preempted for %s)", text_duration(step->preempted).text);
         buffer_putc(report->out, '\n');
     }
 }
@@ -121,6 +123,7 @@ static void put_json(const struct report *report, const trace_causes *causes)
         json_int(&json, "thread", report->table->threads.items[step->row].id);
         json_int(&json, "from_ns", step->start);
         json_int(&json, "to_ns", step->end);
+        json_int(&json, "preempted_ns", step->preempted);
         json_string(&json, "activity", activity_of(step->reason, step->state));
         put_stack_json(&json, report->trace, step->stack);
         json_end_object(&json);

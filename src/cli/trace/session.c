@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "net/source.h"
+#include "trace/analysis/start_function.h"
 
 enum { SHOWN_FRAMES = 8, SHOWN_GROUPS = 12, FETCH_GRACE_S = 65 };
 
@@ -256,9 +257,11 @@ void put_range(struct buffer *out, int64_t from, int64_t to)
 
 void put_stack(struct buffer *out, const struct trace *trace, uint32_t stack, const char *indent)
 {
-    struct trace_frame frames[SHOWN_FRAMES + 1];
+    struct trace_frame frames[TRACE_FRAME_LIMIT];
     size_t count = trace_stack_frames(trace, stack, frames, COUNT_OF(frames));
-    for (size_t i = 0; i < count; i++) {
+    while (count > 1 && frame_is_scaffolding(&frames[count - 1]))
+        count--;
+    for (size_t i = 0; i < count && i <= SHOWN_FRAMES; i++) {
         const char *slash = strrchr(frames[i].file, '/');
         buffer_puts(out, indent);
         text_put_printable(out, i < SHOWN_FRAMES ? frames[i].function : "…");

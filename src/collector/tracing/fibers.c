@@ -28,7 +28,7 @@ static uint32_t actor_of(struct roster *roster, const struct traced_row *thread,
 {
     const struct traced_row *fiber =
         roster_fiber(roster, thread->owner, origin->fiber, origin->time_ns);
-    return fiber ? fiber->number : thread->number;
+    return fiber ? fiber->thread : thread->thread;
 }
 
 static void create(struct roster *roster, const struct traced_row *thread,

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -135,7 +136,6 @@ static void emit_reading(struct roster *roster, struct traced_row *row, int64_t 
     row->seen = wait;
     row->last_read = time;
     row->readings++;
-    row->waited = 0;
 }
 
 void roster_report_clocks(struct roster *roster, struct traced_row *row, int64_t time, bool ends)
@@ -158,26 +158,11 @@ static void read_fiber(struct roster *roster, struct traced_row *row, int64_t ti
     emit_reading(roster, row, time, wait);
 }
 
-/* Whether it has been blocked in calls that the agent does not wrap. */
-static bool is_mostly_unexplained(const struct traced_row *row, const struct trace_clocks *before,
-                                  int64_t time)
-{
-    if (row->readings == 0 || row->seen.reason != TRACE_BUSY || before->cpu < 0 ||
-        before->delay < 0)
-        return false;
-    double explained = (double)row->waited + ((double)row->clocks.cpu - (double)before->cpu) +
-                       ((double)row->clocks.delay - (double)before->delay);
-    return time - row->last_read > LONG_WAIT_NS &&
-           explained < (double)(time - row->last_read) * 0.75;
-}
-
 void roster_report_parked(struct roster *roster, struct traced_row *row, struct traced_wait wait)
 {
     struct wire_slot slot;
-    struct traced_wait now = {0};
-    if (read_slot(row, &slot))
-        now = wait_in(row->owner->process, &slot, INT64_MAX);
-    if (now.since != wait.since || row->seen.since != wait.since)
+    if (!read_slot(row, &slot) || slot.sequence != row->parked.sequence ||
+        row->seen.since != wait.since)
         return;
     row->parked.stack = wait.stack;
     emit_reading(roster, row, row->last_read, wait);
@@ -195,17 +180,19 @@ bool roster_read(struct roster *roster, struct traced_row *row)
         (row->is_still && read_slot(row, &slot) && slot.reason != WIRE_NOT_WAITING &&
          slot.wait_start_ns == row->seen.since))
         return false;
-    struct trace_clocks before = row->clocks;
+    int64_t cpu_before = MAX(row->clocks.cpu, 0);
     int64_t time = read_clocks(row);
     struct traced_wait wait = {0};
-    if (read_slot(row, &slot))
+    if (read_slot(row, &slot)) {
         wait = wait_in(process, &slot, time);
+        row->parked.sequence = slot.sequence;
+    }
     /* A thread that has just ended says its last in a record. */
     if (row->clocks.cpu < 0 && wait.reason == TRACE_BUSY && row->seen.reason == TRACE_BUSY)
         return true;
     roster_note_loss(roster, row, time);
     bool is_same = row->readings > 0 && wait.since == row->seen.since;
-    bool is_stalled = is_same && row->clocks.cpu == before.cpu;
+    bool is_stalled = is_same && row->clocks.cpu == cpu_before;
     row->is_still = wait.reason != TRACE_BUSY && is_stalled;
     if (!is_stalled)
         row->parked.stack = TRACE_NO_STACK;
@@ -213,7 +200,8 @@ bool roster_read(struct roster *roster, struct traced_row *row)
         wait.stack = row->parked.stack;
     row->parked.is_wanted = wait.stack == TRACE_NO_STACK &&
                             (wait.reason != TRACE_BUSY ? time - wait.since > LONG_WAIT_NS
-                                                       : is_mostly_unexplained(row, &before, time));
+                                                       : row->clocks.cpu - cpu_before <
+                                                             (time - row->last_read) / 20 * 19);
     read_name(roster, row, time);
     emit_reading(roster, row, time, wait);
     return true;
@@ -265,7 +253,7 @@ static struct traced_row *adopt_slot(struct roster *roster, struct traced_proces
                                       .serial = slot->serial,
                                       .routine = process_stack(owner->process, slot->routine),
                                       .stack = process_stack(owner->process, slot->creator_stack),
-                                      .creator = creator ? creator->number : 0,
+                                      .creator = creator ? creator->thread : 0,
                                       .is_fiber = is_fiber});
     if (row == NULL)
         return NULL;

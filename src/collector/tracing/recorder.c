@@ -187,18 +187,19 @@ static void end_vanished_rows(struct roster *roster, int64_t now)
 static bool tend(struct recorder *recorder)
 {
     struct roster *roster = &recorder->roster;
-    recorder_round(recorder);
-    if (roster->stream == NULL)
-        return false;
     int64_t now = clock_ns(CLOCK_MONOTONIC);
-    end_vanished_rows(roster, now);
-    roster_sweep(roster, now);
+    /* The round that follows an opening gives its threads their first readings. */
     if (recorder->flight != NULL &&
         (now - recorder->last_opening > MIN(recorder->flight_ns / FLIGHT_OPENINGS, 10 * NS_PER_S) ||
          recorder->flight->reel.bytes > FLIGHT_BYTES)) {
         stream_add_opening(roster->stream, now);
         recorder->last_opening = now;
     }
+    recorder_round(recorder);
+    if (roster->stream == NULL)
+        return false;
+    end_vanished_rows(roster, now);
+    roster_sweep(roster, now);
     size_t crashes = recorder->crashes.count;
     if (recorder->killed.count > 0)
         keep_crashes(recorder);

@@ -47,7 +47,7 @@ static void take_create(struct roster *roster, struct traced_row *creator,
                               .serial = record->serial,
                               .routine = process_stack(owner->process, record->routine),
                               .stack = process_stack(owner->process, record->origin.stack),
-                              .creator = creator->number,
+                              .creator = creator->thread,
                               .is_fresh = true};
     const struct traced_row *row = roster_find(roster, &owner->by_serial, record->serial);
     if (row != NULL) /* It started first. The stream keeps the earlier declaration. */
@@ -72,6 +72,7 @@ static void take_start(struct roster *roster, struct traced_process *owner, uint
         row =
             roster_add(roster, owner,
                        (struct row_birth){.time = record->time_ns,
+                                          .tid = tid,
                                           .routine = process_stack(owner->process, record->routine),
                                           .is_fresh = is_fresh});
     }
@@ -128,7 +129,7 @@ static void take_wait(struct roster *roster, struct traced_row *row, const struc
 {
     struct process *process = row->owner->process;
     struct trace_event event = {.kind = TRACE_EVENT_WAIT,
-                                .thread = row->number,
+                                .thread = row->thread,
                                 .time = record->origin.time_ns + record->duration_ns,
                                 .since = record->origin.time_ns,
                                 .reason = reason_from_wire(record->reason),
@@ -144,7 +145,7 @@ static void take_wait(struct roster *roster, struct traced_row *row, const struc
     if (event.reason == TRACE_BUSY || !(matters || was_seen))
         return;
     row->is_still = false;
-    row->waited += MIN(record->duration_ns, NS_PER_S);
+
     bool woken = !(record->flags & WIRE_WAIT_TIMED_OUT);
     enum wake_rule rule = woken && record->object != 0 ? reasons[record->reason].rule : WAKE_NONE;
     uint64_t ticket =
@@ -164,7 +165,7 @@ static void take_wake(struct roster *roster, struct traced_row *row, unsigned ty
 {
     struct wake_site site = site_of(row->owner->process, record->object);
     if (type == WIRE_WAKE) {
-        stream_add_stamp(roster->stream, (struct wake_stamp){site, record->time_ns, row->number,
+        stream_add_stamp(roster->stream, (struct wake_stamp){site, record->time_ns, row->thread,
                                                              MAX(record->count, 1), 0});
     } else if (row->poll_ticket != 0) {
         stream_explain(roster->stream, row->poll_ticket, site);

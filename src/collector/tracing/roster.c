@@ -21,7 +21,7 @@ struct traced_row *roster_find(const struct roster *roster, const struct map *in
 
 void roster_emit(struct roster *roster, const struct traced_row *row, struct trace_event event)
 {
-    event.thread = row->number;
+    event.thread = row->thread;
     stream_add(roster->stream, &event);
 }
 
@@ -62,6 +62,22 @@ void roster_declare(struct roster *roster, const struct traced_row *row, struct 
                                                   birth.is_fiber, birth.is_fresh}});
 }
 
+/* An exec leaves a first thread its id and its clocks. */
+static void succeed(struct roster *roster, struct traced_row *row)
+{
+    const struct process *process = row->owner->process;
+    struct traced_row *former = roster_find(roster, &roster->firsts, process->pid);
+    if (former != NULL && !former->has_ended && former->owner != row->owner &&
+        process->began_by == WIRE_GREET_EXEC) {
+        former->is_succeeded = true;
+        row->thread = former->thread;
+        row->clocks = former->clocks;
+        row->last_read = process->start_ns;
+    }
+    row->pid = process->pid;
+    map_insert(&roster->firsts, row->pid)->value = row->number;
+}
+
 struct traced_row *roster_add(struct roster *roster, struct traced_process *owner,
                               struct row_birth birth)
 {
@@ -76,6 +92,7 @@ struct traced_row *roster_add(struct roster *roster, struct traced_process *owne
     *row = (struct traced_row){
         .owner = owner,
         .number = roster->last_number,
+        .thread = roster->last_number,
         .slot = NO_SLOT,
         .is_fiber = birth.is_fiber,
         .has_started = !birth.is_fresh,
@@ -83,6 +100,8 @@ struct traced_row *roster_add(struct roster *roster, struct traced_process *owne
                                        : owner->process->segment.header->lost[WIRE_LOST_TRACE]};
     map_insert(&roster->rows, row->number)->pointer = row;
     roster_identify(row, birth.tid, birth.serial);
+    if ((pid_t)birth.tid == owner->process->own_pid)
+        succeed(roster, row);
     roster_declare(roster, row, birth);
     if (birth.tid != 0) {
         row->recorded_name = process_thread_name(owner->process, birth.tid);
@@ -115,23 +134,6 @@ void roster_end(struct roster *roster, struct traced_row *row, int64_t time)
     roster->last_end = MAX(roster->last_end, time);
 }
 
-/* A first thread keeps its row through an exec, as it keeps its id and its clocks. */
-static void resume_after_exec(struct roster *roster, struct traced_process *owner)
-{
-    struct process *process = owner->process;
-    struct traced_row *row = roster_find(roster, &roster->executing, process->pid);
-    map_remove(&roster->executing, process->pid);
-    if (row == NULL || row->has_ended)
-        return;
-    *row = (struct traced_row){.owner = owner,
-                               .number = row->number,
-                               .slot = NO_SLOT,
-                               .has_started = true,
-                               .clocks = row->clocks};
-    roster_identify(row, process->own_pid, 0);
-    roster_name(roster, row, process->name, process->start_ns);
-}
-
 struct traced_process *roster_process(struct roster *roster, struct process *process)
 {
     struct map_entry *entry = map_insert(&roster->processes, (uintptr_t)process);
@@ -139,7 +141,6 @@ struct traced_process *roster_process(struct roster *roster, struct process *pro
         return entry->pointer;
     struct traced_process *owner = entry->pointer = xcalloc(1, sizeof *owner);
     owner->process = process;
-    resume_after_exec(roster, owner);
     return owner;
 }
 
@@ -153,11 +154,9 @@ static void free_process(struct traced_process *owner)
 static void end_with_process(struct roster *roster, struct traced_row *row, int64_t time)
 {
     const struct process *process = row->owner->process;
-    if (!row->has_ended && process->ending == PROCESS_REPLACED && !row->is_fiber &&
-        (pid_t)row->tid == process->own_pid) {
-        map_insert(&roster->executing, process->pid)->value = row->number;
-        row->pid = process->pid;
-        row->ended = time;
+    if (!row->has_ended &&
+        (row->is_succeeded || (row->pid != 0 && process->ending == PROCESS_REPLACED))) {
+        row->ended = time; /* The next image may yet carry it on. */
     } else if (!row->has_ended) {
         roster_read_last(roster, row, time);
         roster_end(roster, row, MAX(time, row->last_read));
@@ -213,10 +212,9 @@ void roster_sweep(struct roster *roster, int64_t now)
     }
     VEC_EACH (each, &old) {
         struct traced_row *row = *each;
-        if (!row->has_ended) { /* The image that it became has no agent. */
+        if (!row->has_ended && !row->is_succeeded) /* The image that it became has no agent. */
             roster_end(roster, row, row->ended);
-            unlist(&roster->executing, row->pid, row->number);
-        }
+        unlist(&roster->firsts, row->pid, row->number);
         if (row->owner != NULL) {
             unlist(&row->owner->by_tid, row->tid, row->number);
             unlist(&row->owner->by_serial, row->serial, row->number);
@@ -235,5 +233,5 @@ void roster_free(struct roster *roster)
         free_process(entry->pointer);
     map_free(&roster->rows);
     map_free(&roster->processes);
-    map_free(&roster->executing);
+    map_free(&roster->firsts);
 }

@@ -26,20 +26,23 @@ struct traced_wait {
 /* A thread or a fiber. It is kept a while after its end, for the records that trail it. */
 struct traced_row {
     struct traced_process *owner; /* NULL once the process has gone. */
-    uint32_t number, tid, serial, slot;
+    uint32_t number;              /* In the roster. */
+    uint32_t thread; /* In the trace, where a first thread stays itself through an exec. */
+    uint32_t tid, serial, slot;
     uint32_t name, recorded_name; /* Text ids: in the trace, and in its latest record. */
     bool is_fiber, has_started, has_ended;
-    pid_t pid; /* Set while it is between two images. */
+    pid_t pid;         /* Of a first thread. */
+    bool is_succeeded; /* By the first thread of the image that its process became. */
     int64_t ended, last_read;
     struct trace_clocks clocks; /* As last read; the sums of short waits are current. */
     struct traced_wait seen;    /* The wait that the last reading found it in. */
     bool is_still;              /* That wait uses no CPU, so another reading would say the same. */
     uint32_t readings, misses;  /* `misses` counts the rounds since its slot was freed. */
     int64_t name_read;
-    int64_t waited; /* In the waits recorded since the last reading. */
     struct {
-        bool is_wanted; /* It sleeps where the agent took no stack. */
-        uint32_t stack; /* Unwound from outside, in the wait that began at `seen.since`. */
+        uint32_t sequence; /* Of its slot at the last reading. */
+        bool is_wanted;    /* It may be asleep where the agent took no stack. */
+        uint32_t stack;    /* Unwound from outside, in the wait that began at `seen.since`. */
     } parked;
     uint16_t lost;         /* Its slot's count... */
     uint64_t process_lost; /* ...and its process's, when last read. */
@@ -59,7 +62,7 @@ struct roster {
     int64_t since;        /* When tracing was turned on. */
     struct map processes; /* By the address of the collector's own. */
     struct map rows;      /* By number. */
-    struct map executing; /* Pid to the number of its first thread, between two images. */
+    struct map firsts;    /* Pid to the number of its latest first thread. */
     uint32_t last_number;
     int64_t last_end, heap_time, heap_bytes;
 };

@@ -1,5 +1,6 @@
 #include "trace/analysis/ledger.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -11,6 +12,7 @@ enum {
     STALE_CPU_NS = 10000000,
     /* The delay after a wait does not grow with the wait, so no wait weighs more than this. */
     TAIL_NS = 10000000,
+    CALLS_REMEMBERED_S = 3,
     PIECES_WANTED = 4096,
     PIECES_LIMIT = 65536,
 };
@@ -31,6 +33,8 @@ static inline int64_t idle_of(const struct ledger_piece *piece)
 
 static inline enum ledger_claim likely_claim(const struct ledger_piece *wait)
 {
+    if (wait->reason == TRACE_WAIT_START)
+        return CLAIM_START;
     return wait->waker != TRACE_NO_ROW ? CLAIM_WOKEN : CLAIM_TAIL;
 }
 
@@ -40,11 +44,20 @@ static inline void weigh_wait(const struct ledger *ledger, struct ledger_piece *
     int64_t idle = idle_of(wait);
     int64_t awake = MIN(wait->end - wait->woken, idle);
     int64_t waking = ledger->is_fiber ? 0 : MIN(awake, WAKE_LATENCY_NS);
-    wait->certain = awake - waking;
+    wait->awake = awake - waking;
     wait->likely = wait->waker != TRACE_NO_ROW ? waking : MIN(idle, TAIL_NS);
-    if (wait->reason == TRACE_WAIT_START) {
-        wait->certain = idle;
-        wait->likely = 0;
+    if (wait->reason == TRACE_WAIT_START)
+        wait->likely = idle;
+}
+
+static inline void add_claims(struct ledger *ledger, const struct ledger_piece *piece, int sign)
+{
+    if (piece->reason == TRACE_BUSY) {
+        ledger->claims[CLAIM_BUSY] += piece->measured ? sign * idle_of(piece) : 0;
+    } else {
+        ledger->claims[CLAIM_AWAKE] += sign * piece->awake;
+        ledger->claims[likely_claim(piece)] += sign * piece->likely;
+        ledger->claims[CLAIM_REST] += sign * (idle_of(piece) - piece->awake - piece->likely);
     }
 }
 
@@ -52,7 +65,12 @@ static struct verdict judge(const struct ledger *ledger)
 {
     struct verdict verdict = {.leftover = TRACE_UNKNOWN};
     int64_t delay = ledger->delay_known ? MAX(ledger->read.delay - ledger->charged.delay, 0) : 0;
-    for (int i = 0; i < CLAIM_COUNT; i++) {
+    /* In a thread that does block between its waits, such time is weaker proof of preemption. */
+    bool swapped = ledger->cursor < ledger->calls_until;
+    for (int turn = 0; turn < CLAIM_COUNT; turn++) {
+        int i = swapped && (turn == CLAIM_BUSY || turn == CLAIM_AWAKE)
+                    ? CLAIM_BUSY + CLAIM_AWAKE - turn
+                    : turn;
         int64_t taken = MIN(delay - verdict.delay_used, ledger->claims[i]);
         verdict.delayed[i] = taken > 0 ? (double)taken / (double)ledger->claims[i] : 0;
         verdict.delay_used += taken;
@@ -114,9 +132,9 @@ static inline void split(const struct ledger_piece *piece, const struct verdict 
     double delay = piece->measured ? (double)idle * verdict->delayed[CLAIM_BUSY] : 0;
     if (piece->reason != TRACE_BUSY) {
         state = trace_reason_state(piece->reason);
-        delay = (double)piece->certain * verdict->delayed[CLAIM_CERTAIN] +
+        delay = (double)piece->awake * verdict->delayed[CLAIM_AWAKE] +
                 (double)piece->likely * verdict->delayed[likely_claim(piece)] +
-                (double)(idle - piece->certain - piece->likely) * verdict->delayed[CLAIM_REST];
+                (double)(idle - piece->awake - piece->likely) * verdict->delayed[CLAIM_REST];
     }
     int64_t delayed = MIN((int64_t)delay, idle);
     int64_t left = idle - delayed;
@@ -180,7 +198,7 @@ static void settle_all(struct ledger *ledger)
     settle_covered(ledger, &verdict);
     /* A fiber has no kernel behind it: once woken, it waits for its scheduler. */
     verdict = (struct verdict){.leftover = TRACE_UNKNOWN};
-    verdict.delayed[CLAIM_CERTAIN] = ledger->is_fiber;
+    verdict.delayed[CLAIM_AWAKE] = ledger->is_fiber;
     emit_pieces(ledger, ledger->covered, ledger->pieces.count, &verdict);
     /* The next reading's delay includes these pieces', so it can only be a new baseline. */
     if (ledger->covered < ledger->pieces.count)
@@ -228,7 +246,8 @@ static inline void add_busy(struct ledger *ledger, int64_t end, const int64_t *c
     if (cpu != NULL && *cpu - ledger->charged.cpu > end - ledger->cursor)
         repay_stale_reading(ledger, *cpu - ledger->charged.cpu - (end - ledger->cursor));
     struct ledger_piece *piece = add_piece(ledger, TRACE_BUSY, end);
-    piece->blocked_stack = ledger->blocked_stack;
+    piece->blocked_stack =
+        piece->start < ledger->calls_until ? ledger->blocked_stack : TRACE_NO_STACK;
     if (ledger->sample_time >= piece->start && ledger->sample_time <= end)
         piece->stack = ledger->sample_stack;
     if (cpu != NULL)
@@ -260,8 +279,8 @@ static void close_open_wait(struct ledger *ledger, int64_t end)
 
 void ledger_open(struct ledger *ledger, const struct trace_event *event)
 {
-    ledger->cursor = event->time;
-    ledger->last_wait_end = ledger->sample_time = INT64_MIN;
+    ledger->cursor = ledger->absorbed = event->time;
+    ledger->last_wait_end = ledger->sample_time = ledger->calls_until = INT64_MIN;
     ledger->is_fiber = event->declared.is_fiber;
     if (!event->declared.is_fresh)
         return;
@@ -277,6 +296,39 @@ void ledger_start(struct ledger *ledger, int64_t time)
         close_open_wait(ledger, time);
 }
 
+/* Cuts a busy piece in two at `time`. The earlier part has first call on the execution. */
+static void cut_piece(struct ledger *ledger, size_t index, int64_t time)
+{
+    VEC_RESERVE(&ledger->pieces, 1);
+    struct ledger_piece *piece = &ledger->pieces.items[index];
+    memmove(piece + 1, piece, (ledger->pieces.count++ - index) * sizeof *piece);
+    ledger->covered += index < ledger->covered;
+    piece[0].end = piece[0].woken = piece[1].start = time;
+    piece[0].exec = MIN(piece[0].exec, time - piece[0].start);
+    piece[1].exec -= piece[0].exec;
+}
+
+/* A signal handler can wait in the middle of another wait, which is reported later. The time
+ * around the handler's waits, taken for busy until now, was this one's. */
+static void absorb_busy(struct ledger *ledger, const struct trace_event *wait)
+{
+    int64_t since = MAX(wait->since, ledger->absorbed);
+    ledger->absorbed = ledger->cursor;
+    for (size_t i = ledger->pieces.count; i > 0 && ledger->pieces.items[i - 1].end > since; i--) {
+        size_t index = i - 1;
+        if (ledger->pieces.items[index].reason != TRACE_BUSY)
+            continue;
+        if (ledger->pieces.items[index].start < since)
+            cut_piece(ledger, index++, since);
+        struct ledger_piece *piece = &ledger->pieces.items[index];
+        add_claims(ledger, piece, -(index < ledger->covered));
+        piece->reason = wait->reason;
+        piece->stack = wait->stack;
+        weigh_wait(ledger, piece);
+        add_claims(ledger, piece, index < ledger->covered);
+    }
+}
+
 void ledger_wait(struct ledger *ledger, const struct trace_event *event, uint32_t waker)
 {
     if (ledger->open.reason != TRACE_BUSY && event->since > ledger->open.seen)
@@ -284,8 +336,9 @@ void ledger_wait(struct ledger *ledger, const struct trace_event *event, uint32_
     uint32_t seen_at = ledger->open.reason != TRACE_BUSY ? ledger->open.stack : TRACE_NO_STACK;
     ledger->open.reason = TRACE_BUSY;
     const int64_t *cpu = usable_cpu(ledger, event);
+    if (event->since < ledger->cursor)
+        absorb_busy(ledger, event);
     add_busy(ledger, event->since, cpu);
-    ledger->blocked_stack = TRACE_NO_STACK;
     if (event->time <= ledger->cursor)
         return;
     struct ledger_piece *piece = add_piece(ledger, event->reason, event->time);
@@ -316,11 +369,16 @@ static void advance_to_reading(struct ledger *ledger, const struct trace_event *
     /* The thread reports a wait's end a moment before it stops showing the wait. */
     waiting &= was_waiting || event->since >= ledger->last_wait_end;
     const int64_t *cpu = usable_cpu(ledger, event);
-    if (!waiting && event->stack != TRACE_NO_STACK)
+    if (event->reason == TRACE_BUSY && event->stack != TRACE_NO_STACK) {
         ledger->blocked_stack = event->stack;
+        ledger->calls_until = event->time + CALLS_REMEMBERED_S * NS_PER_S;
+        /* The stack comes in a repeat of the reading that ended the last piece. */
+        if (ledger->pieces.count > 0)
+            ledger->pieces.items[ledger->pieces.count - 1].blocked_stack = event->stack;
+    }
     if (!was_waiting)
         add_busy(ledger, waiting ? event->since : event->time, cpu);
-    ledger->blocked_stack = waiting ? TRACE_NO_STACK : event->stack;
+
     if (!waiting)
         return;
     if (!was_waiting || event->stack != TRACE_NO_STACK)
@@ -332,16 +390,8 @@ static void advance_to_reading(struct ledger *ledger, const struct trace_event *
 
 static void cover_pieces(struct ledger *ledger)
 {
-    for (; ledger->covered < ledger->pieces.count; ledger->covered++) {
-        const struct ledger_piece *piece = &ledger->pieces.items[ledger->covered];
-        if (piece->reason == TRACE_BUSY) {
-            ledger->claims[CLAIM_BUSY] += piece->measured ? idle_of(piece) : 0;
-        } else {
-            ledger->claims[CLAIM_CERTAIN] += piece->certain;
-            ledger->claims[likely_claim(piece)] += piece->likely;
-            ledger->claims[CLAIM_REST] += idle_of(piece) - piece->certain - piece->likely;
-        }
-    }
+    for (; ledger->covered < ledger->pieces.count; ledger->covered++)
+        add_claims(ledger, &ledger->pieces.items[ledger->covered], 1);
 }
 
 static void take_reading(struct ledger *ledger, const struct trace_event *event)

@@ -24,7 +24,7 @@ struct trace_span {
 
 struct ledger_piece {
     int64_t start, end, woken, exec;
-    int64_t certain, likely; /* Of a wait: its CLAIM_CERTAIN, and its CLAIM_WOKEN or CLAIM_TAIL. */
+    int64_t awake, likely; /* Of a wait: its CLAIM_AWAKE, and its other claim but the rest. */
     uint32_t waker, stack, blocked_stack;
     uint8_t reason;
     bool measured; /* `exec` comes from the CPU clock. */
@@ -32,10 +32,11 @@ struct ledger_piece {
 
 /* Time off the CPU, in the order in which scheduler delay claims it. */
 enum ledger_claim {
-    CLAIM_CERTAIN, /* Before the first run, and long after a wake-up. */
-    CLAIM_BUSY,    /* Preemption. */
-    CLAIM_WOKEN,   /* Just after a wake-up. */
-    CLAIM_TAIL,    /* The end of a wait whose wake-up was not seen. */
+    CLAIM_START, /* Before the first run. */
+    CLAIM_BUSY,  /* Preemption. */
+    CLAIM_AWAKE, /* Long after a wake-up, though another thread may have taken that one. */
+    CLAIM_WOKEN, /* Just after a wake-up. */
+    CLAIM_TAIL,  /* The end of a wait whose wake-up was not seen. */
     CLAIM_REST,
     CLAIM_COUNT
 };
@@ -50,6 +51,7 @@ struct ledger {
     bool delay_known, lossy;                       /* Of the pieces held. */
     int64_t cursor;                                /* Where the last piece ended. */
     int64_t last_wait_end;
+    int64_t absorbed; /* No busy piece before this can still turn into a wait. */
     struct trace_clocks charged, read;
     struct {
         enum trace_reason reason; /* TRACE_BUSY if none. */
@@ -57,6 +59,7 @@ struct ledger {
         uint32_t stack;
     } open;
     int64_t sample_time;
+    int64_t calls_until; /* It was lately seen asleep in a call that is no wait. */
     uint32_t sample_stack, blocked_stack;
     VEC(struct ledger_piece) pieces;
     size_t covered;              /* Pieces that the last reading accounts for. */

@@ -14,9 +14,9 @@ static bool starts_with_any(const char *text, const char *const *prefixes, size_
 
 bool frame_is_scaffolding(const struct trace_frame *frame)
 {
-    static const char *const objects[] = {"libc.so",  "libc-",     "libpthread", "ld-linux",
-                                          "libc++",   "libstdc++", "libstd-",    "libboost_thread",
-                                          "libsonde", "[vdso]",    "linux-vdso"};
+    static const char *const objects[] = {
+        "libc.so",         "libc-",    "libpthread", "ld-linux", "libc++", "libstdc++", "libstd-",
+        "libboost_thread", "libsonde", "libgc.so",   "libglib-", "[vdso]", "linux-vdso"};
     static const char *const functions[] = {
         "std::",       "core::",     "alloc::", "boost::",
         "__gnu_cxx::", "__gthread_", "__rust",  "execute_native_thread_routine",
