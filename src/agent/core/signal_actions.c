@@ -13,8 +13,7 @@ enum {
 };
 
 /* glibc's other name for sigaction, which no wrapper stands in front of. */
-extern int __sigaction(int, const struct sigaction *,
-                       struct sigaction *); /* NOLINT(bugprone-reserved-identifier) */
+extern int __sigaction(int, const struct sigaction *, struct sigaction *);
 
 static signal_handler *own_handler;
 static _Atomic long own_pid;

@@ -14,7 +14,7 @@
 #include "agent/core/timer.h"
 #include "agent/core/tracing.h"
 
-extern void *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier): the loader's. */
+extern void *__libc_stack_end;
 
 __thread struct self self = {.slot = &spare_slot};
 
@@ -181,7 +181,6 @@ void thread_begin(struct workspace *workspace)
     self.created_ns = launch->created_ns;
     self.blocks_signal = launch->blocks_signal;
     set_up(workspace, NULL);
-    thread_recording();
 }
 
 static void end_thread(void *value)

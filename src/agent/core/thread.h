@@ -12,7 +12,7 @@
 /* Not signal-safe. Prepares for threads' ends, and sets up the calling thread. */
 void threads_start(void);
 
-/* Sets up a new thread from the workspace that its creator filled in. */
+/* Sets up a new thread from the workspace that its creator filled in. It has yet to join. */
 void thread_begin(struct workspace *workspace);
 
 /* Sets up the calling thread unless that was done. A signal handler passes its context, whose

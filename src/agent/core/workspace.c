@@ -2,7 +2,7 @@
 #include "agent/core/workspace.h"
 
 enum {
-    SPARE_COUNT = 16,
+    SPARE_COUNT = 32,
     ADVICE_GUARD = 102, /* MADV_GUARD_INSTALL, since Linux 6.13. */
 };
 

@@ -12,14 +12,13 @@
 #include "agent/samplers/channels.h"
 #include "agent/samplers/wait.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE turns calls into. */
+/* What _FORTIFY_SOURCE turns calls into. */
 ssize_t __read_chk(int fd, void *data, size_t size, size_t room);
 ssize_t __pread_chk(int fd, void *data, size_t size, off_t at, size_t room);
 ssize_t __pread64_chk(int fd, void *data, size_t size, off64_t at, size_t room);
 ssize_t __recv_chk(int fd, void *data, size_t size, size_t room, int flags);
 ssize_t __recvfrom_chk(int fd, void *data, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
                        socklen_t *length);
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 enum direction { PLAIN, TAKES, FEEDS };
 

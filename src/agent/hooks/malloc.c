@@ -92,7 +92,7 @@ EXPORT void *reallocarray(void *block, size_t count, size_t size)
 {
     size_t bytes;
     if (!__builtin_mul_overflow(count, size, &bytes))
-        return realloc(block, bytes); /* NOLINT(clang-analyzer-optin.portability.UnixAPI) */
+        return realloc(block, bytes);
     errno = ENOMEM;
     return NULL;
 }

@@ -7,11 +7,10 @@
 #include "agent/os/next.h"
 #include "agent/samplers/wait.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE turns calls into. */
+/* What _FORTIFY_SOURCE turns calls into. */
 int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
 int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
                 const sigset_t *mask, size_t room);
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static bool is_instant(const struct timespec *timeout)
 {

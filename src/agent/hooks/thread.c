@@ -5,6 +5,7 @@
 
 #include "agent/core/stacks.h"
 #include "agent/os/next.h"
+#include "agent/samplers/cpu.h"
 #include "agent/samplers/wait.h"
 #include "agent/start/lifecycle.h"
 
@@ -12,6 +13,7 @@ static void *run_thread(void *workspace)
 {
     struct thread_launch launch = ((struct workspace *)workspace)->launch;
     thread_begin(workspace);
+    cpu_begin_thread();
     return launch.routine(launch.argument);
 }
 
@@ -19,6 +21,7 @@ static int run_c11_thread(void *workspace)
 {
     struct thread_launch launch = ((struct workspace *)workspace)->launch;
     thread_begin(workspace);
+    cpu_begin_thread();
     return ((thrd_start_t)(void (*)(void))launch.routine)(launch.argument);
 }
 

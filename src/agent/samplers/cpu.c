@@ -13,6 +13,15 @@ struct expiry {
     uint64_t periods;
 };
 
+static void send_sample(struct recording *recording, const struct expiry *expiry, uint64_t stack)
+{
+    struct wire_cpu record = {.origin = thread_origin(recording, kernel_now(), stack),
+                              .period_ns = expiry->period_ns,
+                              .periods = expiry->periods};
+    if (!record_send(recording, WIRE_CPU, self.tid, &record, sizeof record, PRIORITY_VITAL))
+        recording_lose(recording, WIRE_LOST_CPU_NS, expiry->periods * (uint64_t)expiry->period_ns);
+}
+
 static void take_sample(void *argument)
 {
     const struct expiry *expiry = argument;
@@ -22,13 +31,19 @@ static void take_sample(void *argument)
         return;
 
     thread_check_name(recording);
-    uint64_t stack = stack_interrupted(recording, expiry->context);
-    struct wire_cpu record = {.origin = thread_origin(recording, kernel_now(), stack),
-                              .period_ns = expiry->period_ns,
-                              .periods = expiry->periods};
-    if (!record_send(recording, WIRE_CPU, self.tid, &record, sizeof record, PRIORITY_VITAL))
-        recording_lose(recording, WIRE_LOST_CPU_NS, expiry->periods * (uint64_t)expiry->period_ns);
+    send_sample(recording, expiry, stack_interrupted(recording, expiry->context));
     blocks_send_held_frees(recording, PRIORITY_WAITS);
+}
+
+void cpu_begin_thread(void)
+{
+    struct recording *recording = thread_recording();
+    struct expiry expiry = {.period_ns = self.timer_period_ns, .periods = 1};
+    /* No timer covered the time so far, but the clock has it: draw the sample that it earns. */
+    if (recording != NULL && expiry.period_ns != 0 &&
+        (int64_t)self_random_below((uint64_t)expiry.period_ns) <
+            kernel_clock(CLOCK_THREAD_CPUTIME_ID))
+        send_sample(recording, &expiry, stack_here(recording, PRIORITY_VITAL));
 }
 
 void cpu_on_signal(int number, siginfo_t *info, void *context)

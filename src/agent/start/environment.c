@@ -9,7 +9,7 @@
 #include "agent/os/next.h"
 #include "agent/os/text.h"
 
-extern void *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier): the loader's. */
+extern void *__libc_stack_end;
 
 /* Says, a letter for each of the variables below, what the parent's agent did to it. */
 #define CHANGES_VARIABLE "SONDE_SESSION_CHANGES"

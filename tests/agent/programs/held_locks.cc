@@ -1,0 +1,143 @@
+// One thread holds a lock while others wait for it and time their waits.
+// usage: held_locks KIND WAITERS ROUNDS MILLISECONDS
+#include <absl/synchronization/mutex.h>
+#include <atomic>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+#include <thread>
+#include <threads.h>
+#include <vector>
+
+#include "agent/programs/clocks.h"
+
+pthread_mutex_t global_mutex;
+static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_spinlock_t spinlock;
+static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+static mtx_t c11;
+static std::shared_mutex shared;
+static absl::Mutex abseil;
+
+struct Kind {
+    std::function<void()> hold, release, take, give;
+};
+
+static std::atomic<int64_t> waited, waited_while_held;
+static std::atomic<int64_t> released_at;
+static std::atomic<int> arrived, round_held, done;
+
+static Kind exclusive(const std::function<void()> &lock, const std::function<void()> &unlock)
+{
+    return {lock, unlock, lock, unlock};
+}
+
+static Kind posix(int (*configure)(pthread_mutexattr_t *, int), int value)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    CHECK(configure(&attributes, value) == 0 &&
+          pthread_mutex_init(&global_mutex, &attributes) == 0);
+    return exclusive([] { CHECK(pthread_mutex_lock(&global_mutex) == 0); },
+                     [] { CHECK(pthread_mutex_unlock(&global_mutex) == 0); });
+}
+
+static Kind posix_kind(const std::string &name)
+{
+    if (name == "robust")
+        return posix(pthread_mutexattr_setrobust, PTHREAD_MUTEX_ROBUST);
+    if (name == "inheriting")
+        return posix(pthread_mutexattr_setprotocol, PTHREAD_PRIO_INHERIT);
+    std::map<std::string, int> types = {{"recursive", PTHREAD_MUTEX_RECURSIVE},
+                                        {"checking", PTHREAD_MUTEX_ERRORCHECK},
+                                        {"adaptive", PTHREAD_MUTEX_ADAPTIVE_NP}};
+    Kind kind = posix(pthread_mutexattr_settype, types[name]);
+    if (name == "timed")
+        kind.take = [] {
+            timespec deadline = deadline_after(CLOCK_REALTIME, 100000);
+            CHECK(pthread_mutex_timedlock(&global_mutex, &deadline) == 0);
+        };
+    if (name == "condition") {
+        kind.release = [] {
+            pthread_cond_wait(&condition, &global_mutex);
+            pthread_mutex_unlock(&global_mutex);
+        };
+        kind.give = [] {
+            pthread_cond_signal(&condition);
+            pthread_mutex_unlock(&global_mutex);
+        };
+    }
+    return kind;
+}
+
+static Kind kind_of(const std::string &name)
+{
+    CHECK(pthread_spin_init(&spinlock, 0) == 0 && mtx_init(&c11, mtx_plain) == thrd_success);
+    auto unlock = [] { CHECK(pthread_rwlock_unlock(&rwlock) == 0); };
+    if (name == "rwlock")
+        return {[] { pthread_rwlock_rdlock(&rwlock); }, unlock,
+                [] { pthread_rwlock_wrlock(&rwlock); }, unlock};
+    if (name == "shared_mutex")
+        return {[] { shared.lock(); }, [] { shared.unlock(); }, [] { shared.lock_shared(); },
+                [] { shared.unlock_shared(); }};
+    if (name == "spinlock")
+        return exclusive([] { pthread_spin_lock(&spinlock); },
+                         [] { pthread_spin_unlock(&spinlock); });
+    if (name == "c11")
+        return exclusive([] { mtx_lock(&c11); }, [] { mtx_unlock(&c11); });
+    if (name == "abseil")
+        return exclusive([] { abseil.Lock(); }, [] { abseil.Unlock(); });
+    return posix_kind(name);
+}
+
+static void await(const std::atomic<int> &counter, int value)
+{
+    while (counter < value)
+        usleep(200);
+}
+
+extern "C" NAMED void holder(const Kind &kind, int round, int arrivals, int milliseconds)
+{
+    kind.hold();
+    round_held = round;
+    await(arrived, arrivals);
+    usleep(1000 * milliseconds);
+    released_at = elapsed();
+    kind.release();
+}
+
+extern "C" NAMED void waiter(const Kind &kind)
+{
+    arrived++;
+    int64_t start = elapsed();
+    kind.take();
+    waited += elapsed() - start;
+    waited_while_held += std::max<int64_t>(0, released_at - start);
+    kind.give();
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc == 5);
+    Kind kind = kind_of(argv[1]);
+    int waiters = atoi(argv[2]), rounds = atoi(argv[3]);
+    std::vector<std::thread> threads(waiters);
+    for (auto &thread : threads)
+        thread = std::thread([&] {
+            for (int round = 1; round <= rounds; round++, done++) {
+                await(round_held, round);
+                waiter(kind);
+            }
+        });
+    for (int round = 1; round <= rounds; round++) {
+        holder(kind, round, round * waiters, atoi(argv[4]));
+        await(done, round * waiters);
+    }
+    for (auto &thread : threads)
+        thread.join();
+    report("waited", waited);
+    report("waited_while_held", waited_while_held);
+    return 0;
+}

@@ -1,0 +1,70 @@
+"""Stacks without frame pointers, through every odd kind of frame."""
+
+import pytest
+
+from support import program
+
+# A function, the callers that must lie above it in this order, and whether main is among them.
+CASES = {
+    "plain_handler": ["interrupted", "main", "_start"],
+    "handler_on_own_stack": ["interrupted", "main", "_start"],
+    "in_ucontext": [],
+    "in_boost_fiber": [],
+    "realigned": ["main", "_start"],
+    "through_rbx": ["main", "_start"],
+    "from_generated_code": ["[unknown]", "run_generated_code", "main", "_start"],
+    "descend": ["deep", "main", "_start"],
+}
+
+
+@pytest.fixture(scope="module")
+def recording(module_sonde):
+    return module_sonde.record(program("odd_stacks"), settings=["--cpu-hz", 250, "--heap-rate", 1])
+
+
+def stacks_with(profile, function):
+    found = [sample.stack for sample in profile.samples if function in sample.stack]
+    assert found, f"no stack has {function}: {profile}"
+    return found
+
+
+def in_order(names, stack):
+    rest = iter(stack)
+    return all(name in rest for name in names)
+
+
+@pytest.mark.parametrize("name", ["cpu", "heap"])
+@pytest.mark.parametrize("function", CASES)
+def test_stack_reaches_its_root(recording, name, function):
+    for stack in stacks_with(recording.profile(name), function):
+        assert in_order([function, *CASES[function]], stack), stack
+        assert "[truncated]" not in stack
+
+
+def test_a_fiber_is_not_charged_to_whoever_switched_to_it(recording):
+    for function in ("in_ucontext", "in_boost_fiber"):
+        assert all("main" not in stack for stack in stacks_with(recording.profile(), function))
+
+
+def test_time_in_the_vdso_has_its_callers(recording):
+    inside = [
+        sample
+        for sample in recording.profile().samples
+        if "vdso" in sample.frames[0].mapping.file and "work" not in sample.stack
+    ]
+    assert inside
+    assert all(in_order(["read_vdso_clock", "main"], sample.stack) for sample in inside)
+
+
+def test_a_stack_too_deep_keeps_its_leaf_and_says_so(recording):
+    deepest = stacks_with(recording.profile("heap"), "sink")[0]
+    assert deepest[:2] == ["work", "sink"]
+    assert deepest[-1] == "[truncated]"
+    assert deepest.count("sink") >= 990
+
+
+@pytest.mark.parametrize("name", ["cpu", "allocs"])
+def test_no_frame_is_the_agents(recording, name):
+    files = {f.mapping.file for s in recording.profile(name).samples for f in s.frames if f.mapping}
+    assert files
+    assert not [file for file in files if "libsonde" in file]
