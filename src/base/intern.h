@@ -29,6 +29,11 @@ struct intern {
 uint32_t intern_add(struct intern *table, const void *data, size_t size);
 uint32_t intern_add_text(struct intern *table, const char *text);
 
+/* intern_add for each of `keys`, whose `hash` is ignored, in order. Much faster on a table
+ * larger than the processor's cache, because the look-ups wait for memory together. */
+void intern_add_many(struct intern *table, const struct intern_key *keys, size_t count,
+                     uint32_t *ids);
+
 /* The key's id, or INTERN_NONE. */
 uint32_t intern_find(const struct intern *table, const void *data, size_t size);
 

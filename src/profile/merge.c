@@ -4,10 +4,9 @@
 
 #include "base/hash.h"
 #include "profile/merge_header.h"
+#include "profile/merge_tables.h"
 #include "profile/sample_type.h"
 #include "profile/units.h"
-
-#define PAGE_SIZE 4096
 
 /* The samples' own table, because interning would store every stack a second time. */
 struct sample_slot {
@@ -17,97 +16,23 @@ struct sample_slot {
 struct merger {
     struct profile *sum;
     size_t input_count;
-    struct intern mappings, locations, label_sets; /* An id is the index in the sum… */
-    VEC(uint32_t) label_set_starts;                /* …but for these, in this array. */
+    struct merge_tables tables;
+    struct intern label_sets;
+    VEC(uint32_t) label_set_starts; /* By the id in `label_sets`. */
     struct sample_slot *slots;
     size_t slot_count;
     VEC(uint32_t) key;
     VEC(struct profile_label) labels;
 };
 
-/* One input on its way into the sum. Each array holds the sum's index + 1, or 0 until needed. */
+/* One input on its way into the sum. */
 struct import {
     struct merger *merger;
     const struct profile *input;
     const struct merge_column *columns;
     bool negate, mark_as_base;
-    uint32_t *strings, *mappings, *functions, *locations;
+    struct merge_indexes indexes;
 };
-
-static uint32_t import_string(struct import *import, uint32_t string)
-{
-    const struct intern *strings = &import->input->strings;
-    if (import->strings[string] == 0)
-        import->strings[string] =
-            1 + intern_add(&import->merger->sum->strings, intern_data(strings, string),
-                           intern_size(strings, string));
-    return import->strings[string] - 1;
-}
-
-static uint32_t import_mapping(struct import *import, uint32_t index)
-{
-    if (import->mappings[index] == 0) {
-        struct merger *merger = import->merger;
-        struct profile_mapping mapping = import->input->mappings.items[index];
-        mapping.file = import_string(import, mapping.file);
-        mapping.build_id = import_string(import, mapping.build_id);
-        uint64_t key[] = {(mapping.limit - mapping.start + PAGE_SIZE - 1) / PAGE_SIZE,
-                          mapping.offset, mapping.build_id ? mapping.build_id : mapping.file};
-        uint32_t id = intern_add(&merger->mappings, key, sizeof key);
-        if (id == merger->sum->mappings.count)
-            profile_add_mapping(merger->sum, mapping);
-        import->mappings[index] = id + 1;
-    }
-    return import->mappings[index] - 1;
-}
-
-static uint32_t import_function(struct import *import, uint32_t index)
-{
-    if (import->functions[index] == 0) {
-        struct profile_function function = import->input->functions.items[index];
-        function.name = import_string(import, function.name);
-        function.system_name = import_string(import, function.system_name);
-        function.file = import_string(import, function.file);
-        import->functions[index] = 1 + profile_add_function(import->merger->sum, function);
-    }
-    return import->functions[index] - 1;
-}
-
-static uint32_t import_new_location(struct import *import, uint32_t index)
-{
-    struct merger *merger = import->merger;
-    struct profile *sum = merger->sum;
-    const struct profile *input = import->input;
-    struct profile_location location = input->locations.items[index];
-    const struct profile_line *lines = input->lines.items + location.first_line;
-    if (location.mapping != PROFILE_NO_MAPPING) {
-        location.address -= input->mappings.items[location.mapping].start;
-        location.mapping = import_mapping(import, location.mapping);
-        location.address += sum->mappings.items[location.mapping].start;
-    }
-
-    /* The lines are put in place, and taken back if the location turns out to be known. */
-    location.first_line = sum->lines.count;
-    uint32_t head[] = {location.address, location.address >> 32, location.mapping,
-                       location.is_folded};
-    merger->key.count = 0;
-    VEC_APPEND(&merger->key, head, COUNT_OF(head));
-    for (size_t i = 0; i < location.line_count; i++) {
-        struct profile_line line = lines[i];
-        line.function = import_function(import, line.function);
-        uint32_t words[] = {line.function, line.line, line.column};
-        VEC_APPEND(&merger->key, words, COUNT_OF(words));
-        VEC_PUSH(&sum->lines, line);
-    }
-    uint32_t id =
-        intern_add(&merger->locations, merger->key.items, merger->key.count * sizeof(uint32_t));
-    if (id == sum->locations.count)
-        VEC_PUSH(&sum->locations, location);
-    else
-        sum->lines.count = location.first_line;
-    import->locations[index] = id + 1;
-    return id;
-}
 
 /* The order of keys does not count, but that of one key's values does. */
 static void insert_label(struct merger *merger, struct profile_label label)
@@ -126,9 +51,9 @@ static void gather_labels(struct import *import, const struct profile_sample *sa
     merger->labels.count = 0;
     for (size_t i = 0; i < sample->label_count; i++) {
         struct profile_label label = import->input->labels.items[sample->first_label + i];
-        label.key = import_string(import, label.key);
-        label.text = import_string(import, label.text);
-        label.unit = label.text ? 0 : import_string(import, label.unit);
+        label.key = merge_string(&import->indexes, label.key);
+        label.text = merge_string(&import->indexes, label.text);
+        label.unit = label.text ? 0 : merge_string(&import->indexes, label.unit);
         label.number = label.text ? 0 : label.number;
         if (!import->mark_as_base || label.key != base_key)
             insert_label(merger, label);
@@ -223,10 +148,8 @@ static void import_sample(struct import *import, size_t index)
     const uint32_t *frames = profile_frames(import->input, index);
     VEC_RESERVE(&sum->frames, from->frame_count);
     uint32_t *imported = sum->frames.items + sum->frames.count;
-    for (size_t i = 0; i < sample.frame_count; i++) {
-        uint32_t known = import->locations[frames[i]];
-        imported[i] = known ? known - 1 : import_new_location(import, frames[i]);
-    }
+    for (size_t i = 0; i < sample.frame_count; i++)
+        imported[i] = import->indexes.locations[frames[i]];
     import_labels(import, from, &sample);
 
     int64_t *sums = profile_values(sum, find_or_add_sample(import->merger, &sample));
@@ -236,14 +159,6 @@ static void import_sample(struct import *import, size_t index)
             merge_scale_value(values[import->columns[i].index], import->columns[i].ratio);
         sums[i] = profile_value_sum(sums[i], (int64_t)(import->negate ? -value : value));
     }
-}
-
-static bool has_value(const struct profile *profile, size_t sample)
-{
-    for (size_t i = 0; i < profile->sample_types.count; i++)
-        if (profile_values(profile, sample)[i] != 0)
-            return true;
-    return false;
 }
 
 static bool run_import(struct import import, struct error *err)
@@ -257,23 +172,12 @@ static bool run_import(struct import import, struct error *err)
         return false;
     merger->input_count++;
     import.columns = columns;
-    import.strings = xcalloc(intern_count(&input->strings), sizeof(uint32_t));
-    import.mappings = xcalloc(input->mappings.count, sizeof(uint32_t));
-    import.functions = xcalloc(input->functions.count, sizeof(uint32_t));
-    import.locations = xcalloc(input->locations.count, sizeof(uint32_t));
-
-    /* The executable stays first, even if no sample is in it. */
-    if (merger->sum->mappings.count == 0 && input->mappings.count > 0)
-        import_mapping(&import, 0);
+    import.indexes = merge_tables_add(&merger->tables, merger->sum, input);
     reserve_slots(merger, merger->sum->samples.count + input->samples.count);
     for (size_t i = 0; i < input->samples.count; i++)
-        if (has_value(input, i))
+        if (profile_has_value(input, i))
             import_sample(&import, i);
-
-    free(import.strings);
-    free(import.mappings);
-    free(import.functions);
-    free(import.locations);
+    merge_indexes_free(&import.indexes);
     free(columns);
     return true;
 }
@@ -293,8 +197,7 @@ bool merger_add(struct merger *merger, const struct profile *profile, struct err
 static struct profile *take_sum(struct merger *merger)
 {
     struct profile *sum = merger->sum;
-    intern_free(&merger->mappings);
-    intern_free(&merger->locations);
+    merge_tables_free(&merger->tables);
     intern_free(&merger->label_sets);
     VEC_FREE(&merger->label_set_starts);
     VEC_FREE(&merger->key);
@@ -308,7 +211,7 @@ struct profile *merger_finish(struct merger *merger)
 {
     struct profile *sum = take_sum(merger);
     for (size_t i = 0; i < sum->samples.count; i++) {
-        if (has_value(sum, i))
+        if (profile_has_value(sum, i))
             continue;
         /* Samples cancelled out. A second pass drops them, and all that only they used. */
         merger = merger_create();
@@ -389,7 +292,7 @@ static bool scale_sample(struct profile *profile, size_t sample, void *ratios)
     int64_t *values = profile_values(profile, sample);
     for (size_t i = 0; i < profile->sample_types.count; i++)
         values[i] = merge_scale_value(values[i], ((const double *)ratios)[i]);
-    return has_value(profile, sample);
+    return profile_has_value(profile, sample);
 }
 
 void profile_scale(struct profile *profile, const double *ratios)

@@ -64,6 +64,19 @@ uint32_t profile_add_function(struct profile *profile, struct profile_function f
     return index;
 }
 
+void profile_add_functions(struct profile *profile, const struct profile_function *functions,
+                           size_t count, uint32_t *indexes)
+{
+    struct intern_key *keys = xcalloc(count, sizeof *keys);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = (struct intern_key){.data = &functions[i], .size = sizeof *functions};
+    intern_add_many(&profile->function_index, keys, count, indexes);
+    for (size_t i = 0; i < count; i++)
+        if (indexes[i] == profile->functions.count)
+            VEC_PUSH(&profile->functions, functions[i]);
+    free(keys);
+}
+
 uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
                               const struct profile_line *lines, size_t line_count)
 {

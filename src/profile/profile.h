@@ -91,6 +91,10 @@ uint32_t profile_add_function(struct profile *profile, struct profile_function f
 uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
                               const struct profile_line *lines, size_t line_count);
 
+/* profile_add_function for many at once, which is faster. Fills `indexes`. */
+void profile_add_functions(struct profile *profile, const struct profile_function *functions,
+                           size_t count, uint32_t *indexes);
+
 /* Appends a sample, without merging it into an equal one. `locations` is leaf first. */
 void profile_add_sample(struct profile *profile, const uint32_t *locations, size_t location_count,
                         const int64_t *values, const struct profile_label *labels,
@@ -126,6 +130,15 @@ static inline const char *profile_text(const struct profile *profile, uint32_t s
 static inline int64_t *profile_values(const struct profile *profile, size_t sample)
 {
     return profile->values.items + sample * profile->sample_types.count;
+}
+
+/* Whether any of a sample's values is not zero. */
+static inline bool profile_has_value(const struct profile *profile, size_t sample)
+{
+    for (size_t i = 0; i < profile->sample_types.count; i++)
+        if (profile_values(profile, sample)[i] != 0)
+            return true;
+    return false;
 }
 
 #endif

@@ -34,7 +34,10 @@ struct decoder {
     const uint8_t *start;
     struct cursor spans[PROFILE_DOC_URL + 1]; /* From the first field of a kind to its last. */
     size_t sample_count, sample_bytes;
-    size_t dense_limit; /* Keeps the dense tables in proportion to the input. */
+    size_t dense_limit;           /* Keeps the dense tables in proportion to the input. */
+    VEC(struct intern_key) texts; /* Strings and functions are gathered, and added together. */
+    VEC(struct profile_function) new_functions;
+    VEC(uint64_t) new_function_ids;
     VEC(uint32_t) strings;
     struct id_table mappings, functions, locations;
 };
@@ -167,7 +170,7 @@ static void id_table_free(struct id_table *table)
 }
 
 /* The rest of Sonde holds C strings, so a zero byte is spelled out. */
-static uint32_t intern_with_zeros(struct profile *profile, struct cursor text)
+static struct intern_key spell_zeros(struct profile *profile, struct cursor text)
 {
     struct buffer spelled = {0};
     for (; text.at < text.end; text.at++) {
@@ -178,7 +181,7 @@ static uint32_t intern_with_zeros(struct profile *profile, struct cursor text)
     }
     uint32_t string = profile_intern(profile, buffer_text(&spelled));
     buffer_free(&spelled);
-    return string;
+    return profile->strings.keys.items[string];
 }
 
 static void decode_string(struct decoder *decoder, struct field *field)
@@ -186,12 +189,12 @@ static void decode_string(struct decoder *decoder, struct field *field)
     if (!expect_type(decoder, field, WIRE_BYTES))
         return;
     size_t size = field->body.end - field->body.at;
-    if (decoder->strings.count == 0 && size != 0)
+    if (decoder->texts.count == 0 && size != 0)
         FAIL(decoder, "the first string of the table is not empty");
     else if (memchr(field->body.at, 0, size))
-        VEC_PUSH(&decoder->strings, intern_with_zeros(decoder->profile, field->body));
+        VEC_PUSH(&decoder->texts, spell_zeros(decoder->profile, field->body));
     else
-        VEC_PUSH(&decoder->strings, intern_add(&decoder->profile->strings, field->body.at, size));
+        VEC_PUSH(&decoder->texts, {.data = field->body.at, .size = size});
 }
 
 static struct profile_value_type decode_value_type(struct decoder *decoder, struct field *field)
@@ -231,8 +234,8 @@ static void decode_function(struct decoder *decoder, struct field *field)
         .file = string_at(decoder, values[FUNCTION_FILE]),
         .start_line = (int32_t)values[FUNCTION_START_LINE],
     };
-    id_add(decoder, &decoder->functions, "function", values[FUNCTION_ID],
-           profile_add_function(decoder->profile, function));
+    VEC_PUSH(&decoder->new_functions, function);
+    VEC_PUSH(&decoder->new_function_ids, values[FUNCTION_ID]);
 }
 
 static void decode_line(struct decoder *decoder, struct field *field)
@@ -400,19 +403,43 @@ static void decode_each(struct decoder *decoder, unsigned number,
             decode(decoder, &field);
 }
 
+static void decode_strings(struct decoder *decoder)
+{
+    decode_each(decoder, PROFILE_STRING, decode_string);
+    if (decoder->texts.count == 0)
+        FAIL(decoder, "the string table is missing (a truncated file?)");
+    VEC_RESERVE(&decoder->strings, decoder->texts.count);
+    decoder->strings.count = decoder->texts.count;
+    intern_add_many(&decoder->profile->strings, decoder->texts.items, decoder->texts.count,
+                    decoder->strings.items);
+    VEC_FREE(&decoder->texts);
+}
+
+static void decode_functions(struct decoder *decoder)
+{
+    decode_each(decoder, PROFILE_FUNCTION, decode_function);
+    size_t count = decoder->new_functions.count;
+    uint32_t *indexes = xcalloc(count, sizeof *indexes);
+    profile_add_functions(decoder->profile, decoder->new_functions.items, count, indexes);
+    for (size_t i = 0; i < count; i++)
+        id_add(decoder, &decoder->functions, "function", decoder->new_function_ids.items[i],
+               indexes[i]);
+    free(indexes);
+    VEC_FREE(&decoder->new_functions);
+    VEC_FREE(&decoder->new_function_ids);
+}
+
 static void decode_profile(struct decoder *decoder)
 {
     struct profile *profile = decoder->profile;
-    decode_each(decoder, PROFILE_STRING, decode_string);
-    if (decoder->strings.count == 0)
-        FAIL(decoder, "the string table is missing (a truncated file?)");
+    decode_strings(decoder);
     decode_each(decoder, PROFILE_SAMPLE_TYPE, decode_header_field);
     for (unsigned number = PROFILE_DROP_FRAMES; number <= PROFILE_DOC_URL; number++)
         decode_each(decoder, number, decode_header_field);
     if (profile->sample_types.count == 0)
         FAIL(decoder, "there are no sample types");
     decode_each(decoder, PROFILE_MAPPING, decode_mapping);
-    decode_each(decoder, PROFILE_FUNCTION, decode_function);
+    decode_functions(decoder);
     decode_each(decoder, PROFILE_LOCATION, decode_location);
     if (decoder->failed)
         return;
