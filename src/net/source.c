@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,6 +15,8 @@
 #include "symbols/symbolize.h"
 
 #define EXTENSION ".pb.gz"
+
+enum { FILES_AHEAD = 2, FETCHES_AHEAD = 64 };
 
 /* What -symbolize asks for. */
 struct naming {
@@ -187,16 +190,57 @@ static struct profile *read_source(struct loader *loader, const char *name)
     return profile_read_file(name, loader->warnings, loader->err);
 }
 
-static bool add_source(struct loader *loader, struct merger *merger, const char *name)
+/* One of several sources. Another thread reads it while earlier ones are merged, so that the
+ * servers of a fleet are also profiled over the same seconds. */
+struct reading {
+    struct loader loader;
+    const char *name;
+    struct profile *profile;
+    struct warnings warnings;
+    struct error err;
+    pthread_t thread;
+    bool has_thread;
+};
+
+static void *run_reading(void *context)
 {
-    struct profile *profile = read_source(loader, name);
-    bool added = profile != NULL && merger_add(merger, profile, loader->err);
-    if (profile != NULL && !added) {
-        char *shown = shown_name(name);
-        error_prefix(loader->err, "cannot merge %s", shown);
+    struct reading *reading = context;
+    reading->profile = read_source(&reading->loader, reading->name);
+    return NULL;
+}
+
+static void start_reading(struct reading *reading, const struct loader *loader, const char *name,
+                          bool is_first)
+{
+    *reading = (struct reading){.loader = *loader, .name = name};
+    reading->loader.warnings = &reading->warnings;
+    reading->loader.err = &reading->err;
+    if (is_first)
+        return; /* The caller has nothing else to do yet, and can show its progress. */
+    reading->loader.options.progress = NULL;
+    reading->has_thread = pthread_create(&reading->thread, NULL, run_reading, reading) == 0;
+}
+
+/* With a NULL merger, only waits for the thread and discards its work. */
+static bool finish_reading(struct reading *reading, struct loader *loader, struct merger *merger)
+{
+    if (reading->has_thread)
+        pthread_join(reading->thread, NULL);
+    else if (merger != NULL)
+        run_reading(reading);
+    bool added = merger && reading->profile && merger_add(merger, reading->profile, &reading->err);
+    if (merger != NULL && !added) {
+        char *shown = shown_name(reading->name);
+        if (reading->profile != NULL)
+            error_prefix(&reading->err, "cannot merge %s", shown);
+        error_set(loader->err, "%s", reading->err.message);
         free(shown);
     }
-    profile_destroy(profile);
+    VEC_EACH (line, &reading->warnings.lines)
+        warnings_add(loader->warnings, "%s", *line);
+    loader->has_fetched_url |= reading->loader.has_fetched_url;
+    warnings_free(&reading->warnings);
+    profile_destroy(reading->profile);
     return added;
 }
 
@@ -205,13 +249,21 @@ static struct profile *read_sources(struct loader *loader, struct source_list so
     if (sources.count == 1)
         return read_source(loader, sources.names[0]);
     const struct source_options *options = &loader->options;
+    struct reading *readings = xcalloc(sources.count, sizeof *readings);
     struct merger *merger = merger_create();
     bool good = sources.count > 0 || error_set(loader->err, "no source was given");
-    for (size_t i = 0; good && i < sources.count; i++) {
-        if (options->progress != NULL)
-            options->progress(options->context, "merging", (double)i / (double)sources.count);
-        good = add_source(loader, merger, sources.names[i]);
+    for (size_t done = 0, started = 0; done < (good ? sources.count : started); done++) {
+        for (; good && started < sources.count; started++) {
+            const char *name = sources.names[started];
+            if (started - done > (source_is_live(name) ? FETCHES_AHEAD : FILES_AHEAD))
+                break;
+            start_reading(&readings[started], loader, name, started == 0);
+        }
+        if (options->progress != NULL && done > 0)
+            options->progress(options->context, "merging", (double)done / (double)sources.count);
+        good = finish_reading(&readings[done], loader, good ? merger : NULL);
     }
+    free(readings);
     struct profile *sum = merger_finish(merger);
     if (good)
         return sum;

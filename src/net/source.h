@@ -21,7 +21,7 @@ struct source_options {
     bool save_copy;           /* Keep what was fetched from a URL in $PPROF_TMPDIR or ~/pprof. */
     /* Called now and then while loading; `fraction` is of the step that `doing` describes. */
     void (*progress)(void *context, const char *doing, double fraction);
-    bool (*keep_going)(void *context); /* Returning false abandons a fetch. */
+    bool (*keep_going)(void *context); /* On any thread. False abandons a fetch. */
     void *context;
 };
 

@@ -84,7 +84,8 @@ def test_a_folder_gives_the_profile_that_is_asked_for(sonde):
 
 
 def test_a_missing_source_fails_the_whole_merge(sonde):
-    done = sonde("top", write_cpu_profile("cpu", {"a": 1}), "absent", status=1)
+    write_cpu_profile("cpu", {"a": 1})
+    done = sonde("top", "cpu", "absent", *["cpu"] * 5, status=1)
     assert "absent: No such file" in done.stderr
 
 
@@ -143,6 +144,12 @@ def test_credentials_are_sent_and_never_shown(sonde, server):
     for url in f"http://me:s3cret@{server.host}/absent", f"http://me:s3cret/x@{server.host}/cpu":
         shown += sonde("top", url, status=1).stderr
     assert "s3cret" not in shown
+
+
+def test_several_servers_are_profiled_at_the_same_time(sonde, server):
+    together = threading.Barrier(5, timeout=60)
+    server.routes["/slow"] = lambda _: (200, b"a %d\n" % together.wait())
+    assert sonde.top(*[f"{server.host}/slow"] * 5)["total"] == sum(range(5))
 
 
 def test_a_proxy_is_used(sonde, server):
