@@ -110,14 +110,16 @@ TEST(the_cgroups_limit_raises_an_alert_when_near_or_hit)
 
 TEST(missing_cpu_time_is_noted_only_beyond_chance)
 {
-    struct facts facts = {
-        .cpu_hz = 100, .cpu_actual_ns = 10 * NS_PER_S, .cpu_sampled_ns = 5 * NS_PER_S};
+    struct facts facts = {.processes = 1,
+                          .cpu_hz = 100,
+                          .cpu_actual_ns = 10 * NS_PER_S,
+                          .cpu_sampled_ns = 5 * NS_PER_S};
     assert_remark(facts, "cpu", "5.00 s sampled of 10.0 s actually used (50%)");
     assert_remark(facts, "unsampled", "5.00 s of CPU time is in no sample");
     facts.cpu_outside_ns = 4 * NS_PER_S;
     assert_remark(facts, "unsampled", "without the agent");
-    assert_remark((struct facts){.cpu_hz = 100, .cpu_actual_ns = 30 * NS_PER_MS}, "unsampled",
-                  NULL);
+    assert_remark((struct facts){.processes = 1, .cpu_hz = 100, .cpu_actual_ns = 30 * NS_PER_MS},
+                  "unsampled", NULL);
 }
 
 static struct profile *load_waits(__attribute__((unused)) void *context, const char *name)
@@ -178,7 +180,7 @@ TEST(long_names_lose_their_template_arguments_and_then_their_start)
     assert_fits("ns::Map<int, Pair<a, b>>::find", 20, "ns::Map<…>::find");
     assert_fits("ns::Map<int, Pair<a, b>>::find", 7, "…::find");
     assert_fits("<Vec<u8, Global> as Drop>::drop<Tail>", 30, "<Vec<…> as Drop>::drop<…>");
-    assert_fits("Log<int>::operator<<", 15, "…t>::operator<<");
+    assert_fits("Log<int>::operator<<", 15, "…::operator<<");
     assert_fits("größe_ändern", 7, "…ändern");
     assert_fits("a\033[2J", 20, "a\\x1b[2J");
     assert_fits("", 5, "");

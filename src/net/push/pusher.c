@@ -7,6 +7,7 @@
 
 #include "net/fetch.h"
 #include "net/push/outbox.h"
+#include "profile/merge.h"
 
 #define SEND_TIMEOUT_MS 10000
 #define FAREWELL_NS (3 * NS_PER_S)
@@ -84,19 +85,48 @@ static void queue(struct pusher *pusher, const char *name, struct profile *profi
         outbox_add(&pusher->outbox, upload, now());
 }
 
-static void end_interval(struct pusher *pusher)
+static void keep_types(struct profile *profile, const char *prefix)
+{
+    for (size_t type = 0; type < profile->sample_types.count; type++) {
+        const char *name = profile_text(profile, profile->sample_types.items[type].type);
+        bool is_kept = strncmp(name, prefix, strlen(prefix)) == 0;
+        for (size_t sample = 0; !is_kept && sample < profile->samples.count; sample++)
+            profile_values(profile, sample)[type] = 0;
+    }
+}
+
+/* Once the program has ended nothing is live, so the last interval shows what it left, as the
+ * files do. Consumes `interval`. */
+static struct profile *with_heap_at_end(struct pusher *pusher, struct profile *interval)
+{
+    struct collector_query query = {.name = "heap", .at_end = true};
+    struct profile *left = collector_profile(pusher->collector, query, NULL);
+    keep_types(interval, "alloc_");
+    keep_types(left, "inuse_");
+    struct profile *both = profile_merge(interval, left, NULL);
+    profile_destroy(interval);
+    profile_destroy(left);
+    return both;
+}
+
+static void end_interval(struct pusher *pusher, bool is_last)
 {
     int64_t end_ns = clock_ns(CLOCK_REALTIME);
-    for (size_t i = 0; i < COUNT_OF(by_interval); i++)
-        if (pusher->windows[i] != NULL)
-            queue(pusher, by_interval[i], collector_window_take(pusher->windows[i], true), end_ns);
+    for (size_t i = 0; i < COUNT_OF(by_interval); i++) {
+        if (pusher->windows[i] == NULL)
+            continue;
+        struct profile *profile = collector_window_take(pusher->windows[i], true);
+        if (is_last && strcmp(by_interval[i], "heap") == 0)
+            profile = with_heap_at_end(pusher, profile);
+        queue(pusher, by_interval[i], profile, end_ns);
+    }
 
     text_list snapshots = {0};
     VEC_PUSH(&snapshots, "threads");
     VEC_PUSH(&snapshots, "peak");
     collector_resource_names(pusher->collector, &snapshots);
     VEC_EACH (name, &snapshots) {
-        struct collector_query query = {.name = *name};
+        struct collector_query query = {.name = *name, .at_end = is_last};
         queue(pusher, *name, collector_profile(pusher->collector, query, NULL), end_ns);
     }
     VEC_FREE(&snapshots);
@@ -164,6 +194,7 @@ static int send_front(struct pusher *pusher, struct upload *upload)
         .body = upload->body.data,
         .body_size = upload->body.size,
         .timeout_ms = SEND_TIMEOUT_MS,
+        .tls.ca = pusher->target.trusted,
         .keep_going = has_time_left,
         .context = pusher,
     };
@@ -204,7 +235,7 @@ static void *push_until_finished(void *context)
             break;
         struct upload *upload = outbox_front(outbox, now());
         if (now() >= due_ns) {
-            end_interval(pusher);
+            end_interval(pusher, false);
             due_ns += ((now() - due_ns) / pusher->interval_ns + 1) * pusher->interval_ns;
         } else if (upload != NULL) {
             send_front(pusher, upload);
@@ -212,7 +243,7 @@ static void *push_until_finished(void *context)
     }
     /* The time for sending does not include that for looking up symbols. */
     int64_t before_ns = now();
-    end_interval(pusher);
+    end_interval(pusher, true);
     pthread_mutex_lock(&pusher->lock);
     pusher->deadline_ns = deadline_ns += now() - before_ns;
     pthread_mutex_unlock(&pusher->lock);

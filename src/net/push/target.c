@@ -151,6 +151,11 @@ bool push_target_init(struct push_target *target, const struct settings *setting
     if (!read_url(target, settings->push, err) || !read_labels(target, &settings->labels, err) ||
         (settings->push_auth != NULL && !read_credentials(target, settings->push_auth, err)))
         return false;
+    if (settings->push_ca != NULL) {
+        target->trusted = adopt(target, realpath(settings->push_ca, NULL));
+        if (target->trusted == NULL)
+            return error_set_errno(err, "push-ca: cannot find %s", settings->push_ca);
+    }
     if (settings->service != NULL)
         push_target_set_service(target, settings->service);
     if (settings->push_tenant != NULL) {

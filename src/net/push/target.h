@@ -14,6 +14,7 @@ struct push_target {
     const char *public_url;  /* For messages. */
     const char *credentials; /* Or NULL. */
     const char *tenant;      /* The whole header line, or NULL. */
+    const char *trusted;     /* A file of certificates, or NULL for the system's. */
     const char *service;     /* NULL until the program's name is known. */
     VEC(struct http_field) labels;
     struct arena storage;

@@ -67,6 +67,7 @@ static struct profile *capture_window(const struct call *call, struct collector_
         http_fail(call->response, HTTP_NOT_FOUND, "%s", err.message);
         return NULL;
     }
+    collector_log(call->collector, "opened a window on %s for %d s", query.name, (int)seconds);
     struct profile *profile = NULL;
     if (capture_wait(call, seconds * NS_PER_S))
         profile = collector_window_take(window, query.one_address_space);

@@ -44,13 +44,8 @@ static bool read_wish(const struct call *call, int64_t default_seconds, struct w
                      "seconds and debug cannot be used together: the text has no negative values");
 }
 
-static void dress_for_scrapers(const struct call *call, struct wish wish, struct profile *profile)
+static void name_for_go(const struct call *call, struct profile *profile)
 {
-    /* Parca takes any profile with a duration for a delta. */
-    if (wish.seconds == 0 && !measures_time(call)) {
-        profile->duration_ns = 0;
-        profile->time_ns = clock_ns(CLOCK_REALTIME);
-    }
     if (strcmp(route_name(call), "goroutine") == 0) {
         uint32_t goroutine = profile_intern(profile, "goroutine");
         profile->sample_types.items[0].type = goroutine;
@@ -64,18 +59,13 @@ static void send_profile(const struct call *call, struct wish wish)
     struct profile *profile = capture_profile(call, (struct capture){.seconds = wish.seconds});
     if (profile == NULL)
         return;
-    dress_for_scrapers(call, wish, profile);
+    name_for_go(call, profile);
     struct buffer *body = &call->response->body;
     if (wish.debug != DEBUG_BINARY) {
         if (capture_explain_off(call->collector, call->profile, "%warn ", body))
             buffer_putc(body, '\n');
         legacy_write_debug_text(profile, route_name(call), body);
     } else {
-        /* A scraper must still get a profile, so the reason goes inside it. */
-        struct buffer why = {0};
-        if (capture_explain_off(call->collector, call->profile, "", &why))
-            profile_add_comment(profile, buffer_text(&why));
-        buffer_free(&why);
         proto_encode_gzip(profile, body);
         capture_attach(call, route_name(call), wish.is_delta ? "-delta" : "");
     }

@@ -36,6 +36,12 @@ void draft_remark(struct draft *draft, enum finding_level level, const char *id,
     VEC_PUSH(&draft->findings->all, remark);
 }
 
+bool draft_was_off(const struct draft *draft, struct evidence evidence, int64_t rate)
+{
+    return draft->facts.command != NULL && rate == 0 &&
+           (evidence.profile == NULL || evidence.profile->samples.count == 0);
+}
+
 bool draft_open(const struct draft *draft, struct evidence evidence, const char *type,
                 struct view *view)
 {

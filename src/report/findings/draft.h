@@ -25,6 +25,10 @@ const char *draft_text(struct draft *draft, const char *format, ...) PRINTF_LIKE
 void draft_remark(struct draft *draft, enum finding_level level, const char *id, const char *title,
                   const char *format, ...) PRINTF_LIKE(5, 6);
 
+/* Whether the profile is empty because nothing recorded it: its `rate` is 0, or the agent never
+ * ran. An alert or a note says so, and a result of zero would mislead. */
+bool draft_was_off(const struct draft *draft, struct evidence evidence, int64_t rate);
+
 /* Opens one sample type, or with NULL the default. False if the evidence has no such type. */
 bool draft_open(const struct draft *draft, struct evidence evidence, const char *type,
                 struct view *view);

@@ -58,6 +58,8 @@ static void put_command(struct buffer *out, const char *command)
     const char *slash = memrchr(command, '/', strcspn(command, " '"));
     command = slash != NULL ? slash + 1 : command;
     length = strnlen(command, LONGEST_COMMAND);
+    const char *space = command[length] != '\0' ? memrchr(command, ' ', length) : NULL;
+    length = space != NULL ? (size_t)(space + 1 - command) : length;
     while (length > 0 && ((unsigned char)command[length] & 0xC0) == 0x80)
         length--;
     buffer_put(out, command, length);

@@ -19,7 +19,7 @@ enum finding_level {
 struct finding_row {
     const char *function;
     const char *caller; /* Its heaviest caller that has a name, or NULL. */
-    const char *reason; /* Of a wait, or NULL. */
+    const char *reason; /* Of a wait, or a thread's state; or NULL. */
     int64_t value;      /* Flat. */
 };
 

@@ -46,6 +46,13 @@ size_t fit_name(struct buffer *out, const char *name, size_t columns)
         buffer_puts(out, "…");
         for (width++; width > columns && *tail != '\0'; width--)
             tail += text_character_length(tail);
+        /* Whole words read better, unless little would be left. */
+        const char *scope = strstr(tail, "::");
+        size_t skipped = scope != NULL ? fit_width(tail, (size_t)(scope - tail)) : 0;
+        if (scope != NULL && skipped < width / 2) {
+            tail = scope;
+            width -= skipped;
+        }
     }
     buffer_puts(out, tail);
     buffer_free(&shown);

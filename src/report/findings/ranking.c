@@ -59,6 +59,14 @@ static bool is_useful_caller(const struct view *view, uint8_t *judged, uint32_t 
     return judged[frame] == TELLS_WHERE;
 }
 
+/* glibc's `write` is only a shell around `__libc_write`. */
+static bool is_same_function(const struct view *view, uint32_t leaf, uint32_t frame)
+{
+    const char *name = view_frame(view, leaf)->name;
+    return frame == leaf ||
+           (strncmp(name, "__", 2) == 0 && strstr(name, view_frame(view, frame)->name) != NULL);
+}
+
 /* Walks from the leaf towards the root, as far as the first useful caller. */
 static struct site site_of(const struct view *view, uint8_t *judged, size_t sample)
 {
@@ -71,7 +79,8 @@ static struct site site_of(const struct view *view, uint8_t *judged, size_t samp
             uint32_t frame = view->table.runs.items[run - 1];
             if (site.leaf == NO_FRAME) {
                 site.leaf = frame;
-            } else if (frame != site.leaf && is_useful_caller(view, judged, frame)) {
+            } else if (!is_same_function(view, site.leaf, frame) &&
+                       is_useful_caller(view, judged, frame)) {
                 site.caller = frame;
                 return site;
             }
@@ -105,7 +114,8 @@ static int64_t tally_samples(struct tallies *tallies, const struct view *view,
         if (value == 0 || (request->wants && !request->wants(profile, sample, request->context)))
             continue;
         struct site site = site_of(view, judged, sample);
-        site.reason = request->by_reason ? ranking_label(profile, sample, "reason") : NULL;
+        if (request->reason_label != NULL)
+            site.reason = ranking_label(profile, sample, request->reason_label);
         struct tally *tally = tally_of(tallies, site);
         tally->value = view_add(tally->value, value);
         total = view_add(total, llabs(view_add(0, value)));

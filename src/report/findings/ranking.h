@@ -10,7 +10,7 @@ struct ranking_request {
     /* A row for each function and caller. Otherwise a row is a function, and names a caller only
      * if that one accounts for most of it. */
     bool by_caller;
-    bool by_reason; /* Keeps apart the values of the label `reason`. */
+    const char *reason_label; /* Its values are kept apart, as the rows' reasons. Or NULL. */
     /* Picks the samples; NULL takes all. */
     bool (*wants)(const struct profile *profile, size_t sample, const void *context);
     const void *context;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "report/paths.h"
 
 #define MEBIBYTE INT64_C(1048576)
 
@@ -40,7 +41,8 @@ void draft_alerts(struct draft *draft)
 static void note_unsampled_cpu(struct draft *draft)
 {
     const struct facts *facts = &draft->facts;
-    if (facts->cpu_hz <= 0 || facts->cpu_actual_ns <= 0 || facts->cpu_sampled_ns < 0)
+    if (facts->processes <= 0 || facts->cpu_hz <= 0 || facts->cpu_actual_ns <= 0 ||
+        facts->cpu_sampled_ns < 0)
         return;
     int64_t missing = facts->cpu_actual_ns - facts->cpu_sampled_ns;
     double period = (double)NS_PER_S / (double)facts->cpu_hz;
@@ -79,29 +81,95 @@ static void note_memory_gap(struct draft *draft)
                                    "freed memory that the allocator keeps");
 }
 
-/* A function that takes most allocations from many callers is the program's own malloc. */
-static void note_wrapper(struct draft *draft)
+static bool is_named_like_malloc(const char *function)
+{
+    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_:";
+    return function[strspn(function, plain)] == '\0' &&
+           (strcasestr(function, "malloc") != NULL || strcasestr(function, "calloc") != NULL ||
+            strcasestr(function, "realloc") != NULL);
+}
+
+/* Functions of such names that take most allocations are the program's own wrappers. */
+static void note_wrappers(struct draft *draft)
 {
     const struct finding *allocs = findings_find(draft->findings, "allocs");
-    if (draft->facts.heap_rate <= 0 || allocs == NULL || allocs->rows.count == 0)
+    if (draft->facts.heap_rate <= 0 || allocs == NULL)
         return;
-    struct finding_row top = allocs->rows.items[0];
-    if (top.value > allocs->rows.total / 2 && strcasestr(top.function, "malloc") != NULL &&
-        top.function[strcspn(top.function, "'<(")] == '\0')
-        draft_remark(draft, FINDING_NOTE, "wrapper", "Wrapper",
-                     "%s looks like the program's own allocator; to charge its callers, record "
-                     "with --drop-frames '%s'",
-                     top.function, top.function);
+    struct buffer pattern = {0};
+    int64_t wrapped = 0;
+    for (size_t i = 0; i < allocs->rows.count; i++) {
+        struct finding_row row = allocs->rows.items[i];
+        if (is_named_like_malloc(row.function)) {
+            buffer_printf(&pattern, "%s%s", pattern.size > 0 ? "|" : "", row.function);
+            wrapped = view_add(wrapped, row.value);
+        }
+    }
+    if (wrapped > allocs->rows.total / 2)
+        draft_remark(draft, FINDING_NOTE, "wrappers", "Wrappers",
+                     "to charge memory to their callers, record with `--drop-frames '%s'`",
+                     buffer_text(&pattern));
+    buffer_free(&pattern);
+}
+
+/* What follows the tab in "PATH\tADVICE". */
+static const char *advice_in(const char *line)
+{
+    const char *tab = strchr(line, '\t');
+    return tab != NULL ? tab + 1 : "no symbols";
+}
+
+static void put_file_name(struct buffer *names, const char *line)
+{
+    char *path = xstrndup(line, strcspn(line, "\t"));
+    buffer_printf(names, "%s%s", names->size > 0 ? ", " : "", path_base(path));
+    free(path);
+}
+
+/* One note for each piece of advice, with the files that it is for. */
+static void note_symbols(struct draft *draft)
+{
+    struct intern advice = {0};
+    VEC(struct buffer) files = {0}; /* By id in `advice`. */
+    VEC_EACH (line, &draft->facts.unsymbolized.lines) {
+        uint32_t id = intern_add_text(&advice, advice_in(*line));
+        if (id >= files.count)
+            VEC_PUSH(&files, (struct buffer){0});
+        put_file_name(&files.items[id], *line);
+    }
+    for (uint32_t id = 0; id < files.count; id++) {
+        draft_remark(draft, FINDING_NOTE, "symbols", "Symbols", "%s: %s",
+                     buffer_text(&files.items[id]), (const char *)intern_data(&advice, id));
+        buffer_free(&files.items[id]);
+    }
+    VEC_FREE(&files);
+    intern_free(&advice);
+}
+
+static void note_switched_off(struct draft *draft)
+{
+    const struct facts *facts = &draft->facts;
+    const struct {
+        const char *setting;
+        int64_t value;
+    } rates[] = {{"cpu-hz", facts->cpu_hz},
+                 {"heap-rate", facts->heap_rate},
+                 {"mutex-fraction", facts->mutex_fraction},
+                 {"block-rate", facts->block_rate_ns}};
+    struct buffer settings = {0};
+    for (size_t i = 0; i < COUNT_OF(rates) && facts->processes > 0; i++)
+        if (rates[i].value == 0)
+            buffer_printf(&settings, "%s%s=0", settings.size > 0 ? ", " : "", rates[i].setting);
+    if (settings.size > 0)
+        draft_remark(draft, FINDING_NOTE, "off", "Switched off", "%s", buffer_text(&settings));
+    buffer_free(&settings);
 }
 
 void draft_notes(struct draft *draft)
 {
+    note_switched_off(draft);
     remark_on_each(draft, &draft->facts.warnings, FINDING_NOTE, "dropped", "Incomplete");
     note_unsampled_cpu(draft);
     note_memory_gap(draft);
-    VEC_EACH (line, &draft->facts.unsymbolized.lines) {
-        const char *tab = strchr(*line, '\t');
-        draft_remark(draft, FINDING_NOTE, "symbols", "Symbols", "%s", tab ? tab + 1 : *line);
-    }
-    note_wrapper(draft);
+    note_symbols(draft);
+    note_wrappers(draft);
 }

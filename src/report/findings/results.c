@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { FEW_HEAP_SAMPLES = 10 };
+#include "base/clock.h"
+
+enum { FEW_SAMPLES = 10 };
 
 static const struct ranking_request all_samples;
 
@@ -15,8 +17,11 @@ static void put_sampled_against_actual(struct buffer *text, const struct facts *
     if (llabs(total - facts->cpu_sampled_ns) > facts->cpu_sampled_ns / 20)
         buffer_printf(text, " here; over the whole recording, %s sampled",
                       text_duration(facts->cpu_sampled_ns).text);
-    buffer_printf(text, " of %s actually used (%s)", text_duration(facts->cpu_actual_ns).text,
-                  draft_share(facts->cpu_sampled_ns, facts->cpu_actual_ns).text);
+    buffer_printf(text, " of %s actually used", text_duration(facts->cpu_actual_ns).text);
+    if (facts->cpu_sampled_ns > 0)
+        buffer_printf(text, " (%s)", draft_share(facts->cpu_sampled_ns, facts->cpu_actual_ns).text);
+    else if (facts->cpu_hz > 0 && facts->cpu_actual_ns < FEW_SAMPLES * NS_PER_S / facts->cpu_hz)
+        buffer_printf(text, ", which is too little for %" PRId64 " Hz", facts->cpu_hz);
     if (facts->cpu_hz_reached > 0)
         buffer_printf(text, ", at %" PRId64 " Hz", facts->cpu_hz_reached);
     if (facts->cpu_truncated_ns > 0)
@@ -31,7 +36,9 @@ void draft_cpu(struct draft *draft, struct evidence cpu)
         return;
     struct finding result = draft_result(draft, cpu, &view, all_samples);
     struct buffer text = {0};
-    buffer_printf(&text, "%s sampled", draft_amount(result.rows.total, view.unit).text);
+    buffer_printf(&text, "%s sampled",
+                  result.rows.total > 0 ? draft_amount(result.rows.total, view.unit).text
+                                        : "nothing");
     if (draft->facts.cpu_actual_ns > 0)
         put_sampled_against_actual(&text, &draft->facts, result.rows.total);
     draft_add(draft, result, "cpu", "CPU", &text);
@@ -43,7 +50,9 @@ static bool begin_memory(struct draft *draft, struct evidence evidence, const ch
                          struct finding *result, struct buffer *text)
 {
     struct view view;
-    if (!draft_open(draft, evidence, type, &view))
+    bool may_be_unseen = draft->facts.unseen.lines.count > 0;
+    if (draft_was_off(draft, evidence, may_be_unseen ? 0 : draft->facts.heap_rate) ||
+        !draft_open(draft, evidence, type, &view))
         return false;
     *result = draft_result(draft, evidence, &view, all_samples);
     bool is_estimate = draft->facts.heap_rate > 1;
@@ -63,7 +72,7 @@ void draft_live_heap(struct draft *draft, struct evidence heap)
     struct buffer text = {0};
     if (!begin_memory(draft, heap, "inuse_space", &result, &text))
         return;
-    if (facts->ending != FACTS_RUNNING)
+    if (facts->ending != FACTS_RUNNING && result.rows.total > 0)
         buffer_puts(&text, " at the end");
     if (facts->resident_bytes > 0)
         buffer_printf(&text, "; resident memory %s", text_bytes(facts->resident_bytes).text);
@@ -95,7 +104,7 @@ void draft_allocations(struct draft *draft, struct evidence heap)
     if (result.rows.total > 0)
         buffer_puts(&text, " in all");
     int64_t rate = draft->facts.heap_rate;
-    if (rate > 1 && result.rows.total / FEW_HEAP_SAMPLES < rate)
+    if (rate > 1 && result.rows.total / FEW_SAMPLES < rate)
         buffer_printf(&text, "; few samples at one per %s, so try --heap-rate 1 (exact)",
                       text_bytes(rate).text);
     draft_add(draft, result, "allocs", "Allocated", &text);
@@ -106,7 +115,8 @@ void draft_plain(struct draft *draft, struct evidence evidence, const char *id, 
     struct view view;
     if (!draft_open(draft, evidence, NULL, &view))
         return;
-    struct finding result = draft_result(draft, evidence, &view, all_samples);
+    struct finding result =
+        draft_result(draft, evidence, &view, (struct ranking_request){.reason_label = "state"});
     struct buffer text = {0};
     buffer_printf(&text, "%s in all", draft_amount(result.rows.total, view.unit).text);
     if (*view.type != '\0' && strcmp(view.type, id) != 0)

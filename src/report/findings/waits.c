@@ -117,7 +117,7 @@ void draft_locks(struct draft *draft, struct evidence mutex, struct evidence blo
     if (result.rows.total > 0)
         buffer_printf(&text, "threads waited %s in all, on %zu lock%s",
                       text_duration(result.rows.total).text, count, count == 1 ? "" : "s");
-    else if (views[HOLDERS] != NULL)
+    else if (views[HOLDERS] != NULL && !draft_was_off(draft, mutex, draft->facts.mutex_fraction))
         buffer_puts(&text, "no contention recorded");
     if (text.size > 0)
         draft_add(draft, result, "locks", "Locks", &text);
@@ -163,7 +163,7 @@ void draft_waits(struct draft *draft, struct evidence block)
     if (!draft_open(draft, block, "delay", &view))
         return;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        struct ranking_request request = {.by_reason = true, .wants = kinds[i].wants};
+        struct ranking_request request = {.reason_label = "reason", .wants = kinds[i].wants};
         struct finding result = draft_result(draft, block, &view, request);
         if (result.rows.count == 0)
             continue;

@@ -17,7 +17,7 @@
 #include <initializer_list>
 #include <thread>
 
-#define VISIBLE extern "C" __attribute__((noipa))
+#define VISIBLE extern "C" __attribute__((noinline))
 
 pthread_mutex_t ledger_lock = PTHREAD_MUTEX_INITIALIZER;
 pthread_mutex_t left_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -41,7 +41,7 @@ static inline __attribute__((always_inline)) void spin(long microseconds)
 }
 
 struct Stock {
-    __attribute__((noipa)) Stock &operator--()
+    __attribute__((noinline)) Stock &operator--()
     {
         spin(4000);
         return *this;
@@ -139,7 +139,7 @@ static void deadlock()
 }
 
 // Each path is another stack, which ends in an allocation of 100 bytes.
-VISIBLE void branch_out(unsigned long path) // NOLINT(misc-no-recursion)
+VISIBLE void branch_out(unsigned long path)
 {
     if (path <= 1) {
         last_block = malloc(100);
