@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from dumped_host import Host, functions
 
-from support import Profile, assert_near, free_port, program
+from support import Profile, assert_near, assert_share, free_port, program
 
 STATES = {
     "parked": "io",
@@ -135,6 +135,16 @@ def test_fibers_have_rows_of_their_own(sonde):
     assert fibers["waiting"]["labels"] == {"request": "7"}
     assert "1 thread (1 io), 4 fibers" in host.text()
     assert Profile(host.get("threads")).total() == 4
+
+
+@pytest.mark.slow
+def test_wall_shares_match_the_programs_own_clock(sonde):
+    recording = sonde.record(program("phases"), settings=["--wall"])
+    own = {name: int(ns) for name, ns in map(str.split, recording.stdout.splitlines())}
+    wall = recording.profile("wall")
+    for name, elapsed in own.items():
+        assert_share(wall.share(name, thread="phases"), elapsed / sum(own.values()), 400)
+    assert_near(wall.total(thread="phases"), sum(own.values()), 0.05)
 
 
 def test_stopped_program_is_still_dumped(sonde):

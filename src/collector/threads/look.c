@@ -8,15 +8,18 @@
 #include "collector/threads/task.h"
 
 enum { ATTEMPTS = 3 };
-#define LONGEST_NAME_AGE_NS (10 * NS_PER_S)
+#define LONGEST_NAME_AGE_NS (300 * NS_PER_S)
 
 struct look {
     struct row *row;
     const struct row *last; /* The thread's previous row, or NULL. */
-    struct task task;
-    enum look_depth depth;
-    char state; /* The kernel's letter, or 0 until it is asked. */
+    char state;             /* The kernel's letter, or 0 until it is asked. */
 };
+
+static struct task task_of(const struct row *row)
+{
+    return (struct task){row->process->pid, (pid_t)row->tid};
+}
 
 /* Asks the kernel for the thread's state, which brings its name too. */
 static char ask_state(struct look *look)
@@ -24,7 +27,7 @@ static char ask_state(struct look *look)
     struct row *row = look->row;
     struct task_status status;
     look->state = '?';
-    if (task_read_status(look->task, &status)) {
+    if (task_read_status(task_of(row), &status)) {
         look->state = status.state;
         row->key.thread = catalog_add_text(row->process->list->catalog, status.name);
     }
@@ -34,11 +37,11 @@ static char ask_state(struct look *look)
     return look->state;
 }
 
-static bool ask_call(struct look *look, struct task_call *call)
+static bool ask_call(const struct row *row, struct task_call *call)
 {
-    if (task_read_call(look->task, call))
+    if (task_read_call(task_of(row), call))
         return true;
-    look->row->process->is_denied |= errno == EPERM || errno == EACCES;
+    row->process->is_denied |= errno == EPERM || errno == EACCES;
     return false;
 }
 
@@ -51,26 +54,24 @@ static void set_running(struct row *row)
 }
 
 /* Keeps the stack only if the thread has not moved meanwhile. */
-static bool unwind_parked(struct look *look, struct unwind_state state)
+static bool unwind_parked(struct row *row, struct unwind_state state)
 {
-    struct row *row = look->row;
     struct parked_stack stack;
     parked_unwind(row, state, &stack);
     if (!watched_slot_is_unchanged(row) ||
-        (row->stamp != 0 && task_stamp(look->task) != row->stamp))
+        (row->stamp != 0 && task_stamp(task_of(row)) != row->stamp))
         return false;
     row->key.stack = catalog_add_stack(row->process->list->catalog, stack.frames, stack.count);
     return true;
 }
 
 /* A thread that was signalled must take its mutex back before it leaves the condition wait. */
-static void notice_relocking(struct look *look)
+static void notice_relocking(struct row *row)
 {
-    struct row *row = look->row;
     struct task_call call;
     row->reason = WIRE_ON_COND;
     row->object = row->slot.wait_object;
-    if (ask_call(look, &call) && call.number == SYS_futex &&
+    if (ask_call(row, &call) && call.number == SYS_futex &&
         call.arguments[0] - row->object >= sizeof(pthread_cond_t)) {
         row->reason = WIRE_ON_MUTEX;
         row->object = call.arguments[0];
@@ -95,25 +96,25 @@ static bool look_inside_wrapper(struct look *look)
     const struct row *last = look->last;
     if (last != NULL && last->slot.sequence == row->slot.sequence && last->state == ROW_WAITING) {
         inherit_wait(row, last);
-    } else if (row->reason == WIRE_ON_IO && ask_state(look) == 'R') {
-        set_running(row);
-    } else if (row->slot.wait_stack == 0 && row->slot.pc != 0) {
-        struct unwind_state state = {0};
-        unwind_set(&state, REGISTER_PC, row->slot.pc);
-        unwind_set(&state, REGISTER_SP, row->slot.sp);
-        unwind_set(&state, REGISTER_FP, row->slot.fp);
-        return unwind_parked(look, state);
+        return true;
     }
-    if (row->slot.reason == WIRE_ON_COND && look->depth == LOOK_EVERYTHING)
-        notice_relocking(look);
-    return true;
+    /* The call may be at work in the kernel, or woken and waiting for a CPU. */
+    if (row->reason == WIRE_ON_IO && ask_state(look) == 'R')
+        set_running(row);
+    if (row->slot.wait_stack != 0 || row->slot.pc == 0)
+        return true;
+    struct unwind_state state = {0};
+    unwind_set(&state, REGISTER_PC, row->slot.pc);
+    unwind_set(&state, REGISTER_SP, row->slot.sp);
+    unwind_set(&state, REGISTER_FP, row->slot.fp);
+    return unwind_parked(row, state);
 }
 
 static bool look_outside_wrappers(struct look *look)
 {
     struct row *row = look->row;
     const struct row *last = look->last;
-    row->stamp = task_stamp(look->task);
+    row->stamp = task_stamp(task_of(row));
     if (last != NULL && row->stamp != 0 && last->stamp == row->stamp &&
         last->slot.sequence == row->slot.sequence && last->state != ROW_RUNNING) {
         inherit_wait(row, last);
@@ -126,7 +127,7 @@ static bool look_outside_wrappers(struct look *look)
     row->since_ns = row->seen_ns;
 
     struct task_call call;
-    if (!ask_call(look, &call))
+    if (!ask_call(row, &call))
         return errno != EAGAIN;
     if (row->state == ROW_BLOCKED && (row->reason = task_call_reason(&call)) != WIRE_NOT_WAITING) {
         row->state = ROW_WAITING;
@@ -137,9 +138,9 @@ static bool look_outside_wrappers(struct look *look)
     unwind_set(&state, REGISTER_PC, call.pc);
     unwind_set(&state, REGISTER_SP, call.sp);
     struct task_call again;
-    return unwind_parked(look, state) &&
+    return unwind_parked(row, state) &&
            (row->stamp != 0 ||
-            (ask_call(look, &again) && again.sp == call.sp && again.pc == call.pc));
+            (ask_call(row, &again) && again.sp == call.sp && again.pc == call.pc));
 }
 
 static bool look_once(struct look *look)
@@ -159,10 +160,7 @@ static bool look_once(struct look *look)
 /* False if the thread has ended. */
 static bool look_at_thread(struct row *row, enum look_depth depth)
 {
-    struct look look = {.row = row,
-                        .last = watched_last_row(row->process, row),
-                        .task = {row->process->pid, (pid_t)row->tid},
-                        .depth = depth};
+    struct look look = {.row = row, .last = watched_last_row(row->process, row)};
     row->first_seen_ns = look.last ? look.last->first_seen_ns : row->seen_ns;
     row->name_due_ns = look.last ? look.last->name_due_ns : 0;
     row->key.thread = look.last ? look.last->key.thread : 0;
@@ -172,9 +170,12 @@ static bool look_at_thread(struct row *row, enum look_depth depth)
         attempts++;
     if (attempts == ATTEMPTS) {
         set_running(row);
-        row->key.stack = 0;
+        row->slot.reason = WIRE_NOT_WAITING;
+        row->key.stack = CATALOG_NO_STACK;
     }
-    if (look.state == 0 && (depth == LOOK_EVERYTHING || row->seen_ns >= row->name_due_ns))
+    bool has_run = look.last == NULL || look.last->slot.sequence != row->slot.sequence;
+    if (look.state == 0 &&
+        (depth == LOOK_EVERYTHING || has_run || row->seen_ns >= row->name_due_ns))
         ask_state(&look);
     return look.state != 'Z';
 }
@@ -189,7 +190,7 @@ static void add_slots(struct watched *watched, enum look_depth depth, struct map
         /* A torn copy still tells whose slot it is. */
         bool is_whole = watched_read_slot(watched, i, &row.slot);
         row.seen_ns = clock_ns(CLOCK_MONOTONIC);
-        if (row_is_fiber(&row) && is_whole && depth == LOOK_EVERYTHING) {
+        if (row_is_fiber(&row) && is_whole && depth != LOOK_STATES) {
             row_read_slot(&row);
             VEC_PUSH(&rows->all, row);
         }
@@ -204,8 +205,22 @@ static void add_slots(struct watched *watched, enum look_depth depth, struct map
     }
 }
 
+/* Only where some lock is waited for can that be part of a deadlock. */
+static void notice_all_relocking(struct row *rows, size_t count, enum look_depth depth)
+{
+    bool is_wanted = depth == LOOK_EVERYTHING;
+    for (size_t i = 0; i < count && depth == LOOK_HOLDERS; i++)
+        is_wanted |= reason_has_owner(rows[i].reason);
+    for (size_t i = 0; i < count && is_wanted; i++) {
+        if (rows[i].state == ROW_WAITING && rows[i].slot.reason == WIRE_ON_COND &&
+            !row_is_fiber(&rows[i]))
+            notice_relocking(&rows[i]);
+    }
+}
+
 void look_at_process(struct watched *watched, enum look_depth depth, struct rows *rows)
 {
+    size_t first = rows->all.count;
     struct map tids = {0};
     watched_refresh_objects(watched);
     task_list(watched->pid, watched->has_own_namespace, &tids);
@@ -220,6 +235,8 @@ void look_at_process(struct watched *watched, enum look_depth depth, struct rows
             VEC_PUSH(&rows->all, row);
     }
     map_free(&tids);
+    if (rows->all.count > first)
+        notice_all_relocking(rows->all.items + first, rows->all.count - first, depth);
 }
 
 bool look_at_one(struct watched *watched, uint32_t own_tid, struct row *row)

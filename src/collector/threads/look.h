@@ -7,7 +7,8 @@
 
 enum look_depth {
     LOOK_STATES,     /* Threads' states and stacks, reading as little as possible. */
-    LOOK_EVERYTHING, /* Also fibers, fresh names, and who holds each lock. */
+    LOOK_HOLDERS,    /* Also fibers, and what it takes to find deadlocks. */
+    LOOK_EVERYTHING, /* Also asks the kernel about every sleeper, as for a new name. */
 };
 
 /* Appends the process's rows, which watched_complete_row must then finish. */

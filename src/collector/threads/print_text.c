@@ -72,9 +72,10 @@ static void print_row(struct printer *printer, const struct row *row)
         buffer_puts(printer->out, "  ");
         end_line(printer);
     }
-    if (row->state == ROW_RUNNING || row->state == ROW_UNKNOWN)
-        buffer_puts(printer->out, row->stack_is_sample ? "  at its latest CPU sample\n"
-                                                       : "  has no CPU sample\n");
+    if (row->stack_is_sample)
+        buffer_puts(printer->out, "  at its latest CPU sample\n");
+    else if (row->state == ROW_RUNNING && row->slot.reason == WIRE_NOT_WAITING)
+        buffer_puts(printer->out, "  has no CPU sample yet\n");
     print_stack(printer, catalog, row->key.stack, CATALOG_MAX_FRAMES);
     if (row->slot.creator_tid != 0)
         buffer_printf(printer->out, "  created by thread %u\n", row->slot.creator_tid);

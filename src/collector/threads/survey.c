@@ -87,10 +87,10 @@ void survey_add_live(struct survey *survey, const watched_list *processes, enum 
     VEC_EACH (watched, processes) {
         size_t first = rows.all.count;
         look_at_process(*watched, depth, &rows);
-        if (depth == LOOK_EVERYTHING)
+        if (depth != LOOK_STATES)
             sort_from(&rows, first);
     }
-    if (depth == LOOK_EVERYTHING)
+    if (depth != LOOK_STATES)
         deadlock_read_holders(&rows);
     complete_rows(processes->items[0]->list, &rows);
     place_running_fibers(&rows);
@@ -234,7 +234,7 @@ size_t survey_check(struct watchlist *list)
     }
     collector_unlock(list->collector);
     struct survey survey = {0};
-    survey_add_live(&survey, &changed, LOOK_EVERYTHING);
+    survey_add_live(&survey, &changed, LOOK_HOLDERS);
     deadlock_find(&survey.rows, &survey.deadlocks);
     size_t count = survey.deadlocks.all.count;
     survey_free(&survey);

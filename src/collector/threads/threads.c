@@ -156,7 +156,8 @@ static void destroy(void *state)
 }
 
 /* Takes `survey_lock`, until end_survey. */
-static void begin_survey(struct threads *threads, pid_t pid, bool at_end, struct survey *survey)
+static void begin_survey(struct threads *threads, struct collector_query query,
+                         enum look_depth depth, struct survey *survey)
 {
     struct watchlist *list = &threads->list;
     pthread_mutex_lock(&list->survey_lock);
@@ -165,12 +166,12 @@ static void begin_survey(struct threads *threads, pid_t pid, bool at_end, struct
     collector_unlock(list->collector);
 
     watched_list live = {0};
-    watchlist_get_live(list, pid, &live);
-    survey_add_live(survey, &live, LOOK_EVERYTHING);
+    watchlist_get_live(list, query.pid, &live);
+    survey_add_live(survey, &live, depth);
     VEC_FREE(&live);
     bool has_live = survey->rows.all.count > 0;
-    if (!has_live || at_end)
-        survey_add_ended(survey, list, pid, has_live);
+    if (!has_live || query.at_end)
+        survey_add_ended(survey, list, query.pid, has_live);
     deadlock_find(&survey->rows, &survey->deadlocks);
 }
 
@@ -185,7 +186,7 @@ void threads_dump(struct collector *collector, pid_t pid, enum threads_format fo
 {
     struct threads *threads = collector_part_state(collector, &threads_part);
     struct survey survey = {0};
-    begin_survey(threads, pid, false, &survey);
+    begin_survey(threads, (struct collector_query){.pid = pid}, LOOK_EVERYTHING, &survey);
     (format == THREADS_JSON ? survey_print_json : survey_print_text)(&survey, out);
     end_survey(threads, &survey);
 }
@@ -215,7 +216,7 @@ static struct profile *make_profile(void *state, struct collector_query query)
 {
     struct threads *threads = state;
     struct survey survey = {0};
-    begin_survey(threads, query.pid, query.at_end, &survey);
+    begin_survey(threads, query, LOOK_HOLDERS, &survey);
     struct profile *profile = survey_profile(&survey, threads->list.catalog);
     end_survey(threads, &survey);
     return profile;
@@ -237,7 +238,7 @@ static bool save(void *state, const char *folder, bool at_end, struct error *err
     struct survey survey = {0};
     struct buffer text = {0};
     struct buffer json = {0};
-    begin_survey(state, 0, at_end, &survey);
+    begin_survey(state, (struct collector_query){.at_end = at_end}, LOOK_HOLDERS, &survey);
     survey_print_text(&survey, &text);
     survey_print_json(&survey, &json);
     end_survey(state, &survey);

@@ -116,7 +116,7 @@ static uint32_t stack_of(struct watched *watched, struct row *row)
 {
     struct process *process = watched->process;
     const struct wire_slot *slot = &row->slot;
-    if (row->state == ROW_RUNNING) {
+    if (row->state == ROW_RUNNING && slot->reason == WIRE_NOT_WAITING) {
         const struct map_entry *sample =
             map_find(&watched->samples, slot->tid ? slot->tid : row->own_tid);
         row->stack_is_sample = sample != NULL;
