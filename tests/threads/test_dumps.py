@@ -139,11 +139,17 @@ def test_fibers_have_rows_of_their_own(sonde):
 
 @pytest.mark.slow
 def test_wall_shares_match_the_programs_own_clock(sonde):
-    recording = sonde.record(program("phases"), settings=["--wall"])
+    """On one core, where the collector mostly runs while the program sleeps."""
+    core = {min(os.sched_getaffinity(0))}
+    recording = sonde.record(
+        program("phases"), settings=["--wall"], preexec_fn=lambda: os.sched_setaffinity(0, core)
+    )
     own = {name: int(ns) for name, ns in map(str.split, recording.stdout.splitlines())}
+    on_cpu = own.pop("cpu")
     wall = recording.profile("wall")
     for name, elapsed in own.items():
-        assert_share(wall.share(name, thread="phases"), elapsed / sum(own.values()), 400)
+        assert_share(wall.share(name, thread="phases"), elapsed / sum(own.values()), 100)
+    assert wall.total(thread="phases", state="running") > 0.8 * on_cpu
     assert_near(wall.total(thread="phases"), sum(own.values()), 0.05)
 
 

@@ -8,7 +8,7 @@
 #include "collector/threads/task.h"
 
 enum { ATTEMPTS = 3 };
-#define LONGEST_NAME_AGE_NS (300 * NS_PER_S)
+#define LONGEST_NAME_AGE_NS (300 * NS_PER_S) /* Of a thread that has not run. */
 
 struct look {
     struct row *row;
@@ -59,7 +59,7 @@ static bool unwind_parked(struct row *row, struct unwind_state state)
     struct parked_stack stack;
     parked_unwind(row, state, &stack);
     if (!watched_slot_is_unchanged(row) ||
-        (row->stamp != 0 && task_stamp(task_of(row)) != row->stamp))
+        (row->times.turns != 0 && task_read_times(task_of(row)).turns != row->times.turns))
         return false;
     row->key.stack = catalog_add_stack(row->process->list->catalog, stack.frames, stack.count);
     return true;
@@ -114,8 +114,8 @@ static bool look_outside_wrappers(struct look *look)
 {
     struct row *row = look->row;
     const struct row *last = look->last;
-    row->stamp = task_stamp(task_of(row));
-    if (last != NULL && row->stamp != 0 && last->stamp == row->stamp &&
+    row->times = task_read_times(task_of(row));
+    if (last != NULL && row->times.turns != 0 && last->times.turns == row->times.turns &&
         last->slot.sequence == row->slot.sequence && last->state != ROW_RUNNING) {
         inherit_wait(row, last);
         return true;
@@ -139,7 +139,7 @@ static bool look_outside_wrappers(struct look *look)
     unwind_set(&state, REGISTER_SP, call.sp);
     struct task_call again;
     return unwind_parked(row, state) &&
-           (row->stamp != 0 ||
+           (row->times.turns != 0 ||
             (ask_call(row, &again) && again.sp == call.sp && again.pc == call.pc));
 }
 
@@ -152,7 +152,8 @@ static bool look_once(struct look *look)
         return false;
     row->slot = slot;
     row->seen_ns = clock_ns(CLOCK_MONOTONIC);
-    row->stamp = row->key.stack = 0;
+    row->times = (struct task_times){0};
+    row->key.stack = CATALOG_NO_STACK;
     row_read_slot(row);
     return row->state == ROW_WAITING ? look_inside_wrapper(look) : look_outside_wrappers(look);
 }
@@ -174,8 +175,10 @@ static bool look_at_thread(struct row *row, enum look_depth depth)
         row->key.stack = CATALOG_NO_STACK;
     }
     bool has_run = look.last == NULL || look.last->slot.sequence != row->slot.sequence;
-    if (look.state == 0 &&
-        (depth == LOOK_EVERYTHING || has_run || row->seen_ns >= row->name_due_ns))
+    if (depth == LOOK_STATES && row->times.turns == 0 && (has_run || row->state == ROW_RUNNING))
+        row->times = task_read_times(task_of(row));
+    bool is_name_due = has_run || row->seen_ns >= row->name_due_ns || depth == LOOK_EVERYTHING;
+    if (look.state == 0 && is_name_due)
         ask_state(&look);
     return look.state != 'Z';
 }

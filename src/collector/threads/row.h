@@ -5,10 +5,12 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "collector/store/tally.h"
+#include "collector/threads/task.h"
 #include "wire/segment.h"
 
 #define NO_ROW UINT32_MAX
 #define NO_SLOT UINT32_MAX
+#define ROW_RUNNING_NAME "running"
 
 /* A holder remembered from the start of a wait may have passed the lock on. If so, the wait
  * would have ended soon after. */
@@ -56,10 +58,11 @@ struct row {
 
     struct tally_key key; /* Its stack, labels and names. */
     bool stack_is_sample;
+    uint32_t sampled_stack; /* Of its latest CPU sample, whatever it does now. */
     uint32_t creator_stack;
 
     /* For telling at the next look what need not be read again. */
-    uint64_t stamp;
+    struct task_times times; /* All 0 if they were not read. */
     int64_t first_seen_ns, name_due_ns;
 };
 
@@ -81,7 +84,7 @@ static inline bool reason_has_owner(unsigned reason)
 /* The value of the label `state`. */
 static inline const char *row_state_name(const struct row *row)
 {
-    static const char *const names[] = {[ROW_RUNNING] = "running",
+    static const char *const names[] = {[ROW_RUNNING] = ROW_RUNNING_NAME,
                                         [ROW_BLOCKED] = "syscall",
                                         [ROW_STOPPED] = "stopped",
                                         [ROW_UNKNOWN] = "unknown",

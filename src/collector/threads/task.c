@@ -10,7 +10,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/hash.h"
 #include "base/memory.h"
 
 /* One read gives all of such a file, and a dump makes thousands. */
@@ -103,12 +102,17 @@ bool task_read_call(struct task task, struct task_call *call)
     return true;
 }
 
-uint64_t task_stamp(struct task task)
+struct task_times task_read_times(struct task task)
 {
     char text[80];
-    if (!read_text(task, "schedstat", text, sizeof text) || strcmp(text, "0 0 0\n") == 0)
-        return 0;
-    return hash_bytes(text, strlen(text)) | 1;
+    char *at = text;
+    struct task_times times = {0};
+    if (read_text(task, "schedstat", text, sizeof text)) {
+        times.cpu_ns = strtoll(at, &at, 10);
+        times.delay_ns = strtoll(at, &at, 10);
+        times.turns = strtoll(at, &at, 10);
+    }
+    return times;
 }
 
 bool task_exists(pid_t pid, bool has_own_namespace, uint32_t own_tid)

@@ -18,6 +18,12 @@ struct task_status {
     char state; /* The kernel's letter: R, S, D, T, Z… */
 };
 
+/* Totals from the scheduler. */
+struct task_times {
+    int64_t cpu_ns, delay_ns; /* On a CPU, and waiting for one. */
+    int64_t turns;            /* Grows whenever the thread gets a CPU. */
+};
+
 struct task_call {
     long number; /* -1 when it is blocked outside any system call. */
     uint64_t arguments[6];
@@ -36,8 +42,8 @@ bool task_read_status(struct task task, struct task_status *status);
 /* False with errno set: EAGAIN if it is running, EPERM or EACCES if ptrace is denied. */
 bool task_read_call(struct task task, struct task_call *call);
 
-/* A number that changes whenever the thread runs; 0 if the kernel does not tell. */
-uint64_t task_stamp(struct task task);
+/* All 0 if the kernel does not tell. */
+struct task_times task_read_times(struct task task);
 
 /* Whether the process has a live thread with that id in its own namespace. */
 bool task_exists(pid_t pid, bool has_own_namespace, uint32_t own_tid);

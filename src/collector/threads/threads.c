@@ -149,7 +149,7 @@ static void destroy(void *state)
     if (threads->has_watcher)
         stop(threads);
     watchlist_free(&threads->list);
-    tally_clear(&threads->wall.threads);
+    wall_free(&threads->wall);
     pthread_mutex_destroy(&threads->alarm_lock);
     pthread_cond_destroy(&threads->alarm);
     free(threads);

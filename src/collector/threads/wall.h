@@ -2,6 +2,11 @@
  *
  * What a survey saw is taken to hold until the next one. Time is counted whenever the rings are
  * drained, so a window's edges are exact however far apart the surveys are.
+ *
+ * A survey that shares a core with a thread tends to run when that thread sleeps, and so misses
+ * short bursts of work. The scheduler's totals correct that: each thread has an account of the
+ * running time that it is owed, which is paid out of its next interval.
+ *
  * Empty when zeroed. Needs the collector's lock; not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_THREADS_WALL_H
@@ -13,9 +18,24 @@
 /* The time between surveys, while they are cheap, and so the time that one sample stands for. */
 #define WALL_PERIOD_NS (10 * NS_PER_MS)
 
+struct wall_account {
+    struct task_times times;
+    uint32_t sequence;
+    bool was_running;
+    double running_share;       /* Of the time since the last survey. */
+    double owed_ns;             /* Negative when too much was counted as running. */
+    struct tally_key last_wait; /* Its `word` is 0 until a wait has been seen. */
+};
+
+struct wall_accounts {
+    VEC(struct wall_account) all;
+    struct map by_thread;
+};
+
 struct wall {
     bool is_on, has_survey;
-    int64_t counted_until_ns;
+    int64_t counted_until_ns, surveyed_ns;
+    struct wall_accounts accounts;
     struct tally threads; /* How many are in each place. */
 };
 
@@ -27,5 +47,8 @@ void wall_count(struct wall *wall, struct collector *collector);
 
 /* From now on, the threads are where `rows` says. */
 void wall_update(struct wall *wall, struct collector *collector, const struct rows *rows);
+
+/* Leaves it empty. */
+void wall_free(struct wall *wall);
 
 #endif

@@ -117,11 +117,9 @@ static uint32_t stack_of(struct watched *watched, struct row *row)
     struct process *process = watched->process;
     const struct wire_slot *slot = &row->slot;
     if (row->state == ROW_RUNNING && slot->reason == WIRE_NOT_WAITING) {
-        const struct map_entry *sample =
-            map_find(&watched->samples, slot->tid ? slot->tid : row->own_tid);
-        row->stack_is_sample = sample != NULL;
-        if (sample != NULL)
-            return (uint32_t)sample->value;
+        row->stack_is_sample = row->sampled_stack != CATALOG_NO_STACK;
+        if (row->stack_is_sample)
+            return row->sampled_stack;
     } else if (slot->reason != WIRE_NOT_WAITING || row_is_fiber(row)) {
         uint32_t stack = process_stack(process, slot->wait_stack);
         if (stack != CATALOG_NO_STACK)
@@ -141,6 +139,8 @@ void watched_complete_row(struct watched *watched, struct row *row)
 {
     struct process *process = watched->process;
     struct tally_key *key = &row->key;
+    const struct map_entry *sample = map_find(&watched->samples, row->own_tid);
+    row->sampled_stack = sample ? (uint32_t)sample->value : CATALOG_NO_STACK;
     if (key->stack == CATALOG_NO_STACK)
         key->stack = stack_of(watched, row);
     if (row_is_fiber(row))

@@ -50,4 +50,5 @@ int main(void)
         totals[turn % 3] += now - before;
     }
     printf("computing %lld\nsleeping %lld\nreading %lld\n", totals[0], totals[1], totals[2]);
+    printf("cpu %lld\n", (long long)clock_ns(CLOCK_THREAD_CPUTIME_ID));
 }
