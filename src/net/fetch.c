@@ -5,7 +5,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -46,7 +45,7 @@ static void load_curl(void)
 struct exchange {
     const struct fetch_request *request;
     struct fetch_response *response;
-    int connection; /* Until libcurl takes it over; then -1. */
+    int socket;
     bool is_too_large;
     char reason[CURL_ERROR_SIZE];
 };
@@ -69,20 +68,20 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     return !request->keep_going(request->context);
 }
 
-static curl_socket_t on_open_socket(void *context, curlsocktype purpose,
-                                    struct curl_sockaddr *address)
+static int on_new_socket(void *context, curl_socket_t socket, curlsocktype purpose)
 {
-    struct exchange *exchange = context;
-    int connection = exchange->connection;
-    (void)purpose, (void)address;
-    exchange->connection = -1;
-    return connection;
+    (void)purpose;
+    ((struct exchange *)context)->socket = socket;
+    return CURL_SOCKOPT_OK;
 }
 
-static int on_socket_options(void *context, curl_socket_t socket, curlsocktype purpose)
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature */
+static int on_connected(void *context, char *peer, char *own, int peer_port, int own_port)
 {
-    (void)context, (void)socket, (void)purpose;
-    return CURL_SOCKOPT_ALREADY_CONNECTED;
+    const struct exchange *exchange = context;
+    (void)peer, (void)own, (void)peer_port, (void)own_port;
+    return exchange->request->is_trusted(exchange->socket) ? CURL_PREREQFUNC_OK
+                                                           : CURL_PREREQFUNC_ABORT;
 }
 
 static void set_destination(CURL *handle, struct exchange *exchange)
@@ -104,13 +103,13 @@ static void set_destination(CURL *handle, struct exchange *exchange)
 #else
     curl.easy_setopt(handle, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 #endif
-    if (request->connection != NULL) {
-        /* Naming a Unix socket keeps libcurl from resolving the host or going to a proxy. */
-        curl.easy_setopt(handle, CURLOPT_ABSTRACT_UNIX_SOCKET, "connected");
+    if (request->socket != NULL) {
+        curl.easy_setopt(handle, CURLOPT_ABSTRACT_UNIX_SOCKET, request->socket);
         curl.easy_setopt(handle, CURLOPT_PROXY, "");
-        curl.easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, on_open_socket);
-        curl.easy_setopt(handle, CURLOPT_OPENSOCKETDATA, exchange);
-        curl.easy_setopt(handle, CURLOPT_SOCKOPTFUNCTION, on_socket_options);
+        curl.easy_setopt(handle, CURLOPT_SOCKOPTFUNCTION, on_new_socket);
+        curl.easy_setopt(handle, CURLOPT_SOCKOPTDATA, exchange);
+        curl.easy_setopt(handle, CURLOPT_PREREQFUNCTION, on_connected);
+        curl.easy_setopt(handle, CURLOPT_PREREQDATA, exchange);
     } else {
         curl.easy_setopt(handle, CURLOPT_NETRC, (long)CURL_NETRC_OPTIONAL);
     }
@@ -170,19 +169,12 @@ bool fetch(const struct fetch_request *request, struct fetch_response *response,
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_curl);
-    struct exchange exchange = {.request = request,
-                                .response = response,
-                                .connection = request->connection ? *request->connection : -1};
     CURL *handle = curl.is_loaded ? curl.easy_init() : NULL;
-    bool answered = false;
-    if (handle != NULL) {
-        answered = perform(handle, &exchange, err);
-        curl.easy_cleanup(handle);
-    } else {
-        error_set(err, "cannot load libcurl.so.4; install it (Debian: libcurl4)");
-    }
-    if (exchange.connection >= 0)
-        close(exchange.connection);
+    if (handle == NULL)
+        return error_set(err, "cannot load libcurl.so.4; install it (Debian: libcurl4)");
+    struct exchange exchange = {.request = request, .response = response, .socket = -1};
+    bool answered = perform(handle, &exchange, err);
+    curl.easy_cleanup(handle);
     return answered;
 }
 

@@ -18,7 +18,8 @@ struct fetch_tls {
 /* Only `url` is required. */
 struct fetch_request {
     const char *url;            /* http://, https://, or https+insecure:// to trust any server. */
-    const int *connection;      /* A connected socket to use, and close, instead of dialling. */
+    const char *socket;         /* An abstract Unix socket, to use instead of the URL's host… */
+    bool (*is_trusted)(int fd); /* …and the test of its other end, made before sending. */
     const char *const *headers; /* "Name: value" lines, ended by NULL. */
     const char *credentials;    /* "user:password", for Basic authentication. */
     const void *body;           /* Makes the request a POST. */

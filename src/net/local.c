@@ -34,25 +34,27 @@ struct http_listener *local_listen(struct error *err)
     return http_listen_abstract(name, err);
 }
 
+bool local_is_trusted(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           (peer.uid == geteuid() || geteuid() == 0);
+}
+
 static int connect_to_trusted(const char *socket, struct ucred *peer, struct error *err)
 {
     int fd = http_connect_abstract(socket);
     socklen_t size = sizeof *peer;
     if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &size) != 0)
         error_set_errno(err, "cannot reach the collector at @%s", socket);
-    else if (peer->uid != geteuid() && geteuid() != 0)
+    else if (!local_is_trusted(fd))
         error_set(err, "the collector at @%s belongs to user %u", socket, peer->uid);
     else
         return fd;
     if (fd >= 0)
         close(fd);
     return -1;
-}
-
-int local_connect(const char *socket, struct error *err)
-{
-    struct ucred peer;
-    return connect_to_trusted(socket, &peer, err);
 }
 
 static const char *keep_printable(struct arena *storage, const char *text)

@@ -40,7 +40,7 @@ struct local_collectors {
 
 /* Where to ask about one pid. */
 struct local_target {
-    char socket[LOCAL_NAME_SIZE]; /* For local_connect, or CURLOPT_ABSTRACT_UNIX_SOCKET. */
+    char socket[LOCAL_NAME_SIZE]; /* The abstract name, for fetch(). */
     /* The value for "?pid=". It is 0, meaning the whole tree, when the pid that was asked for is
      * the first process's, the collector's own, or that of `sonde run`. */
     pid_t only_pid;
@@ -49,9 +49,8 @@ struct local_target {
 /* Binds a new socket for a collector. NULL on failure. */
 struct http_listener *local_listen(struct error *err);
 
-/* Connects, after checking that the other end is this user's (root trusts anyone's). Returns a
- * blocking descriptor, or -1. */
-int local_connect(const char *socket, struct error *err);
+/* Whether the other end of a connection is this user's. Root trusts anyone's. */
+bool local_is_trusted(int fd);
 
 /* Asks every collector that this user may read what it profiles. `found` must be zeroed. */
 bool local_list(struct local_collectors *found, struct error *err);

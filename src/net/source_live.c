@@ -153,15 +153,15 @@ static bool ask_process(const char *name, const char *route, const struct source
     if (pid <= 0 || pid > INT_MAX)
         return error_set(err, "not a process id; 'sonde ps' lists them");
     struct local_target target;
-    int connection = local_find((pid_t)pid, &target, err) ? local_connect(target.socket, err) : -1;
-    if (connection < 0)
+    if (!local_find((pid_t)pid, &target, err))
         return false;
 
     struct buffer url = {0};
     buffer_printf(&url, "http://localhost" ROUTES "/%s", route);
     if (target.only_pid != 0)
         buffer_printf(&url, "%cpid=%d", strchr(route, '?') ? '&' : '?', target.only_pid);
-    struct fetch_request request = {.url = buffer_text(&url), .connection = &connection};
+    struct fetch_request request = {
+        .url = buffer_text(&url), .socket = target.socket, .is_trusted = local_is_trusted};
     bool fetched = fetch_patiently(request, options, response, err);
     buffer_free(&url);
     return fetched;

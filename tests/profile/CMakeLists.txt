@@ -2,3 +2,4 @@ sonde_unit_tests(sonde_profile)
 
 sonde_test_program(runtime_load programs/runtime_load.cc)
 sonde_test_program(spin_and_hoard programs/spin_and_hoard.c)
+target_compile_options(program_runtime_load PRIVATE -std=gnu++17)

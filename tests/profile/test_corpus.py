@@ -4,6 +4,7 @@ import csv
 from collections import Counter
 
 import pytest
+
 from support import go_pprof, shared
 
 CORPUS = shared("corpus")

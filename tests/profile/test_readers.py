@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 import pytest
+
 from support import ROOT, SONDE, Profile
 from support.writer import write_cpu_profile
 
@@ -39,7 +40,12 @@ EXPECTED = {
     ),
     "folded/stacks.txt": (
         "samples",
-        {f"{PUSH_BACK} parse main": 3, "größe main": 14, "parse main": 2, "shop::Cart::add main": 1},
+        {
+            f"{PUSH_BACK} parse main": 3,
+            "größe main": 14,
+            "parse main": 2,
+            "shop::Cart::add main": 1,
+        },
     ),
     "perf_script/stacks.txt": (
         "cpu",
@@ -89,7 +95,9 @@ WAYS_TO_SAVE = {
     "trailing spaces": lambda text: text.replace("\n", " \t\n").encode(),
     "no last line break": lambda text: text.rstrip().encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
-    "gzip in parts": lambda text: b"".join(gzip.compress(c.encode()) for c in text.splitlines(True)),
+    "gzip in parts": lambda text: b"".join(
+        gzip.compress(c.encode()) for c in text.splitlines(True)
+    ),
 }
 
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from support import Profile, free_port, program, run, tool, wait_for_port
 from support.writer import Line, Place, write_profile
 
@@ -11,7 +12,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 
 # Looser than the list under test, and made without it.
 INTERNAL = re.compile(
-    r"alloc|free|operator (new|delete)|raw_vec|mutex|rwlock|futex|pthread_|_lock|^runtime\.",
+    r"alloc(?!::vec)|free|operator (new|delete)|raw_vec|mutex|rwlock|futex|pthread_|_lock|^runtime\.",
     re.IGNORECASE,
 )
 
@@ -80,7 +81,10 @@ JEMALLOC = Place(address=2, binary="/lib/libjemalloc.so.2")
         ("main;malloc;unlisted_helper;mmap", "main"),
         (["main", "work", JEMALLOC, LIBC], "main;work"),
         (["main", "pthread_cond_wait", LIBC], "main"),
-        (["main", Place((Line("std::allocator<int>::allocate"), Line("work"))), "new"], "main;work"),
+        (
+            ["main", Place((Line("std::allocator<int>::allocate"), Line("work"))), "new"],
+            "main;work",
+        ),
         ("main;std::vector<int>::push_back;operator new", "main"),
         ("main;std::vector<int>::push_back", None),
         ("runtime.main;main.work;runtime.mapassign;runtime.memhash", "runtime.main;main.work"),

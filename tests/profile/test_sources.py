@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 import pytest
+
 from support import ROOT, Profile, free_port, run, tool, wait_until
 from support.writer import write_cpu_profile
 

@@ -83,7 +83,7 @@ static bool resembles_proto(struct bytes input)
 {
     static const char first_tags[] = "\x0a\x12\x1a\x22\x2a\x32\x38\x40\x48\x50\x5a\x60\x68\x70\x78";
     size_t head = input.size < 24 ? input.size : 24;
-    return memchr(first_tags, input.data[0], strlen(first_tags)) &&
+    return input.data[0] != '\0' && strchr(first_tags, input.data[0]) &&
            (memchr(input.data, '\x08', head) || memchr(input.data, '\0', head));
 }
 

@@ -67,12 +67,12 @@ static const char *after_blanks(const char *at)
     return at;
 }
 
-bool scan_text(const char **at, const char *text)
+bool scan_text(const char **at, const char *expected)
 {
     const char *start = after_blanks(*at);
-    if (!text_starts_with(start, text))
+    if (!text_starts_with(start, expected))
         return false;
-    *at = start + strlen(text);
+    *at = start + strlen(expected);
     return true;
 }
 

@@ -31,7 +31,7 @@ void text_skip(struct text_reader *reader);
 bool text_report_cut(struct text_reader *reader, const char *sign);
 
 /* Each passes over spaces and then its item, or returns false and leaves `*at` alone. */
-bool scan_text(const char **at, const char *text);
+bool scan_text(const char **at, const char *expected);
 bool scan_integer(const char **at, int64_t *value);
 bool scan_hex(const char **at, uint64_t *value); /* With or without 0x. */
 
