@@ -26,7 +26,7 @@ export default [
     },
   },
   {
-    files: ["tests/**/*.js", "bench/**/*.js"],
+    files: ["tests/**/*.{js,cjs}", "bench/**/*.js"],
     languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];

@@ -34,7 +34,9 @@ class Spread:
         return Spread(self.median * factor, self.low * factor, self.high * factor)
 
     def __format__(self, spec: str) -> str:
-        dash = " to " if self.low < 0 else "–"
+        if self.low == self.high:
+            return format(self.median, spec)
+        dash = " to " if self.low < 0 or "+" in spec else "–"
         return f"{self.median:{spec}} ({self.low:{spec}}{dash}{self.high:{spec}})"
 
 

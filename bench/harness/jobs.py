@@ -22,7 +22,7 @@ SERVER_CORE, CLIENT_CORE = max(os.sched_getaffinity(0)), min(os.sched_getaffinit
 class Command:
     words: Sequence[object]
     env: Mapping[str, object] = field(default_factory=dict)  # Added to the environment.
-    collector: bool = False  # The process is `sonde run`, and the host is its child.
+    collector: bool = False  # The process is `sonde run`.
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,23 @@ def process_tree(pid: int) -> Iterator[int]:
         yield from process_tree(child)
 
 
+def wait_for_exit(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        handle = os.pidfd_open(pid)
+        select.select([handle], [], [])
+        os.close(handle)
+
+
+def follow_to_exit(pid: int) -> tuple[float, float]:
+    """The CPU seconds of another's child: those so far, and those from now to its end."""
+    readings = []
+    with contextlib.suppress(OSError):
+        while True:
+            readings.append(process_cpu(pid))
+            time.sleep(0.001)
+    return (readings[0], readings[-1] - readings[0]) if readings else (0.0, 0.0)
+
+
 def _contents(file: IO[bytes]) -> str:
     size = os.fstat(file.fileno()).st_size
     return os.pread(file.fileno(), size, 0).decode(errors="replace")
@@ -117,8 +134,11 @@ class Job:
 
     def __exit__(self, *_: object) -> None:
         if self._process.returncode is None:
+            halves = self._halves() if self.command.collector else []
             os.killpg(self.pid, signal.SIGKILL)
             self._process.wait()
+            for pid in halves:  # The collector still writes its files.
+                wait_for_exit(pid)
         self._stdout.close()
         self._stderr.close()
 
@@ -134,30 +154,33 @@ class Job:
     def _ended(self) -> bool:
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG) is not None
 
+    def _halves(self) -> list[int]:
+        """The host and the collector, which `sonde run` starts in that order. Empty if it ended."""
+        while not self._ended():
+            if len(started := children(self.pid)) >= 2:
+                return started[:2]
+            time.sleep(0.001)
+        return []
+
     def host_pid(self) -> int:
-        """The program itself, where the command is `sonde run` and that still lives."""
-        if not self.command.collector:
-            return self.pid
-        wait_until(lambda: children(self.pid) or self._ended(), "the host to start")
-        return next(iter(children(self.pid)), self.pid)
+        """The program itself, also where the command is `sonde run`."""
+        return self._halves()[0] if self.command.collector else self.pid
 
     def cpu(self) -> float:
         """CPU seconds so far of the processes that live now, collector included."""
         return sum(map(process_cpu, process_tree(self.pid)))
 
-    def _wait_for_host(self) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            handle = os.pidfd_open(self.host_pid())
-            select.select([handle], [], [])
-            os.close(handle)
-
     def wait(self, check: bool = True) -> Usage:
-        self._wait_for_host()
+        return self._finish(0, check)
+
+    def _finish(self, signal_number: int, check: bool) -> Usage:
+        halves = self._halves() if self.command.collector else []
+        os.kill(self.pid, signal_number)
+        wait_for_exit(halves[0] if halves else self.pid)
         host_end = time.monotonic()
-        collector_cpu = process_cpu(self.pid) if self.command.collector else 0.0
-        os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+        collector_cpu, finish_cpu = follow_to_exit(halves[1]) if halves else (0.0, 0.0)
+        wait_for_exit(self.pid)
         end = time.monotonic()
-        finish_cpu = process_cpu(self.pid) - collector_cpu if self.command.collector else 0.0
         _, status, used = os.wait4(self.pid, 0)
         self._process.returncode = os.waitstatus_to_exitcode(status)
         if check and status != 0:
@@ -177,8 +200,7 @@ class Job:
         )
 
     def stop(self) -> Usage:
-        os.kill(self.pid, signal.SIGTERM)
-        return self.wait(check=False)
+        return self._finish(signal.SIGTERM, check=False)
 
 
 def measure(command: Command, core: int | None = None, cwd: Path | None = None) -> Usage:

@@ -22,7 +22,9 @@ def bytes_row(bench: Bench, what: str, trace: Path) -> None:
     listed = measure(Command([bench.sonde, "trace", "threads", "--format", "json", trace]))
     events = json.loads(listed.stdout)["events"]
     size = trace.stat().st_size / events
-    bench.row(f"An event on disk, {what}", f"{size:.1f} B", "16 B", size <= 16, f"{events:,} events")
+    bench.row(
+        f"An event on disk, {what}", f"{size:.1f} B", "16 B", size <= 16, f"{events:,} events"
+    )
 
 
 def recording(bench: Bench) -> None:

@@ -20,7 +20,9 @@ class Visit:
 
 def visit(bench: Bench, view: str, file: Path) -> Visit:
     script = bench.root / "bench/web/measure.js"
-    figures = json.loads(measure(Command([bench.tool("node"), script, view, bench.sonde, file])).stdout)
+    figures = json.loads(
+        measure(Command([bench.tool("node"), script, view, bench.sonde, file])).stdout
+    )
     return Visit(figures["shown"] / 1000, figures["steps"])
 
 

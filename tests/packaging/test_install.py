@@ -1,0 +1,132 @@
+"""The main job, from each thing that a user can get, outside the checkout."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import BUILD, ROOT, Profile, Sonde, run, tool
+
+CONSUMER = Path(__file__).with_name("consumer")
+
+
+def assert_main_job(prefix: Path):
+    """Profiles the example that was installed with it, in both ways of starting."""
+    sonde = Sonde(prefix, Path.cwd())
+    run("cc", "-O2", "-g", prefix / "share/doc/sonde/examples/demo/demo.c", "-o", "demo")
+    recording = sonde.record("./demo", 10000, settings=["--cpu-hz", 250])
+    assert sonde.top(recording.folder)["rows"][0]["name"] == "checksum"
+    assert recording.profile("heap").share("remember_session") > 0.8
+
+    maps = sonde.record("cat", "/proc/self/maps").stdout
+    assert f"{prefix}/lib/libsonde.so" in maps
+
+
+def assert_embedded_program_profiles_itself(program):
+    run(program, "embedded.pb.gz")
+    assert Profile("embedded.pb.gz").cum("keep", "inuse_space") == 1_000_000
+
+
+def build_consumer(*options):
+    run("cmake", "-S", CONSUMER, "-B", "consumer", *options)
+    run("cmake", "--build", "consumer", "-j", os.cpu_count(), "--target", "embedded", timeout=600)
+    return "consumer/embedded"
+
+
+def head_commit():
+    if not (ROOT / ".git").exists():
+        pytest.skip("this copy of the sources is no git repository")
+    return run("git", "-C", ROOT, "rev-parse", "HEAD").stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installed tree that has since been moved."""
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture(scope="module")
+def packages(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packages")
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder, cwd=folder)
+    return folder
+
+
+def test_installed_tree_works_after_a_move(prefix):
+    assert_main_job(prefix)
+
+
+def test_install_has_every_part(prefix):
+    for part in (
+        "bin/sonde",
+        "lib/libsonde.so",
+        "include/sonde.h",
+        "include/sonde.hpp",
+        "share/man/man1/sonde.1",
+        "share/man/man3/sonde.3",
+        "share/bash-completion/completions/sonde",
+        "share/zsh/site-functions/_sonde",
+    ):
+        assert (prefix / part).is_file()
+
+
+def test_program_builds_with_pkg_config(prefix):
+    env = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "sonde", env=env).stdout)
+    run("c++", CONSUMER / "embedded.cc", "-o", "embedded", *flags)
+    assert_embedded_program_profiles_itself("./embedded")
+
+
+def test_program_builds_with_find_package(prefix):
+    assert_embedded_program_profiles_itself(build_consumer(f"-DCMAKE_PREFIX_PATH={prefix}"))
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(700)
+def test_program_builds_with_fetch_content():
+    options = [f"-DREPOSITORY={ROOT.as_uri()}", f"-DCOMMIT={head_commit()}"]
+    assert_embedded_program_profiles_itself(build_consumer(*options))
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(700)
+def test_clone_builds_and_installs_as_documented(tmp_path):
+    head_commit()
+    run("git", "clone", "-q", ROOT.as_uri(), "clone")
+    run("cmake", "-S", "clone", "-B", "built")
+    commands = Path("built/compile_commands.json").read_text()
+    assert "-Werror" not in commands
+    assert " -O2 " in commands
+    run("cmake", "--build", "built", "-j", os.cpu_count(), timeout=600)
+    run("cmake", "--install", "built", "--prefix", "prefix")
+    shutil.rmtree("clone")
+    shutil.rmtree("built")
+    assert_main_job(tmp_path / "prefix")
+
+
+def test_tarball_works_wherever_it_is_unpacked(packages, tmp_path):
+    (tarball,) = packages.glob("sonde-*.tar.gz")
+    prefix = tmp_path / "größe with spaces"
+    prefix.mkdir()
+    run("tar", "xf", tarball, "-C", prefix, "--strip-components=1")
+    assert_main_job(prefix)
+
+
+def test_deb_works_and_names_what_it_needs(packages, tmp_path):
+    (deb,) = packages.glob("sonde_*.deb")
+    run("dpkg-deb", "--extract", deb, "root")
+    assert_main_job(tmp_path / "root/usr")
+    assert Path("root/usr/share/man/man1/sonde.1.gz").is_file()
+    assert Path("root/usr/share/zsh/vendor-completions/_sonde").is_file()
+
+    depends = run("dpkg-deb", "--field", deb, "Depends").stdout.strip()
+    run(tool("dpkg-checkbuilddeps"), "-I", "-d", depends, "/dev/null")
+    named = re.findall(r"(?:^|, )([^ ,]+)", depends)
+    given = {Path(path).name for path in run("dpkg-query", "--listfiles", *named).stdout.split()}
+    needed = re.findall(r"NEEDED +(\S+)", run("objdump", "-p", "root/usr/bin/sonde").stdout)
+    assert {*needed, "libcurl.so.4"} - given == set()
