@@ -1,6 +1,9 @@
 # Unit tests run under ctest. Tests that use Sonde as a person would run under pytest.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+# Spelt out, since clang-tidy's default is older than gcc's.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-std=gnu++17>)
+
 # sonde_unit_tests(LIBRARY...): one test for each *_test.c in this folder.
 function(sonde_unit_tests)
   get_filename_component(area ${CMAKE_CURRENT_SOURCE_DIR} NAME)

@@ -11,20 +11,13 @@
     static NOINLINE void *sampled_##name parameters                                                \
     {                                                                                              \
         int64_t rate = allocation_decide(bytes);                                                   \
-        void *block = NEXT(name) arguments;                                                        \
+        void *block = CALL_NEXT(name, arguments);                                                        \
         heap_record((uintptr_t)block, bytes, rate);                                                \
         return block;                                                                              \
     }                                                                                              \
-    static NOINLINE void *first_##name parameters;                                                 \
-    static void *(*next_##name)parameters = first_##name;                                          \
-    static NOINLINE void *first_##name parameters                                                  \
-    {                                                                                              \
-        next_##name = NEXT(name);                                                                  \
-        return next_##name arguments;                                                              \
-    }                                                                                              \
     EXPORT void *name parameters                                                                   \
     {                                                                                              \
-        return heap_passes(bytes) ? next_##name arguments : sampled_##name arguments;              \
+        return heap_passes(bytes) ? CALL_NEXT(name, arguments) : sampled_##name arguments;              \
     }
 
 /* A product that overflows belongs to a call that fails, and is not recorded. */

@@ -42,4 +42,7 @@ void next_start(void);
         next_;                                                                                     \
     })
 
+/* Calls it with a list of arguments that has its own parentheses. */
+#define CALL_NEXT(name, arguments) NEXT(name) arguments /* NOLINT(bugprone-macro-parentheses) */
+
 #endif

@@ -12,29 +12,70 @@
 enum {
     SHORTEST_SLEEP_NS = 1500, /* No thread is switched out and back in less. */
     LONG_CALL_NS = 1000000,
+    SMALLEST_SIGNAL_FRAME = 1024,
 };
 
-static ALWAYS_INLINE void publish(struct wait *wait, uint32_t owner, const uint64_t *frame)
+static ALWAYS_INLINE void show(uint8_t reason, struct shown_wait shown)
 {
     struct wire_slot *slot = self.slot;
-    wait->start_ns = kernel_now();
     slot_open(slot);
-    slot->reason = wait->reason;
-    slot->wait_start_ns = wait->start_ns;
-    slot->wait_object = wait->object;
-    slot->wait_stack = wait->stack;
-    slot->wait_owner = owner;
-    slot->fp = frame[0];
-    slot->pc = frame[1];
-    slot->sp = (uintptr_t)(frame + 2);
+    slot->reason = reason;
+    slot->wait_start_ns = shown.start_ns;
+    slot->wait_object = shown.object;
+    slot->wait_stack = shown.stack;
+    slot->wait_owner = shown.owner;
+    slot->pc = shown.pc;
+    slot->sp = shown.sp;
+    slot->fp = shown.fp;
     slot_close(slot);
 }
 
-static void withdraw(void)
+/* The slot shows a wait already. Either a signal handler has interrupted it, and its frame is
+ * still on the stack with a signal frame below, or the thread jumped out of it. */
+static NOINLINE void keep_outer(struct wait *wait, const uint64_t *frame)
 {
+    const struct wire_slot *slot = self.slot;
+    wait->outer = (struct shown_wait){slot->wait_start_ns, slot->wait_object, slot->wait_stack,
+                                      slot->pc, slot->sp, slot->fp, slot->wait_owner};
+    uintptr_t sp = wait->outer.sp, here = (uintptr_t)frame;
+    bool is_below = here + SMALLEST_SIGNAL_FRAME < sp || !span_holds(self.stack, here, 0);
+    if (is_below && span_holds(self.stack, sp - 8, 8) && ((const uint64_t *)sp)[-1] == wait->outer.pc)
+        wait->outer_reason = slot->reason;
+}
+
+static ALWAYS_INLINE void publish(struct wait *wait, uint32_t owner, const uint64_t *frame)
+{
+    if (UNLIKELY(self.slot->reason != WIRE_NOT_WAITING))
+        keep_outer(wait, frame);
+    wait->start_ns = kernel_now();
+    show(wait->reason, (struct shown_wait){wait->start_ns, wait->object, wait->stack, frame[1],
+                                           (uintptr_t)(frame + 2), frame[0], owner});
+}
+
+static ALWAYS_INLINE void withdraw(const struct wait *wait)
+{
+    if (UNLIKELY(wait->outer_reason != WIRE_NOT_WAITING)) {
+        show(wait->outer_reason, wait->outer);
+        return;
+    }
     slot_open(self.slot);
     self.slot->reason = WIRE_NOT_WAITING;
     slot_close(self.slot);
+}
+
+/* Fills in all but `outer`, and returns the recording that the wait belongs to, if any. */
+static ALWAYS_INLINE struct recording *prepare(struct wait *wait, enum wire_reason reason, uint64_t object, int fd, bool may_not_sleep)
+{
+    struct recording *recording = thread_recording();
+    wait->epoch = recording != NULL ? recording->epoch : 0;
+    wait->reason = (uint8_t)reason;
+    wait->may_not_sleep = may_not_sleep;
+    wait->writes = false;
+    wait->outer_reason = WIRE_NOT_WAITING;
+    wait->fd = fd;
+    wait->object = object;
+    wait->stack = 0;
+    return recording;
 }
 
 static uint64_t stack_before_sleep(struct recording *recording)
@@ -46,11 +87,9 @@ static uint64_t stack_before_sleep(struct recording *recording)
 void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,
                 const uint64_t *frame)
 {
-    struct recording *recording = thread_recording();
-    *wait = (struct wait){.reason = (uint8_t)reason, .fd = -1, .object = object};
+    struct recording *recording = prepare(wait, reason, object, -1, false);
     if (recording == NULL)
         return;
-    wait->epoch = recording->epoch;
     wait->stack = stack_before_sleep(recording);
     publish(wait, owner, frame);
 }
@@ -68,14 +107,9 @@ static bool has_slept(void)
 
 void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const uint64_t *frame)
 {
-    struct recording *recording = thread_recording();
-    *wait = (struct wait){.reason = (uint8_t)reason,
-                          .may_not_sleep = true,
-                          .fd = fd,
-                          .object = fd >= 0 ? (uint64_t)fd : 0};
+    struct recording *recording = prepare(wait, reason, fd >= 0 ? (uint64_t)fd : 0, fd, true);
     if (recording == NULL)
         return;
-    wait->epoch = recording->epoch;
     if (UNLIKELY(self.switches_are_stale))
         has_slept();
     /* A thread whose last call slept will probably sleep again, and dumps want its stack. */
@@ -87,12 +121,9 @@ void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const u
 void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t object,
                          const uint64_t *frame)
 {
-    struct recording *recording = thread_recording();
-    *wait =
-        (struct wait){.reason = (uint8_t)reason, .may_not_sleep = true, .fd = -1, .object = object};
+    struct recording *recording = prepare(wait, reason, object, -1, true);
     if (recording == NULL)
         return;
-    wait->epoch = recording->epoch;
     publish(wait, 0, frame);
 }
 
@@ -176,12 +207,14 @@ void wait_end(struct wait *wait, bool timed_out)
         tracing_sum(recording, wait->reason, wait->end_ns, duration_ns);
 
     /* Last, so that a trace that ends just now finds the wait either here or in the ring. */
-    withdraw();
+    withdraw(wait);
 }
 
 void wait_abandon(struct wait *wait)
 {
+    if (wait->epoch == 0)
+        return;
     wait->end_ns = wait->start_ns;
-    if (wait->epoch != 0 && thread_recording() != NULL)
-        withdraw();
+    if (thread_recording() != NULL)
+        withdraw(wait);
 }

@@ -10,6 +10,12 @@
 #include "agent/core/slots.h"
 #include "agent/core/thread.h"
 
+struct shown_wait {
+    int64_t start_ns;
+    uint64_t object, stack, pc, sp, fp;
+    uint32_t owner;
+};
+
 struct wait {
     uint32_t epoch; /* Of the recording that it began in, or 0 if none. */
     uint8_t reason;
@@ -18,6 +24,9 @@ struct wait {
     int fd;             /* Or -1. */
     int64_t start_ns, end_ns;
     uint64_t object, stack;
+    /* What the slot showed of the wait that this one's signal handler interrupted. */
+    uint8_t outer_reason;
+    struct shown_wait outer;
 };
 
 /* In a wrapper: its frame, which holds its caller's frame pointer and return address. */

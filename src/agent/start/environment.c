@@ -99,7 +99,7 @@ static bool undo_change(char *entry, const char *changes)
             return false;
         const char *colon = value != NULL && changes[i] == PREFIXED ? strchr(value, ':') : NULL;
         if (colon != NULL)
-            memmove(value, colon + 1, strlen(colon));
+            memmove(value, colon + 1, strlen(colon + 1) + 1);
     }
     return value_of(entry, CHANGES_VARIABLE) == NULL;
 }

@@ -35,11 +35,11 @@ static pid_t with_posix_spawn(char **environment)
 
 static void with_shell(void)
 {
-    int status = system("exit 7");
+    int status = system("exit 7"); /* NOLINT(cert-env33-c): the point. */
     CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 7);
 
     char output[64] = "";
-    FILE *stream = popen("echo hello", "r");
+    FILE *stream = popen("echo hello", "r"); /* NOLINT(cert-env33-c): the point. */
     CHECK(stream != NULL && fread(output, 1, sizeof output - 1, stream) == 6);
     CHECK(strcmp(output, "hello\n") == 0 && pclose(stream) == 0);
 }
