@@ -7,7 +7,14 @@ enum { PAIRS = 20000000 };
 
 int main(void)
 {
-    static const char *const values[8] = {"/", "/cart", "/checkout", "/search", "/api/v1/users", "/api/v1/orders", "/static/app.js", "/health"};
+    static const char *const values[8] = {"/",
+                                          "/cart",
+                                          "/checkout",
+                                          "/search",
+                                          "/api/v1/users",
+                                          "/api/v1/orders",
+                                          "/static/app.js",
+                                          "/health"};
     /* Looked up, so that this builds as the other programs do; `sonde run` brings the library. */
     void (*push)(const char *, const char *) = dlsym(RTLD_DEFAULT, "sonde_label_push");
     void (*pop)(void) = dlsym(RTLD_DEFAULT, "sonde_label_pop");

@@ -24,7 +24,8 @@ static void handle(const Request &request)
 {
     sonde::Labels labels(request.labels);
     sonde::Region region("request");
-    for (auto end = std::clock() + request.milliseconds * CLOCKS_PER_SEC / 1000; std::clock() < end;)
+    for (auto end = std::clock() + request.milliseconds * CLOCKS_PER_SEC / 1000;
+         std::clock() < end;)
         for (volatile int i = 0; i < 10000; i = i + 1)
             continue;
 }

@@ -67,7 +67,8 @@ static void match_route(const char *route, void *context)
 static bool read_request(FILE *stream, struct request *request)
 {
     char line[4096];
-    if (!fgets(line, sizeof line, stream) || sscanf(line, "%15s %2047s", request->method, request->path) != 2)
+    if (!fgets(line, sizeof line, stream) ||
+        sscanf(line, "%15s %2047s", request->method, request->path) != 2)
         return false;
     char *mark = strchr(request->path, '?');
     if (mark != NULL) {
@@ -80,7 +81,8 @@ static bool read_request(FILE *stream, struct request *request)
             request->body_size = strtoul(line + 15, NULL, 10);
     }
     request->body = request->body_size <= MAX_BODY ? malloc(request->body_size + 1) : NULL;
-    return request->body != NULL && fread(request->body, 1, request->body_size, stream) == request->body_size;
+    return request->body != NULL &&
+           fread(request->body, 1, request->body_size, stream) == request->body_size;
 }
 
 /* One thread a connection: a request with `seconds` blocks for that long. */
@@ -104,7 +106,8 @@ static void *serve(void *stream)
 int main(int argc, char **argv)
 {
     const char *token = getenv("ADMIN_TOKEN");
-    if (argc != 2 || token == NULL || asprintf(&admin_header, "Authorization: Bearer %s\r\n", token) < 0) {
+    if (argc != 2 || token == NULL ||
+        asprintf(&admin_header, "Authorization: Bearer %s\r\n", token) < 0) {
         fputs("usage: ADMIN_TOKEN=SECRET own_server PORT\n", stderr);
         return 2;
     }
@@ -116,7 +119,8 @@ int main(int argc, char **argv)
                                   .sin_port = htons((uint16_t)atoi(argv[1])),
                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     int listener = socket(AF_INET, SOCK_STREAM, 0);
-    if (bind(listener, (struct sockaddr *)&address, sizeof address) != 0 || listen(listener, 16) != 0) {
+    if (bind(listener, (struct sockaddr *)&address, sizeof address) != 0 ||
+        listen(listener, 16) != 0) {
         perror("cannot listen");
         return 1;
     }

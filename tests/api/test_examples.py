@@ -4,6 +4,7 @@ import urllib.error
 import urllib.request
 
 import pytest
+
 from support import (
     AGENT,
     ROOT,
@@ -41,7 +42,10 @@ def test_own_server_serves_both_families_behind_its_login(background):
     address = next(frame.address for frame in frames if frame.name == "main")
     assert get("/pprof/symbol", data=hex(address).encode())[1].endswith(b"\tmain\n")
 
-    for path, token, status in (("/debug/pprof/heap", "guess", 401), ("/debug/pprof/x", "secret", 404)):
+    for path, token, status in (
+        ("/debug/pprof/heap", "guess", 401),
+        ("/debug/pprof/x", "secret", 404),
+    ):
         with pytest.raises(urllib.error.HTTPError, match=str(status)):
             get(path, token)
 

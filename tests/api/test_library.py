@@ -4,6 +4,7 @@ import shutil
 import socket
 
 import pytest
+
 from support import AGENT, Profile, assert_near, check_trace, count_tolerance, program, run
 from support.clocks import own_clocks
 

@@ -55,7 +55,7 @@ static ALWAYS_INLINE void begin_io(struct wait *wait, enum wire_reason reason, i
     {                                                                                              \
         struct wait wait;                                                                          \
         begin_io(&wait, reason, fd, direction, flags, WRAPPER_FRAME);                              \
-        type result = CALL_NEXT(name, arguments);                                                        \
+        type result = CALL_NEXT(name, arguments);                                                  \
         wait_end(&wait, result < 0);                                                               \
         return result;                                                                             \
     }

@@ -11,13 +11,13 @@
     static NOINLINE void *sampled_##name parameters                                                \
     {                                                                                              \
         int64_t rate = allocation_decide(bytes);                                                   \
-        void *block = CALL_NEXT(name, arguments);                                                        \
+        void *block = CALL_NEXT(name, arguments);                                                  \
         heap_record((uintptr_t)block, bytes, rate);                                                \
         return block;                                                                              \
     }                                                                                              \
     EXPORT void *name parameters                                                                   \
     {                                                                                              \
-        return heap_passes(bytes) ? CALL_NEXT(name, arguments) : sampled_##name arguments;              \
+        return heap_passes(bytes) ? CALL_NEXT(name, arguments) : sampled_##name arguments;         \
     }
 
 /* A product that overflows belongs to a call that fails, and is not recorded. */

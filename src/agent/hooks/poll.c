@@ -31,7 +31,7 @@ static bool is_instant_select(const struct timeval *timeout)
         if (!(cannot_wait))                                                                        \
             wait_begin_call(&wait, count == 0 ? WIRE_ON_SLEEP : WIRE_ON_POLL, -1, WRAPPER_FRAME);  \
         bool was_blocked = signals_enter_mask(mask);                                               \
-        int result = CALL_NEXT(name, arguments);                                                         \
+        int result = CALL_NEXT(name, arguments);                                                   \
         signals_leave_mask(was_blocked);                                                           \
         wait_end(&wait, result <= 0);                                                              \
         return result;                                                                             \

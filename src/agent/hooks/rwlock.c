@@ -20,7 +20,7 @@ static uint32_t writer_of(const pthread_rwlock_t *lock)
     {                                                                                              \
         struct lock_wait waiter;                                                                   \
         contention_wait_begin(&waiter, reason, lock, owner, WRAPPER_FRAME);                        \
-        int error = CALL_NEXT(name, arguments);                                                          \
+        int error = CALL_NEXT(name, arguments);                                                    \
         contention_wait_end(&waiter, outcome_of_error(error));                                     \
         return error;                                                                              \
     }                                                                                              \

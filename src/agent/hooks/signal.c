@@ -68,7 +68,7 @@ EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
         struct wait wait;                                                                          \
         wait_begin(&wait, WIRE_ON_SIGNAL, 0, 0, WRAPPER_FRAME);                                    \
         bool was_blocked = signals_enter_mask(mask);                                               \
-        int result = CALL_NEXT(name, arguments);                                                         \
+        int result = CALL_NEXT(name, arguments);                                                   \
         signals_leave_mask(was_blocked);                                                           \
         wait_end(&wait, false);                                                                    \
         return result;                                                                             \

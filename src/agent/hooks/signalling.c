@@ -29,7 +29,7 @@ static void charge_release(const pthread_mutex_t *mutex)
         struct wait wait;                                                                          \
         wait_begin(&wait, WIRE_ON_COND, (uintptr_t)condition, 0, WRAPPER_FRAME);                   \
         charge_release((const pthread_mutex_t *)mutex);                                            \
-        int result = CALL_NEXT(name, arguments);                                                         \
+        int result = CALL_NEXT(name, arguments);                                                   \
         if (outcome_of(result) == LOCK_REFUSED)                                                    \
             wait_abandon(&wait);                                                                   \
         else                                                                                       \
@@ -80,7 +80,7 @@ static void begin_semaphore(struct wait *wait, sem_t *semaphore, const uint64_t 
     {                                                                                              \
         struct wait wait;                                                                          \
         begin_semaphore(&wait, semaphore, WRAPPER_FRAME);                                          \
-        int result = CALL_NEXT(name, arguments);                                                         \
+        int result = CALL_NEXT(name, arguments);                                                   \
         wait_end(&wait, result != 0);                                                              \
         return result;                                                                             \
     }

@@ -12,10 +12,10 @@
     EXPORT type name parameters                                                                    \
     {                                                                                              \
         if (cannot_wait)                                                                           \
-            return CALL_NEXT(name, arguments);                                                           \
+            return CALL_NEXT(name, arguments);                                                     \
         struct wait timing;                                                                        \
         wait_begin(&timing, reason, 0, 0, WRAPPER_FRAME);                                          \
-        type result = CALL_NEXT(name, arguments);                                                        \
+        type result = CALL_NEXT(name, arguments);                                                  \
         wait_end(&timing, (reason) == WIRE_ON_SLEEP);                                              \
         return result;                                                                             \
     }

@@ -118,7 +118,7 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
     {                                                                                              \
         struct wait wait;                                                                          \
         wait_begin(&wait, WIRE_ON_JOIN, thread, 0, WRAPPER_FRAME);                                 \
-        int error = CALL_NEXT(name, arguments);                                                          \
+        int error = CALL_NEXT(name, arguments);                                                    \
         wait_end(&wait, error != 0);                                                               \
         return error;                                                                              \
     }

@@ -35,11 +35,13 @@ static ALWAYS_INLINE void show(uint8_t reason, struct shown_wait shown)
 static NOINLINE void keep_outer(struct wait *wait, const uint64_t *frame)
 {
     const struct wire_slot *slot = self.slot;
-    wait->outer = (struct shown_wait){slot->wait_start_ns, slot->wait_object, slot->wait_stack,
-                                      slot->pc, slot->sp, slot->fp, slot->wait_owner};
+    wait->outer = (struct shown_wait){
+        slot->wait_start_ns, slot->wait_object, slot->wait_stack, slot->pc, slot->sp, slot->fp,
+        slot->wait_owner};
     uintptr_t sp = wait->outer.sp, here = (uintptr_t)frame;
     bool is_below = here + SMALLEST_SIGNAL_FRAME < sp || !span_holds(self.stack, here, 0);
-    if (is_below && span_holds(self.stack, sp - 8, 8) && ((const uint64_t *)sp)[-1] == wait->outer.pc)
+    if (is_below && span_holds(self.stack, sp - 8, 8) &&
+        ((const uint64_t *)sp)[-1] == wait->outer.pc)
         wait->outer_reason = slot->reason;
 }
 
@@ -64,7 +66,8 @@ static ALWAYS_INLINE void withdraw(const struct wait *wait)
 }
 
 /* Fills in all but `outer`, and returns the recording that the wait belongs to, if any. */
-static ALWAYS_INLINE struct recording *prepare(struct wait *wait, enum wire_reason reason, uint64_t object, int fd, bool may_not_sleep)
+static ALWAYS_INLINE struct recording *prepare(struct wait *wait, enum wire_reason reason,
+                                               uint64_t object, int fd, bool may_not_sleep)
 {
     struct recording *recording = thread_recording();
     wait->epoch = recording != NULL ? recording->epoch : 0;

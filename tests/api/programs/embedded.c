@@ -38,7 +38,8 @@ static void idle(void)
     sonde_fiber_end(sonde_fiber_create(NULL, NULL, NULL, 0));
     sonde_fiber_work_end();
     CHECK(sonde_resource_add("open_files", 1, 1) == 0 && sonde_stop() == 0 && errno == EDOM);
-    CHECK(!sonde_is_recording() && sonde_set_mutex_fraction(-1) == 0 && sonde_set_block_rate(-1) == 0);
+    CHECK(!sonde_is_recording() && sonde_set_mutex_fraction(-1) == 0 &&
+          sonde_set_block_rate(-1) == 0);
     CHECK(sonde_write_profile("heap", STDOUT_FILENO) == -1 && errno == ENOTCONN);
     CHECK(strstr(sonde_last_error(), "sonde_start") != NULL);
     CHECK(sonde_resource_add("../heap", 1, 1) == -1 && errno == EINVAL);
@@ -79,9 +80,18 @@ static void fractions(void)
 /* The worker only computes between phases, so nothing but a signal can tell it of a start. */
 static _Atomic int phase, finished;
 
-NAMED static void unmeasured(void) { burn(MILLISECONDS(60)); }
-NAMED static void first_part(void) { report("first_part", burn(MILLISECONDS(300))); }
-NAMED static void second_part(void) { report("second_part", burn(MILLISECONDS(300))); }
+NAMED static void unmeasured(void)
+{
+    burn(MILLISECONDS(60));
+}
+NAMED static void first_part(void)
+{
+    report("first_part", burn(MILLISECONDS(300)));
+}
+NAMED static void second_part(void)
+{
+    report("second_part", burn(MILLISECONDS(300)));
+}
 
 static void *follow_phases(void *argument)
 {
@@ -233,11 +243,15 @@ static void trace(void)
 
 int main(int argc, char **argv)
 {
-#define SCENE(name) {#name, name}
+#define SCENE(name)                                                                                \
+    {                                                                                              \
+#name, name                                                                                \
+    }
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {SCENE(idle), SCENE(start), SCENE(fractions), SCENE(restart), SCENE(labels), SCENE(many_labels), SCENE(custom), SCENE(trace)};
+    } scenes[] = {SCENE(idle),   SCENE(start),       SCENE(fractions), SCENE(restart),
+                  SCENE(labels), SCENE(many_labels), SCENE(custom),    SCENE(trace)};
     CHECK(argc >= 2);
     option = argv[2];
     for (size_t i = 0; i < COUNT(scenes); i++) {
