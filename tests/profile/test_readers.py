@@ -132,6 +132,7 @@ def test_perf_script_keeps_threads_and_events_apart(sonde):
     [
         "app 42 1.5: cpu-clock:",
         "app 42 cycles:",
+        "app 42/43",
         "app 42/43 [002] 1.5:",
         "app 42 [002] 1.5: sched:sched_switch: prev_comm=app prev_pid=42 ==> next_comm=sh",
         "# ========\n# cmdline : perf record\n#\napp 42 1.5: 7 cycles:P:",

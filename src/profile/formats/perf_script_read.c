@@ -23,6 +23,7 @@ struct heading {
     struct word command, event;
     int64_t pid, period; /* -1 when absent. */
     const char *rest;
+    bool is_bare; /* It has neither time nor event. */
 };
 
 struct weight {
@@ -38,7 +39,7 @@ struct perf_script {
     VEC(struct profile_line) lines; /* Inlined functions, waiting for the one they are in. */
     uint64_t lines_address;
     struct buffer key;
-    bool has_periods, has_files;
+    bool has_periods, has_files, has_bare_headings;
     bool has_heading_frame; /* It stands for the stack only when none follows. */
 };
 
@@ -95,8 +96,13 @@ static bool parse_heading(const char *line, struct heading *heading)
             break;
         count++;
     }
-    if (count == MOST_WORDS || words[count].length == 0)
+    if (count == MOST_WORDS)
         return false;
+    if (words[count].length == 0) {
+        heading->is_bare = true;
+        parse_origin(words, count, heading);
+        return heading->pid >= 0 && heading->command.length > 0;
+    }
     struct word word = words[count];
     if (is_time(word)) {
         const char *at = heading->rest;
@@ -133,6 +139,11 @@ static uint32_t mapping_of(struct perf_script *script, struct word file)
     return entry->value - 1;
 }
 
+static struct profile_sample *last_sample(const struct perf_script *script)
+{
+    return &script->profile->samples.items[script->profile->samples.count - 1];
+}
+
 /* Makes a location of the waiting lines, and adds it to the last sample. */
 static void add_frame(struct perf_script *script, uint32_t mapping)
 {
@@ -148,7 +159,7 @@ static void add_frame(struct perf_script *script, uint32_t mapping)
                              script->lines.count);
     script->lines.count = 0;
     VEC_PUSH(&profile->frames, id);
-    profile->samples.items[profile->samples.count - 1].frame_count++;
+    last_sample(script)->frame_count++;
 }
 
 static void flush_lines(struct perf_script *script)
@@ -190,9 +201,8 @@ static bool read_frame(struct perf_script *script, const char *text, bool is_las
         symbol.length = plus - symbol.text;
 
     if (script->has_heading_frame) {
-        script->profile->samples.items[script->profile->samples.count - 1].first_frame =
-            script->profile->frames.count;
-        script->profile->samples.items[script->profile->samples.count - 1].frame_count = 0;
+        script->profile->frames.count -= last_sample(script)->frame_count;
+        last_sample(script)->frame_count = 0;
         script->has_heading_frame = false;
     }
     if (address != script->lines_address)
@@ -223,6 +233,7 @@ static void start_sample(struct perf_script *script, const struct heading *headi
     VEC_PUSH(&script->weights,
              {intern_add(&script->events, heading->event.text, heading->event.length),
               heading->period < 0 ? 1 : heading->period});
+    script->has_bare_headings |= heading->is_bare;
     script->has_periods |= heading->period >= 0;
     script->has_heading_frame = false;
     script->has_heading_frame = read_frame(script, heading->rest, false);
@@ -263,7 +274,8 @@ static bool read_samples(struct perf_script *script, struct text_reader *reader)
     for (; reader->line != NULL; text_next(reader)) {
         struct heading heading;
         bool may_be_heading = reader->indent != '\t' || script->weights.count == 0;
-        if (may_be_heading && parse_heading(reader->line, &heading)) {
+        if (may_be_heading && parse_heading(reader->line, &heading) &&
+            (!heading.is_bare || script->has_bare_headings || script->weights.count == 0)) {
             start_sample(script, &heading);
         } else if (!read_frame(script, reader->line, reader->is_unterminated)) {
             if (reader->is_unterminated)
@@ -275,6 +287,7 @@ static bool read_samples(struct perf_script *script, struct text_reader *reader)
     }
     flush_lines(script);
     add_values(script);
+    read_put_program_first(script->profile);
     return true;
 }
 
@@ -291,6 +304,8 @@ static bool is_perf_script(const struct text_reader *reader)
     const char *next = text_next(&ahead);
     bool has_frame = next && ahead.indent && scan_hex(&next, &address) && strchr(SPACES, *next);
     buffer_free(&ahead.storage);
+    if (heading.is_bare)
+        return has_frame && ahead.indent == '\t';
     return has_frame || (heading.pid >= 0 && heading.period >= 0 && heading.event.length > 0);
 }
 

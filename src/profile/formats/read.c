@@ -35,14 +35,6 @@ static struct bytes after_spaces(struct bytes input)
     return input;
 }
 
-uint32_t read_add_function(struct profile *profile, const char *name, size_t length)
-{
-    uint32_t string = intern_add(&profile->strings, name, length);
-    bool is_mangled = length > 2 && name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
-    return profile_add_function(
-        profile, (struct profile_function){.name = string, .system_name = is_mangled ? string : 0});
-}
-
 /* What the input is, if it is something that people hand to a profiler by mistake. */
 static const char *foreign_kind(struct bytes input)
 {

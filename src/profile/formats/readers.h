@@ -31,4 +31,7 @@ enum read_outcome folded_read(struct text_reader *reader, struct profile *profil
  * pprof's rule would strip the template arguments from any other. */
 uint32_t read_add_function(struct profile *profile, const char *name, size_t length);
 
+/* Moves the first mapping that is no library to the front, where the executable belongs. */
+void read_put_program_first(struct profile *profile);
+
 #endif

@@ -138,27 +138,13 @@ static void read_line(struct map_reader *reader, char *line)
              {xstrdup(line + strspn(line, SPACES)), xstrdup(value + strspn(value, SPACES))});
 }
 
-static bool is_program(const char *path)
+/* A program that is not position-independent is described from its first byte, as in pprof. */
+static void extend_fixed_program(struct profile *profile)
 {
-    for (const char *at = strstr(path, ".so"); at != NULL; at = strstr(at + 1, ".so"))
-        if (at[3] == '\0' || (strchr("._", at[3]) && isdigit((unsigned char)at[4])))
-            return false;
-    return *path != '\0' && *path != '[' && !text_starts_with(path, "/anon_hugepage");
-}
-
-static void put_program_first(struct profile *profile)
-{
-    VEC_EACH (mapping, &profile->mappings) {
-        if (!is_program(profile_text(profile, mapping->file)))
-            continue;
-        struct profile_mapping program = *mapping;
-        if (program.start - program.offset == USUAL_LOAD_ADDRESS) {
-            program.start = USUAL_LOAD_ADDRESS;
-            program.offset = 0;
-        }
-        *mapping = profile->mappings.items[0];
-        profile->mappings.items[0] = program;
-        return;
+    struct profile_mapping *program = profile->mappings.items;
+    if (profile->mappings.count > 0 && program->start - program->offset == USUAL_LOAD_ADDRESS) {
+        program->start = USUAL_LOAD_ADDRESS;
+        program->offset = 0;
     }
 }
 
@@ -220,7 +206,8 @@ void memory_map_read(struct builder *builder, bool has_heading)
         text_next(text);
     while (text_next(text) != NULL)
         read_line(&reader, text->line);
-    put_program_first(builder->profile);
+    read_put_program_first(builder->profile);
+    extend_fixed_program(builder->profile);
     assign_mappings(builder->profile);
     VEC_EACH (variable, &reader.variables) {
         free(variable->name);
