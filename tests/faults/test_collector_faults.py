@@ -1,0 +1,184 @@
+"""The collector is killed, stopped, misled or short of memory. The host keeps working."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import Profile, program, wait_until
+from support.puppet import (
+    EXACT,
+    Puppet,
+    fact,
+    resident_bytes,
+    state_of,
+    visible_comments,
+    wait_for_exit,
+    wait_for_saved,
+)
+
+LARGE = 64 << 20
+
+
+def stop(pid):
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: state_of(pid) == "T")
+
+
+def test_killing_the_collector_keeps_its_last_save_and_the_commands_status(sonde):
+    puppet = Puppet(sonde, f"leak {LARGE}")
+    wait_for_saved(puppet.folder, "heap", lambda heap: heap.flat("leak") == LARGE)
+    collector = puppet.collector
+    os.kill(collector, signal.SIGKILL)
+    wait_for_exit(collector)
+    puppet.do("churn 30000", "forks 2", "threads 2", "spin 20")
+    puppet.run.send("exit 9")
+    assert "collector was killed" in puppet.run.wait(status=9).stderr
+    assert "leak" in sonde("report", puppet.folder).stdout
+
+
+@pytest.mark.slow
+def test_the_recording_is_saved_at_least_every_30_seconds(sonde):
+    puppet = Puppet(sonde, "leak 1000", settings=EXACT)
+    first = wait_for_saved(puppet.folder, "heap", lambda heap: heap.flat("leak") == 1000)
+    puppet.do("leak 20000")
+    second = wait_for_saved(puppet.folder, "heap", lambda heap: heap.flat("leak") == 21000)
+    assert second.time_ns - first.time_ns <= 30e9
+
+
+def test_a_stopped_collector_costs_samples_that_are_counted_and_never_a_false_leak(sonde):
+    puppet = Puppet(sonde)
+    stop(puppet.collector)
+    puppet.do("churn 30000", "forks 2")
+    os.kill(puppet.collector, signal.SIGCONT)
+    done = puppet.run.wait()
+    heap = puppet.profile("heap")
+    assert fact(heap, "lost_allocs") > 0
+    assert heap.flat("churn", "alloc_objects") + fact(heap, "lost_allocs") >= 30000
+    assert heap.flat("churn", "inuse_space") == 0
+    assert "dropped" in visible_comments(heap) and "dropped" in done.stderr
+
+
+def test_run_wakes_a_stopped_collector_rather_than_hang(sonde):
+    puppet = Puppet(sonde, f"leak {LARGE}")
+    stop(puppet.collector)
+    puppet.run.wait()
+    assert puppet.profile("heap").flat("leak") == LARGE
+
+
+@pytest.mark.slow
+def test_exact_mode_gives_up_on_a_stopped_collector_and_says_so(sonde):
+    puppet = Puppet(sonde, settings=EXACT)
+    stop(puppet.collector)
+    puppet.do("small 500000")
+    puppet.run.wait()
+    assert "dropped" in visible_comments(puppet.profile("heap"))
+
+
+def test_a_starved_collector_accounts_for_every_allocation(sonde):
+    puppet = Puppet(sonde)
+    core = {min(os.sched_getaffinity(0))}
+    os.sched_setaffinity(puppet.pid, core)
+    threads = [int(task.name) for task in Path(f"/proc/{puppet.collector}/task").iterdir()]
+    for thread in threads:
+        os.sched_setaffinity(thread, core)
+        os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+    puppet.do("churn 30000")
+    for thread in threads:
+        os.sched_setaffinity(thread, os.sched_getaffinity(0))
+    puppet.run.wait()
+    heap = puppet.profile("heap")
+    assert 30000 <= heap.flat("churn", "alloc_objects") + fact(heap, "lost_allocs") <= 30010
+    assert heap.flat("churn", "inuse_space") == 0
+
+
+def test_a_signal_to_every_process_of_a_service_still_records_the_shutdown(sonde):
+    puppet = Puppet(sonde, "catch 15", settings=EXACT)
+    for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGTERM):
+        os.kill(puppet.collector, number)
+    wait_for_saved(puppet.folder, "heap", bool)
+    puppet.do("leak 5000")
+    puppet.run.wait()
+    assert puppet.profile("heap").flat("leak") == 5000
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_a_host_that_overwrites_the_segment_loses_only_its_own_later_samples(sonde, seed):
+    script = f'"$0" "leak 7" "scribble {seed}" "small 1000" "spin 50" "threads 2" && "$0" "leak 50"'
+    settings = ["--heap-rate", 1, "--wall", "--trace"]
+    recording = sonde.record("sh", "-c", script, program("puppet"), settings=settings)
+    assert "done threads 2" in recording.stdout and "overwrote" in recording.stderr
+    heap = recording.profile("heap")
+    assert heap.flat("leak") == 50
+    assert heap.total("alloc_space") < 1e6 and recording.profile("cpu").total() < 5e9
+
+
+def door_of(collector):
+    """The abstract socket on which this collector, and no other, hears agents."""
+    own = {os.readlink(fd) for fd in Path(f"/proc/{collector}/fd").iterdir()}
+    sockets = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:]]
+    names = [row[7] for row in sockets if len(row) > 7 and f"socket:[{row[6]}]" in own]
+    (name,) = {name for name in names if "agent" in name}
+    return "\0" + name[1:]
+
+
+def test_connections_without_the_secret_get_nothing_and_hold_nobody_up(sonde):
+    puppet = Puppet(sonde, settings=EXACT)
+    wait_for_saved(puppet.folder, "heap", bool)
+    door = door_of(puppet.collector)
+    silent = [socket.socket(socket.AF_UNIX) for _ in range(200)]
+    for connection in silent:
+        connection.connect(door)
+    for kind in (1, 4):
+        with socket.socket(socket.AF_UNIX) as stranger:
+            stranger.connect(door)
+            stranger.sendall(bytes([1, 0, 0, 0, kind]).ljust(3176, b"\0"))
+            assert stranger.recv(1) == b""
+    puppet.do("forks 3")
+    done = puppet.run.wait()
+    for connection in silent:
+        connection.close()
+    assert puppet.profile("allocs").flat("leak") == 3000
+    assert "2 connections without" in done.stderr
+
+
+def test_sonde_under_sonde_gives_the_program_to_the_inner_one(sonde):
+    inner = [sonde.path, "run", "-o", "inner", *EXACT, program("puppet"), "leak 5000", "exit 4"]
+    outer = sonde.record(*inner, settings=EXACT, status=4)
+    assert Profile("inner/heap.pb.gz").flat("leak") == 5000
+    assert outer.profile("allocs").flat("leak") == 0
+
+
+def test_past_the_memory_limit_rare_stacks_fold_and_totals_stay_right(sonde):
+    puppet = Puppet(sonde, "leak 9000000", settings=[*EXACT, "--memory-limit", "16M"])
+    puppet.do("branch 60000")
+    done = puppet.run.wait()
+    allocs = puppet.profile("allocs")
+    assert allocs.cum("[folded]") > 0 and len(allocs.samples) < 20000
+    in_branches = allocs.total(where=lambda s: s.stack[0] in ("descend", "[folded]"))
+    assert 60000 * 100 <= in_branches <= 60000 * 100 + 10000
+    assert allocs.cum("main", bytes=9000000) == 9000000
+    assert "folded" in visible_comments(allocs) and "folded" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized("the sanitizer keeps freed memory")
+def test_a_soak_shows_flat_memory_in_both_halves(sonde):
+    settings = [*EXACT, "--memory-limit", "32M", "--mutex-fraction", 1]
+    started, _ = sonde.start_recording(program("soak"), settings=settings, stdin=subprocess.PIPE)
+    host = int(wait_until(lambda: re.search(r"pid (\d+)", started.stdout))[1])
+    children = Path(f"/proc/{started.pid}/task/{started.pid}/children").read_text().split()
+    (collector,) = set(map(int, children)) - {host}
+    sizes = []
+    for number in range(1, 41):
+        started.send("")
+        started.wait_for_output(f"round {number}\n")
+        sizes.append((resident_bytes(host), resident_bytes(collector)))
+    started.wait()
+    hosts, collectors = zip(*sizes, strict=True)
+    assert max(hosts[30:]) < max(hosts[10:20]) + (1 << 20), hosts
+    assert max(collectors) < 32 << 20, collectors
