@@ -6,13 +6,15 @@
 #include "base/text.h"
 #include "collector/state.h"
 
-enum { MANY_ROWS = 32768, RECENT_S = 2, SMALLEST_TABLES = 4 << 20 };
+#define CHECK_INTERVAL_NS (20 * NS_PER_MS)
+
+enum { MANY_ROWS = 32768, RECENT_S = 2, SMALLEST_TABLES = 2 << 20 };
 
 struct budget budget_for(int64_t memory_limit, int64_t cgroup_limit)
 {
-    int64_t bytes = memory_limit / 4;
-    if (cgroup_limit > 0 && cgroup_limit / 16 < bytes)
-        bytes = cgroup_limit / 16 > SMALLEST_TABLES ? cgroup_limit / 16 : SMALLEST_TABLES;
+    int64_t bytes = memory_limit / 8;
+    if (cgroup_limit > 0 && cgroup_limit / 32 < bytes)
+        bytes = cgroup_limit / 32 > SMALLEST_TABLES ? cgroup_limit / 32 : SMALLEST_TABLES;
     return (struct budget){.table_bytes = bytes};
 }
 
@@ -139,6 +141,9 @@ void budget_keep(struct collector *collector)
 {
     struct budget *budget = &collector->budget;
     size_t rows = counters_rows(&collector->counters);
+    if (collector->now_ns - budget->last_check_ns < CHECK_INTERVAL_NS)
+        return;
+    budget->last_check_ns = collector->now_ns;
     if (rows > MANY_ROWS && rows > 2 * budget->rows_after_merge)
         merge_ended_processes(collector);
 

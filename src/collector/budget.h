@@ -1,6 +1,6 @@
 /* budget.h: holds the collector's memory under `memory-limit`. Not signal-safe.
  *
- * Half of the limit is for symbol tables, a quarter for stacks and counters, and the rest for
+ * Half of the limit is for symbol tables, an eighth for stacks and counters, and the rest for
  * making profiles out of them. Totals never change.
  */
 #ifndef SONDE_COLLECTOR_BUDGET_H
@@ -15,7 +15,7 @@ struct budget {
     size_t table_bytes; /* Past this, rare stacks are folded. */
     size_t rows_after_merge;
     size_t bytes_after_fold;
-    int64_t last_fold_ns;
+    int64_t last_check_ns, last_fold_ns;
 };
 
 /* `cgroup_limit` may be 0. */

@@ -84,9 +84,11 @@ SETTER(set_mutex_fraction)
 SETTER(set_block_rate)
 {
     int64_t *rate = field_of(target, spec);
-    return (parse_count(off_as_zero(value), INT64_MAX - 1, rate, NULL) ||
-            option_parse_duration(value, rate, err)) &&
-           choose(target, WIRE_CHOSE_BLOCK);
+    bool has_unit = strpbrk(value, "smh") != NULL;
+    if (has_unit ? !option_parse_duration(value, rate, NULL)
+                 : !parse_count(off_as_zero(value), INT64_MAX - 1, rate, NULL))
+        return error_set(err, "'%s' is not a time such as 1ms or 50us", value);
+    return choose(target, WIRE_CHOSE_BLOCK);
 }
 
 SETTER(set_keep)

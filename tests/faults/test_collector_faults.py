@@ -182,3 +182,4 @@ def test_a_soak_shows_flat_memory_in_both_halves(sonde):
     hosts, collectors = zip(*sizes, strict=True)
     assert max(hosts[30:]) < max(hosts[10:20]) + (1 << 20), hosts
     assert max(collectors) < 32 << 20, collectors
+    assert min(collectors[30:]) < max(collectors[10:20]) + (4 << 20), collectors

@@ -27,7 +27,8 @@ static struct wire_segment greet(struct collector *collector)
         abort();
     fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK);
     struct wire_segment segment = wire_segment_view(
-        mmap(NULL, wire_segment_size(layout), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0), layout);
+        mmap(NULL, wire_segment_size(layout), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0),
+        layout);
     segment.header->magic = WIRE_MAGIC;
 
     struct wire_greeting greeting = {WIRE_VERSION,
@@ -59,7 +60,8 @@ static void send_record(const struct wire_segment *segment, const uint8_t *step,
     if (body == NULL)
         return;
     memcpy(body, step + 3, size);
-    /* The collector opens the objects that it is told of; this machine's files are not under test. */
+    /* The collector opens the objects that it is told of; this machine's files are not under test.
+     */
     for (size_t i = sizeof(struct wire_object); step[0] == WIRE_OBJECT && i < size; i++)
         body[i] = (char)(body[i] == '/' ? '_' : body[i]);
     wire_ring_commit(body, size, step[0], step[1]);

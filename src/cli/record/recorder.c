@@ -61,6 +61,8 @@ static int detach(int kept)
     raise_limit(RLIMIT_AS);
     /* Each arena reserves 64 MB of address space, and keeps its own free memory. */
     mallopt(M_ARENA_MAX, 1);
+    /* Left to rise, this would keep the memory of the largest profile ever made. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
 
     /* What is sent to every process of a service is meant for the host. */
     sigset_t set;

@@ -231,7 +231,6 @@ static void keep_house(struct collector *collector)
             feed_check_alive(collector, feed);
     }
     heap_expire_remains(&collector->heap, collector->oldest ? collector->now_ns : 0);
-    budget_keep(collector);
 }
 
 /* Looks often at processes that are new or busy, and seldom at idle ones. Each look at a process
@@ -303,6 +302,7 @@ void collector_drain(struct collector *collector)
         end_first_process(collector);
     read_rings(collector);
     feed_settle_estates(collector);
+    budget_keep(collector);
     look_if_due(collector);
     update_phase(collector);
     TELL_PARTS(collector, drained, collector->now_ns);

@@ -354,10 +354,12 @@ static void note_departure(struct collector *collector, const struct feed *feed)
     collector->ledger.frees_lost += feed->gauges.frees_held;
     collector->last_end_ns = collector->now_ns;
     if (process->ending == PROCESS_REPLACED && !feed->is_superseded && !feed->is_explained)
-        collector_note_unseen(collector,
-                              "%s ran a program that the agent did not enter, as happens when it "
-                              "is static or setuid. That program has no samples.",
-                              name_of(feed));
+        collector_note_unseen(
+            collector,
+            "%s ran a program that the agent did not enter, as happens when it "
+            "is static or setuid, has a `sonde run` of its own, or is held back by a seccomp "
+            "filter or a low `ulimit -n`. That program has no samples.",
+            name_of(feed));
     if (process->pid == first->pid && !first->is_told && !feed->is_superseded)
         first->ending =
             process->ending == PROCESS_KILLED && !feed->is_damaged ? FACTS_VANISHED : FACTS_ENDED;

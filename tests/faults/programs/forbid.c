@@ -18,9 +18,9 @@ static const struct {
     const char *name;
     unsigned number;
 } calls[] = {
-    CALL(memfd_create), CALL(socket),     CALL(connect),     CALL(sendmsg),
-    CALL(timer_create), CALL(prctl),      CALL(madvise),     CALL(process_vm_readv),
-    CALL(pidfd_open),   CALL(getrandom),  CALL(close_range), CALL(timer_settime),
+    CALL(memfd_create), CALL(socket),      CALL(connect),        CALL(sendmsg),
+    CALL(timer_create), CALL(prctl),       CALL(madvise),        CALL(process_vm_readv),
+    CALL(pidfd_open),   CALL(getrandom),   CALL(close_range),    CALL(timer_settime),
     CALL(ftruncate),    CALL(sigaltstack), {"futex_waitv", 449},
 };
 

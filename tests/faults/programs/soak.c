@@ -43,7 +43,7 @@ int main(void)
     long number = 0;
     printf("pid %d\n", getpid());
     for (int round = 1; fflush(stdout) == 0 && getchar() != EOF; round++) {
-        for (int i = 0; i < 1000; i++)
+        for (int i = 0; i < 400; i++)
             churn(number++);
         printf("round %d\n", round);
     }

@@ -96,10 +96,10 @@ SOURCE(few_large)
 
 static void entry_points()
 {
-    for (auto *each : {by_malloc, by_calloc, by_realloc, by_reallocarray, by_memalign,
-                       by_posix_memalign, by_aligned_alloc, by_valloc, by_new, by_new_array,
-                       by_new_nothrow, by_new_aligned, grows_a_block, fails_to_grow_a_block,
-                       uses_a_wrapper})
+    for (auto *each :
+         {by_malloc, by_calloc, by_realloc, by_reallocarray, by_memalign, by_posix_memalign,
+          by_aligned_alloc, by_valloc, by_new, by_new_array, by_new_nothrow, by_new_aligned,
+          grows_a_block, fails_to_grow_a_block, uses_a_wrapper})
         each();
     std::vector<void *> blocks(30000);
     std::thread(allocates_for_another_thread, &blocks).join();
