@@ -98,7 +98,8 @@ static const char *const language[] = {
     "__cxa_*", "_Unwind_*", "__gxx_personality_v0", "__dynamic_cast", "__cxxabiv1::*",
     "__tls_get_addr*", "_dl_runtime_resolve*", "_dl_fixup", "*pthread_once*", "std::call_once",
     "std::*allocator_traits::*", "std::*allocator::*", "__gnu_cxx::*allocator::*",
-    "core::ptr::drop_in_place", "core::panicking::*", "std::sync::once::*", "std::sys*::Once::*",
+    "core::ptr::drop_in_place", "core::ptr::drop_glue", "core::mem::drop", "core::panicking::*",
+    "std::sync::once::*", "std::sys*::Once::*",
     NULL,
 };
 

@@ -56,7 +56,7 @@ def test_rust(sonde):
     recording = sonde.record("./load", settings=["--cpu-hz", 250])
     assert_internals_are_folded(sonde, recording.folder / "cpu.pb.gz")
     allocations = folded(sonde, "--profile=allocs", recording.folder)
-    user = next(name for name in allocations.functions() if name.endswith("use_containers"))
+    user = next(name for name in allocations.functions if name.endswith("use_containers"))
     assert allocations.flat(user) == allocations.cum(user) > 0
 
 
