@@ -4,7 +4,7 @@ import pytest
 
 from support import program
 
-# A function, the callers that must lie above it in this order, and whether main is among them.
+# A function, and the callers that must lie above it in this order.
 CASES = {
     "plain_handler": ["interrupted", "main", "_start"],
     "handler_on_own_stack": ["interrupted", "main", "_start"],
@@ -47,13 +47,21 @@ def test_a_fiber_is_not_charged_to_whoever_switched_to_it(recording):
 
 
 def test_time_in_the_vdso_has_its_callers(recording):
-    inside = [
-        sample
-        for sample in recording.profile().samples
-        if "vdso" in sample.frames[0].mapping.file and "work" not in sample.stack
-    ]
-    assert inside
-    assert all(in_order(["read_vdso_clock", "main"], sample.stack) for sample in inside)
+    samples = recording.profile().samples
+    reading = [sample for sample in samples if "read_vdso_clock" in sample.stack]
+    assert any("vdso" in sample.frames[0].mapping.file for sample in reading)
+    cut = [s for s in samples if "[truncated]" in s.stack and "sink" not in s.stack]
+    assert not [sample.stack for sample in cut if "vdso" in sample.frames[0].mapping.file]
+
+
+def test_time_in_a_linker_stub_has_its_callers(recording):
+    for stack in stacks_with(recording.profile(), "labs@plt"):
+        assert stack[1:3] == ["call_through_plt", "main"]
+
+
+def test_what_the_agent_calls_to_unwind_is_hidden_with_it(recording):
+    leaves = [stack[0] for stack in stacks_with(recording.profile(), "allocate_only")]
+    assert not [leaf for leaf in leaves if "find_object" in leaf]
 
 
 def test_a_stack_too_deep_keeps_its_leaf_and_says_so(recording):

@@ -106,15 +106,24 @@ static uint32_t add_set(uint32_t parent, const struct label *label, bool is_coll
                is_collapsed);
 }
 
-static void set_value(struct label *label, const char *value)
+static ALWAYS_INLINE void set_value(struct label *label, const char *value)
 {
     label->value = value;
     label->value_length = text_cut_length(value, WIRE_MAX_TEXT);
     label->hash = text_hash(label->key_hash + 1, value, label->value_length);
 }
 
-static NOINLINE uint32_t add_or_collapse(uint32_t parent, struct label label)
+static ALWAYS_INLINE struct label make_label(const char *key, const char *value)
 {
+    struct label label = {.key = key, .key_length = text_cut_length(key, WIRE_MAX_TEXT)};
+    label.key_hash = text_hash(0, key, label.key_length);
+    set_value(&label, value);
+    return label;
+}
+
+static NOINLINE uint32_t add_or_collapse(uint32_t parent, const char *key, const char *value)
+{
+    struct label label = make_label(key, value);
     uint32_t set = add_set(parent, &label, false);
     if (set != 0)
         return set;
@@ -128,15 +137,12 @@ static NOINLINE uint32_t add_or_collapse(uint32_t parent, struct label label)
 
 struct labels labels_with(struct labels labels, const char *key, const char *value)
 {
-    struct label label = {.key = key, .key_length = text_cut_length(key, WIRE_MAX_TEXT)};
-    label.key_hash = text_hash(0, key, label.key_length);
-    set_value(&label, value);
-
+    struct label label = make_label(key, value);
     uint32_t set = 0;
     if (LIKELY(labels.unstored == 0 && label.key_length > 0)) {
         set = find(set_hash(labels.set, &label));
         if (UNLIKELY(set == 0))
-            set = add_or_collapse(labels.set, label);
+            set = add_or_collapse(labels.set, key, value);
     }
     return set != 0 ? (struct labels){set, 0} : (struct labels){labels.set, labels.unstored + 1};
 }
@@ -159,7 +165,7 @@ static bool is_announced(const struct recording *recording, uint32_t set)
            atomic_load_explicit(&entries[set].announced, memory_order_acquire) == recording->epoch;
 }
 
-static NOINLINE bool announce_outermost(struct recording *recording, uint32_t set)
+static bool announce_outermost(struct recording *recording, uint32_t set)
 {
     while (!is_announced(recording, entries[set].parent))
         set = entries[set].parent;
@@ -178,10 +184,15 @@ static NOINLINE bool announce_outermost(struct recording *recording, uint32_t se
     return true;
 }
 
-uint32_t labels_announce(struct recording *recording, uint32_t set)
+static NOINLINE uint32_t announce_with_parents(struct recording *recording, uint32_t set)
 {
-    while (UNLIKELY(!is_announced(recording, set)))
+    while (!is_announced(recording, set))
         if (!announce_outermost(recording, set))
             return 0;
     return set;
+}
+
+uint32_t labels_announce(struct recording *recording, uint32_t set)
+{
+    return LIKELY(is_announced(recording, set)) ? set : announce_with_parents(recording, set);
 }

@@ -23,7 +23,7 @@ struct recording {
 struct recording_page {
     _Alignas(ARCH_PAGE_SIZE) struct recording *_Atomic current;
 };
-extern struct recording_page recording_page;
+SHARED struct recording_page recording_page;
 
 /* NULL when nothing records. */
 static inline struct recording *recording_now(void)
@@ -36,7 +36,7 @@ struct rates {
     _Atomic int64_t cpu_hz, heap_rate, mutex_fraction, block_rate_ns;
     _Atomic uint32_t chosen; /* WIRE_CHOSE_ bits. */
 };
-extern struct rates rates;
+SHARED struct rates rates;
 
 /* The time between CPU samples: no less than the kernel's tick, or 0 when off. */
 int64_t rates_cpu_period(void);

@@ -42,6 +42,10 @@ struct self {
     bool holds_signal;        /* One of the host's is pending, so it is blocked in truth. */
     uint64_t mask_as_blocked; /* The other signals that were blocked with it. */
 
+    /* The quick clock's. */
+    uint64_t clock_ticks, clock_speed;
+    int64_t clock_ns;
+
     /* The wait sampler's. */
     bool io_was_quick, switches_are_stale, poll_was_traced;
     long switches; /* Voluntary context switches when last counted. */

@@ -80,6 +80,7 @@ static void capture_stack(void *argument)
     unwind->stacks[UNWIND_THREAD_STACK] = self.stack;
     unwind->stacks[UNWIND_FIBER_STACK] = self.fiber_stack;
     unwind->stacks[UNWIND_SIGNAL_STACK] = workspace_span();
+    unwind->starts_in_agent = self.is_unwinding;
     unwind->epoch = capture->recording->epoch;
     unwind->meet = meet_object;
     unwind->meet_argument = capture;

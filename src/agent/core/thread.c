@@ -53,14 +53,6 @@ struct wire_origin thread_origin(struct recording *recording, int64_t time_ns, u
                                 .fiber = self.fiber_serial};
 }
 
-void thread_set_labels(struct labels labels)
-{
-    self.labels = labels;
-    struct recording *recording = thread_recording();
-    if (recording != NULL)
-        self.slot->labels = labels_announce(recording, labels.set);
-}
-
 static void fill_slot(struct recording *recording, uint64_t routine)
 {
     struct wire_slot *slot = slot_take(recording, WIRE_SLOT_THREAD, self.serial);

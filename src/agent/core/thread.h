@@ -7,6 +7,7 @@
 #ifndef SONDE_AGENT_CORE_THREAD_H
 #define SONDE_AGENT_CORE_THREAD_H
 
+#include "agent/core/labels.h"
 #include "agent/core/workspace.h"
 
 /* Not signal-safe. Prepares for threads' ends, and sets up the calling thread. */
@@ -48,7 +49,13 @@ void threads_renamed(void);
 void thread_check_name(struct recording *recording);
 
 /* Puts labels in force on the calling thread. */
-void thread_set_labels(struct labels labels);
+static inline void thread_set_labels(struct labels labels)
+{
+    self.labels = labels;
+    struct recording *recording = thread_recording();
+    if (recording != NULL)
+        self.slot->labels = labels.set != 0 ? labels_announce(recording, labels.set) : 0;
+}
 
 /* The thread's labels and fiber, with that time and stack, for a record about to be sent. */
 struct wire_origin thread_origin(struct recording *recording, int64_t time_ns, uint64_t stack);

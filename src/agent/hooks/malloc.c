@@ -8,16 +8,21 @@
 
 /* Defines the wrapper `name`, which allocates `bytes` and returns the block. */
 #define ALLOCATOR(name, parameters, arguments, bytes)                                              \
+    static __typeof__(name) *next_##name;                                                          \
     static NOINLINE void *sampled_##name parameters                                                \
     {                                                                                              \
-        int64_t rate = allocation_decide(bytes);                                                   \
-        void *block = CALL_NEXT(name, arguments);                                                  \
-        heap_record((uintptr_t)block, bytes, rate);                                                \
+        int64_t rate = heap_passes(bytes) ? 0 : allocation_decide(bytes);                          \
+        if (next_##name == NULL)                                                                   \
+            next_##name = (__typeof__(name) *)next_find(#name);                                    \
+        void *block = next_##name arguments;                                                       \
+        if (rate != 0)                                                                             \
+            heap_record((uintptr_t)block, bytes, rate);                                            \
         return block;                                                                              \
     }                                                                                              \
     EXPORT void *name parameters                                                                   \
     {                                                                                              \
-        return heap_passes(bytes) ? CALL_NEXT(name, arguments) : sampled_##name arguments;         \
+        return LIKELY(next_##name != NULL) && heap_passes(bytes) ? next_##name arguments           \
+                                                                 : sampled_##name arguments;       \
     }
 
 /* A product that overflows belongs to a call that fails, and is not recorded. */
@@ -61,12 +66,16 @@ EXPORT void free(void *block)
         next_free(block);
 }
 
+static void *(*next_realloc)(void *, size_t);
+
 static NOINLINE void *checked_realloc(void *block, size_t size)
 {
+    if (next_realloc == NULL)
+        next_realloc = NEXT(realloc);
     int64_t rate = heap_passes(size) ? 0 : allocation_decide(size);
     uintptr_t key = (uintptr_t)block;
     bool was_sampled = blocks_may_hold(key) && blocks_free(key);
-    void *moved = NEXT(realloc)(block, size);
+    void *moved = next_realloc(block, size);
     if (was_sampled && moved == NULL && size != 0)
         blocks_unfree(key);
     heap_record((uintptr_t)moved, size, rate);
@@ -75,8 +84,8 @@ static NOINLINE void *checked_realloc(void *block, size_t size)
 
 EXPORT void *realloc(void *block, size_t size)
 {
-    if (LIKELY(!blocks_may_hold((uintptr_t)block)) && heap_passes(size))
-        return NEXT(realloc)(block, size);
+    if (LIKELY(next_realloc != NULL && !blocks_may_hold((uintptr_t)block)) && heap_passes(size))
+        return next_realloc(block, size);
     return checked_realloc(block, size);
 }
 

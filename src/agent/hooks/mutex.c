@@ -37,16 +37,35 @@ static NOINLINE int wait_for_mutex(pthread_mutex_t *mutex)
     return WAIT_FOR(mutex, outcome_of_error, NEXT(pthread_mutex_lock)(mutex));
 }
 
+/* The three calls of the fast paths, which have no time to check that they were looked up. */
+#define FIRST_CALL(name)                                                                           \
+    static int first_##name(pthread_mutex_t *mutex);                                               \
+    static int (*next_##name)(pthread_mutex_t *) = first_##name;                                   \
+    static int first_##name(pthread_mutex_t *mutex)                                                \
+    {                                                                                              \
+        next_##name = NEXT(pthread_mutex_##name);                                                  \
+        return next_##name(mutex);                                                                 \
+    }
+
+FIRST_CALL(lock)
+FIRST_CALL(trylock)
+FIRST_CALL(unlock)
+
+static NOINLINE int lock_by_look(pthread_mutex_t *mutex)
+{
+    return looks_taken(mutex) ? wait_for_mutex(mutex) : next_lock(mutex);
+}
+
 EXPORT int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
     if (is_worth_trying(mutex))
-        return LIKELY(NEXT(pthread_mutex_trylock)(mutex) == 0) ? 0 : wait_for_mutex(mutex);
-    return looks_taken(mutex) ? wait_for_mutex(mutex) : NEXT(pthread_mutex_lock)(mutex);
+        return LIKELY(next_trylock(mutex) == 0) ? 0 : wait_for_mutex(mutex);
+    return LIKELY(mutex_word(mutex) == 0) ? next_lock(mutex) : lock_by_look(mutex);
 }
 
 static bool takes_at_once(pthread_mutex_t *mutex)
 {
-    return is_worth_trying(mutex) && NEXT(pthread_mutex_trylock)(mutex) == 0;
+    return is_worth_trying(mutex) && next_trylock(mutex) == 0;
 }
 
 static bool may_wait(const pthread_mutex_t *mutex)
@@ -97,7 +116,7 @@ static NOINLINE int release_to_waiters(pthread_mutex_t *mutex, bool is_c11)
 {
     struct release release;
     mutex_release_begin(&release, mutex);
-    int result = is_c11 ? NEXT(mtx_unlock)((mtx_t *)mutex) : NEXT(pthread_mutex_unlock)(mutex);
+    int result = is_c11 ? NEXT(mtx_unlock)((mtx_t *)mutex) : next_unlock(mutex);
     contention_release_end(&release);
     return result;
 }
@@ -106,7 +125,7 @@ EXPORT int pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
     if (UNLIKELY(mutex_may_have_waiters(mutex)))
         return release_to_waiters(mutex, false);
-    return NEXT(pthread_mutex_unlock)(mutex);
+    return next_unlock(mutex);
 }
 
 EXPORT int mtx_unlock(mtx_t *c11)

@@ -12,6 +12,7 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define NOINLINE __attribute__((noinline))
+#define SHARED extern __attribute__((visibility("hidden"))) /* Spares a load at each use. */
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 /* KERNEL(close, fd) returns the result, or a negated errno value. */
@@ -49,7 +50,7 @@ static inline clockid_t kernel_thread_clock(uint32_t tid)
 }
 
 /* The vDSO's clock_gettime, once start-up has set it. */
-extern int (*kernel_fast_clock)(clockid_t, struct timespec *);
+SHARED int (*kernel_fast_clock)(clockid_t, struct timespec *);
 
 /* CLOCK_MONOTONIC. */
 static inline int64_t kernel_now(void)

@@ -1,10 +1,6 @@
 /* Signal-safe. */
 #include "agent/os/text.h"
 
-#include <string.h>
-
-#include "agent/os/kernel.h"
-
 struct line line_start(char *buffer, size_t size)
 {
     buffer[0] = '\0';
@@ -64,38 +60,4 @@ uint64_t text_take_number(const char **text)
         number = number * 10 + (uint64_t)(**text - '0');
     *text += **text != '\0';
     return number;
-}
-
-size_t text_cut_length(const char *text, size_t limit)
-{
-    size_t length = strlen(text);
-    if (length <= limit)
-        return length;
-    while (limit > 0 && ((uint8_t)text[limit] & 0xc0) == 0x80)
-        limit--;
-    return limit;
-}
-
-static uint64_t bytes_at(const char *text, size_t size)
-{
-    uint64_t word = 0;
-    __builtin_memcpy(&word, text, size);
-    return word;
-}
-
-uint64_t text_hash(uint64_t seed, const char *text, size_t length)
-{
-    seed += length * UINT64_C(0xc2b2ae3d27d4eb4f);
-    const char *end = text + length;
-    if (length >= 8) {
-        for (; end - text > 8; text += 8)
-            seed = scramble(seed ^ bytes_at(text, 8));
-        return scramble(seed ^ bytes_at(end - 8, 8));
-    }
-    if (length >= 4)
-        return scramble(seed ^ (bytes_at(text, 4) << 32 | bytes_at(end - 4, 4)));
-    if (length > 0)
-        seed ^=
-            bytes_at(text, 1) << 16 | bytes_at(text + length / 2, 1) << 8 | bytes_at(end - 1, 1);
-    return scramble(seed);
 }

@@ -2,8 +2,9 @@
 #ifndef SONDE_AGENT_OS_TEXT_H
 #define SONDE_AGENT_OS_TEXT_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include <string.h>
+
+#include "agent/os/kernel.h"
 
 /* Text in the caller's buffer, always ended by NUL. What does not fit is cut. */
 struct line {
@@ -29,9 +30,40 @@ const char *text_after(const char *text, const char *prefix);
 uint64_t text_take_number(const char **text);
 
 /* The length of `text`, cut to at most `limit` bytes between two UTF-8 characters. */
-size_t text_cut_length(const char *text, size_t limit);
+static inline size_t text_cut_length(const char *text, size_t limit)
+{
+    size_t length = strlen(text);
+    if (length <= limit)
+        return length;
+    while (limit > 0 && ((uint8_t)text[limit] & 0xc0) == 0x80)
+        limit--;
+    return limit;
+}
+
+/* For text_hash. */
+static inline uint64_t text_word(const char *text, size_t size)
+{
+    uint64_t word = 0;
+    __builtin_memcpy(&word, text, size);
+    return word;
+}
 
 /* A hash of `length` bytes, continuing from `seed`. */
-uint64_t text_hash(uint64_t seed, const char *text, size_t length);
+static ALWAYS_INLINE uint64_t text_hash(uint64_t seed, const char *text, size_t length)
+{
+    seed += length * UINT64_C(0xc2b2ae3d27d4eb4f);
+    const char *end = text + length;
+    if (length >= 8) {
+        for (; end - text > 8; text += 8)
+            seed = scramble(seed ^ text_word(text, 8));
+        return scramble(seed ^ text_word(end - 8, 8));
+    }
+    if (length >= 4)
+        return scramble(seed ^ (text_word(text, 4) << 32 | text_word(end - 4, 4)));
+    if (length > 0)
+        seed ^=
+            text_word(text, 1) << 16 | text_word(text + length / 2, 1) << 8 | text_word(end - 1, 1);
+    return scramble(seed);
+}
 
 #endif

@@ -10,7 +10,7 @@
 #include "agent/core/recording.h"
 
 enum { BLOCKS_FILTER_SIZE = 1 << 18 };
-extern _Atomic uint8_t blocks_filter[BLOCKS_FILTER_SIZE];
+SHARED _Atomic uint8_t blocks_filter[BLOCKS_FILTER_SIZE];
 
 /* Not hashed: neighbours in the heap are neighbours here, which keeps it in the cache. */
 static inline _Atomic uint8_t *blocks_counter(uint64_t key)

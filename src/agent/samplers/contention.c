@@ -1,6 +1,7 @@
 /* Signal-safe. */
 #include "agent/samplers/contention.h"
 
+#include "agent/core/quick_clock.h"
 #include "agent/core/stacks.h"
 #include "agent/core/tracing.h"
 
@@ -192,7 +193,7 @@ void contention_release_begin(struct release *release, enum wire_reason reason,
                                 .reason = reason,
                                 .fraction = fraction,
                                 .ticket = stamp,
-                                .time_ns = kernel_now(),
+                                .time_ns = quick_clock_for(recording),
                                 .waiter_stack = PEEK(ticket->waiter_stack)};
     release->delay_ns = settle(entry, (uintptr_t)lock, (uint64_t)release->time_ns, 0, true);
 }

@@ -36,7 +36,7 @@ enum { CONTENTION_BUCKETS = 1024, CONTENTION_WAYS = 4, CONTENTION_WAITER_BITS = 
 struct contention_table {
     _Alignas(ARCH_PAGE_SIZE) struct arch_pair entries[CONTENTION_BUCKETS * CONTENTION_WAYS];
 };
-extern struct contention_table contention_table;
+SHARED struct contention_table contention_table;
 
 static inline int contention_bucket(uintptr_t lock)
 {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "agent/core/quick_clock.h"
 #include "agent/core/stacks.h"
 #include "agent/core/tracing.h"
 #include "agent/samplers/blocks.h"
@@ -45,11 +46,12 @@ static NOINLINE void keep_outer(struct wait *wait, const uint64_t *frame)
         wait->outer_reason = slot->reason;
 }
 
-static ALWAYS_INLINE void publish(struct wait *wait, uint32_t owner, const uint64_t *frame)
+static ALWAYS_INLINE void publish(const struct recording *recording, struct wait *wait,
+                                  uint32_t owner, const uint64_t *frame)
 {
     if (UNLIKELY(self.slot->reason != WIRE_NOT_WAITING))
         keep_outer(wait, frame);
-    wait->start_ns = kernel_now();
+    wait->start_ns = quick_clock_for(recording);
     show(wait->reason, (struct shown_wait){wait->start_ns, wait->object, wait->stack, frame[1],
                                            (uintptr_t)(frame + 2), frame[0], owner});
 }
@@ -94,7 +96,7 @@ void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uin
     if (recording == NULL)
         return;
     wait->stack = stack_before_sleep(recording);
-    publish(wait, owner, frame);
+    publish(recording, wait, owner, frame);
 }
 
 /* Whether the kernel has put the thread to sleep since this was last asked. */
@@ -118,7 +120,7 @@ void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const u
     /* A thread whose last call slept will probably sleep again, and dumps want its stack. */
     if (UNLIKELY(!self.io_was_quick || reason != WIRE_ON_IO))
         wait->stack = stack_before_sleep(recording);
-    publish(wait, 0, frame);
+    publish(recording, wait, 0, frame);
 }
 
 void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t object,
@@ -127,14 +129,14 @@ void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t ob
     struct recording *recording = prepare(wait, reason, object, -1, true);
     if (recording == NULL)
         return;
-    publish(wait, 0, frame);
+    publish(recording, wait, 0, frame);
 }
 
 /* Time in a call that never slept is CPU time, or time waiting for a CPU, and not a wait. Short
  * sleeps are not looked at one by one, so one of those can make a later call seem to have slept. */
-static bool call_slept(const struct wait *wait, int64_t duration_ns)
+static bool call_slept(const struct wait *wait)
 {
-    if (duration_ns < SHORTEST_SLEEP_NS || !has_slept())
+    if (!has_slept())
         return false;
     long flags = wait->fd >= 0 ? KERNEL(fcntl, wait->fd, F_GETFL) : 0;
     return flags < 0 || !(flags & O_NONBLOCK);
@@ -153,7 +155,7 @@ static NOINLINE void record_wait(struct recording *recording, const struct wait 
                                .block_rate_ns = block_rate_ns,
                                .reason = wait->reason,
                                .flags = flags};
-    if (wait->may_not_sleep && !call_slept(wait, record.duration_ns)) {
+    if (wait->may_not_sleep && !call_slept(wait)) {
         record.block_rate_ns = 0;
         record.flags |= WIRE_WAIT_NEVER_SLEPT;
     }
@@ -185,14 +187,19 @@ void wait_end(struct wait *wait, bool timed_out)
 {
     if (wait->epoch == 0)
         return;
-    wait->end_ns = kernel_now();
     struct recording *recording = thread_recording();
+    wait->end_ns = wait->start_ns;
     if (UNLIKELY(recording == NULL))
         return;
+    int64_t now = quick_clock_for(recording);
+    if (LIKELY(now > wait->start_ns))
+        wait->end_ns = now;
 
     int64_t duration_ns = wait->end_ns - wait->start_ns;
     int64_t rate_ns = atomic_load_explicit(&rates.block_rate_ns, memory_order_relaxed);
-    bool is_sampled = rate_ns > 0 && (int64_t)self_random_below((uint64_t)rate_ns) < duration_ns;
+    bool may_have_waited = !wait->may_not_sleep || duration_ns >= SHORTEST_SLEEP_NS;
+    bool is_sampled = may_have_waited && rate_ns > 0 &&
+                      (int64_t)self_random_below((uint64_t)rate_ns) < duration_ns;
     bool is_long = duration_ns >= WIRE_TRACED_WAIT_NS;
     bool is_traced = recording_traces(recording);
     if (wait->may_not_sleep && wait->reason == WIRE_ON_IO)

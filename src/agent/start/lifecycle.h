@@ -8,7 +8,7 @@
 
 #include "agent/core/recording.h"
 
-extern bool agent_has_started;
+SHARED bool agent_has_started;
 
 /* Use agent_start. */
 void agent_start_now(void);

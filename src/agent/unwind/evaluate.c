@@ -27,7 +27,7 @@ enum {
     OP_LE,
     OP_LT,
     OP_NE,
-    OP_LIT0,
+    OP_LIT0 = 0x30,
     OP_LIT31 = 0x4f,
     OP_BREG0 = 0x70,
     OP_BREG31 = 0x8f,

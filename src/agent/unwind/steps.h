@@ -32,7 +32,7 @@ union step_entry {
 };
 
 enum { STEP_CACHE_BITS = 14 };
-extern _Atomic uint64_t step_cache[1 << STEP_CACHE_BITS];
+SHARED _Atomic uint64_t step_cache[1 << STEP_CACHE_BITS];
 
 /* The step at a run-time address of `object`, from its tables. `frame` is room to work in. */
 struct step step_compute(const struct object *object, uintptr_t address, struct cfi_frame *frame);

@@ -25,9 +25,7 @@ static bool enter_object(struct unwind *unwind, uintptr_t address)
     if (address - object->range.start < object->range.end - object->range.start)
         return true;
 
-    bool came_from_helper = object->file != NULL && (object->file->role == OBJECT_VDSO ||
-                                                     object->file->role == OBJECT_LOADER);
-    uint32_t previous = object->index;
+    bool left_vdso = object->file != NULL && object->file->role == OBJECT_VDSO;
     if (!object_find(address, object)) {
         *object = (struct object){0};
         return false;
@@ -35,10 +33,10 @@ static bool enter_object(struct unwind *unwind, uintptr_t address)
     if (object->file->role != OBJECT_AGENT) {
         if (atomic_load_explicit(&object->file->announced, memory_order_acquire) != unwind->epoch)
             unwind->meet(unwind->meet_argument, object);
-    } else if (came_from_helper && unwind->count > 0 &&
-               WIRE_FRAME_OBJECT(unwind->frames[0]) == previous) {
-        /* The agent reading the clock or finding an object is not the host's doing. */
+    } else if (unwind->hides_leaf || left_vdso) {
+        /* The agent forwards no call to the vDSO, so that was its own look at the clock. */
         unwind->count = unwind->sure_count = 0;
+        unwind->hides_leaf = false;
     }
     return true;
 }
@@ -194,6 +192,7 @@ static enum outcome walk(struct unwind *unwind, const struct registers *start, b
     unwind->is_exact = true;
     unwind->has_guessed = false;
     unwind->in_full = in_full;
+    unwind->hides_leaf = unwind->starts_in_agent;
     enter_stack(unwind, start->value[ARCH_SP]);
 
     enum outcome outcome = GO_ON;

@@ -18,6 +18,7 @@ enum { UNWIND_THREAD_STACK, UNWIND_FIBER_STACK, UNWIND_SIGNAL_STACK, UNWIND_STAC
 struct unwind {
     /* Set by the caller. */
     struct span stacks[UNWIND_STACK_COUNT]; /* Those that are known, else empty. */
+    bool starts_in_agent; /* Whatever the agent has called is then its own work too. */
     uint32_t epoch;
     /* Called on entering an object whose `announced` is not `epoch`. */
     void (*meet)(void *argument, const struct object *object);
@@ -30,7 +31,7 @@ struct unwind {
     struct cfi_frame rules;
     struct evaluation evaluation;
     uint32_t sure_count;
-    bool is_exact, has_guessed, in_full;
+    bool is_exact, has_guessed, in_full, hides_leaf;
 
     /* The result: WIRE_FRAMEs, leaf first, without the agent's own. */
     bool is_truncated;

@@ -21,6 +21,21 @@ NAMED static void read_vdso_clock(void)
             elapsed();
 }
 
+// A good part of its time goes to the stub that the call passes through.
+NAMED static void call_through_plt(void)
+{
+    FOR_CPU (MILLISECONDS(400))
+        for (int i = 0; i < 20000; i++)
+            keep(reinterpret_cast<void *>(labs(i)));
+}
+
+NAMED static void allocate_only(void)
+{
+    FOR_CPU (MILLISECONDS(200))
+        for (int i = 0; i < 200; i++)
+            free(malloc(1));
+}
+
 NAMED static void plain_handler(int)
 {
     work();
@@ -118,6 +133,8 @@ static void run_ucontext()
 int main()
 {
     read_vdso_clock();
+    call_through_plt();
+    allocate_only();
     interrupted(plain_handler, 0);
     stack_t stack = {map_guarded(65536), 0, 65536};
     CHECK(sigaltstack(&stack, nullptr) == 0);

@@ -54,6 +54,13 @@ static inline long arch_syscall(long number, long a, long b, long c, long d, lon
     return number;
 }
 
+/* A counter that runs at a steady speed, and about a quarter of a millisecond of it. */
+static inline uint64_t arch_counter(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+#define ARCH_COUNTER_SPAN (UINT64_C(3) << 18)
+
 struct arch_pair {
     _Alignas(16) uint64_t first;
     uint64_t second;

@@ -1,0 +1,32 @@
+/* quick_clock.h: CLOCK_MONOTONIC for under half the vDSO's price, to time calls that may be
+ * shorter than a microsecond.
+ *
+ * It runs on the processor's counter for a fraction of a millisecond from the thread's last look
+ * at the real clock, at the speed seen between its last two looks. That is right to some tens of
+ * nanoseconds, and a counter that jumps can do no more than that fraction's harm. Signal-safe.
+ */
+#ifndef SONDE_AGENT_CORE_QUICK_CLOCK_H
+#define SONDE_AGENT_CORE_QUICK_CLOCK_H
+
+#include "agent/core/self.h"
+
+enum { QUICK_CLOCK_SCALE_BITS = 20 };
+
+/* Reads the real clock, and sets the quick one by it. */
+int64_t quick_clock_set(void);
+
+static inline int64_t quick_clock(void)
+{
+    uint64_t ticks = arch_counter() - self.clock_ticks;
+    if (UNLIKELY(ticks >= ARCH_COUNTER_SPAN || self.clock_speed == 0))
+        return quick_clock_set();
+    return self.clock_ns + (int64_t)(ticks * self.clock_speed >> QUICK_CLOCK_SCALE_BITS);
+}
+
+/* A trace orders events across threads, so it gets the real clock. */
+static inline int64_t quick_clock_for(const struct recording *recording)
+{
+    return UNLIKELY(recording_traces(recording)) ? kernel_now() : quick_clock();
+}
+
+#endif
