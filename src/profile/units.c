@@ -1,6 +1,7 @@
 #include "profile/units.h"
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -59,11 +60,6 @@ static const struct unit *find_unit(const char *text)
                 return unit;
     }
     return NULL;
-}
-
-bool unit_is_known(const char *unit)
-{
-    return find_unit(unit) != NULL;
 }
 
 double unit_ratio(const char *from, const char *to)

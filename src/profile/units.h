@@ -3,13 +3,9 @@
 #ifndef SONDE_PROFILE_UNITS_H
 #define SONDE_PROFILE_UNITS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/text.h"
-
-/* Whether `unit` is one of memory ("bytes", "kB"…), time ("nanoseconds", "ms"…) or GCU. */
-bool unit_is_known(const char *unit);
 
 /* How many of `to` make one `from`; 0 if they do not measure the same thing. */
 double unit_ratio(const char *from, const char *to);

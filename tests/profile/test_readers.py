@@ -192,6 +192,8 @@ def test_warn_lines_are_shown_before_any_format(sonde, name):
         (b'{"error": "no"}', "JSON"),
         (b"PERFILE2\0\0", "perf script"),
         (b"Chapter 1\n\nIt was a dark\nand stormy night.\n", "unrecognized format"),
+        (b"error code: 502", "unrecognized format"),
+        (b"SONDETRC\1\0\0\0", "sonde trace"),
         (b"app 12:00:01 started: ok\n", "unrecognized format"),
         (b"main;work 1\nmain;\0\0\0\0", "zero byte"),
         (random.Random(1).randbytes(100_000), "unrecognized format"),

@@ -36,6 +36,14 @@ static uint32_t location_of(struct profile *profile, const char *name, size_t le
     return line.function;
 }
 
+/* As in "error code: 502", which a server may send in place of a profile. */
+static bool is_key_of_value(const char *text)
+{
+    size_t length = strlen(text);
+    return length > 0 && strchr(":=,", text[length - 1]) && strchr(text, ';') == NULL &&
+           strstr(text, "operator") == NULL;
+}
+
 static bool read_line(struct folded *folded, char *line)
 {
     char *gap = line + strlen(line);
@@ -46,6 +54,8 @@ static bool read_line(struct folded *folded, char *line)
         return false;
     *gap = '\0';
     text_trim_end(line);
+    if (is_key_of_value(line))
+        return false;
     folded->stack.count = 0;
     for (size_t end = strlen(line); end > 0;) {
         const char *separator = memrchr(line, ';', end);

@@ -43,6 +43,7 @@ static const char *foreign_kind(struct bytes input)
     } kinds[] = {
         {"\177ELF", "an executable (ELF); to take names from it, put it before the profile"},
         {"PERFILE2", "perf's own data; read it with: perf script -i FILE | sonde top -"},
+        {"SONDETRC", "a trace; 'sonde trace profile' makes profiles from it"},
         {"<!doctype", "an HTML page"},
         {"<html", "an HTML page"},
         {"<head>", "an HTML page"},
