@@ -19,7 +19,8 @@ struct printer {
     struct page *page;
     const struct findings *findings;
     size_t columns;
-    size_t room; /* The rows of the CPU table; the others get fewer. SIZE_MAX shows all. */
+    size_t room;     /* The rows of the CPU table; the others get fewer. SIZE_MAX shows all. */
+    bool is_cramped; /* No blank lines, no minor results, and one command. */
 };
 
 static void put_styled(struct page *page, enum style style, const char *text)
@@ -42,8 +43,10 @@ static void put_titled(const struct printer *printer, enum style style, const ch
     fit_paragraph(&printer->page->text, text, MARGIN, printer->columns);
 }
 
-/* "function ← caller (reason)" in at most `columns`. Returns the width. */
-static size_t put_site(struct page *page, const struct finding_row *row, size_t columns)
+/* "function ← caller (reason)" in at most `columns`. With `favours_caller`, the function gives up
+ * room too: at a lock it is often just the program's wrapper. Returns the width. */
+static size_t put_site(struct page *page, const struct finding_row *row, size_t columns,
+                       bool favours_caller)
 {
     struct buffer reason = {0};
     size_t reason_width = 0;
@@ -53,7 +56,10 @@ static size_t put_site(struct page *page, const struct finding_row *row, size_t 
         buffer_putc(&reason, ')');
     }
     columns -= reason_width;
-    size_t width = fit_name(&page->text, row->function, columns);
+    size_t yielded = 0;
+    if (favours_caller && row->caller != NULL)
+        yielded = ARROW_COLUMNS + strnlen(row->caller, columns / 2);
+    size_t width = fit_name(&page->text, row->function, columns - yielded);
     page_style(page, STYLE_FAINT);
     size_t least = row->caller != NULL ? strnlen(row->caller, SHORTEST_NAME) : 0;
     if (least > 0 && width + ARROW_COLUMNS + least <= columns) {
@@ -75,12 +81,16 @@ static void put_amount(struct page *page, int64_t value, int64_t total, const ch
     page_style(page, STYLE_PLAIN);
 }
 
+static bool is_minor(const char *id)
+{
+    return strcmp(id, "idle") == 0 || strcmp(id, "allocs") == 0;
+}
+
 static size_t row_limit(const struct printer *printer, const char *id)
 {
     if (printer->room == SIZE_MAX || strcmp(id, "cpu") == 0 || strcmp(id, "profile") == 0)
         return printer->room;
-    bool is_minor = strcmp(id, "idle") == 0 || strcmp(id, "allocs") == 0;
-    return is_minor ? printer->room / 3 : (printer->room + 1) / 2;
+    return is_minor(id) ? printer->room / 3 : (printer->room + !printer->is_cramped) / 2;
 }
 
 /* On one screen, rows under 1% are noise. */
@@ -102,7 +112,7 @@ static size_t put_side(struct page *page, const char *role, const struct finding
     struct short_text share = draft_share(rows->items[0].value, rows->total);
     buffer_printf(&page->text, " %s ", share.text);
     width += strlen(share.text) + 2;
-    return width + put_site(page, &rows->items[0], columns - width);
+    return width + put_site(page, &rows->items[0], columns - width, true);
 }
 
 /* The top holder and the top waiter: side by side where both fit whole, else on two lines. */
@@ -134,13 +144,15 @@ static void put_result(const struct printer *printer, const struct finding *resu
     const struct findings *findings = printer->findings;
     size_t limit = row_limit(printer, result->id);
     int64_t total = result->rows.total;
+    if (printer->is_cramped && is_minor(result->id))
+        return;
     put_titled(printer, STYLE_HEADING, result->title, result->text);
     for (size_t i = 0; i < result->rows.count && i < limit; i++) {
         const struct finding_row *row = &result->rows.items[i];
         if (!is_worth_a_row(printer, i, row->value, total))
             break;
         put_amount(printer->page, row->value, total, result->unit);
-        put_site(printer->page, row, printer->columns - MARGIN - SHARE_COLUMNS + 1);
+        put_site(printer->page, row, printer->columns - MARGIN - SHARE_COLUMNS + 1, false);
         buffer_putc(&printer->page->text, '\n');
     }
     for (size_t i = 0; strcmp(result->id, "locks") == 0 && i < findings->locks.count; i++)
@@ -185,7 +197,15 @@ static void put_steps(const struct printer *printer)
             put_styled(page, STYLE_FAINT, step->purpose);
         }
         buffer_putc(&page->text, '\n');
+        if (printer->is_cramped)
+            break;
     }
+}
+
+static void put_gap(const struct printer *printer)
+{
+    if (!printer->is_cramped)
+        buffer_putc(&printer->page->text, '\n');
 }
 
 static void put_all(const struct printer *printer)
@@ -198,12 +218,12 @@ static void put_all(const struct printer *printer)
     for (size_t i = 0; i < findings->all.count;) {
         const struct finding *finding = &findings->all.items[i];
         if (i == 0 || finding->level != finding[-1].level)
-            buffer_putc(&printer->page->text, '\n');
+            put_gap(printer);
         if (finding->level == FINDING_RESULT)
             put_result(printer, finding);
         i += finding->level == FINDING_RESULT ? 1 : put_remarks(printer, i);
     }
-    buffer_putc(&printer->page->text, '\n');
+    put_gap(printer);
     put_steps(printer);
 }
 
@@ -227,9 +247,10 @@ void findings_print(struct page *page, const struct findings *findings,
     };
     size_t start = page->text.size;
     put_all(&printer);
-    while (layout.lines > 0 && printer.room > TIGHTEST &&
+    while (layout.lines > 0 && !printer.is_cramped &&
            count_lines(&page->text, start) > layout.lines) {
-        printer.room--;
+        printer.is_cramped = printer.room == TIGHTEST;
+        printer.room -= !printer.is_cramped;
         page->text.size = start;
         put_all(&printer);
     }
