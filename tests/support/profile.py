@@ -177,3 +177,13 @@ class Profile:
         for sample in self.samples:
             stacks[" < ".join(sample.stack[:8])] += sample.values[self.default_type]
         return f"Profile({self.default_type}: {stacks.most_common(8)})"
+
+
+def check_for_stores(data: bytes) -> None:
+    """What profile stores demand beyond pprof: valid UTF-8, and ids 1..n in file order."""
+    message = _Message(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data)
+    for text in message.fields[6]:
+        text.decode()
+    for table in (3, 4, 5):
+        ids = [entry.number(1) for entry in message.messages(table)]
+        assert ids == list(range(1, len(ids) + 1)), f"the ids of field {table} are not 1..n"

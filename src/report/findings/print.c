@@ -106,8 +106,8 @@ static size_t put_side(struct page *page, const char *role, const struct finding
     put_styled(page, STYLE_FAINT, role);
     size_t width = strlen(role);
     if (rows->count == 0) {
-        buffer_puts(&page->text, " unknown");
-        return width + strlen(" unknown");
+        buffer_puts(&page->text, " not sampled");
+        return width + strlen(" not sampled");
     }
     struct short_text share = draft_share(rows->items[0].value, rows->total);
     buffer_printf(&page->text, " %s ", share.text);

@@ -1,0 +1,165 @@
+"""A strict stand-in for Pyroscope's POST /ingest, which Debian does not package. It enforces the
+server's rules and default limits, and plays the errors that it is told to."""
+
+import email.parser
+import email.policy
+import gzip
+import json
+import re
+import threading
+import time
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+from support.profile import Profile, check_for_stores
+
+BURST_BYTES, BYTES_PER_SECOND = 2_000_000, 4_000_000
+HANG = "hang"  # In `script`: never answer.
+
+
+class Refusal(Exception):
+    def __init__(self, status, reason):
+        super().__init__(f"{status}: {reason}")
+        self.status = status
+
+
+def require(condition, status, reason):
+    if not condition:
+        raise Refusal(status, reason)
+
+
+@dataclass
+class Push:
+    name: str  # As the server infers it: process_cpu, memory, mutex, block…
+    service: str
+    labels: dict[str, str]
+    headers: dict[str, str]
+    profile: Profile
+    raw: bytes
+
+
+def parse_name(text):
+    match = re.fullmatch(r"([A-Za-z0-9_./-]+)\{([^}]*)\}", text)
+    require(match, 400, f"name {text!r}")
+    pairs = [pair.partition("=") for pair in match[2].split(",") if pair]
+    require(all(re.fullmatch(r"[A-Za-z0-9_.]+", k) and v for k, _, v in pairs), 400, text)
+    return match[1], {key: value for key, _, value in pairs}
+
+
+def parse_form(content_type, body):
+    head = f"Content-Type: {content_type}\r\n\r\n".encode()
+    form = email.parser.BytesParser(policy=email.policy.HTTP).parsebytes(head + body)
+    require(form.is_multipart() and not form.defects, 422, "not a multipart form")
+    return {
+        part.get_param("name", header="content-disposition"): part.get_payload(decode=True)
+        for part in form.iter_parts()
+        if part.get_filename()
+    }
+
+
+def infer_name(types, config):
+    if "wall" in types:
+        return "wall"
+    for kind in types:
+        if kind == "samples" or "cpu" in kind:
+            return "process_cpu"
+        if "alloc_" in kind or "inuse_" in kind or kind in ("space", "objects"):
+            return "memory"
+        if kind == "goroutine":
+            return "goroutines"
+        if kind in ("contentions", "delay"):
+            is_block = config.get("contentions", {}).get("display-name") == "block_count"
+            return "block" if is_block else "mutex"
+    return types[-1]
+
+
+def check_profile(profile, labels):
+    require(len(profile.samples) <= 16000, 422, "too many samples")
+    require(not any("-" in kind for kind in profile.types), 422, "'-' in a type")
+    require(-600 < time.time() - profile.time_ns / 1e9 < 3600, 422, "time out of range")
+    for sample in profile.samples:
+        require(min(sample.values.values()) >= 0, 422, "the server would drop a negative sample")
+        series = {"__name__": "", "service_name": "", **labels, **sample.labels}
+        require(len(series) <= 30, 422, "too many labels")
+        for key, value in series.items():
+            require(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]{0,1023}", key), 422, f"label {key!r}")
+            require(len(str(value).encode()) <= 2048, 422, f"value of {key}")
+
+
+class Pyroscope(ThreadingHTTPServer):
+    """`script` holds the statuses for the next requests, and `outage` that for all later ones.
+    `violations` has whatever the real server would have refused or silently dropped."""
+
+    def __init__(self, tls=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.pushes, self.violations, self.attempts, self.script = [], [], [], []
+        self.outage = None
+        self.closing = threading.Event()
+        self._allowance, self._refilled = BURST_BYTES, time.monotonic()
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def close(self):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def named(self, name):
+        return [push for push in self.pushes if push.name == name]
+
+    def ingest(self, target, headers, body):
+        url = urlsplit(target)
+        query = parse_qs(url.query, errors="strict")
+        require(url.path.endswith("/ingest"), 404, url.path)
+        require("format" not in query, 422, "a form takes no format")
+        service, labels = parse_name(query.get("name", [""])[0])
+        parts = parse_form(headers["Content-Type"], body)
+        require("profile" in parts, 422, "no part named profile")
+        raw = gzip.decompress(parts["profile"])
+        require(len(raw) <= BURST_BYTES, 413, f"{len(raw)} bytes are more than a burst")
+        self._spend(len(raw))
+        check_for_stores(raw)
+        profile = Profile(raw)
+        check_profile(profile, labels)
+        name = infer_name(profile.types, json.loads(parts.get("sample_type_config", "{}")))
+        self.pushes.append(Push(name, service, labels, dict(headers), profile, raw))
+
+    def _spend(self, size):
+        now = time.monotonic()
+        refill = (now - self._refilled) * BYTES_PER_SECOND
+        self._allowance, self._refilled = min(BURST_BYTES, self._allowance + refill), now
+        require(size <= self._allowance, 429, "over the rate limit")
+        self._allowance -= size
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        server = self.server
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        server.attempts.append((time.monotonic(), body))
+        status = server.script.pop(0) if server.script else server.outage
+        if status == HANG:
+            server.closing.wait()
+            self.close_connection = True
+            return
+        try:
+            if status is None:
+                server.ingest(self.path, self.headers, body)
+        except (Refusal, AssertionError, ValueError, OSError) as refusal:
+            status = getattr(refusal, "status", 422)
+            if status != 429:  # A client may meet the rate limit, if it tries again.
+                server.violations.append(str(refusal))
+        # Proxies have been known to repeat a request's headers in their error pages.
+        answer = b"" if status is None else str(self.headers).encode()
+        self.send_response(status or 200)
+        self.send_header("Content-Length", str(len(answer)))
+        self.end_headers()
+        self.wfile.write(answer)
+
+    def log_message(self, *_):
+        pass
