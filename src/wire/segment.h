@@ -34,7 +34,7 @@ enum wire_flag {
     WIRE_MUTEX_CHOSEN = 4,   /* The user chose the fraction: `mutex_override` is ignored. */
     WIRE_EXITING = 8,        /* exit() has run the agent's destructor, or _exit() was called. */
     WIRE_EXECUTING = 16,     /* An exec is under way; cleared if it fails. */
-    WIRE_SIGNAL_REFUSED = 32 /* The sampling signal's handler could not be installed. */
+    WIRE_SIGNAL_REFUSED = 32 /* A sandbox rules out the sampling signal's handler. */
 };
 
 enum wire_slot_kind { WIRE_SLOT_FREE, WIRE_SLOT_THREAD, WIRE_SLOT_FIBER };

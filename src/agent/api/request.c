@@ -19,7 +19,9 @@ struct iovec request_part(const char *text)
 static bool transfer(int socket, long call, void *data, size_t size)
 {
     for (char *at = data; size > 0;) {
-        long count = arch_syscall(call, socket, (long)at, (long)size, MSG_NOSIGNAL, 0, 0);
+        long count = kernel_forbidden[call]
+                         ? -EPERM
+                         : arch_syscall(call, socket, (long)at, (long)size, MSG_NOSIGNAL, 0, 0);
         if (count == -EINTR)
             continue;
         if (count <= 0)

@@ -16,7 +16,6 @@ enum {
 extern int __sigaction(int, const struct sigaction *, struct sigaction *);
 
 static signal_handler *own_handler;
-static _Atomic long own_pid;
 
 /* A handler may be reading one copy while the next is written. */
 static struct sigaction copies[COPY_COUNT];
@@ -58,9 +57,11 @@ void actions_show_kernel_ignored(void)
     __sigaction(SAMPLING_SIGNAL, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
 }
 
-void signals_after_fork(void)
+void signals_give_up(void)
 {
-    own_pid = KERNEL(getpid);
+    if (own_handler != NULL)
+        actions_show_kernel_ignored();
+    own_handler = NULL;
 }
 
 bool signals_start(signal_handler *handler)
@@ -69,7 +70,6 @@ bool signals_start(signal_handler *handler)
     if (__sigaction(SAMPLING_SIGNAL, NULL, &previous) != 0)
         return false;
     keep_for_host(&previous);
-    signals_after_fork();
     own_handler = handler;
     return actions_install();
 }
@@ -112,7 +112,7 @@ void actions_note_stack(size_t size)
 static int sampling_action(const struct sigaction *action, struct sigaction *previous)
 {
     struct sigaction before = *host_action;
-    if (action != NULL && KERNEL(getpid) != own_pid) {
+    if (action != NULL && kernel_in_vfork_child()) {
         /* A vfork child has its own actions, but its parent's memory. */
         if (__sigaction(SAMPLING_SIGNAL, action, NULL) != 0)
             return -1;

@@ -16,8 +16,8 @@ typedef void signal_handler(int, siginfo_t *, void *);
 /* Installs the handler, keeping the action that it replaces for the host. */
 bool signals_start(signal_handler *handler);
 
-/* In a forked child. */
-void signals_after_fork(void);
+/* Has the kernel discard the signal from now on, the host's instances too. */
+void signals_give_up(void);
 
 /* Unblocks the signal on a thread that may have started with it blocked. */
 void signals_open_thread(void);

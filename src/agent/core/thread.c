@@ -28,14 +28,17 @@ static _Atomic uint32_t name_version = 1;
 void threads_renamed(void)
 {
     name_version++;
+    struct recording *recording = thread_recording();
+    if (recording != NULL)
+        thread_check_name(recording);
 }
 
 void thread_check_name(struct recording *recording)
 {
     struct wire_thread_name record = {0};
     self.name_version = name_version;
-    KERNEL(prctl, PR_GET_NAME, record.name);
-    if (memcmp(record.name, self.name, sizeof self.name) == 0)
+    if (KERNEL(prctl, PR_GET_NAME, record.name) != 0 ||
+        memcmp(record.name, self.name, sizeof self.name) == 0)
         return;
     if (record_send(recording, WIRE_THREAD_NAME, self.tid, &record, sizeof record, PRIORITY_VITAL))
         memcpy(self.name, record.name, sizeof self.name);

@@ -46,7 +46,7 @@ static int start_program(char *const *environment, const void *context)
 
 static int run(struct program program, char *const *environment)
 {
-    bool replaces_this_image = program.way < SPAWN_BY_PATH && lifecycle_owns_process();
+    bool replaces_this_image = program.way < SPAWN_BY_PATH && !kernel_in_vfork_child();
     if (replaces_this_image)
         lifecycle_leave(WIRE_EXECUTING);
     else

@@ -1,11 +1,13 @@
-/* syscall(): the futexes of Rust, Abseil and C++20, and raw changes to the sampling signal. */
+/* syscall(): the futexes of Rust, Abseil and C++20, raw changes to signals, and seccomp. */
 #include <errno.h>
 #include <linux/futex.h>
+#include <linux/seccomp.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "agent/core/signals.h"
 #include "agent/core/timer.h"
+#include "agent/hooks/sandbox.h"
 #include "agent/os/next.h"
 #include "agent/samplers/contention.h"
 
@@ -100,5 +102,8 @@ long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f
     if (number == SYS_rt_sigaction && (int)a == SAMPLING_SIGNAL && (int)d == KERNEL_SET_SIZE &&
         are_readable(b, c))
         return raw_sampling_action((const struct raw_action *)b, (struct raw_action *)c);
+    if (number == SYS_seccomp &&
+        (a == SECCOMP_SET_MODE_FILTER || (a == SECCOMP_SET_MODE_STRICT && b == 0)))
+        before_sandbox(a == SECCOMP_SET_MODE_STRICT, c);
     return NEXT(syscall)(number, a, b, c, d, e, f);
 }

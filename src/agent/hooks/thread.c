@@ -1,6 +1,5 @@
 /* Starting, joining and naming threads. */
 #include <pthread.h>
-#include <sys/prctl.h>
 #include <threads.h>
 
 #include "agent/core/stacks.h"
@@ -131,28 +130,9 @@ JOINER(pthread_clockjoin_np,
        (thread, result, clock, deadline))
 JOINER(thrd_join, (thrd_t thread, int *result), (thread, result))
 
-static void note_name(void)
-{
-    threads_renamed();
-    struct recording *recording = thread_recording();
-    if (recording != NULL)
-        thread_check_name(recording);
-}
-
 EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 {
     int error = NEXT(pthread_setname_np)(thread, name);
-    note_name();
+    threads_renamed();
     return error;
-}
-
-/* The parameters stand for the variable ones. */
-EXPORT int wrapped_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
-
-int wrapped_prctl(int option, long a, long b, long c, long d)
-{
-    int result = NEXT(prctl)(option, a, b, c, d);
-    if (option == PR_SET_NAME && lifecycle_owns_process())
-        note_name();
-    return result;
 }

@@ -1,10 +1,10 @@
 /* Signal-safe. */
 #include "agent/os/kernel.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
+bool kernel_forbidden[KERNEL_CALL_COUNT];
 int (*kernel_fast_clock)(clockid_t, struct timespec *);
 
 void *kernel_map(size_t size)
@@ -28,6 +28,19 @@ bool kernel_can_read(uintptr_t address)
     /* The kernel reads the mask before it refuses the operation. Unlike mincore and msync, this
      * fails on a guard page. */
     return address >= ARCH_PAGE_SIZE && KERNEL(rt_sigprocmask, ~0, address, 0, 8) == -EINVAL;
+}
+
+static long own_pid;
+
+void kernel_note_pid(void)
+{
+    own_pid = KERNEL(getpid);
+}
+
+bool kernel_in_vfork_child(void)
+{
+    long pid = KERNEL(getpid);
+    return pid > 0 && own_pid > 0 && pid != own_pid;
 }
 
 uint64_t kernel_mask(int how, uint64_t mask)

@@ -3,6 +3,7 @@
 #ifndef SONDE_AGENT_OS_KERNEL_H
 #define SONDE_AGENT_OS_KERNEL_H
 
+#include <errno.h>
 #include <stddef.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -15,10 +16,17 @@
 #define SHARED extern __attribute__((visibility("hidden"))) /* Spares a load at each use. */
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
+/* The calls that the host's sandbox would punish (sandbox.h). */
+enum { KERNEL_CALL_COUNT = 512 };
+SHARED bool kernel_forbidden[KERNEL_CALL_COUNT];
+
 /* KERNEL(close, fd) returns the result, or a negated errno value. */
 #define KERNEL(...) KERNEL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define KERNEL_PADDED(name, a, b, c, d, e, f, ...)                                                 \
-    arch_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+    (UNLIKELY(kernel_forbidden[SYS_##name])                                                        \
+         ? -EPERM                                                                                  \
+         : arch_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e),         \
+                        (long)(f)))
 
 #define SECOND_NS INT64_C(1000000000)
 
@@ -30,6 +38,12 @@ void kernel_wipe_on_fork(void *pages, size_t size);
 
 /* Whether the eight bytes at `address` can be read just now. */
 bool kernel_can_read(uintptr_t address);
+
+/* Call at start-up and after a fork. */
+void kernel_note_pid(void);
+
+/* Whether this is a child that ran no fork handler, and may share its parent's memory. */
+bool kernel_in_vfork_child(void);
 
 /* A signal's bit in the kernel's masks. */
 static inline uint64_t kernel_signal_bit(int number)

@@ -27,7 +27,6 @@ static struct recording *latest;
 static uint32_t blind_spots; /* wire_flag bits. */
 static uint32_t set_by_program;
 static int64_t invited_hz;
-static long own_pid;
 
 static _Atomic uint64_t fork_count;
 static __thread uint64_t fork_serial; /* Of this thread's fork; 0 if nothing was recording. */
@@ -50,11 +49,6 @@ const struct wire_session *lifecycle_session(void)
 const struct wire_session *lifecycle_inherited_session(void)
 {
     return inherited.name != 0 ? &inherited : NULL;
-}
-
-bool lifecycle_owns_process(void)
-{
-    return KERNEL(getpid) == own_pid;
 }
 
 void lifecycle_rates_changed(uint32_t chosen)
@@ -91,7 +85,6 @@ void lifecycle_take_rates(const struct wire_session *from)
 static void make_current(struct recording *recording)
 {
     latest = recording;
-    own_pid = KERNEL(getpid);
     recording->segment.header->flags |= blind_spots;
     slots_reset();
     blocks_carry_over(recording);
@@ -148,7 +141,7 @@ void lifecycle_end(void)
 
 void lifecycle_leave(enum wire_flag how)
 {
-    struct recording *recording = lifecycle_owns_process() ? thread_recording() : NULL;
+    struct recording *recording = kernel_in_vfork_child() ? NULL : thread_recording();
     if (recording == NULL)
         return;
     note_end(recording);
@@ -190,7 +183,7 @@ static void in_forked_child(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     recording_page.current = NULL;
-    signals_after_fork();
+    kernel_note_pid();
     thread_after_fork();
     struct recording *recording =
         fork_serial != 0 && latest != NULL ? attach_fork(&session, latest, fork_serial) : NULL;
@@ -237,6 +230,7 @@ void agent_start_now(void)
     int saved_errno = errno;
     agent_has_started = true;
     next_start();
+    kernel_note_pid();
     kernel_fast_clock = (int (*)(clockid_t, struct timespec *))next_find_in_vdso(ARCH_VDSO_CLOCK);
     kernel_wipe_on_fork(&recording_page, sizeof recording_page);
     kernel_wipe_on_fork(&contention_table, sizeof contention_table);

@@ -40,9 +40,6 @@ const struct wire_session *lifecycle_inherited_session(void);
 /* Puts changed rates into force. `chosen` has the WIRE_CHOSE_ bits of those the program set. */
 void lifecycle_rates_changed(uint32_t chosen);
 
-/* Signal-safe. Whether this is the process that records, and not its vfork child. */
-bool lifecycle_owns_process(void);
-
 /* Signal-safe. Notes that the image is about to end, for WIRE_EXITING or WIRE_EXECUTING. */
 void lifecycle_leave(enum wire_flag how);
 

@@ -2,6 +2,7 @@
 #ifndef SONDE_AGENT_ARCH_X86_64_PROCESSOR_H
 #define SONDE_AGENT_ARCH_X86_64_PROCESSOR_H
 
+#include <linux/audit.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -78,6 +79,7 @@ static inline bool arch_swap_pair(struct arch_pair *pair, struct arch_pair *seen
     return swapped;
 }
 
+#define ARCH_AUDIT AUDIT_ARCH_X86_64
 #define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
 
 #endif

@@ -1,0 +1,12 @@
+/* sandbox.h: keeps the agent from making a system call that the host's seccomp filter would
+ * kill it for. Such a call then fails with EPERM instead, which the agent copes with. */
+#ifndef SONDE_AGENT_OS_SANDBOX_H
+#define SONDE_AGENT_OS_SANDBOX_H
+
+#include <linux/filter.h>
+
+/* Not signal-safe; one caller at a time. Call before the host installs `filter`, or with NULL,
+ * enters strict mode. A call is given up if any arguments could make the filter kill or trap. */
+void sandbox_expect(const struct sock_fprog *filter);
+
+#endif
