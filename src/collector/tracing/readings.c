@@ -168,6 +168,23 @@ void roster_report_parked(struct roster *roster, struct traced_row *row, struct 
     emit_reading(roster, row, row->last_read, wait);
 }
 
+/* A thread whose slot shows it running for this long has lost the record of its start. */
+static void check_start(struct roster *roster, struct traced_row *row)
+{
+    struct wire_slot slot;
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (!read_slot(row, &slot) || slot.tid == 0)
+        return;
+    if (row->seen_started == 0)
+        row->seen_started = now;
+    if (now - row->seen_started < OVERDUE_NS)
+        return;
+    roster_identify(row, slot.tid, 0);
+    emit_loss(roster, row, now, 1);
+    roster_start(roster, row, now);
+    roster_name(roster, row, row->owner->process->name, now);
+}
+
 bool roster_read(struct roster *roster, struct traced_row *row)
 {
     struct process *process = row->owner->process;
@@ -176,6 +193,8 @@ bool roster_read(struct roster *roster, struct traced_row *row)
         read_fiber(roster, row, clock_ns(CLOCK_MONOTONIC));
         return false;
     }
+    if (!row->has_started)
+        check_start(roster, row);
     if (row->tid == 0 || !row->has_started ||
         (row->is_still && read_slot(row, &slot) && slot.reason != WIRE_NOT_WAITING &&
          slot.wait_start_ns == row->seen.since))
@@ -228,7 +247,7 @@ static void adopt_fiber(struct roster *roster, struct traced_row *fiber,
 {
     roster_name_fiber(roster, fiber, slot->name, now);
     if (slot->tid != 0) {
-        struct traced_row *thread = roster_thread(roster, fiber->owner, slot->tid, now);
+        struct traced_row *thread = roster_thread(roster, fiber->owner, slot->tid);
         if (thread != NULL)
             thread->running = fiber->number;
         return;
@@ -263,19 +282,6 @@ static struct traced_row *adopt_slot(struct roster *roster, struct traced_proces
     return row;
 }
 
-static struct traced_row *row_of_slot(struct roster *roster, struct traced_process *owner,
-                                      const struct wire_slot *slot)
-{
-    struct traced_row *row = roster_find(roster, &owner->by_serial, slot->serial);
-    if (row != NULL || slot->kind != WIRE_SLOT_THREAD)
-        return row;
-    row = roster_find(roster, &owner->by_tid, slot->tid);
-    if (row == NULL || row->serial != 0)
-        return NULL;
-    roster_identify(row, 0, slot->serial);
-    return row;
-}
-
 void roster_scan_slots(struct roster *roster, struct traced_process *owner, bool adopt)
 {
     const struct wire_segment *segment = &owner->process->segment;
@@ -287,12 +293,16 @@ void roster_scan_slots(struct roster *roster, struct traced_process *owner, bool
         if (!wire_slot_read(&segment->slots[i], &slot) || slot.serial == 0 ||
             (slot.kind != WIRE_SLOT_THREAD && slot.kind != WIRE_SLOT_FIBER))
             continue;
-        struct traced_row *row = row_of_slot(roster, owner, &slot);
+        struct traced_row *row = roster_find(roster, &owner->by_serial, slot.serial);
         if (row == NULL && owner->process->ending == PROCESS_RUNNING &&
             (adopt || slot.created_ns < now - OVERDUE_NS))
             row = adopt_slot(roster, owner, &slot, now);
-        if (row != NULL)
-            row->slot = i;
+        if (row == NULL || row->has_ended)
+            continue;
+        row->slot = i;
+        const struct traced_row *fiber = roster_find(roster, &owner->by_serial, slot.fiber);
+        if (adopt && fiber != NULL)
+            row->running = fiber->number;
     }
 }
 

@@ -200,11 +200,11 @@ static bool tend(struct recorder *recorder)
         return false;
     end_vanished_rows(roster, now);
     roster_sweep(roster, now);
-    size_t crashes = recorder->crashes.count;
+
     if (recorder->killed.count > 0)
         keep_crashes(recorder);
-    return recorder->crashes.count > crashes || (recorder->run != NULL && !recorder->run->is_full &&
-                                                 recorder->run->reel.bytes > UNSAVED_BYTES);
+    return recorder->crashes.count > 0 || (recorder->run != NULL && !recorder->run->is_full &&
+                                           recorder->run->reel.bytes > UNSAVED_BYTES);
 }
 
 static void *run_rounds(void *state)
@@ -222,7 +222,7 @@ static void *run_rounds(void *state)
         int64_t now = clock_ns(CLOCK_MONOTONIC);
         int64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu;
         int64_t next = now + trace_clamp(cost * ROUND_COST_SHARE, ROUND_NS, 2 * NS_PER_S);
-        if (must_save && now - last_save > NS_PER_S) {
+        if (must_save && now - last_save > 2 * NS_PER_S) {
             collector_save(recorder->collector, false);
             last_save = now;
         }

@@ -29,7 +29,6 @@ struct run_file {
     char *path;
     size_t size; /* Of what is in it, without the chunk that ends it. */
     struct reel_progress progress;
-    bool has_failed;
 };
 
 struct recorder {

@@ -62,10 +62,8 @@ static void take_start(struct roster *roster, struct traced_process *owner, uint
     const struct process *process = owner->process;
     bool is_first = (pid_t)tid == process->own_pid;
     struct traced_row *row = roster_find(roster, &owner->by_serial, record->serial);
-    struct traced_row *namesake = roster_find(roster, &owner->by_tid, tid);
-    if (row == NULL && namesake != NULL && !namesake->has_ended && namesake->serial == 0)
-        row = namesake;
-    else if (namesake != NULL && namesake != row && !namesake->has_ended)
+    struct traced_row *namesake = roster_thread(roster, owner, tid);
+    if (namesake != NULL && namesake != row)
         roster_end_unseen(roster, namesake, record->time_ns);
     if (row == NULL) {
         bool is_fresh = is_first ? process->began_by == WIRE_GREET_FORK : record->routine != 0;
@@ -275,7 +273,7 @@ void roster_take_record(struct roster *roster, struct process *process,
     } else if (record->type == WIRE_THREAD_START) {
         take_start(roster, owner, record->tid, (const void *)record->body);
     } else {
-        struct traced_row *row = roster_thread(roster, owner, record->tid, time);
+        struct traced_row *row = roster_thread(roster, owner, record->tid);
         if (row == NULL)
             return;
         uint32_t name = process_thread_name(process, record->tid);

@@ -26,23 +26,30 @@ void reel_add(struct reel *reel, struct chunk *chunk)
     reel->bytes += size_of(chunk);
 }
 
+void reel_drop(struct reel *reel, size_t count)
+{
+    if (count == 0)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        reel->bytes -= size_of(reel->chunks.items[i]);
+        chunk_release(reel->chunks.items[i]);
+    }
+    reel->chunks.count -= count;
+    memmove(reel->chunks.items, reel->chunks.items + count,
+            reel->chunks.count * sizeof(struct chunk *));
+}
+
 void reel_trim(struct reel *reel, int64_t time, size_t limit)
 {
-    size_t dropped = 0;
     for (size_t i = 1; i < reel->chunks.count; i++) {
         const struct chunk *chunk = reel->chunks.items[i];
         if (chunk->until > time && reel->bytes <= limit)
             break;
-        for (; chunk->is_opening && dropped < i; dropped++) {
-            reel->bytes -= size_of(reel->chunks.items[dropped]);
-            chunk_release(reel->chunks.items[dropped]);
+        if (chunk->is_opening) {
+            reel_drop(reel, i);
+            i = 0;
         }
     }
-    if (dropped == 0)
-        return;
-    reel->chunks.count -= dropped;
-    memmove(reel->chunks.items, reel->chunks.items + dropped,
-            reel->chunks.count * sizeof(struct chunk *));
 }
 
 static bool belongs(const struct chunk *chunk, size_t index)
@@ -90,8 +97,6 @@ void reel_write(const struct reel *reel, struct catalog *catalog, struct reel_pr
 
 void reel_free(struct reel *reel)
 {
-    VEC_EACH (chunk, &reel->chunks)
-        chunk_release(*chunk);
+    reel_drop(reel, reel->chunks.count);
     VEC_FREE(&reel->chunks);
-    reel->bytes = 0;
 }

@@ -37,6 +37,9 @@ void chunk_release(struct chunk *chunk);
 /* Takes a use of the chunk. */
 void reel_add(struct reel *reel, struct chunk *chunk);
 
+/* Drops the first `count` chunks. */
+void reel_drop(struct reel *reel, size_t count);
+
 /* Drops the chunks before the last opening that is no later than `time`, and then as many more,
  * up to an opening, as it takes to be within `limit` bytes. */
 void reel_trim(struct reel *reel, int64_t time, size_t limit);

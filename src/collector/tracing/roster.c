@@ -99,6 +99,7 @@ struct traced_row *roster_add(struct roster *roster, struct traced_process *owne
         .process_lost = birth.is_fresh ? owner->lost_before
                                        : owner->process->segment.header->lost[WIRE_LOST_TRACE]};
     map_insert(&roster->rows, row->number)->pointer = row;
+    map_insert(&owner->rows, row->number)->pointer = row;
     roster_identify(row, birth.tid, birth.serial);
     if ((pid_t)birth.tid == owner->process->own_pid)
         succeed(roster, row);
@@ -110,12 +111,10 @@ struct traced_row *roster_add(struct roster *roster, struct traced_process *owne
     return row;
 }
 
-struct traced_row *roster_thread(struct roster *roster, struct traced_process *owner, uint32_t tid,
-                                 int64_t time)
+struct traced_row *roster_thread(const struct roster *roster, const struct traced_process *owner,
+                                 uint32_t tid)
 {
     struct traced_row *row = roster_find(roster, &owner->by_tid, tid);
-    if (row == NULL && tid != 0)
-        row = roster_add(roster, owner, (struct row_birth){.time = time, .tid = tid});
     return row != NULL && !row->has_ended ? row : NULL;
 }
 
@@ -146,6 +145,7 @@ struct traced_process *roster_process(struct roster *roster, struct process *pro
 
 static void free_process(struct traced_process *owner)
 {
+    map_free(&owner->rows);
     map_free(&owner->by_tid);
     map_free(&owner->by_serial);
     free(owner);
@@ -170,14 +170,8 @@ void roster_end_process(struct roster *roster, struct process *process)
     int64_t now = clock_ns(CLOCK_MONOTONIC);
     int64_t time = process->end_ns > roster->since ? MIN(process->end_ns, now) : now;
     roster_scan_slots(roster, owner, false);
-    const struct map *indexes[] = {&owner->by_serial, &owner->by_tid};
-    for (size_t i = 0; i < COUNT_OF(indexes); i++) {
-        MAP_EACH (entry, indexes[i]) {
-            struct traced_row *row = roster_row(roster, entry->value);
-            if (row != NULL && row->owner == owner)
-                end_with_process(roster, row, time);
-        }
-    }
+    MAP_EACH (entry, &owner->rows)
+        end_with_process(roster, entry->pointer, time);
     map_remove(&roster->processes, (uintptr_t)process);
     free_process(owner);
 }
@@ -216,6 +210,7 @@ void roster_sweep(struct roster *roster, int64_t now)
             roster_end(roster, row, row->ended);
         unlist(&roster->firsts, row->pid, row->number);
         if (row->owner != NULL) {
+            map_remove(&row->owner->rows, row->number);
             unlist(&row->owner->by_tid, row->tid, row->number);
             unlist(&row->owner->by_serial, row->serial, row->number);
         }

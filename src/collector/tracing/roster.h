@@ -13,6 +13,7 @@
 
 struct traced_process {
     struct process *process;
+    struct map rows;              /* By number: every row whose `owner` it is. */
     struct map by_tid, by_serial; /* To a row's number. */
     uint64_t lost_before;         /* Its count of lost records when its slots were last scanned. */
 };
@@ -38,7 +39,7 @@ struct traced_row {
     struct traced_wait seen;    /* The wait that the last reading found it in. */
     bool is_still;              /* That wait uses no CPU, so another reading would say the same. */
     uint32_t readings, misses;  /* `misses` counts the rounds since its slot was freed. */
-    int64_t name_read;
+    int64_t name_read, seen_started;
     struct {
         uint32_t sequence; /* Of its slot at the last reading. */
         bool is_wanted;    /* It may be asleep where the agent took no stack. */
@@ -95,9 +96,9 @@ void roster_declare(struct roster *roster, const struct traced_row *row, struct 
 /* Files the row under whichever of these is not 0. */
 void roster_identify(struct traced_row *row, uint32_t tid, uint32_t serial);
 
-/* The thread that a record came from, added if it is new. NULL if it has ended. */
-struct traced_row *roster_thread(struct roster *roster, struct traced_process *owner, uint32_t tid,
-                                 int64_t time);
+/* The thread with that id; NULL before the record of its start and after that of its end. */
+struct traced_row *roster_thread(const struct roster *roster, const struct traced_process *owner,
+                                 uint32_t tid);
 
 /* Adds an event of the row. */
 void roster_emit(struct roster *roster, const struct traced_row *row, struct trace_event event);

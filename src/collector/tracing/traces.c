@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -92,9 +93,9 @@ bool tracing_flight(struct collector *collector, struct buffer *out, struct erro
     return true;
 }
 
-/* The whole run's chunks that are not in its file yet. With `hand_over`, it forgets them.
+/* The whole run's chunks that are not in its file yet.
  * The result's `recorder` is NULL if the run is not traced. */
-static struct take unsaved_run(struct recorder *recorder, bool hand_over)
+static struct take unsaved_run(struct recorder *recorder)
 {
     struct take copy = {0};
     collector_lock(recorder->collector);
@@ -106,34 +107,36 @@ static struct take unsaved_run(struct recorder *recorder, bool hand_over)
         copy.reel = (struct reel){0};
         VEC_EACH (chunk, &run->reel.chunks)
             reel_add(&copy.reel, *chunk);
-        if (hand_over)
-            reel_free(&run->reel);
     }
     collector_unlock(recorder->collector);
     return copy;
 }
 
-/* Appends the whole run so far. Needs `file_lock`. */
-static bool put_run(struct recorder *recorder, struct take *rest, struct buffer *out,
+/* Appends what the file lacks, short of its end. Returns what it would then hold. */
+static struct reel_progress put_rest(const struct run_file *file, const struct take *rest,
+                                     struct buffer *out)
+{
+    struct reel_progress progress = {.event_bytes = file->progress.event_bytes};
+    map_copy(&progress.named, &file->progress.named);
+    if (file->size == 0)
+        put_begin(rest, out);
+    reel_write(&rest->reel, collector_catalog(rest->recorder->collector), &progress, out);
+    return progress;
+}
+
+/* Appends the whole run so far, and frees the reel of `rest`. Needs `file_lock`. */
+static bool put_run(const struct run_file *file, struct take *rest, struct buffer *out,
                     struct error *err)
 {
-    const struct run_file *file = &recorder->file;
-    if (file->size == 0) {
-        put_take(rest, out);
-        return true;
-    }
     size_t start = out->size;
-    bool whole = file_read(file->path, REPLY_LIMIT, out, err) &&
-                 (out->size - start >= file->size ||
-                  error_set(err, "%s was changed by another program", file->path));
+    bool whole =
+        file->size == 0 || (file_read(file->path, REPLY_LIMIT, out, err) &&
+                            (out->size - start >= file->size ||
+                             error_set(err, "%s was changed by another program", file->path)));
     if (whole) {
-        struct reel_progress progress = {.event_bytes = file->progress.event_bytes};
-        map_copy(&progress.named, &file->progress.named);
         out->size = start + file->size;
-        if (!file->has_failed) {
-            reel_write(&rest->reel, collector_catalog(recorder->collector), &progress, out);
-            put_end(rest, out);
-        }
+        struct reel_progress progress = put_rest(file, rest, out);
+        put_end(rest, out);
         map_free(&progress.named);
     }
     reel_free(&rest->reel);
@@ -144,8 +147,8 @@ bool tracing_so_far(struct collector *collector, struct buffer *out, struct erro
 {
     struct recorder *recorder = recorder_of(collector);
     pthread_mutex_lock(&recorder->file_lock);
-    struct take rest = unsaved_run(recorder, false);
-    bool done = rest.recorder != NULL && put_run(recorder, &rest, out, err);
+    struct take rest = unsaved_run(recorder);
+    bool done = rest.recorder != NULL && put_run(&recorder->file, &rest, out, err);
     pthread_mutex_unlock(&recorder->file_lock);
     if (rest.recorder != NULL)
         return done;
@@ -157,6 +160,11 @@ bool tracing_so_far(struct collector *collector, struct buffer *out, struct erro
 static bool write_from(const struct run_file *file, const struct buffer *bytes, struct error *err)
 {
     int fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+    struct stat status;
+    if (fd >= 0 && fstat(fd, &status) == 0 && (size_t)status.st_size < file->size) {
+        close(fd);
+        return error_set(err, "%s was changed by another program", file->path);
+    }
     bool written = fd >= 0 && ftruncate(fd, (off_t)file->size) == 0 &&
                    lseek(fd, (off_t)file->size, SEEK_SET) >= 0 &&
                    file_write_fd(fd, bytes->data, bytes->size);
@@ -167,28 +175,30 @@ static bool write_from(const struct run_file *file, const struct buffer *bytes, 
     return written;
 }
 
-/* Adds what is new to the file, which gets its last chunk only when the recording may be over. */
+/* Adds what is new to the file, which gets its last chunk only when the recording may be over.
+ * What cannot be written is kept for the next time. */
 static bool extend_file(struct recorder *recorder, bool at_end, struct error *err)
 {
     struct run_file *file = &recorder->file;
-    struct take rest = unsaved_run(recorder, true);
-    if (file->has_failed) {
-        reel_free(&rest.reel);
-        return error_set(err, "%s is cut short, as it could not be written", file->path);
-    }
+    struct take rest = unsaved_run(recorder);
     struct buffer bytes = {0};
-    if (file->size == 0)
-        put_begin(&rest, &bytes);
-    reel_write(&rest.reel, collector_catalog(recorder->collector), &file->progress, &bytes);
+    struct reel_progress progress = put_rest(file, &rest, &bytes);
     size_t added = bytes.size;
     if (at_end || rest.is_full)
         put_end(&rest, &bytes);
-    file->has_failed = file->size == 0 ? !file_replace(file->path, bytes.data, bytes.size, err)
-                                       : !write_from(file, &bytes, err);
-    file->size += file->has_failed ? 0 : added;
+    bool written = file->size == 0 ? file_replace(file->path, bytes.data, bytes.size, err)
+                                   : write_from(file, &bytes, err);
+    map_free(written ? &file->progress.named : &progress.named);
+    if (written) {
+        file->size += added;
+        file->progress = progress;
+        collector_lock(recorder->collector);
+        reel_drop(&recorder->run->reel, rest.reel.chunks.count);
+        collector_unlock(recorder->collector);
+    }
     buffer_free(&bytes);
     reel_free(&rest.reel);
-    return !file->has_failed;
+    return written;
 }
 
 /* Frees `bytes`. */

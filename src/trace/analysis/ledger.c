@@ -292,8 +292,9 @@ void ledger_open(struct ledger *ledger, const struct trace_event *event)
 
 void ledger_start(struct ledger *ledger, int64_t time)
 {
+    /* After a loss, it may have started at any time. */
     if (ledger->open.reason == TRACE_WAIT_START)
-        close_open_wait(ledger, time);
+        close_open_wait(ledger, ledger->lossy ? ledger->open.seen : time);
 }
 
 /* Cuts a busy piece in two at `time`. The earlier part has first call on the execution. */
