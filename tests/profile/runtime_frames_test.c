@@ -26,6 +26,7 @@ TEST(names_are_known_in_every_spelling)
         {"std::sys::unix::locks::futex_rwlock::RwLock::write_contended", RUNTIME_LOCK},
         {"sync.(*Mutex).Unlock", RUNTIME_LOCK},
         {"std::sync::poison::condvar::Condvar::wait<bool>", RUNTIME_WAIT},
+        {"<std::thread::thread::Thread>::park_timeout", RUNTIME_WAIT},
         {"runtime.(*mheap).alloc", RUNTIME_LANGUAGE},
         {"Pool::free", RUNTIME_NONE},
         {"zmalloc", RUNTIME_NONE},
