@@ -132,6 +132,17 @@ static void print_summary(const struct run *run, const struct recorder_saved *sa
             saved->folder[0] ? ", and the files are written again when the last one ends" : "");
 }
 
+static void explain_lost_collector(const struct run *run)
+{
+    char *path = xasprintf("%s/cpu.pb.gz", run->ready.folder);
+    struct recorder_saved saved = {.is_saved = run->ready.folder[0] && access(path, F_OK) == 0};
+    memcpy(saved.folder, run->ready.folder, sizeof saved.folder);
+    print_summary(run, &saved);
+    say("the collector was killed before the command ended, %s",
+        saved.is_saved ? "so the recording stops at its last save" : "and had saved nothing");
+    free(path);
+}
+
 /* Ctrl-C now gives up the wait for the summary. The collector still finishes the files. */
 static void allow_interrupt(void)
 {
@@ -151,8 +162,7 @@ static void finish(struct run *run, const struct recorder_ending *ending)
     transmit(run->link, ending, sizeof *ending);
     struct recorder_saved saved;
     if (!receive(run->link, &saved, sizeof saved)) {
-        say("the collector was killed before the command ended, so the recording stops at its "
-            "last save, at most 30 s before that");
+        explain_lost_collector(run);
         return;
     }
     print_summary(run, &saved);

@@ -52,8 +52,8 @@ void collector_note_ending(struct collector *collector, int status, int64_t cpu_
  * folder then gives way to a temporary one if it cannot be written. Says what failed on stderr. */
 bool collector_save(struct collector *collector, bool at_end);
 
-/* Appends the path of the first output folder, as the user would type it; nothing if none. */
-void collector_put_folder(struct collector *collector, struct buffer *out);
+/* Writes the path of the first output folder, as the user would type it; "" if there is none. */
+void collector_folder(struct collector *collector, char *path, size_t size);
 
 /* Drains for the last time and tells any agents left to go quiet. Readers go on working. */
 void collector_stop(struct collector *collector);

@@ -31,14 +31,15 @@ def stop(pid):
 
 def test_killing_the_collector_keeps_its_last_save_and_the_commands_status(sonde):
     puppet = Puppet(sonde, f"leak {LARGE}")
-    wait_for_saved(puppet.folder, "heap", lambda heap: heap.flat("leak") == LARGE)
     collector = puppet.collector
+    os.kill(collector, signal.SIGTERM)
+    wait_until((puppet.folder / "threads.txt").exists, "the first save")
     os.kill(collector, signal.SIGKILL)
     wait_for_exit(collector)
-    puppet.do("churn 30000", "forks 2", "threads 2", "spin 20")
+    puppet.do("small 100000", "churn 1000", "forks 2", "threads 2", "spin 20")
     puppet.run.send("exit 9")
-    assert "collector was killed" in puppet.run.wait(status=9).stderr
-    assert "leak" in sonde("report", puppet.folder).stdout
+    said = puppet.run.wait(status=9).stderr
+    assert "collector was killed" in said and "leak" in said
 
 
 @pytest.mark.slow
@@ -79,6 +80,7 @@ def test_exact_mode_gives_up_on_a_stopped_collector_and_says_so(sonde):
     assert "dropped" in visible_comments(puppet.profile("heap"))
 
 
+@pytest.mark.slow
 def test_a_starved_collector_accounts_for_every_allocation(sonde):
     puppet = Puppet(sonde)
     core = {min(os.sched_getaffinity(0))}
@@ -128,7 +130,6 @@ def door_of(collector):
 
 def test_connections_without_the_secret_get_nothing_and_hold_nobody_up(sonde):
     puppet = Puppet(sonde, settings=EXACT)
-    wait_for_saved(puppet.folder, "heap", bool)
     door = door_of(puppet.collector)
     silent = [socket.socket(socket.AF_UNIX) for _ in range(200)]
     for connection in silent:

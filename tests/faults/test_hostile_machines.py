@@ -56,9 +56,9 @@ def test_without_proc_everything_but_resident_memory_is_recorded(sonde):
 
 
 def test_no_temporary_folder_is_needed(sonde):
-    seal = "mount --bind $d $d && mount -o remount,bind,ro $d"
+    seal = "mount --rbind $d $d && mount -o remount,bind,ro $d"
     script = f"mount --bind . . && for d in /tmp /var/tmp /dev/shm; do {seal}; done"
-    script = script.replace("mount --bind $d", "mount --rbind $d") + ' && cd "$PWD"'
+    script += ' && cd "$PWD" && ! mktemp -p /tmp 2>/dev/null'
     assert "sonde:" not in record(sonde, after(script), env={"TMPDIR": "/no/such/folder"})
     assert leaked() == 7000
 

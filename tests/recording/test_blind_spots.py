@@ -25,6 +25,7 @@ def test_a_static_program_runs_and_is_explained(sonde, settings):
     assert fact(recording.profile("cpu"), "cpu_actual_ns") >= 100e6
 
 
+@pytest.mark.slow
 def test_an_exec_into_a_static_program_is_explained_while_it_runs(sonde):
     started, folder = sonde.start_recording(
         "env", program("puppet_static"), "listen", stdin=subprocess.PIPE

@@ -113,6 +113,7 @@ def test_a_daemon_inherits_the_blocks_that_it_still_has(sonde):
     wait_for_the_end(folder)
     heap = Profile(folder / "heap.pb.gz")
     assert heap.flat("kept_by_all", pid=daemon) == heap.flat("in_the_child") == MEGABYTE
+    assert heap.flat("freed_by_child") == 0
 
 
 @pytest.mark.parametrize("story", ["one-at-a-time", "in-turns"])

@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -49,6 +49,22 @@ static void raise_limit(int resource)
     }
 }
 
+/* The limits that we inherit were chosen for the host. */
+static void set_own_limits(void)
+{
+    raise_limit(RLIMIT_NOFILE);
+    raise_limit(RLIMIT_AS);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 4 << 20);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+    /* Each arena reserves 64 MB of address space, and keeps its own free memory. */
+    mallopt(M_ARENA_MAX, 1);
+    /* Left to rise, this would keep the memory of the largest profile ever made. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+}
+
 static int detach(int kept)
 {
     setsid();
@@ -57,12 +73,7 @@ static int detach(int kept)
     recorder_release_stream(STDOUT_FILENO);
     if (fcntl(STDERR_FILENO, F_GETFD) < 0)
         recorder_release_stream(STDERR_FILENO);
-    raise_limit(RLIMIT_NOFILE);
-    raise_limit(RLIMIT_AS);
-    /* Each arena reserves 64 MB of address space, and keeps its own free memory. */
-    mallopt(M_ARENA_MAX, 1);
-    /* Left to rise, this would keep the memory of the largest profile ever made. */
-    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    set_own_limits();
 
     /* What is sent to every process of a service is meant for the host. */
     sigset_t set;
@@ -98,10 +109,12 @@ void recorder_open(struct recorder *recorder, const struct settings *settings,
                       collector_start(recorder->collector, &ready->err);
     bool is_telling = errno == EADDRINUSE || errno == EACCES || errno == EROFS || errno == EMFILE;
     ready->cause = is_telling ? errno : EINVAL;
-    if (ready->is_ready)
-        collector_session(recorder->collector, ready->session);
-    else
+    if (!ready->is_ready) {
         close_recorder(recorder);
+        return;
+    }
+    collector_session(recorder->collector, ready->session);
+    collector_folder(recorder->collector, ready->folder, sizeof ready->folder);
 }
 
 struct vigil {
@@ -145,10 +158,7 @@ static struct recorder_saved save(struct vigil *vigil, bool carries_on)
 {
     struct collector *collector = vigil->recorder->collector;
     struct recorder_saved saved = {collector_save(collector, true), carries_on, ""};
-    struct buffer folder = {0};
-    collector_put_folder(collector, &folder);
-    snprintf(saved.folder, sizeof saved.folder, "%s", buffer_text(&folder));
-    buffer_free(&folder);
+    collector_folder(collector, saved.folder, sizeof saved.folder);
     return saved;
 }
 
@@ -201,15 +211,27 @@ static void keep_vigil(struct vigil *vigil)
     }
 }
 
+static void *serve(void *argument)
+{
+    struct vigil *vigil = argument;
+    keep_vigil(vigil);
+    collector_stop(vigil->recorder->collector);
+    struct recorder_saved saved = {0};
+    if (!vigil->is_abandoned)
+        saved = save(vigil, false);
+    close_recorder(vigil->recorder);
+    if (vigil->link >= 0)
+        send(vigil->link, &saved, sizeof saved, MSG_NOSIGNAL);
+    return NULL;
+}
+
+/* Reading symbols takes a deep stack, and the first thread's is as small as the host's limit. */
 void recorder_serve(struct recorder *recorder, int link)
 {
     struct vigil vigil = {.recorder = recorder, .link = link};
-    keep_vigil(&vigil);
-    collector_stop(recorder->collector);
-    struct recorder_saved saved = {0};
-    if (!vigil.is_abandoned)
-        saved = save(&vigil, false);
-    close_recorder(recorder);
-    if (vigil.link >= 0)
-        send(vigil.link, &saved, sizeof saved, MSG_NOSIGNAL);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, serve, &vigil) == 0)
+        pthread_join(thread, NULL);
+    else
+        serve(&vigil);
 }

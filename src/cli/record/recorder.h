@@ -16,6 +16,7 @@
 struct recorder_ready {
     bool is_ready;
     char session[WIRE_SESSION_TEXT_SIZE];
+    char folder[PATH_MAX]; /* Empty if no files are written. */
     struct error err;
     int cause; /* An errno value. */
 };

@@ -142,7 +142,7 @@ static bool supersede(struct collector *collector, const struct visitor *visitor
 static void note_arrival(struct collector *collector, struct feed *feed, bool is_new)
 {
     struct first_process *first = &collector->first;
-    bool is_first = feed->process.pid == first->pid && !first->is_gone;
+    bool is_first = feed->is_first = feed->process.pid == first->pid && !first->is_gone;
     collector->ledger.processes += is_first ? !first->has_greeted : is_new;
     collector->expected_children -= is_new && !is_first;
     collector->next_look_ns = collector->now_ns + (collector->look_interval_ns = 10 * NS_PER_MS);
@@ -360,7 +360,7 @@ static void note_departure(struct collector *collector, const struct feed *feed)
             "is static or setuid, has a `sonde run` of its own, or is held back by a seccomp "
             "filter or a low `ulimit -n`. That program has no samples.",
             name_of(feed));
-    if (process->pid == first->pid && !first->is_told && !feed->is_superseded)
+    if (feed->is_first && !first->is_told && !feed->is_superseded)
         first->ending =
             process->ending == PROCESS_KILLED && !feed->is_damaged ? FACTS_VANISHED : FACTS_ENDED;
 }

@@ -42,7 +42,8 @@ struct feed_held {
 struct feed {
     struct process process;
     size_t mapped_size;
-    int pidfd; /* Or -1. */
+    int pidfd;     /* Or -1. */
+    bool is_first; /* An image of the process that the recording is about. */
     bool is_damaged;
     bool is_superseded; /* By a later image with its pid. */
     bool is_explained;  /* The facts say what it ran, out of the agent's sight. */

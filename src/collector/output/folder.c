@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -21,7 +22,7 @@
 static const char *const recording_files[] = {
     "cpu.pb.gz",   "heap.pb.gz",   "allocs.pb.gz", "peak.pb.gz",    "growth.pb.gz",
     "mutex.pb.gz", "block.pb.gz",  "wall.pb.gz",   "threads.pb.gz", "threadcreate.pb.gz",
-    "threads.txt", "threads.json", "trace.sonde",  "flight.sonde",
+    "threads.txt", "threads.json", "trace.sonde",  "flight*.sonde",
 };
 
 /* Sorts by time, and has no character that a shell or a file system minds. */
@@ -90,6 +91,33 @@ static bool is_writable(const struct folder *folder)
     return is_good;
 }
 
+static int is_of_a_recording(const struct dirent *entry)
+{
+    for (size_t i = 0; i < COUNT_OF(recording_files); i++)
+        if (fnmatch(recording_files[i], entry->d_name, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool clear(const struct folder *folder, bool force, struct error *err)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(folder->path, &entries, is_of_a_recording, NULL);
+    bool is_clear = count <= 0 || force ||
+                    error_set(err,
+                              "%s already holds a recording; replace it with --force, or choose "
+                              "another folder (%%p and %%t in a name are the pid and the time)",
+                              folder->shown);
+    for (int i = 0; i < count; i++) {
+        if (is_clear && unlinkat(folder->lock, entries[i]->d_name, 0) != 0)
+            is_clear =
+                error_set_errno(err, "cannot remove %s/%s", folder->shown, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return is_clear;
+}
+
 static bool occupy(struct folder *folder, bool force, struct error *err)
 {
     folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -103,18 +131,7 @@ static bool occupy(struct folder *folder, bool force, struct error *err)
                          "each its own folder",
                          folder->shown);
     }
-    for (size_t i = 0; i < COUNT_OF(recording_files); i++) {
-        if (faccessat(folder->lock, recording_files[i], F_OK, AT_SYMLINK_NOFOLLOW) != 0)
-            continue;
-        if (!force)
-            return error_set(err,
-                             "%s already holds a recording; replace it with --force, or choose "
-                             "another folder (%%p and %%t in a name are the pid and the time)",
-                             folder->shown);
-        if (unlinkat(folder->lock, recording_files[i], 0) != 0)
-            return error_set_errno(err, "cannot remove %s/%s", folder->shown, recording_files[i]);
-    }
-    return true;
+    return clear(folder, force, err);
 }
 
 /* Follows the attempt to make the folder, with its errno. */

@@ -1,6 +1,7 @@
 #include "collector/output/saver.h"
 
 #include <malloc.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -182,12 +183,13 @@ bool collector_save(struct collector *collector, bool at_end)
     return are_saved;
 }
 
-void collector_put_folder(struct collector *collector, struct buffer *out)
+void collector_folder(struct collector *collector, char *path, size_t size)
 {
-    pthread_mutex_lock(&collector->saver.lock);
-    if (collector->saver.outputs.count > 0)
-        buffer_puts(out, collector->saver.outputs.items[0].folder.shown);
-    pthread_mutex_unlock(&collector->saver.lock);
+    struct saver *saver = &collector->saver;
+    pthread_mutex_lock(&saver->lock);
+    snprintf(path, size, "%s",
+             saver->outputs.count > 0 ? saver->outputs.items[0].folder.shown : "");
+    pthread_mutex_unlock(&saver->lock);
 }
 
 static void take_snapshot(struct collector *collector, struct output *output)

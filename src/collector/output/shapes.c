@@ -59,7 +59,12 @@ static void describe_types(struct profile *profile, const struct extract *extrac
     profile->period_type.type =
         profile_intern(profile, shape->period_type[0] ? shape->period_type[0] : extract->name);
     profile->period_type.unit = profile_intern(profile, shape->period_type[1]);
-    profile->period = extract->period;
+    struct tally_pair sum = {0};
+    VEC_EACH (row, &extract->rows)
+        tally_pair_add(&sum, row->total);
+    /* Wall samples come less often when there are many threads. */
+    bool has_own_pace = shape->id == SHAPE_WALL && sum.count > 0;
+    profile->period = has_own_pace ? whole_number(sum.amount / sum.count) : extract->period;
 }
 
 /* Go cuts the heap's fractions off; so must we, to give its numbers. */

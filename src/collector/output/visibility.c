@@ -86,13 +86,12 @@ void visibility_note_process(struct collector *collector, struct feed *feed)
 
     if (process->executable_module == 0)
         return;
-    if (process->pid == collector->first.pid)
+    if (feed->is_first)
         collector->first.executable_module = process->executable_module;
     /* Looking into a file costs more than most short processes do. */
     struct map *executables = &collector->ledger.executables;
     bool is_hidden = feed->gauges.flags & WIRE_MALLOC_HIDDEN;
-    bool matters =
-        is_hidden || process->pid == collector->first.pid || feed->cpu_ns > 50 * NS_PER_MS;
+    bool matters = is_hidden || feed->is_first || feed->cpu_ns > 50 * NS_PER_MS;
     if (matters && !(feed->gauges.flags & WIRE_LIBC_HIDDEN) && executables->count < MAX_EXECUTABLES)
         map_insert(executables, process->executable_module)->value |= is_hidden;
 }

@@ -239,13 +239,17 @@ static void rehome_forks(struct heap_owner *owner)
 void heap_owner_end(struct heap *heap, struct heap_owner *owner, bool leaves_remains,
                     int64_t end_ns)
 {
+    /* What a daemon has freed is no leak of the parent that it carries on for. */
+    uint32_t youngest_fork = 0;
+    VEC_EACH (fork, &owner->forks)
+        youngest_fork = (*fork)->fork_serial > youngest_fork ? (*fork)->fork_serial : youngest_fork;
     struct map by_row = {0};
     MAP_EACH (entry, &owner->blocks) {
         struct heap_block block = remove_block(heap, entry->value);
         struct heap_owner *heir = find_heir(owner, entry->key, block.born);
         if (heir != NULL)
             pass_on(heap, heir, entry->key, block);
-        else if (leaves_remains)
+        else if (leaves_remains && block.born >= youngest_fork)
             leave(heap, &by_row, block, end_ns);
     }
     map_free(&by_row);

@@ -79,8 +79,10 @@ APART void uses_a_wrapper()
     kept = shop_alloc(4321);
 }
 
+using Block = void *;
+
 #define SOURCE(name)                                                                               \
-    APART void *name(size_t size)                                                                  \
+    APART Block name(size_t size)                                                                  \
     {                                                                                              \
         return malloc(size);                                                                       \
     }
