@@ -105,7 +105,9 @@ def test_heap_noise_follows_the_rate_and_the_object_size(sonde, rate, size, stat
 def test_lock_noise_follows_the_recorded_fraction(sonde, fraction, status):
     types = ("contentions", "count"), ("delay", "nanoseconds")
     period, facts = ("contentions", "count", 1), [f"#sonde:mutex_fraction={fraction}"]
-    files = [write_profile(f"{n}.pb.gz", [("f", (n, n * MS))], types, period, facts) for n in (500, 750)]
+    files = [
+        write_profile(f"{n}.pb.gz", [("f", (n, n * MS))], types, period, facts) for n in (500, 750)
+    ]
     sonde("diff", "--fail-above=10%", *files, status=status)
 
 

@@ -77,13 +77,14 @@ def open_terminal(sonde, background, profile, tmp_path):
     def start():
         settings = f"XDG_STATE_HOME={tmp_path}/state", "EDITRC=/dev/null", "LC_ALL=C"
         terminal = Terminal(background, "env", *settings, sonde.path, profile)
-        terminal.type("", then=PROMPT)
+        ask(terminal, "", "`help`.")
         return terminal
 
     return start
 
 
 def ask(terminal, keys, answer):
+    """Types, and waits until the shell has answered and listens again."""
     terminal.type(keys, then=answer)
     terminal.type("", then=PROMPT)
     terminal.wait_until_foreground_is("sonde")

@@ -105,7 +105,8 @@ struct editor *editor_open(const struct vocabulary *vocabulary)
     el_set(editor->terminal, EL_PROMPT, prompt);
     el_set(editor->terminal, EL_SIGNAL, 1);
     el_set(editor->terminal, EL_HIST, history, editor->history);
-    el_set(editor->terminal, EL_ADDFN, "complete", "Complete a name", complete);
+    /* The narrow form of this call leaks copies of its names. */
+    el_wset(editor->terminal, EL_ADDFN, L"complete", L"Complete a name", complete);
     el_set(editor->terminal, EL_BIND, "^I", "complete", NULL);
     el_set(editor->terminal, EL_BIND, "^R", "em-inc-search-prev", NULL);
     el_source(editor->terminal, NULL);
