@@ -61,9 +61,10 @@ static bool load(const char *source, bool as_json, struct fetch_tls tls, struct 
               ? source_fetch_route(source, route, &(struct source_options){.tls = tls}, dump, err)
               : read_saved(source, as_json, dump, err)))
         return false;
-    const char *text = buffer_text(dump);
+    const char *text = buffer_text(dump) + text_mark_length(buffer_text(dump));
     char first = text[strspn(text, " \r\n\t")];
-    if (first == '\0' || first == '<' || (as_json && first != '{') || strlen(text) < dump->size) {
+    if (first == '\0' || first == '<' || (as_json && first != '{') ||
+        strlen(dump->data) < dump->size) {
         char *shown = fetch_public_url(source);
         error_set(err, "what %s gave is not a thread dump", shown);
         free(shown);
@@ -87,7 +88,7 @@ static int run_threads(int argc, char **argv)
     struct error err;
     bool is_loaded = load(args.operands[0], output.format == FORMAT_JSON, tls, &dump, &err);
     if (is_loaded)
-        put_harmless(&out, dump.data);
+        put_harmless(&out, dump.data + text_mark_length(dump.data));
     else
         say("%s", err.message);
     buffer_free(&dump);

@@ -6,6 +6,7 @@ sonde_unit_tests(sonde_symbols)
 
 foreach(name first second)
   add_library(symbols_${name} MODULE programs/library.c)
+  set_target_properties(symbols_${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
   target_compile_definitions(symbols_${name} PRIVATE NAME=${name})
   target_compile_options(symbols_${name} PRIVATE -O2 -g)
   target_link_libraries(symbols_${name} PRIVATE sonde_flags)
@@ -17,3 +18,5 @@ endforeach()
 add_library(loopback_only MODULE programs/loopback_only.c)
 target_link_libraries(loopback_only PRIVATE sonde_flags)
 set_target_properties(loopback_only PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+
+sonde_test_program(swapped_plugins programs/plugins.c)

@@ -32,6 +32,7 @@ def test_cycle_comes_first_with_threads_locks_and_stacks(sonde):
     first = text[: text.index(f"\nstuck (pid {host.pid})")]
     assert first.startswith("deadlock: 2 threads of stuck")
     assert f'waits for mutex ledger_lock, held by thread {auditor["id"]} "auditor"' in first
+    assert f'created by thread {host.pid} "stuck"' in first
     assert len(re.findall(r"\n    cross  .*stuck.c:\d+", first)) == 2
 
 
@@ -57,6 +58,16 @@ def test_kinds_of_deadlock(sonde, way, kind, details):
 def test_cycle_across_processes(sonde):
     dump = Host(sonde, program("stuck"), "processes").deadlocked()
     assert len({dump["threads"][i]["pid"] for i in dump["deadlocks"][0]["threads"]}) == 2
+
+
+def test_program_in_its_own_pid_namespace_is_shown_with_our_ids(sonde):
+    unshare = [tool("unshare"), "--map-root-user", "--pid", "--fork", "--kill-child"]
+    if run(*unshare, "true", status=None).returncode != 0:
+        pytest.skip("namespaces are not allowed here")
+    stuck = members(Host(sonde, *unshare, program("stuck"), "cycle").deadlocked())
+    teller = stuck["teller"]
+    assert Path(f"/proc/{teller['pid']}/task/{teller['id']}/comm").read_text() == "teller\n"
+    assert (teller["holder"], teller["created_by"]) == (stuck["auditor"]["id"], teller["pid"])
 
 
 def test_read_lock_has_an_unknown_holder(sonde):

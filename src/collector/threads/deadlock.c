@@ -132,8 +132,14 @@ static void link_rows(struct rows *rows)
         map_insert(&directory.by_handle, handle_key(row, row->slot.handle))->value = i;
         map_insert(&directory.anywhere, row->tid)->value = i;
     }
-    VEC_EACH (row, &rows->all)
+    VEC_EACH (row, &rows->all) {
         row->awaited = awaited_by(&directory, row);
+        row->creator = row_at(&directory.by_tid, key_of(row, row->slot.creator_tid));
+        /* A younger thread has only inherited the id. */
+        if (row->creator != NO_ROW &&
+            rows->all.items[row->creator].slot.created_ns > row->slot.created_ns)
+            row->creator = NO_ROW;
+    }
     map_free(&directory.by_tid);
     map_free(&directory.by_handle);
     map_free(&directory.anywhere);

@@ -24,7 +24,7 @@ struct deadlocks {
 /* Reads the holder of each lock that is waited for. Call it once every row has been looked at. */
 void deadlock_read_holders(struct rows *rows);
 
-/* Sets each row's `awaited`, and fills the empty `found`. */
+/* Sets each row's `awaited` and `creator`, and fills the empty `found`. */
 void deadlock_find(struct rows *rows, struct deadlocks *found);
 
 void deadlocks_free(struct deadlocks *deadlocks);

@@ -71,7 +71,9 @@ static void put_row(struct json *json, const struct survey *survey, const struct
     put_labels(json, catalog, row->key.labels);
     put_stack(json, "stack", catalog, row->key.stack, true);
     json_bool(json, "stack_is_sample", row->stack_is_sample);
-    put_if_known(json, "created_by", row->slot.creator_tid != 0, row->slot.creator_tid);
+    put_if_known(json, "created_by", row->slot.creator_tid != 0,
+                 row->creator == NO_ROW ? row->slot.creator_tid
+                                        : survey->rows.all.items[row->creator].tid);
     put_stack(json, "creator_stack", catalog, row->creator_stack,
               row->creator_stack != CATALOG_NO_STACK);
     json_end_object(json);

@@ -62,6 +62,18 @@ static void print_heading(struct printer *printer, const struct row *row)
     end_line(printer);
 }
 
+static void print_creator(struct printer *printer, const struct row *row)
+{
+    buffer_puts(&printer->line, "  created by ");
+    if (row->creator == NO_ROW)
+        buffer_printf(&printer->line, "thread %u", row->slot.creator_tid);
+    else
+        describe_thread(&printer->survey->rows.all.items[row->creator], &printer->line);
+    end_line(printer);
+    if (row->creator_stack != CATALOG_NO_STACK)
+        print_stack(printer, row->process->list->catalog, row->creator_stack, CREATOR_FRAMES);
+}
+
 static void print_row(struct printer *printer, const struct row *row)
 {
     struct catalog *catalog = row->process->list->catalog;
@@ -78,9 +90,7 @@ static void print_row(struct printer *printer, const struct row *row)
         buffer_puts(printer->out, "  has no CPU sample yet\n");
     print_stack(printer, catalog, row->key.stack, CATALOG_MAX_FRAMES);
     if (row->slot.creator_tid != 0)
-        buffer_printf(printer->out, "  created by thread %u\n", row->slot.creator_tid);
-    if (row->slot.creator_tid != 0 && row->creator_stack != CATALOG_NO_STACK)
-        print_stack(printer, catalog, row->creator_stack, CREATOR_FRAMES);
+        print_creator(printer, row);
 }
 
 static void print_deadlock(struct printer *printer, const struct deadlock *deadlock)

@@ -59,6 +59,7 @@ struct row {
     struct tally_key key; /* Its stack, labels and names. */
     bool stack_is_sample;
     uint32_t sampled_stack; /* Of its latest CPU sample, whatever it does now. */
+    uint32_t creator;       /* The row of the thread that created it, or NO_ROW. */
     uint32_t creator_stack;
 
     /* For telling at the next look what need not be read again. */

@@ -2,11 +2,12 @@
 #define JOIN(a, b) a##b
 #define LOCAL(name) JOIN(name, _local)
 
-static volatile int calls;
+static volatile unsigned calls;
 
 __attribute__((noinline)) static void LOCAL(NAME)(void)
 {
-    calls++;
+    for (int i = 0; i < 100000; i++)
+        calls++;
 }
 
 void NAME(void (**local)(void));
