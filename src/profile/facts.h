@@ -45,7 +45,7 @@ struct facts {
     int64_t resident_heap_bytes;      /* The live heap at that same moment. */
     int64_t resident_peak_bytes;
     int64_t heap_peak_bytes;
-    int64_t cgroup_limit_bytes, cgroup_used_bytes; /* Use leaves out idle file cache. */
+    int64_t cgroup_limit_bytes, cgroup_used_bytes; /* Use leaves out the file cache. */
     int64_t cgroup_oom_kills;                      /* Since the recording began. */
 
     /* Dropped by the agent. `warnings` has a sentence for each that is not 0. */

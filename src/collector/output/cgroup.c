@@ -42,9 +42,11 @@ int64_t cgroup_charged(const struct cgroup *cgroup)
     return read_number(cgroup, cgroup->is_v1 ? "memory.usage_in_bytes" : "memory.current", "");
 }
 
-int64_t cgroup_idle_cache(const struct cgroup *cgroup)
+int64_t cgroup_file_cache(const struct cgroup *cgroup)
 {
     return read_number(cgroup, "memory.stat",
+                       cgroup->is_v1 ? "total_active_file " : "active_file ") +
+           read_number(cgroup, "memory.stat",
                        cgroup->is_v1 ? "total_inactive_file " : "inactive_file ");
 }
 

@@ -20,7 +20,7 @@ int64_t cgroup_oom_kills(const struct cgroup *cgroup);
 /* Everything charged to the group. */
 int64_t cgroup_charged(const struct cgroup *cgroup);
 
-/* The part of that which is idle file cache, and is given up before anything is killed. */
-int64_t cgroup_idle_cache(const struct cgroup *cgroup);
+/* The part of that which is file cache, and is given up before anything is killed. */
+int64_t cgroup_file_cache(const struct cgroup *cgroup);
 
 #endif

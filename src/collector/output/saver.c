@@ -141,7 +141,7 @@ static int64_t ration_symbols(struct collector *collector, int64_t limit)
     int64_t headroom = INT64_MAX;
     if (limit > 0) {
         int64_t used = cgroup_charged(&saver->cgroup);
-        used -= used > limit / 2 ? cgroup_idle_cache(&saver->cgroup) : 0;
+        used -= used > limit / 2 ? cgroup_file_cache(&saver->cgroup) : 0;
         headroom = used < limit ? limit - used : 0;
         int64_t affordable = (headroom + (int64_t)symbolizer_bytes(symbolizer)) / 2;
         allowed = affordable < allowed ? affordable : allowed;
@@ -224,6 +224,8 @@ static bool is_closer_to_limit(struct saver *saver, int64_t limit, int64_t headr
 {
     if (headroom > limit / 3 || saver->saved_headroom == 0)
         saver->saved_headroom = limit / 2;
+    else if (headroom > limit / 10 && headroom > saver->saved_headroom)
+        saver->saved_headroom = headroom;
     if (limit == 0 || headroom > saver->saved_headroom / 2 || saver->saved_headroom < limit / 200)
         return false;
     saver->saved_headroom = headroom + 1;

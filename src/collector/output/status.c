@@ -122,7 +122,7 @@ static void read_cgroup(const struct saver *saver, struct facts *facts)
     facts->cgroup_oom_kills = cgroup_oom_kills(&saver->cgroup) - saver->oom_kills_before;
     if (facts->cgroup_limit_bytes > 0)
         facts->cgroup_used_bytes =
-            cgroup_charged(&saver->cgroup) - cgroup_idle_cache(&saver->cgroup);
+            cgroup_charged(&saver->cgroup) - cgroup_file_cache(&saver->cgroup);
 }
 
 static void word_losses(struct gathering *gathering)
