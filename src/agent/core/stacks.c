@@ -11,6 +11,8 @@ enum {
     WALK_ROOM = 4096, /* Several times what a walk takes, its `struct unwind` apart. */
 };
 
+_Static_assert(sizeof(struct unwind) + WALK_ROOM <= STACK_INTERRUPTED_SIZE, "it must fit");
+
 /* The ids that were sent lately, each mixed with the recording it was sent to. */
 static _Atomic uint64_t sent[SENT_COUNT];
 
@@ -102,7 +104,7 @@ static NOINLINE void capture_without_workspace(struct capture *capture)
     capture->unwind = NULL;
 }
 
-static bool has_room(uintptr_t sp, size_t size)
+bool stack_has_room(uintptr_t sp, size_t size)
 {
     if (span_holds(self.fiber_stack, sp, 0))
         return sp - self.fiber_stack.start >= size;
@@ -122,7 +124,7 @@ NOINLINE uint64_t stack_here(struct recording *recording, enum priority priority
 
     /* A thread that has ended, or a host's handler that interrupted a walk. */
     if (UNLIKELY(self.workspace == NULL || self.is_unwinding)) {
-        if (has_room(sp, sizeof(struct unwind) + WALK_ROOM))
+        if (stack_has_room(sp, STACK_INTERRUPTED_SIZE))
             capture_without_workspace(&capture);
         return capture.id;
     }
@@ -130,7 +132,7 @@ NOINLINE uint64_t stack_here(struct recording *recording, enum priority priority
     capture.unwind = &self.workspace->unwind;
     self.is_unwinding = true;
     self_fence();
-    if (LIKELY(has_room(sp, WALK_ROOM))) {
+    if (LIKELY(stack_has_room(sp, WALK_ROOM))) {
         capture_stack(&capture);
     } else if (!span_holds(workspace_span(), sp, 0)) {
         /* No handler may find the thread on a stack that the host has never heard of. */

@@ -12,7 +12,12 @@
  * nearly full or of unknown size. */
 uint64_t stack_here(struct recording *recording, enum priority priority);
 
-/* The stack that a signal interrupted. Takes 12 KB of the caller's stack. */
+/* Whether a stack of known bounds has `size` bytes free below `sp`. */
+bool stack_has_room(uintptr_t sp, size_t size);
+
+enum { STACK_INTERRUPTED_SIZE = 16384 };
+
+/* The stack that a signal interrupted. Needs that much of the caller's stack. */
 uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context);
 
 /* A stack of one frame, which names the function at `address`; 0 gives 0. */

@@ -197,7 +197,7 @@ static void end_thread(void *value)
     self_fence();
     if (recording != NULL)
         slot_give_back(recording, slot);
-    timer_update(NULL);
+    timer_leave_behind();
 
     struct workspace *workspace = self.workspace;
     if (workspace != NULL && signals_withdraw_stack()) {

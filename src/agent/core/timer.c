@@ -11,6 +11,7 @@ static char expiry_mark, invitation_mark;
 
 static int invitations[WIRE_MAX_SLOTS];
 static size_t invitation_count;
+static _Atomic int left_behind = -1;
 
 enum timer_signal timer_identify(const siginfo_t *info)
 {
@@ -50,7 +51,9 @@ static int64_t first_expiry(int64_t period_ns)
 
 void timer_update(const struct recording *recording)
 {
-    bool wanted = recording != NULL && self.phase == THREAD_LIVE && !self.holds_signal;
+    if (self.phase != THREAD_LIVE)
+        return;
+    bool wanted = recording != NULL && !self.holds_signal;
     int64_t period_ns = wanted ? rates_cpu_period() : 0;
     int64_t previous = self.timer_period_ns;
     if (period_ns == previous)
@@ -67,6 +70,19 @@ void timer_update(const struct recording *recording)
     self.timer = start_timer(self.tid, &expiry_mark, first_expiry(period_ns), period_ns);
     if (self.timer < 0)
         recording_lose(recording, WIRE_LOST_TIMERS, 1);
+}
+
+static void replace_left_behind(int timer)
+{
+    int older = atomic_exchange(&left_behind, timer);
+    if (older >= 0)
+        KERNEL(timer_delete, older);
+}
+
+void timer_leave_behind(void)
+{
+    if (self.timer_period_ns != 0)
+        replace_left_behind(self.timer);
 }
 
 static void invite(const char *task)
@@ -94,6 +110,7 @@ void timer_invite_others(void)
 
 void timer_cancel_invitations(void)
 {
+    replace_left_behind(-1);
     while (invitation_count > 0)
         KERNEL(timer_delete, invitations[--invitation_count]);
 }
@@ -101,5 +118,6 @@ void timer_cancel_invitations(void)
 void timer_forget_all(void)
 {
     invitation_count = 0;
+    left_behind = -1;
     self.timer_period_ns = 0;
 }

@@ -18,6 +18,13 @@ void *kernel_map(size_t size)
     return (void *)address;
 }
 
+void kernel_keep_tables_sparse(void)
+{
+    SHARED char __bss_start[], _end[];
+    uintptr_t start = (uintptr_t)__bss_start & -(uintptr_t)ARCH_PAGE_SIZE;
+    KERNEL(madvise, start, (uintptr_t)_end - start, MADV_NOHUGEPAGE);
+}
+
 void kernel_wipe_on_fork(void *pages, size_t size)
 {
     KERNEL(madvise, pages, size, MADV_WIPEONFORK);

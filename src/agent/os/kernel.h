@@ -33,6 +33,9 @@ SHARED bool kernel_forbidden[KERNEL_CALL_COUNT];
 /* Zeroed private memory, or NULL. Its pages cost nothing until they are touched. */
 void *kernel_map(size_t size);
 
+/* Does the same for the agent's static tables, which are large and mostly untouched. */
+void kernel_keep_tables_sparse(void);
+
 /* Has a forked child see these whole pages of zero-initialized data as zero. */
 void kernel_wipe_on_fork(void *pages, size_t size);
 

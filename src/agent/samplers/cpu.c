@@ -62,8 +62,9 @@ void cpu_on_signal(int number, siginfo_t *info, void *context)
 
     thread_adopt(context);
     struct span own = workspace_span();
-    if (span_holds(own, (uintptr_t)&expiry, 0))
-        take_sample(&expiry);
-    else if (own.end != 0)
+    uintptr_t here = (uintptr_t)&expiry;
+    if (own.end != 0 && !span_holds(own, here, 0))
         arch_call_on_stack(take_sample, &expiry, (void *)own.end);
+    else if (stack_has_room(here, STACK_INTERRUPTED_SIZE))
+        take_sample(&expiry);
 }

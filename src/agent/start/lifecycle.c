@@ -232,6 +232,7 @@ void agent_start_now(void)
     next_start();
     kernel_note_pid();
     kernel_fast_clock = (int (*)(clockid_t, struct timespec *))next_find_in_vdso(ARCH_VDSO_CLOCK);
+    kernel_keep_tables_sparse();
     kernel_wipe_on_fork(&recording_page, sizeof recording_page);
     kernel_wipe_on_fork(&contention_table, sizeof contention_table);
     announce_start();

@@ -17,6 +17,7 @@ static void *work(void *argument)
 static void at_process_exit(void)
 {
     CHECK(finished == WORKERS);
+    compute_for(0.5);
     report_ok();
 }
 
