@@ -12,7 +12,7 @@ struct search {
     size_t limit;
     row_filter rows;
     struct ranking busy, waits, regions;
-    VEC(struct trace_stretch) running; /* By row: the busy stretch so far. */
+    VEC(struct trace_stretch) running; /* By row: the pieces since its last wait. */
 };
 
 static int compare_stretches(const void *left, const void *right)
@@ -43,6 +43,12 @@ static void offer(struct search *search, struct ranking *ranking, struct trace_s
         trim(ranking, search->limit);
 }
 
+static void end_stretch(struct search *search, struct trace_stretch *stretch)
+{
+    offer(search, stretch->reason == TRACE_BUSY ? &search->busy : &search->waits, *stretch);
+    stretch->start = stretch->end;
+}
+
 static void take_span(void *context, const struct trace_span *span)
 {
     struct search *search = context;
@@ -51,16 +57,20 @@ static void take_span(void *context, const struct trace_span *span)
     struct trace_stretch *running = VEC_AT(&search->running, span->row);
     struct trace_stretch stretch = {span->start, span->end,    span->row, span->stack,
                                     span->waker, span->reason, NULL};
-    /* Time that is mostly unknown may have been a wait. */
-    if (span->reason != TRACE_BUSY || span->in[TRACE_UNKNOWN] > (span->end - span->start) / 2) {
-        offer(search, &search->busy, *running);
-        running->start = running->end;
+    int64_t length = span->end - span->start;
+    /* Time that is mostly unknown may have been either. */
+    if (span->reason != TRACE_BUSY || span->in[TRACE_UNKNOWN] > length / 2) {
+        end_stretch(search, running);
         if (span->reason != TRACE_BUSY)
             offer(search, &search->waits, stretch);
         return;
     }
-    if (span->in[TRACE_SYSCALL] > span->in[TRACE_EXEC] && span->blocked_stack != TRACE_NO_STACK)
+    if (span->in[TRACE_SYSCALL] > length / 2) {
+        stretch.reason = TRACE_WAIT_SYSCALL;
         stretch.stack = span->blocked_stack;
+    }
+    if (running->reason != stretch.reason)
+        end_stretch(search, running);
     if (running->start == running->end)
         *running = stretch;
     running->end = span->end;
@@ -88,7 +98,7 @@ bool trace_slowest(const struct trace *trace, struct trace_selection selection, 
     struct trace_visitor visitor = {.span = take_span, .mark = take_mark, .context = &search};
     out->table = trace_scan(trace, selection.range, &visitor, err);
     VEC_EACH (running, &search.running)
-        offer(&search, &search.busy, *running);
+        end_stretch(&search, running);
     trim(&search.busy, limit);
     trim(&search.waits, limit);
     trim(&search.regions, limit);

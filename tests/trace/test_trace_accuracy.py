@@ -33,6 +33,7 @@ def test_columns_agree_with_the_threads_own_clocks(sonde, burners):
         thread = threads[truth["id"]]
         assert thread["name"] == truth["name"]
         assert not thread["outlives"]
+        assert thread["unknown_ns"] <= 0.01 * thread["total_ns"]
         for column in (f"{state}_ns" for state in STATES):
             error = abs(thread[column] - truth.get(column, 0))
             assert error <= POINTS * thread["total_ns"] + stolen, (column, thread, truth)

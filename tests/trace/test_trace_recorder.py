@@ -58,7 +58,7 @@ def test_a_window_knows_threads_that_sleep_through_it(sonde):
     assert ticker["exec_ns"] > 0
     assert ticker["sleep_ns"] > ticker["syscall_ns"] + ticker["unknown_ns"]
     waits = sonde.json("trace", "slowest", window)["waits"]
-    assert {"wait_for_post", "wait_for_byte"} <= {f for wait in waits[:3] for f in wait["stack"]}
+    assert RESIDENTS.keys() <= {function for wait in waits[:4] for function in wait["stack"]}
     by_pid = sonde.json("trace", "threads", "--seconds", 0.2, f"pid:{server.pid}")
     assert_residents(by_pid["threads"])
 

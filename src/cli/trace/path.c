@@ -61,13 +61,14 @@ static int compare_descending(const void *left, const void *right)
 /* The length of the shortest step that there is room for. */
 static int64_t shortest_shown(const trace_steps *steps)
 {
-    VEC(int64_t) lengths = {0};
-    VEC_EACH (step, steps)
-        VEC_PUSH(&lengths, step->end - step->start);
-    VEC_SORT(&lengths, compare_descending);
-    int64_t shortest = lengths.count > SHOWN_STEPS ? lengths.items[SHOWN_STEPS] + 1 : 0;
-    VEC_FREE(&lengths);
-    return shortest;
+    int64_t longest[SHOWN_STEPS + 1] = {0};
+    VEC_EACH (step, steps) {
+        if (step->end - step->start > longest[SHOWN_STEPS]) {
+            longest[SHOWN_STEPS] = step->end - step->start;
+            qsort(longest, COUNT_OF(longest), sizeof *longest, compare_descending);
+        }
+    }
+    return steps->count > SHOWN_STEPS ? longest[SHOWN_STEPS] + 1 : 0;
 }
 
 static void put_steps(const struct report *report, bool all)

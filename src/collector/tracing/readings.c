@@ -221,6 +221,7 @@ bool roster_read(struct roster *roster, struct traced_row *row)
                             (wait.reason != TRACE_BUSY ? time - wait.since > LONG_WAIT_NS
                                                        : row->clocks.cpu - cpu_before <
                                                              (time - row->last_read) / 20 * 19);
+    row->has_signed_off = false;
     read_name(roster, row, time);
     emit_reading(roster, row, time, wait);
     return true;

@@ -281,5 +281,6 @@ void roster_take_record(struct roster *roster, struct process *process,
             roster_name(roster, row, name, time);
         row->recorded_name = name;
         take_from_thread(roster, row, record);
+        row->has_signed_off = record->type == WIRE_CLOCKS;
     }
 }

@@ -157,6 +157,9 @@ static void end_with_process(struct roster *roster, struct traced_row *row, int6
     if (!row->has_ended &&
         (row->is_succeeded || (row->pid != 0 && process->ending == PROCESS_REPLACED))) {
         row->ended = time; /* The next image may yet carry it on. */
+    } else if (!row->has_ended && row->has_signed_off && process->ending != PROCESS_KILLED &&
+               process->ending != PROCESS_LEFT) {
+        roster_end(roster, row, row->last_read);
     } else if (!row->has_ended) {
         roster_read_last(roster, row, time);
         roster_end(roster, row, MAX(time, row->last_read));

@@ -37,6 +37,7 @@ struct traced_row {
     int64_t ended, last_read;
     struct trace_clocks clocks; /* As last read; the sums of short waits are current. */
     struct traced_wait seen;    /* The wait that the last reading found it in. */
+    bool has_signed_off;        /* Its own reading is the last thing known of it. */
     bool is_still;              /* That wait uses no CPU, so another reading would say the same. */
     uint32_t readings, misses;  /* `misses` counts the rounds since its slot was freed. */
     int64_t name_read, seen_started;
