@@ -133,7 +133,7 @@ STORY(lost_events_and_unread_clocks_are_unknown)
 
 STORY(threads_at_the_edges_of_the_trace)
 {
-    AT(-5, THREAD, A, .declared = {SCRIPT_PID});
+    AT(-5, THREAD, A, .declared.pid = SCRIPT_PID);
     AT(-5, CLOCKS, A, CLOCKS(9000, 700), IN(MUTEX, -800));
     AT(20, THREAD, B, .other = A, .declared = {SCRIPT_PID, .is_fresh = true});
     AT(30, WAIT, A, IN(MUTEX, -800), CPU(9000));
@@ -167,7 +167,7 @@ STORY(gc_is_the_whole_processs_and_sweep_one_threads)
     AT(20, FINISH, A, .mark = TRACE_MARK_GC);
     AT(30, BEGIN, B, .mark = TRACE_MARK_SWEEP);
     AT(34, FINISH, B, .mark = TRACE_MARK_SWEEP);
-    AT(40, THREAD, C, .declared = {SCRIPT_PID + 1});
+    AT(40, THREAD, C, .declared.pid = SCRIPT_PID + 1);
     AT(90, BEGIN, B, .mark = TRACE_MARK_GC);
     finish(s, 100);
     assert_int_equal(row(s, 0)->times.gc, 20 * MS);
