@@ -1,5 +1,6 @@
 #include "collector/output/builder.h"
 
+#include "base/hash.h"
 #include "symbols/symbolize.h"
 
 void builder_init(struct builder *builder, struct catalog *catalog)
@@ -88,20 +89,29 @@ void builder_label_origin(struct builder *builder, const struct tally_key *key)
                                                   .text = text_of(builder, own[i].value)});
 }
 
+/* Most frames of most stacks are the same few callers, which `recent` answers for. */
+static uint32_t location_of(struct builder *builder, uint64_t frame)
+{
+    struct map_entry *recent = &builder->recent[hash_mix(0, frame) % COUNT_OF(builder->recent)];
+    if (recent->key != frame || recent->value == 0) {
+        struct map_entry *entry = map_insert(&builder->locations, frame);
+        if (entry->value == 0) {
+            VEC_PUSH(&builder->frames, frame);
+            entry->value = builder->frames.count;
+        }
+        *recent = *entry;
+    }
+    return recent->value - 1;
+}
+
 void builder_add_frames(struct builder *builder, const uint64_t *frames, size_t count,
                         const int64_t *values)
 {
     uint32_t locations[CATALOG_MAX_FRAMES];
     if (count > CATALOG_MAX_FRAMES)
         count = CATALOG_MAX_FRAMES;
-    for (size_t i = 0; i < count; i++) {
-        struct map_entry *entry = map_insert(&builder->locations, frames[i]);
-        if (entry->value == 0) {
-            VEC_PUSH(&builder->frames, frames[i]);
-            entry->value = builder->frames.count;
-        }
-        locations[i] = entry->value - 1;
-    }
+    for (size_t i = 0; i < count; i++)
+        locations[i] = location_of(builder, frames[i]);
     profile_add_sample(builder->profile, locations, count, values, builder->labels.items,
                        builder->labels.count);
     builder->labels.count = 0;

@@ -16,6 +16,7 @@ struct builder {
     struct map biases; /* By module, where not the catalog's. Fill it before any sample. */
 
     struct map locations, mappings, texts; /* The profile's indexes, plus 1, by catalog id. */
+    struct map_entry recent[1024];         /* Some of `locations`, by hash. */
     VEC(uint64_t) frames;                  /* By location. */
     VEC(struct profile_label) labels;      /* For the next sample. */
 };
