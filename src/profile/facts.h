@@ -26,6 +26,7 @@ enum facts_ending {
 
 /* A number is 0 when it is unknown or off. Empty when zeroed. */
 struct facts {
+    char *profile; /* The name of the one that holds these facts, such as "mutex"; or NULL. */
     char *command; /* Quoted for a shell, with what looks like a password masked; or NULL. */
     int64_t pid;   /* Of the first process, whose ending follows. */
     int64_t ending, ending_code;

@@ -144,7 +144,7 @@ def test_connections_without_the_secret_get_nothing_and_hold_nobody_up(sonde):
     for connection in silent:
         connection.close()
     assert puppet.profile("allocs").flat("leak") == 3000
-    assert "2 connections without" in done.stderr
+    assert "Connections refused: 2." in done.stderr
 
 
 def test_sonde_under_sonde_gives_the_program_to_the_inner_one(sonde):

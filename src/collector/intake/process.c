@@ -141,9 +141,13 @@ static void define_stack(struct process *process, const struct wire_stack *stack
     size_t count = stack->frame_count;
     if (stack->id == 0 || count > WIRE_MAX_FRAMES || count > (size - sizeof *stack) / 8)
         return;
-    for (size_t i = 0; i < count; i++)
-        frames[i] = WIRE_FRAME(look_up(&process->modules, WIRE_FRAME_OBJECT(stack->frames[i])),
-                               stack->frames[i]);
+    for (uint32_t i = 0, object = 0, module = 0; i < count; i++) {
+        if (WIRE_FRAME_OBJECT(stack->frames[i]) != object) {
+            object = WIRE_FRAME_OBJECT(stack->frames[i]);
+            module = look_up(&process->modules, object);
+        }
+        frames[i] = WIRE_FRAME(module, stack->frames[i]);
+    }
     if (stack->parent != 0)
         count +=
             catalog_stack(process->catalog, process_stack(process, stack->parent), frames + count);

@@ -199,9 +199,10 @@ static bool check_query(struct collector *collector, struct collector_query quer
 }
 
 /* As in Go, time and CPU profiles begin at their time, and others were taken at it. */
-static void stamp(struct collector *collector, struct profile *profile, const struct shape *shape,
+static void stamp(struct collector *collector, struct profile *profile, const char *name,
                   int64_t since_ns, int64_t until_ns)
 {
+    const struct shape *shape = shape_find(name);
     bool is_span = shape->kind == TALLY_CPU || shape->kind == TALLY_WALL;
     int64_t wall_less_monotonic = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC);
     profile->time_ns = wall_less_monotonic + (is_span ? since_ns : until_ns);
@@ -214,7 +215,7 @@ static void stamp(struct collector *collector, struct profile *profile, const st
         profile_add_comment(profile, note);
         free(note);
     }
-    status_annotate(collector, profile, shape->kind);
+    status_annotate(collector, profile, name);
 }
 
 struct profile *collector_profile(struct collector *collector, struct collector_query query,
@@ -226,7 +227,7 @@ struct profile *collector_profile(struct collector *collector, struct collector_
     int64_t until_ns = collector_end_ns(collector);
     collector_unlock(collector);
     struct profile *profile = build_whole(collector, query);
-    stamp(collector, profile, shape_find(query.name), collector->start_ns, until_ns);
+    stamp(collector, profile, query.name, collector->start_ns, until_ns);
     return profile;
 }
 
@@ -272,7 +273,7 @@ struct profile *collector_window_take(struct collector_window *window, bool curr
         profile_destroy(window->base);
         window->base = later;
     }
-    stamp(collector, profile, window->shape, window->since_ns, until_ns);
+    stamp(collector, profile, window->query.name, window->since_ns, until_ns);
     profile->duration_ns = until_ns - window->since_ns;
     window->since_ns = until_ns;
     return profile;

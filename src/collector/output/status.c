@@ -1,22 +1,25 @@
 #include "collector/output/status.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "collector/intake/drain.h"
+#include "collector/output/shapes.h"
 #include "collector/output/visibility.h"
 #include "collector/state.h"
 
 #define ALL_KINDS (~0U)
 #define ONLY(kind) (1U << (kind))
-#define TOO_SLOW "because the collector fell behind"
+#define TOO_SLOW "The collector fell behind."
 
 struct gathering {
     struct facts *facts;
     unsigned kinds; /* Whose sentences go to `visible` too. */
     struct warnings visible;
     struct map executables;
+    struct door door; /* For its counts. */
 };
 
 static void PRINTF_LIKE(3, 4)
@@ -101,19 +104,7 @@ static void read_ledger(struct collector *collector, struct gathering *gathering
                      "The program never reached the collector, so it has no samples. Its "
                      "interpreter may be static or setuid, it may have ended while loading, or a "
                      "seccomp filter or a low `ulimit -n` or `-v` kept the agent from starting.");
-    const struct door *door = &collector->door;
-    if (door->strangers > 0)
-        warn(gathering, 0, "%" PRId64 " connections without the session's secret were refused.",
-             door->strangers);
-    if (door->other_versions > 0)
-        warn(gathering, ALL_KINDS,
-             "%" PRId64 " processes were not recorded: their libsonde.so is of another release.",
-             door->other_versions);
-    if (door->unserved > 0)
-        warn(gathering, ALL_KINDS,
-             "%" PRId64 " processes were not recorded: the collector ran out of descriptors. Raise "
-             "`ulimit -n`.",
-             door->unserved);
+    gathering->door = collector->door;
 }
 
 static void read_cgroup(const struct saver *saver, struct facts *facts)
@@ -131,38 +122,41 @@ static void word_losses(struct gathering *gathering)
     const struct {
         int64_t count;
         unsigned kinds;
-        const char *text;
+        const char *what, *why;
     } losses[] = {
-        {facts->lost_frees, ONLY(TALLY_HEAP),
-         "frees did not reach the collector, so the live heap reads too high"},
-        {facts->lost_contentions, ONLY(TALLY_MUTEX),
-         "lock contentions were discarded: their holder was not seen, or the collector fell "
-         "behind"},
-        {facts->lost_waits, ONLY(TALLY_BLOCK), "waits were dropped " TOO_SLOW},
-        {facts->lost_trace, 0, "trace events were dropped " TOO_SLOW},
-        {facts->lost_other, ONLY(TALLY_THREADCREATE),
-         "other records, such as threads' starts and labels, were dropped"},
-        {facts->lost_timers, ONLY(TALLY_CPU),
-         "threads have no CPU samples: the kernel refused them a timer. Raise `ulimit -i`, or "
-         "allow timer_create in the seccomp filter"},
+        {facts->lost_frees, ONLY(TALLY_HEAP), "Frees that did not reach the collector",
+         "The live heap reads too high."},
+        {facts->lost_contentions, ONLY(TALLY_MUTEX), "Lock contentions discarded",
+         "Their holder was not seen, or the collector fell behind."},
+        {facts->lost_waits, ONLY(TALLY_BLOCK), "Waits dropped", TOO_SLOW},
+        {facts->lost_trace, 0, "Trace events dropped", TOO_SLOW},
+        {facts->lost_other, ONLY(TALLY_THREADCREATE), "Other records dropped",
+         "Some threads or labels may be missing."},
+        {facts->lost_timers, ONLY(TALLY_CPU), "Threads without CPU samples",
+         "The kernel refused a timer; raise `ulimit -i`, or allow timers in the seccomp filter."},
         {facts->lost_slots, ONLY(TALLY_WALL) | ONLY(TALLY_KIND_COUNT),
-         "threads or fibers were beyond the number whose waits Sonde can follow"},
-        {facts->lost_labels, ALL_KINDS,
-         "labels were collapsed or left out: there were too many distinct values"},
-        {facts->folded_stacks, ALL_KINDS,
-         "rare stacks were folded into " FRAME_NAME_FOLDED " to stay under memory-limit; totals "
-         "are unchanged"},
+         "Threads or fibers whose waits were not followed", "There were too many at once."},
+        {facts->lost_labels, ALL_KINDS, "Labels collapsed or left out",
+         "There were too many distinct values."},
+        {gathering->door.strangers, 0, "Connections refused", "They lacked the session's secret."},
+        {gathering->door.other_versions, ALL_KINDS, "Processes not recorded",
+         "Their libsonde.so is of another release."},
+        {gathering->door.unserved, ALL_KINDS, "Processes not recorded",
+         "The collector ran out of descriptors; raise `ulimit -n`."},
+        {facts->folded_stacks, ALL_KINDS, "Rare stacks folded into " FRAME_NAME_FOLDED,
+         "Totals are unchanged; raise memory-limit to keep them all."},
     };
     if (facts->lost_cpu_ns > 0)
-        warn(gathering, ONLY(TALLY_CPU), "Samples for %s of CPU time were dropped " TOO_SLOW ".",
+        warn(gathering, ONLY(TALLY_CPU), "CPU samples dropped: %s. " TOO_SLOW,
              text_duration(facts->lost_cpu_ns).text);
     if (facts->lost_allocs > 0)
         warn(gathering, ONLY(TALLY_HEAP) | ONLY(TALLY_RESOURCES),
-             "%" PRId64 " heap samples, standing for about %s, were dropped " TOO_SLOW ".",
+             "Heap samples dropped: %" PRId64 ", standing for about %s. " TOO_SLOW,
              facts->lost_allocs, text_bytes(facts->lost_alloc_bytes).text);
     for (size_t i = 0; i < COUNT_OF(losses); i++)
         if (losses[i].count > 0)
-            warn(gathering, losses[i].kinds, "%" PRId64 " %s.", losses[i].count, losses[i].text);
+            warn(gathering, losses[i].kinds, "%s: %" PRId64 ". %s", losses[i].what, losses[i].count,
+                 losses[i].why);
 }
 
 static void gather(struct collector *collector, struct gathering *gathering)
@@ -202,10 +196,11 @@ void collector_facts(struct collector *collector, struct facts *facts)
     warnings_free(&gathering.visible);
 }
 
-void status_annotate(struct collector *collector, struct profile *profile, enum tally_kind kind)
+void status_annotate(struct collector *collector, struct profile *profile, const char *name)
 {
-    struct facts facts = {0};
-    struct gathering gathering = {.facts = &facts, .kinds = ONLY(kind)};
+    /* `allocs` is `heap` by another name. */
+    struct facts facts = {.profile = xstrdup(strcmp(name, "allocs") == 0 ? "heap" : name)};
+    struct gathering gathering = {.facts = &facts, .kinds = ONLY(shape_find(name)->kind)};
     gather(collector, &gathering);
     VEC_EACH (line, &gathering.visible.lines)
         profile_add_comment(profile, *line);

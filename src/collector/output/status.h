@@ -5,11 +5,10 @@
 #include <math.h>
 
 #include "collector/collector.h"
-#include "collector/store/tally.h"
 
-/* Adds the facts to a profile of this kind (TALLY_KIND_COUNT for `threads`), with visible
+/* Adds the facts to a profile of this name, with visible
  * comments for those that bear on its numbers. */
-void status_annotate(struct collector *collector, struct profile *profile, enum tally_kind kind);
+void status_annotate(struct collector *collector, struct profile *profile, const char *name);
 
 /* Toward zero, and with room left for sums. */
 static inline int64_t whole_number(double value)
