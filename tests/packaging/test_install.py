@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -11,12 +10,13 @@ import pytest
 from support import BUILD, ROOT, Profile, Sonde, run, tool
 
 CONSUMER = Path(__file__).with_name("consumer")
+EXAMPLES = "share/doc/sonde/examples"
 
 
 def assert_main_job(prefix: Path):
     """Profiles the example that was installed with it, in both ways of starting."""
     sonde = Sonde(prefix, Path.cwd())
-    run("cc", "-O2", "-g", prefix / "share/doc/sonde/examples/demo/demo.c", "-o", "demo")
+    run("cc", "-O2", "-g", prefix / EXAMPLES / "demo/demo.c", "-o", "demo")
     recording = sonde.record("./demo", 10000, settings=["--cpu-hz", 250])
     assert sonde.top(recording.folder)["rows"][0]["name"] == "checksum"
     assert recording.profile("heap").share("remember_session") > 0.8
@@ -25,15 +25,21 @@ def assert_main_job(prefix: Path):
     assert f"{prefix}/lib/libsonde.so" in maps
 
 
-def assert_embedded_program_profiles_itself(program):
-    run(program, "embedded.pb.gz")
-    assert Profile("embedded.pb.gz").cum("keep", "inuse_space") == 1_000_000
+def assert_example_profiles_itself(labels_example):
+    profile = Profile(run(labels_example, text=False).stdout)
+    assert {key for sample in profile.samples for key in sample.labels} > {
+        "thread",
+        "process",
+        "pid",
+    }
 
 
-def build_consumer(*options):
-    run("cmake", "-S", CONSUMER, "-B", "consumer", *options)
-    run("cmake", "--build", "consumer", "-j", os.cpu_count(), "--target", "embedded", timeout=600)
-    return "consumer/embedded"
+def build_examples(project, *options):
+    """Names the targets, as a user may: what they need at run time must come with them."""
+    run("cmake", "-S", project, "-B", "built", *options)
+    targets = ["example_labels", "example_fibers", "example_own_server"]
+    run("cmake", "--build", "built", "-j", os.cpu_count(), "--target", *targets, timeout=600)
+    assert_example_profiles_itself("built/example_labels")
 
 
 def head_commit():
@@ -75,22 +81,23 @@ def test_install_has_every_part(prefix):
         assert (prefix / part).is_file()
 
 
-def test_program_builds_with_pkg_config(prefix):
-    env = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}
-    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "sonde", env=env).stdout)
-    run("c++", CONSUMER / "embedded.cc", "-o", "embedded", *flags)
-    assert_embedded_program_profiles_itself("./embedded")
+def test_examples_build_with_pkg_config(prefix):
+    """By the command in each example's own first comment."""
+    for source in [p for end in ("c", "cc", "rs") for p in (prefix / EXAMPLES).glob(f"*/*.{end}")]:
+        shutil.copy(source, ".")
+        command = re.search(r"^\W+ ((?:cc|c\+\+|rustc) [^&\n]*)", source.read_text(), re.M)[1]
+        run("sh", "-c", command, env={"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"})
+    assert_example_profiles_itself("./labels")
 
 
-def test_program_builds_with_find_package(prefix):
-    assert_embedded_program_profiles_itself(build_consumer(f"-DCMAKE_PREFIX_PATH={prefix}"))
+def test_examples_build_with_find_package(prefix):
+    build_examples(prefix / EXAMPLES, f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(700)
-def test_program_builds_with_fetch_content():
-    options = [f"-DREPOSITORY={ROOT.as_uri()}", f"-DCOMMIT={head_commit()}"]
-    assert_embedded_program_profiles_itself(build_consumer(*options))
+def test_examples_build_with_fetch_content():
+    build_examples(CONSUMER, f"-DREPOSITORY={ROOT.as_uri()}", f"-DCOMMIT={head_commit()}")
 
 
 @pytest.mark.slow

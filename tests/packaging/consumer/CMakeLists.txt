@@ -1,14 +1,10 @@
-# Someone else's project, which builds Sonde's examples against an installed or a fetched Sonde.
+# Someone else's project, which fetches Sonde and builds its examples.
 cmake_minimum_required(VERSION 3.22)
 project(consumer C CXX)
 
-if(REPOSITORY)
-  include(FetchContent)
-  FetchContent_Declare(sonde GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT})
-  FetchContent_MakeAvailable(sonde)
-else()
-  find_package(sonde 0.1 REQUIRED)
-endif()
+include(FetchContent)
+FetchContent_Declare(sonde GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT})
+FetchContent_MakeAvailable(sonde)
 
-add_executable(embedded embedded.cc)
-target_link_libraries(embedded PRIVATE sonde::sonde)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_subdirectory(${sonde_SOURCE_DIR}/examples examples)
