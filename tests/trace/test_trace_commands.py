@@ -43,7 +43,11 @@ def test_a_group_opens_to_its_threads(sonde, trace):
 
 @pytest.mark.parametrize(
     ("options", "ids"),
-    [([], [104, 103, 102]), (["--depth", 1], [104, 103]), (["-depth=9"], [104, 103, 102, 101, 100])],
+    [
+        ([], [104, 103, 102]),
+        (["--depth", 1], [104, 103]),
+        (["-depth=9"], [104, 103, 102, 101, 100]),
+    ],
 )
 def test_related_follows_wakers(sonde, trace, options, ids):
     assert sonde.json("trace", "related", *options, trace, 104) == {"threads": ids}

@@ -44,6 +44,7 @@ def test_phases_and_messages_reach_the_table_and_the_export(sonde, trace):
     events = json.loads(sonde("trace", "export", trace).stdout)["traceEvents"]
     assert [e["name"] for e in events if e["cat"] == "log"] == ['grüß "dich"\x1b']
     assert [e["ph"] for e in events if e["cat"] == "gc"] == ["b", "e"]
+    assert 64 << 20 <= max(e["args"]["bytes"] for e in events if e["ph"] == "C") < 72 << 20
 
 
 def test_the_boehm_example_shows_every_collection(sonde):

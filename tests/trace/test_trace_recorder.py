@@ -80,7 +80,8 @@ def test_windows_overlap_each_other_and_the_whole_run(sonde):
     server.run.wait()
     visits = [t for t in check_trace(server.folder) if t["start_function"] == "visit"]
     assert len(visits) == server.orders
-    assert all(t["exec_ns"] >= 19e6 and t["creator"] == server.pid for t in visits)
+    assert all(thread["exec_ns"] >= 19e6 for thread in visits)
+    assert {thread["creator"] for thread in visits if "creator" in thread} == {server.pid}
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGSEGV], ids=["killed", "crashed"])

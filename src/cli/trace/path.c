@@ -31,7 +31,7 @@ struct report {
 static const char *activity_of(enum trace_reason reason, enum trace_state state)
 {
     if (state == TRACE_SCHED_WAIT)
-        return "runnable";
+        return reason == TRACE_BUSY ? "preempted" : "runnable";
     if (reason != TRACE_BUSY)
         return trace_reason_name(reason);
     return state == TRACE_EXEC ? "running" : trace_state_name(state);

@@ -283,6 +283,24 @@ static struct traced_row *adopt_slot(struct roster *roster, struct traced_proces
     return row;
 }
 
+void roster_recall_creation(const struct roster *roster, const struct traced_process *owner,
+                            struct row_birth *birth)
+{
+    const struct wire_segment *segment = &owner->process->segment;
+    struct wire_slot slot;
+    for (uint32_t i = MIN(segment->header->slots_used, segment->slot_count); i-- > 0;) {
+        if (segment->slots[i].serial != birth->serial ||
+            !wire_slot_read(&segment->slots[i], &slot) || slot.serial != birth->serial ||
+            slot.created_ns < roster->since || slot.created_ns > birth->time)
+            continue;
+        const struct traced_row *creator = roster_find(roster, &owner->by_tid, slot.creator_tid);
+        birth->time = slot.created_ns;
+        birth->stack = process_stack(owner->process, slot.creator_stack);
+        birth->creator = creator ? creator->thread : 0;
+        return;
+    }
+}
+
 void roster_scan_slots(struct roster *roster, struct traced_process *owner, bool adopt)
 {
     const struct wire_segment *segment = &owner->process->segment;

@@ -21,6 +21,8 @@ enum {
 static void take_chunk(void *context, struct chunk *chunk)
 {
     struct recorder *recorder = context;
+    recorder->bytes_since_opening =
+        chunk->is_opening ? 0 : recorder->bytes_since_opening + chunk->bytes.size;
     VEC_EACH (each, &recorder->takes) {
         struct take *take = *each;
         bool opens = !take->is_open && chunk->is_opening && chunk->until >= take->asked;
@@ -30,7 +32,7 @@ static void take_chunk(void *context, struct chunk *chunk)
         take->is_open = true;
         reel_add(&take->reel, chunk);
         if (take == recorder->flight) {
-            reel_trim(&take->reel, chunk->until - recorder->flight_ns - NS_PER_S, FLIGHT_BYTES);
+            reel_trim(&take->reel, chunk->until - recorder->flight_ns - 2 * NS_PER_S, FLIGHT_BYTES);
         } else if (take->reel.bytes > TAKE_BYTES) {
             take->is_full = true;
             take->end = chunk->until;
@@ -155,7 +157,8 @@ struct take recorder_flight_until(struct recorder *recorder, int64_t end)
     VEC_EACH (chunk, &flight->reel.chunks)
         reel_add(&copy.reel, *chunk);
     copy.start = MAX(flight->start, end - recorder->flight_ns);
-    reel_trim(&copy.reel, copy.start, SIZE_MAX);
+    /* An opening just before the start might come before its threads' first readings. */
+    reel_trim(&copy.reel, copy.start - NS_PER_S / 2, SIZE_MAX);
     if (copy.reel.chunks.count > 0 && copy.reel.chunks.items[0]->until > copy.start) {
         copy.start = copy.reel.chunks.items[0]->until;
         copy.is_full = true;
@@ -191,7 +194,8 @@ static bool tend(struct recorder *recorder)
     /* The round that follows an opening gives its threads their first readings. */
     if (recorder->flight != NULL &&
         (now - recorder->last_opening > MIN(recorder->flight_ns / FLIGHT_OPENINGS, 10 * NS_PER_S) ||
-         recorder->flight->reel.bytes > FLIGHT_BYTES)) {
+         recorder->bytes_since_opening > FLIGHT_BYTES / FLIGHT_OPENINGS)) {
+        recorder->bytes_since_opening = 0;
         stream_add_opening(roster->stream, now);
         recorder->last_opening = now;
     }

@@ -37,6 +37,7 @@ struct recorder {
     VEC(struct take *) takes;
     struct take *run, *flight; /* Or NULL. */
     int64_t flight_ns, last_opening, last_advance;
+    size_t bytes_since_opening;
     VEC(pid_t) killed; /* Processes that are to get a `crash`. */
     VEC(struct crash) crashes;
     size_t crash_count; /* Ever. */

@@ -66,13 +66,15 @@ static void take_start(struct roster *roster, struct traced_process *owner, uint
     if (namesake != NULL && namesake != row)
         roster_end_unseen(roster, namesake, record->time_ns);
     if (row == NULL) {
-        bool is_fresh = is_first ? process->began_by == WIRE_GREET_FORK : record->routine != 0;
-        row =
-            roster_add(roster, owner,
-                       (struct row_birth){.time = record->time_ns,
-                                          .tid = tid,
-                                          .routine = process_stack(owner->process, record->routine),
-                                          .is_fresh = is_fresh});
+        struct row_birth birth = {.time = record->time_ns,
+                                  .tid = tid,
+                                  .serial = record->serial,
+                                  .routine = process_stack(owner->process, record->routine),
+                                  .is_fresh = is_first ? process->began_by == WIRE_GREET_FORK
+                                                       : record->routine != 0};
+        if (birth.is_fresh && !is_first)
+            roster_recall_creation(roster, owner, &birth);
+        row = roster_add(roster, owner, birth);
     }
     if (row == NULL || row->has_ended || row->is_fiber)
         return;
@@ -248,11 +250,13 @@ static int64_t time_of(const struct roster *roster, const struct wire_record *re
 {
     static const unsigned timed =
         1U << WIRE_THREAD_CREATE | 1U << WIRE_THREAD_START | 1U << WIRE_THREAD_END |
-        1U << WIRE_CLOCKS | 1U << WIRE_CPU | 1U << WIRE_ALLOC | 1U << WIRE_WAIT | 1U << WIRE_WAKE |
-        1U << WIRE_TAKE | 1U << WIRE_SUMS | 1U << WIRE_MARK | 1U << WIRE_FIBER;
+        1U << WIRE_CLOCKS | 1U << WIRE_CPU | 1U << WIRE_ALLOC | 1U << WIRE_FREE | 1U << WIRE_WAIT |
+        1U << WIRE_WAKE | 1U << WIRE_TAKE | 1U << WIRE_SUMS | 1U << WIRE_MARK | 1U << WIRE_FIBER;
     if (record->type >= WIRE_TYPE_COUNT || !(timed >> record->type & 1))
         return 0;
-    int64_t time = (int64_t)record->body[0]; /* Each of those starts with its time. */
+    /* All but one of those start with their time. */
+    int64_t time = record->type == WIRE_FREE ? ((const struct wire_free *)record->body)->time_ns
+                                             : (int64_t)record->body[0];
     int64_t length =
         record->type == WIRE_WAIT ? ((const struct wire_wait *)record->body)->duration_ns : 0;
     int64_t latest = clock_ns(CLOCK_MONOTONIC_COARSE) + NS_PER_S;
@@ -268,7 +272,7 @@ void roster_take_record(struct roster *roster, struct process *process,
     int64_t time = time_of(roster, record);
     if (time == 0)
         return;
-    if (record->type == WIRE_ALLOC) {
+    if (record->type == WIRE_ALLOC || record->type == WIRE_FREE) {
         roster_note_heap(roster, time);
     } else if (record->type == WIRE_THREAD_START) {
         take_start(roster, owner, record->tid, (const void *)record->body);

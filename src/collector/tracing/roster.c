@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-enum { ROW_LIMIT = 1 << 18 };
+enum { ROW_LIMIT = 1 << 18, HEAP_LEAP_BYTES = 4 << 20 };
 #define LINGER_NS NS_PER_S
 
 struct traced_row *roster_row(const struct roster *roster, uint32_t number)
@@ -181,10 +181,9 @@ void roster_end_process(struct roster *roster, struct process *process)
 
 void roster_note_heap(struct roster *roster, int64_t time)
 {
-    if (time - roster->heap_time < NS_PER_MS)
-        return;
     int64_t bytes = collector_live_heap(roster->collector);
-    if (bytes == roster->heap_bytes)
+    bool is_leap = llabs(bytes - roster->heap_bytes) > MAX(roster->heap_bytes / 8, HEAP_LEAP_BYTES);
+    if (bytes == roster->heap_bytes || (!is_leap && time - roster->heap_time < NS_PER_MS))
         return;
     roster->heap_time = time;
     roster->heap_bytes = bytes;

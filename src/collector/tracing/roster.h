@@ -108,7 +108,7 @@ void roster_name(struct roster *roster, struct traced_row *row, uint32_t name, i
 void roster_start(struct roster *roster, struct traced_row *row, int64_t time);
 void roster_end(struct roster *roster, struct traced_row *row, int64_t time);
 
-/* Records the live heap if it has changed, once a millisecond at most. */
+/* Records the live heap if it has changed, once a millisecond at most unless it leaps. */
 void roster_note_heap(struct roster *roster, int64_t time);
 
 /* Frees the rows that ended long enough before `now`. */
@@ -137,6 +137,10 @@ void roster_take_fiber(struct roster *roster, struct traced_row *thread,
 /* Matches the process's slots to rows. With `adopt`, threads that no record has announced are
  * added at once; else only when such a record is overdue. */
 void roster_scan_slots(struct roster *roster, struct traced_process *owner, bool adopt);
+
+/* Completes the birth of a thread that started before its creator could report it. */
+void roster_recall_creation(const struct roster *roster, const struct traced_process *owner,
+                            struct row_birth *birth);
 
 /* Records the row's clocks and the wait that it is in, unless nothing can have changed.
  * Returns whether it had to ask the kernel. */

@@ -5,7 +5,7 @@
 
 #include "asleep.h"
 
-enum { STACK_SIZE = 1 << 17 };
+enum { STACK_SIZE = 1 << 17, GARBAGE_SIZE = 64 << 20 };
 
 static struct fiber {
     ucontext_t context;
@@ -55,11 +55,13 @@ static void make(struct fiber *fiber, const char *name, void (*start)(void))
 
 static void collect(void)
 {
+    void *garbage = malloc(GARBAGE_SIZE);
     sonde_gc_begin();
     usleep(10000);
     sonde_sweep_begin();
     usleep(5000);
     sonde_sweep_end();
+    free(garbage);
     sonde_gc_end();
 }
 
