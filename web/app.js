@@ -1,7 +1,7 @@
 // The viewer: shows the view that the address names, and says what it is waiting for.
 
 import { ask } from "./lib/api.js";
-import { bindKeys, fill, h, notice } from "./lib/dom.js";
+import { bindKeys, fill, h, notice, refill } from "./lib/dom.js";
 import { currentRoute, visit, watchRoute } from "./lib/route.js";
 import { toggleTheme } from "./lib/theme.js";
 import { Capture } from "./shell/capture.js";
@@ -75,7 +75,7 @@ class App {
       const attributes = { href: viewAddress(id), "aria-current": id === current.id && "page" };
       return h("a", { ...attributes, id: `tab-${id}` }, title);
     });
-    fill(this.tabs, links);
+    refill(this.tabs, links);
     document.title = `${current.title} · ${this.session.title} · Sonde`;
   }
 

@@ -190,7 +190,7 @@ static int run_web(int argc, char **argv)
     return status;
 }
 
-COMMAND(web, .summary = "Explore a recording, a profile or a trace in the browser", .rank = 21,
+COMMAND(web, .summary = "Explore a recording, a profile or a trace in the browser", .rank = 30,
         .usage = "[OPTION…] [BINARY] SOURCE…",
         .details = "A URL or pid:N stays live: the page captures new windows from it.\n"
                    "Source code is shown only from the folders in --source_path.",

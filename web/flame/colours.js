@@ -12,7 +12,7 @@ const SHRANK_HUE = 185;
 /** @type {Map<string, number>} */
 const libraryHues = new Map();
 
-/** @type {Map<string, string>} */
+/** @type {Map<number, string>} */
 const plainColours = new Map();
 const mixer = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
 
@@ -23,13 +23,13 @@ const mixer = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: t
  * @param {number} hue
  */
 function oklch(lightness, chroma, hue) {
-  const colour = `oklch(${lightness} ${chroma} ${hue})`;
-  if (mixer && !plainColours.has(colour)) {
-    mixer.fillStyle = colour;
+  const key = Math.round(hue) * 1e6 + Math.round(lightness * 999) * 1e3 + Math.round(chroma * 999);
+  if (mixer && !plainColours.has(key)) {
+    mixer.fillStyle = `oklch(${lightness} ${chroma} ${hue})`;
     mixer.fillRect(0, 0, 1, 1);
-    plainColours.set(colour, `rgb(${mixer.getImageData(0, 0, 1, 1).data.slice(0, 3)})`);
+    plainColours.set(key, `rgb(${mixer.getImageData(0, 0, 1, 1).data.slice(0, 3)})`);
   }
-  return plainColours.get(colour) ?? colour;
+  return plainColours.get(key) ?? "grey";
 }
 
 /**

@@ -1,7 +1,7 @@
 // A flame graph that follows the pointer and the keys. Its owner keeps the zoom, in the address.
 
 import { Surface, Tooltip } from "../lib/canvas.js";
-import { bindKeys, fill, h, notice } from "../lib/dom.js";
+import { bindKeys, fill, h, notice, refill } from "../lib/dom.js";
 import { describeBox, describeColours, describeMatches } from "./describe.js";
 import { BOX_HEIGHT, paintFlame } from "./paint.js";
 import { FlameTree, overlaps, pathOf } from "./tree.js";
@@ -51,7 +51,7 @@ export class FlameGraph {
 
   /** How many pixels there are to fill, even before the first layout. */
   get pixels() {
-    return this.surface.element.clientWidth || innerWidth;
+    return this.surface.width || innerWidth;
   }
 
   /**
@@ -68,7 +68,7 @@ export class FlameGraph {
     this.empty.hidden = tree.root.width > 0;
     this.element.classList.toggle("empty", tree.root.width === 0);
     this.surface.setContentHeight((tree.rows.length + 1) * BOX_HEIGHT);
-    fill(this.legend, describeColours(tree));
+    refill(this.legend, describeColours(tree));
     fill(this.matches, describeMatches(data, zoomed));
     this.select(selected);
   }

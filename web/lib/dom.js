@@ -39,6 +39,19 @@ export function fill(element, ...children) {
 }
 
 /**
+ * As `fill`, for children without listeners. Equal ones stay, which spares a layout.
+ * @param {Element} element
+ * @param {Child[]} children
+ */
+export function refill(element, children) {
+  const wanted = presentChildren(children);
+  const same =
+    wanted.length === element.childNodes.length &&
+    wanted.every((child, at) => child instanceof Node && child.isEqualNode(element.childNodes[at]));
+  if (!same) element.replaceChildren(...wanted);
+}
+
+/**
  * Sets styles through the object model, since the security policy forbids style attributes.
  * @template {HTMLElement} Styled
  * @param {Styled} element

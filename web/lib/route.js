@@ -1,6 +1,6 @@
 // The URL's query is the page's whole state, so Back and shared links work.
 
-import { h } from "./dom.js";
+import { h, refill } from "./dom.js";
 
 /** @typedef {Record<string, string | undefined>} Route */
 /** @typedef {Record<string, string | number | undefined>} Changes */
@@ -100,7 +100,10 @@ export function routeMenu(name, text, alsoChange = {}) {
     element: h("label", { class: "field" }, text, menu),
     /** @param {[value: string, text: string][]} choices */
     sync(choices) {
-      menu.replaceChildren(...choices.map(([value, label]) => new Option(label, value)));
+      refill(
+        menu,
+        choices.map(([value, label]) => new Option(label, value)),
+      );
       menu.value = currentRoute()[name] ?? "";
       if (menu.selectedIndex < 0) menu.selectedIndex = 0;
     },

@@ -1,6 +1,6 @@
 // The bar above a view: the profile and sample type, search, filters and the view's own tools.
 
-import { fill, h } from "../lib/dom.js";
+import { fill, h, refill } from "../lib/dom.js";
 import { change, currentRoute } from "../lib/route.js";
 import { searchBox } from "../lib/search.js";
 import { filterChips, filterDialog } from "./filters.js";
@@ -84,10 +84,11 @@ export class Toolbar {
 
   /** @param {Route} route */
   sync(route) {
-    fill(this.picker, profileOptions(this.session, route));
+    refill(this.picker, profileOptions(this.session, route));
+    this.picker.value = this.picker.querySelector("option[selected]")?.getAttribute("value") ?? "";
     this.search.sync();
     const chips = this.picker.hidden ? [] : filterChips(route);
-    fill(this.chips, chips);
+    refill(this.chips, chips);
     this.chips.hidden = chips.length === 0;
   }
 

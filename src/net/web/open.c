@@ -152,6 +152,7 @@ static void add_recording(const struct opening *opening, const char *folder, con
             web_add_warning(opening->web, opening->err->message);
     }
     char *trace = existing_file(folder, "trace", ".sonde");
+    trace = trace ? trace : existing_file(folder, "flight", ".sonde");
     char *dump = existing_file(folder, "threads", ".json");
     if (trace != NULL && !add_trace(opening, trace))
         web_add_warning(opening->web, opening->err->message);

@@ -198,6 +198,8 @@ void web_handle(struct web *web, const char *path, const struct http_request *re
     http_add_header(response, "Content-Security-Policy", "%s", security_policy);
     http_add_header(response, "Cross-Origin-Resource-Policy", "same-origin");
     http_add_header(response, "Referrer-Policy", "no-referrer");
-    /* The same port may serve another recording a moment later. */
-    http_add_header(response, "Cache-Control", "no-store");
+    /* The same port may serve another recording a moment later. Browsers ask for the icon at each
+     * change of address, so that alone is kept. */
+    http_add_header(response, "Cache-Control", "%s",
+                    strcmp(path, "icon.svg") == 0 ? "max-age=86400" : "no-store");
 }
