@@ -287,9 +287,11 @@ interface LanesData {
   duration_ns: number;
   warnings: string[];
   lanes: TraceLane[];
+  /** The others are there only because the critical path crosses them. */
+  chosen_count: number;
 }
 
-/** `shares` are percentages by state. `merged` slices were too narrow to tell apart. */
+/** `shares` are percentages by state. `merged` slices were too narrow to tell apart; 0 is a wait. */
 type Slice = [start: number, end: number, caption: string, merged: number, ...shares: number[]];
 
 interface Mark {

@@ -59,9 +59,9 @@ class App {
   }
 
   followKeys() {
-    const tabKeys = this.kinds.map(({ id }, at) => [(at + 1) % 10, () => visit(viewAddress(id))]);
+    const tabKeys = this.kinds.map(({ id }, at) => ["1234567890-"[at], () => visit(viewAddress(id))]);
     bindKeys(document.body, {
-      ...Object.fromEntries(tabKeys.slice(0, 10)),
+      ...Object.fromEntries(tabKeys),
       ...this.toolbar.keys,
       "?": () => this.help.showModal(),
       t: toggleTheme,

@@ -204,3 +204,9 @@ def test_the_standalone_page_needs_nothing_else(page, sonde):
     page.press("i")
     assert page.hover_box(0.1, 1)[:2] == ("lex", 550)
     assert page.requests == [address]
+
+    # A bug tracker's preview has no address to keep the zoom in.
+    page.call("goto", "about:blank")
+    page.call("setContent", (sonde.folder / "page.html").read_text())
+    page.click_box(0.7, 2)
+    assert page.hover_box(0.1, 3) == ("parse", 150, 0)

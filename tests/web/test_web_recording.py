@@ -129,6 +129,9 @@ def test_dragging_over_the_timeline_gives_that_range_as_a_flame_graph(page, site
     assert page.hover_box(0.5, 0, ".range")[:2] == ("all", total)
     page.click(".range >> text=Open")
     assert page.hover_box(0.5, 0)[:2] == ("all", total)
+    page.back()
+    page.click("#tab-flame")
+    assert page.texts(".chip") == [], "the range does not narrow the CPU profile"
 
 
 def test_the_timeline_shows_stacks_wakers_phases_and_the_path(page, site, sonde, recording, threads):
@@ -198,7 +201,7 @@ def test_the_index_leads_to_live_views_that_capture_with_a_countdown(page, sonde
     page.until("document.querySelector('[role=timer]').textContent.includes('cpu')")
     page.settle()
     assert page.route["profile"] not in ("cpu", first)
-    assert page.values(".matches") != []
+    assert page.hover_box(0.5, 0)[1] > 0
     page.click("#tab-compare")
     assert page.route["diff_base"] == first
 

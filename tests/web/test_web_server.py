@@ -108,6 +108,7 @@ def test_bad_input_and_a_port_in_use_fail_at_once(sonde, profile):
     Path("page.html").write_text("<html>Not found</html>")
     assert "page.html" in sonde("web", "page.html", status=1).stderr
     assert "absent" in sonde("web", "absent", status=1).stderr
+    assert "absent" in sonde("web", "-diff_base", "absent", profile, status=1).stderr
     assert "(" in sonde("web", "-focus=(", profile, status=2).stderr
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"-http=:{taken.getsockname()[1]}"

@@ -2,7 +2,7 @@
 
 import { isDark, themeColour } from "../lib/theme.js";
 
-const LIBRARY_HUES = [62, 245, 150, 305, 195, 15, 105, 275, 340, 220, 128, 38];
+const LIBRARY_HUES = [56, 245, 150, 305, 195, 15, 105, 275, 340, 220, 128, 38];
 
 // Vermilion and bluish green lie on opposite sides of the blue-yellow axis as well, which
 // readers who confuse red with green still see.
@@ -40,9 +40,9 @@ export function libraryColour(library, shade = 0) {
   if (!libraryHues.has(library)) {
     libraryHues.set(library, LIBRARY_HUES[libraryHues.size % LIBRARY_HUES.length]);
   }
-  const hue = (libraryHues.get(library) ?? 0) + shade * 9;
-  const lightness = (isDark() ? 0.47 : 0.85) + shade * 0.03;
-  return oklch(lightness, isDark() ? 0.085 : 0.095, hue);
+  const hue = (libraryHues.get(library) ?? 0) + shade * 6;
+  const lightness = (isDark() ? 0.51 : 0.85) + shade * 0.03;
+  return oklch(lightness, isDark() ? 0.115 : 0.095, hue);
 }
 
 /** @param {number} change From -1, all gone, to 1, all new. */

@@ -50,9 +50,9 @@ export function quantity(value, unit) {
   if (!known || value === 0) return count(value);
   const [scale, factor] = known;
   const magnitude = Math.abs(value * factor);
-  const [size, suffix] = scale.findLast(([step]) => step <= magnitude) ?? scale[0];
+  const [size, suffix] = scale.findLast(([step]) => step <= magnitude * 1.0005) ?? scale[0];
   const scaled = magnitude / size;
-  const decimals = size === 1 || scaled >= 100 ? 0 : scaled >= 10 ? 1 : 2;
+  const decimals = size === 1 || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
   return `${value < 0 ? "-" : ""}${scaled.toFixed(decimals)} ${suffix}`;
 }
 
@@ -97,7 +97,8 @@ export function relativeChange(base, value) {
   if (base === value) return "0%";
   if (base === 0) return "new";
   if (value === 0) return "gone";
-  return `${value > base ? "+" : ""}${((100 * (value - base)) / Math.abs(base)).toFixed(1)}%`;
+  const change = (100 * (value - base)) / Math.abs(base);
+  return `${change > 0 ? "+" : ""}${change.toFixed(Math.abs(change) < 100 ? 1 : 0)}%`;
 }
 
 /** @param {string} path */
@@ -122,16 +123,34 @@ export function exactPattern(text) {
 }
 
 /**
+ * @param {string} name
+ * @param {string} stub What stands in their place.
+ */
+function withoutTemplateArguments(name, stub) {
+  let plain = name;
+  for (let before = ""; before !== plain;) {
+    before = plain;
+    plain = plain.replace(/(?<=\w)(?<!operator)<[^<>]*>/g, "\0");
+  }
+  return plain.replaceAll("\0", stub);
+}
+
+/**
+ * A name for a table. A long one loses its template arguments, so that its end shows.
+ * @param {string} name
+ * @param {number} longest
+ */
+export function briefName(name, longest) {
+  return name.length > longest ? withoutTemplateArguments(name, "<…>") : name;
+}
+
+/**
  * Ever shorter spellings of a function's name: without template arguments, then without
  * its outer namespaces or package path.
  * @param {string} name
  */
 export function shorterNames(name) {
-  let plain = name;
-  for (let before = ""; before !== plain;) {
-    before = plain;
-    plain = plain.replace(/(?<=\w)(?<!operator)<[^<>]*>/g, "");
-  }
+  const plain = withoutTemplateArguments(name, "");
   const local = plain.replace(/^[\w./-]+\/(?=\w)/, "");
   const goMember = /^[\w-]+\.(?:.*\.)?((?!func\d|cold$)[A-Za-z_]\w{2,}(?:\.func[\d.]+)?)$/.exec(
     local,

@@ -8,9 +8,12 @@ import { h, refill } from "./dom.js";
 /** @type {() => void} */
 let routeListener = () => {};
 
+/** @type {string | undefined} For a standalone page in a preview, which may not change its URL. */
+let unstoredAddress;
+
 /** @returns {Route} */
 export function currentRoute() {
-  return Object.fromEntries(new URLSearchParams(location.search));
+  return Object.fromEntries(new URLSearchParams(unstoredAddress ?? location.search));
 }
 
 /**
@@ -38,8 +41,13 @@ export function addressWith(changes) {
  * @param {{replace?: boolean}} [how] Replacing keeps small steps out of the history.
  */
 export function visit(address, { replace = false } = {}) {
-  if (replace || address === addressWith({})) history.replaceState(null, "", address);
-  else history.pushState(null, "", address);
+  try {
+    if (replace || address === addressWith({})) history.replaceState(null, "", address);
+    else history.pushState(null, "", address);
+    unstoredAddress = undefined;
+  } catch {
+    unstoredAddress = address;
+  }
   routeListener();
 }
 

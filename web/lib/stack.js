@@ -1,7 +1,7 @@
 // A call stack, innermost function first.
 
 import { h } from "./dom.js";
-import { baseName, position } from "./format.js";
+import { baseName, briefName, position } from "./format.js";
 
 /** @param {StackFrame[]} frames */
 export function stackList(frames) {
@@ -10,7 +10,7 @@ export function stackList(frames) {
     h(
       "li",
       { title: `${frame.function}\n${position(frame)}` },
-      h("span", { class: "code" }, frame.function),
+      h("span", { class: "code" }, briefName(frame.function, 60)),
       frame.inlined && h("span", { class: "badge" }, "inlined"),
       h("span", { class: "dim" }, baseName(position(frame) || (frame.object ?? ""))),
     ),

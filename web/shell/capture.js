@@ -4,13 +4,17 @@
 import { ask } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { change, currentRoute } from "../lib/route.js";
+import { pick } from "./links.js";
 
 const WINDOWS = [1, 2, 5, 10, 30, 60];
 const FIRST_WINDOW = 5;
+/** These describe a moment, so a window of one is only its change. */
+const SNAPSHOTS = ["heap", "peak", "growth", "threads", "goroutine", "threadcreate"];
 
 export class Capture {
   /** @type {"profile" | "trace" | undefined} The part of the address that the view reads. */
   subject;
+  lastName = "";
   cancelled = new AbortController();
   remaining = h("h2", { role: "timer" });
   progress = h("progress", { max: 1 });
@@ -47,7 +51,7 @@ export class Capture {
   again() {
     if (!this.subject || this.controls.hidden) return;
     const name = this.nameOf(currentRoute()[this.subject]);
-    change({ [this.subject]: name, seconds: this.seconds.value, window: "", from: "", to: "" });
+    change({ [this.subject]: name, seconds: this.seconds.value, ...pick({}, ["window", "from", "to", "slice", "group"]) });
   }
 
   /** @param {string | undefined} id */
@@ -67,8 +71,11 @@ export class Capture {
   async prepare({ shows }, route, signal) {
     this.subject = shows;
     this.controls.hidden = !shows || this.session.live_profiles.length === 0;
-    if (!shows || this.controls.hidden || route[shows]?.includes("@")) return false;
+    if (!shows || this.controls.hidden) return false;
     const name = this.nameOf(route[shows]);
+    if (name !== this.lastName) this.seconds.value = `${SNAPSHOTS.includes(name) ? 0 : FIRST_WINDOW}`;
+    this.lastName = name;
+    if (route[shows]?.includes("@")) return false;
     const earlier = this.session.entries.findLast((entry) => entry.name === name);
     const reused = route[shows] === undefined && earlier?.role === "capture" && earlier.id;
     const id =

@@ -3,7 +3,7 @@
 import { fill, h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { addressWith, change, currentRoute } from "../lib/route.js";
-import { CHOICES, FILTERS, FLAGS } from "./links.js";
+import { CHOICES, FILTERS, FLAGS, TRACE_CHOICES } from "./links.js";
 
 const GRANULARITIES = ["functions", "filefunctions", "wholefiles", "lines", "addresses"];
 
@@ -71,9 +71,10 @@ export function filterDialog() {
 export function filterChips(route) {
   return CHOICES.flatMap((name) => {
     const value = route[name];
-    if (!value) return [];
+    const hasOwnControl = route.view === "compare" && ["diff_base", "normalize"].includes(name);
+    if (!value || hasOwnControl) return [];
     const isTime = name === "from" || name === "to";
-    const isFlag = value === "1" && name !== "group";
+    const isFlag = value === "1" && !TRACE_CHOICES.includes(name);
     return h(
       "a",
       { class: "chip", href: addressWith({ [name]: undefined }), title: `Remove ${name}=${value}` },

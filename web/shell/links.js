@@ -1,7 +1,7 @@
 // Which parts of the address choose the samples, and so follow the reader from view to view.
 
 import { h } from "../lib/dom.js";
-import { exactPattern } from "../lib/format.js";
+import { briefName, exactPattern } from "../lib/format.js";
 import { addressWith, currentRoute, queryOf } from "../lib/route.js";
 
 /** pprof's filters, under its names. */
@@ -23,15 +23,19 @@ export const FLAGS = {
 };
 
 /** Set by the command line or by other views, and shown only while they are set. */
-export const OTHER_CHOICES = [
+const OTHER_CHOICES = [
   ...["granularity", "tagroot", "tagleaf", "tagshow", "taghide"],
   ...["mean", "divide_by", "drop_negative", "showcolumns"],
-  ...["base", "diff_base", "normalize", "from", "to", "threads", "group"],
 ];
+
+export const BASE_CHOICES = ["base", "diff_base", "normalize"];
+
+/** A part of a trace. */
+export const TRACE_CHOICES = ["from", "to", "group", "thread", "depth"];
 
 export const GRAPH_OPTIONS = ["nodecount", "nodefraction", "edgefraction", "call_tree", "trim"];
 
-export const CHOICES = [...Object.keys(FILTERS), ...Object.keys(FLAGS), ...OTHER_CHOICES];
+export const CHOICES = [...Object.keys({ ...FILTERS, ...FLAGS }), ...OTHER_CHOICES, ...BASE_CHOICES, ...TRACE_CHOICES];
 
 /**
  * @param {import("../lib/route.js").Route} route
@@ -54,18 +58,21 @@ export function selectionOf(route) {
 export function viewAddress(view, changes) {
   const route = currentRoute();
   const kept = pick(route, ["search", "function", "trace", ...GRAPH_OPTIONS]);
-  return queryOf({ view, ...selectionOf(route), ...kept, ...changes });
+  const showsTrace = ["trace", "timeline"].includes(view) || route.profile?.split("@")[0] === "trace";
+  const dropped = showsTrace ? {} : pick({}, TRACE_CHOICES);
+  return queryOf({ view, ...selectionOf(route), ...kept, ...dropped, ...changes });
 }
 
 /**
  * A function's name, as a link to its callers and callees.
  * @param {{name: string, inlined?: boolean}} row
  * @param {string} [view]
+ * @param {number} [longest] About how many characters there is room for.
  */
-export function functionLink({ name, inlined }, view = "calls") {
+export function functionLink({ name, inlined }, view = "calls", longest = 60) {
   const href = viewAddress(view, { function: name, search: undefined });
   return [
-    h("a", { href, class: "code", title: name }, name),
+    h("a", { href, class: "code", title: name }, briefName(name, longest)),
     inlined && h("span", { class: "badge" }, "inlined"),
   ];
 }

@@ -4,6 +4,7 @@ import { fill, h, refill } from "../lib/dom.js";
 import { change, currentRoute } from "../lib/route.js";
 import { searchBox } from "../lib/search.js";
 import { filterChips, filterDialog } from "./filters.js";
+import { BASE_CHOICES, pick, TRACE_CHOICES } from "./links.js";
 
 /** @typedef {import("../lib/route.js").Route} Route */
 
@@ -30,7 +31,12 @@ function profileOptions(session, route) {
     const wanted = route.sample_index ?? entry.default_type;
     const options = entry.sample_types.map((type, at) => {
       const selected = entry === chosen && (type === wanted || String(at) === wanted);
-      return option(entry.id, type, `${entry.title} · ${type}`, selected);
+      return option(
+        entry.id,
+        type,
+        type === entry.title ? type : `${entry.title} · ${type}`,
+        selected,
+      );
     });
     return h("optgroup", { label: entry.title }, options);
   });
@@ -44,7 +50,7 @@ export class Toolbar {
   chips = h("div", { class: "bar chips", hidden: true });
   warnings = h("div", { class: "warnings", role: "status", hidden: true });
   filterButton = h("button", { onclick: this.filters.open, title: "Filters (f)" }, "Filters");
-  picker = h("select", { "aria-label": "Profile and sample type", onchange: () => this.pick() });
+  picker = h("select", { "aria-label": "Profile and sample type", onchange: () => this.choose() });
 
   /**
    * @param {Session} session
@@ -63,11 +69,11 @@ export class Toolbar {
     };
   }
 
-  pick() {
+  choose() {
     const [profile, type] = JSON.parse(this.picker.value);
     // A base, or a part of a trace, belongs to the profile that it was chosen for.
-    const own = profile === currentRoute().profile ? [] : ["base", "diff_base", "from", "to"];
-    change({ profile, sample_index: type, ...Object.fromEntries(own.map((name) => [name, ""])) });
+    const own = profile === chosenEntry(this.session, currentRoute())?.id ? [] : [...BASE_CHOICES, ...TRACE_CHOICES];
+    change({ profile, sample_index: type, ...pick({}, own) });
   }
 
   /**

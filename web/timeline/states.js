@@ -16,7 +16,7 @@ export const STATES = [
 
 export function stateLegend() {
   const swatches = STATES.map(({ title, colour }) => swatch(`var(--${colour})`, title));
-  return h("span", { class: "legend" }, swatches);
+  return h("span", { class: "legend states" }, swatches);
 }
 
 /**

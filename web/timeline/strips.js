@@ -21,7 +21,27 @@ function statePixels() {
 }
 
 /**
- * One strip under another. A slice that mixes states stacks their shares, running at the bottom.
+ * Calls `fill` for each state's part of a slice, in fractions of it. One wait is blocked and then
+ * runnable, from left to right. Any other slice stacks its shares, running at the bottom.
+ * @param {Slice} slice
+ * @param {(state: number, left: number, right: number, bottom: number, top: number) => void} fill
+ */
+function splitSlice(slice, fill) {
+  let whole = 0;
+  for (let at = FIRST_SHARE; at < slice.length; at++) whole += /** @type {number} */ (slice[at]);
+  let sum = 0;
+  for (let state = 0; state < STATES.length; state++) {
+    const share = /** @type {number} */ (slice[FIRST_SHARE + state]) / whole;
+    if (share === 0) continue;
+    const end = Math.min(1, sum + share);
+    if (slice[3] === 0) fill(state, 1 - end, 1 - sum, 0, 1);
+    else fill(state, 0, 1, sum, end);
+    sum = end;
+  }
+}
+
+/**
+ * One strip under another.
  * @param {TimelineData} data
  */
 function makeStrips({ from, to, resolution, lanes }) {
@@ -34,17 +54,17 @@ function makeStrips({ from, to, resolution, lanes }) {
   const colours = statePixels();
   const scale = width / (to - from);
   lanes.forEach(({ slices }, lane) => {
-    const bottom = ((lane + 1) * BAR_HEIGHT - 1) * width;
+    const lastLine = (lane + 1) * BAR_HEIGHT - 1;
     for (const slice of slices) {
-      const left = Math.max(0, Math.round((slice[0] - from) * scale));
-      const right = Math.min(width, Math.round((slice[1] - from) * scale));
-      for (let state = 0, row = 0, share = 0; state < colours.length; state++) {
-        share += /** @type {number} */ (slice[FIRST_SHARE + state]);
-        for (const top = Math.min(BAR_HEIGHT, (share * BAR_HEIGHT) / 100) - 0.5; row < top; row++) {
-          const line = bottom - row * width;
-          for (let x = left; x < right; x++) pixels[line + x] = colours[state];
+      const [start, length] = [(slice[0] - from) * scale, (slice[1] - slice[0]) * scale];
+      splitSlice(slice, (state, left, right, bottom, top) => {
+        const first = Math.round(start + left * length);
+        const end = Math.min(width, Math.max(first + 1, Math.round(start + right * length)));
+        for (let row = Math.round(bottom * BAR_HEIGHT); row < top * BAR_HEIGHT; row++) {
+          const line = (lastLine - row) * width;
+          for (let x = Math.max(0, first); x < end; x++) pixels[line + x] = colours[state];
         }
-      }
+      });
     }
   });
   const image = new OffscreenCanvas(picture.width, picture.height);

@@ -23,11 +23,13 @@ function callsPane(side) {
      */
     show(data, subject, route, signal) {
       const { rows, row_count: available } = data[side];
+      /** @param {CallRow} row Of an inlined call, only the callee is marked. */
+      const link = (row) => functionLink({ ...row, inlined: row.inlined && side === "callees" });
       /** @type {import("../lib/table.js").Column<CallRow>[]} */
       const columns = [
         { title: "Cum", kind: "number", cell: (row) => amount(row.value, data.unit) },
         { title: "Share", kind: "number", cell: (row) => share(row.value, subject.cum) },
-        { title, kind: "name", cell: (row) => functionLink(row) },
+        { title, kind: "name", cell: link },
       ];
       const none = rows.length === 0 && h("p", { class: "more" }, `No ${side}.`);
       fill(list, table(title, columns, rows), none, moreRows(rows.length, available));

@@ -49,17 +49,27 @@ function lockCard(lock) {
   );
 }
 
+/** @param {boolean} recorded */
+function noLocks(recorded) {
+  return recorded
+    ? notice("No contended locks", "No thread was seen waiting for a lock.")
+    : notice("Locks were not recorded", "Record with ", h("code", {}, "--mutex-fraction 5"));
+}
+
 /** @returns {import("./all.js").View} */
 export function locksView() {
   const element = h("div", { class: "page" });
   const summary = h("span", { class: "dim" });
+  /** @type {Answers["findings"] & {rows: number} | undefined} Kept while the reader searches. */
+  let held;
   return {
     element,
     tools: [summary],
     focus: () => element.querySelector("table")?.focus({ preventScroll: true }),
     async update(route, signal) {
       const rows = Number(route.rows) || FIRST_LOCKS;
-      const { findings, locks } = (await ask("findings", { rows }, signal)).findings;
+      if (held?.rows !== rows) held = { rows, ...(await ask("findings", { rows }, signal)) };
+      const { findings, locks } = held.findings;
       const matches = matcherFor(route.search ?? "");
       const shown = locks.filter((lock) =>
         [lock, ...lock.holders, ...lock.waiters].some(({ name }) => matches(name)),
@@ -68,7 +78,7 @@ export function locksView() {
       const why =
         locks.length > 0
           ? notice("No match", "No lock, holder or waiter matches the search.")
-          : notice("No contended locks", outcome ?? "Locks were not recorded: see mutex-fraction.");
+          : noLocks(outcome !== undefined);
       const more = h("a", { href: addressWith({ rows: rows * 4 }) }, "Show more locks");
       fill(summary, locks.length > 0 && outcome);
       fill(element, shown.length > 0 ? shown.map(lockCard) : why, locks.length >= rows && more);

@@ -2,9 +2,18 @@
 
 import { ask } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { counted, exactPattern } from "../lib/format.js";
+import { briefName, counted, exactPattern, shorterNames } from "../lib/format.js";
 import { queryOf } from "../lib/route.js";
 import { amount, share, table } from "../lib/table.js";
+
+/**
+ * A function and its caller, with no more of their namespaces than leaves room for both.
+ * @param {FindingRow} row
+ */
+function placeNames({ name, caller }) {
+  const names = (caller ? [name, caller] : [name]).map((whole) => briefName(whole, 40));
+  return names.join().length > 50 ? names.map((brief) => shorterNames(brief)[2]) : names;
+}
 
 /**
  * The heaviest functions of a finding. Each leads to its stacks.
@@ -15,17 +24,18 @@ import { amount, share, table } from "../lib/table.js";
  */
 export function findingTable(title, rows, { unit, total }, source) {
   /** @param {FindingRow} row */
-  const link = ({ name, caller, reason }) => {
-    const href = queryOf({ view: "flame", ...source, search: exactPattern(name) });
+  const link = (row) => {
+    const href = queryOf({ view: "flame", ...source, search: exactPattern(row.name) });
+    const [name, caller] = placeNames(row);
     return [
-      reason && h("span", { class: "badge lead" }, reason),
-      h("a", { href, class: "code", title: name }, name),
-      caller && h("span", { class: "code dim", title: caller }, ` ← ${caller}`),
+      row.reason && h("span", { class: "badge lead" }, row.reason),
+      h("a", { href, class: "code", title: row.name }, name),
+      row.caller && h("span", { class: "code dim", title: row.caller }, ` ← ${caller}`),
     ];
   };
   /** @type {import("../lib/table.js").Column<FindingRow>[]} */
   const columns = [
-    { title: "Flat", kind: "number", cell: (row) => amount(row.flat, unit) },
+    { title: "Amount", kind: "number", cell: (row) => amount(row.flat, unit) },
     { title: "Share", kind: "number", cell: (row) => share(row.flat, total) },
     { title, kind: "name", cell: link },
   ];
@@ -38,7 +48,7 @@ function lockTable(locks) {
   const link = ({ name, holders }) => [
     h("a", { href: queryOf({ view: "locks", search: exactPattern(name) }), class: "code" }, name),
     holders.length > 0 && h("span", { class: "dim" }, " held by "),
-    holders.length > 0 && h("span", { class: "code dim" }, holders[0].name),
+    holders.length > 0 && h("span", { class: "code dim" }, placeNames(holders[0]).join(" ← ")),
   ];
   /** @type {import("../lib/table.js").Column<LockRow>[]} */
   const columns = [
@@ -96,9 +106,9 @@ export function overviewView(session) {
         findings.flatMap((finding) =>
           finding.level === level ? remarkLine(finding, session) : [],
         );
-      const cards = findings.flatMap((finding) =>
-        finding.level === "result" ? resultCard(finding, locks) : [],
-      );
+      const cards = findings
+        .flatMap((finding) => (finding.level === "result" ? resultCard(finding, locks) : []))
+        .sort((a, b) => b.childElementCount - a.childElementCount); // Those without rows last.
       fill(
         element,
         h("h2", { class: "headline" }, headline),

@@ -16,7 +16,7 @@ const NAMED_THREADS = 12;
 function threadLine(thread) {
   const labels = Object.entries(thread.labels).map(([key, value]) => `${key}=${value}`);
   const waited = thread.waited_ns !== null && `for ${duration(thread.waited_ns)}`;
-  const process = `${thread.process} ${thread.pid}`;
+  const process = `in ${thread.process}, pid ${thread.pid}`;
   const facts = [process, thread.kind === "fiber" && "fiber", waited, ...labels].filter(Boolean);
   return h(
     "li",

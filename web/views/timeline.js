@@ -7,7 +7,7 @@ import { counted, duration, moment } from "../lib/format.js";
 import { addressWith, queryOf, routeFlag, routeMenu } from "../lib/route.js";
 import { stackList } from "../lib/stack.js";
 import { amount } from "../lib/table.js";
-import { pick } from "../shell/links.js";
+import { pick, TRACE_CHOICES } from "../shell/links.js";
 import { followInput } from "../timeline/input.js";
 import { stateLegend, threadTitle } from "../timeline/states.js";
 import { Timeline } from "../timeline/timeline.js";
@@ -89,18 +89,17 @@ function rangePanel() {
   let loaded = "";
   return {
     element,
-    /** @type {(route: Route, lanes: TraceLane[], signal: AbortSignal) => Promise<void>} */
-    async update(route, lanes, signal) {
+    /** @type {(route: Route, threadCount: number, signal: AbortSignal) => Promise<void>} */
+    async update(route, threadCount, signal) {
       element.hidden = !route.to;
       if (!route.to) return;
       const [from, to] = [Number(route.from ?? 0), Number(route.to)];
-      const threads = route.thread && lanes.map(({ id }) => id).join(",");
       const profile = { profile: route.trace ?? "trace", sample_index: route.kind ?? "wall" };
-      const selection = { ...profile, from, to, threads, group: route.group };
+      const selection = { ...profile, ...pick(route, TRACE_CHOICES) };
       kind.sync(route.thread ? [...RANGE_PROFILES, ["path", "critical path"]] : RANGE_PROFILES);
       fill(
         title,
-        `${duration(to - from)} from ${moment(from, 1e3)}, ${counted(lanes.length, "thread")}`,
+        `${duration(to - from)} from ${moment(from, 1e3)}, ${counted(threadCount, "thread")}`,
       );
       fill(
         links,
@@ -165,7 +164,7 @@ export function timelineView() {
       timeline.setLanes(data, subject, route.window);
       const [chosen] = await Promise.all([
         slice.update(route, signal),
-        range.update(route, data.lanes, signal),
+        range.update(route, data.chosen_count, signal),
         timeline.refresh(),
       ]);
       signal.throwIfAborted();

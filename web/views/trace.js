@@ -3,7 +3,7 @@
 
 import { ask } from "../lib/api.js";
 import { fill, h, notice } from "../lib/dom.js";
-import { count, counted, duration, moment } from "../lib/format.js";
+import { count, counted, duration, moment, shorterNames } from "../lib/format.js";
 import { queryOf } from "../lib/route.js";
 import { amount, moreRows, parseSort, table } from "../lib/table.js";
 import { pick } from "../shell/links.js";
@@ -60,9 +60,10 @@ function timesTable(label, leading, rows, route, fullWidth) {
 /** @param {Stretch} stretch */
 function stretchPlace({ what, stack }) {
   const names = stack.map((frame) => frame.function);
+  const brief = names.slice(0, 4).map((name) => shorterNames(name)[2]);
   return [
     what !== "busy" && h("span", { class: "badge lead" }, what),
-    h("span", { class: "code", title: names.join("\n") }, names.slice(0, 4).join(" ← ")),
+    h("span", { class: "code", title: names.join("\n") }, brief.join(" ← ")),
     what === "busy" && names.length === 0 && h("span", { class: "dim" }, "not sampled"),
   ];
 }

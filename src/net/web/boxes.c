@@ -20,7 +20,7 @@ struct writer {
     struct flame *flame;
     bool compared;
     bool *matches;       /* By frame; NULL without a search. */
-    struct map sent;     /* Place in `faces`, by frame and inlining. */
+    struct map sent;     /* Place in `faces`, by frame, kind and inlining. */
     VEC(uint32_t) faces; /* For each frame that is sent, a node that has it. */
     size_t count;
     bool trimmed;
@@ -76,13 +76,52 @@ static int64_t place_children(struct writer *writer, struct box box, int64_t min
     return narrow;
 }
 
+static bool lists_key(const char *keys, const char *key)
+{
+    for (size_t length; keys != NULL && *keys != '\0'; keys += length + (keys[length] == ',')) {
+        length = strcspn(keys, ",");
+        if (strlen(key) == length && strncmp(keys, key, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* tagroot and tagleaf make functions whose file is the label's key. */
+static bool is_label_key(const struct view *view, const char *file)
+{
+    return lists_key(view->options.filters.tagroot, file) ||
+           lists_key(view->options.filters.tagleaf, file);
+}
+
+/* The key of the label that a node stands for, or NULL. A thread is often named as a function is,
+ * and then the two share a frame: so the first row is judged by a sample's own location. */
+static const char *label_key(const struct flame *flame, const struct flame_node *node)
+{
+    const struct profile *profile = flame->view->profile;
+    const char *file = view_frame(flame->view, node->frame)->source_file;
+    if (node->depth == 1) {
+        const struct profile_sample *sample = &profile->samples.items[flame_sample(flame, node, 0)];
+        size_t end = sample->first_frame + (flame->inverted ? 0 : sample->frame_count - 1);
+        uint32_t at = profile->frames.items[end];
+        const struct frame_table *table = &flame->view->table;
+        const struct profile_location *location = &profile->locations.items[at];
+        if (location->line_count == 1 && table->runs.items[table->starts[at]] == node->frame) {
+            uint32_t function = profile->lines.items[location->first_line].function;
+            file = profile_text(profile, profile->functions.items[function].file);
+        }
+    }
+    return is_label_key(flame->view, file) ? file : NULL;
+}
+
 /* The root's face is the first. */
 static uint64_t face_of(struct writer *writer, uint32_t index)
 {
     if (index == FLAME_ROOT)
         return 0;
     const struct flame_node *node = node_at(writer, index);
-    struct map_entry *sent = map_insert(&writer->sent, (uint64_t)node->frame * 2 + node->inlined);
+    bool is_label = label_key(writer->flame, node) != NULL;
+    struct map_entry *sent =
+        map_insert(&writer->sent, (uint64_t)node->frame << 2 | is_label << 1 | node->inlined);
     if (sent->value == 0) {
         VEC_PUSH(&writer->faces, index);
         sent->value = writer->faces.count;
@@ -154,24 +193,6 @@ static void put_descendants(struct writer *writer, struct box top, int64_t min_w
     VEC_FREE(&pending);
 }
 
-static bool lists_key(const char *keys, const char *key)
-{
-    for (size_t length; keys != NULL && *keys != '\0'; keys += length + (keys[length] == ',')) {
-        length = strcspn(keys, ",");
-        if (strlen(key) == length && strncmp(keys, key, length) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* tagroot and tagleaf make functions whose file is the label's key. */
-static bool is_label(const struct view *view, const struct frame *frame)
-{
-    const struct profile_filters *filters = &view->options.filters;
-    return *frame->binary == '\0' && (lists_key(filters->tagroot, frame->source_file) ||
-                                      lists_key(filters->tagleaf, frame->source_file));
-}
-
 void boxes_put_origin(struct json *json, const struct frame *frame)
 {
     int32_t first_line = frame->start_line > 0 ? frame->start_line : frame->source_line;
@@ -186,9 +207,10 @@ static void put_face(const struct writer *writer, const struct flame_node *node)
     const struct frame *frame = view_frame(writer->flame->view, node->frame);
     json_begin_object(json, NULL);
     json_string(json, "key", key_of(frame).text);
-    if (is_label(writer->flame->view, frame)) {
-        char *name = *frame->function ? xasprintf("%s = %s", frame->source_file, frame->function)
-                                      : xasprintf("no %s", frame->source_file);
+    const char *label = label_key(writer->flame, node);
+    if (label != NULL) {
+        char *name = *frame->function ? xasprintf("%s = %s", label, frame->function)
+                                      : xasprintf("no %s", label);
         json_string(json, "kind", "label");
         json_string(json, "name", name);
         free(name);

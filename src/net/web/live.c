@@ -9,7 +9,7 @@
 #include "profile/filter.h"
 #include "profile/formats/read.h"
 
-enum { KEPT_CAPTURES = 12 };
+enum { KEPT_PROFILES = 12, KEPT_TRACES = 2 };
 
 const char *const live_sonde_profiles[] = {"cpu",     "heap",         "allocs", "peak",
                                            "growth",  "mutex",        "block",  "wall",
@@ -87,12 +87,21 @@ static struct trace *live_trace(const struct api_call *call, int64_t seconds, st
     return trace;
 }
 
+/* Drops the oldest capture of the kind, if there is no room for another. */
+static void make_room(struct web *web, bool for_trace)
+{
+    size_t held = 0;
+    for (size_t i = web->shelf.entries.count; i-- > 0;) {
+        if ((web->shelf.entries.items[i]->trace != NULL) == for_trace &&
+            ++held == (for_trace ? KEPT_TRACES : KEPT_PROFILES)) {
+            selection_forget_all(web);
+            shelf_drop(&web->shelf, i);
+        }
+    }
+}
+
 static struct entry *add_capture(struct web *web, const char *name, int64_t seconds)
 {
-    if (web->shelf.entries.count == KEPT_CAPTURES) {
-        selection_forget_all(web);
-        shelf_drop_oldest(&web->shelf);
-    }
     char tag[16];
     char clock[16];
     struct tm now;
@@ -133,6 +142,7 @@ bool api_capture(const struct api_call *call)
         warnings_free(&warnings);
         return call_fail(call, &err);
     }
+    make_room(call->web, is_trace);
     struct entry *entry = add_capture(call->web, name, seconds);
     entry->profile = profile;
     entry->warnings = warnings;

@@ -57,21 +57,19 @@ static bool add_trace(const struct opening *opening, const char *path)
 
 /* `pick` names the profile within folders, and `name` within the viewer. */
 static bool add_profile(const struct opening *opening, const char *name, const char *pick,
-                        bool with_base)
+                        bool as_base)
 {
+    struct source_list sources = as_base ? opening->bases : opening->sources;
     struct source_options options = *opening->options;
     options.profile_name = pick;
     struct warnings warnings = {0};
-    struct profile *profile = source_load(opening->sources, &options, &warnings, opening->err);
-    if (profile != NULL)
+    struct profile *profile = source_load(sources, &options, &warnings, opening->err);
+    char *label = fetch_public_url(sources.names[sources.count - 1]);
+    if (profile != NULL && as_base)
+        web_add_base(opening->web, name, path_base(label), profile, &warnings);
+    else if (profile != NULL)
         web_add_profile(opening->web, name, profile, &warnings);
-    if (profile != NULL && with_base) {
-        char *label = fetch_public_url(opening->bases.names[opening->bases.count - 1]);
-        profile = source_load(opening->bases, &options, &warnings, opening->err);
-        if (profile != NULL)
-            web_add_base(opening->web, name, path_base(label), profile, &warnings);
-        free(label);
-    }
+    free(label);
     warnings_free(&warnings);
     return profile != NULL;
 }
@@ -146,9 +144,10 @@ static void add_recording(const struct opening *opening, const char *folder, con
 {
     bool bases_are_folders = opening->bases.count > 0 && is_folder(opening->bases.names[0]);
     VEC_EACH (name, names) {
-        bool with_base = bases_are_folders ? all_hold(opening->bases, *name)
-                                           : opening->bases.count > 0 && !strcmp(*name, main_name);
-        if (all_hold(opening->sources, *name) && !add_profile(opening, *name, *name, with_base))
+        bool has_base =
+            bases_are_folders && strcmp(*name, main_name) != 0 && all_hold(opening->bases, *name);
+        if ((all_hold(opening->sources, *name) && !add_profile(opening, *name, *name, false)) ||
+            (has_base && !add_profile(opening, *name, *name, true)))
             web_add_warning(opening->web, opening->err->message);
     }
     char *trace = existing_file(folder, "trace", ".sonde");
@@ -210,7 +209,9 @@ bool web_open(struct web *web, struct source_list sources, struct source_list ba
     if (is_recording)
         add_recording(&opening, last, &names, name);
     else
-        opened = add_profile(&opening, name, wanted, bases.count > 0);
+        opened = add_profile(&opening, name, wanted, false);
+    opened = opened && !web_is_empty(web) &&
+             (bases.count == 0 || add_profile(&opening, name, is_recording ? name : wanted, true));
     if (is_recording && wanted != NULL)
         put_parameter(start, "profile", name, "");
     if (bases.count > 0) {
@@ -220,5 +221,5 @@ bool web_open(struct web *web, struct source_list sources, struct source_list ba
     free(name);
     VEC_FREE(&names);
     arena_free(&storage);
-    return opened && !web_is_empty(web);
+    return opened;
 }

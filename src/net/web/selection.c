@@ -13,14 +13,22 @@ static bool is_view_option(const char *name)
                                          option_find(&view_filter_group, name) != NULL);
 }
 
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names != NULL && strcmp(*names, name) != 0)
+        names++;
+    return *names != NULL;
+}
+
+static bool chooses_part_of_trace(const char *name)
+{
+    return is_among(name, (const char *[]){"from", "to", "group", "thread", "depth", "threads", NULL});
+}
+
 static bool chooses_samples(const char *name)
 {
-    static const char *const names[] = {"profile", "base", "diff_base", "normalize",
-                                        "from",    "to",   "threads",   "group"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    return is_view_option(name);
+    return is_among(name, (const char *[]){"profile", "base", "diff_base", "normalize", NULL}) ||
+           chooses_part_of_trace(name) || is_view_option(name);
 }
 
 static char *key_of(const struct http_request *request, bool by_line)
@@ -111,6 +119,9 @@ static bool open_view(const struct api_call *call, struct selection *selection, 
         return false;
     if (side.is_from_trace)
         options.sample_index = NULL;
+    VEC_EACH (parameter, &call->request->parameters)
+        if (!side.is_from_trace && chooses_part_of_trace(parameter->name))
+            warnings_add(&selection->warnings, "'%s' has no effect: this is no trace.", parameter->name);
     if (by_line)
         options.granularity = GRANULARITY_LINES;
     if (!subtract_base(call, selection, &side, options.sample_index, err)) {

@@ -48,11 +48,11 @@ static void entry_destroy(struct entry *entry)
     free(entry);
 }
 
-void shelf_drop_oldest(struct shelf *shelf)
+void shelf_drop(struct shelf *shelf, size_t index)
 {
-    struct entry **entries = shelf->entries.items;
-    entry_destroy(entries[0]);
-    memmove(entries, entries + 1, --shelf->entries.count * sizeof(struct entry *));
+    struct entry **place = shelf->entries.items + index;
+    entry_destroy(*place);
+    memmove(place, place + 1, (--shelf->entries.count - index) * sizeof(struct entry *));
 }
 
 void shelf_free(struct shelf *shelf)

@@ -44,8 +44,8 @@ struct entry *shelf_add(struct shelf *shelf, enum entry_role role, const char *n
 /* The entry with that id, or the first if `id` is NULL. NULL if there is none. */
 struct entry *shelf_find(const struct shelf *shelf, const char *id, struct error *err);
 
-/* Removes the first entry. */
-void shelf_drop_oldest(struct shelf *shelf);
+/* Removes and frees the entry at that index. */
+void shelf_drop(struct shelf *shelf, size_t index);
 
 /* Writes the member "entries". */
 void shelf_put_json(const struct shelf *shelf, struct json *json);

@@ -2,7 +2,6 @@
 #include "net/web/trace_choice.h"
 
 enum {
-    USUAL_DEPTH = 2,
     MOST_COLUMNS = 8192, /* Bounds an answer, whatever resolution is asked for. */
     ARROW_COLUMNS = 6,   /* Arrows at the ends of narrower waits would hide the slices. */
     CAPTION_COLUMNS = 12,
@@ -44,40 +43,41 @@ static void put_lane(const struct lane_list *list, uint32_t row, uint32_t depth)
     json_end_object(list->json);
 }
 
-/* A thread and its wakers, else the chosen rows, else every group. */
-static bool choose_lanes(const struct api_call *call, const struct entry *entry, uint32_t depth,
+static int by_group_and_age(const void *first, const void *second, void *table)
+{
+    const struct trace_thread *threads = ((const struct trace_table *)table)->threads.items;
+    const struct trace_thread *a = &threads[((const struct trace_relative *)first)->row];
+    const struct trace_thread *b = &threads[((const struct trace_relative *)second)->row];
+    if (a->group != b->group)
+        return COMPARE(a->group, b->group);
+    return a->created != b->created ? COMPARE(a->created, b->created) : COMPARE(a->id, b->id);
+}
+
+/* A thread comes with its wakers, nearest first. Without any choice, every thread has a lane. */
+static bool choose_lanes(const struct api_call *call, const struct entry *entry,
                          trace_relatives *lanes, struct error *err)
 {
     const struct trace_table *table = trace_timeline_table(entry->timeline);
-    uint32_t subject;
-    if (!trace_choice_row(call, table, "thread", &subject, err))
+    if (!trace_choice_rows(call, entry, lanes, err))
         return false;
-    if (subject != TRACE_NO_ROW) {
-        trace_related(trace_timeline_wakes(entry->timeline), subject, depth, lanes);
-        return true;
-    }
-    trace_rows rows = {0};
-    bool known = trace_choice_rows(call, table, &rows, err);
-    if (rows.count == 0)
-        VEC_EACH (group, &table->groups)
-            VEC_APPEND(&rows, group->rows, group->count);
-    VEC_EACH (row, &rows)
-        VEC_PUSH(lanes, (struct trace_relative){.row = *row});
-    VEC_FREE(&rows);
-    return known;
+    if (lanes->count == 0)
+        for (uint32_t row = 0; row < table->threads.count; row++)
+            if (table->threads.items[row].in_range)
+                VEC_PUSH(lanes, (struct trace_relative){.row = row});
+    if (call_text(call, "thread") == NULL && lanes->count > 0)
+        qsort_r(lanes->items, lanes->count, sizeof *lanes->items, by_group_and_age, (void *)table);
+    return true;
 }
 
 bool api_lanes(const struct api_call *call)
 {
     struct entry *entry = trace_choice_entry(call);
-    int64_t depth = USUAL_DEPTH;
-    if (entry == NULL ||
-        !http_integer(call->request, "depth", 0, INT32_MAX, &depth, call->response))
+    if (entry == NULL)
         return false;
     struct error err;
     const trace_steps *path;
     trace_relatives lanes = {0};
-    if (!choose_path(call, entry, &path, &err) || !choose_lanes(call, entry, depth, &lanes, &err)) {
+    if (!choose_path(call, entry, &path, &err) || !choose_lanes(call, entry, &lanes, &err)) {
         VEC_FREE(&lanes);
         return call_fail(call, &err);
     }
@@ -85,6 +85,7 @@ bool api_lanes(const struct api_call *call)
     struct lane_list list = {call->json, table, xcalloc(table->threads.count + 1, sizeof(bool))};
     json_int(call->json, "duration_ns", trace_info(entry->trace)->duration_ns);
     call_put_warnings(call, &entry->warnings);
+    json_int(call->json, "chosen_count", (int64_t)lanes.count);
     json_begin_array(call->json, "lanes");
     VEC_EACH (lane, &lanes)
         put_lane(&list, lane->row, lane->depth);
@@ -128,7 +129,7 @@ static void put_slices(const struct window *window, const trace_slices *slices)
         json_int(json, NULL, slice->start);
         json_int(json, NULL, slice->end);
         json_string(json, NULL, caption_of(window, slice));
-        json_int(json, NULL, slice->count);
+        json_int(json, NULL, slice->reason == TRACE_BUSY ? slice->count : 0);
         for (size_t state = 0; state < TRACE_STATE_COUNT; state++)
             json_int(json, NULL, (int64_t)(slice->share[state] * 200 + 1) / 2);
         json_end_array(json);
@@ -203,23 +204,23 @@ static trace_ranges *path_by_row(const struct window *window, size_t row_count)
     return rows;
 }
 
-static void put_lane_contents(const struct window *window, const trace_rows *rows)
+static void put_lane_contents(const struct window *window, const trace_relatives *rows)
 {
     const struct trace_table *table = trace_timeline_table(window->timeline);
     struct json *json = window->json;
     trace_ranges *paths = path_by_row(window, table->threads.count);
     json_begin_array(json, "lanes");
-    VEC_EACH (row, rows) {
+    VEC_EACH (lane, rows) {
         json_begin_object(json, NULL);
-        json_int(json, "id", table->threads.items[*row].id);
+        json_int(json, "id", table->threads.items[lane->row].id);
         trace_slices slices = {0};
-        trace_timeline_slices(window->timeline, *row, window->range, window->resolution, &slices);
+        trace_timeline_slices(window->timeline, lane->row, window->range, window->resolution, &slices);
         put_slices(window, &slices);
         put_arrows(window, &slices);
         VEC_FREE(&slices);
-        put_marks(window, "marks", *row);
+        put_marks(window, "marks", lane->row);
         json_begin_array(json, "path");
-        VEC_EACH (part, &paths[*row])
+        VEC_EACH (part, &paths[lane->row])
             put_pair(json, part->from, part->to);
         json_end_array(json);
         json_end_object(json);
@@ -259,10 +260,10 @@ bool api_timeline(const struct api_call *call)
     if (!call_number(call, "resolution", &window.resolution))
         return false;
     struct error err;
-    trace_rows rows = {0};
+    trace_relatives rows = {0};
     bool known = trace_choice_range(call, entry, "from", "to", &window.range, &err) &&
                  choose_path(call, entry, &window.path, &err) &&
-                 trace_choice_rows(call, trace_timeline_table(entry->timeline), &rows, &err);
+                 trace_choice_rows(call, entry, &rows, &err);
     if (known) {
         int64_t finest = (window.range.to - window.range.from) / MOST_COLUMNS;
         window.resolution = window.resolution > finest ? window.resolution : finest;

@@ -5,6 +5,8 @@
 
 #include "trace/profiles.h"
 
+enum { USUAL_DEPTH = 2 };
+
 struct entry *trace_choice_entry(const struct api_call *call)
 {
     const char *id = call_text(call, "trace");
@@ -46,24 +48,43 @@ bool trace_choice_row(const struct api_call *call, const struct trace_table *tab
     return id == NULL || take_row(&id, table, row, err);
 }
 
-bool trace_choice_rows(const struct api_call *call, const struct trace_table *table,
-                       trace_rows *rows, struct error *err)
+static bool add_group(const char *text, const struct trace_table *table, trace_relatives *rows,
+                      struct error *err)
 {
+    int64_t index;
+    if (!take_number(&text, &index, err))
+        return false;
+    if ((size_t)index >= table->groups.count)
+        return error_set(err, "The trace has no group %lld.", (long long)index);
+    const struct trace_group *group = &table->groups.items[index];
+    for (size_t i = 0; i < group->count; i++)
+        VEC_PUSH(rows, (struct trace_relative){.row = group->rows[i]});
+    return true;
+}
+
+bool trace_choice_rows(const struct api_call *call, const struct entry *entry,
+                       trace_relatives *rows, struct error *err)
+{
+    const struct trace_table *table = trace_timeline_table(entry->timeline);
     const char *ids = call_text(call, "threads");
+    const char *subject = call_text(call, "thread");
+    const char *steps = call_text(call, "depth");
     const char *group = call_text(call, "group");
-    if (ids == NULL && group != NULL) {
-        int64_t index;
-        if (!take_number(&group, &index, err))
+    uint32_t row = TRACE_NO_ROW;
+    int64_t depth = USUAL_DEPTH;
+    if (ids != NULL) {
+        while (*ids != '\0') {
+            if (!take_row(&ids, table, &row, err))
+                return false;
+            VEC_PUSH(rows, (struct trace_relative){.row = row});
+        }
+    } else if (subject != NULL) {
+        if (!take_row(&subject, table, &row, err) || (steps && !take_number(&steps, &depth, err)))
             return false;
-        if ((size_t)index >= table->groups.count)
-            return error_set(err, "The trace has no group %lld.", (long long)index);
-        VEC_APPEND(rows, table->groups.items[index].rows, table->groups.items[index].count);
-    }
-    while (ids != NULL && *ids != '\0') {
-        uint32_t row;
-        if (!take_row(&ids, table, &row, err))
-            return false;
-        VEC_PUSH(rows, row);
+        trace_related(trace_timeline_wakes(entry->timeline), row,
+                      depth < UINT32_MAX ? depth : UINT32_MAX, rows);
+    } else if (group != NULL) {
+        return add_group(group, table, rows, err);
     }
     return true;
 }
@@ -99,14 +120,19 @@ static struct profile *profile_of_kind(struct entry *entry, const char *name,
 struct profile *trace_choice_profile(const struct api_call *call, struct entry *entry,
                                      struct error *err)
 {
-    const struct trace_timeline *timeline = entry_timeline(entry, err);
     struct trace_range range;
-    trace_rows rows = {0};
+    trace_relatives chosen = {0};
+    VEC(uint32_t) rows = {0};
     struct profile *profile = NULL;
-    if (timeline != NULL && trace_choice_range(call, entry, "from", "to", &range, err) &&
-        trace_choice_rows(call, trace_timeline_table(timeline), &rows, err))
+    if (entry_timeline(entry, err) != NULL &&
+        trace_choice_range(call, entry, "from", "to", &range, err) &&
+        trace_choice_rows(call, entry, &chosen, err)) {
+        VEC_EACH (each, &chosen)
+            VEC_PUSH(&rows, each->row);
         profile = profile_of_kind(entry, call_text(call, "sample_index"),
                                   (struct trace_selection){range, rows.items, rows.count}, err);
+    }
     VEC_FREE(&rows);
+    VEC_FREE(&chosen);
     return profile;
 }

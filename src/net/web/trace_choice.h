@@ -5,8 +5,6 @@
 
 #include "net/web/call.h"
 
-typedef VEC(uint32_t) trace_rows;
-
 /* The entry in `trace`, with its timeline built. NULL makes the response an error. */
 struct entry *trace_choice_entry(const struct api_call *call);
 
@@ -16,9 +14,10 @@ struct entry *trace_choice_entry(const struct api_call *call);
 bool trace_choice_row(const struct api_call *call, const struct trace_table *table,
                       const char *name, uint32_t *row, struct error *err);
 
-/* Appends the rows in `threads`, a list of ids, or else those in `group`, or else none. */
-bool trace_choice_rows(const struct api_call *call, const struct trace_table *table,
-                       trace_rows *rows, struct error *err);
+/* Fills the empty `rows` with those in `threads`, a list of ids; else with `thread` and its wakers
+ * up to `depth`; else with those in `group`; else with none. */
+bool trace_choice_rows(const struct api_call *call, const struct entry *entry,
+                       trace_relatives *rows, struct error *err);
 
 /* The range in two parameters, within the trace. */
 bool trace_choice_range(const struct api_call *call, const struct entry *entry, const char *from,

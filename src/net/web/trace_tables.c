@@ -75,12 +75,12 @@ static void put_groups(struct json *json, const struct trace_table *table)
     json_end_array(json);
 }
 
-static void put_threads(struct json *json, const struct trace_table *table, const trace_rows *rows)
+static void put_threads(struct json *json, const struct trace_table *table, const trace_relatives *rows)
 {
     json_begin_array(json, "threads");
-    VEC_EACH (row, rows) {
+    VEC_EACH (each, rows) {
         json_begin_object(json, NULL);
-        trace_thread_json(table, *row, json);
+        trace_thread_json(table, each->row, json);
         json_end_object(json);
     }
     json_end_array(json);
@@ -94,9 +94,9 @@ bool api_trace(const struct api_call *call)
     const struct trace_table *table = trace_timeline_table(entry->timeline);
     const struct trace_info *info = trace_info(entry->trace);
     struct error err;
-    trace_rows rows = {0};
+    trace_relatives rows = {0};
     bool known =
-        trace_choice_rows(call, table, &rows, &err) && put_slowest(call->json, entry, &err);
+        trace_choice_rows(call, entry, &rows, &err) && put_slowest(call->json, entry, &err);
     json_int(call->json, "duration_ns", info->duration_ns);
     json_int(call->json, "event_count", (int64_t)info->event_count);
     json_int(call->json, "lost_events", (int64_t)table->lost_events);
