@@ -59,7 +59,10 @@ class App {
   }
 
   followKeys() {
-    const tabKeys = this.kinds.map(({ id }, at) => ["1234567890-"[at], () => visit(viewAddress(id))]);
+    const tabKeys = this.kinds.map(({ id }, at) => [
+      "1234567890-"[at],
+      () => visit(viewAddress(id)),
+    ]);
     bindKeys(document.body, {
       ...Object.fromEntries(tabKeys),
       ...this.toolbar.keys,

@@ -136,7 +136,7 @@ def test_compare_shows_the_changes_that_diff_does(page, sonde, profile):
 
     assert page.hover_box(0.6, 4) == ("lex", 400, 1400, 1000)
     assert page.hover_box(0.8, 4) == ("copy", 250, 10, -240)
-    grew, shrank = (page.colour_at(*page.box_point(share, 4)) for share in (0.6, 0.8))
+    grew, shrank = (page.box_colour(share, 4) for share in (0.6, 0.8))
     assert grew[0] > grew[1] and shrank[1] > shrank[0], "red and green"
     assert shrank[2] - grew[2] > 50, "and apart in blue, for those who confuse red with green"
 
@@ -171,9 +171,9 @@ def test_both_themes_fit_a_small_laptop(page, site):
     page.call("setViewportSize", {"width": 1024, "height": 640})
     page.call("emulateMedia", {"colorScheme": "dark"})
     page.open(site)
-    dark = page.colour_at(*page.box_point(0.9, 1))
+    dark = page.box_colour(0.9, 1)
     page.press("t")
-    light = page.colour_at(*page.box_point(0.9, 1))
+    light = page.box_colour(0.9, 1)
     assert sum(dark[:3]) < 400 < sum(light[:3])
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
     assert page.evaluate("document.documentElement.scrollWidth") == 1024

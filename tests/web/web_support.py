@@ -135,6 +135,10 @@ class Page:
         self.call("mouse.move", *self.box_point(share, depth, within))
         return self.text(f"{within} .tooltip strong"), *self.values(f"{within} .tooltip")
 
+    def box_colour(self, share, depth):
+        above_the_label = depth - 0.35
+        return self.colour_at(*self.box_point(share, above_the_label))
+
     def click_box(self, share, depth):
         self.call("mouse.click", *self.box_point(share, depth))
         self.settle()

@@ -51,7 +51,11 @@ export class Capture {
   again() {
     if (!this.subject || this.controls.hidden) return;
     const name = this.nameOf(currentRoute()[this.subject]);
-    change({ [this.subject]: name, seconds: this.seconds.value, ...pick({}, ["window", "from", "to", "slice", "group"]) });
+    change({
+      [this.subject]: name,
+      seconds: this.seconds.value,
+      ...pick({}, ["window", "from", "to", "slice", "group"]),
+    });
   }
 
   /** @param {string | undefined} id */
@@ -73,7 +77,8 @@ export class Capture {
     this.controls.hidden = !shows || this.session.live_profiles.length === 0;
     if (!shows || this.controls.hidden) return false;
     const name = this.nameOf(route[shows]);
-    if (name !== this.lastName) this.seconds.value = `${SNAPSHOTS.includes(name) ? 0 : FIRST_WINDOW}`;
+    if (name !== this.lastName)
+      this.seconds.value = `${SNAPSHOTS.includes(name) ? 0 : FIRST_WINDOW}`;
     this.lastName = name;
     if (route[shows]?.includes("@")) return false;
     const earlier = this.session.entries.findLast((entry) => entry.name === name);

@@ -35,7 +35,12 @@ export const TRACE_CHOICES = ["from", "to", "group", "thread", "depth"];
 
 export const GRAPH_OPTIONS = ["nodecount", "nodefraction", "edgefraction", "call_tree", "trim"];
 
-export const CHOICES = [...Object.keys({ ...FILTERS, ...FLAGS }), ...OTHER_CHOICES, ...BASE_CHOICES, ...TRACE_CHOICES];
+export const CHOICES = [
+  ...Object.keys({ ...FILTERS, ...FLAGS }),
+  ...OTHER_CHOICES,
+  ...BASE_CHOICES,
+  ...TRACE_CHOICES,
+];
 
 /**
  * @param {import("../lib/route.js").Route} route
@@ -58,7 +63,8 @@ export function selectionOf(route) {
 export function viewAddress(view, changes) {
   const route = currentRoute();
   const kept = pick(route, ["search", "function", "trace", ...GRAPH_OPTIONS]);
-  const showsTrace = ["trace", "timeline"].includes(view) || route.profile?.split("@")[0] === "trace";
+  const showsTrace =
+    ["trace", "timeline"].includes(view) || route.profile?.split("@")[0] === "trace";
   const dropped = showsTrace ? {} : pick({}, TRACE_CHOICES);
   return queryOf({ view, ...selectionOf(route), ...kept, ...dropped, ...changes });
 }

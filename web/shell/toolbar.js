@@ -72,7 +72,10 @@ export class Toolbar {
   choose() {
     const [profile, type] = JSON.parse(this.picker.value);
     // A base, or a part of a trace, belongs to the profile that it was chosen for.
-    const own = profile === chosenEntry(this.session, currentRoute())?.id ? [] : [...BASE_CHOICES, ...TRACE_CHOICES];
+    const own =
+      profile === chosenEntry(this.session, currentRoute())?.id
+        ? []
+        : [...BASE_CHOICES, ...TRACE_CHOICES];
     change({ profile, sample_index: type, ...pick({}, own) });
   }
 

@@ -22,7 +22,8 @@ static bool is_among(const char *name, const char *const *names)
 
 static bool chooses_part_of_trace(const char *name)
 {
-    return is_among(name, (const char *[]){"from", "to", "group", "thread", "depth", "threads", NULL});
+    return is_among(name,
+                    (const char *[]){"from", "to", "group", "thread", "depth", "threads", NULL});
 }
 
 static bool chooses_samples(const char *name)
@@ -121,7 +122,8 @@ static bool open_view(const struct api_call *call, struct selection *selection, 
         options.sample_index = NULL;
     VEC_EACH (parameter, &call->request->parameters)
         if (!side.is_from_trace && chooses_part_of_trace(parameter->name))
-            warnings_add(&selection->warnings, "'%s' has no effect: this is no trace.", parameter->name);
+            warnings_add(&selection->warnings, "'%s' has no effect: this is no trace.",
+                         parameter->name);
     if (by_line)
         options.granularity = GRANULARITY_LINES;
     if (!subtract_base(call, selection, &side, options.sample_index, err)) {

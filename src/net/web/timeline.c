@@ -214,7 +214,8 @@ static void put_lane_contents(const struct window *window, const trace_relatives
         json_begin_object(json, NULL);
         json_int(json, "id", table->threads.items[lane->row].id);
         trace_slices slices = {0};
-        trace_timeline_slices(window->timeline, lane->row, window->range, window->resolution, &slices);
+        trace_timeline_slices(window->timeline, lane->row, window->range, window->resolution,
+                              &slices);
         put_slices(window, &slices);
         put_arrows(window, &slices);
         VEC_FREE(&slices);

@@ -75,7 +75,8 @@ static void put_groups(struct json *json, const struct trace_table *table)
     json_end_array(json);
 }
 
-static void put_threads(struct json *json, const struct trace_table *table, const trace_relatives *rows)
+static void put_threads(struct json *json, const struct trace_table *table,
+                        const trace_relatives *rows)
 {
     json_begin_array(json, "threads");
     VEC_EACH (each, rows) {
