@@ -130,7 +130,10 @@ def test_compare_shows_the_changes_that_diff_does(page, sonde, profile):
     page.open(serve(sonde, "-diff_base", profile, latest))
     assert page.text("nav [aria-current]") == "Compare"
     differences = sonde.top("-diff_base", profile, latest)["by_name"]
-    assert [row[:4] for row in page.rows()[:2]] == [("lex", 1000, 550, 1550), ("copy", -239, 350, 111)]
+    assert [row[:4] for row in page.rows()[:2]] == [
+        ("lex", 1000, 550, 1550),
+        ("copy", -239, 350, 111),
+    ]
     assert all(differences[row[0]]["cum"] == row[4] for row in page.rows())
     assert page.values(".totals") == [761]
 
@@ -183,7 +186,12 @@ def test_only_visible_boxes_are_sent_but_all_are_searched(page, sonde):
     stacks = {f"main;tail;rare{i}": 1 for i in range(500)} | {"main;hot": 9500}
     site = serve(sonde, write_folded("wide.folded", stacks))
     with urlopen(f"{site}api/flame?pixels=1000") as answer:
-        assert [frame["name"] for frame in json.load(answer)["frames"]] == ["all", "main", "hot", "tail"]
+        assert [frame["name"] for frame in json.load(answer)["frames"]] == [
+            "all",
+            "main",
+            "hot",
+            "tail",
+        ]
     page.open(site, search="rare")
     assert page.values(".matches") == [500]
     page.click_box(0.98, 2)

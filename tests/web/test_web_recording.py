@@ -56,7 +56,10 @@ def test_a_recording_opens_on_its_findings_which_lead_to_their_views(page, site,
 
 def test_flame_boxes_give_position_inlining_library_and_labels(page, site, sonde, recording):
     page.open(site, profile="cpu", inverted=1)
-    assert page.hover_box(0.1, 1)[:2] == ("add_up", sonde.top(recording)["by_name"]["add_up"]["flat"])
+    assert page.hover_box(0.1, 1)[:2] == (
+        "add_up",
+        sonde.top(recording)["by_name"]["add_up"]["flat"],
+    )
     assert re.search(r"shop\.c:\d+ · web_shop · inlined", page.text(".tooltip"))
     assert "web_shop" in page.texts(".legend .swatch")
 
@@ -73,7 +76,9 @@ def test_source_is_annotated_but_only_from_allowed_folders(page, site, sonde, re
     assert any("The hot line." in row[0] for row in page.rows())
 
     for allowed in ([], ["-source_path", sonde.folder]):
-        page.open(serve(sonde, *allowed, recording), view="source", profile="cpu", function="add_up")
+        page.open(
+            serve(sonde, *allowed, recording), view="source", profile="cpu", function="add_up"
+        )
         assert "The hot line." not in page.text("main")
         assert len(page.rows()) == len(by_line)
         assert "path" in page.text("main .warnings")
@@ -134,24 +139,27 @@ def test_dragging_over_the_timeline_gives_that_range_as_a_flame_graph(page, site
     assert page.texts(".chip") == [], "the range does not narrow the CPU profile"
 
 
-def test_the_timeline_shows_stacks_wakers_phases_and_the_path(page, site, sonde, recording, threads):
+def test_the_timeline_shows_stacks_wakers_phases_and_the_path(
+    page, site, sonde, recording, threads
+):
     main = next(thread for thread in threads if thread["id"] == thread["pid"])
     with urlopen(f"{site}api/timeline?threads={main['id']}") as answer:
         content = json.load(answer)
     (phase,) = content["gc"]
     assert phase["end"] - phase["start"] == main["gc_ns"]
-    waker, sent, _ = content["lanes"][0]["arrows"][0]
+    waker, _, resumed = content["lanes"][0]["arrows"][0]
 
-    page.open(site, view="timeline", thread=main["id"], slice=f"{main['id']}@{sent - 1}")
+    page.open(site, view="timeline", thread=main["id"], slice=f"{main['id']}@{resumed - 1}")
     assert "main" in page.texts(".slice .stack .code")
     assert f"woken by clerk #{waker}" in page.text(".slice")
     page.press("ArrowRight")
-    assert page.route["slice"] != f"{main['id']}@{sent - 1}"
+    assert page.route["slice"] != f"{main['id']}@{resumed - 1}"
     page.press("[", "z")
     page.until("location.search.includes('window=')")
     assert page.route["window"].startswith(page.route["from"] + "-")
 
-    page.open(site, view="timeline", thread=main["id"], window=f"{phase['start']}-{phase['end']}")
+    span = {"from": phase["start"], "to": phase["end"], "window": "{start}-{end}".format(**phase)}
+    page.open(site, view="timeline", thread=main["id"], **span)
     x, y = timeline_point(page, 0.5, 0)
     page.call("mouse.move", x, y - AXIS_AND_HEAP)
     assert page.text(".timeline .tooltip strong") == "Garbage collection"
@@ -179,9 +187,12 @@ def test_deadlocks_come_first_live_and_in_the_recording(page, sonde):
     page.open(serve(sonde, source), view="threads")
     check_dump()
     assert "6 threads" in page.text(".tools")
+    page.click("#tab-overview")
+    assert "left_fork" in "".join(page.texts(".alert"))
+    assert page.texts("#finding-wall") == [], "the findings wait for no window"
     shop.stop()
     page.open(serve(sonde, folder))
-    page.click("#finding-deadlock a")
+    page.click(".deadlock-remark a")
     check_dump()
 
 
@@ -205,7 +216,7 @@ def test_the_index_leads_to_live_views_that_capture_with_a_countdown(page, sonde
     page.click("#tab-compare")
     assert page.route["diff_base"] == first
 
-    page.click("#tab-trace")
+    page.open(f"http://127.0.0.1:{port}/debug/pprof/ui/", view="trace", seconds=1)
     assert page.rows("[aria-label=Groups]")[0][0] == "clerk"
     shop.wait()
 

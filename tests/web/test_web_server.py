@@ -133,3 +133,13 @@ def test_pprofs_command_line_opens_the_browser_and_ends_cleanly(sonde, profile):
     wait_until(Path("opened").exists, "the browser")
     assert Path("opened").read_text() == f"http://127.0.0.1:{port}\n"
     server.stop(status=0)
+
+
+def test_a_recordings_snapshots_are_bases(sonde, profile):
+    Path("recording/snapshots/20260101T000000Z").mkdir(parents=True)
+    sonde("convert", "-o", "recording/snapshots/20260101T000000Z/heap.pb.gz", profile)
+    sonde("convert", "-o", "recording/heap.pb.gz", write_folded("later.folded", {"main;work": 8}))
+    site = serve(sonde, "recording")
+    _, snapshot = json.loads(get(f"{site}api/session")[2])["entries"]
+    change = json.loads(get(f"{site}api/compare?diff_base={snapshot['id']}")[2])["sum"]
+    assert (change["base"], change["value"]) == (3, 8)

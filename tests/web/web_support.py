@@ -104,7 +104,9 @@ class Page:
         return self.on_all(f"{selector} data", "(e) => Number(e.value)")
 
     def on_all(self, selector, function):
-        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map({function})")
+        return self.evaluate(
+            f"[...document.querySelectorAll({json.dumps(selector)})].map({function})"
+        )
 
     def rows(self, selector="main") -> list[tuple]:
         """Each row of the tables: its name, then its exact numbers."""
@@ -152,7 +154,7 @@ class Page:
             self.evaluate(f"""new Promise(requestAnimationFrame).then(() => {{
                 const canvas = document.elementFromPoint({x}, {y});
                 const area = canvas.getBoundingClientRect();
-                const pixel = canvas.getContext("2d").getImageData({x} - area.x, {y} - area.y, 1, 1);
-                return [...pixel.data];
+                const context = canvas.getContext("2d");
+                return [...context.getImageData({x} - area.x, {y} - area.y, 1, 1).data];
             }})""")
         )

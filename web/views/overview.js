@@ -84,7 +84,7 @@ function remarkLine({ id, level, title, text }, session) {
   const opensDump = id === "deadlock" && session.has_threads;
   return h(
     "div",
-    { class: `remark ${level}`, id: `finding-${id}` },
+    { class: `remark ${level} ${id}-remark` },
     h("h2", {}, opensDump ? h("a", { href: "?view=threads" }, title) : title),
     h("p", {}, text),
   );

@@ -114,7 +114,7 @@ static struct entry *add_capture(struct web *web, const char *name, int64_t seco
     return entry;
 }
 
-static bool needs_window(const struct web *web, const char *name)
+bool live_needs_window(const struct web *web, const char *name)
 {
     return strcmp(name, "trace") == 0 || strcmp(name, "wall") == 0 ||
            strcmp(name, "profile") == 0 || (strcmp(name, "cpu") == 0 && !web->live.is_sonde);
@@ -130,7 +130,7 @@ bool api_capture(const struct api_call *call)
         return http_fail(call->response, HTTP_BAD_REQUEST, "Name the profile to capture.");
     if (!http_integer(call->request, "seconds", 0, INT32_MAX, &seconds, call->response))
         return false;
-    if (seconds == 0 && needs_window(call->web, name))
+    if (seconds == 0 && live_needs_window(call->web, name))
         return true;
 
     struct error err;

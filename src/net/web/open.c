@@ -161,10 +161,10 @@ static void add_recording(const struct opening *opening, const char *folder, con
     free(trace);
 }
 
-static void put_parameter(struct buffer *start, const char *name, const char *value,
+static void put_parameter(struct buffer *start, const char *key, const char *value,
                           const char *suffix)
 {
-    buffer_printf(start, "&%s=", name);
+    buffer_printf(start, "&%s=", key);
     http_put_encoded(start, value);
     http_put_encoded(start, suffix);
 }

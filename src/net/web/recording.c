@@ -19,7 +19,9 @@ static struct profile *load_profile(void *context, const char *name)
     struct loading *loading = context;
     const struct api_call *call = loading->call;
     if (call->web->live.routes != NULL)
-        return live_profile(call, name, 0, NULL, &loading->err);
+        return live_needs_window(call->web, name)
+                   ? NULL
+                   : live_profile(call, name, 0, NULL, &loading->err);
     const struct entry *entry = shelf_find(&call->web->shelf, name, &loading->err);
     return entry != NULL && entry->profile != NULL ? profile_copy(entry->profile) : NULL;
 }

@@ -13,7 +13,7 @@
 
 #define NOINLINE __attribute__((noinline))
 
-enum { CLERKS = 3, ORDERS = 40, RECEIPT_BYTES = 1 << 20 };
+enum { CLERKS = 3, ORDERS = 40, RECEIPTS = 24, RECEIPT_BYTES = 1 << 20 };
 
 pthread_mutex_t till_lock = PTHREAD_MUTEX_INITIALIZER;
 pthread_mutex_t left_fork = PTHREAD_MUTEX_INITIALIZER;
@@ -46,11 +46,12 @@ static NOINLINE void price_order(void)
     } while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec < 3000000);
 }
 
-static NOINLINE void ring_up(bool keeps_receipt)
+static NOINLINE void ring_up(void)
 {
+    static int receipts;
     pthread_mutex_lock(&till_lock);
     usleep(2000);
-    if (keeps_receipt)
+    if (receipts++ < RECEIPTS)
         last_receipt = malloc(RECEIPT_BYTES);
     pthread_mutex_unlock(&till_lock);
     sum++;
@@ -59,8 +60,8 @@ static NOINLINE void ring_up(bool keeps_receipt)
 static void *clerk(__attribute__((unused)) void *nothing)
 {
     pthread_setname_np(pthread_self(), "clerk");
-    for (int count = 0; sem_wait(&ordered) == 0 && !closed; count++) {
-        ring_up(count < 8);
+    while (sem_wait(&ordered) == 0 && !closed) {
+        ring_up();
         price_order();
         sem_post(&served);
     }
@@ -87,7 +88,7 @@ static void tidy_up(void)
 
 static bool stdin_is_open(void)
 {
-    return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 20) == 0;
+    return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 20) <= 0;
 }
 
 int main(int argc, char **argv)
