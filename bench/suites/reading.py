@@ -33,8 +33,9 @@ def beside_pprof(bench: Bench, job: str, speedup: int, *words: object) -> list[U
     ours = rounds_of(bench, *words)
     wall = Spread.of(usage.wall for usage in ours)
     faster = theirs.wall / wall.median
-    beside = f"pprof of {version}: {theirs.wall:.1f} s"
-    result = f"{wall:.2f} s, {faster:.0f}× faster"
+    cpu = Spread.of(usage.cpu for usage in ours).median
+    beside = f"pprof of {version}: {theirs.wall:.1f} s ({theirs.cpu:.1f} s of CPU)"
+    result = f"{wall:.2f} s ({cpu:.2f} s of CPU), {faster:.0f}× faster"
     bench.row(f"{job}: time", result, f"{speedup}× faster", faster >= speedup, beside)
     memory = max(usage.max_rss for usage in ours)
     share = memory / theirs.max_rss

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Profile, free_port, program, run, tool, wait_for_port
+from support import Profile, free_port, program, run, tool, wait_for_port, wait_until
 from support.writer import Line, Place, write_profile
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -66,7 +66,12 @@ def test_go_from_its_own_server(sonde, background):
     port = free_port()
     background("./server", f"127.0.0.1:{port}")
     wait_for_port(port)
-    sonde("convert", "-seconds=2", "-o", "cpu.pb.gz", f"127.0.0.1:{port}")
+
+    def has_sampled_internals():
+        sonde("convert", "-seconds=1", "-o", "cpu.pb.gz", f"127.0.0.1:{port}")
+        return Profile("cpu.pb.gz").total(where=ends_in_internals) > 0
+
+    wait_until(has_sampled_internals, "a sample inside Go's runtime")
     assert_internals_are_folded(sonde, "cpu.pb.gz")
     text = sonde.top("-sample_index=alloc_space", f"127.0.0.1:{port}/debug/pprof/heap?debug=1")
     assert text["rows"][0]["name"] == "main.useHeap"
