@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -244,10 +245,20 @@ static bool finish_reading(struct reading *reading, struct loader *loader, struc
     return added;
 }
 
+/* Each source needs the memory that the last one freed. Handing it to the kernel and faulting it
+ * in again took a tenth of a large merge. */
+static void keep_freed_memory(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    mallopt(M_TOP_PAD, 16 << 20);
+}
+
 static struct profile *read_sources(struct loader *loader, struct source_list sources)
 {
     if (sources.count == 1)
         return read_source(loader, sources.names[0]);
+    keep_freed_memory();
     const struct source_options *options = &loader->options;
     struct reading *readings = xcalloc(sources.count, sizeof *readings);
     struct merger *merger = merger_create();
