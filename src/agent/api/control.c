@@ -20,7 +20,7 @@ static void warn_of_link_order(void)
                      "link the program itself with -lsonde, or use `sonde run`");
     else if (!next_is_ours("malloc") && rates.heap_rate != 0)
         failure_warn("another malloc comes before libsonde.so, so the heap profile misses it: ",
-                     "link the allocator as a shared library after -lsonde, or use sonde_alloc()");
+                     "link the allocator as a shared library after -lsonde -Wl,--no-as-needed");
 }
 
 static bool configure(const char *settings)
