@@ -20,7 +20,7 @@ struct self {
     uint32_t heap_decisions;
 
     uint8_t phase;
-    bool is_unwinding; /* The workspace's `unwind` is in use. */
+    bool is_unwinding; /* The workspace's `capture` is in use. */
     uint8_t destructor_rounds;
     uint32_t epoch; /* Of the recording that `slot` and the timer belong to. */
     uint32_t tid, serial;
@@ -47,7 +47,7 @@ struct self {
     int64_t clock_ns;
 
     /* The wait sampler's. */
-    bool io_was_quick, switches_are_stale, poll_was_traced;
+    bool io_was_quick, io_was_nonblocking, switches_are_stale, poll_was_traced;
     long switches; /* Voluntary context switches when last counted. */
     uint32_t sync_ns, io_ns, sleep_ns;
 

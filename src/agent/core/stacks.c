@@ -8,10 +8,10 @@
 
 enum {
     SENT_COUNT = 8192,
-    WALK_ROOM = 4096, /* Several times what a walk takes, its `struct unwind` apart. */
+    WALK_ROOM = 4096, /* Several times what a walk takes, its `struct capture` apart. */
 };
 
-_Static_assert(sizeof(struct unwind) + WALK_ROOM <= STACK_INTERRUPTED_SIZE, "it must fit");
+_Static_assert(sizeof(struct capture) + WALK_ROOM <= STACK_INTERRUPTED_SIZE, "it must fit");
 
 /* The ids that were sent lately, each mixed with the recording it was sent to. */
 static _Atomic uint64_t sent[SENT_COUNT];
@@ -60,25 +60,17 @@ static uint64_t send_once(struct recording *recording, const struct stack *stack
     return id;
 }
 
-struct capture {
-    struct recording *recording;
-    struct unwind *unwind;
-    enum priority priority;
-    bool lost_object;
-    uint64_t id;
-    struct registers registers;
-};
-
 static void meet_object(void *argument, const struct object *object)
 {
     struct capture *capture = argument;
     capture->lost_object |= !announce_object(capture->recording, object, capture->priority);
 }
 
+/* The caller has set the recording, the priority and the registers. */
 static void capture_stack(void *argument)
 {
     struct capture *capture = argument;
-    struct unwind *unwind = capture->unwind;
+    struct unwind *unwind = &capture->unwind;
     unwind->stacks[UNWIND_THREAD_STACK] = self.stack;
     unwind->stacks[UNWIND_FIBER_STACK] = self.fiber_stack;
     unwind->stacks[UNWIND_SIGNAL_STACK] = workspace_span();
@@ -86,22 +78,30 @@ static void capture_stack(void *argument)
     unwind->epoch = capture->recording->epoch;
     unwind->meet = meet_object;
     unwind->meet_argument = capture;
+    capture->lost_object = false;
     unwind_stack(unwind, &capture->registers);
 
     struct stack stack = {.frames = unwind->frames,
                           .count = unwind->count,
                           .flags = unwind->is_truncated ? WIRE_STACK_TRUNCATED : 0,
                           .parent = self.parent_stack};
-    if (!capture->lost_object)
-        capture->id = send_once(capture->recording, &stack, capture->priority);
+    capture->id =
+        capture->lost_object ? 0 : send_once(capture->recording, &stack, capture->priority);
 }
 
-static NOINLINE void capture_without_workspace(struct capture *capture)
+/* From `context`, or if that is NULL, from here. */
+static NOINLINE uint64_t capture_in_place(struct recording *recording, enum priority priority,
+                                          const ucontext_t *context)
 {
-    struct unwind unwind;
-    capture->unwind = &unwind;
-    capture_stack(capture);
-    capture->unwind = NULL;
+    struct capture capture;
+    capture.recording = recording;
+    capture.priority = priority;
+    if (context != NULL)
+        arch_from_context(context, &capture.registers);
+    else
+        arch_capture(&capture.registers);
+    capture_stack(&capture);
+    return capture.id;
 }
 
 bool stack_has_room(uintptr_t sp, size_t size)
@@ -112,45 +112,53 @@ bool stack_has_room(uintptr_t sp, size_t size)
            span_holds(workspace_span(), sp - size - ARCH_PAGE_SIZE, size + ARCH_PAGE_SIZE);
 }
 
-NOINLINE uint64_t stack_here(struct recording *recording, enum priority priority)
+/* Calls it here if there is room, else on the workspace's stack, else not at all. */
+static ALWAYS_INLINE void call_with_room(void (*function)(void *), void *argument)
 {
-    struct capture capture;
-    capture.recording = recording;
-    capture.priority = priority;
-    capture.lost_object = false;
-    capture.id = 0;
-    arch_capture(&capture.registers);
-    uintptr_t sp = capture.registers.value[ARCH_SP];
-
-    /* A thread that has ended, or a host's handler that interrupted a walk. */
-    if (UNLIKELY(self.workspace == NULL || self.is_unwinding)) {
-        if (stack_has_room(sp, STACK_INTERRUPTED_SIZE))
-            capture_without_workspace(&capture);
-        return capture.id;
-    }
-
-    capture.unwind = &self.workspace->unwind;
-    self.is_unwinding = true;
-    self_fence();
+    uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
     if (LIKELY(stack_has_room(sp, WALK_ROOM))) {
-        capture_stack(&capture);
-    } else if (!span_holds(workspace_span(), sp, 0)) {
+        function(argument);
+    } else if (self.workspace != NULL && !span_holds(workspace_span(), sp, 0)) {
         /* No handler may find the thread on a stack that the host has never heard of. */
         uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
-        arch_call_on_stack(capture_stack, &capture, (void *)workspace_span().end);
+        arch_call_on_stack(function, argument, (void *)workspace_span().end);
         kernel_mask(SIG_SETMASK, mask);
+    }
+}
+
+NOINLINE uint64_t stack_here(struct recording *recording, enum priority priority)
+{
+    /* A thread that has ended, or a host's handler that interrupted a walk. */
+    if (UNLIKELY(self.workspace == NULL || self.is_unwinding))
+        return stack_has_room((uintptr_t)__builtin_frame_address(0), STACK_INTERRUPTED_SIZE)
+                   ? capture_in_place(recording, priority, NULL)
+                   : 0;
+
+    self.is_unwinding = true;
+    self_fence();
+    struct capture *capture = &self.workspace->capture;
+    uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
+    /* Sampled allocations seldom come from one place twice running. */
+    bool may_repeat = priority == PRIORITY_WAITS;
+    uint64_t id = may_repeat ? stack_memo_find(self.workspace->memos, recording, sp) : 0;
+    if (id == 0) {
+        capture->recording = recording;
+        capture->priority = priority;
+        capture->id = 0;
+        arch_capture(&capture->registers);
+        call_with_room(capture_stack, capture);
+        id = capture->id;
+        if (may_repeat && id != 0)
+            stack_memo_keep(self.workspace->memos, recording, sp, &capture->unwind, id);
     }
     self_fence();
     self.is_unwinding = false;
-    return capture.id;
+    return id;
 }
 
 uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context)
 {
-    struct capture capture = {.recording = recording, .priority = PRIORITY_VITAL};
-    arch_from_context(context, &capture.registers);
-    capture_without_workspace(&capture);
-    return capture.id;
+    return capture_in_place(recording, PRIORITY_VITAL, context);
 }
 
 uint64_t stack_of_function(struct recording *recording, uintptr_t address)
@@ -167,9 +175,20 @@ uint64_t stack_of_function(struct recording *recording, uintptr_t address)
     return send_once(recording, &(struct stack){.frames = &frame, .count = 1}, PRIORITY_VITAL);
 }
 
+struct announcement {
+    struct recording *recording;
+    uintptr_t address;
+};
+
+static void announce_address(void *argument)
+{
+    const struct announcement *announcement = argument;
+    struct object object;
+    if (object_find(announcement->address, &object))
+        announce_object(announcement->recording, &object, PRIORITY_VITAL);
+}
+
 void stack_announce_address(struct recording *recording, uintptr_t address)
 {
-    struct object object;
-    if (object_find(address, &object))
-        announce_object(recording, &object, PRIORITY_VITAL);
+    call_with_room(announce_address, &(struct announcement){recording, address});
 }

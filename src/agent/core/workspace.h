@@ -5,7 +5,7 @@
 
 #include <signal.h>
 
-#include "agent/core/self.h"
+#include "agent/core/stack_memo.h"
 
 /* What a new thread is given by its creator. */
 struct thread_launch {
@@ -20,11 +20,22 @@ struct thread_launch {
     size_t stack_size;
 };
 
+/* The taking of one stack, for stacks.h. */
+struct capture {
+    struct recording *recording;
+    enum priority priority;
+    bool lost_object;
+    uint64_t id;
+    struct registers registers;
+    struct unwind unwind;
+};
+
 struct workspace {
     /* Roomy, because a host's SA_ONSTACK handlers run here when it sets no stack of its own. */
-    _Alignas(ARCH_PAGE_SIZE) char stack[244 << 10];
+    _Alignas(ARCH_PAGE_SIZE) char stack[240 << 10];
     struct thread_launch launch;
-    struct unwind unwind;
+    struct stack_memo memos[STACK_MEMO_COUNT];
+    struct capture capture;
 };
 
 /* NULL if there is no memory. */

@@ -34,7 +34,7 @@ static void *fail_as_library(const struct new_operator *op, const void *caller, 
         new_function *next = library != NULL ? (new_function *)dlsym(library, op->name) : NULL;
         struct object object;
         if (library != NULL)
-            dlclose(library);
+            NEXT(dlclose)(library);
         if (next != NULL && object_find((uintptr_t)next, &object) &&
             object.file->role != OBJECT_AGENT)
             return next(size, second, third);

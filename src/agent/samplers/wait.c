@@ -115,7 +115,8 @@ void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const u
     struct recording *recording = prepare(wait, reason, fd >= 0 ? (uint64_t)fd : 0, fd, true);
     if (recording == NULL)
         return;
-    if (UNLIKELY(self.switches_are_stale))
+    /* An event loop's descriptors never block, so it is spared this call on every turn. */
+    if (UNLIKELY(self.switches_are_stale && !self.io_was_nonblocking))
         has_slept();
     /* A thread whose last call slept will probably sleep again, and dumps want its stack. */
     if (UNLIKELY(!self.io_was_quick || reason != WIRE_ON_IO))
@@ -136,10 +137,11 @@ void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t ob
  * sleeps are not looked at one by one, so one of those can make a later call seem to have slept. */
 static bool call_slept(const struct wait *wait)
 {
-    if (!has_slept())
-        return false;
-    long flags = wait->fd >= 0 ? KERNEL(fcntl, wait->fd, F_GETFL) : 0;
-    return flags < 0 || !(flags & O_NONBLOCK);
+    if (wait->fd < 0)
+        return has_slept();
+    long flags = KERNEL(fcntl, wait->fd, F_GETFL);
+    self.io_was_nonblocking = flags >= 0 && (flags & O_NONBLOCK);
+    return !self.io_was_nonblocking && has_slept();
 }
 
 static bool is_lock(unsigned reason)

@@ -50,7 +50,7 @@ static enum outcome run_cached(struct unwind *unwind, struct step step, int *ste
     const struct span range = object->range;
     uint64_t *value = unwind->registers.value;
     uint64_t pc = 0, sp = value[ARCH_SP], fp = value[ARCH_FP];
-    uint32_t count = unwind->count;
+    uint32_t count = unwind->count, place_count = unwind->place_count;
     int left = *steps_left;
     enum outcome outcome = GO_ON;
 
@@ -65,6 +65,7 @@ static enum outcome run_cached(struct unwind *unwind, struct step step, int *ste
             break;
         }
         sp = cfa;
+        unwind->places[place_count++ % UNWIND_MAX_PLACES] = cfa - (uint64_t)step.pc_slot * 8;
         if (pc - 1 - range.start >= range.end - range.start || count == WIRE_MAX_FRAMES ||
             --left <= 0)
             break;
@@ -78,6 +79,7 @@ static enum outcome run_cached(struct unwind *unwind, struct step step, int *ste
     if (count != unwind->count)
         unwind->count = unwind->sure_count = count;
     *steps_left = left;
+    unwind->place_count = place_count;
     value[ARCH_PC] = pc;
     value[ARCH_SP] = sp;
     value[ARCH_FP] = fp;
@@ -90,6 +92,7 @@ static enum outcome step_in_full(struct unwind *unwind, uintptr_t address)
 {
     struct cfi_tables tables = object_tables(&unwind->object);
     struct evaluation *evaluation = &unwind->evaluation;
+    unwind->place_count += UNWIND_MAX_PLACES + 1;
     evaluation->tables = &tables;
     evaluation->memory = &unwind->memory;
     evaluation->callee = &unwind->registers;
@@ -123,6 +126,7 @@ static enum outcome step_by_guess(struct unwind *unwind, bool in_object)
     uint64_t *value = unwind->registers.value;
     uint64_t sp = value[ARCH_SP], fp = value[ARCH_FP], pc;
     struct object caller;
+    unwind->place_count += UNWIND_MAX_PLACES + 1;
     if (in_object && unwind->stacks[UNWIND_THREAD_STACK].end - sp <= ENTRY_FRAME_SIZE)
         return AT_ROOT;
 
@@ -188,7 +192,7 @@ static enum outcome walk(struct unwind *unwind, const struct registers *start, b
     unwind->registers = *start;
     unwind->memory = (struct memory){0};
     unwind->object = (struct object){0};
-    unwind->count = unwind->sure_count = 0;
+    unwind->count = unwind->sure_count = unwind->place_count = 0;
     unwind->is_exact = true;
     unwind->has_guessed = false;
     unwind->in_full = in_full;

@@ -14,6 +14,8 @@
 
 enum { UNWIND_THREAD_STACK, UNWIND_FIBER_STACK, UNWIND_SIGNAL_STACK, UNWIND_STACK_COUNT };
 
+enum { UNWIND_MAX_PLACES = 64 };
+
 /* Too large for a host's stack; the walk itself takes a few hundred bytes there. */
 struct unwind {
     /* Set by the caller. */
@@ -32,6 +34,11 @@ struct unwind {
     struct evaluation evaluation;
     uint32_t sure_count;
     bool is_exact, has_guessed, in_full, hides_leaf;
+
+    /* Where each return address was read, if they alone decide the stack. If they do not, or
+     * are too many, the count is above the maximum. */
+    uint32_t place_count;
+    uintptr_t places[UNWIND_MAX_PLACES];
 
     /* The result: WIRE_FRAMEs, leaf first, without the agent's own. */
     bool is_truncated;
