@@ -131,6 +131,13 @@ static void put_sources(struct buffer *out, struct source_list sources)
     }
 }
 
+/* "mutex" for "run/mutex.pb.gz" and for ".../debug/pprof/mutex?seconds=5". */
+static char *stem_of(const char *source)
+{
+    const char *last = basename(source);
+    return xstrndup(last, strcspn(last, ".?-"));
+}
+
 bool summary_load(struct findings *findings, struct source_list sources,
                   const struct source_options *source_options, struct findings_options options,
                   struct warnings *warnings, struct error *err)
@@ -150,10 +157,13 @@ bool summary_load(struct findings *findings, struct source_list sources,
         ok = load_recording(findings, &loading, &options);
     } else {
         struct profile *profile = source_load(sources, source_options, warnings, err);
+        char *stem = stem_of(sources.names[sources.count - 1]);
+        options.profile_name = source_options->profile_name ? source_options->profile_name : stem;
         ok = profile != NULL;
         if (ok)
             findings_of_profile(findings, profile, &options);
         profile_destroy(profile);
+        free(stem);
     }
     buffer_free(&typed);
     return ok;

@@ -9,7 +9,7 @@
 enum { SUMMARY_ROWS = 10, SUMMARY_ALL_ROWS = 30 };
 
 /* Fills zeroed findings from recording folders, processes or servers, or else from single
- * profiles. `options.source` and `options.has_trace` are worked out here. */
+ * profiles. Of `options`, the fields that describe the source are filled in here. */
 bool summary_load(struct findings *findings, struct source_list sources,
                   const struct source_options *source_options, struct findings_options options,
                   struct warnings *warnings, struct error *err);

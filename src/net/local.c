@@ -19,7 +19,8 @@
 #define SOCKET_TABLE "/proc/net/unix"
 
 enum {
-    ANSWER_SECONDS = 3,
+    GLANCE_SECONDS = 1,
+    ANSWER_SECONDS = 5,
     MAX_ANSWER_BYTES = 16 << 20,
     MAX_TABLE_BYTES = 256 << 20,
 };
@@ -86,11 +87,12 @@ static void parse_processes(char *lines, struct local_collector *collector, stru
 }
 
 /* HTTP/1.0, so that the body is simply all that follows the headers. */
-static void ask_for_processes(int fd, struct local_collector *collector, struct arena *storage)
+static void ask_for_processes(int fd, int seconds, struct local_collector *collector,
+                              struct arena *storage)
 {
     static const char request[] = "GET " LOCAL_PROCESSES_PATH " HTTP/1.0\r\n\r\n";
     static const char headers_end[] = "\r\n\r\n";
-    struct timeval patience = {.tv_sec = ANSWER_SECONDS};
+    struct timeval patience = {.tv_sec = seconds};
     struct buffer answer = {0};
     if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
         send(fd, request, strlen(request), MSG_NOSIGNAL) > 0 &&
@@ -104,7 +106,7 @@ static void ask_for_processes(int fd, struct local_collector *collector, struct 
     buffer_free(&answer);
 }
 
-static void add_collector(struct local_collectors *found, const char *socket)
+static void add_collector(struct local_collectors *found, const char *socket, int seconds)
 {
     struct ucred peer;
     int fd = connect_to_trusted(socket, &peer, NULL);
@@ -112,7 +114,7 @@ static void add_collector(struct local_collectors *found, const char *socket)
         return;
     struct local_collector collector = {.pid = peer.pid, .owner = peer.uid};
     snprintf(collector.socket, sizeof collector.socket, "%s", socket);
-    ask_for_processes(fd, &collector, &found->storage);
+    ask_for_processes(fd, seconds, &collector, &found->storage);
     close(fd);
     VEC_PUSH(&found->all, collector);
 }
@@ -146,7 +148,7 @@ bool local_list(struct local_collectors *found, struct error *err)
     struct intern names = {0};
     bool ok = read_socket_names(&names, err);
     for (uint32_t i = 0; i < intern_count(&names); i++)
-        add_collector(found, intern_data(&names, i));
+        add_collector(found, intern_data(&names, i), ANSWER_SECONDS);
     intern_free(&names);
     VEC_SORT(&found->all, by_pid);
     return ok;
@@ -198,29 +200,38 @@ static bool explain_absence(const struct local_collectors *found, pid_t pid, str
     VEC_EACH (collector, &found->all)
         if (!collector->has_answered)
             return error_set(err,
-                             "no collector claims process %d, but collector %d did not answer in "
-                             "%d s: is it stopped?",
-                             pid, collector->pid, ANSWER_SECONDS);
+                             "process %d is not being profiled, unless by collector %d, which does "
+                             "not answer: is that stopped?",
+                             pid, collector->pid);
     return error_set(err,
                      "process %d is not being profiled; start it with `sonde run`, or see "
                      "`sonde ps` (in a container, run that inside it)",
                      pid);
 }
 
+static bool search(const struct intern *names, int seconds, pid_t pid, struct local_target *target,
+                   struct error *err)
+{
+    struct local_collectors found = {0};
+    bool is_found = false;
+    for (uint32_t i = 0; i < intern_count(names) && !is_found; i++) {
+        size_t next = found.all.count;
+        add_collector(&found, intern_data(names, i), seconds);
+        is_found = found.all.count > next && aim_at(&found.all.items[next], pid, target);
+    }
+    if (!is_found)
+        explain_absence(&found, pid, err);
+    local_collectors_free(&found);
+    return is_found;
+}
+
 bool local_find(pid_t pid, struct local_target *target, struct error *err)
 {
     struct intern names = {0};
-    struct local_collectors found = {0};
-    bool has_table = read_socket_names(&names, err);
-    bool is_found = false;
-    for (uint32_t i = 0; i < intern_count(&names) && !is_found; i++) {
-        size_t next = found.all.count;
-        add_collector(&found, intern_data(&names, i));
-        is_found = found.all.count > next && aim_at(&found.all.items[next], pid, target);
-    }
-    if (has_table && !is_found)
-        explain_absence(&found, pid, err);
-    local_collectors_free(&found);
+    /* A glance first, so that a stopped collector hardly delays questions to the others. */
+    bool is_found =
+        read_socket_names(&names, err) && (search(&names, GLANCE_SECONDS, pid, target, err) ||
+                                           search(&names, ANSWER_SECONDS, pid, target, err));
     intern_free(&names);
     return is_found;
 }

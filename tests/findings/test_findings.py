@@ -112,6 +112,16 @@ def test_one_profile_of_a_recording(sonde, ended):
         report = findings(sonde, *source)
         assert "cpu" not in report["by_id"]
         assert report["locks"][0]["waiters"][0]["name"] == "read_ledger"
+    (lock, *_) = findings(sonde, ended.folder / "mutex.pb.gz")["locks"]
+    assert (lock["holders"][0]["name"], lock["waiters"]) == ("hold_ledger", [])
+    assert "heap" not in findings(sonde, ended.folder / "peak.pb.gz")["by_id"]
+
+
+def test_merged_recordings_are_not_compared_with_the_totals_of_one(sonde, ended):
+    report = findings(sonde, ended.folder, sonde.record("true").folder)
+    assert report["headline"] == "2 recordings, merged"
+    assert "actually used" not in report["by_id"]["cpu"]["text"]
+    assert "resident" not in report["by_id"]["heap"]["text"]
 
 
 def test_recording_that_ends_in_a_deadlock_says_so_first(sonde):

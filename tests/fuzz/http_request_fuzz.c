@@ -38,7 +38,7 @@ static void check_access(const char *text)
     char token[] = "a token";
     char host[] = "localhost";
     struct http_listener listener = {.reach = HTTP_REACH_LOOPBACK, .host = host};
-    struct http_credentials credentials = {text, text, text, text};
+    struct http_credentials credentials = {text, text, text, text, text, text};
     struct http_response response = {0};
     http_admits_request(&listener, &credentials, &response);
     listener.token = token;

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import socket
 from pathlib import Path
 
@@ -51,6 +52,18 @@ def test_any_profile_and_the_dump_can_be_read(sonde, shop):
 def test_other_pids_are_explained(sonde):
     assert "is not being profiled" in sonde("top", f"pid:{os.getpid()}", status=1).stderr
     assert "there is no process" in sonde("top", "pid:4194305", status=1).stderr
+
+
+@pytest.mark.slow
+def test_stopped_collector_is_named_and_hides_no_other(sonde, shop):
+    stopped = Shop(sonde)
+    collector = listed(sonde)[stopped.pid]["collector"]
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        assert "wait_for_delivery" in sonde("threads", f"pid:{shop.pid}").stdout
+        assert "does not answer" in sonde("top", f"pid:{stopped.pid}", status=1).stderr
+    finally:
+        os.kill(collector, signal.SIGCONT)
 
 
 def socket_of(collector):

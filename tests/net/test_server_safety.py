@@ -9,7 +9,7 @@ import stat
 
 import pytest
 
-from support import Profile, wait_until
+from support import Profile, tool, wait_until
 from support.shop import Shop, ask
 
 CMDLINE = "/debug/pprof/cmdline"
@@ -52,6 +52,26 @@ def test_a_port_alone_means_loopback(shop):
 )
 def test_foreign_host_header_is_refused_on_loopback(shop, host, status):
     assert shop.ask(CMDLINE, headers={"Host": host}).status == status
+
+
+def test_another_sites_page_may_only_link(shop):
+    for mode, status in [("no-cors", 403), ("navigate", 200)]:
+        headers = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": mode}
+        assert shop.ask(CMDLINE, headers=headers).status == status
+
+
+@pytest.mark.parametrize(("token", "statuses"), [("abc", "401 200 "), ("none", "200 200 ")])
+def test_any_address_can_be_served_with_a_token_or_the_opt_out(sonde, token, statuses):
+    """In a network namespace of its own, so that nothing else can reach the port."""
+    alone = ["unshare", "--map-root-user", "--net"]
+    if sonde.runner.run(*alone, "true", status=None).returncode != 0:
+        pytest.skip("network namespaces are not allowed here")
+    curl = f"curl -so /dev/null -w '%{{http_code}} ' -H 'Host: db1' 127.0.0.1:6060{CMDLINE}"
+    served = sonde.runner.run(
+        *[*alone, sonde.path, "run", "--http", "0.0.0.0:6060", "--http-token", token, "sh", "-c"],
+        f"{tool('ip')} link set lo up && {curl} && {curl} -u any:abc",
+    )
+    assert served.stdout == statuses
 
 
 def test_token_is_taken_as_bearer_or_basic_and_stays_out_of_sight(sonde):

@@ -89,14 +89,16 @@ def check_profile(profile, labels):
 
 class Pyroscope(ThreadingHTTPServer):
     """`script` holds the statuses for the next requests, and `outage` that for all later ones.
-    `violations` has whatever the real server would have refused or silently dropped."""
+    `violations` has the requests that were refused. The profiles themselves are checked when a test
+    reads `pushes`, which then raises, since decoding is far slower here than in the real server."""
 
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
-        self.pushes, self.violations, self.attempts, self.script = [], [], [], []
+        self.attempts, self.script, self.violations = [], [], []
+        self._unchecked, self._pushes = [], []
         self.outage = None
         self.closing = threading.Event()
         self._allowance, self._refilled = BURST_BYTES, time.monotonic()
@@ -106,6 +108,17 @@ class Pyroscope(ThreadingHTTPServer):
         self.closing.set()
         self.shutdown()
         self.server_close()
+
+    @property
+    def pushes(self):
+        while self._unchecked:
+            service, labels, headers, raw, config = self._unchecked.pop(0)
+            check_for_stores(raw)
+            profile = Profile(raw)
+            check_profile(profile, labels)
+            name = infer_name(profile.types, config)
+            self._pushes.append(Push(name, service, labels, headers, profile, raw))
+        return self._pushes
 
     def named(self, name):
         return [push for push in self.pushes if push.name == name]
@@ -121,11 +134,8 @@ class Pyroscope(ThreadingHTTPServer):
         raw = gzip.decompress(parts["profile"])
         require(len(raw) <= BURST_BYTES, 413, f"{len(raw)} bytes are more than a burst")
         self._spend(len(raw))
-        check_for_stores(raw)
-        profile = Profile(raw)
-        check_profile(profile, labels)
-        name = infer_name(profile.types, json.loads(parts.get("sample_type_config", "{}")))
-        self.pushes.append(Push(name, service, labels, dict(headers), profile, raw))
+        config = json.loads(parts.get("sample_type_config", "{}"))
+        self._unchecked.append((service, labels, dict(headers), raw, config))
 
     def _spend(self, size):
         now = time.monotonic()
@@ -150,7 +160,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             if status is None:
                 server.ingest(self.path, self.headers, body)
-        except (Refusal, AssertionError, ValueError, OSError) as refusal:
+        except (Refusal, ValueError, OSError) as refusal:
             status = getattr(refusal, "status", 422)
             if status != 429:  # A client may meet the rate limit, if it tries again.
                 server.violations.append(str(refusal))

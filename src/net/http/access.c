@@ -56,9 +56,18 @@ static bool is_own_host(const struct http_listener *listener, const char *host)
     return is_own && port[strspn(port, "0123456789")] == '\0';
 }
 
+/* Another site's page cannot read the answer, but it could keep costly windows open. */
+static bool is_from_foreign_page(const struct http_credentials *credentials)
+{
+    return credentials->site != NULL && strcmp(credentials->site, "cross-site") == 0 &&
+           (credentials->mode == NULL || strcmp(credentials->mode, "navigate") != 0);
+}
+
 bool http_admits_request(const struct http_listener *listener,
                          const struct http_credentials *credentials, struct http_response *response)
 {
+    if (is_from_foreign_page(credentials))
+        return http_fail(response, HTTP_FORBIDDEN, "other sites may only link to this server");
     if (listener->token != NULL) {
         if (has_token(listener->token, credentials))
             return true;

@@ -10,6 +10,7 @@ struct http_credentials {
     const char *host;            /* The Host header. */
     const char *authorization;   /* The Authorization header. */
     const char *user, *password; /* The same, decoded, if it is Basic. */
+    const char *site, *mode;     /* A browser's Sec-Fetch-Site and Sec-Fetch-Mode. */
 };
 
 /* Whether a new connection may stay: a Unix socket takes only its owner, and root. */

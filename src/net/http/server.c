@@ -73,6 +73,8 @@ static bool check_access(const struct http_server *server, struct MHD_Connection
         .authorization = header(connection, MHD_HTTP_HEADER_AUTHORIZATION),
         .user = user,
         .password = password,
+        .site = header(connection, "Sec-Fetch-Site"),
+        .mode = header(connection, "Sec-Fetch-Mode"),
     };
     bool is_admitted = http_admits_request(server->listener, &credentials, response);
     MHD_free(user);

@@ -10,7 +10,10 @@
 #include "profile/merge.h"
 
 #define SEND_TIMEOUT_MS 10000
-#define FAREWELL_NS (3 * NS_PER_S)
+
+/* At the end: how long the server may take to accept the next profile, and all of them. */
+#define FAREWELL_STEP_NS (3 * NS_PER_S)
+#define FAREWELL_NS (10 * NS_PER_S)
 
 /* Sent as what changed in the interval; `heap` also has what is live at its end. */
 static const char *const by_interval[] = {"cpu",  "heap",   "mutex",       "block",
@@ -65,12 +68,19 @@ static void open_windows(struct pusher *pusher)
     }
 }
 
-/* By default the service is named after the first executable that appears in a profile. */
-static void name_service(struct push_target *target, const struct profile *profile)
+/* By default the service is named after the command, as it was typed. */
+static void name_service(struct pusher *pusher)
 {
-    if (target->service == NULL && profile->mappings.count > 0)
-        push_target_set_service(target,
-                                basename(profile_text(profile, profile->mappings.items[0].file)));
+    struct facts facts = {0};
+    collector_facts(pusher->collector, &facts);
+    if (facts.command != NULL) {
+        bool is_quoted = facts.command[0] == '\'';
+        char *program = facts.command + is_quoted;
+        program[strcspn(program, is_quoted ? "'" : " ")] = '\0';
+        if (*basename(program) != '\0')
+            push_target_set_service(&pusher->target, basename(program));
+    }
+    facts_free(&facts);
 }
 
 static void queue(struct pusher *pusher, const char *name, struct profile *profile, int64_t end_ns)
@@ -79,7 +89,6 @@ static void queue(struct pusher *pusher, const char *name, struct profile *profi
         return;
     profile->time_ns = pusher->interval_start_ns;
     profile->duration_ns = end_ns - pusher->interval_start_ns;
-    name_service(&pusher->target, profile);
     struct upload upload = {0};
     if (upload_build(&upload, &pusher->target, name, profile))
         outbox_add(&pusher->outbox, upload, now());
@@ -111,6 +120,8 @@ static struct profile *with_heap_at_end(struct pusher *pusher, struct profile *i
 
 static void end_interval(struct pusher *pusher, bool is_last)
 {
+    if (pusher->target.service == NULL)
+        name_service(pusher);
     int64_t end_ns = clock_ns(CLOCK_REALTIME);
     for (size_t i = 0; i < COUNT_OF(by_interval); i++) {
         if (pusher->windows[i] == NULL)
@@ -207,18 +218,32 @@ static int send_front(struct pusher *pusher, struct upload *upload)
     return status;
 }
 
-static void send_the_rest(struct pusher *pusher, int64_t deadline_ns)
+static void set_deadline(struct pusher *pusher, int64_t deadline_ns)
+{
+    pthread_mutex_lock(&pusher->lock);
+    pusher->deadline_ns = deadline_ns;
+    pthread_cond_signal(&pusher->finishing);
+    pthread_mutex_unlock(&pusher->lock);
+}
+
+static void send_the_rest(struct pusher *pusher, int64_t patience_ns)
 {
     struct outbox *outbox = &pusher->outbox;
-    outbox->ready_ns = 0;
+    int64_t last_start_ns = now() + FAREWELL_NS - FAREWELL_STEP_NS;
+    int64_t deadline_ns = now() + patience_ns;
+    outbox->ready_ns = now();
     outbox->pause_ns = 0;
     for (struct upload *upload; (upload = outbox_front(outbox, now())) != NULL;) {
         if (outbox->ready_ns >= deadline_ns || now() >= deadline_ns)
             return;
         struct timespec ready = {outbox->ready_ns / NS_PER_S, outbox->ready_ns % NS_PER_S};
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &ready, NULL);
-        if (send_front(pusher, upload) == OUTBOX_NO_ANSWER)
+        set_deadline(pusher, deadline_ns);
+        int status = send_front(pusher, upload);
+        if (status == OUTBOX_NO_ANSWER)
             return;
+        if (status / 100 == 2 && now() < last_start_ns)
+            deadline_ns = now() + FAREWELL_STEP_NS;
     }
 }
 
@@ -241,13 +266,10 @@ static void *push_until_finished(void *context)
             send_front(pusher, upload);
         }
     }
-    /* The time for sending does not include that for looking up symbols. */
-    int64_t before_ns = now();
+    /* A request that hung has used the patience up; looking up symbols does not count. */
+    int64_t patience_ns = pusher->outbox.pause_ns > 0 ? deadline_ns - now() : FAREWELL_STEP_NS;
     end_interval(pusher, true);
-    pthread_mutex_lock(&pusher->lock);
-    pusher->deadline_ns = deadline_ns += now() - before_ns;
-    pthread_mutex_unlock(&pusher->lock);
-    send_the_rest(pusher, deadline_ns);
+    send_the_rest(pusher, patience_ns);
     return NULL;
 }
 
@@ -271,10 +293,7 @@ void pusher_finish(struct pusher *pusher)
     if (pusher == NULL)
         return;
     if (pusher->is_started) {
-        pthread_mutex_lock(&pusher->lock);
-        pusher->deadline_ns = now() + FAREWELL_NS;
-        pthread_cond_signal(&pusher->finishing);
-        pthread_mutex_unlock(&pusher->lock);
+        set_deadline(pusher, now() + FAREWELL_STEP_NS);
         pthread_join(pusher->thread, NULL);
     }
     outbox_clear(&pusher->outbox);

@@ -9,7 +9,8 @@
 struct draft {
     struct findings *findings;
     const struct findings_options *options;
-    struct facts facts; /* Zero for another tool's profile. */
+    struct facts facts;     /* Zero for another tool's profile. */
+    size_t recording_count; /* Above 1 if they were merged. */
 };
 
 /* A profile, and its name in a recording or NULL. `profile` is NULL if the recording lacks it. */

@@ -70,12 +70,16 @@ static void write_headline(struct draft *draft, const struct profile *profile)
 {
     const struct facts *facts = &draft->facts;
     struct buffer text = {0};
-    if (facts->command != NULL) {
+    if (draft->recording_count > 1) {
+        buffer_printf(&text, "%zu recordings, merged", draft->recording_count);
+    } else if (facts->command != NULL) {
         put_command(&text, facts->command);
         buffer_printf(&text, ": %s", text_duration(facts->duration_ns).text);
         put_ending(&text, facts);
         if (facts->processes > 1)
             buffer_printf(&text, ", %" PRId64 " processes", facts->processes);
+        if (facts->ending != FACTS_RUNNING && facts->live_processes > 0)
+            buffer_printf(&text, ", %" PRId64 " still running", facts->live_processes);
     } else {
         bool has_program = profile->mappings.count > 0 && profile->mappings.items[0].file != 0;
         put_command(&text, has_program ? profile_text(profile, profile->mappings.items[0].file)
@@ -113,7 +117,8 @@ static void suggest_steps(struct draft *draft, bool is_recording)
     if (findings_find(findings, "deadlock") && is_recording)
         suggest(draft, "threads", NULL, "each thread's stack, and who holds what");
     if (lacks_memory && findings_find(findings, "peak"))
-        suggest(draft, "top -cum", "peak", "what was live when the heap was largest");
+        suggest(draft, "top -cum", findings_find(findings, "peak")->profile,
+                "what was live when the heap was largest");
     if (total_of(findings, "locks") > cpu / 4)
         suggest(draft, "top -cum", findings_find(findings, "locks")->profile,
                 "the code behind the waiting");
@@ -126,6 +131,22 @@ static void suggest_steps(struct draft *draft, bool is_recording)
     if (findings->next.count == MAX_STEPS)
         draft->findings->next.count--;
     suggest(draft, "web", NULL, "flame graphs and more, in a browser");
+}
+
+/* A merged profile has the facts of each recording, and no one's totals describe the sum. */
+static void read_facts(struct draft *draft, const struct profile *profile)
+{
+    static const char one_for_each[] = "#sonde:duration_ns=";
+    struct facts *facts = &draft->facts;
+    facts_read(facts, profile);
+    size_t count = 0;
+    VEC_EACH (comment, &profile->comments)
+        count += strncmp(profile_text(profile, *comment), one_for_each, strlen(one_for_each)) == 0;
+    draft->recording_count = count > draft->recording_count ? count : draft->recording_count;
+    if (draft->recording_count > 1) {
+        facts->cpu_actual_ns = facts->resident_bytes = facts->resident_peak_bytes = 0;
+        facts->cgroup_limit_bytes = 0;
+    }
 }
 
 static void finish(struct draft *draft, const struct profile *first, bool is_recording)
@@ -147,7 +168,7 @@ bool findings_of_recording(struct findings *findings, findings_loader *load, voi
         loaded[i] = load(context, profile_names[i]);
         evidence[i] = (struct evidence){profile_names[i], loaded[i]};
         if (loaded[i] != NULL)
-            facts_read(&draft.facts, loaded[i]);
+            read_facts(&draft, loaded[i]);
         first = first != NULL ? first : loaded[i];
     }
     if (first == NULL)
@@ -167,12 +188,37 @@ bool findings_of_recording(struct findings *findings, findings_loader *load, voi
     return true;
 }
 
-static bool has_label(const struct profile *profile, const char *key)
+/* Whether it is Sonde's own profile of that name. `mutex` and `block` differ in nothing else. */
+static bool is_named(const struct draft *draft, const char *name)
 {
-    for (size_t sample = 0; sample < profile->samples.count; sample++)
-        if (ranking_label(profile, sample, key) != NULL)
+    const char *given = draft->options->profile_name;
+    return draft->facts.command != NULL && given != NULL && strcmp(given, name) == 0;
+}
+
+static bool has_negative_value(const struct profile *profile)
+{
+    VEC_EACH (value, &profile->values)
+        if (*value < 0)
             return true;
     return false;
+}
+
+/* Adds the results that the profile's sample types and name call for, if any. */
+static void draft_by_kind(struct draft *draft, struct evidence only)
+{
+    const struct evidence none = {0};
+    draft_cpu(draft, only);
+    if (is_named(draft, "peak"))
+        draft_peak_heap(draft, only);
+    else
+        draft_live_heap(draft, only);
+    draft_allocations(draft, only);
+    if (is_named(draft, "mutex")) {
+        draft_locks(draft, only, none);
+    } else if (is_named(draft, "block")) {
+        draft_locks(draft, none, only);
+        draft_waits(draft, only);
+    }
 }
 
 void findings_of_profile(struct findings *findings, const struct profile *profile,
@@ -180,23 +226,16 @@ void findings_of_profile(struct findings *findings, const struct profile *profil
 {
     struct draft draft = {.findings = findings, .options = options};
     const struct evidence only = {.profile = profile};
-    const struct evidence none = {0};
-    facts_read(&draft.facts, profile);
+    read_facts(&draft, profile);
     draft_alerts(&draft);
-
     size_t alert_count = findings->all.count;
-    draft_cpu(&draft, only);
-    draft_live_heap(&draft, only);
-    draft_allocations(&draft, only);
-    if (has_label(profile, "reason")) {
-        draft_locks(&draft, none, only);
-        draft_waits(&draft, only);
-    } else if (has_label(profile, "lock")) {
-        draft_locks(&draft, only, none);
-    }
+    const char *title = sample_type_find(profile, "delay") >= 0 ? "Waiting" : "Profile";
+    if (has_negative_value(profile))
+        title = "Up and down";
+    else
+        draft_by_kind(&draft, only);
     if (findings->all.count == alert_count)
-        draft_plain(&draft, only, "profile",
-                    sample_type_find(profile, "delay") >= 0 ? "Waiting" : "Profile");
+        draft_plain(&draft, only, "profile", title);
     finish(&draft, profile, false);
 }
 

@@ -61,9 +61,10 @@ struct findings {
 };
 
 struct findings_options {
-    const char *source; /* As the user would type it, quoted for a shell: for `next`. */
-    size_t row_count;   /* Of each table. */
-    bool keep_runtime;  /* Do not fold runtime internals. */
+    const char *source;       /* As the user would type it, quoted for a shell: for `next`. */
+    const char *profile_name; /* Of a single profile, if that is known; else NULL. */
+    size_t row_count;         /* Of each table. */
+    bool keep_runtime;        /* Do not fold runtime internals. */
     bool has_trace;
 };
 

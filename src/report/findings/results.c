@@ -14,7 +14,7 @@ static void put_sampled_against_actual(struct buffer *text, const struct facts *
                                        int64_t total)
 {
     /* A window, or one process of several: the facts describe more than this profile. */
-    if (llabs(total - facts->cpu_sampled_ns) > facts->cpu_sampled_ns / 20)
+    if (llabs(total - facts->cpu_sampled_ns) > facts->cpu_sampled_ns / 100)
         buffer_printf(text, " here; over the whole recording, %s sampled",
                       text_duration(facts->cpu_sampled_ns).text);
     buffer_printf(text, " of %s actually used", text_duration(facts->cpu_actual_ns).text);
@@ -72,7 +72,7 @@ void draft_live_heap(struct draft *draft, struct evidence heap)
     struct buffer text = {0};
     if (!begin_memory(draft, heap, "inuse_space", &result, &text))
         return;
-    if (facts->ending != FACTS_RUNNING && result.rows.total > 0)
+    if (facts->ending != FACTS_RUNNING && facts->live_processes == 0 && result.rows.total > 0)
         buffer_puts(&text, " at the end");
     if (facts->resident_bytes > 0)
         buffer_printf(&text, "; resident memory %s", text_bytes(facts->resident_bytes).text);
