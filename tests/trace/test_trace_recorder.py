@@ -137,3 +137,4 @@ def test_lost_events_are_unknown_time(sonde):
     assert flooder["unknown_ns"] >= 150_000_000
     assert flooder["syscall_ns"] == flooder["sleep_ns"] == 0
     assert "lost" in sonde("trace", "threads", server.folder).stderr
+    assert 1_000_000 < sonde.json("trace", "threads", server.folder)["lost_events"] < 2_001_000

@@ -219,8 +219,7 @@ bool session_select(struct trace_session *session, struct trace_selection *selec
 void session_warn_of_loss(const struct trace_table *table)
 {
     if (table->lost_events > 0)
-        say("warning: at least %" PRIu64
-            " events were lost in recording; their time shows as unknown",
+        say("warning: %" PRIu64 " events were lost in recording; their time shows as unknown",
             table->lost_events);
 }
 

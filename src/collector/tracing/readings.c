@@ -92,27 +92,24 @@ static void emit_loss(struct roster *roster, struct traced_row *row, int64_t tim
         roster_emit(roster, fiber, (struct trace_event){.kind = TRACE_EVENT_LOST, .time = time});
 }
 
-static void note_slot_loss(struct roster *roster, struct traced_row *row,
-                           const struct wire_slot *slot, int64_t time)
-{
-    uint64_t process_lost = row->owner->process->segment.header->lost[WIRE_LOST_TRACE];
-    uint16_t lost = slot->lost_trace - row->lost;
-    /* The slot's count wraps, so after a great loss it proves nothing. */
-    if (lost != 0 || process_lost - row->process_lost > UINT16_MAX)
-        emit_loss(roster, row, time, lost);
-    row->lost = slot->lost_trace;
-    row->process_lost = process_lost;
-}
-
 void roster_note_loss(struct roster *roster, struct traced_row *row, int64_t time)
 {
+    struct traced_process *owner = row->owner;
     struct wire_slot slot;
-    uint64_t process_lost = row->owner->process->segment.header->lost[WIRE_LOST_TRACE];
-    if (read_slot(row, &slot))
-        note_slot_loss(roster, row, &slot, time);
-    else if (process_lost != row->process_lost)
-        emit_loss(roster, row, time, 0);
+    bool has_slot = read_slot(row, &slot);
+    uint64_t process_lost = owner->process->segment.header->lost[WIRE_LOST_TRACE];
+    uint64_t lost = process_lost - row->process_lost;
+    /* The slot's count wraps, so after a great loss it proves nothing. */
+    if (has_slot && lost <= UINT16_MAX)
+        lost = (uint16_t)(slot.lost_trace - row->lost);
+    row->lost = has_slot ? slot.lost_trace : row->lost;
     row->process_lost = process_lost;
+    if (lost == 0)
+        return;
+    /* Several threads may be suspected of one loss, which is counted once. */
+    lost = MIN(MIN(lost, process_lost - owner->lost_counted), INT32_MAX);
+    owner->lost_counted += lost;
+    emit_loss(roster, row, time, (int64_t)lost);
 }
 
 void roster_end_unseen(struct roster *roster, struct traced_row *row, int64_t time)

@@ -140,6 +140,8 @@ struct traced_process *roster_process(struct roster *roster, struct process *pro
         return entry->pointer;
     struct traced_process *owner = entry->pointer = xcalloc(1, sizeof *owner);
     owner->process = process;
+    if (process->start_ns < roster->since)
+        owner->lost_counted = process->segment.header->lost[WIRE_LOST_TRACE];
     return owner;
 }
 

@@ -15,7 +15,8 @@ struct traced_process {
     struct process *process;
     struct map rows;              /* By number: every row whose `owner` it is. */
     struct map by_tid, by_serial; /* To a row's number. */
-    uint64_t lost_before;         /* Its count of lost records when its slots were last scanned. */
+    uint64_t lost_counted; /* Of its lost records, those that are in the trace or came before it. */
+    uint64_t lost_before;  /* Its count of lost records when its slots were last scanned. */
 };
 
 struct traced_wait {
