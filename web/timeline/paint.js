@@ -1,7 +1,7 @@
 // Paints the timeline: lanes of slices, and over them the path, wake-ups and the selection.
 
 import { fitText } from "../lib/canvas.js";
-import { duration, moment, quantity } from "../lib/format.js";
+import { duration, moment, quantity, shorterNames } from "../lib/format.js";
 import { themeColour } from "../lib/theme.js";
 import { AXIS_HEIGHT, BAR_HEIGHT, GUTTER, REGION_HEIGHT, TRACK_HEIGHT } from "./geometry.js";
 import { threadTitle } from "./states.js";
@@ -29,7 +29,7 @@ function paintCaption(context, text, { left, right, middle }) {
   const start = Math.max(GUTTER, left);
   if (right - start < 30) return;
   context.fillStyle = themeColour("box-text");
-  context.fillText(fitText(context, [text], right - start - 8), start + 4, middle);
+  context.fillText(fitText(context, shorterNames(text), right - start - 8), start + 4, middle);
 }
 
 /**
