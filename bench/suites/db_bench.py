@@ -5,7 +5,7 @@ from suites._peers import cpu_row, gperftools
 
 
 def run(bench: Bench) -> None:
-    base = [bench.tool("db_bench"), "--num=300000", "--seed=1"]
+    base = [bench.tool("db_bench"), "--num=200000", "--seed=1"]
     fill = [*base, "--benchmarks=fillrandom"]
     measure(Command([*fill, f"--db={bench.folder}/db"]))
     read = [*base, "--benchmarks=readrandom", "--use_existing_db", "--readonly"]

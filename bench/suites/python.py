@@ -3,10 +3,15 @@
 import sys
 
 from harness import Bench, Command, side_by_side
-from suites._peers import cpu_row, heaptrack
+from suites._peers import cpu_row, gperftools, heaptrack
 
 
 def run(bench: Bench) -> None:
     job = Command([sys.executable, bench.shared("bench/json_job.py")], {"PYTHONMALLOC": "malloc"})
-    others = {"sonde": bench.profiled(job), "heaptrack": heaptrack(bench, job)}
+    others = {"sonde": bench.profiled(job), "gperftools": gperftools(job)}
     cpu_row(bench, "CPU", side_by_side(job, others, bench.rounds), 1.05)
+
+    exact = {"sonde": bench.profiled(job, "--heap-rate", 1), "heaptrack": heaptrack(bench, job)}
+    result = side_by_side(job, exact, min(bench.rounds, 2))
+    beside = f"heaptrack {result.ratio('heaptrack'):.1f}×"
+    bench.row("CPU with `--heap-rate 1`", f"{result.ratio('sonde'):.1f}×", beside=beside)
