@@ -46,8 +46,10 @@ static void put_harmless(struct buffer *out, char *text)
         char separator = text[length];
         text[length] = '\0';
         text_put_printable(out, text);
-        if (separator == '\n' || separator == '\t')
-            buffer_putc(out, separator);
+        if (separator == '\t')
+            buffer_putc(out, '\t');
+        else if (separator == '\n' || (separator == '\r' && text[length + 1] != '\n'))
+            buffer_putc(out, '\n');
         text += length + 1;
     }
 }

@@ -78,6 +78,7 @@ def test_read_lock_has_an_unknown_holder(sonde):
     assert "deadlock" not in host.text()
 
 
+@pytest.mark.slow
 def test_rust_mutex_has_an_unknown_holder(sonde):
     run(tool("rustc"), "-O", "-g", Path(__file__).parent / "programs/stuck.rs")
     host = Host(sonde, "./stuck")

@@ -98,6 +98,7 @@ def test_command_takes_a_pid_or_any_form_of_address(host):
         assert '"on_semaphore" [sem, ' in text
 
 
+@pytest.mark.slow
 def test_wall_of_a_whole_run_and_the_last_dump_are_saved(sonde):
     host = settled(sonde, ["--wall"])
     time.sleep(2)  # Long enough that the start does not matter.

@@ -197,8 +197,10 @@ static void add_slots(struct watched *watched, enum look_depth depth, struct map
             row_read_slot(&row);
             VEC_PUSH(&rows->all, row);
         }
+        /* The id is the host's word, and must not lead into another process. */
         const struct map_entry *listed = map_find(tids, row.slot.tid);
-        if (row.slot.kind != WIRE_SLOT_THREAD || (has_list && listed == NULL))
+        if (row.slot.kind != WIRE_SLOT_THREAD ||
+            (has_list ? listed == NULL : !task_exists(watched->pid, false, row.slot.tid)))
             continue;
         row.own_tid = row.slot.tid;
         row.tid = listed ? listed->value : row.own_tid;
