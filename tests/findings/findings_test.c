@@ -165,6 +165,24 @@ TEST(locks_pair_holders_with_waiters_and_idleness_is_set_apart)
     findings_free(&findings);
 }
 
+static struct profile *load_from_go(__attribute__((unused)) void *context, const char *name)
+{
+    if (strcmp(name, "mutex") != 0 && strcmp(name, "block") != 0)
+        return NULL;
+    struct profile *profile = profile_of("contentions", "delay", "nanoseconds");
+    add(profile, "sync.(*Mutex).Unlock main.hold", "", 1, NS_PER_S);
+    return profile;
+}
+
+TEST(contention_without_lock_names_is_still_shown)
+{
+    struct findings findings = {0};
+    assert_true(findings_of_recording(&findings, load_from_go, NULL, &options));
+    assert_string_equal(findings_find(&findings, "locks")->rows.items[0].function, "main.hold");
+    assert_string_equal(findings_find(&findings, "waits")->title, "Waiting");
+    findings_free(&findings);
+}
+
 static void assert_fits(const char *name, size_t columns, const char *expected)
 {
     struct buffer out = {0};
@@ -194,6 +212,7 @@ int main(void)
         cmocka_unit_test(the_cgroups_limit_raises_an_alert_when_near_or_hit),
         cmocka_unit_test(missing_cpu_time_is_noted_only_beyond_chance),
         cmocka_unit_test(locks_pair_holders_with_waiters_and_idleness_is_set_apart),
+        cmocka_unit_test(contention_without_lock_names_is_still_shown),
         cmocka_unit_test(long_names_lose_their_template_arguments_and_then_their_start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

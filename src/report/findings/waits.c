@@ -92,8 +92,22 @@ static int64_t rank_locks(struct draft *draft, const struct lock_table *table,
     return total;
 }
 
+/* Whether it has samples, but not Sonde's labels on them, as a Go server's profiles do. */
+static bool is_unlabelled(struct evidence evidence, const char *key)
+{
+    size_t count = evidence.profile != NULL ? evidence.profile->samples.count : 0;
+    for (size_t sample = 0; sample < count; sample++)
+        if (ranking_label(evidence.profile, sample, key) != NULL)
+            return false;
+    return count > 0;
+}
+
 void draft_locks(struct draft *draft, struct evidence mutex, struct evidence block)
 {
+    if (is_unlabelled(mutex, "lock")) {
+        draft_plain(draft, mutex, "locks", "Lock holders");
+        return;
+    }
     const struct evidence evidence[SIDE_COUNT] = {[HOLDERS] = mutex, [WAITERS] = block};
     struct view opened[SIDE_COUNT];
     struct view *views[SIDE_COUNT] = {0};
@@ -159,6 +173,10 @@ void draft_waits(struct draft *draft, struct evidence block)
         {"idle", "Idle", "waiting for work, a timer or another thread, which is seldom a cost",
          is_idle},
     };
+    if (is_unlabelled(block, "reason")) {
+        draft_plain(draft, block, "waits", "Waiting");
+        return;
+    }
     struct view view;
     if (!draft_open(draft, block, "delay", &view))
         return;
