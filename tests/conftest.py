@@ -19,11 +19,17 @@ TEST_SECONDS = 180
 
 
 def pytest_configure():
-    """Keeps the developer's own settings, and the network, out of the tests."""
+    """Keeps the developer's own settings, the network and inherited signal state out of the tests."""
     for name in list(os.environ):
         foreign = name.startswith(("SONDE_", "PPROF_", "DEBUGINFOD_")) or name == "NO_COLOR"
         if foreign or name.lower().endswith("_proxy"):
             del os.environ[name]
+
+    # Under nohup or a script's `&` these are ignored, and every program would inherit that.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
 def pytest_runtest_setup(item):

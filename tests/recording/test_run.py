@@ -99,6 +99,7 @@ def test_a_reader_sees_the_end_of_stdout_when_the_command_closes_it(sonde):
     started.wait()
 
 
+@pytest.mark.unsanitized("it preloads a library ahead of the sanitizer")
 def test_the_environment_gains_the_agent_first_and_loses_every_setting(sonde):
     env = {"LD_PRELOAD": "libm.so.6", "ASAN_OPTIONS": "verbosity=0", "SONDE_HTTP_TOKEN": "hunter2"}
     shown = sonde.record("env", env=env).stdout.splitlines()
