@@ -20,7 +20,8 @@ static void put_sampled_against_actual(struct buffer *text, const struct facts *
     buffer_printf(text, " of %s actually used", text_duration(facts->cpu_actual_ns).text);
     if (facts->cpu_sampled_ns > 0)
         buffer_printf(text, " (%s)", draft_share(facts->cpu_sampled_ns, facts->cpu_actual_ns).text);
-    else if (facts->cpu_hz > 0 && facts->cpu_actual_ns < FEW_SAMPLES * NS_PER_S / facts->cpu_hz)
+    else if (facts->cpu_hz > 0 && facts->unseen.lines.count == 0 &&
+             facts->cpu_actual_ns < FEW_SAMPLES * NS_PER_S / facts->cpu_hz)
         buffer_printf(text, ", which is too little for %" PRId64 " Hz", facts->cpu_hz);
     if (facts->cpu_hz_reached > 0)
         buffer_printf(text, ", at %" PRId64 " Hz", facts->cpu_hz_reached);
