@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from dumped_host import Host, functions
 
-from support import program, run, tool, wait_until
+from support import Profile, program, run, tool, wait_until
 
 
 def members(dump):
@@ -106,6 +106,23 @@ def test_busy_locks_never_look_deadlocked(sonde):
     assert holders > 0
     os.kill(host.pid, signal.SIGKILL)
     assert "deadlock" not in host.run.wait(137).stderr.lower().replace(str(host.folder), "")
+
+
+@pytest.mark.slow
+def test_busy_locks_are_no_deadlock_when_the_end_is_noticed_late(sonde):
+    for _ in range(8):
+        host = Host(sonde, program("stuck"), "busy")
+        wait_until(lambda host=host: Profile(host.get("mutex")).total(), "contention")
+        children = Path(f"/proc/{host.run.pid}/task/{host.run.pid}/children").read_text().split()
+        (collector,) = set(map(int, children)) - {host.pid}
+        host.run.send_signal(signal.SIGSTOP)
+        os.kill(collector, signal.SIGSTOP)
+        os.kill(host.pid, signal.SIGKILL)
+        time.sleep(0.2)
+        os.kill(collector, signal.SIGCONT)
+        host.run.send_signal(signal.SIGCONT)
+        host.run.wait(137)
+        assert sonde.json("threads", host.folder)["deadlocks"] == []
 
 
 def await_futex_waits(pid, count):

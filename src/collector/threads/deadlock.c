@@ -152,8 +152,9 @@ static bool is_confirmed(const struct row *row)
 
 static bool is_credible(const struct row *row)
 {
-    return is_confirmed(row) ||
-           (row->since_ns != 0 && row->seen_ns - row->since_ns >= SHORTEST_UNCONFIRMED_NS);
+    int64_t shortest =
+        row->is_in_traffic ? SHORTEST_UNCONFIRMED_IN_TRAFFIC_NS : SHORTEST_UNCONFIRMED_NS;
+    return is_confirmed(row) || (row->since_ns != 0 && row->seen_ns - row->since_ns >= shortest);
 }
 
 static void add_member(struct deadlock *deadlock, const struct rows *rows, uint32_t member)

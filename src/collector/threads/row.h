@@ -13,8 +13,10 @@
 #define ROW_RUNNING_NAME "running"
 
 /* A holder remembered from the start of a wait may have passed the lock on. If so, the wait
- * would have ended soon after. */
+ * would have ended soon after. Where locks change hands all the time that is likely, so the wait
+ * must also outlast any delay in running the waiter, or in noticing the process's end. */
 #define SHORTEST_UNCONFIRMED_NS (100 * NS_PER_MS)
+#define SHORTEST_UNCONFIRMED_IN_TRAFFIC_NS (5 * NS_PER_S)
 
 enum row_state {
     ROW_RUNNING, /* Or ready to. */
@@ -54,6 +56,7 @@ struct row {
     int64_t seen_ns;      /* When this look was taken, or the process ended. */
     struct holder holder; /* Of the lock. */
     uint32_t awaited;     /* The row that holds the lock or is being joined, or NO_ROW. */
+    bool is_in_traffic;   /* Locks of its process were changing hands as the wait began. */
     bool has_moved;       /* The wait ended during the look. */
 
     struct tally_key key; /* Its stack, labels and names. */

@@ -61,12 +61,16 @@ void watchlist_note_record(struct watchlist *list, struct process *process,
                            const struct wire_record *record)
 {
     if (record->type != WIRE_CPU && record->type != WIRE_THREAD_END &&
-        record->type != WIRE_THREAD_START)
+        record->type != WIRE_THREAD_START && record->type != WIRE_CONTENTION)
         return;
     struct watched *watched = find(list, process);
     if (watched == NULL)
         return;
-    if (record->type == WIRE_THREAD_START) {
+    if (record->type == WIRE_CONTENTION) {
+        const struct wire_contention *contention = (const void *)record->body;
+        if (reason_has_owner(contention->reason))
+            watched->contended_ns = contention->origin.time_ns;
+    } else if (record->type == WIRE_THREAD_START) {
         map_remove(&watched->exits, record->tid);
     } else if (record->type == WIRE_THREAD_END) {
         const struct wire_thread_end *end = (const void *)record->body;
@@ -153,6 +157,8 @@ void watched_complete_row(struct watched *watched, struct row *row)
     if (watched->executable == 0 && process->objects.count > 0)
         watched->executable = process->objects.items[0].module;
     row->creator_stack = process_stack(process, row->slot.creator_stack);
+    row->is_in_traffic =
+        watched->contended_ns > row->since_ns - NS_PER_S && watched->contended_ns != 0;
     row->lock = row->object ? process_locate(process, row->object) : 0;
 }
 

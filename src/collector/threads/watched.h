@@ -27,6 +27,7 @@ struct watched {
     struct map samples;      /* By own thread id: the latest CPU sample's time in ms, and stack. */
     uint32_t executable;     /* Its module; fixed once a row has been completed. */
     struct map exits;        /* By own thread id: when the latest threads ended. */
+    int64_t contended_ns;    /* When a lock was last seen passing to a waiter. */
     struct rows final_rows;  /* These two are fixed once it has ended. */
     int64_t end_ns;
 
