@@ -28,7 +28,10 @@ def bytes_row(bench: Bench, what: str, trace: Path) -> None:
 
 
 def recording(bench: Bench) -> None:
-    variants: dict[str, Variant] = {"sonde": lambda command: bench.profiled(command, "--trace")}
+    variants: dict[str, Variant] = {
+        "sonde": lambda command: bench.profiled(command, "--trace"),
+        "without --trace": bench.profiled,
+    }
     cpu_row(bench, "redis with --trace: CPU", under_load(bench, redis(bench), variants), 1.05)
     traces = bench.folder.glob("**/trace.sonde")
     bytes_row(bench, "redis, names included", max(traces, key=lambda path: path.stat().st_size))

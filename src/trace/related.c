@@ -21,7 +21,7 @@ static void take_span(void *wakes, const struct trace_span *span)
 struct trace_table *trace_wakes_build(const struct trace *trace, struct trace_range range,
                                       struct trace_wakes *wakes, struct error *err)
 {
-    struct trace_visitor visitor = {.span = take_span, .context = wakes};
+    struct trace_visitor visitor = {.span = take_span, .context = wakes, .only_woken = true};
     return trace_scan(trace, range, &visitor, err);
 }
 

@@ -34,18 +34,19 @@ static void trim(struct ranking *ranking, size_t limit)
     ranking->floor = ranking->kept->items[limit].end - ranking->kept->items[limit].start;
 }
 
-static void offer(struct search *search, struct ranking *ranking, struct trace_stretch stretch)
+static inline void offer(struct search *search, struct ranking *ranking,
+                         const struct trace_stretch *stretch)
 {
-    if (stretch.end - stretch.start <= ranking->floor)
+    if (stretch->end - stretch->start <= ranking->floor)
         return;
-    VEC_PUSH(ranking->kept, stretch);
+    VEC_PUSH(ranking->kept, *stretch);
     if (ranking->kept->count / 2 > search->limit)
         trim(ranking, search->limit);
 }
 
-static void end_stretch(struct search *search, struct trace_stretch *stretch)
+static inline void end_stretch(struct search *search, struct trace_stretch *stretch)
 {
-    offer(search, stretch->reason == TRACE_BUSY ? &search->busy : &search->waits, *stretch);
+    offer(search, stretch->reason == TRACE_BUSY ? &search->busy : &search->waits, stretch);
     stretch->start = stretch->end;
 }
 
@@ -62,7 +63,7 @@ static void take_span(void *context, const struct trace_span *span)
     if (span->reason != TRACE_BUSY || span->in[TRACE_UNKNOWN] > length / 2) {
         end_stretch(search, running);
         if (span->reason != TRACE_BUSY)
-            offer(search, &search->waits, stretch);
+            offer(search, &search->waits, &stretch);
         return;
     }
     if (span->in[TRACE_SYSCALL] > length / 2) {
@@ -83,8 +84,8 @@ static void take_mark(void *context, const struct trace_mark *mark)
     struct search *search = context;
     if (mark->kind == TRACE_MARK_REGION && row_filter_has(&search->rows, mark->row))
         offer(search, &search->regions,
-              (struct trace_stretch){mark->start, mark->end, mark->row, TRACE_NO_STACK,
-                                     TRACE_NO_ROW, TRACE_BUSY, mark->text});
+              &(struct trace_stretch){mark->start, mark->end, mark->row, TRACE_NO_STACK,
+                                      TRACE_NO_ROW, TRACE_BUSY, mark->text});
 }
 
 bool trace_slowest(const struct trace *trace, struct trace_selection selection, size_t limit,

@@ -119,7 +119,7 @@ static int compare_marks(const void *left, const void *right)
 struct trace_timeline *trace_timeline_build(const struct trace *trace, struct error *err)
 {
     struct trace_timeline *timeline = xcalloc(1, sizeof *timeline);
-    struct trace_visitor visitor = {take_span, take_sample, take_mark, take_heap, timeline};
+    struct trace_visitor visitor = {take_span, take_sample, take_mark, take_heap, timeline, false};
     timeline->table = trace_scan(trace, TRACE_WHOLE, &visitor, err);
     if (timeline->table == NULL) {
         trace_timeline_destroy(timeline);

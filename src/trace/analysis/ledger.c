@@ -123,47 +123,44 @@ static bool clip_span(struct trace_span *span, struct trace_range range)
     return true;
 }
 
-/* Adds the piece's time to `in`, by state. */
-static inline void split(const struct ledger_piece *piece, const struct verdict *verdict,
-                         int64_t in[TRACE_STATE_COUNT])
+/* A piece's time off the CPU: `delayed`, and `blocked` in `state` or in short waits. */
+struct split {
+    int64_t delayed, blocked;
+    enum trace_state state;
+    const double *short_share; /* Or NULL. */
+};
+
+static inline struct split split_of(const struct ledger_piece *piece, const struct verdict *verdict)
 {
     int64_t idle = idle_of(piece);
-    enum trace_state state = piece->measured ? verdict->leftover : TRACE_UNKNOWN;
-    double delay = piece->measured ? (double)idle * verdict->delayed[CLAIM_BUSY] : 0;
+    struct split split = {.state = TRACE_UNKNOWN};
+    double delay = 0;
     if (piece->reason != TRACE_BUSY) {
-        state = trace_reason_state(piece->reason);
+        split.state = trace_reason_state(piece->reason);
         delay = (double)piece->awake * verdict->delayed[CLAIM_AWAKE] +
                 (double)piece->likely * verdict->delayed[likely_claim(piece)] +
                 (double)(idle - piece->awake - piece->likely) * verdict->delayed[CLAIM_REST];
+    } else if (piece->measured) {
+        split.state = verdict->leftover;
+        split.short_share = verdict->has_shorts ? verdict->short_share : NULL;
+        delay = (double)idle * verdict->delayed[CLAIM_BUSY];
     }
-    int64_t delayed = MIN((int64_t)delay, idle);
-    int64_t left = idle - delayed;
-    in[TRACE_EXEC] += piece->exec;
-    in[TRACE_SCHED_WAIT] += delayed;
-    if (verdict->has_shorts && piece->reason == TRACE_BUSY && piece->measured) {
-        double blocked = (double)left;
-        for (int i = 0; i < TRACE_SHORT_COUNT; i++) {
-            int64_t part = MIN((int64_t)(blocked * verdict->short_share[i]), left);
-            in[TRACE_SHORT_FIRST + i] += part;
-            left -= part;
-        }
-    }
-    in[state] += left;
+    split.delayed = MIN((int64_t)delay, idle);
+    split.blocked = idle - split.delayed;
+    return split;
 }
 
-static void emit_span(struct ledger *ledger, const struct ledger_piece *piece,
-                      const struct verdict *verdict, bool is_whole)
+static inline void add_split(int64_t in[TRACE_STATE_COUNT], int64_t exec, struct split split)
 {
-    struct trace_span span = {piece->start, piece->end,           piece->woken,
-                              {0},          ledger->row,          piece->waker,
-                              piece->stack, piece->blocked_stack, piece->reason};
-    split(piece, verdict, span.in);
-    if (!is_whole && !clip_span(&span, ledger->range))
-        return;
-    for (int i = 0; i < TRACE_STATE_COUNT && !is_whole; i++)
-        ledger->totals[i] += span.in[i];
-    if (ledger->emit != NULL && span.start < span.end)
-        ledger->emit(ledger->context, &span);
+    int64_t left = split.blocked;
+    in[TRACE_EXEC] += exec;
+    in[TRACE_SCHED_WAIT] += split.delayed;
+    for (int i = 0; split.short_share != NULL && i < TRACE_SHORT_COUNT; i++) {
+        int64_t part = MIN((int64_t)((double)split.blocked * split.short_share[i]), left);
+        in[TRACE_SHORT_FIRST + i] += part;
+        left -= part;
+    }
+    in[split.state] += left;
 }
 
 static void emit_pieces(struct ledger *ledger, size_t first, size_t end,
@@ -171,12 +168,27 @@ static void emit_pieces(struct ledger *ledger, size_t first, size_t end,
 {
     for (size_t i = first; i < end; i++) {
         const struct ledger_piece *piece = &ledger->pieces.items[i];
+        if (piece->end <= ledger->range.from || piece->start >= ledger->range.to ||
+            piece->start == piece->end)
+            continue;
+        struct split split = split_of(piece, verdict);
         bool is_whole = piece->start >= ledger->range.from && piece->end <= ledger->range.to;
+        bool is_wanted =
+            ledger->emit != NULL && (!ledger->only_woken || piece->waker != TRACE_NO_ROW);
         if (is_whole)
-            split(piece, verdict, ledger->totals);
-        if (is_whole ? ledger->emit != NULL
-                     : piece->end > ledger->range.from && piece->start < ledger->range.to)
-            emit_span(ledger, piece, verdict, is_whole);
+            add_split(ledger->totals, piece->exec, split);
+        if (is_whole && !is_wanted)
+            continue;
+        struct trace_span span = {piece->start, piece->end,           piece->woken,
+                                  {0},          ledger->row,          piece->waker,
+                                  piece->stack, piece->blocked_stack, piece->reason};
+        add_split(span.in, piece->exec, split);
+        if (!is_whole && !clip_span(&span, ledger->range))
+            continue;
+        for (int state = 0; state < TRACE_STATE_COUNT && !is_whole; state++)
+            ledger->totals[state] += span.in[state];
+        if (is_wanted)
+            ledger->emit(ledger->context, &span);
     }
 }
 

@@ -46,6 +46,7 @@ struct ledger {
     int64_t totals[TRACE_STATE_COUNT];                          /* Of the spans that have left. */
     void (*emit)(void *context, const struct trace_span *span); /* May be NULL. */
     void *context;
+    bool only_woken; /* Spans without a waker need not be emitted. */
     uint32_t row;
     bool is_fiber, has_cpu, has_delay, has_shorts; /* `charged` holds that baseline. */
     bool delay_known, lossy;                       /* Of the pieces held. */

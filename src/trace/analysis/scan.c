@@ -165,6 +165,7 @@ static void declare(struct scan *scan, const struct trace_event *event)
     live->ledger = (struct ledger){.range = scan->range,
                                    .emit = scan->visitor->span,
                                    .context = scan->visitor->context,
+                                   .only_woken = scan->visitor->only_woken,
                                    .row = row};
     ledger_open(&live->ledger, event);
     VEC_PUSH(&scan->live, live);

@@ -15,6 +15,7 @@ struct trace_visitor {
     void (*mark)(void *context, const struct trace_mark *mark);
     void (*heap)(void *context, struct trace_heap_point point);
     void *context;
+    bool only_woken; /* `span` may be spared those without a waker. */
 };
 
 /* Returns the table of the range, which the caller owns, or NULL if the events are damaged. */

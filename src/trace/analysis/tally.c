@@ -6,8 +6,15 @@
 
 void tally_add(struct tally *tally, struct tally_key key, int64_t count, int64_t time)
 {
-    uint32_t index = intern_add(&tally->keys, &key, sizeof key);
-    struct tally_sum *sum = VEC_AT(&tally->sums, index);
+    uint32_t *index =
+        &tally->recent[(key.row + 67 * key.stack + 101U * key.reason + 37U * key.state) %
+                       COUNT_OF(tally->recent)];
+    const struct tally_key *known =
+        *index < tally->sums.count ? intern_data(&tally->keys, *index) : NULL;
+    if (known == NULL || known->row != key.row || known->stack != key.stack ||
+        known->state != key.state || known->reason != key.reason)
+        *index = intern_add(&tally->keys, &key, sizeof key);
+    struct tally_sum *sum = VEC_AT(&tally->sums, *index);
     sum->count = add_capped(sum->count, count);
     sum->time = add_capped(sum->time, time);
 }

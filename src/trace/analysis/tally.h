@@ -17,6 +17,7 @@ struct tally_sum {
 struct tally {
     struct intern keys;
     VEC(struct tally_sum) sums;
+    uint32_t recent[256]; /* Guesses at a key's index, which spare most look-ups. */
 };
 
 struct tally_form {
