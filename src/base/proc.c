@@ -74,6 +74,13 @@ void proc_map_free(struct proc_map *map)
     buffer_free(&map->text);
 }
 
+bool proc_read_file(pid_t pid, const char *name, struct buffer *text)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return file_read(path, 1 << 16, text, NULL);
+}
+
 bool proc_read_link(pid_t pid, const char *name, char *target, size_t size)
 {
     char path[128];

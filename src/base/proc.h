@@ -34,6 +34,9 @@ const struct proc_mapping *proc_map_file_start(const struct proc_map *map,
 
 void proc_map_free(struct proc_map *map);
 
+/* Appends the small file /proc/PID/NAME. */
+bool proc_read_file(pid_t pid, const char *name, struct buffer *text);
+
 /* The target of the link /proc/PID/NAME, as a string. */
 bool proc_read_link(pid_t pid, const char *name, char *target, size_t size);
 

@@ -40,7 +40,8 @@ int collector_news(struct collector *collector);
 
 enum collector_phase { COLLECTOR_RECORDING, COLLECTOR_OUTLIVED, COLLECTOR_OVER };
 
-/* OUTLIVED means that the first process has ended and others have not. */
+/* OUTLIVED means that the first process has ended and others have not. While none lives but a
+ * child is still expected to greet, the phase is RECORDING. */
 enum collector_phase collector_phase(struct collector *collector);
 
 /* From the first process's parent: its wait status, and what it and the descendants it waited

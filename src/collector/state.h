@@ -78,7 +78,7 @@ struct collector {
     enum collector_phase phase;
     int64_t now_ns;      /* Of the current or last drain. */
     int64_t last_end_ns; /* Of any process. */
-    int64_t next_look_ns, look_interval_ns, last_beat_ns;
+    int64_t next_look_ns, look_interval_ns, last_beat_ns, last_survey_ns;
     bool is_stopped;
     VEC(struct feed *) queue; /* For draining in order of time. */
     struct wire_record record;

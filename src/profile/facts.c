@@ -17,7 +17,6 @@ static const struct fact {
     enum fact_kind kind;
     size_t offset;
 } all_facts[] = {
-    FACT(TEXT, profile),
     FACT(TEXT, command),
     FACT(NUMBER, pid),
     FACT(NUMBER, ending),
@@ -111,7 +110,6 @@ bool facts_read(struct facts *facts, const struct profile *profile)
 
 void facts_free(struct facts *facts)
 {
-    free(facts->profile);
     free(facts->command);
     warnings_free(&facts->warnings);
     warnings_free(&facts->unseen);

@@ -26,7 +26,6 @@ enum facts_ending {
 
 /* A number is 0 when it is unknown or off. Empty when zeroed. */
 struct facts {
-    char *profile; /* The name of the one that holds these facts, such as "mutex"; or NULL. */
     char *command; /* Quoted for a shell, with what looks like a password masked; or NULL. */
     int64_t pid;   /* Of the first process, whose ending follows. */
     int64_t ending, ending_code;
@@ -40,7 +39,8 @@ struct facts {
     int64_t cpu_sampled_ns, cpu_truncated_ns;
     int64_t cpu_hz_reached; /* Stacks taken for each second sampled. */
 
-    /* Summed over processes, at the last look before the end: a shared page counts in each. */
+    /* At the last look before the end. Anonymous memory is summed over processes, so a page that
+     * forks share counts in each; of the rest, the largest process's is taken. */
     int64_t resident_bytes;
     int64_t resident_anonymous_bytes; /* The part that no file backs. */
     int64_t resident_heap_bytes;      /* The live heap at that same moment. */

@@ -124,9 +124,8 @@ def test_near_the_cgroups_limit_everything_is_saved_at_once(sonde):
         puppet.do("leak 1000")
         set_value("use", use)
         wait_until(lambda step=step: puppet.run.stderr.count("of the cgroup's") == step)
-        heap = wait_for_saved(puppet.folder, "heap", lambda h, n=step: h.flat("leak") == 1000 * n)
-        assert (fact(heap, "cgroup_limit_bytes"), fact(heap, "cgroup_used_bytes")) == (
-            256 * MIB,
-            use,
+        heap = wait_for_saved(
+            puppet.folder, "heap", lambda heap, use=use: fact(heap, "cgroup_used_bytes") == use
         )
+        assert (heap.flat("leak"), fact(heap, "cgroup_limit_bytes")) == (1000 * step, 256 * MIB)
     wait_until((puppet.folder / "trace.sonde").exists)

@@ -39,6 +39,13 @@ def test_a_brief_exec_into_a_static_program_is_mentioned_too(sonde):
     assert "static" in visible_comments(recording.profile("cpu"))
 
 
+def test_a_static_child_is_not_taken_for_a_daemon_and_its_time_is_accounted_for(sonde):
+    recording = sonde.record("sh", "-c", '"$0" "spin 200"; true', program("puppet_static"))
+    assert "still running" not in recording.stderr
+    assert fact(recording.profile("cpu"), "cpu_outside_ns") >= 200e6
+    assert "without the agent" in words(recording.stderr)
+
+
 def test_a_setuid_program_runs_and_is_explained(user_sonde):
     mount = os.statvfs(user_sonde.folder)
     if os.geteuid() != 0 or mount.f_flag & os.ST_NOSUID:

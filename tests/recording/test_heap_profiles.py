@@ -150,3 +150,4 @@ def test_hundreds_of_processes_at_once_land_in_one_profile(sonde):
     allocs = sonde.record(program("puppet"), "crowd 300", settings=EXACT).profile("allocs")
     assert allocs.flat("leak") == 300 * 1000
     assert len(allocs.by_label("pid")) == fact(allocs, "processes") == 301
+    assert 0 < fact(allocs, "resident_peak_bytes") < 300 * MEGABYTE, "libc is resident only once"

@@ -60,8 +60,8 @@ def test_snapshots_show_a_slow_leak_and_only_the_latest_stay(sonde):
 
     wait_until(snapshots)[-1].rename("before")
     puppet.do("leak 20000")
-    oldest = wait_until(snapshots)[0]
-    wait_until(lambda: not oldest.exists())
+    newest = wait_until(snapshots)[-1]
+    wait_until(lambda: not newest.exists())
     puppet.run.wait()
     assert len(snapshots()) == 2
     before, after = (Profile(Path(f) / "heap.pb.gz") for f in ("before", snapshots()[-1]))

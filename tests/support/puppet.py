@@ -68,7 +68,8 @@ class Puppet:
         self.run = sonde.runner.start(
             *through, sonde.path, *command, *first_orders, "pid", "listen", stdin=subprocess.PIPE
         )
-        self.run.wait_for_output("listening")
+        wait_until(lambda: "listening" in self.run.stdout or self.run.process.poll(), "its start")
+        assert "listening" in self.run.stdout, self.run.stderr
         self.pid = int(re.search(r"pid (\d+)", self.run.stdout)[1])
         self._orders = 0
 

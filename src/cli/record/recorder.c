@@ -195,7 +195,9 @@ static void keep_vigil(struct vigil *vigil)
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         if (phase == COLLECTOR_OVER || (vigil->quit_ns != 0 && now_ns >= vigil->quit_ns))
             return;
-        if (phase == COLLECTOR_OUTLIVED && !vigil->is_handed_over && vigil->hand_over_ns == 0)
+        if (phase != COLLECTOR_OUTLIVED)
+            vigil->hand_over_ns = 0;
+        else if (!vigil->is_handed_over && vigil->hand_over_ns == 0)
             vigil->hand_over_ns = now_ns + STRAGGLER_NS;
         if (vigil->hand_over_ns != 0 && now_ns >= vigil->hand_over_ns)
             hand_over(vigil);

@@ -93,6 +93,14 @@ static bool advance(struct collector *collector, struct feed *feed, bool is_alon
     return feed->process.ending != PROCESS_RUNNING;
 }
 
+/* The rings were not all looked at in the same instant. So what is younger than this drain waits
+ * for the next one, which is sure to see whatever came before it in other processes. */
+static bool must_wait(const struct collector *collector, const struct feed *feed)
+{
+    return feed->process.ending == PROCESS_RUNNING && feed->held.time_ns > collector->now_ns &&
+           feed->held.time_ns <= clock_ns(CLOCK_MONOTONIC);
+}
+
 static void sift_down(struct feed **queue, size_t count, size_t at)
 {
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
@@ -143,11 +151,12 @@ static void catch_exit(struct collector *collector, struct feed *feed)
 
 static void read_rings(struct collector *collector)
 {
+    bool is_alone = collector->oldest != NULL && collector->oldest->next == NULL;
     FEED_EACH (feed, collector)
         begin(collector, feed);
     FEED_EACH (feed, collector) {
         catch_exit(collector, feed);
-        if (advance(collector, feed, false))
+        if ((feed->held.type != 0 && !feed->is_damaged) || advance(collector, feed, is_alone))
             VEC_PUSH(&collector->queue, feed);
     }
     struct feed **queue = collector->queue.items;
@@ -156,12 +165,14 @@ static void read_rings(struct collector *collector)
         sift_down(queue, count, at);
     while (count > 0) {
         struct feed *feed = queue[0];
-        bool has_ended = feed->held.type == 0;
-        if (has_ended)
+        bool has_more = false;
+        if (feed->held.type == 0) {
             feed_retire(collector, feed);
-        else
+        } else if (!must_wait(collector, feed)) {
             take_held(collector, feed);
-        if (has_ended || !advance(collector, feed, count == 1))
+            has_more = advance(collector, feed, is_alone);
+        }
+        if (!has_more)
             queue[0] = queue[--count];
         sift_down(queue, count, 0);
     }
@@ -192,15 +203,18 @@ static void note_comings_and_goings(struct collector *collector)
         door_serve(&collector->door, collector->now_ns, feed_admit, collector);
 }
 
+/* The pages of files and shared memory are mostly the same ones in each process. */
 static void sum_resident(struct collector *collector)
 {
     struct ledger *ledger = &collector->ledger;
-    int64_t resident = 0;
+    int64_t shared = 0;
     int64_t anonymous = 0;
     FEED_EACH (feed, collector) {
-        resident += feed->resident_bytes;
+        int64_t own_shared = feed->resident_bytes - feed->resident_anonymous_bytes;
+        shared = own_shared > shared ? own_shared : shared;
         anonymous += feed->resident_anonymous_bytes;
     }
+    int64_t resident = anonymous + shared;
     if (resident == 0)
         return;
     ledger->resident_bytes = resident;
@@ -212,11 +226,16 @@ static void sum_resident(struct collector *collector)
 
 void drain_look_around(struct collector *collector)
 {
+    bool is_stale = collector->now_ns - collector->last_survey_ns > BUSY_INTERVAL_NS;
+    size_t count = 0;
     FEED_EACH (feed, collector) {
         feed_read_gauges(collector, feed);
-        if (feed_read_clock(feed) || feed->resident_bytes == 0)
+        if ((is_stale || ++count <= FEW_PROCESSES) &&
+            (feed_read_clock(feed) || feed->resident_bytes == 0))
             feed_read_memory(feed);
     }
+    if (is_stale)
+        collector->last_survey_ns = clock_ns(CLOCK_MONOTONIC);
     sum_resident(collector);
 }
 
@@ -271,13 +290,14 @@ static void look_if_due(struct collector *collector)
 
 static void update_phase(struct collector *collector)
 {
-    if (collector->expected_children < 0 || collector->now_ns >= collector->expect_until_ns)
+    const struct first_process *first = &collector->first;
+    if (collector->expected_children < 0 || collector->now_ns >= collector->expect_until_ns ||
+        first->has_left)
         collector->expected_children = 0;
-    bool has_others = collector->oldest != NULL || collector->expected_children > 0 ||
-                      collector->estates.count > 0;
+    bool expects_more = collector->expected_children > 0 || collector->estates.count > 0;
     enum collector_phase phase = COLLECTOR_RECORDING;
-    if (collector->first.is_gone || collector->first.has_left)
-        phase = has_others ? COLLECTOR_OUTLIVED : COLLECTOR_OVER;
+    if ((first->is_gone || first->has_left) && (collector->oldest != NULL || !expects_more))
+        phase = collector->oldest != NULL ? COLLECTOR_OUTLIVED : COLLECTOR_OVER;
     if (phase != collector->phase)
         eventfd_write(collector->news, 1);
     collector->phase = phase;
@@ -311,7 +331,7 @@ void collector_drain(struct collector *collector)
 static int milliseconds_to_sleep(const struct collector *collector)
 {
     int64_t until_ns = collector->next_look_ns;
-    if (collector->phase == COLLECTOR_OUTLIVED && collector->expected_children > 0 &&
+    if (collector->first.is_gone && collector->expected_children > 0 &&
         collector->expect_until_ns < until_ns)
         until_ns = collector->expect_until_ns;
     return collector->first.is_going && !collector->first.is_gone

@@ -9,7 +9,8 @@ struct collector;
  * stopped. The argument is the collector. Call it without the lock. */
 void *drain_continually(void *argument);
 
-/* Reads the clocks and sizes of the processes. Needs the lock. */
+/* Reads the clocks and sizes of the processes; if they are many, at most ten times a second.
+ * Needs the lock. */
 void drain_look_around(struct collector *collector);
 
 #endif

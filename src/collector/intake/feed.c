@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -12,7 +11,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/proc.h"
 #include "collector/output/visibility.h"
 #include "collector/state.h"
@@ -37,19 +35,12 @@ int feed_watch_pid(int events, pid_t pid, void *data)
     return -1;
 }
 
-static bool read_proc_file(pid_t pid, const char *name, struct buffer *text)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    return file_read(path, 1 << 16, text, NULL);
-}
-
 bool feed_pid_has_ended(pid_t pid)
 {
     if (kill(pid, 0) != 0 && errno == ESRCH)
         return true;
     struct buffer status = {0};
-    bool is_zombie = read_proc_file(pid, "status", &status) &&
+    bool is_zombie = proc_read_file(pid, "status", &status) &&
                      strstr(buffer_text(&status), "\nState:\tZ") != NULL &&
                      strstr(buffer_text(&status), "\nThreads:\t1\n") != NULL;
     buffer_free(&status);
@@ -271,7 +262,7 @@ bool feed_read_clock(struct feed *feed)
 void feed_read_memory(struct feed *feed)
 {
     struct buffer text = {0};
-    if (read_proc_file(feed->process.pid, "statm", &text)) {
+    if (proc_read_file(feed->process.pid, "statm", &text)) {
         char *at = buffer_text(&text) + strcspn(buffer_text(&text), " ");
         int64_t resident = strtoll(at, &at, 10);
         int64_t shared = strtoll(at, NULL, 10);

@@ -1,18 +1,14 @@
 /* processes.c: what collector.h tells about the live processes. */
-#include <stdio.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/proc.h"
 #include "collector/state.h"
 
 /* The line is "PID (NAME) STATE PARENT …", and the name may hold anything. */
 static pid_t parent_of(pid_t pid)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
     struct buffer text = {0};
-    const char *rest =
-        file_read(path, 1 << 16, &text, NULL) ? strrchr(buffer_text(&text), ')') : NULL;
+    const char *rest = proc_read_file(pid, "stat", &text) ? strrchr(buffer_text(&text), ')') : NULL;
     pid_t parent = rest != NULL && strlen(rest) > 4 ? (pid_t)strtol(rest + 4, NULL, 10) : 0;
     buffer_free(&text);
     return parent;

@@ -1,7 +1,6 @@
 #include "collector/output/status.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -198,8 +197,7 @@ void collector_facts(struct collector *collector, struct facts *facts)
 
 void status_annotate(struct collector *collector, struct profile *profile, const char *name)
 {
-    /* `allocs` is `heap` by another name. */
-    struct facts facts = {.profile = xstrdup(strcmp(name, "allocs") == 0 ? "heap" : name)};
+    struct facts facts = {0};
     struct gathering gathering = {.facts = &facts, .kinds = ONLY(shape_find(name)->kind)};
     gather(collector, &gathering);
     VEC_EACH (line, &gathering.visible.lines)
