@@ -19,7 +19,7 @@ TEST_SECONDS = 180
 
 
 def pytest_configure():
-    """Keeps the developer's own settings, the network and inherited signal state out of the tests."""
+    """Keeps the developer's settings, the network and signal dispositions out of the tests."""
     for name in list(os.environ):
         foreign = name.startswith(("SONDE_", "PPROF_", "DEBUGINFOD_")) or name == "NO_COLOR"
         if foreign or name.lower().endswith("_proxy"):
