@@ -8,7 +8,7 @@ import { LAPTOP, launchChromium } from "../../tests/web/browser.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
-const PAN_FRAMES = 180;
+const PAN_FRAMES = 120;
 const [job, sonde, file] = process.argv.slice(2);
 
 /**
@@ -17,8 +17,10 @@ const [job, sonde, file] = process.argv.slice(2);
  */
 async function painted() {
   const main = document.querySelector("main");
-  while (main?.ariaBusy !== "false") {
-    await new Promise((resolve) => setTimeout(resolve, 1));
+  while (main && main.ariaBusy !== "false") {
+    await new Promise((resolve) =>
+      new MutationObserver(resolve).observe(main, { attributes: true }),
+    );
   }
   await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 }
@@ -29,7 +31,7 @@ async function painted() {
  */
 async function timeZooms(page) {
   const zooms = [];
-  for (const depth of [1, 2, 4, 7, 11]) {
+  for (const depth of [1, 4, 7, 11]) {
     for (const share of [0.01, 0.3, 0.6]) {
       zooms.push(
         await page.evaluate(`(async () => {

@@ -49,11 +49,6 @@ export class FlameGraph {
     this.followKeys();
   }
 
-  /** How many pixels there are to fill, even before the first layout. */
-  get pixels() {
-    return this.surface.width || innerWidth;
-  }
-
   /**
    * @param {FlameData} data
    * @param {string} zoomPath

@@ -75,16 +75,16 @@ export function paintFlame(context, surface, { tree, range, zoomed, selected, ho
     return { x, y: depth * BOX_HEIGHT - scrollTop, width: right - x };
   };
 
-  /** Callees too narrow to draw show as one low strip, so they are not taken for self time.
-   * @param {Box} box */
-  const paintNarrowCallees = (box) => {
-    const last = box.children.at(-1);
-    const from = last ? last.start + last.width : box.start;
-    const rest = place(from, box.narrow, box.depth + 1);
-    if (rest.width < 1) return;
-    context.fillStyle = themeColour("box-narrow");
-    context.fillRect(rest.x, rest.y, rest.width, STRIP_HEIGHT);
+  /** @type {Map<string, Place[]>} Setting a colour costs more than filling a box with it. */
+  const byColour = new Map();
+  /** @type {(colour: string, at: Place) => void} */
+  const add = (colour, at) => {
+    if (!byColour.get(colour)?.push(at)) byColour.set(colour, [at]);
   };
+  /** @type {Place[]} Callees too narrow to draw, so that they are not taken for self time. */
+  const strips = [];
+  /** @type {[Box, Place][]} */
+  const wide = [];
 
   const firstRow = Math.max(0, Math.floor(scrollTop / BOX_HEIGHT) - 1);
   for (const row of tree.rows.slice(firstRow, Math.ceil((scrollTop + height) / BOX_HEIGHT))) {
@@ -92,14 +92,27 @@ export function paintFlame(context, surface, { tree, range, zoomed, selected, ho
       if (!overlaps(box, range)) continue;
       const at = place(box.start, box.width, box.depth);
       if (at.width <= 0) continue;
-      context.globalAlpha = box.depth < zoomed.depth ? 0.55 : 1;
-      context.fillStyle = boxColour(box, tree.data);
-      context.fillRect(at.x, at.y, at.width > 2 ? at.width - 1 : at.width, BOX_HEIGHT - 1);
-      context.globalAlpha = 1;
-      if (box.frame.inlined && at.width > 7) paintInlinedMark(context, at);
-      if (at.width >= NARROWEST_LABEL) paintLabel(context, box, at, tree.data);
-      paintNarrowCallees(box);
+      add(boxColour(box, tree.data), at);
+      if (at.width > 7) wide.push([box, at]);
+      const last = box.children.at(-1);
+      const rest = place(last ? last.start + last.width : box.start, box.narrow, box.depth + 1);
+      if (rest.width >= 1) strips.push(rest);
     }
+  }
+
+  for (const [colour, places] of byColour) {
+    context.fillStyle = colour;
+    for (const { x, y, width } of places) {
+      context.fillRect(x, y, width > 2 ? width - 1 : width, BOX_HEIGHT - 1);
+    }
+  }
+  context.fillStyle = themeColour("box-narrow");
+  for (const { x, y, width } of strips) context.fillRect(x, y, width, STRIP_HEIGHT);
+  context.fillStyle = themeColour("above-zoom");
+  context.fillRect(0, -scrollTop, canvasWidth, zoomed.depth * BOX_HEIGHT);
+  for (const [box, at] of wide) {
+    if (box.frame.inlined) paintInlinedMark(context, at);
+    if (at.width >= NARROWEST_LABEL) paintLabel(context, box, at, tree.data);
   }
 
   for (const box of [hovered, selected]) {

@@ -5,6 +5,8 @@ import { change, currentRoute } from "../lib/route.js";
 import { frameActions } from "../shell/links.js";
 import { FlameGraph } from "./graph.js";
 
+const NARROWEST_BOX = 2;
+
 export class ServedFlame extends FlameGraph {
   /**
    * @param {string} label
@@ -22,7 +24,8 @@ export class ServedFlame extends FlameGraph {
    */
   async load(parameters, signal) {
     const { [this.zoomName]: zoom = "", search } = currentRoute();
-    const data = await ask("flame", { search, ...parameters, zoom, pixels: this.pixels }, signal);
+    const pixels = Math.ceil((this.surface.width || innerWidth) / NARROWEST_BOX);
+    const data = await ask("flame", { search, ...parameters, zoom, pixels }, signal);
     this.show(data, zoom);
     return data;
   }
