@@ -76,7 +76,7 @@ WAITS = {
     "on_futex": "futex",
     "on_sleep": "sleep",
     **dict.fromkeys(["on_read", "on_recv", "on_poll", "on_select", "on_epoll"], "io"),
-    **dict.fromkeys(["on_accept", "on_child"], "io"),
+    **dict.fromkeys(["on_accept", "on_child", "on_socket_made_blocking", "on_reused_number"], "io"),
 }
 
 

@@ -1,54 +1,131 @@
-/* Calls that make, replace or close a descriptor, so that channels.h stays true. */
+/* Calls that make, change or close a descriptor, so that channels.h and sockets.h stay true. */
+#include "agent/hooks/descriptors.h"
+
+#include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "agent/os/next.h"
 #include "agent/samplers/channels.h"
+#include "agent/samplers/sockets.h"
+
+static _Atomic int highest_socket;
+
+int descriptor_forget(int fd)
+{
+    channel_forget(fd);
+    return socket_set_state(fd, SOCKET_UNKNOWN);
+}
+
+void descriptors_forget(unsigned first, unsigned last)
+{
+    for (unsigned fd = first; fd <= last && fd <= (unsigned)highest_socket; fd++)
+        descriptor_forget((int)fd);
+}
+
+int descriptor_add_socket(int fd, int flags)
+{
+    int highest = highest_socket;
+    while (fd > highest && !atomic_compare_exchange_weak(&highest_socket, &highest, fd))
+        continue;
+    channel_forget(fd);
+    return socket_set_state(fd, flags & SOCK_NONBLOCK ? SOCKET_NONBLOCKING : SOCKET_BLOCKING);
+}
+
+EXPORT int socket(int domain, int type, int protocol)
+{
+    return descriptor_add_socket(NEXT(socket)(domain, type, protocol), type);
+}
+
+static void note_mode(int fd, bool is_nonblocking)
+{
+    if (socket_state(fd) != SOCKET_UNKNOWN)
+        socket_set_state(fd, is_nonblocking ? SOCKET_NONBLOCKING : SOCKET_BLOCKING);
+}
+
+/* In these, `argument` stands for the variable one. A duplicate shares its original's mode, and
+ * can change it out of sight. */
+#define FILE_CONTROL(name)                                                                         \
+    EXPORT int wrapped_##name(int fd, int command, long argument) __asm__(#name);                  \
+    int wrapped_##name(int fd, int command, long argument)                                         \
+    {                                                                                              \
+        if (command == F_SETFL)                                                                    \
+            note_mode(fd, (argument & O_NONBLOCK) != 0);                                           \
+        else if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)                                 \
+            descriptor_forget(fd);                                                                 \
+        return NEXT(name)(fd, command, argument);                                                  \
+    }
+
+FILE_CONTROL(fcntl)
+FILE_CONTROL(fcntl64)
+
+EXPORT int wrapped_ioctl(int fd, unsigned long request, const int *argument) __asm__("ioctl");
+
+int wrapped_ioctl(int fd, unsigned long request, const int *argument)
+{
+    if ((unsigned)request != FIONBIO)
+        return NEXT(ioctl)(fd, request, argument);
+    int result = NEXT(ioctl)(fd, request, argument);
+    if (result == 0)
+        note_mode(fd, *argument != 0);
+    return result;
+}
 
 EXPORT int close(int fd)
 {
-    channel_forget(fd);
-    return NEXT(close)(fd);
+    return NEXT(close)(descriptor_forget(fd));
 }
 
-static int replaced(int fd)
+EXPORT int close_range(unsigned first, unsigned last, int flags)
 {
-    channel_forget(fd);
-    return fd;
+    descriptors_forget(first, last);
+    return NEXT(close_range)(first, last, flags);
+}
+
+EXPORT void closefrom(int first)
+{
+    descriptors_forget(first < 0 ? 0 : (unsigned)first, INT32_MAX);
+    NEXT(closefrom)(first);
+}
+
+EXPORT int dup(int from)
+{
+    return descriptor_forget(NEXT(dup)(descriptor_forget(from)));
 }
 
 EXPORT int dup2(int from, int to)
 {
-    return replaced(NEXT(dup2)(from, to));
+    return descriptor_forget(NEXT(dup2)(descriptor_forget(from), to));
 }
 
 EXPORT int dup3(int from, int to, int flags)
 {
-    return replaced(NEXT(dup3)(from, to, flags));
+    return descriptor_forget(NEXT(dup3)(descriptor_forget(from), to, flags));
 }
 
 /* Its numbers may have been closed out of sight, as by fclose. */
-static int made_pipe(int result, const int fds[2])
+static int made_pair(int result, const int fds[2])
 {
     for (int i = 0; i < 2 && result == 0; i++)
-        channel_forget(fds[i]);
+        descriptor_forget(fds[i]);
     return result;
 }
 
 EXPORT int pipe(int fds[2])
 {
-    return made_pipe(NEXT(pipe)(fds), fds);
+    return made_pair(NEXT(pipe)(fds), fds);
 }
 
 EXPORT int pipe2(int fds[2], int flags)
 {
-    return made_pipe(NEXT(pipe2)(fds, flags), fds);
+    return made_pair(NEXT(pipe2)(fds, flags), fds);
 }
 
 EXPORT int socketpair(int domain, int type, int protocol, int fds[2])
 {
-    int result = NEXT(socketpair)(domain, type, protocol, fds);
+    int result = made_pair(NEXT(socketpair)(domain, type, protocol, fds), fds);
     if (result == 0)
         channel_add_socket_pair(fds);
     return result;
@@ -56,7 +133,7 @@ EXPORT int socketpair(int domain, int type, int protocol, int fds[2])
 
 EXPORT int eventfd(unsigned initial, int flags)
 {
-    int fd = NEXT(eventfd)(initial, flags);
+    int fd = descriptor_forget(NEXT(eventfd)(initial, flags));
     channel_add_event(fd);
     return fd;
 }

@@ -8,8 +8,10 @@
 #include <unistd.h>
 
 #include "agent/core/tracing.h"
+#include "agent/hooks/descriptors.h"
 #include "agent/os/next.h"
 #include "agent/samplers/channels.h"
+#include "agent/samplers/sockets.h"
 #include "agent/samplers/wait.h"
 
 /* What _FORTIFY_SOURCE turns calls into. */
@@ -51,7 +53,14 @@ static ALWAYS_INLINE void begin_io(struct wait *wait, enum wire_reason reason, i
 
 /* Defines the wrapper `name`, whose parameters include `fd`. `flags` may hold MSG_DONTWAIT. */
 #define WAITING_CALL(type, name, parameters, arguments, reason, direction, flags)                  \
+    TIMED_CALL(type, name, parameters, arguments, reason, direction, flags)                        \
     EXPORT type name parameters                                                                    \
+    {                                                                                              \
+        return socket_state(fd) == SOCKET_NONBLOCKING ? CALL_NEXT(name, arguments)                 \
+                                                      : timed_##name arguments;                    \
+    }
+#define TIMED_CALL(type, name, parameters, arguments, reason, direction, flags)                    \
+    static NOINLINE type timed_##name parameters                                                   \
     {                                                                                              \
         struct wait wait;                                                                          \
         begin_io(&wait, reason, fd, direction, flags, WRAPPER_FRAME);                              \
@@ -123,10 +132,10 @@ WAITING_CALL(int, sendmmsg, (int fd, struct mmsghdr *messages, unsigned count, i
 WAITING_CALL(int, eventfd_read, (int fd, eventfd_t *value), (fd, value), WIRE_ON_IO, TAKES, 0)
 WAITING_CALL(int, eventfd_write, (int fd, eventfd_t value), (fd, value), WIRE_ON_IO, FEEDS, 0)
 
-WAITING_CALL(int, accept, (int fd, __SOCKADDR_ARG from, socklen_t *length),
-             (fd, from, length), WIRE_ON_ACCEPT, PLAIN, 0)
-WAITING_CALL(int, accept4, (int fd, __SOCKADDR_ARG from, socklen_t *length, int flags),
-             (fd, from, length, flags), WIRE_ON_ACCEPT, PLAIN, 0)
+TIMED_CALL(int, accept, (int fd, __SOCKADDR_ARG from, socklen_t *length),
+           (fd, from, length), WIRE_ON_ACCEPT, PLAIN, 0)
+TIMED_CALL(int, accept4, (int fd, __SOCKADDR_ARG from, socklen_t *length, int flags),
+           (fd, from, length, flags), WIRE_ON_ACCEPT, PLAIN, 0)
 OPERATION(connect, (int fd, __CONST_SOCKADDR_ARG to, socklen_t length), (fd, to, length))
 OPERATION(fsync, (int fd), (fd))
 OPERATION(fdatasync, (int fd), (fd))
@@ -134,3 +143,16 @@ OPERATION(sync_file_range, (int fd, off64_t at, off64_t size, unsigned flags),
           (fd, at, size, flags))
 OPERATION(flock, (int fd, int operation), (fd, operation))
 /* clang-format on */
+
+EXPORT int accept(int fd, __SOCKADDR_ARG from, socklen_t *length)
+{
+    bool cannot_wait = socket_state(fd) == SOCKET_NONBLOCKING;
+    return descriptor_add_socket((cannot_wait ? NEXT(accept) : timed_accept)(fd, from, length), 0);
+}
+
+EXPORT int accept4(int fd, __SOCKADDR_ARG from, socklen_t *length, int flags)
+{
+    bool cannot_wait = socket_state(fd) == SOCKET_NONBLOCKING;
+    return descriptor_add_socket(
+        (cannot_wait ? NEXT(accept4) : timed_accept4)(fd, from, length, flags), flags);
+}

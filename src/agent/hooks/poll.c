@@ -30,9 +30,11 @@ static bool is_instant_select(const struct timeval *timeout)
         wait.epoch = 0;                                                                            \
         if (!(cannot_wait))                                                                        \
             wait_begin_call(&wait, count == 0 ? WIRE_ON_SLEEP : WIRE_ON_POLL, -1, WRAPPER_FRAME);  \
-        bool was_blocked = signals_enter_mask(mask);                                               \
+        const sigset_t *own_mask = (mask);                                                         \
+        bool was_blocked = own_mask != NULL && signals_enter_mask(own_mask);                       \
         int result = CALL_NEXT(name, arguments);                                                   \
-        signals_leave_mask(was_blocked);                                                           \
+        if (own_mask != NULL)                                                                      \
+            signals_leave_mask(was_blocked);                                                       \
         wait_end(&wait, result <= 0);                                                              \
         return result;                                                                             \
     }

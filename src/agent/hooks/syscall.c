@@ -1,4 +1,4 @@
-/* syscall(): the futexes of Rust, Abseil and C++20, raw changes to signals, and seccomp. */
+/* syscall(): the futexes of Rust, Abseil and C++20, and raw forms of other wrapped calls. */
 #include <errno.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
@@ -7,6 +7,7 @@
 
 #include "agent/core/signals.h"
 #include "agent/core/timer.h"
+#include "agent/hooks/descriptors.h"
 #include "agent/hooks/sandbox.h"
 #include "agent/os/next.h"
 #include "agent/samplers/contention.h"
@@ -102,6 +103,10 @@ long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f
     if (number == SYS_rt_sigaction && (int)a == SAMPLING_SIGNAL && (int)d == KERNEL_SET_SIZE &&
         are_readable(b, c))
         return raw_sampling_action((const struct raw_action *)b, (struct raw_action *)c);
+    if (number == SYS_close)
+        descriptor_forget((int)a);
+    if (number == SYS_close_range)
+        descriptors_forget((unsigned)a, (unsigned)b);
     if (number == SYS_seccomp &&
         (a == SECCOMP_SET_MODE_FILTER || (a == SECCOMP_SET_MODE_STRICT && b == 0)))
         before_sandbox(a == SECCOMP_SET_MODE_STRICT, c);

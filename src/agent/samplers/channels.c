@@ -59,10 +59,8 @@ void channel_forget(int fd)
 void channel_add_socket_pair(const int fds[2])
 {
     struct stat ends[2] = {0};
-    for (int i = 0; i < 2; i++) {
-        channel_forget(fds[i]);
+    for (int i = 0; i < 2; i++)
         KERNEL(fstat, fds[i], &ends[i]);
-    }
     for (int i = 0; i < 2; i++)
         peers[(uint32_t)ends[i].st_ino % PEER_COUNT] =
             ends[i].st_ino << 32 | (uint32_t)ends[1 - i].st_ino;
@@ -70,7 +68,6 @@ void channel_add_socket_pair(const int fds[2])
 
 void channel_add_event(int fd)
 {
-    channel_forget(fd);
     if ((unsigned)fd < MAX_FD)
         events[fd] =
             WIRE_CHANNEL | EVENT_BIT | scramble((uint64_t)kernel_now() * MAX_FD + (unsigned)fd);

@@ -115,8 +115,8 @@ void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const u
     struct recording *recording = prepare(wait, reason, fd >= 0 ? (uint64_t)fd : 0, fd, true);
     if (recording == NULL)
         return;
-    /* An event loop's descriptors never block, so it is spared this call on every turn. */
-    if (UNLIKELY(self.switches_are_stale && !self.io_was_nonblocking))
+    /* An event loop is spared this on every turn: a poll is taken to be idleness anyway. */
+    if (UNLIKELY(self.switches_are_stale && fd >= 0 && !self.io_was_nonblocking))
         has_slept();
     /* A thread whose last call slept will probably sleep again, and dumps want its stack. */
     if (UNLIKELY(!self.io_was_quick || reason != WIRE_ON_IO))

@@ -127,6 +127,27 @@ NAMED static void on_select(void)
     select(ends[0] + 1, &readable, NULL, NULL, NULL);
 }
 
+static int changing;
+
+static void send_datagram(void)
+{
+    struct sockaddr_un to;
+    socklen_t size = sizeof to;
+    CHECK(getsockname(changing, (struct sockaddr *)&to, &size) == 0);
+    CHECK(sendto(socket(AF_UNIX, SOCK_DGRAM, 0), "x", 1, 0, (struct sockaddr *)&to, size) == 1);
+}
+
+NAMED static void on_socket_made_blocking(void)
+{
+    CHECK(fcntl(changing, F_SETFL, 0) == 0 && read(changing, &(char){0}, 1) == 1);
+}
+
+NAMED static void on_reused_number(void)
+{
+    CHECK(fcntl(changing, F_SETFL, O_NONBLOCK) == 0 && dup2(ends[0], changing) == changing);
+    CHECK(read(changing, &(char){0}, 1) == 1);
+}
+
 static _Atomic bool has_begun;
 
 NAMED static void *wake_later(void *wake)
@@ -200,6 +221,10 @@ int main(void)
     TIME_WAIT(on_select, feed);
     TIME_WAIT(on_epoll, feed);
     TIME_WAIT(on_accept, call_listener);
+    changing = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+    CHECK(bind(changing, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)) == 0);
+    TIME_WAIT(on_socket_made_blocking, send_datagram);
+    TIME_WAIT(on_reused_number, feed);
     nap_often();
     read_without_waiting();
     return 0;
