@@ -137,6 +137,11 @@ void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t ob
  * sleeps are not looked at one by one, so one of those can make a later call seem to have slept. */
 static bool call_slept(const struct wait *wait)
 {
+    /* A poll has no work of its own that takes so long. */
+    if (wait->reason == WIRE_ON_POLL && wait->end_ns - wait->start_ns >= WIRE_TRACED_WAIT_NS) {
+        self.switches_are_stale = true;
+        return true;
+    }
     if (wait->fd < 0)
         return has_slept();
     long flags = KERNEL(fcntl, wait->fd, F_GETFL);
