@@ -25,7 +25,9 @@ def test_settings_remain():
 def test_routes_remain(sonde):
     port = free_port()
     host = ["sh", "-c", "echo started; read line"]
-    running, _ = sonde.start_recording(*host, settings=["--http", f":{port}"], stdin=PIPE)
+    running, _ = sonde.start_recording(
+        *host, settings=["--http", f":{port}", "--flight", "5s"], stdin=PIPE
+    )
     running.wait_for_output("started")
 
     def status(route):
