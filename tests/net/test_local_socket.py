@@ -50,7 +50,9 @@ def test_any_profile_and_the_dump_can_be_read(sonde, shop):
 
 
 def test_other_pids_are_explained(sonde):
-    assert "is not being profiled" in sonde("top", f"pid:{os.getpid()}", status=1).stderr
+    # While another test has a collector stopped, the answer rightly leaves room for doubt.
+    own = f"pid:{os.getpid()}"
+    wait_until(lambda: "is not being profiled" in sonde("top", own, status=1).stderr, timeout=150)
     assert "there is no process" in sonde("top", "pid:4194305", status=1).stderr
 
 

@@ -174,9 +174,10 @@ def test_limits_on_requests_and_connections_refuse_at_once_and_pass(sonde):
             return full.ask(CMDLINE).status
 
     with contextlib.ExitStack() as stack:
-        for _ in range(MAX_REQUESTS + 1):
+        for _ in range(MAX_REQUESTS):
             stack.enter_context(send(full.port, window))
-        wait_until(lambda: status() == 503)
+        # Asking takes a place too, and may have turned a window away: so send another each time.
+        wait_until(lambda: stack.enter_context(send(full.port, window)) and status() == 503)
         for _ in range(MAX_CONNECTIONS):
             stack.enter_context(send(full.port, b""))
         wait_until(lambda: status() is None)
