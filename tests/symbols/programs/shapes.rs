@@ -1,5 +1,10 @@
 // Generic functions, inlined and not, for both of Rust's mangling schemes.
-use std::hint::black_box;
+
+// Debian 12's rustc is older than std::hint::black_box.
+#[inline(always)]
+fn black_box<T: Copy>(value: T) -> T {
+    unsafe { std::ptr::read_volatile(&value) }
+}
 
 #[inline(always)]
 fn inlined<T: Copy>(value: T) {
