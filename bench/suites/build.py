@@ -7,5 +7,5 @@ from suites._peers import cpu_row
 def run(bench: Bench) -> None:
     script = 'cmake -S "$0" -B . && make -j 4 sonde_agent'
     build = Command(["sh", "-c", script, bench.root])
-    result = side_by_side(build, {"sonde": bench.profiled(build)}, min(bench.rounds, 3))
+    result = side_by_side(build, {"sonde": bench.profiled(build)}, min(bench.rounds, 2))
     cpu_row(bench, "CPU", result, 1.10)

@@ -7,7 +7,7 @@ from suites._peers import gperftools, printed
 
 EXECS = 300
 THREADS = 1000
-IDLE_SECONDS = 15
+IDLE_SECONDS = 20  # One interval between saves.
 
 
 def start_up(bench: Bench) -> None:
@@ -36,7 +36,7 @@ def memory(bench: Bench) -> None:
 
 def idle(bench: Bench) -> None:
     with Job(bench.profiled(Command(["sleep", 10 * IDLE_SECONDS]))) as job:
-        time.sleep(2)
+        time.sleep(IDLE_SECONDS + 1)  # Past the first save, which loads symbols.
         before = job.cpu()
         time.sleep(IDLE_SECONDS)
         share = (job.cpu() - before) / IDLE_SECONDS

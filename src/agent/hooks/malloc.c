@@ -9,11 +9,15 @@
 /* Defines the wrapper `name`, which allocates `bytes` and returns the block. */
 #define ALLOCATOR(name, parameters, arguments, bytes)                                              \
     static __typeof__(name) *next_##name;                                                          \
+    static void *first_##name parameters                                                           \
+    {                                                                                              \
+        next_##name = NEXT(name);                                                                  \
+        return next_##name arguments;                                                              \
+    }                                                                                              \
+    static __typeof__(name) *next_##name = first_##name;                                           \
     static NOINLINE void *sampled_##name parameters                                                \
     {                                                                                              \
-        int64_t rate = heap_passes(bytes) ? 0 : allocation_decide(bytes);                          \
-        if (next_##name == NULL)                                                                   \
-            next_##name = (__typeof__(name) *)next_find(#name);                                    \
+        int64_t rate = allocation_decide(bytes);                                                   \
         void *block = next_##name arguments;                                                       \
         if (rate != 0)                                                                             \
             heap_record((uintptr_t)block, bytes, rate);                                            \
@@ -21,8 +25,7 @@
     }                                                                                              \
     EXPORT void *name parameters                                                                   \
     {                                                                                              \
-        return LIKELY(next_##name != NULL) && heap_passes(bytes) ? next_##name arguments           \
-                                                                 : sampled_##name arguments;       \
+        return heap_passes(bytes) ? next_##name arguments : sampled_##name arguments;              \
     }
 
 /* A product that overflows belongs to a call that fails, and is not recorded. */

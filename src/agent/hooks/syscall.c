@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "agent/core/signals.h"
@@ -103,6 +104,8 @@ long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f
     if (number == SYS_rt_sigaction && (int)a == SAMPLING_SIGNAL && (int)d == KERNEL_SET_SIZE &&
         are_readable(b, c))
         return raw_sampling_action((const struct raw_action *)b, (struct raw_action *)c);
+    if (number == SYS_prctl && a == PR_SET_NAME)
+        return prctl(PR_SET_NAME, b);
     if (number == SYS_close)
         descriptor_forget((int)a);
     if (number == SYS_close_range)

@@ -7,6 +7,8 @@
 #include "agent/core/timer.h"
 #include "agent/samplers/blocks.h"
 
+enum { NAME_CHECK_ODDS = 8 };
+
 struct expiry {
     ucontext_t *context;
     int64_t period_ns;
@@ -30,7 +32,9 @@ static void take_sample(void *argument)
     if (recording == NULL || expiry->period_ns == 0 || rates.cpu_hz == 0)
         return;
 
-    thread_check_name(recording);
+    /* The wrappers tell of most new names. This catches one written to /proc. */
+    if (self_random_below(NAME_CHECK_ODDS) == 0)
+        thread_check_name(recording);
     send_sample(recording, expiry, stack_interrupted(recording, expiry->context));
     blocks_send_held_frees(recording, PRIORITY_WAITS);
 }

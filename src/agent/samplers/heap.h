@@ -12,11 +12,10 @@
 /* The fast path: counts the bytes and returns true, unless the gap ends inside them. */
 static inline bool heap_passes(size_t size)
 {
-    uint64_t left = self.bytes_to_sample;
-    if (UNLIKELY(size >= left))
-        return false;
-    self.bytes_to_sample = left - size;
-    return true;
+    if (LIKELY(!arch_count_down(&self.bytes_to_sample, size)))
+        return true;
+    self.bytes_to_sample += size;
+    return false;
 }
 
 /* For a block that did not pass: draws the next gap. Returns the rate under which the block is

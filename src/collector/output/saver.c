@@ -9,7 +9,7 @@
 #include "collector/state.h"
 #include "profile/formats/proto.h"
 
-/* The first save is early, so that symbols are read before memory can become scarce. */
+/* Under a memory limit the first save is early, so that symbols are read while there is room. */
 #define FIRST_SAVE_NS (3 * NS_PER_S)
 #define SAVE_INTERVAL_NS (20 * NS_PER_S)
 
@@ -17,7 +17,8 @@ void saver_init(struct saver *saver)
 {
     *saver = (struct saver){.cgroup = cgroup_find(), .lock = PTHREAD_MUTEX_INITIALIZER};
     saver->oom_kills_before = cgroup_oom_kills(&saver->cgroup);
-    saver->next_save_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_SAVE_NS;
+    saver->next_save_ns = clock_ns(CLOCK_MONOTONIC) +
+                          (cgroup_limit(&saver->cgroup) != 0 ? FIRST_SAVE_NS : SAVE_INTERVAL_NS);
     pthread_cond_init(&saver->changed, NULL);
 }
 

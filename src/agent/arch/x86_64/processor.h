@@ -62,6 +62,14 @@ static inline uint64_t arch_counter(void)
 }
 #define ARCH_COUNTER_SPAN (UINT64_C(3) << 18)
 
+/* Subtracts in place with one instruction. Returns whether that reached or passed zero. */
+static inline bool arch_count_down(uint64_t *counter, uint64_t amount)
+{
+    bool ran_out;
+    __asm__("sub %2, %0" : "+m"(*counter), "=@ccbe"(ran_out) : "r"(amount));
+    return ran_out;
+}
+
 struct arch_pair {
     _Alignas(16) uint64_t first;
     uint64_t second;
