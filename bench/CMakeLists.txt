@@ -11,3 +11,6 @@ foreach(source ${sources})
   sonde_test_program(bench_${name} ${source})
   add_dependencies(benchmarks program_bench_${name})
 endforeach()
+
+# The tracing and web suites make their large traces with this.
+add_dependencies(benchmarks trace_synth)
