@@ -32,7 +32,7 @@ static void handle(const Request &request)
 
 int main()
 {
-    std::vector<Request> queue = {accept_request("Zürich", 300), accept_request("東京", 100)};
+    std::vector<Request> queue = {accept_request("Zürich", 1200), accept_request("東京", 400)};
 
     sonde::Recording recording("cpu-hz=250");
     std::thread([&] {

@@ -28,7 +28,7 @@ def record(sonde, kind, waiters, rounds, milliseconds, settings=EVERYTHING):
 
 @pytest.mark.parametrize("kind", REASONS)
 def test_the_holder_is_charged_and_the_waiter_shown(sonde, kind):
-    recording, clocks = record(sonde, kind, 1, 3, 100)
+    recording, clocks = record(sonde, kind, 1, 3, 200)
     mutex, block = recording.profile("mutex"), recording.profile("block")
     # Abseil yields the processor for a while before it sleeps, which a loaded machine stretches.
     error = 0.25 if kind == "abseil" else 0.1
@@ -38,7 +38,7 @@ def test_the_holder_is_charged_and_the_waiter_shown(sonde, kind):
 
 
 def test_a_global_lock_has_its_name_in_both_profiles(sonde):
-    recording, _ = record(sonde, "plain", 1, 1, 30)
+    recording, _ = record(sonde, "plain", 1, 1, 150)
     assert recording.profile("mutex").cum("holder", lock="global_mutex") > 0
     assert recording.profile("block").cum("waiter", lock="global_mutex") > 0
 

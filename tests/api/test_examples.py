@@ -66,8 +66,8 @@ def test_fibers_have_their_own_labels_rows_and_helpers_work(sonde):
 
 def test_labels_follow_a_request_to_another_thread():
     cpu = Profile(run(program("example_labels"), text=False).stdout)
-    assert_near(cpu.total(tenant="Zürich"), 3e8, 0.05)
-    assert_near(cpu.total(tenant="東京"), 1e8, 0.15)
+    assert_near(cpu.total(tenant="Zürich"), 1.2e9, 0.05)
+    assert_near(cpu.total(tenant="東京"), 4e8, 0.15)
 
 
 @pytest.mark.slow

@@ -61,7 +61,7 @@ def test_each_start_finds_running_threads_and_covers_only_its_own_part(tmp_path)
     clocks = own_clocks(play("restart").stdout)
     for name, other in (("first", "second"), ("second", "first")):
         cpu = Profile(tmp_path / f"{name}.pb.gz")
-        assert_near(cpu.cum(f"{name}_part"), clocks[f"{name}_part"], 0.05 + 3 * cpu.period / 3e8)
+        assert_near(cpu.cum(f"{name}_part"), clocks[f"{name}_part"], 0.05)
         assert not {"unmeasured", f"{other}_part"} & cpu.functions
 
 
@@ -77,7 +77,7 @@ def test_labels_are_on_every_kind_of_profile(sonde):
     clocks, cpu = own_clocks(recording.stdout), recording.profile()
     assert_near(cpu.cum("inherit_labels", tenant=TENANT), clocks["inherited"], 0.05)
     assert_near(cpu.total(tenant="hidden", step="last"), clocks["restored"], 0.05)
-    assert cpu.by_label("tenant")[None] >= 0.08e9
+    assert cpu.by_label("tenant")[None] >= 0.32e9
 
     live = recording.profile("heap").total("inuse_space", tenant=TENANT)
     assert_near(live, 1e8, count_tolerance(1e8 / 65536))

@@ -12,7 +12,7 @@
 
 #include "agent/programs/clocks.h"
 
-enum { WAIT_MS = 40 };
+enum { WAIT_MS = 120 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;

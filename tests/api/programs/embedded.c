@@ -86,11 +86,11 @@ NAMED static void unmeasured(void)
 }
 NAMED static void first_part(void)
 {
-    report("first_part", burn(MILLISECONDS(300)));
+    report("first_part", burn(MILLISECONDS(1000)));
 }
 NAMED static void second_part(void)
 {
-    report("second_part", burn(MILLISECONDS(300)));
+    report("second_part", burn(MILLISECONDS(1000)));
 }
 
 static void *follow_phases(void *argument)
@@ -136,7 +136,7 @@ static _Atomic bool is_arriving;
 
 NAMED static void *inherit_labels(void *argument)
 {
-    report("inherited", burn(MILLISECONDS(300)));
+    report("inherited", burn(MILLISECONDS(1000)));
     is_arriving = true;
     pthread_mutex_lock(&mutex);
     pthread_mutex_unlock(&mutex);
@@ -153,16 +153,16 @@ static void labels(void)
         keep(malloc(5000));
     while (!is_arriving)
         usleep(1000);
-    usleep(50000);
+    usleep(200000);
     pthread_mutex_unlock(&mutex);
     join_thread(thread);
 
     sonde_labels captured = sonde_labels_set(0);
-    burn(MILLISECONDS(100));
+    burn(MILLISECONDS(400));
     sonde_labels_set(captured);
     sonde_label_pop();
     sonde_label_push("step", "last");
-    report("restored", burn(MILLISECONDS(500)));
+    report("restored", burn(MILLISECONDS(1000)));
 }
 
 static void many_labels(void)
@@ -200,7 +200,7 @@ NAMED static void hold_own_lock(void)
     pthread_t thread = start_thread(spin_for_lock, NULL);
     while (!is_arriving)
         usleep(1000);
-    usleep(200000);
+    usleep(500000);
     sonde_lock_release_begin(&own_lock);
     atomic_flag_clear(&own_lock);
     sonde_lock_release_end();
