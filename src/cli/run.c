@@ -188,12 +188,15 @@ static int supervise_command(struct run *run)
     recorder_release_stream(STDIN_FILENO);
     recorder_release_stream(STDOUT_FILENO);
     recorder_close_others(gate[0]);
+    struct witnesses witnesses;
+    witnesses_start(&witnesses);
     bool is_ready = start_collector(run, command);
     if (is_ready)
         transmit(gate[0], run->ready.session, sizeof run->ready.session);
     bool has_run = is_ready && !receive(gate[0], &(char){0}, 1);
     close(gate[0]);
-    struct recorder_ending ending = supervisor_wait(command);
+    struct recorder_ending ending = supervisor_wait(command, &witnesses);
+    witnesses_stop(&witnesses);
     if (has_run)
         finish(run, &ending);
     else if (is_ready)

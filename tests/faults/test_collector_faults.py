@@ -13,6 +13,7 @@ from support import Profile, program, wait_until
 from support.puppet import (
     EXACT,
     Puppet,
+    collector_of,
     fact,
     resident_bytes,
     state_of,
@@ -172,8 +173,7 @@ def test_a_soak_shows_flat_memory_in_both_halves(sonde):
     settings = [*EXACT, "--memory-limit", "32M", "--mutex-fraction", 1]
     started, _ = sonde.start_recording(program("soak"), settings=settings, stdin=subprocess.PIPE)
     host = int(wait_until(lambda: re.search(r"pid (\d+)", started.stdout))[1])
-    children = Path(f"/proc/{started.pid}/task/{started.pid}/children").read_text().split()
-    (collector,) = set(map(int, children)) - {host}
+    collector = collector_of(started.pid)
     sizes = []
     for number in range(1, 41):
         started.send("")

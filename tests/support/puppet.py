@@ -59,12 +59,24 @@ def resident_bytes(pid: int) -> int:
     return 1024 * int(re.search(r"RssAnon:\s*(\d+)", status)[1])
 
 
-class Puppet:
-    """A puppet that is listening for orders. `through` is a command that starts `sonde`."""
+def children_named(parent: int, name: str) -> list[int]:
+    children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+    return [int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n"]
 
-    def __init__(self, sonde, *first_orders, settings=(), through=(), folder=None):
+
+def collector_of(run: int) -> int:
+    """The collector that this `sonde run` started, once its command runs."""
+    (pid,) = children_named(run, "sonde")
+    return pid
+
+
+class Puppet:
+    """A puppet that is listening for orders. `through` is a command that starts `sonde`, and
+    `within` one that starts the puppet."""
+
+    def __init__(self, sonde, *first_orders, settings=(), through=(), within=(), folder=None):
         self.folder = folder or sonde.folder / "puppet"
-        command = ["run", "-o", self.folder, *settings, "--", program("puppet")]
+        command = ["run", "-o", self.folder, *settings, "--", *within, program("puppet")]
         self.run = sonde.runner.start(
             *through, sonde.path, *command, *first_orders, "pid", "listen", stdin=subprocess.PIPE
         )
@@ -75,9 +87,7 @@ class Puppet:
 
     @property
     def collector(self) -> int:
-        children = Path(f"/proc/{self.run.pid}/task/{self.run.pid}/children").read_text().split()
-        (pid,) = set(map(int, children)) - {self.pid}
-        return pid
+        return collector_of(self.run.pid)
 
     def do(self, *orders: str) -> None:
         """Gives each order, and waits until it is carried out."""

@@ -12,6 +12,7 @@ import pytest
 from dumped_host import Host, functions
 
 from support import Profile, program, run, tool, wait_until
+from support.puppet import collector_of
 
 
 def members(dump):
@@ -113,8 +114,7 @@ def test_busy_locks_are_no_deadlock_when_the_end_is_noticed_late(sonde):
     for _ in range(8):
         host = Host(sonde, program("stuck"), "busy")
         wait_until(lambda host=host: Profile(host.get("mutex")).total(), "contention")
-        children = Path(f"/proc/{host.run.pid}/task/{host.run.pid}/children").read_text().split()
-        (collector,) = set(map(int, children)) - {host.pid}
+        collector = collector_of(host.run.pid)
         host.run.send_signal(signal.SIGSTOP)
         os.kill(collector, signal.SIGSTOP)
         os.kill(host.pid, signal.SIGKILL)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import check_trace, free_port, program, wait_until
+from support.puppet import collector_of
 from support.trace import started_in
 
 RESIDENTS = {"wait_for_post": "block", "wait_for_byte": "io", "wait_in_kernel": "syscall"}
@@ -125,8 +126,7 @@ def test_the_first_thread_keeps_its_row_through_an_exec(sonde):
 
 def test_lost_events_are_unknown_time(sonde):
     server = Server(sonde, "--trace")
-    children = Path(f"/proc/{server.run.pid}/task/{server.run.pid}/children").read_text().split()
-    (collector,) = {int(child) for child in children} - {server.pid}
+    collector = collector_of(server.run.pid)
     os.kill(collector, signal.SIGSTOP)
     try:
         server.obey("flood")

@@ -7,6 +7,9 @@
 
 #include "base/clock.h"
 
+/* `timeout` signals its child and then its group, and means that as one request. */
+#define ECHO_NS (20 * NS_PER_MS)
+
 struct supervision {
     pid_t command;
     bool was_asked_to_stop;
@@ -94,7 +97,27 @@ static bool is_for_command(const struct supervision *supervision, const siginfo_
            (!is_from_terminal || getpgid(supervision->command) != getpgrp());
 }
 
-struct recorder_ending supervisor_wait(pid_t command)
+static bool is_end_request(int signal)
+{
+    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
+/* Whether the signal was sent to a group that the command is in. */
+static bool has_reached_command(pid_t command, struct witnesses *witnesses, const siginfo_t *info)
+{
+    if (info->si_signo == SIGCHLD || info->si_signo == SIGCONT)
+        return false;
+    if (info->si_code == SI_USER && is_end_request(info->si_signo)) {
+        nanosleep(&(struct timespec){.tv_nsec = ECHO_NS}, NULL);
+        sigset_t only;
+        sigemptyset(&only);
+        sigaddset(&only, info->si_signo);
+        sigtimedwait(&only, NULL, &(struct timespec){0});
+    }
+    return witnesses_saw_group_signal(witnesses, info) && getpgid(command) == getpgrp();
+}
+
+struct recorder_ending supervisor_wait(pid_t command, struct witnesses *witnesses)
 {
     struct supervision supervision = {.command = command};
     sigset_t all;
@@ -103,13 +126,15 @@ struct recorder_ending supervisor_wait(pid_t command)
         siginfo_t info;
         if (sigwaitinfo(&all, &info) < 0)
             continue;
+        bool has_reached = has_reached_command(command, witnesses, &info);
         reap(&supervision);
         if (supervision.ending.has_run)
             return supervision.ending;
         supervision.was_asked_to_stop |= is_stop_request(info.si_signo);
-        if (is_for_command(&supervision, &info) && info.si_code == SI_QUEUE)
+        bool passes = !has_reached && is_for_command(&supervision, &info);
+        if (passes && info.si_code == SI_QUEUE)
             sigqueue(command, info.si_signo, info.si_value);
-        else if (is_for_command(&supervision, &info))
+        else if (passes)
             kill(command, info.si_signo);
         if (supervision.stopped_by != 0 && info.si_signo != SIGCONT)
             stop_with_command(&supervision, supervision.stopped_by);

@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "cli/record/recorder.h"
+#include "cli/record/witness.h"
 
 /* What the command should inherit in place of the supervisor's own state. */
 struct inheritance {
@@ -18,7 +19,8 @@ void supervisor_prepare(struct inheritance *inheritance);
 
 void supervisor_restore(const struct inheritance *inheritance);
 
-/* Passes signals on, stops and continues with the command, and reaps orphans, until it ends. */
-struct recorder_ending supervisor_wait(pid_t command);
+/* Passes on the signals that have not reached the command, stops and continues with it, and reaps
+ * orphans, until it ends. */
+struct recorder_ending supervisor_wait(pid_t command, struct witnesses *witnesses);
 
 #endif
