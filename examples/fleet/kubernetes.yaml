@@ -1,4 +1,5 @@
-# The image of the Dockerfile beside this file, for Alloy or Parca to scrape. First:
+# The image of the Dockerfile beside this file, for Alloy or Parca to scrape. Push it to your
+# registry, put that name in `image`, and make the token:
 #
 #     kubectl create secret generic sonde --from-literal=token="$(openssl rand -hex 24)"
 apiVersion: apps/v1

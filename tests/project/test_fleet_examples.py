@@ -1,0 +1,55 @@
+"""The systemd recipe, against the sandbox of the Debian unit that it extends. No systemd runs
+here, so the unit's rules are read from its file and from `systemd-analyze`."""
+
+import re
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, free_port, run, tool, wait_for_port, wait_until
+
+UNIT = Path("/lib/systemd/system/redis-server.service")
+DROP_IN = ROOT / "examples/fleet/sonde.conf"
+
+
+def values(name):
+    return re.findall(rf"^{name}=(.+)", UNIT.read_text() + DROP_IN.read_text(), re.M)
+
+
+def calls_in(names):
+    calls = {name for name in names if not name.startswith("@")}
+    for group in set(names) - calls:
+        listing = run(tool("systemd-analyze"), "syscall-filter", group).stdout
+        calls |= calls_in(re.findall(r"^ +([@\w-]+)$", listing, re.M))
+    return calls
+
+
+def test_the_unit_may_execute_sonde_and_its_agent():
+    assert values("NoExecPaths") == ["/"]
+    executable = " ".join(values("ExecPaths")).split()
+    for path in (values("ExecStart")[-1].split()[0], "/usr/lib/libsonde.so.0"):
+        assert any(Path(path).is_relative_to(allowed) for allowed in executable), path
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized("the sanitizers make calls of their own")
+def test_the_units_filter_allows_every_call_that_sonde_makes(sonde):
+    permitted, refused = values("SystemCallFilter")
+    allowed = calls_in(permitted.split()) - calls_in(refused.removeprefix("~").split())
+
+    port = free_port()
+    settings = ["--exec", "-o", "out", "--every", "1s", "--keep", "1", "--http", f":{port}"]
+    server = [tool("redis-server"), "--port", "0", "--unixsocket", "redis.sock", "--save", ""]
+    strace = [tool("strace"), "-f", "-qq", "-o", "calls"]
+    service = sonde.runner.start(*strace, sonde.path, "run", *settings, "--", *server)
+    wait_for_port(port)
+    wait_until(Path("redis.sock").exists)
+    for route in ("heap", "threads?debug=2", "wall?seconds=1", "trace?seconds=0.2"):
+        urllib.request.urlopen(f"http://localhost:{port}/debug/pprof/{route}").close()
+    run(tool("redis-cli"), "-s", "redis.sock", "shutdown")
+    service.wait()
+
+    made = set(re.findall(r"^\d+ +(\w+)\(", Path("calls").read_text(), re.M))
+    assert {"memfd_create", "timer_create", "flock"} <= made
+    assert made - allowed == set()
