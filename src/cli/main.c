@@ -1,4 +1,5 @@
 /* main.c: finds the command that the arguments ask for. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -42,8 +43,18 @@ static bool may_start_pprof_line(const char *argument)
     return *argument == '-' || strpbrk(argument, "./:") != NULL || access(argument, F_OK) == 0;
 }
 
+/* A socket or a file of ours must not take the number of a closed standard stream, and get what is
+ * meant for that. The stand-in fails every use as a closed one does, and no child inherits it. */
+static void reserve_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
+    reserve_closed_streams();
     struct buffer text = {0};
     if (argc < 2 || (argc == 2 && asks_for_help(argv[1]))) {
         help_put_overview(&text);

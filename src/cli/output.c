@@ -44,6 +44,13 @@ bool output_wants_color(const char *path)
     return output_is_stdout(path) && output_stream_wants_color(STDOUT_FILENO);
 }
 
+static int stdout_failure;
+
+int output_stdout_failure(void)
+{
+    return stdout_failure;
+}
+
 bool output_flush(struct buffer *out)
 {
     /* Only for this write: programs that we start must not inherit an ignored signal. */
@@ -54,6 +61,8 @@ bool output_flush(struct buffer *out)
     sigaction(SIGPIPE, &before, NULL);
     if (done)
         out->size = 0;
+    else
+        stdout_failure = errno;
     return done;
 }
 

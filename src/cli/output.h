@@ -31,4 +31,7 @@ bool output_flush(struct buffer *out);
  * closed the pipe is no failure. Returns the exit status, having printed any error. */
 int output_finish(struct buffer *out, const char *path);
 
+/* The errno of the last output_flush that failed, or 0. */
+int output_stdout_failure(void);
+
 #endif

@@ -1,5 +1,6 @@
 #include "cli/shell/shell.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -292,6 +293,11 @@ static void regain_terminal(const struct arguments *args)
     }
 }
 
+static bool goes_on(const struct shell *shell)
+{
+    return !shell->done && output_stdout_failure() == 0;
+}
+
 int shell_run(const struct profile *profile, const struct job *settings,
               const struct reading *reading, const struct arguments *args)
 {
@@ -303,15 +309,16 @@ int shell_run(const struct profile *profile, const struct job *settings,
     regain_terminal(args);
     greet(&shell);
     struct editor *editor = editor_open(&(struct vocabulary){&shell.words, profile});
-    for (const char *line; !shell.done && (line = editor_read(editor)) != NULL;) {
+    for (const char *line; goes_on(&shell) && (line = editor_read(editor)) != NULL;) {
         struct error err;
         char *rest = arena_copy(&shell.texts, line, strlen(line));
-        while (rest != NULL && !shell.done)
+        while (rest != NULL && goes_on(&shell))
             if (!obey(&shell, trim(strsep(&rest, "\r")), &err))
                 say("%s", err.message);
     }
     editor_close(editor);
     VEC_FREE(&shell.words);
     arena_free(&shell.texts);
-    return STATUS_OK;
+    int failure = output_stdout_failure();
+    return failure == 0 || failure == EPIPE ? STATUS_OK : STATUS_BAD_INPUT;
 }
