@@ -12,7 +12,11 @@
 
 #define INSECURE_SCHEME "https+insecure://"
 
-enum { CONNECT_TIMEOUT_S = 15, MOST_REDIRECTS = 5 };
+enum { CONNECT_TIMEOUT_S = 15, MOST_REDIRECTS = 5, MOST_SKIPPED_BYTES = 64 << 10 };
+
+/* The libcurl that we load may be older or newer than its headers here. */
+#define OPTION_PROTOCOLS ((CURLoption)(CURLOPTTYPE_LONG + 181))
+#define OPTION_QUICK_EXIT ((CURLoption)(CURLOPTTYPE_LONG + 322))
 
 /* Linked in, libcurl and its thirty libraries would be loaded at every start of `sonde`. */
 static struct {
@@ -20,6 +24,7 @@ static struct {
     __typeof__(curl_easy_setopt) *easy_setopt;
     __typeof__(curl_easy_perform) *easy_perform;
     __typeof__(curl_easy_getinfo) *easy_getinfo;
+    __typeof__(curl_easy_reset) *easy_reset;
     __typeof__(curl_easy_cleanup) *easy_cleanup;
     __typeof__(curl_easy_strerror) *easy_strerror;
     __typeof__(curl_slist_append) *slist_append;
@@ -37,15 +42,17 @@ static void load_curl(void)
         library = dlopen("libcurl-gnutls.so.4", RTLD_LAZY | RTLD_LOCAL);
     curl.is_loaded = library != NULL && LOAD(library, easy_init) && LOAD(library, easy_setopt) &&
                      LOAD(library, easy_perform) && LOAD(library, easy_getinfo) &&
-                     LOAD(library, easy_cleanup) && LOAD(library, easy_strerror) &&
-                     LOAD(library, slist_append) && LOAD(library, slist_free_all) &&
-                     LOAD(library, global_init) && curl.global_init(CURL_GLOBAL_DEFAULT) == 0;
+                     LOAD(library, easy_reset) && LOAD(library, easy_cleanup) &&
+                     LOAD(library, easy_strerror) && LOAD(library, slist_append) &&
+                     LOAD(library, slist_free_all) && LOAD(library, global_init) &&
+                     curl.global_init(CURL_GLOBAL_DEFAULT) == 0;
 }
 
 struct exchange {
     const struct fetch_request *request;
     struct fetch_response *response;
     int socket;
+    size_t skipped_bytes;
     bool is_too_large;
     char reason[CURL_ERROR_SIZE];
 };
@@ -53,6 +60,11 @@ struct exchange {
 static size_t on_data(char *data, size_t size, size_t count, void *context)
 {
     struct exchange *exchange = context;
+    if (exchange->request->wants_status_only) {
+        /* Reading a short body to its end keeps the connection usable. */
+        exchange->skipped_bytes += size * count;
+        return exchange->skipped_bytes <= MOST_SKIPPED_BYTES ? size * count : 0;
+    }
     exchange->is_too_large = exchange->response->body.size + size * count > PROFILE_SIZE_LIMIT;
     if (exchange->is_too_large)
         return 0;
@@ -84,48 +96,55 @@ static int on_connected(void *context, char *peer, char *own, int peer_port, int
                                                            : CURL_PREREQFUNC_ABORT;
 }
 
-static void set_destination(CURL *handle, struct exchange *exchange)
+/* False if this libcurl cannot make sure of where the request goes. */
+static bool set_destination(CURL *handle, struct exchange *exchange)
 {
     const struct fetch_request *request = exchange->request;
-    bool is_insecure = strncmp(request->url, INSECURE_SCHEME, strlen(INSECURE_SCHEME)) == 0;
+    bool is_insecure = strncasecmp(request->url, INSECURE_SCHEME, strlen(INSECURE_SCHEME)) == 0;
     char *url = is_insecure ? xasprintf("https://%s", request->url + strlen(INSECURE_SCHEME))
                             : xstrdup(request->url);
     curl.easy_setopt(handle, CURLOPT_URL, url);
     free(url);
     curl.easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, (long)!is_insecure);
     curl.easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, is_insecure ? 0L : 2L);
-    if (request->tls.ca != NULL)
+    if (request->tls.ca != NULL) {
         curl.easy_setopt(handle, CURLOPT_CAINFO, request->tls.ca);
+        /* The system's folder of certificates would be trusted as well. */
+        curl.easy_setopt(handle, CURLOPT_CAPATH, (char *)NULL);
+    }
     curl.easy_setopt(handle, CURLOPT_SSLCERT, request->tls.cert);
     curl.easy_setopt(handle, CURLOPT_SSLKEY, request->tls.key);
-#if LIBCURL_VERSION_NUM >= 0x075500
-    curl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
-#else
-    curl.easy_setopt(handle, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
-#endif
+    bool is_safe = curl.easy_setopt(handle, OPTION_PROTOCOLS,
+                                    (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS)) == CURLE_OK;
     if (request->socket != NULL) {
         curl.easy_setopt(handle, CURLOPT_ABSTRACT_UNIX_SOCKET, request->socket);
         curl.easy_setopt(handle, CURLOPT_PROXY, "");
         curl.easy_setopt(handle, CURLOPT_SOCKOPTFUNCTION, on_new_socket);
         curl.easy_setopt(handle, CURLOPT_SOCKOPTDATA, exchange);
-        curl.easy_setopt(handle, CURLOPT_PREREQFUNCTION, on_connected);
+        is_safe &= curl.easy_setopt(handle, CURLOPT_PREREQFUNCTION, on_connected) == CURLE_OK;
         curl.easy_setopt(handle, CURLOPT_PREREQDATA, exchange);
     } else {
         curl.easy_setopt(handle, CURLOPT_NETRC, (long)CURL_NETRC_OPTIONAL);
     }
     if (request->credentials != NULL)
         curl.easy_setopt(handle, CURLOPT_USERPWD, request->credentials);
+    return is_safe;
 }
 
 static void set_transfer(CURL *handle, struct exchange *exchange)
 {
     const struct fetch_request *request = exchange->request;
     curl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    /* Without it, a request that has timed out still waits for a name server's answer. */
+    curl.easy_setopt(handle, OPTION_QUICK_EXIT, 1L);
+    /* A long window is silent, and routers forget silent connections. */
+    curl.easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
     curl.easy_setopt(handle, CURLOPT_USERAGENT, "sonde/" SONDE_VERSION);
     curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, exchange->reason);
     curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
-    curl.easy_setopt(handle, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)PROFILE_SIZE_LIMIT);
+    if (!request->wants_status_only)
+        curl.easy_setopt(handle, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)PROFILE_SIZE_LIMIT);
     curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_data);
     curl.easy_setopt(handle, CURLOPT_WRITEDATA, exchange);
     if (request->keep_going != NULL) {
@@ -144,18 +163,24 @@ static void set_transfer(CURL *handle, struct exchange *exchange)
 
 static bool perform(CURL *handle, struct exchange *exchange, struct error *err)
 {
+    if (!set_destination(handle, exchange))
+        return error_set(err, "this needs libcurl 7.80 or later");
     const char *const *lines = exchange->request->headers;
     struct curl_slist *headers = curl.slist_append(NULL, "Expect:");
     for (; lines != NULL && *lines != NULL; lines++)
         headers = curl.slist_append(headers, *lines);
     curl.easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
-    set_destination(handle, exchange);
     set_transfer(handle, exchange);
     CURLcode outcome = curl.easy_perform(handle);
     long status = 0;
     curl.easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
+    curl_off_t retry_after = 0;
+    curl.easy_getinfo(handle, CURLINFO_RETRY_AFTER, &retry_after);
     curl.slist_free_all(headers);
     exchange->response->status = (int)status;
+    exchange->response->retry_after_s = retry_after > 0 ? retry_after : 0;
+    if (exchange->skipped_bytes > 0)
+        return true;
     if (exchange->is_too_large || outcome == CURLE_FILESIZE_EXCEEDED)
         return error_set(err, "the answer is larger than the limit of %s",
                          text_bytes(PROFILE_SIZE_LIMIT).text);
@@ -169,13 +194,24 @@ bool fetch(const struct fetch_request *request, struct fetch_response *response,
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_curl);
-    CURL *handle = curl.is_loaded ? curl.easy_init() : NULL;
-    if (handle == NULL)
+    struct fetch_session own = {0};
+    struct fetch_session *session = request->session != NULL ? request->session : &own;
+    if (session->handle == NULL && curl.is_loaded)
+        session->handle = curl.easy_init();
+    if (session->handle == NULL)
         return error_set(err, "cannot load libcurl.so.4; install it (Debian: libcurl4)");
     struct exchange exchange = {.request = request, .response = response, .socket = -1};
-    bool answered = perform(handle, &exchange, err);
-    curl.easy_cleanup(handle);
+    bool answered = perform(session->handle, &exchange, err);
+    curl.easy_reset(session->handle); /* Its options point into `exchange`. */
+    fetch_session_close(&own);
     return answered;
+}
+
+void fetch_session_close(struct fetch_session *session)
+{
+    if (session->handle != NULL)
+        curl.easy_cleanup(session->handle);
+    session->handle = NULL;
 }
 
 char *fetch_public_url(const char *url)

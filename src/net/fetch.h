@@ -12,7 +12,12 @@
 #include "base/error.h"
 
 struct fetch_tls {
-    const char *ca, *cert, *key; /* PEM files, or NULL. */
+    const char *ca, *cert, *key; /* PEM files, or NULL. `ca` replaces the system's. */
+};
+
+/* Keeps a connection from one request to the next. Empty when zeroed. One thread at a time. */
+struct fetch_session {
+    void *handle;
 };
 
 /* Only `url` is required. */
@@ -26,6 +31,9 @@ struct fetch_request {
     size_t body_size;
     int64_t timeout_ms; /* For the whole exchange; 0 is none. */
     struct fetch_tls tls;
+    struct fetch_session *session;
+    bool
+        wants_status_only; /* The answer's body is not kept, and may be of any size or cut short. */
     /* Called at least once a second. Returning false abandons the request. */
     bool (*keep_going)(void *context);
     void *context;
@@ -33,11 +41,14 @@ struct fetch_request {
 
 struct fetch_response {
     int status;
-    struct buffer body; /* The caller frees it, whatever the outcome. */
+    int64_t retry_after_s; /* What Retry-After asks for, or 0. */
+    struct buffer body;    /* The caller frees it, whatever the outcome. */
 };
 
 /* True when the server answered, with any status. `response` must be zeroed. */
 bool fetch(const struct fetch_request *request, struct fetch_response *response, struct error *err);
+
+void fetch_session_close(struct fetch_session *session);
 
 /* The URL as it may be shown or stored: without its credentials. Release with free(). */
 char *fetch_public_url(const char *url);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -201,7 +202,17 @@ struct reading {
     struct error err;
     pthread_t thread;
     bool has_thread;
+    atomic_bool is_abandoned;
+    const struct source_options *asked; /* The caller's own options. */
 };
+
+static bool is_still_wanted(void *context)
+{
+    struct reading *reading = context;
+    const struct source_options *asked = reading->asked;
+    return !atomic_load(&reading->is_abandoned) &&
+           (asked->keep_going == NULL || asked->keep_going(asked->context));
+}
 
 static void *run_reading(void *context)
 {
@@ -213,12 +224,14 @@ static void *run_reading(void *context)
 static void start_reading(struct reading *reading, const struct loader *loader, const char *name,
                           bool is_first)
 {
-    *reading = (struct reading){.loader = *loader, .name = name};
+    *reading = (struct reading){.loader = *loader, .name = name, .asked = &loader->options};
     reading->loader.warnings = &reading->warnings;
     reading->loader.err = &reading->err;
     if (is_first)
         return; /* The caller has nothing else to do yet, and can show its progress. */
     reading->loader.options.progress = NULL;
+    reading->loader.options.keep_going = is_still_wanted;
+    reading->loader.options.context = reading;
     reading->has_thread = pthread_create(&reading->thread, NULL, run_reading, reading) == 0;
 }
 
@@ -273,6 +286,8 @@ static struct profile *read_sources(struct loader *loader, struct source_list so
         if (options->progress != NULL && done > 0)
             options->progress(options->context, "merging", (double)done / (double)sources.count);
         good = finish_reading(&readings[done], loader, good ? merger : NULL);
+        for (size_t later = done + 1; !good && later < started; later++)
+            atomic_store(&readings[later].is_abandoned, true);
     }
     free(readings);
     struct profile *sum = merger_finish(merger);

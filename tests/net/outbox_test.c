@@ -50,6 +50,17 @@ TEST(pauses_double_up_to_a_limit_and_success_ends_them)
     assert_int_equal(outbox.lost, 0);
 }
 
+TEST(a_server_can_lengthen_a_pause_within_reason)
+{
+    struct outbox outbox = {.ready_ns = 5 * NS_PER_S};
+    outbox_delay(&outbox, 1, NS_PER_S);
+    assert_int_equal(outbox.ready_ns, 5 * NS_PER_S);
+    outbox_delay(&outbox, 7, NS_PER_S);
+    assert_int_equal(outbox.ready_ns, 8 * NS_PER_S);
+    outbox_delay(&outbox, INT64_MAX, 0);
+    assert_int_equal(outbox.ready_ns, OUTBOX_LONGEST_DELAY_S * NS_PER_S);
+}
+
 TEST(a_full_outbox_gives_up_the_oldest)
 {
     struct outbox outbox = {0};
@@ -79,6 +90,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_errors_that_may_pass_are_tried_again),
         cmocka_unit_test(pauses_double_up_to_a_limit_and_success_ends_them),
+        cmocka_unit_test(a_server_can_lengthen_a_pause_within_reason),
         cmocka_unit_test(a_full_outbox_gives_up_the_oldest),
         cmocka_unit_test(what_the_server_would_find_too_old_is_given_up),
     };

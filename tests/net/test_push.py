@@ -7,8 +7,8 @@ import ssl
 
 import pytest
 
-from support import assert_near, count_tolerance, free_port, run, wait_until
-from support.pyroscope import HANG, Pyroscope
+from support import assert_near, count_tolerance, free_port, program, run, wait_until
+from support.pyroscope import ENDLESS, HANG, Pyroscope
 from support.shop import Shop
 
 MIB = 1 << 20
@@ -124,6 +124,40 @@ def test_too_many_stacks_are_folded_and_the_total_stays(sonde, server):
     assert memory.cum("[other stacks]", "alloc_space") > 0
     whole = sonde.top("--profile", "allocs", shop.folder)["total"]
     assert memory.total("alloc_space") == whole >= 40000 * 100
+
+
+def test_one_connection_serves_every_push(sonde, server):
+    Shop(sonde, "--push", server.url).run.wait()
+    assert len(server.attempts) > 1
+    assert len(server.clients) == 1
+
+
+def test_the_status_counts_whatever_follows_it(sonde, server):
+    server.answer_headers = {"Content-Length": ENDLESS}
+    log = Shop(sonde, "--push", server.url).run.wait().stderr
+    assert "cannot push" not in log
+    assert len(server.named("goroutines")) == 1
+
+
+@pytest.mark.slow
+def test_retry_after_is_obeyed(sonde, server):
+    server.script, server.answer_headers = [429], {"Retry-After": 2}
+    Shop(sonde, "--push", server.url, *OFTEN)
+    wait_until(lambda: len(server.attempts) > 1)
+    assert server.attempts[1][0] - server.attempts[0][0] >= 2
+
+
+def test_a_redirect_is_explained(sonde, server):
+    server.outage, server.answer_headers = 308, {"Location": "/elsewhere"}
+    assert "308; set push to" in Shop(sonde, "--push", server.url).run.wait().stderr
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized("the sanitizer's library must be loaded first")
+def test_a_silent_name_server_does_not_hold_up_the_end(sonde):
+    silent = {"LD_PRELOAD": program("silent_resolver.so")}
+    shop = Shop(sonde, "--push", "http://pyroscope.invalid", env=silent)
+    assert "never reached" in shop.run.wait(timeout=60).stderr
 
 
 def test_tls_checks_the_certificate(sonde, tmp_path):

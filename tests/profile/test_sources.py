@@ -153,6 +153,20 @@ def test_several_servers_are_profiled_at_the_same_time(sonde, server):
     assert sonde.top(*[f"{server.host}/slow"] * 5)["total"] == sum(range(5))
 
 
+def test_a_failed_merge_does_not_wait_for_the_other_servers(sonde, server):
+    released = threading.Event()
+    server.routes["/silent"] = lambda _: released.wait() and (200, b"")
+    sonde("top", "-timeout=3600", "absent", f"{server.host}/silent", status=1, timeout=60)
+    released.set()
+
+
+def test_credentials_do_not_follow_a_redirect_to_another_server(sonde, server):
+    with serving() as other:
+        server.routes["/moved"] = 302, b"", ("Location", f"http://{other.host}/cpu")
+        sonde("top", f"http://me:s3cret@{server.host}/moved")
+        assert [headers["Authorization"] for *_, headers in other.requests] == [None]
+
+
 def test_a_proxy_is_used(sonde, server):
     url = f"http://127.0.0.1:{free_port()}/cpu"
     server.routes[url] = server.routes["/cpu"]
@@ -203,6 +217,28 @@ def test_tls_checks_both_ends(sonde):
         context.verify_mode = ssl.CERT_REQUIRED
         sonde("top", "-tls_ca=cert.pem", url, status=1)
         sonde("top", "-tls_ca=cert.pem", "-tls_cert=cert.pem", "-tls_key=key.pem", url)
+
+
+def test_named_certificates_replace_the_systems(sonde):
+    """In a mount namespace of its own, where the system trusts the server."""
+    alone = ["unshare", "--map-root-user", "--mount"]
+    if run(*alone, "true", status=None).returncode != 0:
+        pytest.skip("mount namespaces are not allowed here")
+    Path("system").mkdir()
+    for name, file in ("server", "system/ca-certificates.crt"), ("other", "other.pem"):
+        run(
+            *[tool("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-out", file],
+            *["-keyout", f"{name}.key", "-subj", f"/CN={name}"],
+            *["-addext", "subjectAltName=IP:127.0.0.1"],
+        )
+    run(tool("openssl"), "rehash", "system")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("system/ca-certificates.crt", "server.key")
+    with serving(context) as server:
+        script = 'mount --bind system /etc/ssl/certs && exec "$@"'
+        top = [*alone, "sh", "-c", script, "sh", sonde.path, "top", f"https://{server.host}/cpu"]
+        run(*top)
+        assert "certificate" in run(*top, "-tls_ca=other.pem", status=1).stderr
 
 
 def test_a_process_is_a_source(sonde):

@@ -1,6 +1,7 @@
 """A strict stand-in for Pyroscope's POST /ingest, which Debian does not package. It enforces the
 server's rules and default limits, and plays the errors that it is told to."""
 
+import contextlib
 import email.parser
 import email.policy
 import gzip
@@ -16,6 +17,7 @@ from support.profile import Profile, check_for_stores
 
 BURST_BYTES, BYTES_PER_SECOND = 2_000_000, 4_000_000
 HANG = "hang"  # In `script`: never answer.
+ENDLESS = 1 << 40  # As the Content-Length in `answer_headers`: send for as long as anyone reads.
 
 
 class Refusal(Exception):
@@ -100,6 +102,8 @@ class Pyroscope(ThreadingHTTPServer):
         self.attempts, self.script, self.violations = [], [], []
         self._unchecked, self._pushes = [], []
         self.outage = None
+        self.clients = set()  # The address of each connection.
+        self.answer_headers = {}
         self.closing = threading.Event()
         self._allowance, self._refilled = BURST_BYTES, time.monotonic()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -151,6 +155,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        server.clients.add(self.client_address)
         server.attempts.append((time.monotonic(), body))
         status = server.script.pop(0) if server.script else server.outage
         if status == HANG:
@@ -167,9 +172,13 @@ class _Handler(BaseHTTPRequestHandler):
         # Proxies have been known to repeat a request's headers in their error pages.
         answer = b"" if status is None else str(self.headers).encode()
         self.send_response(status or 200)
-        self.send_header("Content-Length", str(len(answer)))
+        for name, value in {"Content-Length": len(answer), **server.answer_headers}.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(answer)
+        with contextlib.suppress(OSError):
+            while server.answer_headers.get("Content-Length") == ENDLESS:
+                self.wfile.write(bytes(1 << 16))
 
     def log_message(self, *_):
         pass

@@ -77,6 +77,13 @@ void outbox_settle(struct outbox *outbox, int status, int64_t now_ns)
         remove_front(outbox, true);
 }
 
+void outbox_delay(struct outbox *outbox, int64_t seconds, int64_t now_ns)
+{
+    seconds = seconds < OUTBOX_LONGEST_DELAY_S ? seconds : OUTBOX_LONGEST_DELAY_S;
+    if (outbox->ready_ns < now_ns + seconds * NS_PER_S)
+        outbox->ready_ns = now_ns + seconds * NS_PER_S;
+}
+
 void outbox_clear(struct outbox *outbox)
 {
     while (outbox->entries.count > 0)

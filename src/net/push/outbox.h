@@ -13,6 +13,7 @@
 #define OUTBOX_MAX_AGE_NS (NS_PER_S * 50 * 60) /* Pyroscope refuses what is an hour old. */
 #define OUTBOX_FIRST_PAUSE_NS (NS_PER_S / 2)
 #define OUTBOX_LONGEST_PAUSE_NS (NS_PER_S * 60)
+#define OUTBOX_LONGEST_DELAY_S 300 /* That a server can ask for. */
 
 /* The status of an attempt that got no answer. */
 enum { OUTBOX_NO_ANSWER = 0 };
@@ -39,6 +40,9 @@ struct upload *outbox_front(struct outbox *outbox, int64_t now_ns);
 
 /* Records how the attempt at the front went: it is done, given up, or due again after a pause. */
 void outbox_settle(struct outbox *outbox, int status, int64_t now_ns);
+
+/* After a failure: no attempt starts before the seconds that the server asked for have passed. */
+void outbox_delay(struct outbox *outbox, int64_t seconds, int64_t now_ns);
 
 /* Gives up whatever is left. */
 void outbox_clear(struct outbox *outbox);

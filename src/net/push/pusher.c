@@ -30,6 +30,7 @@ struct pusher {
     struct collector_window *windows[COUNT_OF(by_interval)];
     int64_t interval_start_ns; /* Unix time. */
     struct outbox outbox;
+    struct fetch_session session; /* Setting up TLS costs far more than a push. */
     bool has_complained;
 
     pthread_mutex_t lock;
@@ -173,7 +174,7 @@ static const char *cure_for(int status)
     case HTTP_METHOD_NOT_ALLOWED:
         return "; is that a Pyroscope server?";
     default:
-        return "";
+        return status / 100 == 3 ? "; set push to the URL that it redirects to" : "";
     }
 }
 
@@ -206,6 +207,8 @@ static int send_front(struct pusher *pusher, struct upload *upload)
         .body_size = upload->body.size,
         .timeout_ms = SEND_TIMEOUT_MS,
         .tls.ca = pusher->target.trusted,
+        .session = &pusher->session,
+        .wants_status_only = true,
         .keep_going = has_time_left,
         .context = pusher,
     };
@@ -215,6 +218,8 @@ static int send_front(struct pusher *pusher, struct upload *upload)
     buffer_free(&response.body);
     tell_outcome(pusher, status, &err);
     outbox_settle(&pusher->outbox, status, now());
+    if (status / 100 != 2)
+        outbox_delay(&pusher->outbox, response.retry_after_s, now());
     return status;
 }
 
@@ -270,6 +275,7 @@ static void *push_until_finished(void *context)
     int64_t patience_ns = pusher->outbox.pause_ns > 0 ? deadline_ns - now() : FAREWELL_STEP_NS;
     end_interval(pusher, true);
     send_the_rest(pusher, patience_ns);
+    fetch_session_close(&pusher->session);
     return NULL;
 }
 
