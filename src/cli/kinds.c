@@ -78,7 +78,7 @@ static bool make_graph(struct making *making, struct error *err)
     }
     struct buffer dot = {0};
     picture_dot(&dot, &making->view);
-    bool drawn = picture_graphviz(&making->page.text, &dot, making->job->format, err);
+    bool drawn = picture_graphviz(&making->page.text, &dot, making->job->format, NULL, err);
     buffer_free(&dot);
     return drawn;
 }

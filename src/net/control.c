@@ -18,6 +18,7 @@ struct control {
     struct routes *routes;
     control_configurer *configure;
     void *context;
+    sem_t turns;
     pthread_mutex_t lock;
     struct map trace_windows; /* By the asker's segment. Under `lock`. */
 };
@@ -104,6 +105,7 @@ static void ask_http(struct control *control, struct question *question, struct 
     struct http_request request;
     http_request_init(&request, buffer_text(&question->parts[METHOD]), buffer_text(target));
     request.client_fd = question->asker->fd;
+    request.turns = &control->turns;
     request.body = question->parts[BODY];
     question->parts[BODY] = (struct buffer){0};
 
@@ -231,6 +233,7 @@ struct control *control_start(struct collector *collector, struct routes *routes
                                 .configure = configure,
                                 .context = context,
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
+    sem_init(&control->turns, 0, HTTP_TURNS);
     collector_on_control(collector, on_asker, control);
     return control;
 }
@@ -243,5 +246,6 @@ void control_stop(struct control *control)
     MAP_EACH (entry, &control->trace_windows)
         tracing_window_close(entry->pointer, NULL);
     map_free(&control->trace_windows);
+    sem_destroy(&control->turns);
     free(control);
 }

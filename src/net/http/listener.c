@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -17,6 +18,8 @@
 
 #define UNIX_PREFIX "unix:"
 #define SOCKET_KIND (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
+
+enum { QUIET_SECONDS = 30, PROBE_SECONDS = 10, PROBES = 3 };
 
 struct unix_address {
     struct sockaddr_un name;
@@ -113,9 +116,23 @@ static bool name_tcp_listener(struct http_listener *listener, struct error *err)
         getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return error_set_errno(err, "cannot read the bound address");
+    /* In a URL, the '%' before an IPv6 zone is itself escaped. */
+    char *zone = host;
+    const char *address = strsep(&zone, "%");
     listener->url =
-        xasprintf(bound.ss_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s", host, port);
+        xasprintf(bound.ss_family == AF_INET6 ? "http://[%s%s%s]:%s" : "http://%s%s%s:%s", address,
+                  zone ? "%25" : "", zone ? zone : "", port);
     return true;
+}
+
+/* A client whose machine or network is gone sends no close, and its window would stay open for up
+ * to an hour. Connections inherit these options. */
+static void probe_quiet_clients(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){QUIET_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){PROBES}, sizeof(int));
 }
 
 static bool bind_tcp(struct http_listener *listener, const struct addrinfo *address,
@@ -133,6 +150,7 @@ static bool bind_tcp(struct http_listener *listener, const struct addrinfo *addr
         listen(listener->fd, SOMAXCONN) != 0)
         return error_set(err, "%s%s", strerror(errno),
                          errno == EADDRINUSE ? "; choose another port, or :0 for a free one" : "");
+    probe_quiet_clients(listener->fd);
     return name_tcp_listener(listener, err);
 }
 
@@ -166,7 +184,8 @@ static bool listen_on_port(struct http_listener *listener, const char *address, 
     struct addrinfo *found;
     int failure = getaddrinfo(host, port, &wanted, &found);
     if (failure != 0)
-        return error_set(err, "%s", gai_strerror(failure));
+        return error_set(err, "%s",
+                         failure == EAI_SYSTEM ? strerror(errno) : gai_strerror(failure));
     bool is_bound = bind_tcp(listener, found, has_opted_out, err);
     freeaddrinfo(found);
     return is_bound;

@@ -93,14 +93,33 @@ bool http_integer(const struct http_request *request, const char *name, int64_t 
 enum http_wait_end http_wait(const struct http_request *request, int64_t nanoseconds)
 {
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + nanoseconds;
-    for (int64_t left = nanoseconds; left > 0; left = deadline - clock_ns(CLOCK_MONOTONIC)) {
+    int64_t left = nanoseconds;
+    do {
         struct pollfd watched[] = {{.fd = request->client_fd, .events = POLLRDHUP},
                                    {.fd = request->stop_fd, .events = POLLIN}};
         struct timespec timeout = {left / NS_PER_S, left % NS_PER_S};
         if (ppoll(watched, COUNT_OF(watched), &timeout, NULL) > 0)
             return watched[0].revents != 0 ? HTTP_WAIT_CLIENT_LEFT : HTTP_WAIT_STOPPING;
-    }
+    } while ((left = deadline - clock_ns(CLOCK_MONOTONIC)) > 0);
     return HTTP_WAIT_ELAPSED;
+}
+
+bool http_take_turn(const struct http_request *request, struct http_response *response)
+{
+    if (request->turns == NULL || sem_trywait(request->turns) == 0)
+        return true;
+    while (sem_wait(request->turns) != 0)
+        continue;
+    if (http_wait(request, 0) != HTTP_WAIT_CLIENT_LEFT)
+        return true;
+    http_end_turn(request);
+    return http_fail(response, HTTP_BAD_REQUEST, "the client closed its side while it waited");
+}
+
+void http_end_turn(const struct http_request *request)
+{
+    if (request->turns != NULL)
+        sem_post(request->turns);
 }
 
 void http_response_init(struct http_response *response)

@@ -6,6 +6,7 @@
 #ifndef SONDE_NET_HTTP_MESSAGE_H
 #define SONDE_NET_HTTP_MESSAGE_H
 
+#include <semaphore.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -45,6 +46,7 @@ struct http_request {
     struct buffer body;
     int client_fd; /* Hangs up when the client leaves; -1 if that cannot be seen. */
     int stop_fd;   /* Becomes readable when serving ends; or -1. */
+    sem_t *turns;  /* For costly work, shared by the requests of one address; or NULL. */
     struct arena storage;
 };
 
@@ -75,8 +77,16 @@ bool http_integer(const struct http_request *request, const char *name, int64_t 
 
 enum http_wait_end { HTTP_WAIT_ELAPSED, HTTP_WAIT_CLIENT_LEFT, HTTP_WAIT_STOPPING };
 
-/* Sleeps for that long, or until nobody wants the answer or serving ends. */
+/* Sleeps for that long, or until nobody wants the answer or serving ends. With 0, only looks. */
 enum http_wait_end http_wait(const struct http_request *request, int64_t nanoseconds);
+
+/* So many requests of one address do costly work at once, such as building a profile. */
+enum { HTTP_TURNS = 2 };
+
+/* Waits for a turn, which the caller must end. If the client left during the wait, there is none:
+ * returns false, and `response` is an error. */
+bool http_take_turn(const struct http_request *request, struct http_response *response);
+void http_end_turn(const struct http_request *request);
 
 /* An empty 200 of plain text that forbids content sniffing. */
 void http_response_init(struct http_response *response);

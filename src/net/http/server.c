@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "net/http/access.h"
@@ -13,6 +14,9 @@
 enum {
     GRACE_SECONDS = 2,
     MAX_HEADER_BYTES = 64 << 10,
+    SMALL_BODY_BYTES = 256 << 10, /* Never refused for want of memory. */
+    DESCRIPTOR_SHARE = 8,         /* Connections get one part in so many. */
+    FEWEST_CONNECTIONS = 2,
 };
 
 struct http_server {
@@ -21,15 +25,20 @@ struct http_server {
     void *context;
     struct MHD_Daemon *daemon;
     int stop_fd;
-    pthread_mutex_t lock;
-    pthread_cond_t request_ended;
-    int requests; /* Admitted and not yet sent. Under `lock`. */
+    sem_t turns;
+    pthread_mutex_t lock; /* Of the rest. */
+    pthread_cond_t count_fell;
+    int requests; /* Admitted and not yet sent. */
+    int handlers; /* Running now. */
+    size_t held_bytes;
+    bool is_stopping;
 };
 
 /* One request on its way through libmicrohttpd, which calls back several times for each. */
 struct exchange {
     char *target;
     bool is_admitted;
+    size_t held_bytes; /* Its part of the server's. */
     struct http_request request;
 };
 
@@ -89,18 +98,42 @@ bool http_check_body_size(uint64_t size, struct http_response *response)
                      HTTP_MAX_BODY_BYTES);
 }
 
-static bool check_length(struct MHD_Connection *connection, struct http_response *response)
+/* Counts a body of `size` in place of the exchange's earlier one. A slow client makes its body
+ * stay, and the collector's memory counts against the program's limit. */
+static bool hold(struct http_server *server, struct exchange *exchange, size_t size,
+                 struct http_response *response)
 {
+    bool is_large = size > SMALL_BODY_BYTES;
+    pthread_mutex_lock(&server->lock);
+    server->held_bytes -= exchange->held_bytes;
+    bool has_room = !is_large || server->held_bytes < HTTP_MAX_HELD_BYTES;
+    exchange->held_bytes = is_large && has_room ? size : 0;
+    server->held_bytes += exchange->held_bytes;
+    pthread_mutex_unlock(&server->lock);
+    return has_room || http_fail(response, HTTP_UNAVAILABLE,
+                                 "%d MiB are on their way to or from other clients, which is the "
+                                 "limit; try again later",
+                                 HTTP_MAX_HELD_BYTES >> 20);
+}
+
+/* The most that the request's body can come to. */
+static uint64_t expected_size(struct MHD_Connection *connection)
+{
+    if (header(connection, MHD_HTTP_HEADER_TRANSFER_ENCODING) != NULL)
+        return HTTP_MAX_BODY_BYTES;
     const char *length = header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
-    return length == NULL || http_check_body_size(strtoull(length, NULL, 10), response);
+    return length != NULL ? strtoull(length, NULL, 10) : 0;
 }
 
 static bool take_place(struct http_server *server, struct http_response *response)
 {
     pthread_mutex_lock(&server->lock);
-    bool has_room = server->requests < HTTP_MAX_REQUESTS;
+    bool is_stopping = server->is_stopping;
+    bool has_room = !is_stopping && server->requests < HTTP_MAX_REQUESTS;
     server->requests += has_room;
     pthread_mutex_unlock(&server->lock);
+    if (is_stopping)
+        return http_fail(response, HTTP_UNAVAILABLE, "this server is ending");
     return has_room || http_fail(response, HTTP_UNAVAILABLE,
                                  "%d requests are under way, which is the limit; try again later",
                                  HTTP_MAX_REQUESTS);
@@ -111,13 +144,15 @@ static enum MHD_Result admit(struct http_server *server, struct MHD_Connection *
                              struct exchange *exchange, const char *method)
 {
     struct http_response refusal = {0};
-    if (!check_access(server, connection, &refusal) || !check_length(connection, &refusal) ||
-        !take_place(server, &refusal))
+    uint64_t size = expected_size(connection);
+    if (!check_access(server, connection, &refusal) || !http_check_body_size(size, &refusal) ||
+        !hold(server, exchange, size, &refusal) || !take_place(server, &refusal))
         return send_response(connection, &refusal);
     exchange->is_admitted = true;
     http_request_init(&exchange->request, method, exchange->target);
     exchange->request.client_fd = connection_fd(connection);
     exchange->request.stop_fd = server->stop_fd;
+    exchange->request.turns = &server->turns;
     return MHD_YES;
 }
 
@@ -135,6 +170,14 @@ static enum MHD_Result receive_body(struct http_request *request, const char *da
     return MHD_YES;
 }
 
+static void change_count(struct http_server *server, int *count, int change)
+{
+    pthread_mutex_lock(&server->lock);
+    *count += change;
+    pthread_cond_signal(&server->count_fell);
+    pthread_mutex_unlock(&server->lock);
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   __attribute__((unused)) const char *path, const char *method,
                                   __attribute__((unused)) const char *version, const char *data,
@@ -148,7 +191,11 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return receive_body(&exchange->request, data, size);
     struct http_response response;
     http_response_init(&response);
+    change_count(server, &server->handlers, 1);
     server->handler(server->context, &exchange->request, &response);
+    change_count(server, &server->handlers, -1);
+    buffer_free(&exchange->request.body);
+    hold(server, exchange, response.body.size, &response);
     return send_response(connection, &response);
 }
 
@@ -169,12 +216,10 @@ static void on_request_end(void *context, __attribute__((unused)) struct MHD_Con
     struct exchange *exchange = *state;
     if (exchange == NULL)
         return;
+    hold(server, exchange, 0, NULL);
     if (exchange->is_admitted) {
         http_request_free(&exchange->request);
-        pthread_mutex_lock(&server->lock);
-        server->requests--;
-        pthread_cond_signal(&server->request_ended);
-        pthread_mutex_unlock(&server->lock);
+        change_count(server, &server->requests, -1);
     }
     free(exchange->target);
     free(exchange);
@@ -192,6 +237,18 @@ static void on_connection(void *context, struct MHD_Connection *connection,
         shutdown(connection_fd(connection), SHUT_RDWR);
 }
 
+/* Clients must leave descriptors for new processes and for files. Besides, libmicrohttpd spins for
+ * as long as accept() lacks one. */
+static unsigned connection_limit(void)
+{
+    struct rlimit limit;
+    rlim_t share = getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur / DESCRIPTOR_SHARE
+                                                         : HTTP_MAX_CONNECTIONS;
+    if (share > HTTP_MAX_CONNECTIONS)
+        return HTTP_MAX_CONNECTIONS;
+    return share > FEWEST_CONNECTIONS ? (unsigned)share : FEWEST_CONNECTIONS;
+}
+
 /* libmicrohttpd closes `fd` when it stops. */
 static struct MHD_Daemon *start_daemon(struct http_server *server, int fd)
 {
@@ -204,7 +261,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int fd)
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
         0, NULL, NULL, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, fd,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)HTTP_MAX_CONNECTIONS,
+        MHD_OPTION_CONNECTION_LIMIT, connection_limit(),
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)HTTP_MAX_IDLE_SECONDS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)MAX_HEADER_BYTES,
         MHD_OPTION_URI_LOG_CALLBACK, on_request_line, server,
@@ -226,8 +283,9 @@ struct http_server *http_server_start(const struct http_listener *listener, http
         .context = context,
         .stop_fd = eventfd(0, EFD_CLOEXEC),
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .request_ended = PTHREAD_COND_INITIALIZER,
+        .count_fell = PTHREAD_COND_INITIALIZER,
     };
+    sem_init(&server->turns, 0, HTTP_TURNS);
     int fd = server->stop_fd >= 0 ? fcntl(listener->fd, F_DUPFD_CLOEXEC, 0) : -1;
     if (fd >= 0)
         server->daemon = start_daemon(server, fd);
@@ -244,18 +302,23 @@ void http_server_stop(struct http_server *server)
 {
     if (server == NULL)
         return;
+    pthread_mutex_lock(&server->lock);
+    server->is_stopping = true;
     eventfd_write(server->stop_fd, 1);
+    /* MHD_stop_daemon would wait for them too, but only after cutting their clients off. */
+    while (server->handlers > 0)
+        pthread_cond_wait(&server->count_fell, &server->lock);
 
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += GRACE_SECONDS;
-    pthread_mutex_lock(&server->lock);
     for (int failure = 0; server->requests > 0 && failure == 0;)
-        failure = pthread_cond_clockwait(&server->request_ended, &server->lock, CLOCK_MONOTONIC,
-                                         &deadline);
+        failure =
+            pthread_cond_clockwait(&server->count_fell, &server->lock, CLOCK_MONOTONIC, &deadline);
     pthread_mutex_unlock(&server->lock);
 
     MHD_stop_daemon(server->daemon);
+    sem_destroy(&server->turns);
     close(server->stop_fd);
     free(server);
 }

@@ -8,10 +8,11 @@
 
 /* The limits of each server. docs/http.md states them. */
 enum {
-    HTTP_MAX_BODY_BYTES = 4 << 20, /* Beyond it: 413. */
-    HTTP_MAX_REQUESTS = 128,       /* At once. Beyond it: 503. */
-    HTTP_MAX_CONNECTIONS = 256,    /* Beyond it: closed at once. */
-    HTTP_MAX_IDLE_SECONDS = 30,    /* Without a byte in or out. Waiting for a window is not idle. */
+    HTTP_MAX_BODY_BYTES = 4 << 20,  /* Beyond it: 413. */
+    HTTP_MAX_REQUESTS = 128,        /* At once. Beyond it: 503. */
+    HTTP_MAX_CONNECTIONS = 256,     /* Or an eighth of RLIMIT_NOFILE. Beyond it: closed at once. */
+    HTTP_MAX_HELD_BYTES = 32 << 20, /* Of large bodies on their way in or out. Beyond it: 503. */
+    HTTP_MAX_IDLE_SECONDS = 30, /* Without a byte in or out. Waiting for a window is not idle. */
 };
 
 struct http_server;
@@ -24,8 +25,8 @@ bool http_check_body_size(uint64_t size, struct http_response *response);
 struct http_server *http_server_start(const struct http_listener *listener, http_handler *handler,
                                       void *context, struct error *err);
 
-/* Ends every http_wait, gives answers under way a moment to leave, and returns when no handler
- * runs any more. Accepts NULL. */
+/* Refuses new requests, ends every http_wait, waits for the handlers, and gives their answers a
+ * moment to leave. Accepts NULL. */
 void http_server_stop(struct http_server *server);
 
 #endif

@@ -44,6 +44,8 @@ bool capture_check_pid(const struct call *call)
 
 static struct profile *capture_so_far(const struct call *call, struct collector_query query)
 {
+    if (!http_take_turn(call->request, call->response))
+        return NULL;
     struct error err;
     struct profile *profile = collector_profile(call->collector, query, &err);
     if (profile == NULL) {
@@ -53,6 +55,8 @@ static struct profile *capture_so_far(const struct call *call, struct collector_
         profile_destroy(profile);
         profile = NULL;
     }
+    if (profile == NULL)
+        http_end_turn(call->request);
     return profile;
 }
 
@@ -69,7 +73,7 @@ static struct profile *capture_window(const struct call *call, struct collector_
     }
     collector_log(call->collector, "opened a window on %s for %d s", query.name, (int)seconds);
     struct profile *profile = NULL;
-    if (capture_wait(call, seconds * NS_PER_S))
+    if (capture_wait(call, seconds * NS_PER_S) && http_take_turn(call->request, call->response))
         profile = collector_window_take(window, query.one_address_space);
     collector_window_close(window);
     return profile;
@@ -82,6 +86,14 @@ struct profile *capture_profile(const struct call *call, struct capture capture)
     collector_note_reader(call->collector);
     return capture.seconds > 0 ? capture_window(call, query, capture.seconds)
                                : capture_so_far(call, query);
+}
+
+void capture_release(const struct call *call, struct profile *profile)
+{
+    if (profile == NULL)
+        return;
+    profile_destroy(profile);
+    http_end_turn(call->request);
 }
 
 bool capture_explain_off(struct collector *collector, const char *profile, const char *prefix,

@@ -69,7 +69,7 @@ static void send_profile(const struct call *call, struct wish wish)
         proto_encode_gzip(profile, body);
         capture_attach(call, route_name(call), wish.is_delta ? "-delta" : "");
     }
-    profile_destroy(profile);
+    capture_release(call, profile);
 }
 
 static void answer_with_default(const struct call *call, int64_t default_seconds)
@@ -128,6 +128,16 @@ static bool check_whole_tree(const struct call *call)
                                        "a trace always holds every process, so it takes no pid");
 }
 
+/* False if there is no flight recorder, or if the response has become an error. */
+static bool put_flight(const struct call *call, struct error *err)
+{
+    if (!http_take_turn(call->request, call->response))
+        return false;
+    bool is_on = tracing_flight(call->collector, &call->response->body, err);
+    http_end_turn(call->request);
+    return is_on;
+}
+
 void answer_trace(const struct call *call)
 {
     const char *text = http_parameter(call->request, "seconds");
@@ -136,7 +146,7 @@ void answer_trace(const struct call *call)
     if (!check_whole_tree(call) || (has_seconds && !read_trace_seconds(call, text, &seconds)))
         return;
     capture_attach(call, "trace", "");
-    if (!has_seconds && tracing_flight(call->collector, &call->response->body, NULL))
+    if (!has_seconds && (put_flight(call, NULL) || call->response->status != HTTP_OK))
         return;
     struct tracing_window *window = tracing_window_open(call->collector);
     bool is_wanted = capture_wait(call, (int64_t)(seconds * (double)NS_PER_S));
@@ -148,9 +158,9 @@ void answer_flight(const struct call *call)
     struct error err;
     if (!check_whole_tree(call))
         return;
-    if (tracing_flight(call->collector, &call->response->body, &err))
+    if (put_flight(call, &err))
         capture_attach(call, "flight", "");
-    else
+    else if (call->response->status == HTTP_OK)
         http_fail(call->response, HTTP_CONFLICT, "%s", err.message);
 }
 

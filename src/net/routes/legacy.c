@@ -25,7 +25,7 @@ static void send_legacy(const struct call *call, int64_t default_seconds,
     struct profile *profile = capture_legacy(call, default_seconds);
     if (profile != NULL)
         write_body(profile, &call->response->body);
-    profile_destroy(profile);
+    capture_release(call, profile);
 }
 
 void answer_legacy_cpu(const struct call *call)
@@ -64,7 +64,7 @@ void answer_legacy_contention(const struct call *call)
     if (profile != NULL)
         legacy_write_contention(profile, discarded > 0 ? (uint64_t)discarded : 0,
                                 &call->response->body);
-    profile_destroy(profile);
+    capture_release(call, profile);
 }
 
 /* The executable, since servers rewrite their arguments. The Perl client cannot take a NUL. */

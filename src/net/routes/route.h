@@ -38,8 +38,11 @@ struct capture {
     bool one_address_space; /* For a legacy body, which cannot hold negative values either. */
 };
 
-/* The call's profile, which the caller owns, or NULL. */
+/* The call's profile, or NULL. It comes with a turn, so that a crowd of readers holds few. */
 struct profile *capture_profile(const struct call *call, struct capture capture);
+
+/* Destroys that profile and ends the turn. Accepts NULL. */
+void capture_release(const struct call *call, struct profile *profile);
 
 /* Sets `*seconds` from the parameter, if it is there. */
 bool capture_seconds(const struct call *call, int64_t *seconds);

@@ -43,6 +43,8 @@ static bool is_post(const struct call *call)
 static void put_names(const struct call *call, line_writer *put_line)
 {
     const struct http_request *request = call->request;
+    if (!http_take_turn(request, call->response))
+        return;
     struct address_list list = {0};
     if (is_post(call))
         address_list_read(&list, request->body.data, request->body.size);
@@ -63,6 +65,7 @@ static void put_names(const struct call *call, line_writer *put_line)
                   count - unknown_count, unknown_count, list.bad_count);
     free(names);
     address_list_free(&list);
+    http_end_turn(request);
 }
 
 void answer_symbol(const struct call *call)

@@ -24,6 +24,8 @@ struct web {
         bool is_sonde;
     } live;
 
+    pthread_mutex_t drawing; /* Held while Graphviz runs, and never together with `lock`. */
+
     pthread_mutex_t lock;
     struct shelf shelf;
     struct selection *selections[WEB_KEPT_SELECTIONS]; /* The last used first. */

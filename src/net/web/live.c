@@ -36,6 +36,7 @@ bool live_get(const struct api_call *call, const char *route, struct buffer *bod
     /* A reader who leaves or cancels frees the window. */
     request.client_fd = call->request->client_fd;
     request.stop_fd = call->request->stop_fd;
+    request.turns = call->request->turns;
     call_unlock(call);
     call->web->live.routes(call->web->live.context, &request, &response);
     call_relock(call);

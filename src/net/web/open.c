@@ -30,7 +30,8 @@ static bool is_trace_file(const char *path)
 {
     struct stat status;
     char magic[8];
-    int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY) : -1;
+    int fd =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     ssize_t size = fd >= 0 ? read(fd, magic, sizeof magic) : 0;
     if (fd >= 0)
         close(fd);

@@ -1,6 +1,7 @@
 /* The endpoints that answer with a picture: the flame graph and the call graph. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "net/web/boxes.h"
 #include "net/web/selection.h"
 #include "profile/merge.h"
@@ -60,6 +61,22 @@ bool api_flame(const struct api_call *call)
     return true;
 }
 
+static bool reader_stays(const void *request)
+{
+    return http_wait(request, 10 * NS_PER_MS) == HTTP_WAIT_ELAPSED;
+}
+
+/* One at a time, and only while somebody waits: a layout can take minutes beside the program. */
+static bool lay_out(const struct api_call *call, const struct buffer *dot, struct buffer *svg,
+                    struct error *err)
+{
+    struct picture_patience patience = {reader_stays, call->request};
+    pthread_mutex_lock(&call->web->drawing);
+    bool is_drawn = picture_graphviz(svg, dot, "svg", &patience, err);
+    pthread_mutex_unlock(&call->web->drawing);
+    return is_drawn;
+}
+
 bool api_graph(const struct api_call *call)
 {
     struct selection *selection = selection_of(call);
@@ -71,7 +88,7 @@ bool api_graph(const struct api_call *call)
     struct error err;
     picture_dot(&dot, &selection->view);
     call_unlock(call);
-    if (picture_graphviz(&svg, &dot, "svg", &err))
+    if (lay_out(call, &dot, &svg, &err))
         json_string(call->json, "svg", buffer_text(&svg));
     else
         json_string(call->json, "problem", err.message);

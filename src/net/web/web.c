@@ -33,6 +33,7 @@ struct web *web_create(const char *title)
 {
     struct web *web = xcalloc(1, sizeof *web);
     web->title = xstrdup(title);
+    pthread_mutex_init(&web->drawing, NULL);
     pthread_mutex_init(&web->lock, NULL);
     return web;
 }
@@ -43,6 +44,7 @@ void web_destroy(struct web *web)
         return;
     selection_forget_all(web);
     shelf_free(&web->shelf);
+    pthread_mutex_destroy(&web->drawing);
     pthread_mutex_destroy(&web->lock);
     warnings_free(&web->warnings);
     free(web->title);

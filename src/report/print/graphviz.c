@@ -1,5 +1,6 @@
 /* graphviz.c: runs `dot`. Its streams are files in memory, so that no pipe can fill up. */
 #include <errno.h>
+#include <signal.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -20,9 +21,19 @@ static bool start_dot(const int *streams, const char *format, pid_t *pid, struct
     posix_spawn_file_actions_init(&actions);
     for (int i = 0; i < STREAMS; i++)
         posix_spawn_file_actions_adddup2(&actions, streams[i], i);
+    /* libcurl's sockets stay open across exec, and a server's threads block every signal. */
+    posix_spawn_file_actions_addclosefrom_np(&actions, STREAMS);
+    posix_spawnattr_t attributes;
+    sigset_t no_signals;
+    sigemptyset(&no_signals);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &no_signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     char *type = xasprintf("-T%s", format);
-    int failure = posix_spawnp(pid, "dot", &actions, NULL, (char *[]){"dot", type, NULL}, environ);
+    int failure =
+        posix_spawnp(pid, "dot", &actions, &attributes, (char *[]){"dot", type, NULL}, environ);
     free(type);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (failure == ENOENT)
         return error_set(err, "drawing a graph needs Graphviz, and its `dot` is not on the PATH; "
@@ -40,18 +51,35 @@ static bool read_back(int stream, struct buffer *out, struct error *err)
     return file_read_fd(stream, "Graphviz's output", PICTURE_SIZE_LIMIT, out, err);
 }
 
-static bool await_dot(pid_t pid, int complaints, struct error *err)
+/* Returns false if dot was given up. */
+static bool reap(pid_t pid, const struct picture_patience *patience, int *status)
+{
+    bool is_wanted = true;
+    for (;;) {
+        pid_t ended = waitpid(pid, status, patience != NULL && is_wanted ? WNOHANG : 0);
+        if (ended > 0 || (ended < 0 && errno != EINTR))
+            return is_wanted;
+        if (ended == 0 && patience != NULL && !patience->pause(patience->context)) {
+            is_wanted = false;
+            kill(pid, SIGKILL);
+        }
+    }
+}
+
+static bool await_dot(pid_t pid, const int *streams, const struct picture_patience *patience,
+                      struct error *err)
 {
     int status = 0;
-    while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
-        continue;
-    if (status == 0)
+    if (!reap(pid, patience, &status))
+        return error_set(err, "the drawing was given up");
+    /* If we inherited an ignored SIGCHLD there is no status, and only the output tells. */
+    if (status == 0 && lseek(streams[STDOUT_FILENO], 0, SEEK_END) > 0)
         return true;
     if (WIFSIGNALED(status))
         return error_set(err, "Graphviz was ended by signal %d; try a smaller -nodecount",
                          WTERMSIG(status));
     struct buffer text = {0};
-    read_back(complaints, &text, NULL);
+    read_back(streams[STDERR_FILENO], &text, NULL);
     const char *complaint = buffer_text(&text);
     error_set(err, "Graphviz failed: %.*s", (int)strcspn(complaint, "\n"), complaint);
     buffer_free(&text);
@@ -59,7 +87,7 @@ static bool await_dot(pid_t pid, int complaints, struct error *err)
 }
 
 bool picture_graphviz(struct buffer *out, const struct buffer *dot, const char *format,
-                      struct error *err)
+                      const struct picture_patience *patience, struct error *err)
 {
     int streams[STREAMS];
     bool done = true;
@@ -69,8 +97,8 @@ bool picture_graphviz(struct buffer *out, const struct buffer *dot, const char *
         lseek(streams[0], 0, SEEK_SET) != 0)
         done = error_set_errno(err, "cannot pass the graph to Graphviz");
     pid_t pid;
-    done = done && start_dot(streams, format, &pid, err) && await_dot(pid, streams[2], err) &&
-           read_back(streams[1], out, err);
+    done = done && start_dot(streams, format, &pid, err) &&
+           await_dot(pid, streams, patience, err) && read_back(streams[1], out, err);
     for (int i = 0; i < STREAMS; i++)
         if (streams[i] >= 0)
             close(streams[i]);
