@@ -56,6 +56,29 @@ def test_kinds_of_deadlock(sonde, way, kind, details):
         assert details[name] in thread["detail"]
 
 
+@pytest.mark.parametrize("way", ["timed_cycle", "timed_writer", "timed_join", "timed_owner_exited"])
+def test_wait_with_a_timeout_makes_a_stall_and_no_deadlock(sonde, way):
+    host = Host(sonde, program("stuck"), way)
+    dump = host.dump_when(lambda d: d["deadlocks"] or d["stalls"], "the waits")
+    assert dump["deadlocks"] == []
+    (stall,) = dump["stalls"]
+    assert stall["summary"].endswith("until a timeout")
+    details = [dump["threads"][i]["detail"] for i in stall["threads"]]
+    assert sum(detail.endswith("with a timeout") for detail in details) == 1
+
+    # The kernel resumes a timed wait through another system call.
+    os.kill(host.pid, signal.SIGSTOP)
+    wait_until(lambda: ") T " in Path(f"/proc/{host.pid}/stat").read_text(), "the stop")
+    os.kill(host.pid, signal.SIGCONT)
+    assert host.dump_when(lambda d: d["deadlocks"] or d["stalls"], "the waits")["deadlocks"] == []
+    wait_until(lambda: host.text().startswith("stall: "), "the text")
+
+    os.kill(host.pid, signal.SIGKILL)
+    assert "Deadlock" not in host.run.wait(137).stderr
+    ended = sonde.json("threads", host.folder)
+    assert (ended["deadlocks"], len(ended["stalls"])) == ([], 1)
+
+
 def test_cycle_across_processes(sonde):
     dump = Host(sonde, program("stuck"), "processes").deadlocked()
     assert len({dump["threads"][i]["pid"] for i in dump["deadlocks"][0]["threads"]}) == 2

@@ -154,6 +154,17 @@ def test_wall_shares_match_the_programs_own_clock(sonde):
     assert_near(wall.total(thread="phases"), sum(own.values()), 0.05)
 
 
+def test_running_time_before_a_threads_first_sample_goes_to_that_sample(sonde):
+    wall = sonde.record(program("relay"), 45, settings=["--wall", "--cpu-hz", 50]).profile("wall")
+    assert wall.total(thread="runner", state="running") > 0
+    assert wall.share("[truncated]", thread="runner", state="running") < 0.08
+
+
+def test_running_time_of_threads_without_samples_is_still_counted(sonde):
+    wall = sonde.record(program("relay"), 45, settings=["--wall", "--cpu-hz", 0]).profile("wall")
+    assert wall.total(state="running") > wall.total(state="join") / 2 > 0
+
+
 def test_stopped_program_is_still_dumped(sonde):
     host = settled(sonde)
     os.kill(host.pid, signal.SIGSTOP)

@@ -5,6 +5,7 @@
 #include "collector/output/shapes.h"
 #include "collector/output/status.h"
 #include "collector/state.h"
+#include "collector/threads/threads.h"
 #include "profile/merge.h"
 
 struct collector_window {
@@ -144,6 +145,8 @@ static struct profile *build_counted(struct collector *collector, struct collect
     size_t ended_owners = 0;
     collector_lock(collector);
     collector_drain(collector);
+    if (shape->kind == TALLY_WALL)
+        threads_complete_wall(collector);
     struct selection selection = select_rows(collector, query, &extract);
     const struct tally *whole = &collector->counters.tallies[shape->kind];
     if (shape->id == SHAPE_PEAK || shape->id == SHAPE_GROWTH) {
@@ -252,6 +255,8 @@ struct collector_window *collector_window_open(struct collector *collector,
         return window;
     }
     collector_lock(collector);
+    if (window->shape->kind == TALLY_WALL)
+        threads_complete_wall(collector);
     counters_open_window(&collector->counters, window->shape->kind, &window->changes);
     if (window->shape->kind == TALLY_WALL)
         TELL_PARTS(collector, wishes_changed);

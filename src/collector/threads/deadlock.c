@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <signal.h>
+#include <sys/syscall.h>
 
 #include "base/hash.h"
 #include "base/proc.h"
@@ -70,11 +71,29 @@ static void read_holder(struct row *row)
         row->holder.kind = HOLDER_EXITED;
 }
 
+/* The kernel resumes a futex wait through restart_syscall only if it has a timeout. */
+static void read_timeout(struct row *row)
+{
+    enum { FUTEX_TIMEOUT_ARGUMENT = 3 };
+    struct task_call call;
+    if (!task_read_call((struct task){row->process->pid, (pid_t)row->tid}, &call)) {
+        row->is_awake = errno == EAGAIN;
+        return;
+    }
+    row->is_awake = call.number != SYS_futex && call.number != SYS_restart_syscall;
+    row->has_timeout = !row->is_awake && call.arguments[FUTEX_TIMEOUT_ARGUMENT] != 0;
+}
+
 void deadlock_read_holders(struct rows *rows)
 {
     VEC_EACH (row, &rows->all) {
-        if (reason_has_owner(row->reason) && !row_is_fiber(row))
+        if (row_is_fiber(row))
+            continue;
+        if (reason_has_owner(row->reason))
             read_holder(row);
+        if (row->reason == WIRE_ON_JOIN || row->holder.kind == HOLDER_THREAD ||
+            row->holder.kind == HOLDER_EXITED)
+            read_timeout(row);
     }
     VEC_EACH (row, &rows->all) {
         if ((reason_has_owner(row->reason) || row->reason == WIRE_ON_JOIN) &&
@@ -152,6 +171,8 @@ static bool is_confirmed(const struct row *row)
 
 static bool is_credible(const struct row *row)
 {
+    if (row->is_awake)
+        return false;
     int64_t shortest =
         row->is_in_traffic ? SHORTEST_UNCONFIRMED_IN_TRAFFIC_NS : SHORTEST_UNCONFIRMED_NS;
     return is_confirmed(row) || (row->since_ns != 0 && row->seen_ns - row->since_ns >= shortest);
@@ -160,6 +181,7 @@ static bool is_credible(const struct row *row)
 static void add_member(struct deadlock *deadlock, const struct rows *rows, uint32_t member)
 {
     deadlock->is_confirmed &= is_confirmed(&rows->all.items[member]);
+    deadlock->is_stall |= rows->all.items[member].has_timeout;
     VEC_PUSH(&deadlock->members, member);
 }
 
@@ -185,7 +207,7 @@ static void find_cycles(const struct rows *rows, struct deadlocks *found)
     free(trail);
 }
 
-/* One deadlock for each thread that left with locks held. */
+/* For each thread that left with locks held, one deadlock, or stall, or one of each. */
 static void find_abandoned_locks(const struct rows *rows, struct deadlocks *found)
 {
     struct map by_owner = {0}; /* The deadlock's index, plus 1. */
@@ -193,7 +215,8 @@ static void find_abandoned_locks(const struct rows *rows, struct deadlocks *foun
         const struct row *row = &rows->all.items[i];
         if (row->holder.kind != HOLDER_EXITED || !is_credible(row))
             continue;
-        struct map_entry *entry = map_insert(&by_owner, key_of(row, row->holder.own_tid));
+        struct map_entry *entry =
+            map_insert(&by_owner, key_of(row, row->holder.own_tid) << 1 | row->has_timeout);
         if (entry->value == 0) {
             VEC_PUSH(&found->all, {.kind = DEADLOCK_OWNER_EXITED, .is_confirmed = true});
             entry->value = found->all.count;
@@ -203,11 +226,24 @@ static void find_abandoned_locks(const struct rows *rows, struct deadlocks *foun
     map_free(&by_owner);
 }
 
+static void set_stalls_apart(struct deadlocks *found)
+{
+    size_t kept = 0;
+    VEC_EACH (knot, &found->all) {
+        if (knot->is_stall)
+            VEC_PUSH(&found->stalls, *knot);
+        else
+            found->all.items[kept++] = *knot;
+    }
+    found->all.count = kept;
+}
+
 void deadlock_find(struct rows *rows, struct deadlocks *found)
 {
     link_rows(rows);
     find_cycles(rows, found);
     find_abandoned_locks(rows, found);
+    set_stalls_apart(found);
 }
 
 void deadlocks_free(struct deadlocks *deadlocks)
@@ -215,4 +251,7 @@ void deadlocks_free(struct deadlocks *deadlocks)
     VEC_EACH (deadlock, &deadlocks->all)
         VEC_FREE(&deadlock->members);
     VEC_FREE(&deadlocks->all);
+    VEC_EACH (stall, &deadlocks->stalls)
+        VEC_FREE(&stall->members);
+    VEC_FREE(&deadlocks->stalls);
 }

@@ -97,6 +97,8 @@ void describe_wait(const struct survey *survey, const struct row *row, struct bu
     } else if (row->reason == WIRE_ON_IO && !row_is_fiber(row) && row->object <= INT32_MAX) {
         buffer_printf(out, "waits for descriptor %d", (int)row->object);
     }
+    if (row->has_timeout)
+        buffer_puts(out, ", with a timeout");
 }
 
 void describe_deadlock(const struct survey *survey, const struct deadlock *deadlock,
@@ -119,6 +121,8 @@ void describe_deadlock(const struct survey *survey, const struct deadlock *deadl
                   deadlock->kind == DEADLOCK_OWNER_EXITED ? "a lock whose owner has exited"
                   : count == 1                            ? "itself"
                                                           : "each other");
+    if (deadlock->is_stall)
+        buffer_puts(out, " until a timeout");
     if (!deadlock->is_confirmed)
         buffer_puts(out, ", going by who held each lock when its wait began");
 }

@@ -116,6 +116,11 @@ void survey_print_json(const struct survey *survey, struct buffer *out)
     VEC_EACH (deadlock, &survey->deadlocks.all)
         put_deadlock(&json, survey, deadlock, &text);
     json_end_array(&json);
+    json_begin_array(&json, "stalls");
+    VEC_EACH (stall, &survey->deadlocks.stalls)
+        put_deadlock(&json, survey, stall, &text);
+    json_end_array(&json);
+
     json_begin_array(&json, "threads");
     VEC_EACH (row, &survey->rows.all)
         put_row(&json, survey, row, &text);

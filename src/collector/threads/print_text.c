@@ -95,7 +95,8 @@ static void print_row(struct printer *printer, const struct row *row)
 
 static void print_deadlock(struct printer *printer, const struct deadlock *deadlock)
 {
-    buffer_puts(&printer->line, deadlock->is_confirmed ? "deadlock: " : "probable deadlock: ");
+    buffer_printf(&printer->line, "%s%s: ", deadlock->is_confirmed ? "" : "probable ",
+                  deadlock->is_stall ? "stall" : "deadlock");
     describe_deadlock(printer->survey, deadlock, &printer->line);
     end_line(printer);
     VEC_EACH (member, &deadlock->members)
@@ -152,6 +153,8 @@ void survey_print_text(const struct survey *survey, struct buffer *out)
     struct printer printer = {.survey = survey, .out = out};
     VEC_EACH (deadlock, &survey->deadlocks.all)
         print_deadlock(&printer, deadlock);
+    VEC_EACH (stall, &survey->deadlocks.stalls)
+        print_deadlock(&printer, stall);
 
     struct warnings notes = {0};
     describe_limits(survey, &notes);

@@ -113,6 +113,7 @@ static void recall_last_look(struct watched *watched)
             struct row dead = *row;
             *row = *last;
             row->seen_ns = dead.seen_ns;
+            row->is_awake = false;
             if (dead.holder.kind == HOLDER_EXITED && row->holder.kind == HOLDER_THREAD &&
                 row->holder.own_tid == dead.holder.own_tid)
                 row->holder = dead.holder;

@@ -212,6 +212,12 @@ uint32_t threads_parked_stack(struct collector *collector, pid_t pid, uint32_t o
     return is_parked ? row.key.stack : CATALOG_NO_STACK;
 }
 
+void threads_complete_wall(struct collector *collector)
+{
+    struct threads *threads = collector_part_state(collector, &threads_part);
+    wall_count_held(&threads->wall, collector);
+}
+
 static struct profile *make_profile(void *state, struct collector_query query)
 {
     struct threads *threads = state;
@@ -261,7 +267,12 @@ static void on_process_started(void *state, struct process *process)
 
 static void on_record(void *state, struct process *process, const struct wire_record *record)
 {
-    watchlist_note_record(&((struct threads *)state)->list, process, record);
+    struct threads *threads = state;
+    watchlist_note_record(&threads->list, process, record);
+    const struct wire_cpu *sample = (const void *)record->body;
+    if (record->type == WIRE_CPU)
+        wall_note_sample(&threads->wall, threads->list.collector, process, record->tid,
+                         sample->origin.stack);
 }
 
 static void on_process_ended(void *state, struct process *process)

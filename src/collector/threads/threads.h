@@ -26,4 +26,8 @@ void threads_dump(struct collector *collector, pid_t pid, enum threads_format fo
  * else CATALOG_NO_STACK. */
 uint32_t threads_parked_stack(struct collector *collector, pid_t pid, uint32_t own_tid);
 
+/* Counts the time that `wall` holds back for want of a stack. Call it before that tally is read or
+ * a window on it opens. This one needs the collector's lock. */
+void threads_complete_wall(struct collector *collector);
+
 #endif

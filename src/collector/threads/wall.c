@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/hash.h"
+
 static void accounts_free(struct wall_accounts *accounts)
 {
     VEC_FREE(&accounts->all);
@@ -12,6 +14,9 @@ void wall_free(struct wall *wall)
 {
     accounts_free(&wall->accounts);
     tally_clear(&wall->threads);
+    MAP_EACH (entry, &wall->held)
+        free(entry->pointer);
+    map_free(&wall->held);
     *wall = (struct wall){0};
 }
 
@@ -23,6 +28,10 @@ static void count_up_to_now(struct wall *wall, struct collector *collector)
     VEC_EACH (place, &wall->threads.rows) {
         double time = place->total.count * elapsed;
         collector_count(collector, TALLY_WALL, &place->key, time / WALL_PERIOD_NS, time);
+    }
+    MAP_EACH (entry, &wall->held) {
+        struct wall_held *held = entry->pointer;
+        held->ns += held->share * elapsed;
     }
 }
 
@@ -78,10 +87,90 @@ static void add_share(struct wall *wall, struct tally_key key, double share)
         tally_add_row(&wall->threads, &(struct tally_row){.key = key, .total.count = share});
 }
 
+static uint64_t held_key(pid_t pid, int64_t start_ns, uint32_t own_tid)
+{
+    return hash_mix(hash_mix(0, start_ns), (uint64_t)pid << 32 | own_tid);
+}
+
+static void count_held(struct collector *collector, struct wall_held *held)
+{
+    if (held->ns > 0)
+        collector_count(collector, TALLY_WALL, &held->key, held->ns / WALL_PERIOD_NS, held->ns);
+    held->ns = 0;
+}
+
+void wall_count_held(struct wall *wall, struct collector *collector)
+{
+    MAP_EACH (entry, &wall->held)
+        count_held(collector, entry->pointer);
+}
+
+/* From here on, the thread is counted like any other. */
+static void release_held(struct wall *wall, struct collector *collector, uint64_t thread,
+                         uint32_t stack)
+{
+    const struct map_entry *entry = map_find(&wall->held, thread);
+    if (entry == NULL)
+        return;
+    struct wall_held *held = entry->pointer;
+    if (stack != CATALOG_NO_STACK)
+        held->key.stack = stack;
+    count_held(collector, held);
+    add_share(wall, held->key, held->share);
+    map_remove(&wall->held, thread);
+    free(held);
+}
+
+void wall_note_sample(struct wall *wall, struct collector *collector, struct process *process,
+                      uint32_t own_tid, uint64_t wire_stack)
+{
+    if (wall->held.count > 0)
+        release_held(wall, collector, held_key(process->pid, process->start_ns, own_tid),
+                     process_stack(process, wire_stack));
+}
+
+/* Returns whether the thread's running time in the next interval is held back. */
+static bool hold(struct wall *wall, struct collector *collector, const struct row *row,
+                 struct wall_held next)
+{
+    uint64_t thread = held_key(row->process->pid, row->process->start_ns, row->own_tid);
+    if (row->sampled_stack != CATALOG_NO_STACK) {
+        release_held(wall, collector, thread, row->sampled_stack);
+        return false;
+    }
+    bool lacks_stack = row->state == ROW_RUNNING && row->slot.reason == WIRE_NOT_WAITING;
+    struct map_entry *entry =
+        lacks_stack ? map_insert(&wall->held, thread) : map_find(&wall->held, thread);
+    if (entry == NULL)
+        return false;
+    if (entry->pointer == NULL)
+        entry->pointer = xcalloc(1, sizeof(struct wall_held));
+    struct wall_held *held = entry->pointer;
+    held->is_present = true;
+    if (lacks_stack) {
+        held->key = next.key;
+        held->share = next.share;
+    }
+    return lacks_stack;
+}
+
+/* A thread that has ended will have no sample. */
+static void release_absent(struct wall *wall, struct collector *collector)
+{
+    VEC(uint64_t) absent = {0};
+    MAP_EACH (entry, &wall->held)
+        if (!((const struct wall_held *)entry->pointer)->is_present)
+            VEC_PUSH(&absent, entry->key);
+    VEC_EACH (thread, &absent)
+        release_held(wall, collector, *thread, CATALOG_NO_STACK);
+    VEC_FREE(&absent);
+}
+
 /* Divides the thread's next interval between running and its wait. */
-static void place(struct wall *wall, struct catalog *catalog, const struct row *row,
+static void place(struct wall *wall, struct collector *collector, const struct row *row,
                   struct wall_account *account)
 {
+    struct catalog *catalog = collector_catalog(collector);
     struct tally_key running = row->key;
     running.word = catalog_add_text(catalog, ROW_RUNNING_NAME);
     if (row->state != ROW_RUNNING) {
@@ -89,7 +178,9 @@ static void place(struct wall *wall, struct catalog *catalog, const struct row *
         account->last_wait.word = catalog_add_text(catalog, row_state_name(row));
         running.stack = row->sampled_stack;
     }
-    add_share(wall, running, account->running_share);
+    if (!hold(wall, collector, row,
+              (struct wall_held){.key = running, .share = account->running_share}))
+        add_share(wall, running, account->running_share);
     add_share(wall, account->last_wait, 1 - account->running_share);
 }
 
@@ -104,6 +195,11 @@ void wall_update(struct wall *wall, struct collector *collector, const struct ro
     int64_t now = clock_ns(CLOCK_MONOTONIC);
     struct wall_accounts accounts = {0};
     tally_clear(&wall->threads);
+    MAP_EACH (entry, &wall->held) {
+        struct wall_held *held = entry->pointer;
+        held->share = 0;
+        held->is_present = false;
+    }
     VEC_EACH (row, &rows->all) {
         uint64_t thread = (uint64_t)row->slot.serial << 32 | row->tid;
         const struct map_entry *known = map_find(&wall->accounts.by_thread, thread);
@@ -111,10 +207,11 @@ void wall_update(struct wall *wall, struct collector *collector, const struct ro
         if (known != NULL)
             account = wall->accounts.all.items[known->value];
         settle(&account, row, (double)(now - wall->surveyed_ns));
-        place(wall, collector_catalog(collector), row, &account);
+        place(wall, collector, row, &account);
         map_insert(&accounts.by_thread, thread)->value = accounts.all.count;
         VEC_PUSH(&accounts.all, account);
     }
+    release_absent(wall, collector);
     accounts_free(&wall->accounts);
     wall->accounts = accounts;
     wall->surveyed_ns = now;

@@ -7,6 +7,9 @@
  * short bursts of work. The scheduler's totals correct that: each thread has an account of the
  * running time that it is owed, which is paid out of its next interval.
  *
+ * A thread that runs before its first CPU sample has no stack yet. That time is held back, and
+ * goes to the stack of the sample when it comes.
+ *
  * Empty when zeroed. Needs the collector's lock; not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_THREADS_WALL_H
@@ -32,11 +35,20 @@ struct wall_accounts {
     struct map by_thread;
 };
 
+/* The running time of a thread that has no sample yet. */
+struct wall_held {
+    struct tally_key key;
+    double share; /* Of the time since the last survey. */
+    double ns;    /* Not counted yet. */
+    bool is_present;
+};
+
 struct wall {
     bool is_on, has_survey;
     int64_t counted_until_ns, surveyed_ns;
     struct wall_accounts accounts;
     struct tally threads; /* How many are in each place. */
+    struct map held;      /* From a thread to its struct wall_held. */
 };
 
 /* Starts or stops counting, as the collector now wishes. Returns whether it started. */
@@ -44,6 +56,13 @@ bool wall_follow_wishes(struct wall *wall, struct collector *collector);
 
 /* Counts the time up to now, unless that was done a moment ago. */
 void wall_count(struct wall *wall, struct collector *collector);
+
+/* Gives the thread's held time to the stack of its CPU sample. */
+void wall_note_sample(struct wall *wall, struct collector *collector, struct process *process,
+                      uint32_t own_tid, uint64_t wire_stack);
+
+/* Counts all held time with what is known of its stack, so that the totals are whole. */
+void wall_count_held(struct wall *wall, struct collector *collector);
 
 /* From now on, the threads are where `rows` says. */
 void wall_update(struct wall *wall, struct collector *collector, const struct rows *rows);

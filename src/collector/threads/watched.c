@@ -8,6 +8,12 @@ enum { MOST_EXITS_KEPT = 1024 };
 void watchlist_init(struct watchlist *list, struct collector *collector)
 {
     *list = (struct watchlist){.collector = collector, .catalog = collector_catalog(collector)};
+    /* A catalog that is full takes no new text. */
+    for (enum row_state state = ROW_RUNNING; state <= ROW_RUNNABLE; state++)
+        if (state != ROW_WAITING)
+            catalog_add_text(list->catalog, row_state_name(&(struct row){.state = state}));
+    for (enum wire_reason reason = WIRE_NOT_WAITING + 1; reason < WIRE_REASON_COUNT; reason++)
+        catalog_add_text(list->catalog, wire_reason_name(reason));
     pthread_mutex_init(&list->survey_lock, NULL);
     pthread_mutex_init(&list->segment_lock, NULL);
 }
@@ -89,8 +95,12 @@ void watchlist_note_record(struct watchlist *list, struct process *process,
 bool watched_ran_since(const struct watched *watched, uint32_t own_tid, int64_t since_ns)
 {
     const struct map_entry *sample = map_find(&watched->samples, own_tid);
-    /* The milliseconds wrap after 49 days. */
-    return sample != NULL && (int32_t)((sample->value >> 32) - since_ns / NS_PER_MS) >= 0;
+    if (sample == NULL)
+        return false;
+    /* The milliseconds wrap after 49 days, so an older sample may seem to be from the future. */
+    int64_t since_ms = since_ns / NS_PER_MS;
+    int64_t latest_ms = (clock_ns(CLOCK_MONOTONIC) + NS_PER_S) / NS_PER_MS;
+    return (uint32_t)((sample->value >> 32) - since_ms) <= latest_ms - since_ms;
 }
 
 void row_read_slot(struct row *row)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "threads/programs/named.h"
@@ -136,6 +137,48 @@ static void processes(void)
     cross(&shared->locks[is_child], &shared->locks[!is_child], &shared->barrier);
 }
 
+static const struct timespec *in_an_hour(void)
+{
+    static struct timespec deadline;
+    deadline.tv_sec = time(NULL) + 3600;
+    return &deadline;
+}
+
+static void timed_cycle(void)
+{
+    pthread_mutex_lock(&ledger_lock);
+    start(teller);
+    pthread_barrier_wait(&both_hold);
+    pthread_mutex_timedlock(&accounts_lock, in_an_hour());
+}
+
+THREAD(patient_indexer)
+{
+    pthread_mutex_lock(&ledger_lock);
+    pthread_barrier_wait(&both_hold);
+    pthread_rwlock_timedwrlock(&index_lock, in_an_hour());
+}
+
+static void timed_writer(void)
+{
+    pthread_rwlock_wrlock(&index_lock);
+    start(patient_indexer);
+    pthread_barrier_wait(&both_hold);
+    pthread_mutex_lock(&ledger_lock);
+}
+
+static void timed_join(void)
+{
+    pthread_mutex_lock(&accounts_lock);
+    pthread_timedjoin_np(start(customer), NULL, in_an_hour());
+}
+
+static void timed_owner_exited(void)
+{
+    pthread_join(start(customer), NULL);
+    pthread_mutex_timedlock(&accounts_lock, in_an_hour());
+}
+
 static void slow_holder(void)
 {
     pthread_mutex_lock(&accounts_lock);
@@ -186,6 +229,10 @@ int main(int argc, char **argv)
         {"reader", reader},
         {"condition", condition},
         {"processes", processes},
+        {"timed_cycle", timed_cycle},
+        {"timed_writer", timed_writer},
+        {"timed_join", timed_join},
+        {"timed_owner_exited", timed_owner_exited},
         {"slow_holder", slow_holder},
         {"busy", busy},
     };
