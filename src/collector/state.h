@@ -79,6 +79,8 @@ struct collector {
     int64_t now_ns;      /* Of the current or last drain. */
     int64_t last_end_ns; /* Of any process. */
     int64_t next_look_ns, look_interval_ns, last_beat_ns, last_survey_ns;
+    size_t files_swept; /* symbolizer_files_opened, when idle files were last closed. */
+    int64_t last_sweep_ns;
     bool is_stopped;
     VEC(struct feed *) queue; /* For draining in order of time. */
     struct wire_record record;

@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "base/proc.h"
 #include "symbols/debuginfod.h"
+#include "symbols/elf/guard.h"
 #include "symbols/elf/resident.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
@@ -46,12 +47,16 @@ static bool fits(const struct search *search, const struct elf_file *file)
 /* Takes `file`, which is NULL with errno set if it could not be opened. */
 static bool consider(struct search *search, struct elf_file *file)
 {
-    if (file != NULL && fits(search, file)) {
+    int cause = errno;
+    unsigned faults = guard_enter();
+    bool is_fit = file != NULL && fits(search, file);
+    guard_leave();
+    if (is_fit && guard_faults() == faults) {
         search->found = file;
         return true;
     }
     if (search->cause == 0 || search->cause == ENOENT)
-        search->cause = file ? ERROR_OTHER_BUILD : errno;
+        search->cause = file ? ERROR_OTHER_BUILD : cause;
     elf_file_close(file);
     return false;
 }

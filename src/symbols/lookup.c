@@ -138,6 +138,7 @@ static struct symbol_chain *resolve(struct symbol_object *object, struct debug_i
 
 static const struct symbol_chain *learn(struct symbol_object *object, uint64_t address)
 {
+    object->has_blind_answers |= object->file == NULL;
     object_load_functions(object);
     bool has_room = object_load_debug_info(object);
     struct map_entry *answer =
@@ -147,22 +148,39 @@ static const struct symbol_chain *learn(struct symbol_object *object, uint64_t a
     return answer->pointer;
 }
 
-void symbol_lookup_many(struct symbol_object *object, const uint64_t *addresses, size_t count,
+/* False if a file changed while it was read. What it said is then forgotten. */
+static bool try_lookups(struct symbol_object *object, const uint64_t *addresses, size_t count,
                         struct symbol_chain *chains)
 {
-    object_lock(object);
-    bool is_checked = false;
+    VEC(uint64_t) learnt = {0};
     for (size_t i = 0; i < count; i++) {
         const struct map_entry *known = map_find(&object->chains, addresses[i]);
         if (known != NULL) {
             chains[i] = *(const struct symbol_chain *)known->pointer;
             continue;
         }
-        if (!is_checked)
+        if (learnt.count == 0)
             object_check_files(object);
-        is_checked = true;
+        VEC_PUSH(&learnt, addresses[i]);
         chains[i] = *learn(object, addresses[i]);
     }
+    bool is_sound = learnt.count == 0 || object_check_files(object);
+    for (size_t i = 0; !is_sound && i < learnt.count; i++) {
+        map_remove(&object->chains, learnt.items[i]);
+        map_remove(&object->stopgap_chains, learnt.items[i]);
+    }
+    VEC_FREE(&learnt);
+    return is_sound;
+}
+
+void symbol_lookup_many(struct symbol_object *object, const uint64_t *addresses, size_t count,
+                        struct symbol_chain *chains)
+{
+    enum { ATTEMPTS = 3 };
+    object_lock(object);
+    for (int failures = 1; !try_lookups(object, addresses, count, chains); failures++)
+        if (failures >= ATTEMPTS)
+            object_give_up_files(object);
     object_unlock(object);
 }
 
@@ -176,6 +194,7 @@ struct symbol_chain symbol_lookup(struct symbol_object *object, uint64_t address
 static const char *resolve_variable(struct symbol_object *object, uint64_t address)
 {
     object_check_files(object);
+    object->has_blind_answers |= object->file == NULL;
     object_load_variables(object);
     uint64_t start;
     const char *symbol = symbol_table_find(&object->tables.variables, address, NULL, &start);
@@ -195,7 +214,10 @@ const char *symbol_lookup_data(struct symbol_object *object, uint64_t address)
     object_lock(object);
     const struct map_entry *answer = map_find(&object->variables, address);
     const char *name = answer ? answer->pointer : resolve_variable(object, address);
-    map_insert(&object->variables, address)->pointer = (void *)name;
+    if (answer == NULL && object_check_files(object))
+        map_insert(&object->variables, address)->pointer = (void *)name;
+    else if (answer == NULL)
+        name = NULL;
     object_unlock(object);
     return name;
 }

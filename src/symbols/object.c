@@ -6,6 +6,7 @@
 
 #include "symbols/debuginfod.h"
 #include "symbols/elf/extents.h"
+#include "symbols/elf/guard.h"
 #include "symbols/elf/inflate.h"
 #include "symbols/elf/linkage.h"
 #include "symbols/locate.h"
@@ -31,6 +32,7 @@ static void forget_answers(struct symbol_object *object)
     map_free(&object->chains);
     map_free(&object->stopgap_chains);
     map_free(&object->variables);
+    object->has_blind_answers = false;
 }
 
 void object_destroy(struct symbol_object *object)
@@ -47,6 +49,15 @@ void object_destroy(struct symbol_object *object)
 void object_lock(struct symbol_object *object)
 {
     pthread_mutex_lock(&object->lock);
+    object->faults = guard_enter();
+}
+
+bool object_try_lock(struct symbol_object *object)
+{
+    if (pthread_mutex_trylock(&object->lock) != 0)
+        return false;
+    object->faults = guard_enter();
+    return true;
 }
 
 static void count_bytes(struct symbol_object *object)
@@ -68,6 +79,9 @@ static void count_bytes(struct symbol_object *object)
 
 void object_unlock(struct symbol_object *object)
 {
+    if (object->faults != guard_faults())
+        object_check_files(object);
+    guard_leave();
     count_bytes(object);
     pthread_mutex_unlock(&object->lock);
 }
@@ -106,16 +120,59 @@ void object_replace_file(struct symbol_object *object, struct elf_file *file, in
     object->file = file;
     object->cause = cause;
     object->was_found = file != NULL;
-    if (file != NULL)
+    object->holds_descriptor = file != NULL && file->fd >= 0;
+    if (object->holds_descriptor && object->budget != NULL)
+        object->budget->files_opened++;
+    free(object->released.path);
+    object->released.path = NULL;
+    if (file != NULL && object->has_blind_answers)
         forget_answers(object);
 }
 
-void object_check_files(struct symbol_object *object)
+void object_release_file(struct symbol_object *object)
 {
-    if (object->file != NULL && !elf_file_is_intact(object->file))
-        object_replace_file(object, NULL, ERROR_OTHER_BUILD);
-    if (object->debug_file != NULL && !elf_file_is_intact(object->debug_file))
+    /* The path that the process knew may be relative, or in another root. */
+    char *link = xasprintf("/proc/self/fd/%d", object->file->fd);
+    char *path = realpath(link, NULL);
+    free(link);
+    struct stat status = object->file->status;
+    object_replace_file(object, NULL, ENOENT);
+    object->released.path = path ? path : xstrdup(object->path);
+    object->released.status = status;
+}
+
+/* Takes `file`, which is NULL with errno set if it could not be opened. */
+static void renew_file(struct symbol_object *object, struct elf_file *file, struct stat before)
+{
+    int cause = file == NULL && errno != ENOEXEC ? errno : ERROR_OTHER_BUILD;
+    if (file != NULL && elf_file_is_same(file, &before, object->build_id)) {
+        object_replace_file(object, file, 0);
+        return;
+    }
+    elf_file_close(file);
+    object_replace_file(object, NULL, cause);
+}
+
+bool object_check_files(struct symbol_object *object)
+{
+    if (object->released.path != NULL)
+        renew_file(object, elf_file_open(object->released.path), object->released.status);
+    bool has_faulted = object->faults != guard_faults();
+    bool is_intact = !has_faulted && elf_file_is_intact(object->file);
+    if (!is_intact && object->holds_descriptor)
+        renew_file(object, elf_file_open_fd(object->file->fd), object->file->status);
+    is_intact = is_intact && elf_file_is_intact(object->debug_file) &&
+                debug_info_is_intact(object->tables.debug_info);
+    if (!is_intact)
         forget_debug_files(object);
+    object->faults = guard_faults();
+    return is_intact;
+}
+
+void object_give_up_files(struct symbol_object *object)
+{
+    object_replace_file(object, NULL, EIO);
+    object->has_sought_debug_file = true;
 }
 
 static bool has_symbol_table(const struct elf_file *file)
@@ -249,9 +306,8 @@ bool symbol_offset_of_address(struct symbol_object *object, uint64_t address, ui
     return convert(object, false, address, offset);
 }
 
-enum symbol_quality symbol_object_quality(struct symbol_object *object)
+static enum symbol_quality judge_quality(struct symbol_object *object)
 {
-    object_lock(object);
     object_check_files(object);
     seek_debug_files(object);
     enum symbol_quality quality = object->file ? SYMBOLS_EXPORTS : SYMBOLS_NO_FILE;
@@ -260,6 +316,15 @@ enum symbol_quality symbol_object_quality(struct symbol_object *object)
     else if (has_symbol_table(object->file) || has_symbol_table(object->debug_file) ||
              has_symbol_table(object->mini_debug_file))
         quality = SYMBOLS_FUNCTIONS;
+    return quality;
+}
+
+enum symbol_quality symbol_object_quality(struct symbol_object *object)
+{
+    object_lock(object);
+    if (object->released.path == NULL || object->quality == SYMBOLS_NO_FILE)
+        object->quality = judge_quality(object);
+    enum symbol_quality quality = object->quality;
     object_unlock(object);
     return quality;
 }

@@ -15,6 +15,7 @@
 /* The memory of all the objects of a symbolizer. Needs no lock. */
 struct symbol_budget {
     atomic_size_t used, limit;
+    atomic_size_t files_opened; /* So far, of those that hold a descriptor. */
 };
 
 /* What was parsed from the files. It can be dropped and read again. */
@@ -31,12 +32,20 @@ struct symbol_object {
     char *path; /* Fixed, as is the build id; neither needs the lock. */
     char build_id[BUILD_ID_TEXT_SIZE];
     struct symbol_budget *budget; /* Or NULL. */
-    atomic_bool was_found;
+    atomic_bool was_found, holds_descriptor;
+    uint64_t last_use; /* Under the symbolizer's lock: the last sweep that found it in use. */
     atomic_size_t kept_bytes, table_bytes;
 
     pthread_mutex_t lock;
     struct elf_file *file; /* NULL when lost; `cause` says why, as an errno. */
     int cause;
+    unsigned faults; /* The guard's count, when the files were last known to be sound. */
+    struct {
+        char *path; /* NULL unless the file was closed to save a descriptor. */
+        struct stat status;
+    } released;
+    enum symbol_quality quality; /* As last reported. */
+    bool has_blind_answers;      /* Some were given without the file. */
     bool has_sought_debug_file;
     struct elf_file *debug_file, *mini_debug_file;
     char *debug_path;
@@ -57,15 +66,23 @@ struct symbol_object *object_create(struct symbol_budget *budget, const char *pa
                                     const char *build_id, struct elf_file *file, int cause);
 void object_destroy(struct symbol_object *object);
 
-/* Unlocking also brings the counts of bytes up to date. */
+/* The lock is also a guard (elf/guard.h). Unlocking brings the counts of bytes up to date. */
 void object_lock(struct symbol_object *object);
+bool object_try_lock(struct symbol_object *object);
 void object_unlock(struct symbol_object *object);
 
 /* Gives a lost object its file after all, or with NULL takes it away. */
 void object_replace_file(struct symbol_object *object, struct elf_file *file, int cause);
 
-/* Call before reading any file: forgets those that were overwritten since. */
-void object_check_files(struct symbol_object *object);
+/* Closes the files but keeps the answers. The file is opened again if needed and still there. */
+void object_release_file(struct symbol_object *object);
+
+/* Call before reading any file, and again before trusting what was read. Returns false if a file
+ * has changed since the last call; it is then opened afresh or forgotten. */
+bool object_check_files(struct symbol_object *object);
+
+/* For files that keep failing: goes on without any. */
+void object_give_up_files(struct symbol_object *object);
 
 /* Each fills its part of `tables`, once. */
 void object_load_extents(struct symbol_object *object);

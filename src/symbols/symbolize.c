@@ -111,13 +111,16 @@ static void symbolize_mapping(struct profile *profile, struct profile_mapping *m
     if (path[0] == '\0' || (path[0] == '[' && !(locate_is_vdso(path) && build_id[0] != '\0')))
         return;
     struct symbol_object *object = open_mapping(path, build_id, binary != NULL);
-    uint64_t bias;
+    uint64_t bias = 0;
+    object_lock(object);
+    bool is_placed = object->file != NULL && find_bias(object->file, mapping, &bias);
+    object_unlock(object);
     if (object->file == NULL) {
         struct buffer loss = {0};
         object_put_loss(object, &loss);
         warnings_add(warnings, "no names for %s: %s", path, buffer_text(&loss));
         buffer_free(&loss);
-    } else if (!find_bias(object->file, mapping, &bias)) {
+    } else if (!is_placed) {
         warnings_add(warnings, "no names for %s: its code is not where the profile says", path);
     } else {
         name_pending(profile, pending, object, bias);

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "symbols/locate.h"
 #include "symbols/object.h"
@@ -9,11 +10,15 @@
 /* Limits on copies, which guard against a file being overwritten in place. */
 enum { LARGEST_SNAPSHOT = 8 << 20, SNAPSHOT_BUDGET = 48 << 20 };
 
+/* Limits on the files that no process uses. A deleted one keeps its disk space while it is open. */
+enum { MOST_IDLE_FILES = 1024, IDLE_SHARE_OF_DESCRIPTORS = 8, MOST_DELETED_BYTES = 256 << 20 };
+
 struct symbolizer {
     pthread_mutex_t lock; /* Taken before any object's. */
     struct intern keys;   /* Ids index `objects`. */
     VEC(struct symbol_object *) objects;
     size_t snapshot_bytes;
+    uint64_t sweeps;
     struct symbol_budget budget;
 };
 
@@ -92,9 +97,10 @@ static struct symbol_object *open_object(struct symbolizer *symbolizer,
     if (object == NULL) {
         object = object_create(&symbolizer->budget, path, build_id, protect(symbolizer, path, file),
                                cause);
+        object->last_use = symbolizer->sweeps;
         intern_add(&symbolizer->keys, key->data, key->size);
         VEC_PUSH(&symbolizer->objects, object);
-    } else if (file != NULL && !object->was_found && pthread_mutex_trylock(&object->lock) == 0) {
+    } else if (file != NULL && !object->was_found && object_try_lock(object)) {
         object_replace_file(object, protect(symbolizer, path, file), 0);
         object_unlock(object);
     } else {
@@ -149,11 +155,69 @@ void symbolizer_trim(struct symbolizer *symbolizer, size_t limit)
     struct symbol_object *largest;
     /* An object in use would only read its tables again, and may be waiting for a server. */
     while (symbolizer->budget.used > limit && (largest = find_largest_tables(symbolizer)) != NULL &&
-           pthread_mutex_trylock(&largest->lock) == 0) {
+           object_try_lock(largest)) {
         object_drop_tables(largest);
         object_unlock(largest);
         has_freed = true;
     }
     if (has_freed)
         malloc_trim(0);
+}
+
+size_t symbolizer_files_opened(struct symbolizer *symbolizer)
+{
+    return symbolizer->budget.files_opened;
+}
+
+static size_t most_idle_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+        limit.rlim_cur / IDLE_SHARE_OF_DESCRIPTORS > MOST_IDLE_FILES)
+        return MOST_IDLE_FILES;
+    return limit.rlim_cur / IDLE_SHARE_OF_DESCRIPTORS;
+}
+
+static int compare_latest_first(const void *a, const void *b)
+{
+    return COMPARE((*(struct symbol_object *const *)b)->last_use,
+                   (*(struct symbol_object *const *)a)->last_use);
+}
+
+static size_t deleted_size(const struct elf_file *file)
+{
+    struct stat status;
+    return fstat(file->fd, &status) == 0 && status.st_nlink == 0 ? status.st_size : 0;
+}
+
+void symbolizer_close_idle(struct symbolizer *symbolizer, const struct map *in_use)
+{
+    VEC(struct symbol_object *) idle = {0};
+    pthread_mutex_lock(&symbolizer->lock);
+    symbolizer->sweeps++;
+    VEC_EACH (object, &symbolizer->objects) {
+        if (map_find(in_use, (uintptr_t)*object) != NULL)
+            (*object)->last_use = symbolizer->sweeps;
+        else if ((*object)->holds_descriptor)
+            VEC_PUSH(&idle, *object);
+    }
+    VEC_SORT(&idle, compare_latest_first);
+    size_t most = most_idle_files();
+    size_t kept = 0;
+    size_t deleted_bytes = 0;
+    VEC_EACH (object, &idle) {
+        if (!object_try_lock(*object))
+            continue;
+        if ((*object)->holds_descriptor) {
+            size_t size = deleted_size((*object)->file);
+            if (kept == most || (size > 0 && deleted_bytes >= MOST_DELETED_BYTES))
+                object_release_file(*object);
+            else
+                kept++;
+            deleted_bytes += size;
+        }
+        object_unlock(*object);
+    }
+    pthread_mutex_unlock(&symbolizer->lock);
+    VEC_FREE(&idle);
 }

@@ -16,6 +16,7 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
+#include "base/map.h"
 
 struct symbolizer;
 struct symbol_object;
@@ -84,6 +85,14 @@ void symbolizer_set_budget(struct symbolizer *symbolizer, size_t bytes);
 /* Frees parsed tables, largest first, until at most `limit` bytes are held or none is left.
  * Earlier answers stay valid, and tables are read again when needed. */
 void symbolizer_trim(struct symbolizer *symbolizer, size_t limit);
+
+/* Closes the files of the objects that are not keys of `in_use`, but for the latest: about a
+ * thousand, and 256 MiB of deleted ones. Earlier answers stay valid, and a file that is still
+ * there is opened again when needed. It never waits for a lookup. */
+void symbolizer_close_idle(struct symbolizer *symbolizer, const struct map *in_use);
+
+/* Grows whenever there is another file that symbolizer_close_idle could close. */
+size_t symbolizer_files_opened(struct symbolizer *symbolizer);
 
 const char *symbol_object_path(const struct symbol_object *object);
 

@@ -2,9 +2,11 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -99,6 +101,85 @@ TEST(large_file_overwritten_after_opening_gives_no_wrong_names)
     unload_and_overwrite();
     assert_false(symbol_lookup(object, loaded.local).is_named);
     assert_int_equal(symbol_object_quality(object), SYMBOLS_NO_FILE);
+}
+
+TEST(large_file_that_was_only_touched_keeps_its_names)
+{
+    assert_int_equal(truncate(loaded.path, 64 << 20), 0);
+    struct symbol_object *object = open_path(loaded.path, NULL);
+    assert_int_equal(utimensat(AT_FDCWD, loaded.path, (struct timespec[]){{1, 0}, {1, 0}}, 0), 0);
+    assert_string_equal(name_at(object, loaded.local), "first_local");
+}
+
+static void close_all_idle(const struct map *in_use)
+{
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){4, usual.rlim_max});
+    symbolizer_close_idle(loaded.symbolizer, in_use);
+    setrlimit(RLIMIT_NOFILE, &usual);
+}
+
+TEST(idle_files_are_closed_and_opened_again_when_needed)
+{
+    assert_int_equal(truncate(loaded.path, 64 << 20), 0);
+    struct symbol_object *object = open_path(loaded.path, NULL);
+    struct map in_use = {0};
+    close_all_idle(&in_use);
+    assert_string_equal(name_at(object, loaded.local), "first_local");
+
+    unlink(loaded.path);
+    map_insert(&in_use, (uintptr_t)object);
+    close_all_idle(&in_use);
+    assert_string_equal(name_at(object, loaded.exported), "first");
+    assert_int_equal(symbol_object_quality(object), SYMBOLS_LINES);
+
+    map_free(&in_use);
+    close_all_idle(&in_use);
+    assert_string_equal(name_at(object, loaded.local), "first_local");
+    assert_int_equal(symbol_object_quality(object), SYMBOLS_LINES);
+    assert_false(symbol_lookup(object, loaded.local + 1).is_named);
+    assert_int_equal(symbol_object_quality(object), SYMBOLS_NO_FILE);
+}
+
+static void *cut_after(void *microseconds)
+{
+    usleep((uintptr_t)microseconds);
+    return (void *)(intptr_t)truncate(loaded.path, 0);
+}
+
+/* The file is this program, whose debug information takes a while to read. */
+TEST(file_cut_short_during_a_lookup_gives_no_crash_and_no_wrong_names)
+{
+    enum { ADDRESSES = 2000, ROUNDS = 40 };
+    static uint64_t addresses[ADDRESSES];
+    static struct symbol_chain expected[ADDRESSES], found[ADDRESSES];
+    dlclose(loaded.handle);
+    loaded.handle = NULL;
+    Dl_info self;
+    assert_true(dladdr(&loaded, &self));
+    for (size_t i = 0; i < ADDRESSES; i++)
+        addresses[i] = (uintptr_t)cut_after - (uintptr_t)self.dli_fbase + 16 * i;
+    symbol_lookup_many(open_path("/proc/self/exe", NULL), addresses, ADDRESSES, expected);
+
+    for (uintptr_t round = 0; round < ROUNDS; round++) {
+        copy_over("/proc/self/exe", loaded.path);
+        assert_int_equal(truncate(loaded.path, 64 << 20), 0);
+        struct symbolizer *symbolizer = symbolizer_create();
+        struct symbol_object *object =
+            symbolizer_open(symbolizer, &(struct symbol_source){.path = loaded.path});
+        pthread_t cutter;
+        assert_int_equal(pthread_create(&cutter, NULL, cut_after, (void *)(round * 100)), 0);
+        symbol_lookup_many(object, addresses, ADDRESSES, found);
+        pthread_join(cutter, NULL);
+        for (size_t i = 0; i < ADDRESSES; i++) {
+            if (!found[i].is_named)
+                continue;
+            assert_string_equal(found[i].frames[0].name, expected[i].frames[0].name);
+            assert_int_equal(found[i].frames[0].line, expected[i].frames[0].line);
+        }
+        symbolizer_destroy(symbolizer);
+    }
 }
 
 TEST(another_build_is_refused_until_the_right_one_is_back)
@@ -216,8 +297,12 @@ TEST(profile_is_named_only_from_the_build_that_it_states)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        /* First, as cmocka puts its own handler for SIGBUS back before each test. */
+        WITH_LIBRARY(file_cut_short_during_a_lookup_gives_no_crash_and_no_wrong_names),
         WITH_LIBRARY(file_overwritten_after_opening_keeps_its_names),
         WITH_LIBRARY(large_file_overwritten_after_opening_gives_no_wrong_names),
+        WITH_LIBRARY(large_file_that_was_only_touched_keeps_its_names),
+        WITH_LIBRARY(idle_files_are_closed_and_opened_again_when_needed),
         WITH_LIBRARY(another_build_is_refused_until_the_right_one_is_back),
         WITH_LIBRARY(file_replaced_before_opening_is_reached_through_the_process),
         WITH_LIBRARY(copy_from_memory_has_exports_and_function_starts),

@@ -1,9 +1,12 @@
 """Names as they reach a recording."""
 
+import os
+import resource
 import shutil
+import subprocess
 from pathlib import Path
 
-from support import program, run, tool
+from support import program, run, tool, wait_until
 
 
 def test_overwritten_and_deleted_plugins_keep_their_own_names(user_sonde):
@@ -35,3 +38,40 @@ def test_report_names_a_stripped_file_and_its_advice_works(sonde):
     named = sonde.record(*command, env={"SONDE_SYMBOL_PATH": "symbols"})
     assert named.profile().share("first_local") > 0.8
     assert "SONDE_SYMBOL_PATH" not in named.stderr
+
+
+def large_copy(name, size=9 << 20):
+    """Of `true`, too large for the collector to keep in memory."""
+    shutil.copy(tool("true"), name)
+    os.truncate(name, size)
+
+
+def test_many_different_programs_do_not_use_up_the_collectors_descriptors(sonde):
+    for i in range(200):
+        large_copy(f"job{i}")
+    recording = sonde.record(
+        *["sh", "-c", "for job in job*; do ./$job --version; done"],
+        settings=["--heap-rate", 1],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)),
+    )
+    assert "descriptors" not in recording.stderr
+    allocs = recording.profile("allocs")
+    assert all(allocs.total(process=f"job{i}") > 0 for i in range(200))
+
+
+def test_deleted_programs_that_have_ended_do_not_pin_their_disk_space(sonde):
+    for i in range(12):
+        large_copy(f"release{i}", 200 << 20)
+    script = "for r in release*; do ./$r --version; rm $r; done; echo deployed; read line || true"
+    running, _ = sonde.start_recording(
+        "sh", "-c", script, settings=["--heap-rate", 1], stdin=subprocess.PIPE
+    )
+    running.wait_for_output("deployed")
+    children = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()
+
+    def pinned():
+        maps = "".join(Path(f"/proc/{pid}/maps").read_text() for pid in children)
+        return {line.split()[5] for line in maps.splitlines() if "/release" in line}
+
+    wait_until(lambda: 0 < len(pinned()) <= 2, "old releases to be closed", timeout=20)
+    running.wait()

@@ -13,7 +13,7 @@
 #define BUSY_INTERVAL_NS (100 * NS_PER_MS)
 #define IDLE_INTERVAL_NS (900 * NS_PER_MS)
 
-enum { STUCK_LOOKS = 4, FEW_PROCESSES = 8 };
+enum { STUCK_LOOKS = 4, FEW_PROCESSES = 8, FILES_PER_SWEEP = 8 };
 
 /* Holds back a record of the heap, and returns whether this was one. */
 static bool hold(struct feed *feed, const struct wire_record *record)
@@ -239,6 +239,29 @@ void drain_look_around(struct collector *collector)
     sum_resident(collector);
 }
 
+/* Over weeks, the programs that have ended would use up descriptors and pin disk space. */
+static void close_idle_files(struct collector *collector)
+{
+    struct symbolizer *symbolizer = catalog_symbolizer(collector->catalog);
+    size_t opened = symbolizer_files_opened(symbolizer);
+    size_t fresh = opened - collector->files_swept;
+    if (fresh == 0 || (fresh < FILES_PER_SWEEP &&
+                       collector->now_ns - collector->last_sweep_ns < IDLE_INTERVAL_NS))
+        return;
+    collector->files_swept = opened;
+    collector->last_sweep_ns = collector->now_ns;
+    struct map modules = {0};
+    struct map in_use = {0};
+    FEED_EACH (feed, collector)
+        VEC_EACH (object, &feed->process.objects)
+            map_insert(&modules, object->module);
+    MAP_EACH (module, &modules)
+        map_insert(&in_use, (uintptr_t)catalog_module(collector->catalog, module->key).symbols);
+    symbolizer_close_idle(symbolizer, &in_use);
+    map_free(&modules);
+    map_free(&in_use);
+}
+
 /* Once a second or so. A stuck record is given up only while its process runs without it. */
 static void keep_house(struct collector *collector)
 {
@@ -323,6 +346,7 @@ void collector_drain(struct collector *collector)
     read_rings(collector);
     feed_settle_estates(collector);
     budget_keep(collector);
+    close_idle_files(collector);
     look_if_due(collector);
     update_phase(collector);
     TELL_PARTS(collector, drained, collector->now_ns);

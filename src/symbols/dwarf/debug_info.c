@@ -262,6 +262,11 @@ void debug_info_put_name(struct debug_info *info, struct debug_frame *frame, str
     function_put_name(&info->scopes, &frame->function, frame->has_scopes, out);
 }
 
+bool debug_info_is_intact(const struct debug_info *info)
+{
+    return info == NULL || elf_file_is_intact(info->shared_file);
+}
+
 size_t debug_info_bytes(const struct debug_info *info)
 {
     if (info == NULL)

@@ -42,4 +42,7 @@ void debug_info_put_name(struct debug_info *info, struct debug_frame *frame, str
 /* An estimate, since libdw does not tell. Accepts NULL. */
 size_t debug_info_bytes(const struct debug_info *info);
 
+/* False once the file that dwz split off was written to. Accepts NULL. */
+bool debug_info_is_intact(const struct debug_info *info);
+
 #endif

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "symbols/elf/guard.h"
 
 void elf_spell_build_id(const void *id, size_t size, char text[BUILD_ID_TEXT_SIZE])
 {
@@ -27,18 +28,20 @@ static struct elf_file *parse(struct elf_file contents)
     struct elf_file *file = xmalloc(sizeof *file);
     *file = contents;
     elf_version(EV_CURRENT);
+    unsigned faults = guard_enter();
     file->elf = elf_memory(file->image, file->size);
     GElf_Ehdr header;
-    if (elf_kind(file->elf) != ELF_K_ELF || gelf_getehdr(file->elf, &header) == NULL) {
-        elf_file_close(file);
-        errno = ENOEXEC;
-        return NULL;
-    }
+    bool is_elf = elf_kind(file->elf) == ELF_K_ELF && gelf_getehdr(file->elf, &header) != NULL;
     const void *id;
-    ssize_t size = dwelf_elf_gnu_build_id(file->elf, &id);
+    ssize_t size = is_elf ? dwelf_elf_gnu_build_id(file->elf, &id) : 0;
     if (size > 0)
         elf_spell_build_id(id, size, file->build_id);
-    return file;
+    guard_leave();
+    if (is_elf && guard_faults() == faults)
+        return file;
+    elf_file_close(file);
+    errno = is_elf ? EIO : ENOEXEC;
+    return NULL;
 }
 
 struct elf_file *elf_file_adopt(char *image, size_t size)
@@ -117,25 +120,24 @@ void elf_file_close(struct elf_file *file)
     free(file);
 }
 
-/* A file that was only touched still has its build id where it was. */
-static bool has_same_build_id(const struct elf_file *file)
+static bool is_unchanged(const struct stat *now, const struct stat *before)
 {
-    struct elf_file *now = file->build_id[0] ? elf_file_open_fd(file->fd) : NULL;
-    bool same = now != NULL && strcmp(now->build_id, file->build_id) == 0;
-    elf_file_close(now);
-    return same;
+    return now->st_dev == before->st_dev && now->st_ino == before->st_ino &&
+           now->st_size == before->st_size && now->st_mtim.tv_sec == before->st_mtim.tv_sec &&
+           now->st_mtim.tv_nsec == before->st_mtim.tv_nsec;
 }
 
 bool elf_file_is_intact(const struct elf_file *file)
 {
-    if (file->fd < 0)
-        return true;
     struct stat now;
-    if (fstat(file->fd, &now) != 0 || now.st_size != file->status.st_size)
-        return false;
-    return (now.st_mtim.tv_sec == file->status.st_mtim.tv_sec &&
-            now.st_mtim.tv_nsec == file->status.st_mtim.tv_nsec) ||
-           has_same_build_id(file);
+    return file == NULL || file->fd < 0 ||
+           (fstat(file->fd, &now) == 0 && is_unchanged(&now, &file->status));
+}
+
+bool elf_file_is_same(const struct elf_file *file, const struct stat *status, const char *build_id)
+{
+    return file->status.st_size == status->st_size && strcmp(file->build_id, build_id) == 0 &&
+           (build_id[0] != '\0' || is_unchanged(&file->status, status));
 }
 
 size_t elf_file_bytes(const struct elf_file *file)

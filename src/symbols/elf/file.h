@@ -2,7 +2,7 @@
  *
  * A deleted or renamed file stays readable through its mapping. A file overwritten in place
  * does not, so small files outside the system's folders are copied instead.
- * One thread for each file; not signal-safe.
+ * Read any other inside a guard (guard.h). One thread for each file; not signal-safe.
  */
 #ifndef SONDE_SYMBOLS_ELF_FILE_H
 #define SONDE_SYMBOLS_ELF_FILE_H
@@ -35,8 +35,11 @@ struct elf_file *elf_file_snapshot(struct elf_file *file);
 /* Accepts NULL. */
 void elf_file_close(struct elf_file *file);
 
-/* False once the file was overwritten in place; it must not be read after that. */
+/* False once the file was written to; it must not be read after that. Accepts NULL. */
 bool elf_file_is_intact(const struct elf_file *file);
+
+/* Whether it has the contents of an earlier file that had this status and build id. */
+bool elf_file_is_same(const struct elf_file *file, const struct stat *status, const char *build_id);
 
 /* Bytes of the heap that it holds. Accepts NULL. */
 size_t elf_file_bytes(const struct elf_file *file);
