@@ -7,28 +7,32 @@
 /* While the sampler is off, a thread looks this often whether it still is. */
 enum { IDLE_GAP = 2048 };
 
-/* The natural logarithm, to eleven digits, since libm is not to be had. */
-static double logarithm(double x)
-{
-    uint64_t bits;
-    __builtin_memcpy(&bits, &x, sizeof bits);
-    int exponent = (int)(bits >> 52) - 1023;
-    bits = bits << 12 >> 12 | UINT64_C(1023) << 52;
-    __builtin_memcpy(&x, &bits, sizeof x);
+enum { FRACTION_BITS = 30 };
 
-    double z = (x - 1) / (x + 1), sum = 0;
-    for (int odd = 19; odd >= 1; odd -= 2)
-        sum = sum * z * z + 1.0 / odd;
-    return exponent * 0.6931471805599453 + 2 * z * sum;
+/* -ln(word / 2^64), in fixed point. Floating point would change the host's exception flags, or
+ * trap if it has unmasked them. Each squaring of the mantissa gives one bit of its logarithm. */
+static uint64_t minus_logarithm(uint64_t word)
+{
+    const uint64_t ln_2 = UINT64_C(0xb17217f7d1cf79ab); /* Times 2^64. */
+    int zeros = __builtin_clzll(word);
+    uint64_t mantissa = word << zeros >> 32, fraction = 0;
+    for (int bit = 0; bit < FRACTION_BITS; bit++) {
+        mantissa *= mantissa;
+        uint64_t has_doubled = mantissa >> 63;
+        fraction = 2 * fraction + has_doubled;
+        mantissa >>= 31 + has_doubled;
+    }
+    uint64_t base_two = ((uint64_t)(zeros + 1) << FRACTION_BITS) - fraction;
+    return (uint64_t)((unsigned __int128)base_two * ln_2 >> 64);
 }
 
 static uint64_t draw_gap(int64_t rate)
 {
     if (rate <= 1)
         return rate == 1 ? 0 : IDLE_GAP;
-    double uniform = (double)(int64_t)(self_random() >> 11 | 1) * 0x1p-53;
-    double gap = -logarithm(uniform) * (double)rate;
-    return gap < 0x1p62 ? (uint64_t)(int64_t)gap + 1 : UINT64_C(1) << 62;
+    unsigned __int128 gap =
+        (unsigned __int128)minus_logarithm(self_random() | 1) * (uint64_t)rate >> FRACTION_BITS;
+    return gap < UINT64_C(1) << 62 ? (uint64_t)gap + 1 : UINT64_C(1) << 62;
 }
 
 int64_t heap_decide(size_t size)
