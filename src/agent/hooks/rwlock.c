@@ -5,8 +5,10 @@
 /* The timed calls refuse a bad clock or time even when the lock is free. */
 static bool is_valid(clockid_t clock, const struct timespec *deadline)
 {
-    return (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) && deadline->tv_nsec >= 0 &&
-           deadline->tv_nsec < SECOND_NS;
+    /* glibc takes null for no limit, though its header promises the compiler otherwise. */
+    __asm__("" : "+r"(deadline));
+    return deadline == NULL || ((clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) &&
+                                deadline->tv_nsec >= 0 && deadline->tv_nsec < SECOND_NS);
 }
 
 static uint32_t writer_of(const pthread_rwlock_t *lock)

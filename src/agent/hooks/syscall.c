@@ -104,8 +104,12 @@ long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f
     if (number == SYS_rt_sigaction && (int)a == SAMPLING_SIGNAL && (int)d == KERNEL_SET_SIZE &&
         are_readable(b, c))
         return raw_sampling_action((const struct raw_action *)b, (struct raw_action *)c);
-    if (number == SYS_prctl && a == PR_SET_NAME)
-        return prctl(PR_SET_NAME, b);
+    if (number == SYS_prctl && ((int)a == PR_SET_NAME || (int)a == PR_SET_SECCOMP))
+        return prctl((int)a, b, c, d, e);
+    if (number == SYS_sigaltstack && are_readable(a, b))
+        return signals_stack((const stack_t *)a, (stack_t *)b);
+    if (number == SYS_execve && are_readable(b, c))
+        return execve((const char *)a, (char *const *)b, (char *const *)c);
     if (number == SYS_close)
         descriptor_forget((int)a);
     if (number == SYS_close_range)
