@@ -62,6 +62,12 @@ def test_one_contention_in_five_is_scaled_back_up(sonde):
     assert_near(mutex.cum("holder"), clocks["waited"], 2 * error)
 
 
+def test_a_waiter_that_jumps_away_stops_counting(sonde):
+    recording = sonde.record(program("jumps_from_lock"), settings=EVERYTHING)
+    waited = own_clocks(recording.stdout)["waited"]
+    assert 35e6 <= recording.profile("mutex").total() <= 1.01 * waited
+
+
 def test_a_chosen_zero_is_kept(sonde):
     recording, _ = record(sonde, "plain", 2, 2, 20, ["--mutex-fraction", 0, "--block-rate", 0])
     assert not recording.profile("mutex").samples

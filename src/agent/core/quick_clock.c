@@ -1,7 +1,7 @@
 /* Signal-safe. */
 #include "agent/core/quick_clock.h"
 
-int64_t quick_clock_set(void)
+HOT int64_t quick_clock_set(void)
 {
     uint64_t before = arch_counter();
     int64_t now = kernel_now();

@@ -5,7 +5,7 @@
 #include <string.h>
 
 struct recording_page recording_page;
-struct rates rates;
+HOT_DATA struct rates rates;
 
 int64_t rates_tick(void)
 {

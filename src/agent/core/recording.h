@@ -10,12 +10,12 @@
 #include "wire/session.h"
 
 struct recording {
+    uint32_t epoch; /* Differs from that of every earlier recording, a parent's too; never 0. */
+    _Atomic uint32_t stalled_heartbeat; /* One more than the beat at which waiting was given up. */
     struct wire_segment segment;
     struct wire_layout layout;
     uint64_t id;
     int64_t start_ns;
-    uint32_t epoch; /* Differs from that of every earlier recording, a parent's too; never 0. */
-    _Atomic uint32_t stalled_heartbeat; /* One more than the beat at which waiting was given up. */
 };
 
 /* A page of its own, which a forked child sees as zero. So one made by a raw clone, which runs

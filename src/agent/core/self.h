@@ -13,25 +13,31 @@ struct labels {
     uint32_t set, unstored;
 };
 
+/* What every wrapper reads comes first, to share cache lines. */
 struct self {
-    /* The heap sampler's. */
-    uint64_t bytes_to_sample;
-    int64_t heap_rate; /* Under which that gap was drawn. */
-    uint32_t heap_decisions;
-
-    uint8_t phase;
+    uint64_t bytes_to_sample; /* The heap sampler's countdown. */
+    uint32_t epoch;           /* Of the recording that `slot` and the timer belong to. */
+    bool io_was_quick, io_was_nonblocking, switches_are_stale; /* The wait sampler's. */
     bool is_unwinding; /* The workspace's `capture` is in use. */
-    uint8_t destructor_rounds;
-    uint32_t epoch; /* Of the recording that `slot` and the timer belong to. */
-    uint32_t tid, serial;
-    uint64_t random;
     struct wire_slot *slot;
+    uint64_t random;
+    uint64_t clock_ticks, clock_speed; /* The quick clock's, with the next. */
+    int64_t clock_ns;
     struct workspace *workspace; /* Or NULL. */
     struct span stack;           /* Or empty. */
+    uint64_t parent_stack;       /* Of the parked fiber that it works for. */
+
+    uint32_t tid, serial;
+    uint8_t phase;
+    uint8_t destructor_rounds;
     uintptr_t routine;
     int64_t created_ns;
     uint32_t name_version;
     char name[WIRE_NAME_SIZE]; /* As last sent. */
+
+    /* The heap sampler's. */
+    int64_t heap_rate; /* Under which `bytes_to_sample` was drawn. */
+    uint32_t heap_decisions;
 
     /* The CPU timer's. */
     int64_t timer_period_ns; /* 0 when there is no timer. */
@@ -42,20 +48,19 @@ struct self {
     bool holds_signal;        /* One of the host's is pending, so it is blocked in truth. */
     uint64_t mask_as_blocked; /* The other signals that were blocked with it. */
 
-    /* The quick clock's. */
-    uint64_t clock_ticks, clock_speed;
-    int64_t clock_ns;
-
     /* The wait sampler's. */
-    bool io_was_quick, io_was_nonblocking, switches_are_stale, poll_was_traced;
+    bool poll_was_traced;
     long switches; /* Voluntary context switches when last counted. */
     uint32_t sync_ns, io_ns, sleep_ns;
+
+    /* The lock under which it is in the contention table, or 0, and the entry. */
+    uintptr_t awaited_lock;
+    int awaited_entry;
 
     struct labels labels, own_labels; /* The second is kept while a fiber runs. */
     struct sonde_fiber *fiber;
     struct span fiber_stack;
     uint32_t fiber_serial;
-    uint64_t parent_stack; /* Of the parked fiber that it works for. */
 };
 
 extern __thread struct self self __attribute__((tls_model("initial-exec")));

@@ -1,7 +1,7 @@
 /* Signal-safe. */
 #include "agent/core/stack_memo.h"
 
-static _Atomic uint32_t unloads;
+static HOT_DATA _Atomic uint32_t unloads;
 
 void stack_memos_note_unload(void)
 {
@@ -17,8 +17,8 @@ static uint64_t validity(const struct recording *recording)
     return (changes << 32 | recording->epoch) ^ self.parent_stack;
 }
 
-uint64_t stack_memo_find(const struct stack_memo *memos, const struct recording *recording,
-                         uintptr_t sp)
+HOT uint64_t stack_memo_find(const struct stack_memo *memos, const struct recording *recording,
+                             uintptr_t sp)
 {
     const struct stack_memo *memo = &memos[scramble(sp) % STACK_MEMO_COUNT];
     if (memo->sp != sp || memo->validity != validity(recording) || !span_holds(self.stack, sp, 0))

@@ -126,7 +126,7 @@ static ALWAYS_INLINE void call_with_room(void (*function)(void *), void *argumen
     }
 }
 
-NOINLINE uint64_t stack_here(struct recording *recording, enum priority priority)
+HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority priority)
 {
     /* A thread that has ended, or a host's handler that interrupted a walk. */
     if (UNLIKELY(self.workspace == NULL || self.is_unwinding))

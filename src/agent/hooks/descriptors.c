@@ -73,7 +73,7 @@ int wrapped_ioctl(int fd, unsigned long request, const int *argument)
     return result;
 }
 
-EXPORT int close(int fd)
+EXPORT HOT int close(int fd)
 {
     return NEXT(close)(descriptor_forget(fd));
 }

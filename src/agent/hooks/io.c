@@ -39,8 +39,8 @@ static NOINLINE void stamp_channel(struct recording *recording, int fd, enum dir
                  1);
 }
 
-static ALWAYS_INLINE void begin_io(struct wait *wait, enum wire_reason reason, int fd,
-                                   enum direction direction, int flags, const uint64_t *frame)
+static HOT NOINLINE void begin_io(struct wait *wait, enum wire_reason reason, int fd,
+                                  enum direction direction, int flags, const uint64_t *frame)
 {
     struct recording *recording = direction != PLAIN ? thread_tracing() : NULL;
     if (recording != NULL)
@@ -56,15 +56,18 @@ static ALWAYS_INLINE void begin_io(struct wait *wait, enum wire_reason reason, i
     TIMED_CALL(type, name, parameters, arguments, reason, direction, flags)                        \
     EXPORT type name parameters                                                                    \
     {                                                                                              \
-        return socket_state(fd) == SOCKET_NONBLOCKING ? CALL_NEXT(name, arguments)                 \
-                                                      : timed_##name arguments;                    \
+        __typeof__(name) *next = __atomic_load_n(&next_##name, __ATOMIC_RELAXED);                  \
+        return socket_state(fd) == SOCKET_NONBLOCKING && next != NULL ? next arguments             \
+                                                                      : timed_##name arguments;    \
     }
 #define TIMED_CALL(type, name, parameters, arguments, reason, direction, flags)                    \
+    static HOT_DATA __typeof__(name) *next_##name;                                                 \
     static NOINLINE type timed_##name parameters                                                   \
     {                                                                                              \
         struct wait wait;                                                                          \
         begin_io(&wait, reason, fd, direction, flags, WRAPPER_FRAME);                              \
-        type result = CALL_NEXT(name, arguments);                                                  \
+        __typeof__(name) *next = NEXT_KEPT_IN(next_##name, name);                                  \
+        type result = next arguments;                                                              \
         wait_end(&wait, result < 0);                                                               \
         return result;                                                                             \
     }
@@ -73,7 +76,15 @@ static ALWAYS_INLINE void begin_io(struct wait *wait, enum wire_reason reason, i
 #define OPERATION(name, parameters, arguments)                                                     \
     WAITING_CALL(int, name, parameters, arguments, WIRE_ON_IO, PLAIN, 0)
 
+/* The calls that servers make for each request. */
+#define COMMON(name)                                                                               \
+    static HOT __typeof__(name) timed_##name;                                                      \
+    HOT __typeof__(name) name; /* NOLINT(*-redundant-declaration,bugprone-macro-parentheses) */
+
 /* clang-format off */
+COMMON(read) COMMON(readv) COMMON(pread) COMMON(pread64) COMMON(recv) COMMON(recvfrom)
+COMMON(write) COMMON(writev) COMMON(pwrite) COMMON(pwrite64) COMMON(send) COMMON(sendto)
+
 TRANSFER(read, (int fd, void *data, size_t size), (fd, data, size), TAKES, 0)
 TRANSFER(__read_chk, (int fd, void *data, size_t size, size_t room),
          (fd, data, size, room), TAKES, 0)
@@ -142,9 +153,9 @@ OPERATION(fdatasync, (int fd), (fd))
 OPERATION(sync_file_range, (int fd, off64_t at, off64_t size, unsigned flags),
           (fd, at, size, flags))
 OPERATION(flock, (int fd, int operation), (fd, operation))
-/* clang-format on */
+    /* clang-format on */
 
-EXPORT int accept(int fd, __SOCKADDR_ARG from, socklen_t *length)
+    EXPORT int accept(int fd, __SOCKADDR_ARG from, socklen_t *length)
 {
     bool cannot_wait = socket_state(fd) == SOCKET_NONBLOCKING;
     return descriptor_add_socket((cannot_wait ? NEXT(accept) : timed_accept)(fd, from, length), 0);

@@ -23,7 +23,7 @@
             heap_record((uintptr_t)block, bytes, rate);                                            \
         return block;                                                                              \
     }                                                                                              \
-    EXPORT void *name parameters                                                                   \
+    EXPORT HOT void *name parameters                                                               \
     {                                                                                              \
         return heap_passes(bytes) ? next_##name arguments : sampled_##name arguments;              \
     }
@@ -36,7 +36,7 @@ ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), siz
 ALLOCATOR(valloc, (size_t size), (size), size)
 ALLOCATOR(pvalloc, (size_t size), (size), size)
 
-EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
+EXPORT HOT int posix_memalign(void **block, size_t alignment, size_t size)
 {
     if (heap_passes(size))
         return NEXT(posix_memalign)(block, alignment, size);
@@ -61,7 +61,7 @@ static NOINLINE void checked_free(void *block)
     next_free(block);
 }
 
-EXPORT void free(void *block)
+EXPORT HOT void free(void *block)
 {
     if (UNLIKELY(blocks_may_hold((uintptr_t)block)))
         checked_free(block);
@@ -69,7 +69,7 @@ EXPORT void free(void *block)
         next_free(block);
 }
 
-static void *(*next_realloc)(void *, size_t);
+static HOT_DATA void *(*next_realloc)(void *, size_t);
 
 static NOINLINE void *checked_realloc(void *block, size_t size)
 {
@@ -85,7 +85,7 @@ static NOINLINE void *checked_realloc(void *block, size_t size)
     return moved;
 }
 
-EXPORT void *realloc(void *block, size_t size)
+EXPORT HOT void *realloc(void *block, size_t size)
 {
     if (LIKELY(next_realloc != NULL && !blocks_may_hold((uintptr_t)block)) && heap_passes(size))
         return next_realloc(block, size);

@@ -56,7 +56,7 @@ static NOINLINE int lock_by_look(pthread_mutex_t *mutex)
     return looks_taken(mutex) ? wait_for_mutex(mutex) : next_lock(mutex);
 }
 
-EXPORT int pthread_mutex_lock(pthread_mutex_t *mutex)
+EXPORT HOT int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
     if (is_worth_trying(mutex))
         return LIKELY(next_trylock(mutex) == 0) ? 0 : wait_for_mutex(mutex);
@@ -121,7 +121,7 @@ static NOINLINE int release_to_waiters(pthread_mutex_t *mutex, bool is_c11)
     return result;
 }
 
-EXPORT int pthread_mutex_unlock(pthread_mutex_t *mutex)
+EXPORT HOT int pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
     if (UNLIKELY(mutex_may_have_waiters(mutex)))
         return release_to_waiters(mutex, false);

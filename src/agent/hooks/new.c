@@ -22,6 +22,33 @@ struct new_operator {
     _Atomic bool is_missing;
 };
 
+/* When the operators are the standard library's and the allocator is glibc's, the plain ones go
+ * straight to it. Each would otherwise come back through the agent once or twice. */
+static HOT_DATA void *(*_Atomic direct_malloc)(size_t);
+
+static const char *const PLAIN_OPERATORS[] = {"_Znwm",  "_Znam",   "_ZdlPv",
+                                              "_ZdaPv", "_ZdlPvm", "_ZdaPvm"};
+
+static bool are_operators_standard(void)
+{
+    for (size_t i = 0; i < sizeof PLAIN_OPERATORS / sizeof *PLAIN_OPERATORS; i++)
+        if (!next_comes_from(PLAIN_OPERATORS[i], "libstdc++.so.") &&
+            !next_comes_from(PLAIN_OPERATORS[i], "libc++.so.") &&
+            !next_comes_from(PLAIN_OPERATORS[i], "libc++abi.so."))
+            return false;
+    return next_comes_from("malloc", "libc.so.") && next_comes_from("free", "libc.so.");
+}
+
+/* Returns whether there is one. */
+static bool find_direct_way(void)
+{
+    static _Atomic bool was_looked_at;
+    if (!was_looked_at && are_operators_standard())
+        direct_malloc = NEXT(malloc);
+    was_looked_at = true;
+    return direct_malloc != NULL;
+}
+
 /* Lets the library that the caller was linked with run the new-handler and throw. */
 static void *fail_as_library(const struct new_operator *op, const void *caller, size_t size,
                              size_t second, size_t third)
@@ -52,6 +79,7 @@ static NOINLINE void *new_slowly(size_t size, size_t second, size_t third, struc
         new_function *found = (new_function *)next_find(op->name);
         op->next = found;
         op->is_missing = found == NULL;
+        find_direct_way();
     }
     if (op->next != NULL) {
         struct indirect call = indirect_begin(&op->route, size);
@@ -67,16 +95,33 @@ static NOINLINE void *new_slowly(size_t size, size_t second, size_t third, struc
     return block != NULL ? block : fail_as_library(op, caller, size, second, third);
 }
 
+static ALWAYS_INLINE void *new_by_next(size_t size, size_t second, size_t third,
+                                       struct new_operator *op, const void *caller)
+{
+    uint8_t route = atomic_load_explicit(&op->route, memory_order_acquire);
+    if (LIKELY(route == ROUTE_THROUGH_MALLOC || (route == ROUTE_DIRECT && heap_passes(size))))
+        return op->next(size, second, third);
+    return new_slowly(size, second, third, op, caller);
+}
+
+/* A block that is sampled, and a request that fails, still go through the library. */
+static HOT NOINLINE void *new_directly(size_t size, struct new_operator *op,
+                                       void *(*allocate)(size_t))
+{
+    void *block = allocate(size);
+    return LIKELY(block != NULL) ? block : new_by_next(size, 0, 0, op, NULL);
+}
+
 #define NEW(id, mangled, aligned, throws)                                                          \
-    EXPORT new_function id __asm__(mangled);                                                       \
+    EXPORT HOT new_function id __asm__(mangled);                                                   \
     void *id(size_t size, size_t second, size_t third)                                             \
     {                                                                                              \
-        static struct new_operator op = {                                                          \
+        static HOT_DATA struct new_operator op = {                                                 \
             .name = (mangled), .is_aligned = (aligned), .may_throw = (throws)};                    \
-        uint8_t route = atomic_load_explicit(&op.route, memory_order_acquire);                     \
-        if (LIKELY(route == ROUTE_THROUGH_MALLOC || (route == ROUTE_DIRECT && heap_passes(size)))) \
-            return op.next(size, second, third);                                                   \
-        return new_slowly(size, second, third, &op, __builtin_return_address(0));                  \
+        void *(*allocate)(size_t) = atomic_load_explicit(&direct_malloc, memory_order_relaxed);    \
+        if (!(aligned) && (throws) && allocate != NULL && size != 0 && heap_passes(size))          \
+            return new_directly(size, &op, allocate);                                              \
+        return new_by_next(size, second, third, &op, __builtin_return_address(0));                 \
     }
 
 NEW(new_one, "_Znwm", false, true)
@@ -90,6 +135,7 @@ NEW(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t", true, false
 
 struct delete_operator {
     const char *name;
+    bool is_plain;
     delete_function *_Atomic next;
 };
 
@@ -105,7 +151,8 @@ static NOINLINE void delete_slowly(void *block, size_t second, size_t third,
 {
     if (op->next == NULL) {
         agent_start();
-        delete_function *found = (delete_function *)next_find(op->name);
+        const char *name = op->is_plain && find_direct_way() ? "free" : op->name;
+        delete_function *found = (delete_function *)next_find(name);
         op->next = found != NULL ? found : delete_with_free;
     }
     heap_release((uintptr_t)block);
@@ -113,11 +160,11 @@ static NOINLINE void delete_slowly(void *block, size_t second, size_t third,
 }
 
 /* If the next one calls free, that finds the block gone from the set already. */
-#define DELETE(id, mangled)                                                                        \
-    EXPORT delete_function id __asm__(mangled);                                                    \
+#define DELETE(id, mangled, plain)                                                                 \
+    EXPORT HOT delete_function id __asm__(mangled);                                                \
     void id(void *block, size_t second, size_t third)                                              \
     {                                                                                              \
-        static struct delete_operator op = {.name = (mangled)};                                    \
+        static struct delete_operator op = {.name = (mangled), .is_plain = (plain)};               \
         delete_function *next = atomic_load_explicit(&op.next, memory_order_relaxed);              \
         if (LIKELY(next != NULL && !blocks_may_hold((uintptr_t)block)))                            \
             next(block, second, third);                                                            \
@@ -125,15 +172,15 @@ static NOINLINE void delete_slowly(void *block, size_t second, size_t third,
             delete_slowly(block, second, third, &op);                                              \
     }
 
-DELETE(delete_one, "_ZdlPv")
-DELETE(delete_array, "_ZdaPv")
-DELETE(delete_one_sized, "_ZdlPvm")
-DELETE(delete_array_sized, "_ZdaPvm")
-DELETE(delete_one_nothrow, "_ZdlPvRKSt9nothrow_t")
-DELETE(delete_array_nothrow, "_ZdaPvRKSt9nothrow_t")
-DELETE(delete_one_aligned, "_ZdlPvSt11align_val_t")
-DELETE(delete_array_aligned, "_ZdaPvSt11align_val_t")
-DELETE(delete_one_sized_aligned, "_ZdlPvmSt11align_val_t")
-DELETE(delete_array_sized_aligned, "_ZdaPvmSt11align_val_t")
-DELETE(delete_one_aligned_nothrow, "_ZdlPvSt11align_val_tRKSt9nothrow_t")
-DELETE(delete_array_aligned_nothrow, "_ZdaPvSt11align_val_tRKSt9nothrow_t")
+DELETE(delete_one, "_ZdlPv", true)
+DELETE(delete_array, "_ZdaPv", true)
+DELETE(delete_one_sized, "_ZdlPvm", true)
+DELETE(delete_array_sized, "_ZdaPvm", true)
+DELETE(delete_one_nothrow, "_ZdlPvRKSt9nothrow_t", false)
+DELETE(delete_array_nothrow, "_ZdaPvRKSt9nothrow_t", false)
+DELETE(delete_one_aligned, "_ZdlPvSt11align_val_t", false)
+DELETE(delete_array_aligned, "_ZdaPvSt11align_val_t", false)
+DELETE(delete_one_sized_aligned, "_ZdlPvmSt11align_val_t", false)
+DELETE(delete_array_sized_aligned, "_ZdaPvmSt11align_val_t", false)
+DELETE(delete_one_aligned_nothrow, "_ZdlPvSt11align_val_tRKSt9nothrow_t", false)
+DELETE(delete_array_aligned_nothrow, "_ZdaPvSt11align_val_tRKSt9nothrow_t", false)

@@ -39,6 +39,12 @@ static bool is_instant_select(const struct timeval *timeout)
         return result;                                                                             \
     }
 
+/* NOLINTBEGIN(readability-redundant-declaration) */
+HOT __typeof__(poll) poll;
+HOT __typeof__(epoll_wait) epoll_wait;
+HOT __typeof__(epoll_pwait) epoll_pwait;
+/* NOLINTEND(readability-redundant-declaration) */
+
 /* clang-format off */
 POLLER(poll, (struct pollfd *fds, nfds_t count, int timeout),
        (fds, count, timeout), timeout == 0, NULL)

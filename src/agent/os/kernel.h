@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <stddef.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -15,6 +16,11 @@
 #define NOINLINE __attribute__((noinline))
 #define SHARED extern __attribute__((visibility("hidden"))) /* Spares a load at each use. */
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* What a busy server passes on every request. After a system call or a switch it is all cold, so
+ * its cost is the count of pages and lines that it lies on. These keep it together. */
+#define HOT __attribute__((section(".text.hot")))
+#define HOT_DATA __attribute__((section(".data")))
 
 /* The calls that the host's sandbox would punish (sandbox.h). */
 enum { KERNEL_CALL_COUNT = 512 };
@@ -64,6 +70,15 @@ int64_t kernel_clock(clockid_t clock);
 static inline clockid_t kernel_thread_clock(uint32_t tid)
 {
     return (clockid_t)(~tid << 3 | 6);
+}
+
+/* Or 0 if there is none. Keeps errno, which getauxval then does not. */
+static inline uintptr_t kernel_vdso_address(void)
+{
+    int saved = errno;
+    uintptr_t address = getauxval(AT_SYSINFO_EHDR);
+    errno = saved;
+    return address;
 }
 
 /* The vDSO's clock_gettime, once start-up has set it. */

@@ -2,7 +2,6 @@
 #include "agent/os/next.h"
 
 #include <link.h>
-#include <sys/auxv.h>
 
 #include "agent/os/text.h"
 
@@ -149,9 +148,20 @@ bool next_is_ours(const char *name)
     return own != NULL && find_from(_r_debug.r_map, own, name) == NULL;
 }
 
+bool next_comes_from(const char *name, const char *library)
+{
+    if (!next_is_ours(name))
+        return false;
+    const struct link_map *object = after(own_object());
+    while (object != NULL && find_in(object, name) == NULL)
+        object = after(object);
+    const char *slash = object != NULL ? strrchr(object->l_name, '/') : NULL;
+    return slash != NULL && text_after(slash + 1, library) != NULL;
+}
+
 void *next_find_in_vdso(const char *name)
 {
-    uintptr_t base = getauxval(AT_SYSINFO_EHDR);
+    uintptr_t base = kernel_vdso_address();
     for (const struct link_map *object = _r_debug.r_map; base && object; object = after(object))
         if (object->l_addr == base)
             return find_in(object, name);

@@ -15,6 +15,10 @@
 /* The definition that calls would reach without the agent, or NULL. */
 void *next_find(const char *name);
 
+/* Whether calls to `name` reach the agent, and it passes them to an object whose file name starts
+ * with `library`. */
+bool next_comes_from(const char *name, const char *library);
+
 /* Whether calls to `name` reach the agent, and not an object before it. */
 bool next_is_ours(const char *name);
 
@@ -33,11 +37,17 @@ void next_start(void);
 /* The next definition of a function that libc has, looked up on first use. */
 #define NEXT(name)                                                                                 \
     ({                                                                                             \
-        static __typeof__(&(name)) found_;                                                         \
-        __typeof__(&(name)) next_ = __atomic_load_n(&found_, __ATOMIC_RELAXED);                    \
+        static HOT_DATA __typeof__(&(name)) found_;                                                \
+        NEXT_KEPT_IN(found_, name);                                                                \
+    })
+
+/* The same, kept in a variable of the caller's that starts as NULL. */
+#define NEXT_KEPT_IN(place, name)                                                                  \
+    ({                                                                                             \
+        __typeof__(&(name)) next_ = __atomic_load_n(&(place), __ATOMIC_RELAXED);                   \
         if (UNLIKELY(next_ == NULL)) {                                                             \
             next_ = (__typeof__(&(name)))next_find(#name);                                         \
-            __atomic_store_n(&found_, next_, __ATOMIC_RELAXED);                                    \
+            __atomic_store_n(&(place), next_, __ATOMIC_RELAXED);                                   \
         }                                                                                          \
         next_;                                                                                     \
     })

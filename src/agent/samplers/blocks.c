@@ -13,7 +13,7 @@ _Atomic uint8_t blocks_filter[BLOCKS_FILTER_SIZE];
 
 static _Alignas(64) _Atomic uint64_t first_level[BUCKET_SIZE << FIRST_LEVEL_BITS];
 static _Atomic uint64_t *_Atomic levels[LEVEL_COUNT] = {first_level};
-static _Atomic int64_t held_count;
+HOT_DATA _Atomic int64_t blocks_held_count;
 static _Atomic uint64_t held_cursor; /* A level in the top byte, and a place in it. */
 
 static size_t level_size(unsigned level)
@@ -82,7 +82,7 @@ static bool send_free(struct recording *recording, enum wire_type type, uint64_t
 
 static void count_held(const struct recording *recording, int change)
 {
-    held_count += change;
+    blocks_held_count += change;
     recording->segment.header->frees_held += change;
 }
 
@@ -113,21 +113,19 @@ static bool send_next_held(struct recording *recording, enum priority priority)
     return true;
 }
 
-void blocks_send_held_frees(struct recording *recording, enum priority priority)
+void blocks_send_all_held(struct recording *recording, enum priority priority)
 {
-    if (LIKELY(held_count <= 0))
-        return;
     size_t places = 0;
     for (unsigned level = 0; level < LEVEL_COUNT && levels[level] != NULL; level++)
         places += level_size(level);
-    while (places-- > 0 && held_count > 0 && send_next_held(recording, priority))
+    while (places-- > 0 && blocks_held_count > 0 && send_next_held(recording, priority))
         continue;
 }
 
 bool blocks_add(struct recording *recording, uint64_t key)
 {
     blocks_send_held_frees(recording, PRIORITY_FREES);
-    return held_count <= 0 && insert(key);
+    return blocks_held_count <= 0 && insert(key);
 }
 
 void blocks_take_back(uint64_t key)
@@ -172,10 +170,10 @@ void blocks_carry_over(const struct recording *recording)
 {
     /* Counted afresh: a fork may have caught another thread between a mark and its count. */
     int64_t found = 0;
-    for (unsigned level = 0; held_count != 0 && level < LEVEL_COUNT && levels[level] != NULL;
+    for (unsigned level = 0; blocks_held_count != 0 && level < LEVEL_COUNT && levels[level] != NULL;
          level++)
         for (size_t at = 0; at < level_size(level); at++)
             found += (levels[level][at] & HELD) != 0;
-    held_count = found;
+    blocks_held_count = found;
     recording->segment.header->frees_held = found;
 }

@@ -38,8 +38,16 @@ bool blocks_free(uint64_t key);
 /* Undoes this thread's last blocks_free, after a realloc that failed. */
 void blocks_unfree(uint64_t key);
 
+/* For blocks_send_held_frees. */
+SHARED _Atomic int64_t blocks_held_count;
+void blocks_send_all_held(struct recording *recording, enum priority priority);
+
 /* Sends what it can of the frees that were held. */
-void blocks_send_held_frees(struct recording *recording, enum priority priority);
+static inline void blocks_send_held_frees(struct recording *recording, enum priority priority)
+{
+    if (UNLIKELY(atomic_load_explicit(&blocks_held_count, memory_order_relaxed) > 0))
+        blocks_send_all_held(recording, priority);
+}
 
 /* Carries the held frees over to a new recording, as in a forked child. */
 void blocks_carry_over(const struct recording *recording);

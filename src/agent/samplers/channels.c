@@ -13,6 +13,8 @@ static _Atomic uint64_t known[MAX_FD];     /* What each reads: a channel, NO_CHA
 static _Atomic uint64_t events[MAX_FD];    /* The eventfd that was last created there. */
 static _Atomic uint64_t peers[PEER_COUNT]; /* A socket's inode above its peer's. */
 
+HOT_DATA _Atomic bool channels_are_known;
+
 static uint32_t peer_of(uint32_t inode)
 {
     uint64_t pair = peers[inode % PEER_COUNT];
@@ -37,8 +39,11 @@ uint64_t channel_read_by(int fd)
     if ((unsigned)fd >= MAX_FD)
         return 0;
     uint64_t channel = atomic_load_explicit(&known[fd], memory_order_relaxed);
-    if (channel == 0)
+    if (channel == 0) {
+        if (!channels_are_known)
+            channels_are_known = true;
         known[fd] = channel = look_up(fd);
+    }
     return channel == NO_CHANNEL ? 0 : channel;
 }
 
@@ -50,7 +55,7 @@ uint64_t channel_written_by(int fd)
     return WIRE_CHANNEL | SOCKET_BIT | peer_of((uint32_t)channel);
 }
 
-void channel_forget(int fd)
+void channel_forget_known(int fd)
 {
     if ((unsigned)fd < MAX_FD && atomic_load_explicit(&known[fd], memory_order_relaxed) != 0)
         known[fd] = 0;

@@ -16,8 +16,16 @@ static inline uint64_t channel_room(uint64_t channel)
     return channel != 0 ? channel ^ UINT64_C(1) << 40 : 0;
 }
 
+/* For channel_forget. */
+SHARED _Atomic bool channels_are_known;
+void channel_forget_known(int fd);
+
 /* Call when `fd` is closed, or has become something else. */
-void channel_forget(int fd);
+static inline void channel_forget(int fd)
+{
+    if (UNLIKELY(atomic_load_explicit(&channels_are_known, memory_order_relaxed)))
+        channel_forget_known(fd);
+}
 
 /* These two must be told at creation: the ends of a socket pair have different inodes, and
  * all eventfds have the same one. */

@@ -113,11 +113,23 @@ void contention_wait_begin(struct lock_wait *waiter, enum wire_reason reason,
     if (wait->epoch == 0 || recording == NULL ||
         (rates_mutex_fraction(recording) == 0 && !recording_traces(recording)))
         return;
+    contention_leave(); /* A handler's wait ends the one that it interrupted. */
     waiter->entry = arrive((uintptr_t)lock, (uint64_t)wait->start_ns);
-    if (waiter->entry >= 0)
+    if (waiter->entry >= 0) {
         POKE(tickets[waiter->entry].waiter_stack, wait->stack);
-    else if (reason != WIRE_ON_FUTEX)
+        self.awaited_entry = waiter->entry;
+        self_fence();
+        self.awaited_lock = (uintptr_t)lock;
+    } else if (reason != WIRE_ON_FUTEX) {
         recording_lose(recording, WIRE_LOST_CONTENTIONS, 1);
+    }
+}
+
+void contention_leave_awaited(void)
+{
+    uintptr_t lock = __atomic_exchange_n(&self.awaited_lock, 0, __ATOMIC_RELAXED);
+    if (lock != 0)
+        settle(self.awaited_entry, lock, (uint64_t)kernel_now(), 1, false);
 }
 
 /* Charges the time since the last release to that release. */
@@ -158,8 +170,10 @@ void contention_wait_end(struct lock_wait *waiter, enum lock_outcome outcome)
         wait_abandon(wait);
     else
         wait_end(wait, outcome == LOCK_TIMED_OUT);
-    if (waiter->entry < 0)
+    if (waiter->entry < 0 || self.awaited_lock == 0)
         return;
+    self.awaited_lock = 0;
+    self_fence();
     struct recording *recording = recording_now();
     if (outcome == LOCK_ACQUIRED && recording != NULL)
         hand_over(recording, waiter);

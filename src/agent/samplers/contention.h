@@ -29,6 +29,16 @@ enum lock_outcome {
 /* As wait_end. */
 void contention_wait_end(struct lock_wait *waiter, enum lock_outcome outcome);
 
+/* For contention_leave. */
+void contention_leave_awaited(void);
+
+/* Takes the thread out of the table if it is in a lock wait, which it may never return to. */
+static inline void contention_leave(void)
+{
+    if (UNLIKELY(self.awaited_lock != 0))
+        contention_leave_awaited();
+}
+
 enum { CONTENTION_BUCKETS = 1024, CONTENTION_WAYS = 4, CONTENTION_WAITER_BITS = 16 };
 
 /* `first` is the lock's address above its count of waiters, or 0. `second` plus that count

@@ -83,14 +83,14 @@ static ALWAYS_INLINE struct recording *prepare(struct wait *wait, enum wire_reas
     return recording;
 }
 
-static uint64_t stack_before_sleep(struct recording *recording)
+static ALWAYS_INLINE uint64_t stack_before_sleep(struct recording *recording)
 {
     blocks_send_held_frees(recording, PRIORITY_WAITS);
     return stack_here(recording, PRIORITY_WAITS);
 }
 
-void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,
-                const uint64_t *frame)
+HOT void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,
+                    const uint64_t *frame)
 {
     struct recording *recording = prepare(wait, reason, object, -1, false);
     if (recording == NULL)
@@ -100,7 +100,7 @@ void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uin
 }
 
 /* Whether the kernel has put the thread to sleep since this was last asked. */
-static bool has_slept(void)
+static NOINLINE bool has_slept(void)
 {
     struct rusage usage = {.ru_nvcsw = self.switches + 1};
     KERNEL(getrusage, RUSAGE_THREAD, &usage);
@@ -110,7 +110,7 @@ static bool has_slept(void)
     return changed;
 }
 
-void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const uint64_t *frame)
+HOT void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const uint64_t *frame)
 {
     struct recording *recording = prepare(wait, reason, fd >= 0 ? (uint64_t)fd : 0, fd, true);
     if (recording == NULL)
@@ -190,7 +190,7 @@ static NOINLINE void record_wait(struct recording *recording, const struct wait 
         tracing_lose(recording);
 }
 
-void wait_end(struct wait *wait, bool timed_out)
+HOT void wait_end(struct wait *wait, bool timed_out)
 {
     if (wait->epoch == 0)
         return;

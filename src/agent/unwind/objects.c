@@ -113,7 +113,7 @@ static enum object_role role_of(const struct link_map *map)
         return OBJECT_AGENT;
     if (map->l_addr == _r_debug.r_ldbase)
         return OBJECT_LOADER;
-    return map->l_addr == getauxval(AT_SYSINFO_EHDR) ? OBJECT_VDSO : OBJECT_LIBRARY;
+    return map->l_addr == kernel_vdso_address() ? OBJECT_VDSO : OBJECT_LIBRARY;
 }
 
 static uint64_t build_id_word(const struct object_file *file, uintptr_t bias)
