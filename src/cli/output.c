@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -51,13 +52,40 @@ int output_stdout_failure(void)
     return stdout_failure;
 }
 
+/* Whoever shares the pipe or the terminal may have made it non-blocking. */
+static bool write_patiently(const char *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = write(STDOUT_FILENO, data + done, size - done);
+        if (put >= 0)
+            done += put;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+static ssize_t write_stream(__attribute__((unused)) void *cookie, const char *data, size_t size)
+{
+    return write_patiently(data, size) ? (ssize_t)size : 0;
+}
+
+FILE *output_open(const char *path)
+{
+    return output_is_stdout(path)
+               ? fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_stream})
+               : fopen(path, "we");
+}
+
 bool output_flush(struct buffer *out)
 {
     /* Only for this write: programs that we start must not inherit an ignored signal. */
     struct sigaction before;
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
     fflush(stdout);
-    bool done = file_write_fd(STDOUT_FILENO, out->data, out->size);
+    bool done = write_patiently(out->data, out->size);
     sigaction(SIGPIPE, &before, NULL);
     if (done)
         out->size = 0;

@@ -2,6 +2,8 @@
 #ifndef SONDE_CLI_OUTPUT_H
 #define SONDE_CLI_OUTPUT_H
 
+#include <stdio.h>
+
 #include "base/option.h"
 
 enum output_format { FORMAT_TEXT, FORMAT_JSON };
@@ -23,6 +25,9 @@ bool output_is_terminal(int fd);
 /* Whether what is written to `path` may be coloured: it is a terminal, and NO_COLOR is unset. */
 bool output_wants_color(const char *path);
 bool output_stream_wants_color(int fd);
+
+/* A stream to stdout or to the file, which the caller closes. NULL with errno set on failure. */
+FILE *output_open(const char *path);
 
 /* Writes `out` to stdout now and empties it. False, keeping it for output_finish, on failure. */
 bool output_flush(struct buffer *out);

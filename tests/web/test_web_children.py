@@ -31,7 +31,7 @@ def with_dot(script):
 def endless_dot():
     return with_dot(
         "#!/usr/bin/python3\nimport os, signal\n"
-        "print(os.getpid(), file=open('pids', 'a'), flush=True)\nsignal.pause()\n"
+        "print(os.getpid(), file=(pids := open('pids', 'a')), flush=True)\nsignal.pause()\n"
     )
 
 

@@ -25,18 +25,19 @@ static bool select_around(struct trace_session *session, const char *word,
 static void write_export(struct trace_session *session, struct trace_selection selection)
 {
     const char *path = session->output.path;
-    bool to_stdout = output_is_stdout(path);
-    FILE *out = to_stdout ? stdout : fopen(path, "we");
+    const char *name = output_is_stdout(path) ? "the output" : path;
+    FILE *out = output_open(path);
     if (out == NULL) {
-        error_set_errno(&session->err, "cannot write %s", path);
+        error_set_errno(&session->err, "cannot write %s", name);
         session_fail(session);
         return;
     }
     signal(SIGPIPE, SIG_IGN);
     bool sound = trace_export(session->trace, selection, out, &session->err);
-    bool written = !ferror(out) && (to_stdout ? fflush(out) : fclose(out)) == 0;
+    bool written = !ferror(out);
+    written &= fclose(out) == 0;
     if (sound && !written && errno != EPIPE)
-        sound = error_set_errno(&session->err, "cannot write %s", to_stdout ? "the output" : path);
+        sound = error_set_errno(&session->err, "cannot write %s", name);
     if (!sound)
         session_fail(session);
 }
