@@ -115,7 +115,7 @@ static bool load_recording(struct findings *findings, struct loading *loading,
     return !loading->has_failed &&
            error_set(loading->first_error,
                      "%s is not a recording: it holds no cpu.pb.gz or other "
-                     "profile of Sonde's",
+                     "profile of Sonde's; " SOURCE_UNSAVED_ADVICE,
                      loading->sources.names[0]);
 }
 

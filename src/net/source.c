@@ -105,7 +105,8 @@ static void explain_missing(const char *folder, const char *name, struct error *
         free(entries[i]);
     }
     if (count == 0)
-        error_set(err, "%s: a folder with no profiles, not a recording", folder);
+        error_set(err, "%s: a folder with no profiles, not a recording; " SOURCE_UNSAVED_ADVICE,
+                  folder);
     else
         error_set(err, "%s: no profile '%s' in this recording; --profile takes: %s", folder, name,
                   buffer_text(&names));

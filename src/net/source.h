@@ -11,6 +11,10 @@
 #include "net/fetch.h"
 #include "profile/merge.h"
 
+/* For the error about a folder without profiles. */
+#define SOURCE_UNSAVED_ADVICE                                                                      \
+    "if one has just begun there, read its program as pid:N (see `sonde ps`)"
+
 /* All optional. */
 struct source_options {
     const char *profile_name; /* --profile: picks from a folder or a process; "cpu" by default. */

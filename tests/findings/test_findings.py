@@ -174,6 +174,19 @@ def test_every_outside_profile_gives_a_report_with_tops_total(sonde):
         assert len(sonde("report", path).stdout.splitlines()) <= 40, path
 
 
+def test_a_killed_program_is_suspected_of_lacking_memory(sonde):
+    shop = Shop(sonde)
+    shop.do("keep 16")
+    os.kill(shop.pid, signal.SIGKILL)
+    assert "--profile peak" in shop.run.wait(status=128 + signal.SIGKILL).stderr
+
+
+@pytest.mark.parametrize("command", ["top", "report"])
+def test_a_recording_without_files_points_to_its_process(sonde, tmp_path, command):
+    (tmp_path / "begun").mkdir()
+    assert "pid:N" in sonde(command, "begun", status=1).stderr
+
+
 def test_bad_sources_are_named(sonde, ended, tmp_path):
     (tmp_path / "empty").mkdir()
     assert "empty is not a recording" in sonde("report", "empty", status=1).stderr

@@ -113,7 +113,10 @@ static void suggest_steps(struct draft *draft, bool is_recording)
 {
     const struct findings *findings = draft->findings;
     int64_t cpu = total_of(findings, "cpu");
-    bool lacks_memory = findings_find(findings, "oom") || findings_find(findings, "memory-limit");
+    /* The machine's own out-of-memory killer leaves no other sign. */
+    bool was_killed = draft->facts.ending == FACTS_SIGNALED && draft->facts.ending_code == SIGKILL;
+    bool lacks_memory =
+        was_killed || findings_find(findings, "oom") || findings_find(findings, "memory-limit");
     if (findings_find(findings, "deadlock") && is_recording)
         suggest(draft, "threads", NULL, "each thread's stack, and who holds what");
     if (lacks_memory && findings_find(findings, "peak"))
