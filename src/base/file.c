@@ -2,12 +2,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/text.h"
+
+/* Whether to try a failed call again. A parent may hand down a standard stream that does not
+ * block; on any other descriptor, EAGAIN is a socket's timeout. */
+static bool await_retry(int fd, short events)
+{
+    if (errno != EAGAIN)
+        return errno == EINTR;
+    return (fcntl(fd, F_GETFL) & O_NONBLOCK) &&
+           (poll(&(struct pollfd){.fd = fd, .events = events}, 1, -1) > 0 || errno == EINTR);
+}
 
 bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, struct error *err)
 {
@@ -23,7 +34,7 @@ bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, st
             return true;
         if (got > 0)
             out->size += got;
-        else if (errno != EINTR)
+        else if (!await_retry(fd, POLLIN))
             return error_set_errno(err, "cannot read %s", name);
     }
     return error_set(err, "%s is larger than the limit of %s", name,
@@ -48,15 +59,15 @@ bool file_write_fd(int fd, const void *data, size_t size)
         ssize_t put = write(fd, (const char *)data + done, size - done);
         if (put >= 0)
             done += put;
-        else if (errno != EINTR)
+        else if (!await_retry(fd, POLLOUT))
             return false;
     }
     return true;
 }
 
-static bool write_whole(const char *path, int flags, const void *data, size_t size)
+static bool write_whole(const char *path, int flags, mode_t mode, const void *data, size_t size)
 {
-    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | flags, 0666);
+    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | flags, mode);
     if (fd < 0)
         return false;
     bool written = file_write_fd(fd, data, size);
@@ -66,14 +77,17 @@ static bool write_whole(const char *path, int flags, const void *data, size_t si
 bool file_replace(const char *path, const void *data, size_t size, struct error *err)
 {
     struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return write_whole(path, 0, data, size) || error_set_errno(err, "cannot write %s", path);
+    bool exists = stat(path, &status) == 0;
+    mode_t mode = exists ? status.st_mode & 0666 : 0666;
+    if (exists && !S_ISREG(status.st_mode))
+        return write_whole(path, 0, 0, data, size) || error_set_errno(err, "cannot write %s", path);
 
     char *resolved = realpath(path, NULL);
     const char *target = resolved ? resolved : path;
     char *draft = xasprintf("%s.%d.tmp", target, gettid());
     unlink(draft);
-    bool done = write_whole(draft, O_CREAT | O_EXCL, data, size) && rename(draft, target) == 0;
+    bool done =
+        write_whole(draft, O_CREAT | O_EXCL, mode, data, size) && rename(draft, target) == 0;
     if (!done) {
         error_set_errno(err, "cannot write %s", path);
         unlink(draft);

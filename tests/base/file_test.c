@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -64,6 +65,36 @@ TEST(a_pipe_is_written_in_place)
     unlink("pipe");
 }
 
+TEST(a_private_file_stays_private)
+{
+    assert_true(file_replace("private", "old", 3, &err));
+    assert_int_equal(chmod("private", 0600), 0);
+    assert_true(file_replace("private", "new", 3, &err));
+    struct stat status;
+    assert_int_equal(stat("private", &status), 0);
+    assert_int_equal(status.st_mode & 0777, 0600);
+    unlink("private");
+}
+
+TEST(a_pipe_that_does_not_block_is_waited_for)
+{
+    static char sent[4 << 20];
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
+    pid_t writer = fork();
+    if (writer == 0) {
+        close(ends[0]);
+        _exit(!file_write_fd(ends[1], sent, sizeof sent));
+    }
+    close(ends[1]);
+    struct buffer received = {0};
+    assert_true(file_read_fd(ends[0], "pipe", sizeof sent, &received, &err));
+    assert_int_equal(received.size, sizeof sent);
+    waitpid(writer, NULL, 0);
+    buffer_free(&received);
+    close(ends[0]);
+}
+
 TEST(reading_names_the_file_and_the_cause)
 {
     struct buffer text = {0};
@@ -82,6 +113,8 @@ int main(void)
         cmocka_unit_test(a_failed_write_leaves_the_old_file_and_no_draft),
         cmocka_unit_test(replacing_follows_a_link),
         cmocka_unit_test(a_pipe_is_written_in_place),
+        cmocka_unit_test(a_private_file_stays_private),
+        cmocka_unit_test(a_pipe_that_does_not_block_is_waited_for),
         cmocka_unit_test(reading_names_the_file_and_the_cause),
     };
     if (mkdtemp(folder) == NULL || chdir(folder) != 0)
