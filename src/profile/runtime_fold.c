@@ -116,13 +116,27 @@ static uint32_t without_inner_lines(struct folder *folder, uint32_t index, uint3
     return entry->value - 1;
 }
 
+/* Whether these outermost frames are only libc's two that start a thread, named or not. */
+static bool only_starts_thread(struct folder *folder, const uint32_t *frames, uint32_t count)
+{
+    if (count != 2)
+        return false;
+    for (uint32_t i = 0; i < count; i++) {
+        const struct profile_location *location = &folder->profile->locations.items[frames[i]];
+        if (location->line_count > 1 || role_of(folder, location, 0) != ROLE_SYSTEM)
+            return false;
+    }
+    return true;
+}
+
 static bool fold_sample(struct folder *folder, size_t index)
 {
     struct profile_sample *sample = &folder->profile->samples.items[index];
     uint32_t *frames = profile_frames(folder->profile, index);
     struct cut cut = find_cut(folder, frames, sample->frame_count);
     /* A stack that is all runtime, as a garbage collector's, has no caller to charge. */
-    if (cut.frames + cut.lines == 0 || cut.frames == sample->frame_count)
+    if (cut.frames + cut.lines == 0 || cut.frames == sample->frame_count ||
+        only_starts_thread(folder, frames + cut.frames, sample->frame_count - cut.frames))
         return false;
     if (cut.lines > 0)
         frames[cut.frames] = without_inner_lines(folder, frames[cut.frames], cut.lines);

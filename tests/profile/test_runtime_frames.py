@@ -102,3 +102,9 @@ JEMALLOC = Place(address=2, binary="/lib/libjemalloc.so.2")
 def test_only_what_the_program_did_not_write_is_folded(sonde, stack, kept):
     result = folded(sonde, write_profile("in", [(stack, (1, 1))]))
     assert ";".join(reversed(result.samples[0].stack)) == (kept or stack)
+
+
+def test_thread_of_the_runtime_is_not_charged_to_the_start_of_threads(sonde):
+    start = [Place((Line(name),), binary="/lib/libc.so.6") for name in ("clone3", "start_thread")]
+    result = folded(sonde, write_profile("in", [([*start, JEMALLOC, LIBC], (1, 1))]))
+    assert len(result.samples[0].stack) == 4

@@ -83,8 +83,8 @@ enum read_outcome folded_read(struct text_reader *reader, struct profile *profil
     if (profile->samples.count <= reader->skipped && folded.deep_lines * 4 <= reader->skipped)
         return READ_FOREIGN;
     if (folded.rounded_lines > 0)
-        warnings_add(reader->warnings, "rounded the fractional counts of %zu lines",
-                     folded.rounded_lines);
+        warnings_add(reader->warnings, "rounded the fractional counts of %zu line%s",
+                     folded.rounded_lines, folded.rounded_lines == 1 ? "" : "s");
     if (reader->skipped > 0 && reader->comments > 0)
         warnings_add(reader->warnings, "skipped %zu lines in all, %zu of them comments",
                      reader->skipped + reader->comments, reader->comments);
