@@ -22,6 +22,13 @@ struct proc_map {
     struct buffer text;
 };
 
+/* Whether /proc is mounted and belongs to our pid namespace. In another's, a pid leads to a
+ * stranger. Without that, whatever here reads /proc fails with ENOENT. */
+bool proc_is_usable(void);
+
+/* Any of the process's threads but its first, or 0. */
+pid_t proc_other_thread(pid_t pid);
+
 /* Replaces the contents of `map`. */
 bool proc_map_read(struct proc_map *map, pid_t pid);
 
@@ -36,6 +43,9 @@ void proc_map_free(struct proc_map *map);
 
 /* Appends the small file /proc/PID/NAME. */
 bool proc_read_file(pid_t pid, const char *name, struct buffer *text);
+
+/* Reads the start of a file that one read gives whole, such as "stat", as a string. */
+bool proc_read_line(pid_t pid, const char *name, char *text, size_t size);
 
 /* The target of the link /proc/PID/NAME, as a string. */
 bool proc_read_link(pid_t pid, const char *name, char *target, size_t size);

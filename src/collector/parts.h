@@ -82,4 +82,8 @@ bool collector_is_counting(struct collector *collector, enum tally_kind kind);
 void collector_count(struct collector *collector, enum tally_kind kind, const struct tally_key *key,
                      double count, double amount);
 
+/* When a chore that looks at the processes should next run: in `shortest_ns` while one of them is
+ * young, and later on the collector's own slow beat. Needs the lock. */
+int64_t collector_next_look_ns(struct collector *collector, int64_t shortest_ns);
+
 #endif

@@ -76,8 +76,8 @@ struct collector {
     int expected_children;   /* Announced, but yet to greet... */
     int64_t expect_until_ns; /* ...and how long they are given. */
     enum collector_phase phase;
-    int64_t now_ns;      /* Of the current or last drain. */
-    int64_t last_end_ns; /* Of any process. */
+    int64_t now_ns;                       /* Of the current or last drain. */
+    int64_t last_arrival_ns, last_end_ns; /* Of any process. */
     int64_t next_look_ns, look_interval_ns, last_beat_ns, last_survey_ns;
     size_t files_swept; /* symbolizer_files_opened, when idle files were last closed. */
     int64_t last_sweep_ns;

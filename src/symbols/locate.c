@@ -113,9 +113,10 @@ static bool try_named_file(struct search *search, const struct symbol_source *so
     if (source->pid == 0)
         return try_path(search, "%s", source->path);
     if (source->path[0] != '/')
-        return try_path(search, "/proc/%d/cwd/%s", source->pid, source->path) ||
+        return (proc_is_usable() &&
+                try_path(search, "/proc/%d/cwd/%s", source->pid, source->path)) ||
                (search->build_id[0] != '\0' && try_path(search, "%s", source->path));
-    return try_path(search, "/proc/%d/root%s", source->pid, source->path) ||
+    return (proc_is_usable() && try_path(search, "/proc/%d/root%s", source->pid, source->path)) ||
            try_path(search, "%s", source->path);
 }
 

@@ -67,3 +67,17 @@ def test_snapshots_show_a_slow_leak_and_only_the_latest_stay(sonde):
     before, after = (Profile(Path(f) / "heap.pb.gz") for f in ("before", snapshots()[-1]))
     assert (before.flat("leak"), after.flat("leak")) == (0, 20000)
     assert "leak" in sonde("diff", "--profile", "heap", "before", snapshots()[-1]).stdout
+
+
+def test_newest_snapshot_stays_when_the_clock_was_set_back(sonde):
+    future = [Path(f"puppet/snapshots/2999010{day}T000000Z") for day in (1, 2)]
+    for snapshot in future:
+        snapshot.mkdir(parents=True)
+    Puppet(sonde, settings=["--every", "1s", "--keep", "2"])
+    wait_until(lambda: not future[0].exists(), "the oldest to make room", timeout=30)
+    assert future[1].exists()
+
+
+def test_parent_that_cannot_be_made_is_the_cause_given(user_sonde):
+    refused = user_sonde("run", "-o", "/usr/sonde-absent/out", "true", status=125)
+    assert "Permission denied" in refused.stderr or "Read-only" in refused.stderr

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "collector/state.h"
 #include "wire/control.h"
 
@@ -67,8 +68,9 @@ void collector_on_control(struct collector *collector, collector_control_handler
         for (int how = SHUT_RD; control->connections.count > 0;) {
             VEC_EACH (fd, &control->connections)
                 shutdown(*fd, how);
-            struct timespec soon = {.tv_sec = time(NULL) + 3};
-            if (pthread_cond_timedwait(&control->ended, &control->lock, &soon) != 0)
+            struct timespec soon = {.tv_sec = clock_ns(CLOCK_MONOTONIC) / NS_PER_S + 3};
+            if (pthread_cond_clockwait(&control->ended, &control->lock, CLOCK_MONOTONIC, &soon) !=
+                0)
                 how = SHUT_RDWR;
         }
     }

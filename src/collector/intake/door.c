@@ -114,8 +114,10 @@ static bool is_welcome(struct door *door, struct visitor *visitor)
 /* A connection left in the queue would keep the listener readable for ever. */
 static bool turn_away(struct door *door)
 {
-    close(door->spare);
+    if (door->spare >= 0)
+        close(door->spare);
     int fd = accept4(door->listener, NULL, NULL, SOCK_CLOEXEC);
+    door->is_jammed = fd < 0 && errno != EAGAIN;
     if (fd >= 0) {
         close(fd);
         door->unserved++;
@@ -128,8 +130,12 @@ static bool turn_away(struct door *door)
 static bool accept_one(struct door *door, int64_t now_ns)
 {
     int fd = accept4(door->listener, NULL, NULL, SOCK_CLOEXEC);
-    if (fd < 0)
-        return (errno == EMFILE || errno == ENFILE) && turn_away(door);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        return turn_away(door);
+    if (fd < 0) {
+        door->is_jammed = errno != EAGAIN;
+        return false;
+    }
     struct ucred peer = {0};
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     struct visitor *visitor = xcalloc(1, sizeof *visitor);

@@ -25,7 +25,8 @@ struct visitor {
 struct door {
     int listener; /* -1 when closed. */
     int events;
-    int spare; /* Given up for a moment when descriptors run out. */
+    int spare;      /* Given up for a moment when descriptors run out. */
+    bool is_jammed; /* Set when a connection could be neither accepted nor turned away. */
     uint64_t secret[2];
     VEC(struct visitor *) waiting; /* Oldest first. */
     int64_t strangers;             /* Connections without the secret. */

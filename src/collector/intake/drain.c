@@ -13,7 +13,7 @@
 #define BUSY_INTERVAL_NS (100 * NS_PER_MS)
 #define IDLE_INTERVAL_NS (900 * NS_PER_MS)
 
-enum { STUCK_LOOKS = 4, FEW_PROCESSES = 8, FILES_PER_SWEEP = 8 };
+enum { STUCK_LOOKS = 4, FEW_PROCESSES = 8, FILES_PER_SWEEP = 8, LOOKS_PER_AGE = 4 };
 
 /* Holds back a record of the heap, and returns whether this was one. */
 static bool hold(struct feed *feed, const struct wire_record *record)
@@ -187,6 +187,7 @@ static void note_comings_and_goings(struct collector *collector)
 {
     struct epoll_event events[64];
     bool has_visitors = collector->door.waiting.count > 0;
+    collector->door.is_jammed = false;
     int count;
     do {
         count = epoll_wait(collector->events, events, COUNT_OF(events), 0);
@@ -199,7 +200,7 @@ static void note_comings_and_goings(struct collector *collector)
         }
     } while (count == (int)COUNT_OF(events) &&
              collector->door.waiting.count < COUNT_OF(events) / 2);
-    if (has_visitors || collector->now_ns >= collector->next_look_ns)
+    if (has_visitors)
         door_serve(&collector->door, collector->now_ns, feed_admit, collector);
 }
 
@@ -275,13 +276,35 @@ static void keep_house(struct collector *collector)
     heap_expire_remains(&collector->heap, collector->oldest ? collector->now_ns : 0);
 }
 
-/* Looks often at processes that are new or busy, and seldom at idle ones. Each look at a process
+/* Threads that wake together find warm caches, so the slow beat is on a common grid. */
+static int64_t time_of_look(int64_t now_ns, int64_t pause_ns)
+{
+    if (pause_ns < IDLE_INTERVAL_NS)
+        return now_ns + pause_ns;
+    int64_t later_ns = now_ns + IDLE_INTERVAL_NS + BUSY_INTERVAL_NS;
+    return later_ns - later_ns % IDLE_INTERVAL_NS;
+}
+
+static int64_t pause_for_age(const struct collector *collector, int64_t shortest_ns)
+{
+    int64_t pause_ns = (collector->now_ns - collector->last_arrival_ns) / LOOKS_PER_AGE;
+    return pause_ns > shortest_ns ? pause_ns : shortest_ns;
+}
+
+int64_t collector_next_look_ns(struct collector *collector, int64_t shortest_ns)
+{
+    return time_of_look(clock_ns(CLOCK_MONOTONIC),
+                        collector->oldest ? pause_for_age(collector, shortest_ns) : shortest_ns);
+}
+
+/* Looks often at processes that are young and busy, and seldom at others. Each look at a process
  * costs system calls, so with many the busy ones wait for the slow beat too. */
 static void look_if_due(struct collector *collector)
 {
     if (collector->now_ns < collector->next_look_ns)
         return;
-    bool is_slow_beat = collector->now_ns - collector->last_beat_ns >= IDLE_INTERVAL_NS;
+    bool is_slow_beat =
+        collector->now_ns - collector->last_beat_ns >= IDLE_INTERVAL_NS - BUSY_INTERVAL_NS;
     bool was_busy = false;
     size_t count = 0;
     FEED_EACH (feed, collector) {
@@ -305,10 +328,11 @@ static void look_if_due(struct collector *collector)
     if (first->pidfd < 0 && !first->is_gone && feed_pid_has_ended(first->pid))
         first->is_going = true;
 
-    int64_t longest_ns = was_busy ? BUSY_INTERVAL_NS : IDLE_INTERVAL_NS;
+    int64_t longest_ns = was_busy ? pause_for_age(collector, BUSY_INTERVAL_NS) : IDLE_INTERVAL_NS;
+    longest_ns = longest_ns < IDLE_INTERVAL_NS ? longest_ns : IDLE_INTERVAL_NS;
     int64_t doubled_ns = 2 * collector->look_interval_ns;
     collector->look_interval_ns = doubled_ns < longest_ns ? doubled_ns : longest_ns;
-    collector->next_look_ns = collector->now_ns + collector->look_interval_ns;
+    collector->next_look_ns = time_of_look(collector->now_ns, collector->look_interval_ns);
 }
 
 static void update_phase(struct collector *collector)
@@ -372,6 +396,10 @@ void *drain_continually(void *argument)
         collector_lock(collector);
         collector_drain(collector);
         int timeout = milliseconds_to_sleep(collector);
+        /* A listener that cannot accept stays readable. */
+        bool is_jammed = collector->door.is_jammed;
+        awaited[0].fd = is_jammed ? -1 : collector->events;
+        timeout = is_jammed ? BUSY_INTERVAL_NS / NS_PER_MS : timeout;
         collector_unlock(collector);
         poll(awaited, COUNT_OF(awaited), timeout);
     }

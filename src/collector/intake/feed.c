@@ -137,6 +137,7 @@ static void note_arrival(struct collector *collector, struct feed *feed, bool is
     collector->ledger.processes += is_first ? !first->has_greeted : is_new;
     collector->expected_children -= is_new && !is_first;
     collector->next_look_ns = collector->now_ns + (collector->look_interval_ns = 10 * NS_PER_MS);
+    collector->last_arrival_ns = collector->now_ns;
     if (!is_first)
         return;
     first->has_greeted = true;
@@ -155,8 +156,14 @@ void feed_admit(void *context, struct visitor *visitor)
         visitor->fd = -1;
         return;
     }
-    if (greeting->kind < WIRE_GREET_EXEC || greeting->kind > WIRE_GREET_START || visitor->pid <= 0)
+    if (greeting->kind < WIRE_GREET_EXEC || greeting->kind > WIRE_GREET_START)
         return;
+    if (visitor->pid <= 0) {
+        collector_note_unseen(collector,
+                              "%s was not recorded: it is outside the collector's pid namespace.",
+                              greeting->name);
+        return;
+    }
     bool is_new = supersede(collector, visitor);
     struct error err;
     size_t size = wire_segment_size(greeting->layout);
@@ -251,27 +258,36 @@ void feed_read_gauges(struct collector *collector, struct feed *feed)
 
 bool feed_read_clock(struct feed *feed)
 {
-    clockid_t clock;
-    int64_t reading = clock_getcpuclockid(feed->process.pid, &clock) == 0 ? clock_ns(clock) : 0;
+    if (!feed->has_clock)
+        feed->has_clock = clock_getcpuclockid(feed->process.pid, &feed->clock) == 0;
+    int64_t reading = feed->has_clock ? clock_ns(feed->clock) : 0;
     if (reading <= feed->start_cpu_ns + feed->clock_ns)
         return false;
     feed->cpu_ns = feed->clock_ns = reading - feed->start_cpu_ns;
     return true;
 }
 
+/* False if the thread has no memory, as on its way out. */
+static bool read_memory_of(struct feed *feed, pid_t tid)
+{
+    char text[160];
+    if (tid == 0 || !proc_read_line(tid, "statm", text, sizeof text))
+        return false;
+    char *at = text + strcspn(text, " ");
+    int64_t resident = strtoll(at, &at, 10);
+    int64_t shared = strtoll(at, NULL, 10);
+    if (resident <= 0)
+        return false;
+    feed->resident_bytes = resident * getpagesize();
+    feed->resident_anonymous_bytes = (resident - shared) * getpagesize();
+    return true;
+}
+
+/* A process lives on when its first thread calls pthread_exit. */
 void feed_read_memory(struct feed *feed)
 {
-    struct buffer text = {0};
-    if (proc_read_file(feed->process.pid, "statm", &text)) {
-        char *at = buffer_text(&text) + strcspn(buffer_text(&text), " ");
-        int64_t resident = strtoll(at, &at, 10);
-        int64_t shared = strtoll(at, NULL, 10);
-        if (resident > 0) { /* A process on its way out has none. */
-            feed->resident_bytes = resident * getpagesize();
-            feed->resident_anonymous_bytes = (resident - shared) * getpagesize();
-        }
-    }
-    buffer_free(&text);
+    if (!read_memory_of(feed, feed->process.pid) && !(feed->gauges.flags & WIRE_EXITING))
+        read_memory_of(feed, proc_other_thread(feed->process.pid));
 }
 
 void feed_mark_ended(struct collector *collector, struct feed *feed, enum process_ending presumed)

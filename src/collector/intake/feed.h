@@ -53,6 +53,8 @@ struct feed {
     int expected_forks;
     int64_t last_fork_ns;
 
+    bool has_clock;
+    clockid_t clock;
     int64_t start_cpu_ns;
     int64_t clock_ns;     /* Since then, at the last reading... */
     int64_t cpu_ns;       /* ...plus what was sampled after that. */

@@ -58,14 +58,19 @@ static bool is_disk_full(void)
 static bool make_path(const char *path)
 {
     char *copy = xstrdup(path);
+    int cause = ENOENT; /* Why a parent is missing. */
     for (char *slash = copy; (slash = strchr(slash + 1, '/')) != NULL;) {
         *slash = '\0';
-        if (slash[1 + strspn(slash + 1, "/")] != '\0')
-            mkdir(copy, 0777);
+        if (slash[1 + strspn(slash + 1, "/")] != '\0' && mkdir(copy, 0777) != 0 &&
+            errno != EEXIST && errno != ENOENT)
+            cause = errno;
         *slash = '/';
     }
     free(copy);
-    return mkdir(path, 0777) == 0;
+    bool is_made = mkdir(path, 0777) == 0;
+    if (!is_made && errno == ENOENT)
+        errno = cause;
+    return is_made;
 }
 
 static void settle(struct folder *folder, char *shown)
@@ -227,14 +232,16 @@ static int is_snapshot(const struct dirent *entry)
     return end > 0 && entry->d_name[end] == '\0';
 }
 
-static void keep_latest(const struct folder *folder, int64_t keep)
+/* After the clock was set back, the `newest` does not sort last. */
+static void keep_latest(const struct folder *folder, const char *newest, int64_t keep)
 {
     struct dirent **entries = NULL;
     char *parent = xasprintf("%s" SNAPSHOTS, folder->path);
     int count = scandir(parent, &entries, is_snapshot, alphasort);
+    int64_t surplus = count - keep;
     for (int i = 0; i < count; i++) {
         char *path = xasprintf("%s/%s", parent, entries[i]->d_name);
-        if (count - i > keep)
+        if (strcmp(path, newest) != 0 && surplus-- > 0)
             remove_snapshot(path);
         free(path);
         free(entries[i]);
@@ -247,11 +254,11 @@ bool folder_end_snapshot(const struct folder *folder, const char *draft, bool is
                          int64_t keep, struct error *err)
 {
     char *path = xasprintf("%s" SNAPSHOTS "/%s", folder->path, time_stamp().text);
-    bool is_done = is_whole && (rename(draft, path) == 0 || errno == ENOTEMPTY ||
+    bool is_done = is_whole && (rename(draft, path) == 0 || errno == ENOTEMPTY || errno == EEXIST ||
                                 error_set_errno(err, "cannot make %s", path));
     remove_snapshot(draft);
     if (is_done && keep > 0)
-        keep_latest(folder, keep);
+        keep_latest(folder, path, keep);
     free(path);
     return is_done;
 }

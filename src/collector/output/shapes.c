@@ -65,6 +65,10 @@ static void describe_types(struct profile *profile, const struct extract *extrac
     /* Wall samples come less often when there are many threads. */
     bool has_own_pace = shape->id == SHAPE_WALL && sum.count > 0;
     profile->period = has_own_pace ? whole_number(sum.amount / sum.count) : extract->period;
+    /* Thousands of threads wait for 146 years in a few weeks. */
+    if (sum.amount > (double)whole_number(INFINITY))
+        profile_add_comment(profile, "The totals have outgrown 64 bits, so the largest values read "
+                                     "too low. Ask for a window, with -seconds.");
 }
 
 /* Go cuts the heap's fractions off; so must we, to give its numbers. */

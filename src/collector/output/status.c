@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/proc.h"
 #include "base/text.h"
 #include "collector/intake/drain.h"
 #include "collector/output/shapes.h"
@@ -175,9 +176,9 @@ static void gather(struct collector *collector, struct gathering *gathering)
     VEC_EACH (line, &collector->ledger.unseen.lines)
         warnings_add(&facts->unseen, "%s", *line);
     pthread_mutex_unlock(&collector->notes_lock);
-    if (access("/proc/self/statm", R_OK) != 0)
-        warnings_add(&facts->unseen, "/proc is not mounted, so resident memory and the states of "
-                                     "threads are not known.");
+    if (!proc_is_usable())
+        warnings_add(&facts->unseen, "/proc is not mounted for this pid namespace, so resident "
+                                     "memory and the states of threads are not known.");
 
     size_t for_all_kinds = facts->unseen.lines.count;
     if (facts->heap_rate != 0)

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,40 +10,34 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/proc.h"
 
-/* One read gives all of such a file, and a dump makes thousands. */
 static bool read_text(struct task task, const char *name, char *text, size_t size)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", task.pid, task.tid, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    ssize_t length = read(fd, text, size - 1);
-    int cause = errno;
-    close(fd);
-    errno = cause;
-    text[length < 0 ? 0 : length] = '\0';
-    return length > 0;
+    char path[48];
+    snprintf(path, sizeof path, "task/%d/%s", task.tid, name);
+    return proc_read_line(task.pid, path, text, size);
 }
 
-/* The last of the ids on the line "NSpid:", or 0. */
+/* The last of the ids on the line "NSpid:", or 0. A list of groups of any length comes first. */
 static uint32_t innermost_id(struct task task)
 {
-    char text[4096];
-    char *line = read_text(task, "status", text, sizeof text) ? strstr(text, "\nNSpid:") : NULL;
-    if (line == NULL)
-        return 0;
-    line[1 + strcspn(line + 1, "\n")] = '\0';
-    const char *last = strrchr(line, '\t');
-    return last ? strtoul(last, NULL, 10) : 0;
+    char path[48];
+    snprintf(path, sizeof path, "task/%d/status", task.tid);
+    struct buffer text = {0};
+    const char *line =
+        proc_read_file(task.pid, path, &text) ? strstr(buffer_text(&text), "\nNSpid:") : NULL;
+    const char *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
+    uint32_t id = last ? strtoul(last, NULL, 10) : 0;
+    buffer_free(&text);
+    return id;
 }
 
 bool task_list(pid_t pid, bool has_own_namespace, struct map *tids)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
-    DIR *folder = opendir(path);
+    DIR *folder = proc_is_usable() ? opendir(path) : NULL;
     if (folder == NULL)
         return false;
     for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {

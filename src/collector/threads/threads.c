@@ -23,9 +23,9 @@ struct threads {
     bool is_wall_due, is_stopping;
 };
 
-/* Returns whether `wall` is still wanted. */
-static bool survey_for_wall(struct threads *threads)
+static int64_t survey_for_wall(struct threads *threads)
 {
+    int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     struct watchlist *list = &threads->list;
     watched_list live = {0};
     struct survey survey = {0};
@@ -45,20 +45,25 @@ static bool survey_for_wall(struct threads *threads)
     collector_unlock(list->collector);
     survey_free(&survey);
     VEC_FREE(&live);
-    return is_on;
+    /* An uneven beat, so that a program with a steady one is not always seen at one phase. */
+    int64_t jitter = (int64_t)(hash_mix(0, start_ns) % WALL_PERIOD_NS) - WALL_PERIOD_NS / 2;
+    return is_on ? start_ns + WALL_PERIOD_NS + jitter : INT64_MAX;
 }
 
-static bool check(struct threads *threads)
+static int64_t check(struct threads *threads)
 {
     survey_forget_ended(&threads->list);
     if (survey_check(&threads->list) > 0)
         collector_log(threads->list.collector, "found a deadlock; `sonde threads` shows it");
-    return true;
+    collector_lock(threads->list.collector);
+    int64_t next_ns = collector_next_look_ns(threads->list.collector, CHECK_PERIOD_NS);
+    collector_unlock(threads->list.collector);
+    return next_ns;
 }
 
 struct job {
-    bool (*run)(struct threads *threads); /* False if no further turn is wanted. */
-    int64_t period_ns, share;
+    int64_t (*run)(struct threads *threads); /* Returns when it wants its next turn. */
+    int64_t share;
     int64_t due_ns;
     int64_t paid_ns; /* When the CPU time used so far will be within the share. */
 };
@@ -70,17 +75,13 @@ static void run_if_due(struct threads *threads, struct job *job)
         return;
     int64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     pthread_mutex_lock(&threads->list.survey_lock);
-    bool goes_on = job->run(threads);
+    int64_t wanted_ns = job->run(threads);
     pthread_mutex_unlock(&threads->list.survey_lock);
     if (job->paid_ns < now)
         job->paid_ns = now;
     job->paid_ns += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * job->share;
-    int64_t pause = job->paid_ns - BURST_NS * job->share - now;
-    if (pause < job->period_ns)
-        pause = job->period_ns;
-    /* An uneven beat, so that a program with a steady one is not always seen at one phase. */
-    int64_t jitter = (int64_t)(hash_mix(0, now) % (uint64_t)job->period_ns) - job->period_ns / 2;
-    job->due_ns = goes_on ? now + pause + jitter : INT64_MAX;
+    int64_t affordable_ns = job->paid_ns - BURST_NS * job->share;
+    job->due_ns = wanted_ns > affordable_ns ? wanted_ns : affordable_ns;
 }
 
 /* Sleeps until a job is due. False when it is time to stop. */
@@ -101,8 +102,8 @@ static bool await_turn(struct threads *threads, struct job *wall, const struct j
 
 static void *watch(void *state)
 {
-    struct job wall = {survey_for_wall, WALL_PERIOD_NS, WALL_SHARE, INT64_MAX, 0};
-    struct job checks = {check, CHECK_PERIOD_NS, CHECK_SHARE, 0, 0};
+    struct job wall = {survey_for_wall, WALL_SHARE, INT64_MAX, 0};
+    struct job checks = {check, CHECK_SHARE, 0, 0};
     while (await_turn(state, &wall, &checks)) {
         run_if_due(state, &wall);
         run_if_due(state, &checks);

@@ -1,11 +1,11 @@
 /* Looks at threads from outside: their slots, and what the kernel has counted for them. */
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/proc.h"
 #include "collector/tracing/roster.h"
 
 enum { READ_TRIES = 3, EARLY_READINGS = 2 };
@@ -18,17 +18,10 @@ static bool read_task_file(const struct traced_row *row, const char *name, char 
     const struct process *process = row->owner->process;
     char path[96];
     if (process->pid == process->own_pid)
-        snprintf(path, sizeof path, "/proc/%d/task/%u/%s", process->pid, row->tid, name);
+        snprintf(path, sizeof path, "task/%u/%s", row->tid, name);
     else /* Its thread ids are those of its own namespace, and so of its own /proc. */
-        snprintf(path, sizeof path, "/proc/%d/root/proc/%d/task/%u/%s", process->pid,
-                 process->own_pid, row->tid, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return false;
-    ssize_t got = read(fd, text, size - 1);
-    close(fd);
-    text[got > 0 ? got : 0] = '\0';
-    return got > 0;
+        snprintf(path, sizeof path, "root/proc/%d/task/%u/%s", process->own_pid, row->tid, name);
+    return proc_read_line(process->pid, path, text, size);
 }
 
 /* Returns when the clocks were read. On failure they are negative. */

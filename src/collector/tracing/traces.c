@@ -1,4 +1,5 @@
 /* Makes trace files of the takes, for those who ask and in the output folder. */
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
@@ -212,6 +213,29 @@ static bool write_file(const char *folder, const char *name, struct buffer *byte
     return written;
 }
 
+/* What follows a lost beginning cannot be read, so the run is taken afresh. Needs `file_lock`. */
+static void restart_if_removed(struct recorder *recorder)
+{
+    struct run_file *file = &recorder->file;
+    struct stat status;
+    if (file->size == 0 ||
+        (stat(file->path, &status) == 0 ? (size_t)status.st_size >= file->size : errno != ENOENT))
+        return;
+    collector_note_unseen(
+        recorder->collector,
+        "%s was removed or cut short during the recording, so the trace begins after that.",
+        TRACE_FILE_NAME);
+    map_free(&file->progress.named);
+    *file = (struct run_file){.path = file->path};
+    collector_lock(recorder->collector);
+    struct take *lost = recorder->run;
+    recorder->run = recorder_begin(recorder);
+    recorder_release(recorder, lost);
+    collector_unlock(recorder->collector);
+    reel_free(&lost->reel);
+    free(lost);
+}
+
 /* The first folder has the growing file. Any other gets a copy at the end. */
 static bool save_run(struct recorder *recorder, const char *folder, bool at_end, struct error *err)
 {
@@ -220,6 +244,7 @@ static bool save_run(struct recorder *recorder, const char *folder, bool at_end,
     if (recorder->file.path == NULL)
         recorder->file.path = xstrdup(path);
     bool is_home = strcmp(path, recorder->file.path) == 0;
+    restart_if_removed(recorder);
     bool saved = !is_home || extend_file(recorder, at_end, err);
     pthread_mutex_unlock(&recorder->file_lock);
     free(path);

@@ -1,0 +1,55 @@
+/* What only a recording of several weeks reaches. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "collector/output/shapes.h"
+#include "collector/threads/watched.h"
+#include "unit.h"
+
+#define DAY_NS (86400 * NS_PER_S)
+
+static bool seems_recent(int64_t age_ns)
+{
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    struct watched watched = {0};
+    map_insert(&watched.samples, 1)->value = (uint64_t)((now - age_ns) / NS_PER_MS) << 32;
+    bool is_recent = watched_ran_since(&watched, 1, now - QUIET_NS);
+    map_free(&watched.samples);
+    return is_recent;
+}
+
+TEST(old_sample_is_not_recent)
+{
+    assert_true(seems_recent(0));
+    assert_false(seems_recent(NS_PER_S));
+    assert_false(seems_recent(30 * DAY_NS));
+}
+
+static size_t remarks_on_wall(double threads, int64_t span_ns)
+{
+    struct catalog *catalog = catalog_create(1 << 20);
+    struct extract extract = {.shape = shape_find("wall"), .name = "wall"};
+    VEC_PUSH(&extract.rows, {.total = {1e9, threads * (double)span_ns}});
+    struct profile *profile = shape_build(catalog, &extract);
+    size_t count = 0;
+    VEC_EACH (comment, &profile->comments)
+        count += strstr(profile_text(profile, *comment), "too low") != NULL;
+    profile_destroy(profile);
+    catalog_destroy(catalog);
+    return count;
+}
+
+TEST(total_that_no_longer_fits_is_said_to_be_too_low)
+{
+    assert_int_equal(remarks_on_wall(5000, DAY_NS), 0);
+    assert_int_equal(remarks_on_wall(5000, 14 * DAY_NS), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(old_sample_is_not_recent),
+        cmocka_unit_test(total_that_no_longer_fits_is_said_to_be_too_low),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
