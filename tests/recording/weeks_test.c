@@ -1,8 +1,10 @@
 /* What only a recording of several weeks reaches. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "collector/output/shapes.h"
+#include "collector/state.h"
 #include "collector/threads/watched.h"
 #include "unit.h"
 
@@ -45,9 +47,27 @@ TEST(total_that_no_longer_fits_is_said_to_be_too_low)
     assert_int_equal(remarks_on_wall(5000, 14 * DAY_NS), 1);
 }
 
+TEST(states_keep_their_names_once_the_catalog_is_full)
+{
+    static struct collector collector;
+    struct catalog *catalog = collector.catalog = catalog_create(1 << 20);
+    struct watchlist list;
+    watchlist_init(&list, &collector);
+    char name[32];
+    int serial = 0;
+    do
+        snprintf(name, sizeof name, "request-%d", serial++);
+    while (strcmp(catalog_text(catalog, catalog_add_text(catalog, name)), name) == 0);
+    assert_string_equal(catalog_text(catalog, catalog_add_text(catalog, "running")), "running");
+    assert_string_equal(catalog_text(catalog, catalog_add_text(catalog, "mutex")), "mutex");
+    watchlist_free(&list);
+    catalog_destroy(catalog);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(states_keep_their_names_once_the_catalog_is_full),
         cmocka_unit_test(old_sample_is_not_recent),
         cmocka_unit_test(total_that_no_longer_fits_is_said_to_be_too_low),
     };
