@@ -7,9 +7,12 @@
 
 enum {
     COPY_COUNT = 8,
-    /* A sample inside a host's handler puts a second signal frame on the host's signal stack. */
-    STACK_FOR_TWO_FRAMES = 8192,
+    /* A sample inside a host's handler puts a second signal frame, of 3 to 12 KB, on the host's
+     * signal stack, which may have been measured for one. */
     ROOMY_STACK = 32768,
+    /* A handler that lets its own signal in has allowed for that. It is also the kind that is left
+     * by a jump, which would leave samples blocked for good. */
+    STACK_FOR_NESTING = 8192,
 };
 
 /* glibc's other name for sigaction, which no wrapper stands in front of. */
@@ -64,16 +67,6 @@ void signals_give_up(void)
     own_handler = NULL;
 }
 
-bool signals_start(signal_handler *handler)
-{
-    struct sigaction previous;
-    if (__sigaction(SAMPLING_SIGNAL, NULL, &previous) != 0)
-        return false;
-    keep_for_host(&previous);
-    own_handler = handler;
-    return actions_install();
-}
-
 static void set_member(sigset_t *set, bool is_member)
 {
     (is_member ? sigaddset : sigdelset)(set, SAMPLING_SIGNAL);
@@ -83,8 +76,8 @@ static void set_member(sigset_t *set, bool is_member)
 static void choose_mask(struct sigaction *action, bool asked)
 {
     size_t stack = action->sa_flags & SA_ONSTACK ? smallest_stack : SIZE_MAX;
-    set_member(&action->sa_mask, stack < STACK_FOR_TWO_FRAMES ||
-                                     (asked && (stack < ROOMY_STACK || has_handler(host_action))));
+    size_t needed = action->sa_flags & SA_NODEFER ? STACK_FOR_NESTING : ROOMY_STACK;
+    set_member(&action->sa_mask, stack < needed || (asked && has_handler(host_action)));
 }
 
 static void choose_masks_again(void)
@@ -99,6 +92,26 @@ static void choose_masks_again(void)
         if (sigismember(&action.sa_mask, SAMPLING_SIGNAL) != before)
             __sigaction(number, &action, NULL);
     }
+}
+
+bool signals_start(signal_handler *handler)
+{
+    struct sigaction previous;
+    if (kernel_forbidden[SYS_rt_sigaction] || kernel_forbidden[SYS_rt_sigreturn] ||
+        __sigaction(SAMPLING_SIGNAL, NULL, &previous) != 0) {
+        kernel_forbidden[SYS_timer_create] = true; /* Its signals would go to the host. */
+        return false;
+    }
+    keep_for_host(&previous);
+    own_handler = handler;
+    if (has_handler(&previous))
+        choose_masks_again();
+    return actions_install();
+}
+
+bool actions_may_have_widened(uint64_t signals)
+{
+    return smallest_stack < ROOMY_STACK && (signals & seen & ~asked_to_block) != 0;
 }
 
 void actions_note_stack(size_t size)
@@ -129,7 +142,8 @@ static int sampling_action(const struct sigaction *action, struct sigaction *pre
 
 int signals_action(int number, const struct sigaction *action, struct sigaction *previous)
 {
-    if (own_handler == NULL || number < 1 || number > 64)
+    /* Other signals' handlers are seen to even before the start, when libraries set theirs. */
+    if (number < 1 || number > 64 || (number == SAMPLING_SIGNAL && own_handler == NULL))
         return NEXT(sigaction)(number, action, previous);
     if (number == SAMPLING_SIGNAL)
         return sampling_action(action, previous);

@@ -22,6 +22,9 @@ void actions_show_kernel_ignored(void);
 /* Notes the size of a signal stack that the host has set. */
 void actions_note_stack(size_t size);
 
+/* Whether the agent may have added the sampling signal to the mask of a handler of these. */
+bool actions_may_have_widened(uint64_t signals);
+
 /* Runs the host's handler, if it has one, under the mask that it would have had. */
 void actions_call_host(siginfo_t *info, ucontext_t *context);
 

@@ -11,6 +11,12 @@ static bool host_blocks(uint64_t real_mask)
     return self.blocks_signal && (real_mask & self.mask_as_blocked) == self.mask_as_blocked;
 }
 
+/* By the kernel for a handler, or by a call that has no wrapper; not by `hold`. */
+static bool is_blocked_in_truth(uint64_t real_mask)
+{
+    return (real_mask & SAMPLING_BIT) && !self.holds_signal;
+}
+
 static void note_blocked(bool is_blocked, uint64_t mask)
 {
     /* Neither the kernel nor glibc lets these be blocked. */
@@ -45,16 +51,43 @@ void signals_reopen(void)
     timer_update(recording_now());
 }
 
+/* Sets a mask that holds the signal. If that was blocked in truth, as in a handler, it stays so
+ * and is not noted: the kernel will put the earlier mask back out of sight. */
+static int set_with_signal(int (*change)(int, const sigset_t *, sigset_t *), uint64_t asked,
+                           sigset_t *previous)
+{
+    sigset_t passed = {0}, real = {0};
+    set_first_word(&passed, asked);
+    int result = change(SIG_SETMASK, &passed, &real);
+    if (result != 0)
+        return result;
+
+    uint64_t before = actions_first_word(&real), noted = self.mask_as_blocked;
+    bool was_blocked = host_blocks(before);
+    if (previous != NULL)
+        set_first_word(previous, was_blocked ? before | SAMPLING_BIT : before);
+    if (is_blocked_in_truth(before))
+        return 0;
+    note_blocked(true, was_blocked && (asked & noted) == noted ? noted : asked);
+    if (!self.holds_signal)
+        kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
+    signals_reopen();
+    return 0;
+}
+
 int signals_mask(int (*change)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
                  sigset_t *previous)
 {
     uint64_t asked = set != NULL ? actions_first_word(set) : 0;
+    bool is_set = set != NULL && how == SIG_SETMASK;
+    if (is_set && (asked & SAMPLING_BIT))
+        return set_with_signal(change, asked, previous);
+
     bool was_noted = self.blocks_signal;
     uint64_t noted_mask = self.mask_as_blocked;
-    bool is_set = set != NULL && how == SIG_SETMASK;
     /* Unblocking may deliver signals before the call returns, so that is noted first. */
     if (is_set || (how == SIG_UNBLOCK && (asked & SAMPLING_BIT)))
-        note_blocked(is_set && (asked & SAMPLING_BIT), asked);
+        note_blocked(false, 0);
 
     sigset_t passed = {0}, real = {0};
     set_first_word(&passed, how == SIG_UNBLOCK ? asked : asked & ~SAMPLING_BIT);
@@ -66,11 +99,15 @@ int signals_mask(int (*change)(int, const sigset_t *, sigset_t *), int how, cons
     }
 
     bool was_blocked = was_noted && (before & noted_mask) == noted_mask;
-    if (set != NULL && how == SIG_BLOCK)
+    if (set != NULL && how == SIG_BLOCK && !is_blocked_in_truth(before))
         note_blocked(was_blocked || (asked & SAMPLING_BIT),
                      was_blocked ? noted_mask : before | asked);
     else if (set != NULL && how == SIG_UNBLOCK && !(asked & SAMPLING_BIT))
         note_blocked(was_blocked, noted_mask & ~asked);
+    /* The host has jumped out of a handler, and is undoing what it knows of that one's mask. */
+    if (how == SIG_UNBLOCK && is_blocked_in_truth(before) &&
+        actions_may_have_widened(before & asked) && span_holds(self.stack, (uintptr_t)&real, 0))
+        kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
     if (previous != NULL)
         set_first_word(previous, was_blocked ? before | SAMPLING_BIT : before);
     signals_reopen();
@@ -107,10 +144,13 @@ static void hold(siginfo_t *info, ucontext_t *context)
 
 void signals_pass_on(siginfo_t *info, ucontext_t *context)
 {
-    if (host_blocks(actions_first_word(&context->uc_sigmask)))
+    if (host_blocks(actions_first_word(&context->uc_sigmask))) {
         hold(info, context);
-    else
-        actions_call_host(info, context);
+        return;
+    }
+    actions_call_host(info, context);
+    /* The return undoes whatever the handler has blocked. */
+    note_blocked(false, 0);
 }
 
 void signals_before_exec(void)

@@ -44,11 +44,11 @@ void signals_reopen(void);
 void signals_before_exec(void);
 void signals_after_exec(void);
 
-/* Makes the workspace the signal stack, unless the host has set one. `context` as in
- * thread_adopt. */
+/* Makes the workspace the signal stack, unless the host has set one that can hold a signal.
+ * `context` as in thread_adopt. */
 void signals_offer_stack(ucontext_t *context);
 
-/* Ends that. False if the thread is running on it. */
+/* Ends that. False if the kernel may still use it, as when the thread is running on it. */
 bool signals_withdraw_stack(void);
 
 /* As sigaltstack. */

@@ -1,0 +1,117 @@
+/* The older interfaces to signals. glibc builds them on calls of its own that pass no wrapper, so
+ * they are built again here on those of signal.c. */
+#include <signal.h>
+
+#include "agent/core/signals.h"
+#include "agent/core/timer.h"
+#include "agent/os/next.h"
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+sighandler_t bsd_signal(int number, sighandler_t handler);
+
+/* SA_RESTART, unless siginterrupt has said otherwise. */
+static _Atomic int restart_flag = SA_RESTART;
+
+static sighandler_t set_sampling_handler(sighandler_t handler, int flags)
+{
+    struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, previous;
+    return signals_action(SAMPLING_SIGNAL, &action, &previous) == 0 ? previous.sa_handler : SIG_ERR;
+}
+
+#define HANDLER_SETTER(name, flags)                                                                \
+    EXPORT sighandler_t name(int number, sighandler_t handler)                                     \
+    {                                                                                              \
+        if (number != SAMPLING_SIGNAL || handler == SIG_ERR)                                       \
+            return NEXT(name)(number, handler);                                                    \
+        return set_sampling_handler(handler, flags);                                               \
+    }
+
+HANDLER_SETTER(signal, restart_flag)
+HANDLER_SETTER(bsd_signal, restart_flag)
+HANDLER_SETTER(ssignal, restart_flag)
+HANDLER_SETTER(sysv_signal, SA_RESETHAND | SA_NODEFER)
+HANDLER_SETTER(__sysv_signal, SA_RESETHAND | SA_NODEFER)
+
+EXPORT int sigignore(int number)
+{
+    if (number != SAMPLING_SIGNAL)
+        return NEXT(sigignore)(number);
+    return set_sampling_handler(SIG_IGN, 0) == SIG_ERR ? -1 : 0;
+}
+
+EXPORT int siginterrupt(int number, int interrupts)
+{
+    struct sigaction action;
+    if (number != SAMPLING_SIGNAL)
+        return NEXT(siginterrupt)(number, interrupts);
+    if (signals_action(number, NULL, &action) != 0)
+        return -1;
+    restart_flag = interrupts ? 0 : SA_RESTART;
+    action.sa_flags = (action.sa_flags & ~SA_RESTART) | restart_flag;
+    return signals_action(number, &action, NULL);
+}
+
+/* Returns whether the signal was blocked before, or -1. */
+static int change_one(int how, int number)
+{
+    sigset_t one = {0}, before;
+    if (sigaddset(&one, number) != 0 || sigprocmask(how, &one, &before) != 0)
+        return -1;
+    return sigismember(&before, number);
+}
+
+EXPORT int sighold(int number)
+{
+    return change_one(SIG_BLOCK, number) < 0 ? -1 : 0;
+}
+
+EXPORT int sigrelse(int number)
+{
+    return change_one(SIG_UNBLOCK, number) < 0 ? -1 : 0;
+}
+
+EXPORT sighandler_t sigset(int number, sighandler_t handler)
+{
+    if (number != SAMPLING_SIGNAL)
+        return NEXT(sigset)(number, handler);
+    bool holds = handler == SIG_HOLD;
+    struct sigaction action = {.sa_handler = handler}, previous;
+    if (signals_action(number, holds ? NULL : &action, &previous) != 0)
+        return SIG_ERR;
+    int was_blocked = change_one(holds ? SIG_BLOCK : SIG_UNBLOCK, number);
+    if (was_blocked < 0)
+        return SIG_ERR;
+    return was_blocked ? SIG_HOLD : previous.sa_handler;
+}
+
+/* The header gives this the symbol __xpg_sigpause. */
+EXPORT int sigpause(int number)
+{
+    sigset_t mask = {0};
+    if (sigprocmask(SIG_BLOCK, NULL, &mask) != 0 || sigdelset(&mask, number) != 0)
+        return -1;
+    return sigsuspend(&mask);
+}
+
+/* These masks are the first 32 bits of a set. */
+static int change_word(int how, int word)
+{
+    sigset_t set = {{(unsigned)word}}, before;
+    return sigprocmask(how, &set, &before) == 0 ? (int)before.__val[0] : -1;
+}
+
+EXPORT int sigblock(int word)
+{
+    return change_word(SIG_BLOCK, word);
+}
+
+EXPORT int sigsetmask(int word)
+{
+    return change_word(SIG_SETMASK, word);
+}
+
+EXPORT int siggetmask(void)
+{
+    return change_word(SIG_BLOCK, 0);
+}
