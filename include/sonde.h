@@ -22,7 +22,8 @@ extern "C" {
  * name=value pairs apart by spaces, such as "http=:6060 heap-rate=1M"; they win over the SONDE_
  * variables. If the program is being recorded already, they are added to that recording.
  * Returns 0 once the output folder and the port are ready. Fails with EINVAL for a bad setting,
- * and ENOENT if the `sonde` program is neither beside the library nor in PATH. */
+ * and ENOENT if the `sonde` program is neither beside the library nor in PATH. A setuid or setgid
+ * program uses neither PATH nor the variables. */
 int sonde_start(const char *settings);
 
 /* Stops recording this process. If it started the recording and was the last in it, the files

@@ -1,5 +1,6 @@
 """sonde.h, from a program that links it."""
 
+import os
 import shutil
 import socket
 
@@ -44,6 +45,49 @@ def test_a_missing_program_names_the_cure(tmp_path):
     failure = play("start", env={"LD_PRELOAD": str(library), "PATH": "/nowhere"}).stdout
     assert failure.startswith("ENOENT: cannot find the `sonde` program")
     assert "install" in failure
+
+
+def plant_sonde(folder, script):
+    """A `sonde` of the test's own in `folder`, and a library in a/b with no program beside it."""
+    (folder / "a/b").mkdir(parents=True)
+    shutil.copy(AGENT, folder / "a/b/libsonde.so.0")
+    (folder / "sonde").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "sonde").chmod(0o755)
+
+
+def setgid_copy(folder, library_folder):
+    built = program("embedded").read_bytes()
+    path = os.fsencode(AGENT.parent)
+    assert path in built
+    copy = folder / "setgid"
+    copy.write_bytes(built.replace(path, os.fsencode(library_folder).ljust(len(path), b"\0")))
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a file to any group")
+    os.chown(copy, -1, 65534)
+    copy.chmod(0o2755)
+    if run(copy, "privilege").stdout != "raised\n":
+        pytest.skip("setgid has no effect here")
+    return copy
+
+
+def test_a_privileged_program_runs_nothing_from_its_callers_path(tmp_path):
+    plant_sonde(tmp_path, ": > planted")
+    done = run(setgid_copy(tmp_path, "a/b"), "start", env={"PATH": tmp_path})
+    assert done.stdout.startswith("ENOENT: cannot find the `sonde` program")
+    assert not (tmp_path / "planted").exists()
+
+
+def test_a_privileged_program_takes_no_settings_from_its_caller(tmp_path):
+    done = run(setgid_copy(tmp_path, AGENT.parent), "start", env={"SONDE_OUTPUT": "planted"})
+    assert done.stdout == ""
+    assert not (tmp_path / "planted").exists()
+
+
+@pytest.mark.slow
+def test_a_collector_that_never_answers_does_not_hold_the_host_for_ever(tmp_path):
+    plant_sonde(tmp_path, 'while kill -0 "$2" 2>/dev/null; do /bin/sleep 0.2; done')
+    env = {"LD_PRELOAD": tmp_path / "a/b/libsonde.so.0", "PATH": tmp_path}
+    assert play("start", env=env).stdout.startswith("ETIMEDOUT: ")
 
 
 def test_a_link_order_that_hides_the_allocator_is_warned_of():

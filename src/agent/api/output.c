@@ -2,11 +2,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 
 #include "agent/api/public.h"
 #include "agent/api/request.h"
+#include "agent/os/quiet_write.h"
 #include "agent/start/failure.h"
 
 static long write_all(int fd, const char *data, size_t size)
@@ -23,15 +23,11 @@ static long write_all(int fd, const char *data, size_t size)
     return 0;
 }
 
-/* A closed pipe or a size limit is this call's failure, and no reason to kill the host. */
 static bool write_without_signals(int fd, const struct answer *answer)
 {
-    uint64_t mask = kernel_mask(SIG_BLOCK, kernel_signal_bit(SIGPIPE) | kernel_signal_bit(SIGXFSZ));
+    uint64_t mask = quiet_write_begin();
     long result = write_all(fd, answer->body, answer->body_size);
-    uint64_t raised = kernel_signal_bit(result == -EPIPE ? SIGPIPE : SIGXFSZ);
-    if (result == -EPIPE || result == -EFBIG)
-        KERNEL(rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof raised);
-    kernel_mask(SIG_SETMASK, mask);
+    quiet_write_end(mask, result);
     return result == 0 || failure_of_kernel(result, "cannot write to the descriptor");
 }
 

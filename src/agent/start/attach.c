@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/single_threaded.h>
 
 #include "agent/core/announce.h"
 #include "agent/os/text.h"
@@ -86,6 +87,20 @@ static void describe_process(struct wire_greeting *greeting, const struct record
     add_arguments(greeting);
 }
 
+/* Descriptors that wait in a socket count against `ulimit -n` for all of a user's processes, and
+ * past it none of them can pass another. So what a stalled collector leaves may take only half. */
+static long send_sparingly(int socket, const struct msghdr *message, bool is_only_thread)
+{
+    struct rlimit limit = {0};
+    bool is_halved = is_only_thread && KERNEL(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit) == 0 &&
+                     KERNEL(prlimit64, 0, RLIMIT_NOFILE,
+                            &((struct rlimit){limit.rlim_cur / 2, limit.rlim_max}), NULL) == 0;
+    long sent = KERNEL(sendmsg, socket, message, MSG_NOSIGNAL);
+    if (is_halved)
+        KERNEL(prlimit64, 0, RLIMIT_NOFILE, &limit, NULL);
+    return sent;
+}
+
 static bool send_greeting(int socket, const struct wire_greeting *greeting, int memory)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {0};
@@ -97,7 +112,8 @@ static bool send_greeting(int socket, const struct wire_greeting *greeting, int 
     struct cmsghdr *header = (struct cmsghdr *)control;
     *header = (struct cmsghdr){CMSG_LEN(sizeof memory), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(header), &memory, sizeof memory);
-    long sent = KERNEL(sendmsg, socket, &message, MSG_NOSIGNAL);
+    long sent = send_sparingly(socket, &message,
+                               greeting->kind == WIRE_GREET_FORK || __libc_single_threaded);
     return sent == sizeof *greeting ||
            failure_of_kernel(sent < 0 ? sent : -EAGAIN, "cannot greet `sonde`");
 }
@@ -177,7 +193,7 @@ static struct wire_greeting greeting;
 
 struct recording *attach(const struct wire_session *session, enum wire_greeting_kind kind)
 {
-    static struct recording first;
+    static HOT_DATA struct recording first;
     struct recording *recording = first.epoch == 0 ? &first : kernel_map(sizeof *recording);
     if (recording == NULL) {
         failure_of_kernel(-ENOMEM, "cannot start a recording");

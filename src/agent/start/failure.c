@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agent/os/kernel.h"
+#include "agent/os/quiet_write.h"
 #include "agent/os/text.h"
 
 static __thread struct {
@@ -51,5 +52,6 @@ void failure_warn(const char *first, const char *second)
     struct iovec pieces[4];
     for (int i = 0; i < 4; i++)
         pieces[i] = (struct iovec){(void *)parts[i], strlen(parts[i])};
-    KERNEL(writev, STDERR_FILENO, pieces, 4);
+    uint64_t mask = quiet_write_begin();
+    quiet_write_end(mask, KERNEL(writev, STDERR_FILENO, pieces, 4));
 }

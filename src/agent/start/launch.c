@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,7 +16,7 @@
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"
 
-enum { MAX_VARIABLES = 1 << 16, MAX_SETTINGS = 1 << 16 };
+enum { MAX_VARIABLES = 1 << 16, MAX_SETTINGS = 1 << 16, PATIENCE_S = 20 };
 
 /* Shared with the two clones, which run in this process's memory while it waits. */
 struct launch {
@@ -24,6 +26,13 @@ struct launch {
     int pipe[2];
     long error;
 };
+
+/* A setuid program's environment is its caller's, and not to be obeyed. */
+static char **trusted_environment(void)
+{
+    static char *nothing[1];
+    return getauxval(AT_SECURE) == 0 ? environment_now() : nothing;
+}
 
 static bool try_program(struct launch *launch, const char *folder, size_t length, const char *rest)
 {
@@ -41,12 +50,15 @@ static bool find_program(struct launch *launch)
         try_program(launch, library, length, "/../../bin/sonde"))
         return true;
 
-    const char *folder = environment_find(environment_now(), "PATH");
+    const char *folder = environment_find(trusted_environment(), "PATH");
     for (const char *end; folder != NULL; folder = *end == ':' ? end + 1 : NULL) {
         end = strchrnul(folder, ':');
         if (folder[0] == '/' && try_program(launch, folder, (size_t)(end - folder), "/sonde"))
             return true;
     }
+    if (getauxval(AT_SECURE) != 0)
+        return FAIL(ENOENT, "cannot find the `sonde` program in the bin folder beside ", library,
+                    "; install it there, since a privileged program does not search PATH");
     return FAIL(ENOENT, "cannot find the `sonde` program in PATH or in the bin folder beside ",
                 library, "; install it in either");
 }
@@ -60,8 +72,8 @@ static void build_environment(struct launch *launch, const char *settings)
         line_add(&entry, settings);
         *end++ = launch->settings;
     }
-    for (char **entry = environment_now(); *entry && end < launch->environment + MAX_VARIABLES - 1;
-         entry++)
+    for (char **entry = trusted_environment();
+         *entry && end < launch->environment + MAX_VARIABLES - 1; entry++)
         if (!text_after(*entry, "LD_PRELOAD=") && !text_after(*entry, WIRE_SESSION_VARIABLE) &&
             !text_after(*entry, WIRE_START_VARIABLE "="))
             *end++ = *entry;
@@ -73,6 +85,17 @@ static void move_descriptor(long from, int to)
     KERNEL(dup3, KERNEL(fcntl, from, F_DUPFD_CLOEXEC, 3), to, 0);
 }
 
+/* None of the host's handlers may run in a clone that shares its memory. */
+static void drop_handlers(void)
+{
+    for (int number = 1; number <= 64; number++) {
+        uintptr_t action[4] = {0}, by_default[4] = {0}; /* The kernel's: the handler comes first. */
+        KERNEL(rt_sigaction, number, NULL, action, 8);
+        if (action[0] != (uintptr_t)SIG_DFL && action[0] != (uintptr_t)SIG_IGN)
+            KERNEL(rt_sigaction, number, by_default, NULL, 8);
+    }
+}
+
 static int become_collector(void *argument)
 {
     struct launch *launch = argument;
@@ -82,6 +105,7 @@ static int become_collector(void *argument)
     if (KERNEL(close_range, 3, ~0U, 0) != 0)
         for (int fd = 3; fd < 4096; fd++)
             KERNEL(close, fd);
+    drop_handlers();
     kernel_mask(SIG_SETMASK, 0);
     char *arguments[] = {launch->program, "collect", launch->pid, NULL};
     launch->error = KERNEL(execve, launch->program, arguments, launch->environment);
@@ -112,10 +136,29 @@ static void spawn(struct launch *launch)
     errno = saved_errno;
 }
 
+/* False once the deadline has passed with nothing to read. */
+static bool await_input(int fd, int64_t deadline_ns)
+{
+    long result = -EINTR;
+    while (result == -EINTR) {
+        int64_t left = deadline_ns - kernel_now();
+        struct timespec span = {0};
+        if (left > 0)
+            span = (struct timespec){left / SECOND_NS, left % SECOND_NS};
+        result = KERNEL(ppoll, &((struct pollfd){.fd = fd, .events = POLLIN}), 1, &span, NULL);
+    }
+    return result != 0;
+}
+
 /* Reads to the end of the line, not of the pipe, which a fork elsewhere may be holding open. */
 static void read_answer(struct launch *launch)
 {
+    int64_t deadline_ns = kernel_now() + PATIENCE_S * SECOND_NS;
     for (size_t size = 0; size < sizeof launch->answer - 1 && !strchr(launch->answer, '\n');) {
+        if (!await_input(launch->pipe[0], deadline_ns)) {
+            launch->error = -ETIMEDOUT;
+            break;
+        }
         long count =
             KERNEL(read, launch->pipe[0], launch->answer + size, sizeof launch->answer - 1 - size);
         if (count <= 0 && count != -EINTR)
@@ -137,6 +180,8 @@ static bool run(struct launch *launch, struct wire_session *session)
             read_answer(launch);
         KERNEL(close, launch->pipe[0]);
     }
+    if (launch->error == -ETIMEDOUT)
+        return FAIL(ETIMEDOUT, launch->program, " did not answer within 20 s");
     if (launch->error != 0)
         return failure_of_kernel(launch->error, "cannot start the `sonde` program");
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/auxv.h>
 
 #include "agent/programs/clocks.h"
 #include "sonde.h"
@@ -50,6 +51,11 @@ static void start(void)
     if (sonde_start(option) != 0)
         dprintf(STDOUT_FILENO, "%s: %s\n", strerrorname_np(errno), sonde_last_error());
     CHECK(waitpid(-1, NULL, WNOHANG) == -1 && errno == ECHILD && dup(0) == 3);
+}
+
+static void privilege(void)
+{
+    puts(getauxval(AT_SECURE) ? "raised" : "plain");
 }
 
 static void fractions(void)
@@ -250,8 +256,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {SCENE(idle),   SCENE(start),       SCENE(fractions), SCENE(restart),
-                  SCENE(labels), SCENE(many_labels), SCENE(custom),    SCENE(trace)};
+    } scenes[] = {SCENE(idle),    SCENE(start),  SCENE(fractions),
+                  SCENE(restart), SCENE(labels), SCENE(many_labels),
+                  SCENE(custom),  SCENE(trace),  SCENE(privilege)};
     CHECK(argc >= 2);
     option = argv[2];
     for (size_t i = 0; i < COUNT(scenes); i++) {
