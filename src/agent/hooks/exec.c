@@ -21,11 +21,14 @@ struct program {
     pid_t *child;
     const posix_spawn_file_actions_t *actions;
     const posix_spawnattr_t *attributes;
+    char *const *given_environment;
+    bool was_changed; /* It was last started with another. */
 };
 
-static int start_program(char *const *environment, const void *context)
+static int start_program(char *const *environment, void *context)
 {
-    const struct program *p = context;
+    struct program *p = context;
+    p->was_changed = environment != p->given_environment;
     switch (p->way) {
     case BY_PATH:
         return NEXT(execve)(p->path, p->arguments, environment);
@@ -46,13 +49,20 @@ static int start_program(char *const *environment, const void *context)
 
 static int run(struct program program, char *const *environment)
 {
+    program.given_environment = environment;
     bool replaces_this_image = program.way < SPAWN_BY_PATH && !kernel_in_vfork_child();
     if (replaces_this_image)
         lifecycle_leave(WIRE_EXECUTING);
     else
         lifecycle_note_spawn();
     signals_before_exec();
+    int saved_errno = errno;
     int result = environment_run_with_agent(environment, start_program, &program);
+    /* What the agent adds may be just what does not fit. */
+    if ((result < 0 ? errno : result) == E2BIG && program.was_changed) {
+        errno = saved_errno;
+        result = start_program(environment, &program);
+    }
 
     int error = errno;
     signals_after_exec();
@@ -85,6 +95,8 @@ EXPORT int execvp(const char *file, char *const arguments[])
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
+    if (environment == NULL) /* Unlike the others, it refuses that. */
+        return NEXT(fexecve)(fd, arguments, environment);
     return run((struct program){.way = BY_DESCRIPTOR, .fd = fd, .arguments = arguments},
                environment);
 }
@@ -135,7 +147,12 @@ LISTED(execlp, BY_SEARCH, false)
                     const posix_spawnattr_t *attributes, char *const arguments[],                  \
                     char *const environment[])                                                     \
     {                                                                                              \
-        return run((struct program){how, path, arguments, -1, 0, child, actions, attributes},      \
+        return run((struct program){.way = (how),                                                  \
+                                    .path = path,                                                  \
+                                    .arguments = arguments,                                        \
+                                    .child = child,                                                \
+                                    .actions = actions,                                            \
+                                    .attributes = attributes},                                     \
                    environment);                                                                   \
     }
 

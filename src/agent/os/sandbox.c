@@ -78,6 +78,39 @@ static bool may_punish(const struct sock_fprog *filter, uint32_t call)
     return false;
 }
 
+/* A letter from 'a' for each four calls, with a bit for each. */
+enum { CALLS_PER_LETTER = 4, LETTER_COUNT = KERNEL_CALL_COUNT / CALLS_PER_LETTER };
+static char letters[LETTER_COUNT + 1];
+static _Atomic bool has_letters;
+
+static void write_letters(void)
+{
+    int any = 0;
+    for (int i = 0; i < LETTER_COUNT; i++) {
+        int bits = 0;
+        for (int bit = 0; bit < CALLS_PER_LETTER; bit++)
+            bits |= kernel_forbidden[i * CALLS_PER_LETTER + bit] << bit;
+        letters[i] = (char)('a' + bits);
+        any |= bits;
+    }
+    has_letters = any != 0;
+}
+
+const char *sandbox_text(void)
+{
+    return has_letters ? letters : NULL;
+}
+
+void sandbox_inherit(const char *text)
+{
+    if (text == NULL)
+        return;
+    for (int i = 0; i < LETTER_COUNT && text[i] >= 'a'; i++)
+        for (int bit = 0; bit < CALLS_PER_LETTER; bit++)
+            kernel_forbidden[i * CALLS_PER_LETTER + bit] |= (text[i] - 'a') >> bit & 1;
+    write_letters();
+}
+
 void sandbox_expect(const struct sock_fprog *filter)
 {
     if (filter != NULL && filter->len > BPF_MAXINSNS)
@@ -85,4 +118,5 @@ void sandbox_expect(const struct sock_fprog *filter)
     for (uint32_t call = 0; call < KERNEL_CALL_COUNT; call++)
         kernel_forbidden[call] |=
             filter != NULL ? may_punish(filter, call) : call != SYS_rt_sigreturn;
+    write_letters();
 }

@@ -9,4 +9,13 @@
  * enters strict mode. A call is given up if any arguments could make the filter kill or trap. */
 void sandbox_expect(const struct sock_fprog *filter);
 
+/* A filter outlives an exec, and the next agent cannot read it, so it is told in this variable. */
+#define SANDBOX_VARIABLE "SONDE_SESSION_SANDBOX"
+
+/* Signal-safe. The calls given up so far, as its value; NULL if there are none. */
+const char *sandbox_text(void);
+
+/* Not signal-safe. Gives up the calls in such a value, or NULL. Makes no system call. */
+void sandbox_inherit(const char *text);
+
 #endif

@@ -6,7 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/core/workspace.h"
 #include "agent/os/next.h"
+#include "agent/os/sandbox.h"
 #include "agent/os/text.h"
 
 extern void *__libc_stack_end;
@@ -14,9 +16,9 @@ extern void *__libc_stack_end;
 /* Says, a letter for each of the variables below, what the parent's agent did to it. */
 #define CHANGES_VARIABLE "SONDE_SESSION_CHANGES"
 enum { UNTOUCHED = '-', ADDED = 'a', PREFIXED = 'p' };
-enum { PRELOAD, SESSION, SANITIZER, VARIABLE_COUNT };
+enum { PRELOAD, SESSION, SANITIZER, SANDBOX, VARIABLE_COUNT };
 static const char *const names[VARIABLE_COUNT] = {"LD_PRELOAD", WIRE_SESSION_VARIABLE,
-                                                  "ASAN_OPTIONS"};
+                                                  "ASAN_OPTIONS", SANDBOX_VARIABLE};
 
 /* Without it, an AddressSanitizer build refuses to start behind any preloaded library. */
 static const char any_link_order[] = "verify_asan_link_order=0";
@@ -126,33 +128,74 @@ void environment_settle(void)
 
 static bool starts_with_agent(const char *preload)
 {
-    const char *rest = preload != NULL ? text_after(preload, agent_path) : NULL;
+    const char *rest =
+        preload != NULL && agent_path[0] != '\0' ? text_after(preload, agent_path) : NULL;
     return rest != NULL && (*rest == '\0' || *rest == ':' || *rest == ' ');
 }
 
-/* Fills in what each variable needs, and returns whether any does. */
-static bool plan_changes(char *const *environment, const char *old[VARIABLE_COUNT], char *changes)
-{
-    for (int i = 0; i < VARIABLE_COUNT; i++) {
-        old[i] = environment_find(environment, names[i]);
-        changes[i] = old[i] != NULL ? PREFIXED : ADDED;
-    }
-    bool has_agent = environment_preloads_agent(environment);
-    if (old[SESSION] == NULL ? has_agent : old[PRELOAD] == NULL || old[PRELOAD][0] == '\0')
-        return false;
-    /* Another session's agent, as when `sonde run` is itself recorded, is not ours to move. */
-    if (old[SESSION] != NULL && strcmp(old[SESSION], session_text) != 0)
-        return false;
+/* What is to be done to an environment. */
+struct plan {
+    const char *values[VARIABLE_COUNT]; /* NULL takes a changed variable out. */
+    const char *old[VARIABLE_COUNT];
+    char changes[VARIABLE_COUNT + 1];
+    bool has_agent; /* Whether the program will have one, to undo the changes. */
+};
 
-    if (old[SESSION] != NULL)
-        changes[SESSION] = UNTOUCHED;
-    if (starts_with_agent(old[PRELOAD]))
-        changes[PRELOAD] = UNTOUCHED;
-    if (contains(old[SANITIZER], any_link_order))
-        changes[SANITIZER] = UNTOUCHED;
-    /* After a chroot, the loader would complain of the missing library on the host's stderr. */
-    return (changes[PRELOAD] != UNTOUCHED || changes[SANITIZER] != UNTOUCHED) &&
-           KERNEL(faccessat, AT_FDCWD, agent_path, R_OK) == 0;
+static void plan_change(struct plan *plan, int variable, const char *value)
+{
+    plan->values[variable] = value;
+    plan->changes[variable] = plan->old[variable] != NULL ? PREFIXED : ADDED;
+}
+
+static void plan_replacement(struct plan *plan, int variable, const char *value)
+{
+    plan->old[variable] = NULL;
+    plan_change(plan, variable, value);
+}
+
+static bool is_to_follow(const struct plan *plan)
+{
+    const char *preload = plan->old[PRELOAD], *session = plan->old[SESSION];
+    if (session == NULL)
+        return follows_programs && !plan->has_agent;
+    /* Another session's agent, as when `sonde run` is itself recorded, is not ours to move. */
+    return follows_programs && preload != NULL && preload[0] != '\0' &&
+           strcmp(session, session_text) == 0;
+}
+
+static void plan_following(struct plan *plan)
+{
+    if (plan->old[SESSION] == NULL)
+        plan_change(plan, SESSION, session_text);
+    if (!starts_with_agent(plan->old[PRELOAD]))
+        plan_change(plan, PRELOAD, agent_path);
+    if (!contains(plan->old[SANITIZER], any_link_order))
+        plan_change(plan, SANITIZER, any_link_order);
+    plan->has_agent = true;
+}
+
+/* Returns whether anything changes. */
+static bool make_plan(struct plan *plan, char *const *environment)
+{
+    *plan = (struct plan){.has_agent = environment_preloads_agent(environment)};
+    for (int i = 0; i < VARIABLE_COUNT; i++) {
+        plan->old[i] = environment_find(environment, names[i]);
+        plan->changes[i] = UNTOUCHED;
+    }
+    bool follows = is_to_follow(plan), comes_first = starts_with_agent(plan->old[PRELOAD]);
+    long access = follows || comes_first ? KERNEL(faccessat, AT_FDCWD, agent_path, R_OK) : 0;
+    if (follows && access == 0)
+        plan_following(plan);
+
+    /* After a chroot or a change of user, the loader would complain on the host's stderr. */
+    if (comes_first && (access == -ENOENT || access == -EACCES || access == -ENOTDIR)) {
+        const char *rest = text_after(plan->old[PRELOAD], agent_path);
+        plan_replacement(plan, PRELOAD, *rest != '\0' ? rest + 1 : NULL);
+        plan->has_agent = false;
+    }
+    if (plan->has_agent && sandbox_text() != NULL)
+        plan_replacement(plan, SANDBOX, sandbox_text());
+    return strspn(plan->changes, (char[]){UNTOUCHED, '\0'}) < VARIABLE_COUNT;
 }
 
 static char *add_entry(struct line *text, const char *name, const char *value, const char *old)
@@ -175,31 +218,65 @@ static bool is_replaced(const char *entry, const char *changes)
     return value_of(entry, CHANGES_VARIABLE) != NULL;
 }
 
-int environment_run_with_agent(char *const *environment, int (*run)(char *const *, const void *),
-                               const void *context)
+/* The bytes that the entries' addresses take in a copy, and that the new text takes after them. */
+static size_t list_size(char *const *environment)
 {
-    enum { MAX_ENTRIES = 4096, MAX_TEXT = 16384 }; /* They go on the host's stack. */
-    const char *old[VARIABLE_COUNT];
-    char changes[VARIABLE_COUNT + 1] = {0};
-    if (!follows_programs || !plan_changes(environment, old, changes))
-        return run(environment, context);
+    return (count_entries(environment) + VARIABLE_COUNT + 2) * sizeof *environment;
+}
 
-    const char *values[VARIABLE_COUNT] = {agent_path, session_text, any_link_order};
-    size_t count = count_entries(environment), size = sizeof CHANGES_VARIABLE + sizeof changes + 1;
+static size_t text_size(const struct plan *plan)
+{
+    size_t size = sizeof CHANGES_VARIABLE + sizeof plan->changes + 1;
     for (int i = 0; i < VARIABLE_COUNT; i++)
-        size += strlen(names[i]) + strlen(values[i]) + (old[i] != NULL ? strlen(old[i]) : 0) + 3;
-    if (count > MAX_ENTRIES || size > MAX_TEXT)
-        return run(environment, context);
+        if (plan->values[i] != NULL)
+            size += strlen(names[i]) + strlen(plan->values[i]) +
+                    (plan->old[i] != NULL ? strlen(plan->old[i]) : 0) + 3;
+    return size;
+}
 
-    char *copy[count + VARIABLE_COUNT + 2], **end = copy, buffer[size];
-    struct line text = line_start(buffer, size);
-    for (size_t i = 0; i < count; i++)
-        if (!is_replaced(environment[i], changes))
-            *end++ = environment[i];
+static char **make_copy(void *room, char *const *environment, const struct plan *plan)
+{
+    char **end = room;
+    struct line text = line_start((char *)room + list_size(environment), text_size(plan));
+    for (; environment != NULL && *environment != NULL; environment++)
+        if (!is_replaced(*environment, plan->changes))
+            *end++ = *environment;
     for (int i = 0; i < VARIABLE_COUNT; i++)
-        if (changes[i] != UNTOUCHED)
-            *end++ = add_entry(&text, names[i], values[i], old[i]);
-    *end++ = add_entry(&text, CHANGES_VARIABLE, changes, NULL);
+        if (plan->values[i] != NULL)
+            *end++ = add_entry(&text, names[i], plan->values[i], plan->old[i]);
+    if (plan->has_agent)
+        *end++ = add_entry(&text, CHANGES_VARIABLE, plan->changes, NULL);
     *end = NULL;
-    return run(copy, context);
+    return room;
+}
+
+/* A vfork child would leave a mapping behind in its parent. It has the far half of the signal
+ * stack instead, whose thread is asleep meanwhile. */
+static void *borrow_room(size_t size)
+{
+    if (self.workspace == NULL)
+        return NULL;
+    stack_t stack = workspace_signal_stack();
+    return size <= stack.ss_size / 2 ? stack.ss_sp : NULL;
+}
+
+int environment_run_with_agent(char *const *environment, int (*run)(char *const *, void *),
+                               void *context)
+{
+    enum { MAX_ON_STACK = 1024 };
+    struct plan plan;
+    if (!make_plan(&plan, environment))
+        return run(environment, context);
+
+    size_t size = list_size(environment) + text_size(&plan);
+    if (size <= MAX_ON_STACK) {
+        char *room[size / sizeof(char *) + 1];
+        return run(make_copy(room, environment, &plan), context);
+    }
+    void *mapped = kernel_in_vfork_child() ? NULL : kernel_map(size);
+    void *room = mapped != NULL ? mapped : borrow_room(size);
+    int result = run(room != NULL ? make_copy(room, environment, &plan) : environment, context);
+    if (mapped != NULL)
+        KERNEL(munmap, mapped, size);
+    return result;
 }

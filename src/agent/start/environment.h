@@ -31,8 +31,9 @@ void environment_follow(const struct wire_session *session);
  * adds the session if this process began it. */
 void environment_settle(void);
 
-/* Returns `run(environment, context)`, with what is missing added to a copy on the stack. */
-int environment_run_with_agent(char *const *environment, int (*run)(char *const *, const void *),
-                               const void *context);
+/* Returns `run(environment, context)`, or passes a copy: one with what is missing, or without
+ * an agent that the loader could not read. */
+int environment_run_with_agent(char *const *environment, int (*run)(char *const *, void *),
+                               void *context);
 
 #endif

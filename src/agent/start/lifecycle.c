@@ -10,6 +10,7 @@
 #include "agent/core/timer.h"
 #include "agent/core/tracing.h"
 #include "agent/os/next.h"
+#include "agent/os/sandbox.h"
 #include "agent/os/text.h"
 #include "agent/samplers/contention.h"
 #include "agent/samplers/cpu.h"
@@ -198,7 +199,8 @@ static bool is_asked_to_record(char **environment)
 {
     bool is_preloaded = environment_preloads_agent(environment);
     for (; *environment != NULL; environment++) {
-        const char *name = text_after(*environment, "SONDE_");
+        bool is_own = text_after(*environment, WIRE_SESSION_VARIABLE) != NULL;
+        const char *name = is_own ? NULL : text_after(*environment, "SONDE_");
         if (name != NULL && (is_preloaded || text_after(name, "OUTPUT=") ||
                              text_after(name, "HTTP=") || text_after(name, "PUSH=")))
             return true;
@@ -225,10 +227,29 @@ static void begin_from_environment(void)
     }
 }
 
+/* A libc that dlmopen loads hands out keys from 0 again, and finds their values in the same
+ * place. So the agent's is the last of those for which glibc need not allocate. */
+static void start_threads_with_a_late_key(void)
+{
+    enum { KEYS_TO_PASS = 31 };
+    pthread_key_t keys[KEYS_TO_PASS];
+    int count = 0;
+    while (count < KEYS_TO_PASS && (count == 0 || keys[count - 1] < KEYS_TO_PASS - 1) &&
+           pthread_key_create(&keys[count], NULL) == 0)
+        count++;
+    threads_start();
+    while (count > 0)
+        pthread_key_delete(keys[--count]);
+}
+
 void agent_start_now(void)
 {
     int saved_errno = errno;
     agent_has_started = true;
+    /* A setuid program's environment is its caller's, and not to be obeyed. */
+    bool obeys = getauxval(AT_SECURE) == 0;
+    if (obeys)
+        sandbox_inherit(environment_find(environment_now(), SANDBOX_VARIABLE));
     next_start();
     kernel_note_pid();
     kernel_fast_clock = (int (*)(clockid_t, struct timespec *))next_find_in_vdso(ARCH_VDSO_CLOCK);
@@ -243,10 +264,9 @@ void agent_start_now(void)
     blind_spots = (next_is_ours("malloc") ? 0 : WIRE_MALLOC_HIDDEN) |
                   (next_is_ours(NEXT_ONLY_IN_LIBC) ? 0 : WIRE_LIBC_HIDDEN) |
                   (signals_start(cpu_on_signal) ? 0 : WIRE_SIGNAL_REFUSED);
-    threads_start();
+    start_threads_with_a_late_key();
     pthread_atfork(before_fork, NULL, in_forked_child);
-    /* A setuid program's environment is its caller's, and not to be obeyed. */
-    if (getauxval(AT_SECURE) == 0)
+    if (obeys)
         begin_from_environment();
     errno = saved_errno;
 }

@@ -1,0 +1,89 @@
+"""Corners of libc and the kernel in which a program must not notice the agent."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from support import AGENT, program, run
+from support.puppet import collector_of
+
+CANNOT_PLAY = 77
+SCENES = {
+    "signal_habits": [
+        "masks_in_own_handler",
+        "masks_in_other_handler",
+        "system_v_calls",
+        "bsd_calls",
+        "mask_of_a_context",
+        "least_signal_stack",
+        "full_signal_stack",
+        "early_handler",
+        "jump_off_a_signal_stack",
+    ],
+    "exec_habits": [
+        "old_spawn_runs_a_bare_script",
+        "large_environment_on_a_small_stack",
+        "longest_arguments",
+        "no_environment_is_refused",
+        "sandbox_then_exec",
+        "raw_sandbox_then_raw_exec",
+        "threads_in_a_sandbox",
+        "bad_filter_is_refused",
+    ],
+    "resource_habits": [
+        "lock_all_memory",
+        "keys_in_another_namespace",
+        "floating_point_flags",
+        "lock_without_a_deadline",
+        "without_the_counter",
+    ],
+}
+
+
+@pytest.mark.parametrize(("name", "scene"), [(n, s) for n, each in SCENES.items() for s in each])
+def test_goes_as_it_does_bare(sonde, name, scene):
+    bare = run(program(name), scene, status=None)
+    if bare.returncode == CANNOT_PLAY:
+        pytest.skip("this machine's kernel or limits rule it out")
+    assert (bare.returncode, bare.stdout) == (0, "ok\n"), bare.stderr
+    recorded = sonde.record(program(name), scene, settings=["--cpu-hz", 250], status=None)
+    assert (recorded.returncode, recorded.stdout) == (0, "ok\n"), recorded.stderr
+
+
+def test_children_with_large_environments_are_followed(sonde):
+    recorded = sonde.record(program("exec_habits"), "large_environment_on_a_small_stack")
+    assert "3 processes" in recorded.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
+def test_the_loader_is_not_given_an_agent_that_it_cannot_read(tmp_path):
+    private = shutil.copy(AGENT, tmp_path / "libsonde.so")
+    private.chmod(0o700)
+    done = run(program("exec_habits"), "as_another_user", env={"LD_PRELOAD": private})
+    assert (done.stdout, done.stderr) == ("ok\n", "")
+
+
+def test_a_stopped_collector_leaves_the_host_room_to_pass_descriptors(sonde):
+    recording, _ = sonde.start_recording(
+        program("resource_habits"), "pass_descriptors_after_many_forks", stdin=subprocess.PIPE
+    )
+    recording.wait_for_output("ready")
+    collector = collector_of(recording.pid)
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        recording.send("go")
+        recording.wait_for_output("sending ")
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    assert "sending worked" in recording.wait().stderr
+
+
+def test_a_warning_to_a_closed_pipe_does_not_kill_the_host():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as closed:
+        done = run("echo", "ok", env={"LD_PRELOAD": AGENT, "SONDE_CPU_HZ": "lots"}, stderr=closed)
+    assert done.stdout == "ok\n"
