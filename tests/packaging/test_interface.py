@@ -13,6 +13,8 @@ RECORDED = interface.recorded()
 
 def test_symbols_commands_and_options_remain():
     built = interface.built()
+    # The loader binds a reference without a version to a name's default one.
+    built["symbols"] |= {name.partition("@@")[0] for name in built["symbols"]}
     promised = {k: names for k, names in RECORDED.items() if k not in ("routes", "settings")}
     assert promised.keys() - built.keys() == set()
     assert {k: names - built[k] for k, names in promised.items() if names - built[k]} == {}
