@@ -139,13 +139,35 @@ static struct symbol_chain *resolve(struct symbol_object *object, struct debug_i
 static const struct symbol_chain *learn(struct symbol_object *object, uint64_t address)
 {
     object->has_blind_answers |= object->file == NULL;
-    object_load_functions(object);
     bool has_room = object_load_debug_info(object);
     struct map_entry *answer =
         map_insert(has_room ? &object->chains : &object->stopgap_chains, address);
-    if (answer->pointer == NULL)
+    if (answer->pointer == NULL) {
+        object_load_functions(object);
         answer->pointer = resolve(object, has_room ? object->tables.debug_info : NULL, address);
+    }
     return answer->pointer;
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* Functions come before DWARF in the budget. Returns a sieve's addresses to free, or NULL. */
+static uint64_t *prepare_functions(struct symbol_object *object, const uint64_t *addresses,
+                                   struct sieve *sieve)
+{
+    if (object_affords_symbols(object)) {
+        object_load_functions(object);
+        return NULL;
+    }
+    uint64_t *sorted = xcalloc(sieve->count, sizeof *sorted);
+    memcpy(sorted, addresses, sieve->count * sizeof *sorted);
+    qsort(sorted, sieve->count, sizeof *sorted, compare_addresses);
+    sieve->addresses = sorted;
+    object_start_sifting(object, sieve);
+    return sorted;
 }
 
 /* False if a file changed while it was read. What it said is then forgotten. */
@@ -153,17 +175,23 @@ static bool try_lookups(struct symbol_object *object, const uint64_t *addresses,
                         struct symbol_chain *chains)
 {
     VEC(uint64_t) learnt = {0};
+    struct sieve sieve = {.count = count};
+    uint64_t *sorted = NULL;
     for (size_t i = 0; i < count; i++) {
         const struct map_entry *known = map_find(&object->chains, addresses[i]);
         if (known != NULL) {
             chains[i] = *(const struct symbol_chain *)known->pointer;
             continue;
         }
-        if (learnt.count == 0)
+        if (learnt.count == 0) {
             object_check_files(object);
+            sorted = prepare_functions(object, addresses, &sieve);
+        }
         VEC_PUSH(&learnt, addresses[i]);
         chains[i] = *learn(object, addresses[i]);
     }
+    object_stop_sifting(object);
+    free(sorted);
     bool is_sound = learnt.count == 0 || object_check_files(object);
     for (size_t i = 0; !is_sound && i < learnt.count; i++) {
         map_remove(&object->chains, learnt.items[i]);
@@ -195,9 +223,13 @@ static const char *resolve_variable(struct symbol_object *object, uint64_t addre
 {
     object_check_files(object);
     object->has_blind_answers |= object->file == NULL;
+    struct sieve sieve = {&address, 1};
+    if (!object->tables.has_variables && !object_affords_symbols(object))
+        object_start_sifting(object, &sieve);
     object_load_variables(object);
     uint64_t start;
     const char *symbol = symbol_table_find(&object->tables.variables, address, NULL, &start);
+    object_stop_sifting(object);
     if (symbol == NULL)
         return NULL;
     struct buffer scratch = {0};

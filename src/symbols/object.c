@@ -239,6 +239,49 @@ static bool has_room(struct symbol_object *object, size_t bytes)
     return object->budget == NULL || object->budget->used + bytes <= object->budget->limit;
 }
 
+static size_t section_bytes(const struct elf_file *file, GElf_Word type)
+{
+    struct elf_section section;
+    return elf_section_of_type(file, type, &section) ? section.header.sh_size : 0;
+}
+
+bool object_affords_symbols(struct symbol_object *object)
+{
+    /* While they are sorted, tables take up to this many times the size of their sections. */
+    enum { PER_SYMBOL_BYTE = 4, PER_UNWIND_BYTE = 2, NEGLIGIBLE = 64 << 10 };
+    if (object->tables.has_functions)
+        return true;
+    size_t bytes = 0;
+    const struct elf_file *files[3];
+    for (size_t i = 0, count = symbol_files(object, files); i < count; i++)
+        bytes += PER_SYMBOL_BYTE *
+                 (section_bytes(files[i], SHT_SYMTAB) + section_bytes(files[i], SHT_DYNSYM));
+    struct elf_section unwind;
+    if (object->file != NULL && elf_section_named(object->file, ".eh_frame", &unwind))
+        bytes += PER_UNWIND_BYTE * unwind.header.sh_size;
+    return bytes < NEGLIGIBLE || has_room(object, bytes);
+}
+
+static void drop_symbols(struct object_tables *tables, const struct sieve *next)
+{
+    ranges_free(&tables->extents);
+    symbol_table_free(&tables->functions);
+    symbol_table_free(&tables->variables);
+    tables->has_extents = tables->has_functions = tables->has_variables = false;
+    tables->extents.sieve = tables->functions.ranges.sieve = tables->variables.ranges.sieve = next;
+}
+
+void object_start_sifting(struct symbol_object *object, const struct sieve *sieve)
+{
+    drop_symbols(&object->tables, sieve);
+}
+
+void object_stop_sifting(struct symbol_object *object)
+{
+    if (object->tables.extents.sieve != NULL)
+        drop_symbols(&object->tables, NULL);
+}
+
 bool object_load_debug_info(struct symbol_object *object)
 {
     struct object_tables *tables = &object->tables;

@@ -84,6 +84,14 @@ bool object_check_files(struct symbol_object *object);
 /* For files that keep failing: goes on without any. */
 void object_give_up_files(struct symbol_object *object);
 
+/* Whether the extents, functions and variables can be loaded whole within the budget. */
+bool object_affords_symbols(struct symbol_object *object);
+
+/* Until object_stop_sifting, those three are loaded only for these addresses, which takes as long
+ * but next to no memory. */
+void object_start_sifting(struct symbol_object *object, const struct sieve *sieve);
+void object_stop_sifting(struct symbol_object *object);
+
 /* Each fills its part of `tables`, once. */
 void object_load_extents(struct symbol_object *object);
 void object_load_functions(struct symbol_object *object);

@@ -1,9 +1,24 @@
 #include "symbols/ranges.h"
 
-void ranges_add(struct ranges *ranges, uint64_t low, uint64_t high, size_t value)
+static bool sieve_keeps(const struct sieve *sieve, uint64_t low, uint64_t high)
 {
-    if (low < high)
-        VEC_PUSH(&ranges->sorted, {.low = low, .high = high, .value = value});
+    size_t first = 0;
+    for (size_t end = sieve->count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (sieve->addresses[middle] < low)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first < sieve->count && sieve->addresses[first] < high;
+}
+
+bool ranges_add(struct ranges *ranges, uint64_t low, uint64_t high, size_t value)
+{
+    if (low >= high || (ranges->sieve != NULL && !sieve_keeps(ranges->sieve, low, high)))
+        return false;
+    VEC_PUSH(&ranges->sorted, {.low = low, .high = high, .value = value});
+    return true;
 }
 
 static int compare_ranges(const void *left, const void *right)

@@ -3,6 +3,7 @@
 #ifndef SONDE_SYMBOLS_RANGES_H
 #define SONDE_SYMBOLS_RANGES_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/memory.h"
@@ -13,12 +14,19 @@ struct range {
     size_t value;
 };
 
-struct ranges {
-    VEC(struct range) sorted;
+/* Addresses in rising order. */
+struct sieve {
+    const uint64_t *addresses;
+    size_t count;
 };
 
-/* Ignores an empty range. */
-void ranges_add(struct ranges *ranges, uint64_t low, uint64_t high, size_t value);
+struct ranges {
+    VEC(struct range) sorted;
+    const struct sieve *sieve; /* If not NULL, only ranges that hold one of these are added. */
+};
+
+/* Ignores an empty range, and one that the sieve does not keep. Returns whether it was added. */
+bool ranges_add(struct ranges *ranges, uint64_t low, uint64_t high, size_t value);
 
 /* Call between adding and finding. */
 void ranges_seal(struct ranges *ranges);

@@ -67,9 +67,9 @@ static void add_symbols(struct symbol_table *table, const struct elf_file *file,
             continue;
         for (size_t index = 1; symbol_reader_get(&reader, index, &symbol); index++) {
             uint64_t end = end_of(&symbol.entry, extents);
-            if (end == 0 || symbol.name[0] == '\0')
+            if (symbol.name[0] == '\0' ||
+                !ranges_add(&table->ranges, symbol.entry.st_value, end, table->names.count))
                 continue;
-            ranges_add(&table->ranges, symbol.entry.st_value, end, table->names.count);
             VEC_PUSH(&table->names, {symbol.name, symbol.audience,
                                      GELF_ST_BIND(symbol.entry.st_info) == STB_WEAK});
         }
