@@ -5,10 +5,15 @@
 
 #include "base/text.h"
 #include "collector/state.h"
+#include "collector/tracing/recorder.h"
+#include "collector/tracing/tracing.h"
 
 #define CHECK_INTERVAL_NS (20 * NS_PER_MS)
 
-enum { MANY_ROWS = 32768, RECENT_S = 2, SMALLEST_TABLES = 2 << 20 };
+enum { MANY_ROWS = 32768, RECENT_S = 2, SMALLEST_TABLES = 2 << 20, SMALLEST_SAVE = 3 << 19 };
+
+/* A live block's record, with its place in a table that is growing. */
+enum { RECORD_BYTES = 96 };
 
 struct budget budget_for(int64_t memory_limit, int64_t cgroup_limit)
 {
@@ -137,8 +142,35 @@ static void fold(struct collector *collector, size_t bytes)
                   text_bytes((int64_t)collector->budget.bytes_after_fold).text);
 }
 
+size_t budget_trace_bytes(const struct collector *collector)
+{
+    return collector->budget.table_bytes;
+}
+
+size_t budget_save_bytes(struct collector *collector)
+{
+    size_t bytes = SMALLEST_SAVE + 2 * table_bytes(collector);
+    const struct recorder *tracer = collector_part_state(collector, &tracing_part);
+    VEC_EACH (take, &tracer->takes)
+        bytes += *take == tracer->flight || *take == tracer->run ? (*take)->reel.bytes : 0;
+    return bytes;
+}
+
+static void limit_live_blocks(struct collector *collector)
+{
+    collector->heap.record_limit = collector->budget.table_bytes / RECORD_BYTES;
+    if (collector->heap.joins == 0 || collector->budget.has_grouped)
+        return;
+    collector->budget.has_grouped = true;
+    collector_warn(collector, "There were too many live blocks to follow each, so small ones were "
+                              "grouped. What was allocated is unchanged, but where only some of a "
+                              "stack's blocks were freed, what is live is an estimate. Raise "
+                              "heap-rate or memory-limit.");
+}
+
 void budget_keep(struct collector *collector)
 {
+    limit_live_blocks(collector);
     struct budget *budget = &collector->budget;
     size_t rows = counters_rows(&collector->counters);
     if (collector->now_ns - budget->last_check_ns < CHECK_INTERVAL_NS)

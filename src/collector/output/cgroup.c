@@ -9,45 +9,55 @@
 #define V2_ROOT "/sys/fs/cgroup"
 #define V1_ROOT "/sys/fs/cgroup/memory"
 
-/* The number after `key` at the start of a line. "max" reads as 0. */
-static int64_t read_number(const struct cgroup *cgroup, const char *name, const char *key)
+/* The sum of the numbers after each of `keys` at the start of a line. "max" reads as 0. */
+static int64_t read_sum(const char *folder, const char *name, const char *const *keys)
 {
-    if (cgroup->folder == NULL)
+    if (folder == NULL)
         return 0;
-    char *path = xasprintf("%s/%s", cgroup->folder, name);
+    char *path = xasprintf("%s/%s", folder, name);
     struct buffer text = {0};
-    int64_t number = 0;
+    int64_t sum = 0;
     char *rest = file_read(path, 1 << 16, &text, NULL) ? buffer_text(&text) : NULL;
-    for (char *line; number == 0 && (line = strsep(&rest, "\n")) != NULL;)
-        if (strncmp(line, key, strlen(key)) == 0)
-            number = strtoll(line + strlen(key), NULL, 10);
+    for (char *line; (line = strsep(&rest, "\n")) != NULL;)
+        for (const char *const *key = keys; *key != NULL; key++)
+            if (strncmp(line, *key, strlen(*key)) == 0)
+                sum += strtoll(line + strlen(*key), NULL, 10);
     buffer_free(&text);
     free(path);
-    return number > 0 ? number : 0;
+    return sum > 0 ? sum : 0;
+}
+
+static int64_t read_number(const char *folder, const char *name, const char *key)
+{
+    return read_sum(folder, name, (const char *[]){key, NULL});
 }
 
 int64_t cgroup_limit(const struct cgroup *cgroup)
 {
-    int64_t limit = read_number(cgroup, cgroup->is_v1 ? "memory.limit_in_bytes" : "memory.max", "");
+    int64_t limit =
+        read_number(cgroup->folder, cgroup->is_v1 ? "memory.limit_in_bytes" : "memory.max", "");
     return limit < INT64_C(1) << 60 ? limit : 0;
 }
 
+/* Version 1 counts a kill in the victim's group alone, wherever the limit is. */
 int64_t cgroup_oom_kills(const struct cgroup *cgroup)
 {
-    return read_number(cgroup, cgroup->is_v1 ? "memory.oom_control" : "memory.events", "oom_kill ");
+    return cgroup->is_v1 ? read_number(cgroup->own, "memory.oom_control", "oom_kill ")
+                         : read_number(cgroup->folder, "memory.events", "oom_kill ");
 }
 
 int64_t cgroup_charged(const struct cgroup *cgroup)
 {
-    return read_number(cgroup, cgroup->is_v1 ? "memory.usage_in_bytes" : "memory.current", "");
+    return read_number(cgroup->folder, cgroup->is_v1 ? "memory.usage_in_bytes" : "memory.current",
+                       "");
 }
 
+/* In one reading, since pages move between the two lists. */
 int64_t cgroup_file_cache(const struct cgroup *cgroup)
 {
-    return read_number(cgroup, "memory.stat",
-                       cgroup->is_v1 ? "total_active_file " : "active_file ") +
-           read_number(cgroup, "memory.stat",
-                       cgroup->is_v1 ? "total_inactive_file " : "inactive_file ");
+    static const char *const v1[] = {"total_active_file ", "total_inactive_file ", NULL};
+    static const char *const v2[] = {"active_file ", "inactive_file ", "slab_reclaimable ", NULL};
+    return read_sum(cgroup->folder, "memory.stat", cgroup->is_v1 ? v1 : v2);
 }
 
 /* Lines are "ID:CONTROLLERS:PATH". The memory controller is in version 2 unless one names it. */
@@ -78,8 +88,11 @@ struct cgroup cgroup_find(void)
     size_t root_length = strlen(each.is_v1 ? V1_ROOT : V2_ROOT);
     while (each.folder != NULL && strlen(each.folder) >= root_length) {
         int64_t limit = cgroup_limit(&each);
-        bool is_tighter = limit > 0 && (tightest == 0 || limit < tightest);
-        if (is_tighter || (best.folder == NULL && access(each.folder, F_OK) == 0)) {
+        /* Of equal limits the outer one is reached first, as it counts the siblings too. */
+        bool is_tighter = limit > 0 && (tightest == 0 || limit <= tightest);
+        if (best.own == NULL && access(each.folder, F_OK) == 0)
+            best.own = xstrdup(each.folder);
+        if (is_tighter || (best.folder == NULL && best.own != NULL)) {
             free(best.folder);
             best.folder = xstrdup(each.folder);
             tightest = limit;
@@ -88,4 +101,10 @@ struct cgroup cgroup_find(void)
     }
     free(each.folder);
     return best;
+}
+
+void cgroup_free(struct cgroup *cgroup)
+{
+    free(cgroup->folder);
+    free(cgroup->own);
 }

@@ -132,8 +132,16 @@ static bool rescue(struct collector *collector, struct output *output, const str
     return false;
 }
 
-/* Symbol tables may take half of the limit, and never more than half of what the cgroup has left.
- * Returns what it has left, or INT64_MAX. */
+static int64_t save_bytes(struct collector *collector)
+{
+    collector_lock(collector);
+    size_t bytes = budget_save_bytes(collector);
+    collector_unlock(collector);
+    return (int64_t)bytes;
+}
+
+/* Symbol tables may take half of the limit, and never more than half of what the cgroup has left
+ * during a save. Returns what it has left now, or INT64_MAX. */
 static int64_t ration_symbols(struct collector *collector, int64_t limit)
 {
     struct saver *saver = &collector->saver;
@@ -144,12 +152,30 @@ static int64_t ration_symbols(struct collector *collector, int64_t limit)
         int64_t used = cgroup_charged(&saver->cgroup);
         used -= used > limit / 2 ? cgroup_file_cache(&saver->cgroup) : 0;
         headroom = used < limit ? limit - used : 0;
-        int64_t affordable = (headroom + (int64_t)symbolizer_bytes(symbolizer)) / 2;
+        int64_t spare = used > limit / 2 ? headroom - save_bytes(collector) : headroom;
+        int64_t affordable = ((spare > 0 ? spare : 0) + (int64_t)symbolizer_bytes(symbolizer)) / 2;
         allowed = affordable < allowed ? affordable : allowed;
     }
     symbolizer_set_budget(symbolizer, allowed);
     symbolizer_trim(symbolizer, allowed);
     return headroom;
+}
+
+/* Warns while a save still fits, so that the last files say why they are the last. */
+static bool has_room_to_save(struct collector *collector)
+{
+    struct saver *saver = &collector->saver;
+    int64_t headroom = ration_symbols(collector, cgroup_limit(&saver->cgroup));
+    int64_t needed = saver->outputs.count > 0 ? save_bytes(collector) : 0;
+    if (headroom / 3 < needed)
+        collector_warn(collector, "The cgroup came close to its memory limit. Saving takes memory "
+                                  "too, so any save that would not fit was left out.");
+    if (headroom < needed && !saver->has_lacked_memory)
+        say("not saving while the cgroup has only %s left, as that takes up to %s; recording "
+            "goes on",
+            text_bytes(headroom).text, text_bytes(needed).text);
+    saver->has_lacked_memory |= headroom < needed;
+    return headroom >= needed;
 }
 
 static bool save_outputs(struct collector *collector, bool at_end)
@@ -176,8 +202,9 @@ bool collector_save(struct collector *collector, bool at_end)
 {
     struct saver *saver = &collector->saver;
     pthread_mutex_lock(&saver->lock);
-    ration_symbols(collector, cgroup_limit(&saver->cgroup));
-    bool are_saved = save_outputs(collector, at_end);
+    if (at_end)
+        ration_symbols(collector, cgroup_limit(&saver->cgroup));
+    bool are_saved = (at_end || has_room_to_save(collector)) && save_outputs(collector, at_end);
     if (at_end)
         saver->next_save_ns = clock_ns(CLOCK_MONOTONIC) + SAVE_INTERVAL_NS;
     pthread_mutex_unlock(&saver->lock);
@@ -259,7 +286,7 @@ static int64_t do_chores(struct collector *collector)
                       text_bytes(limit).text);
     if (is_urgent || now_ns >= saver->next_save_ns) {
         saver->next_save_ns = now_ns + SAVE_INTERVAL_NS;
-        if (is_worth_saving(collector) || is_urgent)
+        if (has_room_to_save(collector) && (is_worth_saving(collector) || is_urgent))
             save_outputs(collector, false);
         ration_symbols(collector, limit);
         malloc_trim(0);
@@ -269,7 +296,8 @@ static int64_t do_chores(struct collector *collector)
         if (output->every_ns == 0)
             continue;
         if (now_ns >= output->next_snapshot_ns) {
-            take_snapshot(collector, output);
+            if (has_room_to_save(collector))
+                take_snapshot(collector, output);
             int64_t late_ns = (now_ns - output->next_snapshot_ns) % output->every_ns;
             output->next_snapshot_ns = now_ns - late_ns + output->every_ns;
         }
@@ -318,5 +346,5 @@ void saver_free(struct saver *saver)
     VEC_EACH (output, &saver->outputs)
         folder_release(&output->folder);
     VEC_FREE(&saver->outputs);
-    free(saver->cgroup.folder);
+    cgroup_free(&saver->cgroup);
 }

@@ -1,8 +1,9 @@
 /* saver.h: writes the recording as it goes, so that killing the collector loses little.
  *
  * It saves every 20 seconds, and sooner each time the cgroup comes closer to its limit, since the
- * kernel may then kill both halves at once. It also takes the dated snapshots, and keeps symbol
- * tables within what memory allows. Any thread; hold no other lock. Not signal-safe.
+ * kernel may then kill both halves at once. A save that would itself reach the limit is left out.
+ * It also takes the dated snapshots, and keeps symbol tables within what memory allows.
+ * Any thread; hold no other lock. Not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_OUTPUT_SAVER_H
 #define SONDE_COLLECTOR_OUTPUT_SAVER_H
@@ -33,6 +34,7 @@ struct saver {
     uint64_t saved_changes;
     int quiet_saves;
     int64_t last_headroom, saved_headroom; /* Of the cgroup's memory. */
+    bool has_lacked_memory;                /* For a save, which was reported. */
 };
 
 void saver_init(struct saver *saver);

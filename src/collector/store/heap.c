@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "profile/unsample.h"
 
 enum { RELEASE_MEMORY = 16 };
@@ -17,6 +18,7 @@ struct heap_owner {
     uint32_t pid, name;
     struct map blocks; /* Indexes, by address. */
     uint32_t last_fork;
+    bool is_listed; /* Among the heap's owners. */
 
     struct heap_owner *parent;
     uint32_t fork_serial;           /* It has copies of the parent's blocks born before this... */
@@ -91,6 +93,7 @@ static struct heap_block remove_block(struct heap *heap, size_t index)
     struct heap_block block = heap->blocks.items[index];
     heap->blocks.items[index] = (struct heap_block){.row = heap->first_unused};
     heap->first_unused = index + 1;
+    heap->records--;
     change(heap, &block, nothing, negated(block.weight));
     return block;
 }
@@ -109,28 +112,154 @@ static void add_block(struct heap *heap, struct heap_owner *owner, uint64_t addr
     entry->value = heap->first_unused - 1;
     heap->first_unused = heap->blocks.items[entry->value].row;
     heap->blocks.items[entry->value] = block;
+    heap->records++;
     change(heap, &block, total, block.weight);
+}
+
+static void forget_freed_copies(struct heap *heap, struct heap_owner *owner)
+{
+    heap->records -= owner->freed_copies.count;
+    map_free(&owner->freed_copies);
+}
+
+static double mass_of(const struct heap_block *block)
+{
+    return block->weight.count + fabs(block->weight.amount);
+}
+
+/* The least power of two such that groups of that mass would halve the number of blocks. */
+static double group_mass(const struct heap *heap)
+{
+    enum { CLASSES = 128 };
+    struct tally_pair classes[CLASSES] = {0};
+    double all = 0;
+    VEC_EACH (block, &heap->blocks) {
+        if (!block->is_used)
+            continue;
+        int class = ilogb(fmin(fmax(mass_of(block), 1), ldexp(1, CLASSES - 1)));
+        tally_pair_add(&classes[class], (struct tally_pair){1, mass_of(block)});
+        all++;
+    }
+    struct tally_pair light = {0};
+    int class = 0;
+    while (class < CLASSES && light.count - ldexp(light.amount, -class) < all / 2)
+        tally_pair_add(&light, classes[class ++]);
+    return ldexp(1, class);
+}
+
+/* Gives one of two blocks the weight of both, and returns its index. */
+static size_t join_blocks(struct heap *heap, size_t one, size_t other)
+{
+    struct heap_block *blocks = heap->blocks.items;
+    double chance = (double)(hash_mix(hash_mix(0, ++heap->joins), 1) >> 11) * 0x1p-53;
+    bool is_first =
+        chance * (mass_of(&blocks[one]) + mass_of(&blocks[other])) < mass_of(&blocks[one]);
+    size_t kept = is_first ? one : other;
+    size_t gone = is_first ? other : one;
+    tally_pair_add(&blocks[kept].weight, blocks[gone].weight);
+    blocks[gone] = (struct heap_block){.row = heap->first_unused};
+    heap->first_unused = gone + 1;
+    heap->records--;
+    return kept;
+}
+
+static void group_blocks(struct heap *heap, struct heap_owner *owner, double mass)
+{
+    struct map open = {0}; /* By row: the index + 1 of a group that is still too light. */
+    MAP_EACH (entry, &owner->blocks) {
+        const struct heap_block *block = &heap->blocks.items[entry->value];
+        if (mass_of(block) >= mass)
+            continue;
+        struct map_entry *group = map_insert(&open, (uint64_t)block->kind << 32 | block->row);
+        size_t kept =
+            group->value ? join_blocks(heap, group->value - 1, entry->value) : entry->value;
+        group->value = mass_of(&heap->blocks.items[kept]) < mass ? kept + 1 : 0;
+    }
+    map_free(&open);
+
+    struct map old = owner->blocks;
+    owner->blocks = (struct map){0};
+    MAP_EACH (entry, &old)
+        if (heap->blocks.items[entry->value].is_used)
+            map_insert(&owner->blocks, entry->key)->value = entry->value;
+    map_free(&old);
+}
+
+/* The free of a block that was grouped away looks like that of a copy. */
+static void keep_true_copies(struct heap *heap, struct heap_owner *owner)
+{
+    struct map kept = {0};
+    MAP_EACH (freed, &owner->freed_copies) {
+        const struct heap_owner *holder = owner->parent;
+        while (holder != NULL && map_find(&holder->blocks, freed->key) == NULL)
+            holder = holder->parent;
+        if (holder != NULL)
+            map_insert(&kept, freed->key)->value = freed->value;
+    }
+    forget_freed_copies(heap, owner);
+    owner->freed_copies = kept;
+    heap->records += kept.count;
+}
+
+static void thin(struct heap *heap)
+{
+    size_t at_first = heap->records;
+    MAP_EACH (owner, &heap->owners)
+        keep_true_copies(heap, owner->pointer);
+    if (heap->records <= at_first / 2)
+        return;
+    double mass = group_mass(heap);
+    MAP_EACH (owner, &heap->owners)
+        group_blocks(heap, owner->pointer, mass);
+    MAP_EACH (owner, &heap->owners)
+        keep_true_copies(heap, owner->pointer);
+}
+
+static void list_owner(struct heap *heap, struct heap_owner *owner)
+{
+    if (!owner->is_listed)
+        map_insert(&heap->owners, (uintptr_t)owner)->pointer = owner;
+    owner->is_listed = true;
+}
+
+/* Call before `owner` gains a record. What could not be thinned is tried again once it has grown.
+ */
+static void make_room(struct heap *heap, struct heap_owner *owner)
+{
+    list_owner(heap, owner);
+    if (heap->records < heap->records_after_thinning)
+        heap->records_after_thinning = heap->records;
+    if (heap->record_limit == 0 || heap->records < heap->record_limit ||
+        heap->records < heap->records_after_thinning / 4 * 5)
+        return;
+    thin(heap);
+    heap->records_after_thinning = heap->records;
 }
 
 void heap_allocate(struct heap *heap, struct heap_owner *owner, enum tally_kind kind,
                    uint64_t address, const struct tally_key *key, struct tally_pair weight)
 {
+    make_room(heap, owner);
     uint32_t row = tally_find(&heap->counters->tallies[kind], key);
     add_block(heap, owner, address, (struct heap_block){weight, row, owner->last_fork, kind, true},
               weight);
 }
 
-static void note_freed_copy(struct heap_owner *owner, uint64_t address, uint32_t when)
+static void note_freed_copy(struct heap *heap, struct heap_owner *owner, uint64_t address,
+                            uint32_t when)
 {
-    if (owner->parent != NULL && map_find(&owner->freed_copies, address) == NULL)
-        map_insert(&owner->freed_copies, address)->value = when;
+    if (owner->parent == NULL || map_find(&owner->freed_copies, address) != NULL)
+        return;
+    map_insert(&owner->freed_copies, address)->value = when;
+    heap->records++;
 }
 
 void heap_release(struct heap *heap, struct heap_owner *owner, uint32_t tid, uint64_t address)
 {
+    make_room(heap, owner);
     struct map_entry *entry = map_find(&owner->blocks, address);
     if (entry == NULL) {
-        note_freed_copy(owner, address, owner->last_fork);
+        note_freed_copy(heap, owner, address, owner->last_fork);
         owner->releases[tid % RELEASE_MEMORY] = (struct release){.address = address};
         return;
     }
@@ -145,7 +274,7 @@ void heap_unrelease(struct heap *heap, struct heap_owner *owner, uint32_t tid, u
     if (last->address != address)
         return;
     if (!last->block.is_used)
-        map_remove(&owner->freed_copies, address);
+        heap->records -= map_remove(&owner->freed_copies, address);
     else if (last->merges == heap->merges)
         add_block(heap, owner, address, last->block, nothing);
     *last = (struct release){0};
@@ -157,8 +286,6 @@ static void adopt(struct heap_owner *parent, struct heap_owner *fork, uint32_t s
     fork->fork_serial = serial;
     if (parent != NULL)
         VEC_PUSH(&parent->forks, fork);
-    else
-        map_free(&fork->freed_copies);
 }
 
 struct heap_owner *heap_owner_create(uint32_t pid, uint32_t name, struct heap_owner *parent,
@@ -195,6 +322,7 @@ static void pass_on(struct heap *heap, struct heap_owner *heir, uint64_t address
     key.process = heir->name;
     block.row = tally_find(tally, &key);
     block.born = 0;
+    list_owner(heap, heir);
     add_block(heap, heir, address, block, nothing);
 }
 
@@ -222,8 +350,10 @@ static void leave_parent(struct heap_owner *owner)
 
 /* Forks hold copies of a grandparent's blocks too. Without one, the oldest fork has just taken
  * what its siblings hold, and those blocks count as born before serial 1. */
-static void rehome_forks(struct heap_owner *owner)
+static void rehome_forks(struct heap *heap, struct heap_owner *owner)
 {
+    if (owner->parent == NULL && owner->forks.count > 0)
+        forget_freed_copies(heap, owner->forks.items[0]);
     VEC_EACH (fork, &owner->forks) {
         if (owner->parent == NULL) {
             adopt(fork == owner->forks.items ? NULL : owner->forks.items[0], *fork, 1);
@@ -231,7 +361,7 @@ static void rehome_forks(struct heap_owner *owner)
         }
         MAP_EACH (freed, &owner->freed_copies)
             if (freed->value < (*fork)->fork_serial)
-                note_freed_copy(*fork, freed->key, 0);
+                note_freed_copy(heap, *fork, freed->key, 0);
         adopt(owner->parent, *fork, owner->fork_serial);
     }
 }
@@ -254,9 +384,10 @@ void heap_owner_end(struct heap *heap, struct heap_owner *owner, bool leaves_rem
     }
     map_free(&by_row);
     leave_parent(owner);
-    rehome_forks(owner);
+    rehome_forks(heap, owner);
     map_free(&owner->blocks);
-    map_free(&owner->freed_copies);
+    forget_freed_copies(heap, owner);
+    map_remove(&heap->owners, (uintptr_t)owner);
     VEC_FREE(&owner->forks);
     free(owner);
 }
@@ -305,6 +436,7 @@ void heap_merge_rows(struct heap *heap, enum tally_kind kind)
 
 void heap_free(struct heap *heap)
 {
+    map_free(&heap->owners);
     VEC_FREE(&heap->history);
     VEC_FREE(&heap->blocks);
     VEC_FREE(&heap->remains);

@@ -4,6 +4,10 @@
  * ends, each block passes to a fork that still has it, and otherwise stops being live. What an
  * exit leaves is remembered for a few seconds, as remains. A record costs amortized constant
  * time, `peak` and `growth` included, and a fork copies nothing.
+ *
+ * Past `record_limit`, small blocks of one row are grouped, and one of each group, drawn by weight,
+ * stands for it from then on. No total changes, and a row whose blocks are all freed still comes
+ * to 0; in between, what is live is an unbiased estimate.
  * One thread at a time; not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_STORE_HEAP_H
@@ -46,6 +50,10 @@ struct heap {
     uint32_t first_unused;            /* Its index + 1. */
     VEC(struct heap_remains) remains; /* Oldest first. */
     uint32_t merges;                  /* How often rows have moved. */
+    struct map owners;                /* Keyed by their addresses. */
+    size_t records, record_limit; /* Of live blocks and of forks' freed copies; 0 is no limit. */
+    size_t records_after_thinning;
+    uint64_t joins; /* How often two blocks became one. */
 };
 
 struct heap_owner;

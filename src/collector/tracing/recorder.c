@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "collector/budget.h"
 #include "collector/threads/threads.h"
 #include "collector/tracing/tracing.h"
 
@@ -14,9 +15,10 @@ enum {
 };
 #define ROUND_NS (100 * NS_PER_MS)
 #define HOLD_NS (100 * NS_PER_MS) /* A creator may be preempted this long before it reports. */
-#define TAKE_BYTES ((size_t)256 << 20)
-#define FLIGHT_BYTES ((size_t)32 << 20)
-#define UNSAVED_BYTES ((size_t)16 << 20)
+#define BUDGET(recorder) budget_trace_bytes((recorder)->collector)
+#define TAKE_BYTES(recorder) MIN((size_t)256 << 20, 2 * BUDGET(recorder))
+#define FLIGHT_BYTES(recorder) MIN((size_t)32 << 20, BUDGET(recorder))
+#define UNSAVED_BYTES(recorder) MIN((size_t)16 << 20, BUDGET(recorder) / 2)
 
 static void take_chunk(void *context, struct chunk *chunk)
 {
@@ -32,8 +34,9 @@ static void take_chunk(void *context, struct chunk *chunk)
         take->is_open = true;
         reel_add(&take->reel, chunk);
         if (take == recorder->flight) {
-            reel_trim(&take->reel, chunk->until - recorder->flight_ns - 2 * NS_PER_S, FLIGHT_BYTES);
-        } else if (take->reel.bytes > TAKE_BYTES) {
+            reel_trim(&take->reel, chunk->until - recorder->flight_ns - 2 * NS_PER_S,
+                      FLIGHT_BYTES(recorder));
+        } else if (take->reel.bytes > TAKE_BYTES(recorder)) {
             take->is_full = true;
             take->end = chunk->until;
         }
@@ -194,7 +197,7 @@ static bool tend(struct recorder *recorder)
     /* The round that follows an opening gives its threads their first readings. */
     if (recorder->flight != NULL &&
         (now - recorder->last_opening > MIN(recorder->flight_ns / FLIGHT_OPENINGS, 10 * NS_PER_S) ||
-         recorder->bytes_since_opening > FLIGHT_BYTES / FLIGHT_OPENINGS)) {
+         recorder->bytes_since_opening > FLIGHT_BYTES(recorder) / FLIGHT_OPENINGS)) {
         recorder->bytes_since_opening = 0;
         stream_add_opening(roster->stream, now);
         recorder->last_opening = now;
@@ -208,7 +211,7 @@ static bool tend(struct recorder *recorder)
     if (recorder->killed.count > 0)
         keep_crashes(recorder);
     return recorder->crashes.count > 0 || (recorder->run != NULL && !recorder->run->is_full &&
-                                           recorder->run->reel.bytes > UNSAVED_BYTES);
+                                           recorder->run->reel.bytes > UNSAVED_BYTES(recorder));
 }
 
 static void *run_rounds(void *state)
