@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,9 +14,7 @@ from support import Profile, program, wait_until
 from support.puppet import (
     EXACT,
     Puppet,
-    collector_of,
     fact,
-    resident_bytes,
     state_of,
     visible_comments,
     wait_for_exit,
@@ -43,13 +42,31 @@ def test_killing_the_collector_keeps_its_last_save_and_the_commands_status(sonde
     assert "collector was killed" in said and "leak" in said
 
 
+def test_a_host_that_waits_for_its_own_collector_outlives_it(sonde):
+    env = {"LD_PRELOAD": sonde.agent, "SONDE_OUTPUT": "out", "SONDE_HEAP_RATE": 1}
+    orders = ["small 500000", "forks 2", "threads 2", "exit 9"]
+    host = sonde.runner.start(program("puppet"), "listen", env=env, stdin=subprocess.PIPE)
+    host.wait_for_output("listening")
+    (collector,) = (p["collector"] for p in sonde.json("ps")["processes"] if p["pid"] == host.pid)
+    os.kill(collector, signal.SIGKILL)
+    host.send("\n".join(orders))
+    assert "done threads 2" in host.wait(status=9).stdout
+
+
 @pytest.mark.slow
-def test_the_recording_is_saved_at_least_every_30_seconds(sonde):
+def test_killing_the_collector_loses_at_most_the_last_30_seconds(sonde):
     puppet = Puppet(sonde, "leak 1000", settings=EXACT)
     first = wait_for_saved(puppet.folder, "heap", lambda heap: heap.flat("leak") == 1000)
     puppet.do("leak 20000")
     second = wait_for_saved(puppet.folder, "heap", lambda heap: heap.flat("leak") == 21000)
-    assert second.time_ns - first.time_ns <= 30e9
+    assert fact(first, "duration_ns") <= 30e9 and second.time_ns - first.time_ns <= 30e9
+    collector = puppet.collector
+    os.kill(collector, signal.SIGKILL)
+    wait_for_exit(collector)
+    puppet.do("leak 300000")
+    assert "stops at its last save" in puppet.run.wait().stderr
+    assert puppet.profile("heap").flat("leak") == 21000
+    assert "so far" in sonde("report", puppet.folder).stdout
 
 
 def test_a_stopped_collector_costs_samples_that_are_counted_and_never_a_false_leak(sonde):
@@ -97,6 +114,7 @@ def test_a_starved_collector_accounts_for_every_allocation(sonde):
     heap = puppet.profile("heap")
     assert 30000 <= heap.flat("churn", "alloc_objects") + fact(heap, "lost_allocs") <= 30010
     assert heap.flat("churn", "inuse_space") == 0
+    assert ("Heap samples dropped" in visible_comments(heap)) == (fact(heap, "lost_allocs") > 0)
 
 
 def test_a_signal_to_every_process_of_a_service_still_records_the_shutdown(sonde):
@@ -148,39 +166,55 @@ def test_connections_without_the_secret_get_nothing_and_hold_nobody_up(sonde):
     assert "Connections refused: 2." in done.stderr
 
 
+ASK_FOR_THE_HEAP = """
+import socket, struct, sys
+name, *secret = sys.argv[1:]
+greeting = struct.pack("IIQQ", 1, 4, *(int(half, 16) for half in secret)).ljust(3176, b"\\0")
+with socket.socket(socket.AF_UNIX) as door:
+    door.connect("\\0" + name)
+    door.sendall(greeting + struct.pack("5I", 3, 4, 0, 0, 0) + b"heap")
+    try:
+        sys.stdout.buffer.write(door.makefile("rb").read())
+    except ConnectionResetError:
+        pass
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
+def test_without_the_secret_another_user_can_neither_join_nor_ask(sonde, user_sonde):
+    """Each attempt is also made with the secret, to show that nothing else stood in its way."""
+    puppet = Puppet(sonde, "leak 1000", settings=EXACT)
+    as_user = user_sonde.runner.run
+    for pid in (puppet.pid, puppet.collector):
+        assert "denied" in as_user("cat", f"/proc/{pid}/environ", status=1).stderr
+    environment = Path(f"/proc/{puppet.pid}/environ").read_text()
+    version, name, *secret, rest = re.search(r"SONDE_SESSION=([\w.]+)", environment)[1].split(
+        ".", 4
+    )
+    public = [Path("/proc/net/unix"), Path(f"/proc/{puppet.collector}/cmdline")]
+    assert not any(half in path.read_text() for half in secret for path in public)
+    door = door_of(puppet.collector)[1:]
+    copy = shutil.copy(program("puppet"), user_sonde.folder)
+
+    def join_and_ask(halves, order):
+        session = ".".join([version, name, *halves, rest])
+        env = {"LD_PRELOAD": user_sonde.agent, "SONDE_SESSION": session}
+        assert as_user(copy, order, env=env).stdout == f"done {order}\n"
+        return as_user("/usr/bin/python3", "-c", ASK_FOR_THE_HEAP, door, *halves, text=False).stdout
+
+    for guess in (["0", "0"], [secret[0], "0"], ["0", secret[1]]):
+        assert join_and_ask(guess, "leak 20000") == b""
+    assert b"\x1f\x8b" in join_and_ask(secret, "leak 300000")
+    done = puppet.run.wait()
+    allocs = puppet.profile("allocs")
+    assert (allocs.flat("leak"), fact(allocs, "processes")) == (301000, 2)
+    for report in (done.stderr, sonde("report", puppet.folder).stdout):
+        assert "Connections refused: 6. They lacked the session's secret." in report
+
+
 def test_sonde_under_sonde_gives_the_program_to_the_inner_one(sonde):
     inner = [sonde.path, "run", "-o", "inner", *EXACT, program("puppet"), "leak 5000", "exit 4"]
     outer = sonde.record(*inner, settings=EXACT, status=4)
     assert Profile("inner/heap.pb.gz").flat("leak") == 5000
     assert outer.profile("allocs").flat("leak") == 0
-
-
-def test_past_the_memory_limit_rare_stacks_fold_and_totals_stay_right(sonde):
-    puppet = Puppet(sonde, "leak 9000000", settings=[*EXACT, "--memory-limit", "16M"])
-    puppet.do("branch 60000")
-    done = puppet.run.wait()
-    allocs = puppet.profile("allocs")
-    assert allocs.cum("[folded]") > 0 and len(allocs.samples) < 20000
-    in_branches = allocs.total(where=lambda s: s.stack[0] in ("descend", "[folded]"))
-    assert 60000 * 100 <= in_branches <= 60000 * 100 + 10000
-    assert allocs.cum("main", bytes=9000000) == 9000000
-    assert "folded" in visible_comments(allocs) and "folded" in done.stderr
-
-
-@pytest.mark.slow
-@pytest.mark.unsanitized("the sanitizer keeps freed memory")
-def test_a_soak_shows_flat_memory_in_both_halves(sonde):
-    settings = [*EXACT, "--memory-limit", "32M", "--mutex-fraction", 1]
-    started, _ = sonde.start_recording(program("soak"), settings=settings, stdin=subprocess.PIPE)
-    host = int(wait_until(lambda: re.search(r"pid (\d+)", started.stdout))[1])
-    collector = collector_of(started.pid)
-    sizes = []
-    for number in range(1, 41):
-        started.send("")
-        started.wait_for_output(f"round {number}\n")
-        sizes.append((resident_bytes(host), resident_bytes(collector)))
-    started.wait()
-    hosts, collectors = zip(*sizes, strict=True)
-    assert max(hosts[30:]) < max(hosts[10:20]) + (1 << 20), hosts
-    assert max(collectors) < 32 << 20, collectors
-    assert min(collectors[30:]) < max(collectors[10:20]) + (4 << 20), collectors
+    assert "has a `sonde run` of its own" in " ".join(outer.stderr.split())

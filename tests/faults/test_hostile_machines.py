@@ -1,11 +1,14 @@
 """Full disks, low limits, missing folders and filtered system calls."""
 
+import os
 import re
+import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
-from support import Profile, program, run, wait_until
+from support import Profile, check_trace, program, run, wait_until
 from support.puppet import EXACT, Puppet, fact, visible_comments, wait_for_saved
 
 NAMESPACE = ["unshare", "--map-root-user", "--mount"]
@@ -40,6 +43,31 @@ def test_on_a_full_disk_the_recording_is_saved_elsewhere(sonde):
     assert Profile(f"{rescued}/allocs.pb.gz").flat("leak") == 7000
 
 
+@pytest.mark.slow
+def test_a_disk_that_fills_keeps_the_last_files_and_is_tried_again(sonde):
+    Path("disk").mkdir()
+    through = after("mount -t tmpfs -o size=1m none disk")
+    folder = sonde.folder / "disk/out"
+    puppet = Puppet(
+        sonde, "leak 1000", settings=[*EXACT, "--trace", "-v"], through=through, folder=folder
+    )
+    seen = Path(f"/proc/{puppet.pid}/root{folder}")
+    os.kill(puppet.collector, signal.SIGTERM)
+    puppet.run.wait_for_output("saved")
+    run("sh", "-c", 'cat /dev/zero >"$0"', seen / "../filler", status=1)
+    puppet.do("leak 20000")
+    puppet.run.wait_for_output("No space left on device; recording goes on")
+    assert Profile(seen / "heap.pb.gz").flat("leak") == 1000
+    (seen / "../filler").unlink()
+    disk = os.open(seen, os.O_RDONLY)  # Keeps it mounted.
+    assert "instead" not in puppet.run.wait().stderr
+    kept = shutil.copytree(f"/proc/self/fd/{disk}", Path("kept"))
+    os.close(disk)
+    assert Profile(kept / "heap.pb.gz").flat("leak") == 21000
+    assert not list(kept.glob("*.tmp"))
+    check_trace(kept)
+
+
 def test_with_no_room_anywhere_the_command_still_runs_and_the_loss_is_told(sonde):
     shown = 'ulimit -f 0; "$@" 2>&1; echo "status $?"'
     command = [sonde.path, "run", "-o", "out", program("puppet"), "exit 3"]
@@ -70,6 +98,22 @@ def test_low_limits_on_both_halves_lose_nothing(sonde, limit):
     assert leaked() == 7000
 
 
+def test_a_host_with_no_descriptor_to_spare_runs_and_the_report_says_so(sonde):
+    said = record(sonde, within=["prlimit", "--nofile=4"])
+    assert "`ulimit -n`" in said and "no samples" in said
+
+
+@pytest.mark.parametrize("spare", [0, 1, 2, 4, 8])
+def test_a_host_with_little_address_space_is_recorded_or_the_report_says_not(sonde, spare):
+    """The loader needs 3 MiB for the program and libc, and room for the agent's own file."""
+    limit = (3 + spare) * MIB + int(run("size", sonde.agent).stdout.split()[-3])
+    command = ["prlimit", f"--as={limit}", program("puppet"), "leak 5000", "spin 20"]
+    recording = sonde.record(*command, settings=EXACT)
+    assert recording.stdout == run(*command).stdout
+    is_recorded = recording.profile("allocs").flat("leak") == 5000
+    assert is_recorded != ("no samples" in " ".join(recording.stderr.split())), recording.stderr
+
+
 def test_more_processes_than_descriptors_are_all_recorded(sonde):
     command = ["run", "-o", "out", *EXACT, program("puppet"), "crowd 100"]
     sonde.runner.run("prlimit", "--nofile=48", sonde.path, *command)
@@ -95,6 +139,32 @@ def test_a_filter_on_timers_costs_only_the_cpu_profile(sonde, call):
 
 
 @pytest.mark.parametrize(
+    "call",
+    [
+        "clock_getres",
+        "fcntl",
+        "getcwd",
+        "getrusage",
+        "getsockopt",
+        "gettid",
+        "prctl",
+        "readlinkat",
+        "rt_sigaction",
+        "rt_sigprocmask",
+        "setsockopt",
+        "sigaltstack",
+        "timer_delete",
+    ],
+)
+def test_a_filter_on_any_other_call_loses_nothing_unsaid(sonde, call):
+    said = record(sonde, within=[program("forbid"), call])
+    cpu = Profile("out/cpu.pb.gz")
+    assert Profile("out/allocs.pb.gz").total() >= 7000 or "has no samples" in said, said
+    assert leaked() == 7000 or "has no samples" in said or "of stacks truncated" in said, said
+    assert cpu.cum("spin") > 0 or "seccomp" in visible_comments(cpu), said
+
+
+@pytest.mark.parametrize(
     "call", ["pidfd_open", "futex_waitv", "getrandom", "close_range", "process_vm_readv", "madvise"]
 )
 def test_an_older_kernel_or_a_stricter_container_loses_nothing(sonde, call):
@@ -105,7 +175,7 @@ def test_an_older_kernel_or_a_stricter_container_loses_nothing(sonde, call):
 
 
 def test_near_the_cgroups_limit_everything_is_saved_at_once(sonde):
-    """A test may not make a cgroup, so plain files stand in for one, of either version."""
+    """Plain files stand in for a cgroup, to set its figures; test_real_kernel.py has real ones."""
     names = {"limit": ["memory.max", "memory/memory.limit_in_bytes"]}
     names["use"] = ["memory.current", "memory/memory.usage_in_bytes"]
     Path("cgroup/memory").mkdir(parents=True)

@@ -18,10 +18,13 @@ static const struct {
     const char *name;
     unsigned number;
 } calls[] = {
-    CALL(memfd_create), CALL(socket),      CALL(connect),        CALL(sendmsg),
-    CALL(timer_create), CALL(prctl),       CALL(madvise),        CALL(process_vm_readv),
-    CALL(pidfd_open),   CALL(getrandom),   CALL(close_range),    CALL(timer_settime),
-    CALL(ftruncate),    CALL(sigaltstack), {"futex_waitv", 449},
+    CALL(memfd_create), CALL(socket),         CALL(connect),        CALL(sendmsg),
+    CALL(timer_create), CALL(prctl),          CALL(madvise),        CALL(process_vm_readv),
+    CALL(pidfd_open),   CALL(getrandom),      CALL(close_range),    CALL(timer_settime),
+    CALL(ftruncate),    CALL(sigaltstack),    CALL(getrusage),      CALL(getsockopt),
+    CALL(setsockopt),   CALL(timer_delete),   CALL(clock_getres),   CALL(readlinkat),
+    CALL(fcntl),        CALL(rt_sigaction),   CALL(rt_sigprocmask), CALL(gettid),
+    CALL(getcwd),       {"futex_waitv", 449},
 };
 
 int main(int argc, char **argv)
