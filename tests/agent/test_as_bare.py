@@ -29,6 +29,7 @@ SCENES = {
         "longest_arguments",
         "no_environment_is_refused",
         "sandbox_then_exec",
+        "sandbox_then_shell",
         "raw_sandbox_then_raw_exec",
         "threads_in_a_sandbox",
         "bad_filter_is_refused",
@@ -56,6 +57,11 @@ def test_goes_as_it_does_bare(sonde, name, scene):
 def test_children_with_large_environments_are_followed(sonde):
     recorded = sonde.record(program("exec_habits"), "large_environment_on_a_small_stack")
     assert "3 processes" in recorded.stderr
+
+
+def test_a_program_is_recorded_under_an_inherited_filter_that_allows_it(sonde):
+    recorded = sonde.record(program("exec_habits"), "sandbox_then_work", settings=["--cpu-hz", 250])
+    assert any("earn_samples" in sample.stack for sample in recorded.profile().samples)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")

@@ -34,6 +34,11 @@ static bool has_handler(const struct sigaction *action)
     return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
 
+bool actions_have_own_handler(void)
+{
+    return own_handler != NULL;
+}
+
 const struct sigaction *actions_of_host(void)
 {
     return host_action;

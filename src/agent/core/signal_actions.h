@@ -12,6 +12,9 @@ static inline uint64_t actions_first_word(const sigset_t *set)
     return word;
 }
 
+/* False before the start, and where a sandbox rules the agent's handler out. */
+bool actions_have_own_handler(void);
+
 /* What the host believes the sampling signal's action to be. */
 const struct sigaction *actions_of_host(void);
 

@@ -34,6 +34,8 @@ static void set_first_word(sigset_t *set, uint64_t word)
 
 void signals_open_thread(void)
 {
+    if (!actions_have_own_handler())
+        return;
     uint64_t mask = kernel_mask(SIG_BLOCK, 0);
     note_blocked(self.blocks_signal || (mask & SAMPLING_BIT), mask);
     if (mask & SAMPLING_BIT)
@@ -78,6 +80,8 @@ static int set_with_signal(int (*change)(int, const sigset_t *, sigset_t *), uin
 int signals_mask(int (*change)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
                  sigset_t *previous)
 {
+    if (!actions_have_own_handler())
+        return change(how, set, previous);
     uint64_t asked = set != NULL ? actions_first_word(set) : 0;
     bool is_set = set != NULL && how == SIG_SETMASK;
     if (is_set && (asked & SAMPLING_BIT))

@@ -7,6 +7,7 @@
 #include "agent/hooks/sandbox.h"
 #include "agent/os/next.h"
 #include "agent/os/sandbox.h"
+#include "agent/start/environment.h"
 #include "agent/start/lifecycle.h"
 
 /* If the probe is forbidden already, a null pointer is still caught, and that is how programs ask
@@ -50,6 +51,7 @@ void before_sandbox(bool is_strict, long address)
     if (!is_child)
         lifecycle_lock();
     sandbox_expect(is_strict ? NULL : filter);
+    environment_mark_sandbox();
     if (is_strict)
         stop_for_want_of_counter();
     if (is_strict || kernel_forbidden[SYS_rt_sigreturn]) {

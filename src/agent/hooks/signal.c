@@ -6,19 +6,15 @@
 #include "agent/core/timer.h"
 #include "agent/os/next.h"
 #include "agent/samplers/wait.h"
-#include "agent/start/lifecycle.h"
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
 {
     return signals_action(number, action, previous);
 }
 
-/* Until the agent's handler is in place, the signal is blocked as the host asks. */
 #define MASK_SETTER(name)                                                                          \
     EXPORT int name(int how, const sigset_t *set, sigset_t *previous)                              \
     {                                                                                              \
-        if (!agent_has_started)                                                                    \
-            return NEXT(name)(how, set, previous);                                                 \
         return signals_mask(NEXT(name), how, set, previous);                                       \
     }
 

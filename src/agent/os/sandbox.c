@@ -103,8 +103,6 @@ const char *sandbox_text(void)
 
 void sandbox_inherit(const char *text)
 {
-    if (text == NULL)
-        return;
     for (int i = 0; i < LETTER_COUNT && text[i] >= 'a'; i++)
         for (int bit = 0; bit < CALLS_PER_LETTER; bit++)
             kernel_forbidden[i * CALLS_PER_LETTER + bit] |= (text[i] - 'a') >> bit & 1;

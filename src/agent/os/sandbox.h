@@ -15,7 +15,7 @@ void sandbox_expect(const struct sock_fprog *filter);
 /* Signal-safe. The calls given up so far, as its value; NULL if there are none. */
 const char *sandbox_text(void);
 
-/* Not signal-safe. Gives up the calls in such a value, or NULL. Makes no system call. */
+/* Not signal-safe. Gives up the calls in such a value. Makes no system call. */
 void sandbox_inherit(const char *text);
 
 #endif

@@ -92,6 +92,43 @@ void environment_follow(const struct wire_session *session)
     }
 }
 
+/* The mark is a bit of the session's first digit, which makes a letter of it. Nothing else can be
+ * changed safely: the list and its strings are the host's to move and free. */
+enum { SANDBOX_MARK = 0x40 };
+
+static char unmarked(char first)
+{
+    return (char)(first & ~SANDBOX_MARK);
+}
+
+bool environment_parse_session(const char *text, struct wire_session *session)
+{
+    char plain[WIRE_SESSION_TEXT_SIZE];
+    struct line line = line_start(plain, sizeof plain);
+    line_add(&line, text);
+    plain[0] = unmarked(plain[0]);
+    return wire_session_parse(plain, session);
+}
+
+void environment_mark_sandbox(void)
+{
+    char *text = (char *)environment_find(environ, names[SESSION]);
+    struct wire_session session;
+    if (text != NULL && sandbox_text() != NULL && wire_session_parse(text, &session))
+        text[0] |= SANDBOX_MARK;
+}
+
+void environment_inherit_sandbox(void)
+{
+    const char *calls = environment_find(environment_now(), names[SANDBOX]);
+    const char *text = environment_find(environment_now(), names[SESSION]);
+    struct wire_session session;
+    if (calls != NULL)
+        sandbox_inherit(calls);
+    else if (text != NULL && (text[0] & SANDBOX_MARK) && environment_parse_session(text, &session))
+        sandbox_expect(NULL);
+}
+
 /* Returns false if the entry goes altogether. */
 static bool undo_change(char *entry, const char *changes)
 {
@@ -160,7 +197,7 @@ static bool is_to_follow(const struct plan *plan)
         return follows_programs && !plan->has_agent;
     /* Another session's agent, as when `sonde run` is itself recorded, is not ours to move. */
     return follows_programs && preload != NULL && preload[0] != '\0' &&
-           strcmp(session, session_text) == 0;
+           unmarked(session[0]) == session_text[0] && strcmp(session + 1, session_text + 1) == 0;
 }
 
 static void plan_following(struct plan *plan)

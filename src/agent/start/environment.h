@@ -27,6 +27,17 @@ const char *environment_agent_path(void);
 /* Not signal-safe. Has later programs join `session`, or with NULL, no longer. */
 void environment_follow(const struct wire_session *session);
 
+/* Not signal-safe. Reads the session that a variable's value names. */
+bool environment_parse_session(const char *text, struct wire_session *session);
+
+/* Not signal-safe. Call once the agent has given up calls for a sandbox. `system` and `popen` pass
+ * no wrapper that could say which, so this leaves a mark in the environment itself. */
+void environment_mark_sandbox(void);
+
+/* Not signal-safe; makes no system call. Gives up what an inherited sandbox may punish: every
+ * call, if there is only that mark to go by. */
+void environment_inherit_sandbox(void);
+
 /* Not signal-safe; call after libc has started. Takes out what a parent's agent put back, or
  * adds the session if this process began it. */
 void environment_settle(void);

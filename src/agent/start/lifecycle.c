@@ -10,7 +10,6 @@
 #include "agent/core/timer.h"
 #include "agent/core/tracing.h"
 #include "agent/os/next.h"
-#include "agent/os/sandbox.h"
 #include "agent/os/text.h"
 #include "agent/samplers/contention.h"
 #include "agent/samplers/cpu.h"
@@ -215,7 +214,8 @@ static void begin_from_environment(void)
     struct wire_session own;
     if (text != NULL) {
         /* A child that outlives its collector runs on in silence. */
-        if (wire_session_parse(text, &inherited) && lifecycle_begin(&inherited, WIRE_GREET_EXEC))
+        if (environment_parse_session(text, &inherited) &&
+            lifecycle_begin(&inherited, WIRE_GREET_EXEC))
             environment_follow(&inherited);
         else
             lifecycle_end();
@@ -249,7 +249,7 @@ void agent_start_now(void)
     /* A setuid program's environment is its caller's, and not to be obeyed. */
     bool obeys = getauxval(AT_SECURE) == 0;
     if (obeys)
-        sandbox_inherit(environment_find(environment_now(), SANDBOX_VARIABLE));
+        environment_inherit_sandbox();
     next_start();
     kernel_note_pid();
     kernel_fast_clock = (int (*)(clockid_t, struct timespec *))next_find_in_vdso(ARCH_VDSO_CLOCK);
@@ -275,6 +275,7 @@ __attribute__((constructor)) static void at_load(void)
 {
     agent_start();
     environment_settle();
+    environment_mark_sandbox();
 }
 
 __attribute__((destructor)) static void at_exit(void)

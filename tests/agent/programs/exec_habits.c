@@ -91,17 +91,17 @@ static void as_another_user(void)
     expect_exit(child, 7);
 }
 
-#define FORBID(name)                                                                               \
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1),                                         \
+#define FORBID(call)                                                                               \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),                                               \
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)
 
 static void shut_in(bool by_raw_call)
 {
     static struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        FORBID(socket),
-        FORBID(sigaltstack),
-        FORBID(rt_sigaction),
+        FORBID(SYS_socket),
+        FORBID(SYS_sigaltstack),
+        FORBID(SYS_rt_sigaction),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
@@ -110,8 +110,26 @@ static void shut_in(bool by_raw_call)
                        : prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)) == 0);
 }
 
+static void shut_in_without(unsigned call)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        FORBID(call),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {COUNT(steps), steps};
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
+
 static void pass_on(void)
 {
+    /* The agent has no handler here, so it must leave the signal to the program. */
+    sigset_t urgent, pending;
+    sigemptyset(&urgent);
+    sigaddset(&urgent, SIGURG);
+    CHECK(sigprocmask(SIG_BLOCK, &urgent, NULL) == 0 && raise(SIGURG) == 0);
+    CHECK(sigpending(&pending) == 0 && sigismember(&pending, SIGURG));
     execv(SELF, to_leave);
 }
 
@@ -126,6 +144,21 @@ static void sandbox_then_exec(void)
         }
         expect_exit(child, 7);
     }
+}
+
+/* glibc starts this shell by calls of its own, which pass no wrapper. */
+static void sandbox_then_shell(void)
+{
+    shut_in_without(SYS_socket);
+    CHECK(system("/bin/true && exit 7") == W_EXITCODE(7, 0)); /* NOLINT(cert-env33-c) */
+    FILE *shell = popen("exit 7", "r");                       /* NOLINT(cert-env33-c) */
+    CHECK(shell != NULL && pclose(shell) == W_EXITCODE(7, 0));
+}
+
+static void sandbox_then_work(void)
+{
+    shut_in_without(SYS_reboot);
+    execl(SELF, "child", "work", NULL);
 }
 
 static void raw_sandbox_then_raw_exec(void)
@@ -180,6 +213,9 @@ int main(int argc, char **argv)
         {"as_another_user", as_another_user},
         {"sandbox_then_exec", sandbox_then_exec},
         {"raw_sandbox_then_raw_exec", raw_sandbox_then_raw_exec},
+        {"sandbox_then_shell", sandbox_then_shell},
+        {"sandbox_then_work", sandbox_then_work},
+        {"work", earn_samples},
         {"threads_in_a_sandbox", threads_in_a_sandbox},
         {"bad_filter_is_refused", bad_filter_is_refused},
     };
