@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 SERVER_CORE, CLIENT_CORE = max(os.sched_getaffinity(0)), min(os.sched_getaffinity(0))
+RUN_CHILDREN = 4  # The host, two witnesses of signals, and the collector.
 
 
 @dataclass(frozen=True)
@@ -155,10 +156,10 @@ class Job:
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG) is not None
 
     def _halves(self) -> list[int]:
-        """The host and the collector, which `sonde run` starts in that order. Empty if it ended."""
+        """The host and the collector, the first and last of `sonde run`'s. Empty if it ended."""
         while not self._ended():
-            if len(started := children(self.pid)) >= 2:
-                return started[:2]
+            if len(started := children(self.pid)) >= RUN_CHILDREN:
+                return [started[0], started[RUN_CHILDREN - 1]]
             time.sleep(0.001)
         return []
 

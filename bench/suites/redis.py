@@ -5,10 +5,12 @@ import csv
 import functools
 import statistics
 
-from harness import Bench, Spread, measure
+from harness import CLIENT_CORE, Bench, Spread, measure
 from harness.compare import rotated
 from suites._peers import cpu_row, gperftools, perf
 from suites._servers import Variant, redis, serving, under_load
+
+BURSTS = 30
 
 
 def p99(output: str) -> float:
@@ -16,24 +18,30 @@ def p99(output: str) -> float:
     return statistics.mean(float(row["p99_latency_ms"]) for row in rows)
 
 
+def latency_round(bench: Bench, variants: dict[str, Variant]) -> dict[str, float]:
+    """Each new server's latency against the bare one's. A server that shares its core has no
+    latency of its own, so they take turns, in bursts too short for the machine to drift."""
+    service = redis(bench, requests=2_500)
+    with contextlib.ExitStack() as stack:
+        ports = {n: stack.enter_context(serving(bench, service, v))[1] for n, v in variants.items()}
+        bursts = [
+            {
+                name: p99(measure(service.client(ports[name]), CLIENT_CORE).stdout)
+                for name in rotated(ports, turn)
+            }
+            for turn in range(BURSTS)
+        ]
+    return {name: statistics.median(b[name] / b["bare"] for b in bursts) for name in variants}
+
+
 def latency(bench: Bench) -> None:
-    """In turns, since a server that shares its core has no latency of its own."""
-    service = redis(bench, requests=20_000)
     variants: dict[str, Variant] = {
         "bare": lambda command: command,
         "control": lambda command: command,
         "sonde": bench.profiled,
     }
-    with contextlib.ExitStack() as stack:
-        ports = {
-            name: stack.enter_context(serving(bench, service, variant, core=None))[1]
-            for name, variant in variants.items()
-        }
-        rounds = [
-            {name: p99(measure(service.client(ports[name])).stdout) for name in rotated(ports, i)}
-            for i in range(3 * bench.rounds)
-        ]
-    sonde, control = (Spread.of(r[n] / r["bare"] for r in rounds) for n in ("sonde", "control"))
+    rounds = [latency_round(bench, variants) for _ in range(bench.rounds)]
+    sonde, control = (Spread.of(r[name] for r in rounds) for name in ("sonde", "control"))
     met = sonde.median <= 1.05
     bench.row("99th-percentile latency", f"{sonde:.2f}×", "1.05×", met, f"control {control:.2f}×")
 
