@@ -76,3 +76,10 @@ def test_no_frame_is_the_agents(recording, name):
     files = {f.mapping.file for s in recording.profile(name).samples for f in s.frames if f.mapping}
     assert files
     assert not [file for file in files if "libsonde" in file]
+
+
+def test_a_stale_return_address_is_not_taken_for_a_live_one(sonde):
+    recording = sonde.record(program("same_depth"), settings=["--heap-rate", 1])
+    for caller in ("from_large_frame", "from_small_frame"):
+        assert recording.profile("block").cum(caller, "contentions") == 5
+        assert recording.profile("heap").cum(caller, "alloc_objects") == 5

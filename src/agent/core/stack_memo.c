@@ -1,6 +1,8 @@
 /* Signal-safe. */
 #include "agent/core/stack_memo.h"
 
+enum { DISTANCE_BITS = 17, MAX_DISTANCE = (1 << DISTANCE_BITS) - 1 };
+
 static HOT_DATA _Atomic uint32_t unloads;
 
 void stack_memos_note_unload(void)
@@ -9,7 +11,7 @@ void stack_memos_note_unload(void)
 }
 
 /* Changes with whatever else a stack's id depends on. */
-static uint64_t validity(const struct recording *recording)
+static ALWAYS_INLINE uint64_t validity(const struct recording *recording)
 {
     uint64_t asked =
         atomic_load_explicit(&recording->segment.header->stack_epoch, memory_order_relaxed);
@@ -17,35 +19,48 @@ static uint64_t validity(const struct recording *recording)
     return (changes << 32 | recording->epoch) ^ self.parent_stack;
 }
 
-HOT uint64_t stack_memo_find(const struct stack_memo *memos, const struct recording *recording,
-                             uintptr_t sp)
+static ALWAYS_INLINE bool matches(const struct stack_memo *memo, uintptr_t sp)
 {
-    const struct stack_memo *memo = &memos[scramble(sp) % STACK_MEMO_COUNT];
-    if (memo->sp != sp || memo->validity != validity(recording) || !span_holds(self.stack, sp, 0))
-        return 0;
-    for (uint32_t i = 0; i < memo->count; i++)
-        if (*(const uint64_t *)(sp + memo->offsets[i]) != memo->returns[i])
-            return 0;
-    return memo->id;
+    for (uint64_t i = 0; i < memo->count; i++)
+        if (((const uint64_t *)sp)[memo->words[i] & MAX_DISTANCE] !=
+            memo->words[i] >> DISTANCE_BITS)
+            return false;
+    return true;
 }
 
-void stack_memo_keep(struct stack_memo *memos, const struct recording *recording, uintptr_t sp,
+HOT uint64_t stack_memo_find(const struct stack_memos *memos, const struct recording *recording,
+                             uintptr_t sp)
+{
+    if (!span_holds(self.stack, sp, 0))
+        return 0;
+    for (int i = 0; i < STACK_MEMO_COUNT; i++) {
+        const struct stack_memo *memo = &memos->memos[i];
+        if (memos->sp[i] == sp && memo->validity == validity(recording) && matches(memo, sp))
+            return memo->id;
+    }
+    return 0;
+}
+
+void stack_memo_keep(struct stack_memos *memos, const struct recording *recording, uintptr_t sp,
                      const struct unwind *unwind, uint64_t id)
 {
     if (unwind->is_truncated || unwind->place_count > UNWIND_MAX_PLACES ||
         !span_holds(self.stack, sp, 0))
         return;
-    struct stack_memo *memo = &memos[scramble(sp) % STACK_MEMO_COUNT];
-    memo->sp = 0;
+    uint32_t chosen = memos->kept_count++ % STACK_MEMO_COUNT;
+    struct stack_memo *memo = &memos->memos[chosen];
+    memos->sp[chosen] = 0;
     for (uint32_t i = 0; i < unwind->place_count; i++) {
-        uintptr_t place = unwind->places[i];
-        if (place - sp > UINT32_MAX || !span_holds(self.stack, place, 8))
+        uintptr_t place = unwind->places[i], distance = (place - sp) / 8;
+        if (place % 8 != 0 || distance > MAX_DISTANCE || !span_holds(self.stack, place, 8))
             return;
-        memo->offsets[i] = (uint32_t)(place - sp);
-        memo->returns[i] = *(const uint64_t *)place;
+        uint64_t word = *(const uint64_t *)place;
+        if (word << DISTANCE_BITS >> DISTANCE_BITS != word)
+            return;
+        memo->words[i] = word << DISTANCE_BITS | distance;
     }
     memo->count = unwind->place_count;
     memo->validity = validity(recording);
     memo->id = id;
-    memo->sp = sp;
+    memos->sp[chosen] = sp;
 }

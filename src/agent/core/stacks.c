@@ -138,9 +138,10 @@ HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority prio
     self_fence();
     struct capture *capture = &self.workspace->capture;
     uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
-    /* Sampled allocations seldom come from one place twice running. */
-    bool may_repeat = priority == PRIORITY_WAITS;
-    uint64_t id = may_repeat ? stack_memo_find(self.workspace->memos, recording, sp) : 0;
+    /* Apart, so that allocations from many places do not push out a loop's one wait. */
+    struct stack_memos *memos =
+        priority == PRIORITY_WAITS ? &self.workspace->wait_memos : &self.workspace->heap_memos;
+    uint64_t id = stack_memo_find(memos, recording, sp);
     if (id == 0) {
         capture->recording = recording;
         capture->priority = priority;
@@ -148,8 +149,8 @@ HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority prio
         arch_capture(&capture->registers);
         call_with_room(capture_stack, capture);
         id = capture->id;
-        if (may_repeat && id != 0)
-            stack_memo_keep(self.workspace->memos, recording, sp, &capture->unwind, id);
+        if (id != 0)
+            stack_memo_keep(memos, recording, sp, &capture->unwind, id);
     }
     self_fence();
     self.is_unwinding = false;

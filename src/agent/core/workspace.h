@@ -34,8 +34,9 @@ struct workspace {
     /* Roomy, because a host's SA_ONSTACK handlers run here when it sets no stack of its own. */
     _Alignas(ARCH_PAGE_SIZE) char stack[240 << 10];
     struct thread_launch launch;
-    struct stack_memo memos[STACK_MEMO_COUNT];
+    struct stack_memos wait_memos;
     struct capture capture;
+    struct stack_memos heap_memos; /* Last, since many threads never touch it. */
 };
 
 /* NULL if there is no memory. */

@@ -13,7 +13,7 @@
 
 static _Atomic int highest_socket;
 
-int descriptor_forget(int fd)
+HOT int descriptor_forget(int fd)
 {
     channel_forget(fd);
     return socket_set_state(fd, SOCKET_UNKNOWN);

@@ -65,6 +65,10 @@ static enum outcome run_cached(struct unwind *unwind, struct step step, int *ste
             break;
         }
         sp = cfa;
+        if (step.kind == STEP_FROM_FP && unwind->fp_place != 0)
+            unwind->places[place_count++ % UNWIND_MAX_PLACES] = unwind->fp_place;
+        if (step.fp_slot)
+            unwind->fp_place = cfa - (uint64_t)step.fp_slot * 8;
         unwind->places[place_count++ % UNWIND_MAX_PLACES] = cfa - (uint64_t)step.pc_slot * 8;
         if (pc - 1 - range.start >= range.end - range.start || count == WIRE_MAX_FRAMES ||
             --left <= 0)
@@ -193,6 +197,7 @@ static enum outcome walk(struct unwind *unwind, const struct registers *start, b
     unwind->memory = (struct memory){0};
     unwind->object = (struct object){0};
     unwind->count = unwind->sure_count = unwind->place_count = 0;
+    unwind->fp_place = 0;
     unwind->is_exact = true;
     unwind->has_guessed = false;
     unwind->in_full = in_full;

@@ -14,7 +14,7 @@
 
 enum { UNWIND_THREAD_STACK, UNWIND_FIBER_STACK, UNWIND_SIGNAL_STACK, UNWIND_STACK_COUNT };
 
-enum { UNWIND_MAX_PLACES = 64 };
+enum { UNWIND_MAX_PLACES = 128 };
 
 /* Too large for a host's stack; the walk itself takes a few hundred bytes there. */
 struct unwind {
@@ -32,11 +32,12 @@ struct unwind {
     struct registers registers;
     struct cfi_frame rules;
     struct evaluation evaluation;
+    uintptr_t fp_place; /* Where the frame pointer was read, or 0 if it is still the first. */
     uint32_t sure_count;
     bool is_exact, has_guessed, in_full, hides_leaf;
 
-    /* Where each return address was read, if they alone decide the stack. If they do not, or
-     * are too many, the count is above the maximum. */
+    /* Where each return address, and each frame pointer that was followed, was read, if they
+     * alone decide the stack. If they do not, or are too many, the count is above the maximum. */
     uint32_t place_count;
     uintptr_t places[UNWIND_MAX_PLACES];
 
