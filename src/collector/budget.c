@@ -176,6 +176,9 @@ void budget_keep(struct collector *collector)
     if (collector->now_ns - budget->last_check_ns < CHECK_INTERVAL_NS)
         return;
     budget->last_check_ns = collector->now_ns;
+    if (catalog_is_spent(collector->catalog))
+        collector_warn(collector, "The recording has seen more files or stacks than it can number, "
+                                  "so new ones are [unknown] or [folded]. Start a new recording.");
     if (rows > MANY_ROWS && rows > 2 * budget->rows_after_merge)
         merge_ended_processes(collector);
 

@@ -298,6 +298,14 @@ size_t catalog_bytes(struct catalog *catalog)
     return bytes;
 }
 
+bool catalog_is_spent(struct catalog *catalog)
+{
+    pthread_mutex_lock(&catalog->lock);
+    bool is_spent = catalog->modules.count == CATALOG_MARKS || catalog->last_serial == INT32_MAX;
+    pthread_mutex_unlock(&catalog->lock);
+    return is_spent;
+}
+
 int64_t catalog_folded_stacks(struct catalog *catalog)
 {
     pthread_mutex_lock(&catalog->lock);

@@ -85,6 +85,9 @@ bool catalog_stack_is_lock(struct catalog *catalog, uint32_t stack);
 /* Memory held, without the symbolizer's. */
 size_t catalog_bytes(struct catalog *catalog);
 
+/* Whether the ids of modules or of stacks have run out, which takes weeks. */
+bool catalog_is_spent(struct catalog *catalog);
+
 /* How often a stack was folded. */
 int64_t catalog_folded_stacks(struct catalog *catalog);
 
