@@ -162,7 +162,9 @@ bool elf_next_section(const struct elf_file *file, struct elf_section *section)
             header->sh_offset > file->size || header->sh_size > file->size - header->sh_offset)
             continue;
         const char *name = elf_strptr(file->elf, names, header->sh_name);
-        section->name = name ? name : "";
+        size_t length = name ? strnlen(name, sizeof section->name - 1) : 0;
+        memcpy(section->name, name ? name : "", length);
+        section->name[length] = '\0';
         section->bytes = (const unsigned char *)file->image + header->sh_offset;
         return true;
     }

@@ -50,7 +50,7 @@ void elf_file_evict(const struct elf_file *file);
 struct elf_section {
     Elf_Scn *handle;
     GElf_Shdr header;
-    const char *name;
+    char name[32];              /* A copy, perhaps cut: the file may change while it is read. */
     const unsigned char *bytes; /* `header.sh_size` of them, inside the file. */
 };
 
