@@ -141,7 +141,10 @@ void symbolize_profile(struct profile *profile, const struct symbolize_options *
         const struct profile_mapping *mapping = &profile->mappings.items[location->mapping];
         bool has_names = mapping->has_functions || mapping->has_filenames ||
                          mapping->has_line_numbers || location->line_count > 0;
-        if (options->force || !has_names)
+        /* The build id shows that a BINARY is the unstripped copy of what was recorded. */
+        bool may_gain = location->mapping == 0 && options->binary != NULL &&
+                        mapping->build_id != 0 && !mapping->has_line_numbers;
+        if (options->force || !has_names || may_gain)
             VEC_PUSH(&pending[location->mapping].locations, i);
     }
     for (size_t i = 0; i < profile->mappings.count; i++) {

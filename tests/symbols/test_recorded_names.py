@@ -75,3 +75,10 @@ def test_deleted_programs_that_have_ended_do_not_pin_their_disk_space(sonde):
 
     wait_until(lambda: 0 < len(pinned()) <= 2, "old releases to be closed", timeout=20)
     running.wait()
+
+
+def test_unstripped_copy_names_the_recording_of_a_stripped_program(sonde):
+    run(tool("strip"), program("puppet"), "-o", "stripped")
+    folder = sonde.record("./stripped", "spin 200").folder
+    assert "spin" not in sonde.top(folder)["by_name"]
+    assert "spin" in sonde.top(program("puppet"), folder)["by_name"]
