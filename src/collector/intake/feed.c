@@ -365,7 +365,7 @@ static void note_departure(struct collector *collector, const struct feed *feed)
             collector,
             "%s ran a program that the agent did not enter, as happens when it "
             "is static or setuid, has a `sonde run` of its own, or is held back by a seccomp "
-            "filter or a low `ulimit -n`. That program has no samples.",
+            "filter or a low `ulimit -n` or `-v`. That program has no samples.",
             name_of(feed));
     if (feed->is_first && !first->is_told && !feed->is_superseded)
         first->ending =
