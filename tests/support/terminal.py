@@ -1,5 +1,6 @@
 """Types at a program, as a person at a terminal would."""
 
+import contextlib
 import os
 import pty
 import select
@@ -39,6 +40,7 @@ class Terminal:
     def wait_until_foreground_is(self, name):
         def in_front():
             leader = Path(f"/proc/{os.tcgetpgrp(self.fd)}/stat")
-            return leader.exists() and f"({name}) S" in leader.read_text()
+            with contextlib.suppress(OSError):  # It may have ended.
+                return f"({name}) S" in leader.read_text()
 
         wait_until(in_front, f"{name} to have the terminal")
