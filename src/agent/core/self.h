@@ -38,6 +38,7 @@ struct self {
     /* The heap sampler's. */
     int64_t heap_rate; /* Under which `bytes_to_sample` was drawn. */
     uint32_t heap_decisions;
+    uint64_t watched_block; /* Its signal stack, whose free must be seen; or 0. */
 
     /* The CPU timer's. */
     int64_t timer_period_ns; /* 0 when there is no timer. */

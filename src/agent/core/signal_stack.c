@@ -8,7 +8,7 @@
 enum { LEAST_ACCEPTED = 2048, LEAST_USABLE = 5120 };
 
 static __thread struct {
-    void *start; /* Of the host's stack that the workspace stands in for, if it has a size. */
+    void *start; /* Of the host's stack, if it has a size. */
     size_t size;
     bool was_offered;
 } own;
@@ -24,10 +24,23 @@ static bool is_too_small(const stack_t *stack)
            stack->ss_size < LEAST_USABLE;
 }
 
-static void stand_in_for(const stack_t *stack)
+/* A local array is still the signal stack after its function has returned. */
+static bool is_local(const stack_t *stack)
+{
+    return !(stack->ss_flags & SS_DISABLE) && stack->ss_size >= LEAST_ACCEPTED &&
+           stack->ss_size <= workspace_signal_stack().ss_size &&
+           span_holds(self.stack, (uintptr_t)stack->ss_sp, stack->ss_size);
+}
+
+static bool needs_stand_in(const stack_t *stack)
+{
+    return self.workspace != NULL && (is_too_small(stack) || is_local(stack));
+}
+
+static void note_host_stack(const stack_t *stack)
 {
     own.start = stack->ss_sp;
-    own.size = is_too_small(stack) ? stack->ss_size : 0;
+    own.size = stack->ss_flags & SS_DISABLE ? 0 : stack->ss_size;
 }
 
 void signals_offer_stack(ucontext_t *context)
@@ -38,8 +51,8 @@ void signals_offer_stack(ucontext_t *context)
             context->uc_stack = offered;
     } else if (KERNEL(sigaltstack, &offered, &previous) != 0) {
         return;
-    } else if (is_too_small(&previous)) {
-        stand_in_for(&previous);
+    } else if (needs_stand_in(&previous)) {
+        note_host_stack(&previous);
     } else if (!(previous.ss_flags & SS_DISABLE)) {
         KERNEL(sigaltstack, &previous, NULL);
     }
@@ -56,7 +69,7 @@ int signals_stack(const stack_t *stack, stack_t *previous)
 {
     stack_t asked = stack != NULL ? *stack : (stack_t){0}, passed = asked;
     bool disables = asked.ss_flags & SS_DISABLE;
-    if (is_too_small(&asked) && self.workspace != NULL && own.was_offered) {
+    if (needs_stand_in(&asked) && own.was_offered) {
         passed = workspace_signal_stack();
         passed.ss_flags = asked.ss_flags;
     } else if (stack != NULL && !disables) {
@@ -69,8 +82,21 @@ int signals_stack(const stack_t *stack, stack_t *previous)
         *previous = own.size != 0 ? (stack_t){own.start, previous->ss_flags, own.size}
                                   : (stack_t){.ss_flags = SS_DISABLE};
     if (stack != NULL)
-        stand_in_for(&asked);
+        note_host_stack(&asked);
     if (disables && self.workspace != NULL)
         signals_offer_stack(NULL);
     return 0;
+}
+
+void signals_note_release(uintptr_t start, size_t size)
+{
+    uintptr_t stack = (uintptr_t)own.start;
+    if (LIKELY(own.size == 0 || stack + own.size <= start || start + size <= stack))
+        return;
+    stack_t current = {0};
+    if (self.workspace != NULL && KERNEL(sigaltstack, NULL, &current) == 0 &&
+        current.ss_sp == own.start) {
+        stack_t offered = workspace_signal_stack();
+        KERNEL(sigaltstack, &offered, NULL);
+    }
 }

@@ -54,4 +54,8 @@ bool signals_withdraw_stack(void);
 /* As sigaltstack. */
 int signals_stack(const stack_t *stack, stack_t *previous);
 
+/* Call before the host gives up that memory. If this thread's signal stack is in it, which does no
+ * harm to a host that has no signals, the workspace stands in. */
+void signals_note_release(uintptr_t start, size_t size);
+
 #endif

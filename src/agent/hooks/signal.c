@@ -1,10 +1,12 @@
 /* Signal actions, masks and stacks. Without these, a host that blocks or resets every signal
  * would run on and lose its samples in silence. */
 #include <signal.h>
+#include <sys/mman.h>
 
 #include "agent/core/signals.h"
 #include "agent/core/timer.h"
 #include "agent/os/next.h"
+#include "agent/samplers/blocks.h"
 #include "agent/samplers/wait.h"
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
@@ -23,7 +25,17 @@ MASK_SETTER(pthread_sigmask)
 
 EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
 {
-    return signals_stack(stack, previous);
+    void *start = stack != NULL && !(stack->ss_flags & SS_DISABLE) ? stack->ss_sp : NULL;
+    int result = signals_stack(stack, previous);
+    if (result == 0 && stack != NULL)
+        blocks_watch_signal_stack((uintptr_t)start);
+    return result;
+}
+
+EXPORT int munmap(void *start, size_t size)
+{
+    signals_note_release((uintptr_t)start, size);
+    return NEXT(munmap)(start, size);
 }
 
 #define SIGNAL_WAIT(name, parameters, call, mask)                                                  \

@@ -107,7 +107,7 @@ long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f
     if (number == SYS_prctl && ((int)a == PR_SET_NAME || (int)a == PR_SET_SECCOMP))
         return prctl((int)a, b, c, d, e);
     if (number == SYS_sigaltstack && are_readable(a, b))
-        return signals_stack((const stack_t *)a, (stack_t *)b);
+        return sigaltstack((const stack_t *)a, (stack_t *)b);
     if (number == SYS_execve && are_readable(b, c))
         return execve((const char *)a, (char *const *)b, (char *const *)c);
     if (number == SYS_close)

@@ -1,6 +1,7 @@
 /* Signal-safe. */
 #include "agent/samplers/blocks.h"
 
+#include "agent/core/signals.h"
 #include "agent/core/thread.h"
 
 /* A key has one bucket, a cache line, in each level, and goes to the first with room. Each
@@ -137,8 +138,21 @@ void blocks_take_back(uint64_t key)
     }
 }
 
+void blocks_watch_signal_stack(uint64_t key)
+{
+    if (self.watched_block != 0)
+        count(self.watched_block, -1);
+    self.watched_block = key;
+    if (key != 0)
+        count(key, 1);
+}
+
 bool blocks_free(uint64_t key)
 {
+    if (UNLIKELY(key == self.watched_block && key != 0)) {
+        blocks_watch_signal_stack(0);
+        signals_note_release(key, 1);
+    }
     _Atomic uint64_t *place = key != 0 ? find(key) : NULL;
     if (place == NULL)
         return false;

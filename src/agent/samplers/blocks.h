@@ -31,6 +31,10 @@ bool blocks_add(struct recording *recording, uint64_t key);
 /* Takes back a block whose record could not be sent. */
 void blocks_take_back(uint64_t key);
 
+/* Has this thread's free of `key`, if that is a block, reach signals_note_release. It replaces the
+ * thread's earlier one; 0 is none. */
+void blocks_watch_signal_stack(uint64_t key);
+
 /* If the block is in the set, removes it, reports that, and returns true. Call it before the
  * allocator can hand the address out again. */
 bool blocks_free(uint64_t key);

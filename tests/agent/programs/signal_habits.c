@@ -132,6 +132,62 @@ static void least_signal_stack(void)
     CHECK(sigaltstack(NULL, &shown) == 0 && shown.ss_flags == SS_DISABLE);
 }
 
+enum { GIVEN_UP_SIZE = 65536 };
+
+static void use_as_signal_stack(void *memory)
+{
+    CHECK(sigaltstack(&(stack_t){.ss_sp = memory, .ss_size = GIVEN_UP_SIZE}, NULL) == 0);
+}
+
+static void check_that_samples_spare(volatile char *memory, size_t size)
+{
+    memset((char *)memory, 7, size);
+    earn_samples();
+    for (size_t i = 0; i < size; i++)
+        CHECK(memory[i] == 7);
+    stack_t shown;
+    CHECK(sigaltstack(NULL, &shown) == 0 && shown.ss_size == GIVEN_UP_SIZE && shown.ss_flags == 0);
+}
+
+/* These three give a signal stack up without disabling it, and get away with it bare. */
+static void freed_signal_stack(void)
+{
+    void *block = malloc(GIVEN_UP_SIZE);
+    uintptr_t address = (uintptr_t)block;
+    use_as_signal_stack(block);
+    free(block);
+    block = malloc(GIVEN_UP_SIZE);
+    CHECK((uintptr_t)block == address);
+    check_that_samples_spare(block, GIVEN_UP_SIZE);
+    free(block);
+}
+
+static void unmapped_signal_stack(void)
+{
+    void *pages = map_guarded(GIVEN_UP_SIZE);
+    use_as_signal_stack(pages);
+    CHECK(munmap(pages, GIVEN_UP_SIZE) == 0);
+    earn_samples();
+}
+
+static __attribute__((noinline)) void set_local_signal_stack(void)
+{
+    char local[GIVEN_UP_SIZE];
+    use_as_signal_stack(local);
+}
+
+static __attribute__((noinline)) void reuse_that_stack(void)
+{
+    char local[2 * GIVEN_UP_SIZE];
+    check_that_samples_spare(local, sizeof local);
+}
+
+static void local_signal_stack(void)
+{
+    set_local_signal_stack();
+    reuse_that_stack();
+}
+
 static char *signal_stack;
 
 static void fill_signal_stack(int number)
@@ -198,6 +254,9 @@ int main(int argc, char **argv)
         {"bsd_calls", bsd_calls},
         {"mask_of_a_context", mask_of_a_context},
         {"least_signal_stack", least_signal_stack},
+        {"freed_signal_stack", freed_signal_stack},
+        {"unmapped_signal_stack", unmapped_signal_stack},
+        {"local_signal_stack", local_signal_stack},
         {"full_signal_stack", full_signal_stack},
         {"jump_off_a_signal_stack", jump_off_a_signal_stack},
         {"early_handler", early_handler},
