@@ -61,11 +61,14 @@ struct wire_slot {
     uint64_t creator_stack; /* Or 0. */
     uint32_t creator_tid;   /* Or 0. */
     /* The holder of the awaited mutex or write lock as the wait began, or 0. It goes stale if
-     * the lock changes hands: prefer the lock's own memory where that can be read. */
+     * the lock changes hands: prefer the lock's own memory where that can be read.
+     * WIRE_HAS_DEADLINE is added if the wait, for a lock or a thread, will end by itself. */
     uint32_t wait_owner;
     uint64_t handle;           /* A thread's pthread_t, which is the object of a wait to join it. */
     char name[WIRE_NAME_SIZE]; /* A fiber's; a thread's is in /proc and in its records. */
 };
+
+#define WIRE_HAS_DEADLINE (UINT32_C(1) << 31)
 
 struct wire_header {
     /* Written by the agent. */

@@ -79,6 +79,26 @@ def test_wait_with_a_timeout_makes_a_stall_and_no_deadlock(sonde, way):
     assert (ended["deadlocks"], len(ended["stalls"])) == ([], 1)
 
 
+@pytest.mark.parametrize("way", ["timed_cycle", "timed_writer", "timed_join", "timed_owner_exited"])
+def test_a_timeout_is_known_though_the_program_was_never_looked_at(sonde, way):
+    host = Host(sonde, "sh", "-c", f'echo $$; read go; exec "$0" {way}', program("stuck"))
+    collector = collector_of(host.run.pid)
+    os.kill(collector, signal.SIGSTOP)
+    host.run.process.stdin.write(b"\n")
+    host.run.process.stdin.flush()
+
+    def all_wait_on_a_futex():
+        calls = [
+            path.read_text().split() for path in Path(f"/proc/{host.pid}/task").glob("*/syscall")
+        ]
+        return all(call[0] == "202" for call in calls) and any(c[4] != "0x0" for c in calls)
+
+    wait_until(all_wait_on_a_futex, "the waits")
+    os.kill(host.pid, signal.SIGKILL)
+    assert "eadlock" not in host.run.wait(137).stderr
+    assert sonde.json("threads", host.folder)["deadlocks"] == []
+
+
 def test_cycle_across_processes(sonde):
     dump = Host(sonde, program("stuck"), "processes").deadlocked()
     assert len({dump["threads"][i]["pid"] for i in dump["deadlocks"][0]["threads"]}) == 2

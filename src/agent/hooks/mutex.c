@@ -23,10 +23,11 @@ static bool looks_taken(const pthread_mutex_t *mutex)
 }
 
 /* Returns `call`, timed as a wait for `mutex`. */
-#define WAIT_FOR(mutex, outcome_of, call)                                                          \
+#define WAIT_FOR(mutex, deadline, outcome_of, call)                                                \
     ({                                                                                             \
         struct lock_wait waiter_;                                                                  \
-        contention_wait_begin(&waiter_, WIRE_ON_MUTEX, mutex, mutex_owner(mutex), WRAPPER_FRAME);  \
+        contention_wait_begin(&waiter_, WIRE_ON_MUTEX, mutex,                                      \
+                              mutex_owner(mutex) | wait_deadline_mark(deadline), WRAPPER_FRAME);   \
         int result_ = (call);                                                                      \
         contention_wait_end(&waiter_, outcome_of(result_));                                        \
         result_;                                                                                   \
@@ -34,7 +35,7 @@ static bool looks_taken(const pthread_mutex_t *mutex)
 
 static NOINLINE int wait_for_mutex(pthread_mutex_t *mutex)
 {
-    return WAIT_FOR(mutex, outcome_of_error, NEXT(pthread_mutex_lock)(mutex));
+    return WAIT_FOR(mutex, NULL, outcome_of_error, NEXT(pthread_mutex_lock)(mutex));
 }
 
 /* The three calls of the fast paths, which have no time to check that they were looked up. */
@@ -79,7 +80,8 @@ EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec
         return 0;
     if (!may_wait(mutex))
         return NEXT(pthread_mutex_timedlock)(mutex, deadline);
-    return WAIT_FOR(mutex, outcome_of_error, NEXT(pthread_mutex_timedlock)(mutex, deadline));
+    return WAIT_FOR(mutex, deadline, outcome_of_error,
+                    NEXT(pthread_mutex_timedlock)(mutex, deadline));
 }
 
 EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
@@ -90,7 +92,8 @@ EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
         return 0;
     if (!may_wait(mutex))
         return NEXT(pthread_mutex_clocklock)(mutex, clock, deadline);
-    return WAIT_FOR(mutex, outcome_of_error, NEXT(pthread_mutex_clocklock)(mutex, clock, deadline));
+    return WAIT_FOR(mutex, deadline, outcome_of_error,
+                    NEXT(pthread_mutex_clocklock)(mutex, clock, deadline));
 }
 
 EXPORT int mtx_lock(mtx_t *c11)
@@ -98,7 +101,7 @@ EXPORT int mtx_lock(mtx_t *c11)
     pthread_mutex_t *mutex = (pthread_mutex_t *)c11;
     if (takes_at_once(mutex))
         return thrd_success;
-    return may_wait(mutex) ? WAIT_FOR(mutex, outcome_of_c11, NEXT(mtx_lock)(c11))
+    return may_wait(mutex) ? WAIT_FOR(mutex, NULL, outcome_of_c11, NEXT(mtx_lock)(c11))
                            : NEXT(mtx_lock)(c11);
 }
 
@@ -109,7 +112,7 @@ EXPORT int mtx_timedlock(mtx_t *c11, const struct timespec *deadline)
         return thrd_success;
     if (!may_wait(mutex))
         return NEXT(mtx_timedlock)(c11, deadline);
-    return WAIT_FOR(mutex, outcome_of_c11, NEXT(mtx_timedlock)(c11, deadline));
+    return WAIT_FOR(mutex, deadline, outcome_of_c11, NEXT(mtx_timedlock)(c11, deadline));
 }
 
 static NOINLINE int release_to_waiters(pthread_mutex_t *mutex, bool is_c11)

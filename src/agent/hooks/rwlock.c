@@ -5,10 +5,9 @@
 /* The timed calls refuse a bad clock or time even when the lock is free. */
 static bool is_valid(clockid_t clock, const struct timespec *deadline)
 {
-    /* glibc takes null for no limit, though its header promises the compiler otherwise. */
-    __asm__("" : "+r"(deadline));
-    return deadline == NULL || ((clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) &&
-                                deadline->tv_nsec >= 0 && deadline->tv_nsec < SECOND_NS);
+    return wait_deadline_mark(deadline) == 0 ||
+           ((clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) && deadline->tv_nsec >= 0 &&
+            deadline->tv_nsec < SECOND_NS);
 }
 
 static uint32_t writer_of(const pthread_rwlock_t *lock)
@@ -35,11 +34,12 @@ static uint32_t writer_of(const pthread_rwlock_t *lock)
     LOCKER(pthread_rwlock_##side, (pthread_rwlock_t * lock), (lock), WIRE_ON_RWLOCK,               \
            writer_of(lock), NEXT(pthread_rwlock_try##side)(lock) == 0)                             \
     LOCKER(pthread_rwlock_timed##side, (pthread_rwlock_t * lock, const struct timespec *deadline), \
-           (lock, deadline), WIRE_ON_RWLOCK, writer_of(lock),                                      \
+           (lock, deadline), WIRE_ON_RWLOCK, writer_of(lock) | wait_deadline_mark(deadline),       \
            is_valid(CLOCK_REALTIME, deadline) && NEXT(pthread_rwlock_try##side)(lock) == 0)        \
     LOCKER(pthread_rwlock_clock##side,                                                             \
            (pthread_rwlock_t * lock, clockid_t clock, const struct timespec *deadline),            \
-           (lock, clock, deadline), WIRE_ON_RWLOCK, writer_of(lock),                               \
+           (lock, clock, deadline), WIRE_ON_RWLOCK,                                                \
+           writer_of(lock) | wait_deadline_mark(deadline),                                         \
            is_valid(clock, deadline) && NEXT(pthread_rwlock_try##side)(lock) == 0)
 
 RWLOCKERS(rdlock)

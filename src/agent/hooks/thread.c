@@ -112,23 +112,23 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 }
 
 /* Success is 0 for both families. */
-#define JOINER(name, parameters, arguments)                                                        \
+#define JOINER(name, parameters, arguments, deadline)                                              \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
         struct wait wait;                                                                          \
-        wait_begin(&wait, WIRE_ON_JOIN, thread, 0, WRAPPER_FRAME);                                 \
+        wait_begin(&wait, WIRE_ON_JOIN, thread, wait_deadline_mark(deadline), WRAPPER_FRAME);      \
         int error = CALL_NEXT(name, arguments);                                                    \
         wait_end(&wait, error != 0);                                                               \
         return error;                                                                              \
     }
 
-JOINER(pthread_join, (pthread_t thread, void **result), (thread, result))
+JOINER(pthread_join, (pthread_t thread, void **result), (thread, result), NULL)
 JOINER(pthread_timedjoin_np, (pthread_t thread, void **result, const struct timespec *deadline),
-       (thread, result, deadline))
+       (thread, result, deadline), deadline)
 JOINER(pthread_clockjoin_np,
        (pthread_t thread, void **result, clockid_t clock, const struct timespec *deadline),
-       (thread, result, clock, deadline))
-JOINER(thrd_join, (thrd_t thread, int *result), (thread, result))
+       (thread, result, clock, deadline), deadline)
+JOINER(thrd_join, (thrd_t thread, int *result), (thread, result), NULL)
 
 EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 {

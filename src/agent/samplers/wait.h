@@ -32,6 +32,14 @@ struct wait {
 /* In a wrapper: its frame, which holds its caller's frame pointer and return address. */
 #define WRAPPER_FRAME ((const uint64_t *)__builtin_frame_address(0))
 
+/* What to add to `owner` for a call that was given this deadline, or null. */
+static inline uint32_t wait_deadline_mark(const struct timespec *deadline)
+{
+    /* glibc takes null for no limit, though its headers promise the compiler otherwise. */
+    __asm__("" : "+r"(deadline));
+    return deadline != NULL ? WIRE_HAS_DEADLINE : 0;
+}
+
 /* Begins a wait that is likely to sleep. Its stack is taken now, while the thread has nothing
  * better to do, and not after it has the lock. `owner` is a lock's holder, or 0. */
 void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,

@@ -60,7 +60,8 @@ static void read_holder(struct row *row)
         return;
     /* A thread that has just got the lock has not yet said that its wait is over. */
     if (row->holder.own_tid == row->own_tid) {
-        if (row->slot.wait_owner != row->own_tid || row->slot.reason != row->reason)
+        if ((row->slot.wait_owner & ~WIRE_HAS_DEADLINE) != row->own_tid ||
+            row->slot.reason != row->reason)
             row->holder.kind = HOLDER_NOBODY;
         return;
     }

@@ -58,7 +58,7 @@ struct row {
     uint32_t awaited;     /* The row that holds the lock or is being joined, or NO_ROW. */
     bool is_in_traffic;   /* Locks of its process were changing hands as the wait began. */
     bool has_moved;       /* The wait ended during the look. */
-    bool has_timeout;     /* The kernel said that its wait for a lock or a thread has one. */
+    bool has_timeout;     /* Its wait for a lock or a thread has one. */
     bool is_awake;        /* The kernel said that it is not asleep in that wait just now. */
 
     struct tally_key key; /* Its stack, labels and names. */

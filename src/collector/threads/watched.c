@@ -114,9 +114,11 @@ void row_read_slot(struct row *row)
     row->object = is_waiting ? slot->wait_object : 0;
     bool is_timed = is_waiting && slot->wait_start_ns > 0 && slot->wait_start_ns <= row->seen_ns;
     row->since_ns = is_timed ? slot->wait_start_ns : 0;
-    bool has_owner = reason_has_owner(row->reason) && slot->wait_owner != 0;
-    row->holder = (struct holder){.kind = has_owner ? HOLDER_THREAD : HOLDER_UNKNOWN,
-                                  .own_tid = slot->wait_owner};
+    row->has_timeout = is_waiting && (slot->wait_owner & WIRE_HAS_DEADLINE);
+    uint32_t owner = slot->wait_owner & ~WIRE_HAS_DEADLINE;
+    bool has_owner = reason_has_owner(row->reason) && owner != 0;
+    row->holder =
+        (struct holder){.kind = has_owner ? HOLDER_THREAD : HOLDER_UNKNOWN, .own_tid = owner};
     row->awaited = NO_ROW;
 }
 
