@@ -194,7 +194,7 @@ static void answer_question(struct control *control, struct question *question)
         ask_profile(control, buffer_text(&question->parts[0]), &answer);
         break;
     case WIRE_ASK_TRACE_BEGIN:
-        replace_window(control, asker, tracing_window_open(control->collector));
+        replace_window(control, asker, tracing_window_open(control->collector, asker));
         break;
     case WIRE_ASK_TRACE:
         ask_trace(control, asker, &answer);

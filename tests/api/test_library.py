@@ -3,10 +3,20 @@
 import os
 import shutil
 import socket
+import subprocess
 
 import pytest
 
-from support import AGENT, Profile, assert_near, check_trace, count_tolerance, program, run
+from support import (
+    AGENT,
+    Profile,
+    assert_near,
+    check_trace,
+    count_tolerance,
+    program,
+    run,
+    wait_until,
+)
 from support.clocks import own_clocks
 
 TENANT = "Zürich 東京"
@@ -147,6 +157,20 @@ def test_custom_blocks_locks_and_resources(sonde):
     assert_near(recording.profile("mutex").cum("hold_own_lock", lock="own_lock"), waited, 0.1)
     assert_near(recording.profile("block").cum("spin_for_lock", reason="lock"), waited, 0.1)
     assert recording.profile("connections").flat("open_connections") == 4
+
+
+def test_a_trace_ends_with_the_process_that_began_it(sonde):
+    job, _ = sonde.start_recording(
+        "sh",
+        "-c",
+        '"$0" abandon; read end',
+        program("embedded"),
+        settings=["-v"],
+        stdin=subprocess.PIPE,
+    )
+    wait_until(lambda: "dropped the trace" in job.stderr, "the end of tracing")
+    job.process.stdin.close()
+    job.wait(1)
 
 
 def test_a_trace_of_just_the_measured_part(sonde, tmp_path):

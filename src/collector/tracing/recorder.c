@@ -214,12 +214,35 @@ static bool tend(struct recorder *recorder)
                                            recorder->run->reel.bytes > UNSAVED_BYTES(recorder));
 }
 
+static bool is_orphan(const struct take *take)
+{
+    struct process *process = collector_first_process(take->recorder->collector);
+    while (process != NULL && process->id != take->owner)
+        process = process->next;
+    return process == NULL;
+}
+
+/* Else a process that began a trace and died would leave the whole tree tracing for good. */
+static void release_orphans(struct recorder *recorder)
+{
+    for (size_t i = recorder->takes.count; i-- > 0;) {
+        struct take *take = recorder->takes.items[i];
+        if (take->owner == 0 || !is_orphan(take))
+            continue;
+        collector_log(recorder->collector, "dropped the trace of a process that has ended");
+        recorder_release(recorder, take);
+        reel_free(&take->reel);
+        take->is_abandoned = true;
+    }
+}
+
 static void *run_rounds(void *state)
 {
     struct recorder *recorder = state;
     for (int64_t last_save = 0;;) {
         int64_t cpu = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         collector_lock(recorder->collector);
+        release_orphans(recorder);
         bool is_stopping = recorder->is_stopping;
         bool must_save = !is_stopping && recorder->roster.stream != NULL && tend(recorder);
         bool is_on = recorder->roster.stream != NULL;

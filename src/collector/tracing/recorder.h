@@ -13,9 +13,11 @@ struct take {
     struct recorder *recorder;
     struct reel reel;
     int64_t asked, start;
-    int64_t end;  /* 0 while it runs. */
-    bool is_open; /* It has had its opening chunk. */
-    bool is_full; /* It ended at the limit on memory. */
+    int64_t end;       /* 0 while it runs. */
+    bool is_open;      /* It has had its opening chunk. */
+    bool is_full;      /* It ended at the limit on memory. */
+    uint64_t owner;    /* The id of the process that it ends with, or 0. */
+    bool is_abandoned; /* That has happened: it is empty, and released. */
 };
 
 /* The flight recorder as it was when a process was killed. */

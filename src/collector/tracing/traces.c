@@ -49,13 +49,14 @@ static void put_take(struct take *take, struct buffer *out)
     reel_free(&take->reel);
 }
 
-struct tracing_window *tracing_window_open(struct collector *collector)
+struct tracing_window *tracing_window_open(struct collector *collector, uint64_t owner)
 {
     struct recorder *recorder = recorder_of(collector);
     struct tracing_window *window = xmalloc(sizeof *window);
     collector_lock(collector);
     collector_drain(collector);
     window->take = recorder_begin(recorder);
+    window->take->owner = owner;
     recorder_round(recorder);
     window->take->start = clock_ns(CLOCK_MONOTONIC);
     collector_unlock(collector);
@@ -68,11 +69,13 @@ void tracing_window_close(struct tracing_window *window, struct buffer *out)
     struct recorder *recorder = take->recorder;
     free(window);
     collector_lock(recorder->collector);
-    if (out != NULL) {
+    take->owner = 0;
+    if (out != NULL && !take->is_abandoned) {
         int64_t end = recorder_catch_up(recorder);
         take->end = take->is_full ? take->end : end;
     }
-    recorder_release(recorder, take);
+    if (!take->is_abandoned)
+        recorder_release(recorder, take);
     collector_unlock(recorder->collector);
     if (out != NULL)
         put_take(take, out);

@@ -13,8 +13,9 @@ extern const struct collector_part tracing_part;
 
 struct tracing_window;
 
-/* Every process is tracing when this returns. Any number of windows may be open. */
-struct tracing_window *tracing_window_open(struct collector *collector);
+/* Every process is tracing when this returns. Any number of windows may be open. If `owner` is
+ * not 0, the window is emptied and traces no more once the process with that id has ended. */
+struct tracing_window *tracing_window_open(struct collector *collector, uint64_t owner);
 
 /* Frees the window, and appends its trace file to `out` unless that is NULL. */
 void tracing_window_close(struct tracing_window *window, struct buffer *out);

@@ -148,7 +148,7 @@ void answer_trace(const struct call *call)
     capture_attach(call, "trace", "");
     if (!has_seconds && (put_flight(call, NULL) || call->response->status != HTTP_OK))
         return;
-    struct tracing_window *window = tracing_window_open(call->collector);
+    struct tracing_window *window = tracing_window_open(call->collector, 0);
     bool is_wanted = capture_wait(call, (int64_t)(seconds * (double)NS_PER_S));
     tracing_window_close(window, is_wanted ? &call->response->body : NULL);
 }

@@ -247,6 +247,11 @@ static void trace(void)
     MUST(sonde_stop());
 }
 
+static void abandon(void)
+{
+    MUST(sonde_trace_start());
+}
+
 int main(int argc, char **argv)
 {
 #define SCENE(name)                                                                                \
@@ -256,9 +261,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {SCENE(idle),    SCENE(start),  SCENE(fractions),
-                  SCENE(restart), SCENE(labels), SCENE(many_labels),
-                  SCENE(custom),  SCENE(trace),  SCENE(privilege)};
+    } scenes[] = {SCENE(idle),      SCENE(start),       SCENE(fractions), SCENE(restart),
+                  SCENE(labels),    SCENE(many_labels), SCENE(custom),    SCENE(trace),
+                  SCENE(privilege), SCENE(abandon)};
     CHECK(argc >= 2);
     option = argv[2];
     for (size_t i = 0; i < COUNT(scenes); i++) {
