@@ -15,12 +15,19 @@ enum { QUICK_CLOCK_SCALE_BITS = 20 };
 /* Reads the real clock, and sets the quick one by it. */
 int64_t quick_clock_set(void);
 
-static inline int64_t quick_clock(void)
+/* 0 if it has to be set first. */
+static inline int64_t quick_clock_if_set(void)
 {
     uint64_t ticks = arch_counter() - self.clock_ticks;
     if (UNLIKELY(ticks >= ARCH_COUNTER_SPAN || self.clock_speed == 0))
-        return quick_clock_set();
+        return 0;
     return self.clock_ns + (int64_t)(ticks * self.clock_speed >> QUICK_CLOCK_SCALE_BITS);
+}
+
+static inline int64_t quick_clock(void)
+{
+    int64_t now = quick_clock_if_set();
+    return LIKELY(now != 0) ? now : quick_clock_set();
 }
 
 /* A trace orders events across threads, so it gets the real clock. */

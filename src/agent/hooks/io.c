@@ -48,7 +48,6 @@ static HOT NOINLINE void begin_io(struct wait *wait, enum wire_reason reason, in
     wait->epoch = 0;
     if (!(flags & MSG_DONTWAIT))
         wait_begin_call(wait, reason, fd, frame);
-    wait->writes = direction == FEEDS;
 }
 
 /* Defines the wrapper `name`, whose parameters include `fd`. `flags` may hold MSG_DONTWAIT. */
@@ -65,7 +64,10 @@ static HOT NOINLINE void begin_io(struct wait *wait, enum wire_reason reason, in
     static NOINLINE type timed_##name parameters                                                   \
     {                                                                                              \
         struct wait wait;                                                                          \
-        begin_io(&wait, reason, fd, direction, flags, WRAPPER_FRAME);                              \
+        if ((reason) != WIRE_ON_IO || ((flags)&MSG_DONTWAIT) ||                                    \
+            !wait_begin_quick_io(&wait, fd, WRAPPER_FRAME))                                        \
+            begin_io(&wait, reason, fd, direction, flags, WRAPPER_FRAME);                          \
+        wait.writes = (direction) == FEEDS;                                                        \
         __typeof__(name) *next = NEXT_KEPT_IN(next_##name, name);                                  \
         type result = next arguments;                                                              \
         wait_end(&wait, result < 0);                                                               \

@@ -105,11 +105,11 @@ static ALWAYS_INLINE void *new_by_next(size_t size, size_t second, size_t third,
 }
 
 /* A block that is sampled, and a request that fails, still go through the library. */
-static HOT NOINLINE void *new_directly(size_t size, struct new_operator *op,
-                                       void *(*allocate)(size_t))
+static ALWAYS_INLINE void *new_directly(size_t size, struct new_operator *op,
+                                        void *(*allocate)(size_t))
 {
     void *block = allocate(size);
-    return LIKELY(block != NULL) ? block : new_by_next(size, 0, 0, op, NULL);
+    return LIKELY(block != NULL) ? block : new_slowly(size, 0, 0, op, NULL);
 }
 
 #define NEW(id, mangled, aligned, throws)                                                          \

@@ -46,14 +46,22 @@ static NOINLINE void keep_outer(struct wait *wait, const uint64_t *frame)
         wait->outer_reason = slot->reason;
 }
 
+static ALWAYS_INLINE void publish_at(const struct recording *recording, struct wait *wait,
+                                     int64_t now, uint32_t owner, const uint64_t *frame)
+{
+    wait->recording = recording;
+    wait->tracing = &recording->segment.header->tracing;
+    wait->start_ns = now;
+    show(wait->reason, (struct shown_wait){now, wait->object, wait->stack, frame[1],
+                                           (uintptr_t)(frame + 2), frame[0], owner});
+}
+
 static ALWAYS_INLINE void publish(const struct recording *recording, struct wait *wait,
                                   uint32_t owner, const uint64_t *frame)
 {
     if (UNLIKELY(self.slot->reason != WIRE_NOT_WAITING))
         keep_outer(wait, frame);
-    wait->start_ns = quick_clock_for(recording);
-    show(wait->reason, (struct shown_wait){wait->start_ns, wait->object, wait->stack, frame[1],
-                                           (uintptr_t)(frame + 2), frame[0], owner});
+    publish_at(recording, wait, quick_clock_for(recording), owner, frame);
 }
 
 static ALWAYS_INLINE void withdraw(const struct wait *wait)
@@ -67,12 +75,10 @@ static ALWAYS_INLINE void withdraw(const struct wait *wait)
     slot_close(self.slot);
 }
 
-/* Fills in all but `outer`, and returns the recording that the wait belongs to, if any. */
-static ALWAYS_INLINE struct recording *prepare(struct wait *wait, enum wire_reason reason,
-                                               uint64_t object, int fd, bool may_not_sleep)
+static ALWAYS_INLINE void describe(struct wait *wait, uint32_t epoch, enum wire_reason reason,
+                                   uint64_t object, int fd, bool may_not_sleep)
 {
-    struct recording *recording = thread_recording();
-    wait->epoch = recording != NULL ? recording->epoch : 0;
+    wait->epoch = epoch;
     wait->reason = (uint8_t)reason;
     wait->may_not_sleep = may_not_sleep;
     wait->writes = false;
@@ -80,6 +86,14 @@ static ALWAYS_INLINE struct recording *prepare(struct wait *wait, enum wire_reas
     wait->fd = fd;
     wait->object = object;
     wait->stack = 0;
+}
+
+/* Returns the recording that the wait belongs to, if any. */
+static ALWAYS_INLINE struct recording *prepare(struct wait *wait, enum wire_reason reason,
+                                               uint64_t object, int fd, bool may_not_sleep)
+{
+    struct recording *recording = thread_recording();
+    describe(wait, recording != NULL ? recording->epoch : 0, reason, object, fd, may_not_sleep);
     return recording;
 }
 
@@ -122,6 +136,21 @@ HOT void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, con
     if (UNLIKELY(!self.io_was_quick || reason != WIRE_ON_IO))
         wait->stack = stack_before_sleep(recording);
     publish(recording, wait, 0, frame);
+}
+
+HOT bool wait_begin_quick_io(struct wait *wait, int fd, const uint64_t *frame)
+{
+    struct recording *recording = recording_now();
+    if (UNLIKELY(recording == NULL || self.epoch != recording->epoch || !self.io_was_quick ||
+                 (self.switches_are_stale && !self.io_was_nonblocking) ||
+                 self.slot->reason != WIRE_NOT_WAITING || recording_traces(recording)))
+        return false;
+    int64_t now = quick_clock_if_set();
+    if (UNLIKELY(now == 0 || fd < 0))
+        return false;
+    describe(wait, recording->epoch, WIRE_ON_IO, (uint64_t)fd, fd, true);
+    publish_at(recording, wait, now, 0, frame);
+    return true;
 }
 
 void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t object,
@@ -190,40 +219,65 @@ static NOINLINE void record_wait(struct recording *recording, const struct wait 
         tracing_lose(recording);
 }
 
+/* Sets `end_ns`. Returns the rate under which the wait is sampled, or 0 if it is not. */
+static ALWAYS_INLINE int64_t stop_timing(struct wait *wait, int64_t now)
+{
+    wait->end_ns = LIKELY(now > wait->start_ns) ? now : wait->start_ns;
+    int64_t duration_ns = wait->end_ns - wait->start_ns;
+    if (wait->may_not_sleep && wait->reason == WIRE_ON_IO)
+        self.io_was_quick = duration_ns < LONG_CALL_NS;
+    if (wait->may_not_sleep && duration_ns < SHORTEST_SLEEP_NS)
+        return 0;
+    int64_t rate_ns = atomic_load_explicit(&rates.block_rate_ns, memory_order_relaxed);
+    return rate_ns > 0 && (int64_t)self_random_below((uint64_t)rate_ns) < duration_ns ? rate_ns : 0;
+}
+
+static bool is_long(const struct wait *wait)
+{
+    return wait->end_ns - wait->start_ns >= WIRE_TRACED_WAIT_NS;
+}
+
+static NOINLINE void report(struct recording *recording, struct wait *wait, int64_t rate_ns,
+                            bool timed_out)
+{
+    bool is_traced = recording_traces(recording);
+    uint32_t flags = is_traced && is_long(wait) ? WIRE_WAIT_TRACED : 0;
+    bool is_recorded = rate_ns != 0 || flags != 0;
+    if (is_long(wait) && (!wait->may_not_sleep || !is_recorded))
+        self.switches_are_stale = true;
+    if (is_recorded)
+        record_wait(recording, wait, rate_ns, flags | (timed_out ? WIRE_WAIT_TIMED_OUT : 0));
+    if (is_traced && !is_long(wait))
+        tracing_sum(recording, wait->reason, wait->end_ns, wait->end_ns - wait->start_ns);
+    /* Last, so that a trace that ends just now finds the wait either here or in the ring. */
+    withdraw(wait);
+}
+
+static NOINLINE void end_slowly(struct wait *wait, bool timed_out)
+{
+    struct recording *recording = thread_recording();
+    wait->end_ns = wait->start_ns;
+    if (recording != NULL)
+        report(recording, wait, stop_timing(wait, quick_clock_for(recording)), timed_out);
+}
+
 HOT void wait_end(struct wait *wait, bool timed_out)
 {
     if (wait->epoch == 0)
         return;
-    struct recording *recording = thread_recording();
-    wait->end_ns = wait->start_ns;
-    if (UNLIKELY(recording == NULL))
+    struct recording *recording = recording_now();
+    if (UNLIKELY(recording != wait->recording ||
+                 atomic_load_explicit(wait->tracing, memory_order_relaxed) != 0)) {
+        end_slowly(wait, timed_out);
         return;
-    int64_t now = quick_clock_for(recording);
-    if (LIKELY(now > wait->start_ns))
-        wait->end_ns = now;
-
-    int64_t duration_ns = wait->end_ns - wait->start_ns;
-    int64_t rate_ns = atomic_load_explicit(&rates.block_rate_ns, memory_order_relaxed);
-    bool may_have_waited = !wait->may_not_sleep || duration_ns >= SHORTEST_SLEEP_NS;
-    bool is_sampled = may_have_waited && rate_ns > 0 &&
-                      (int64_t)self_random_below((uint64_t)rate_ns) < duration_ns;
-    bool is_long = duration_ns >= WIRE_TRACED_WAIT_NS;
-    bool is_traced = recording_traces(recording);
-    if (wait->may_not_sleep && wait->reason == WIRE_ON_IO)
-        self.io_was_quick = duration_ns < LONG_CALL_NS;
-    if (is_long && !wait->may_not_sleep)
+    }
+    int64_t rate_ns = stop_timing(wait, quick_clock());
+    if (UNLIKELY(rate_ns != 0)) {
+        report(recording, wait, rate_ns, timed_out);
+        return;
+    }
+    if (is_long(wait))
         self.switches_are_stale = true;
-
-    if (UNLIKELY(is_sampled || (is_traced && is_long)))
-        record_wait(recording, wait, is_sampled ? rate_ns : 0,
-                    (is_traced && is_long ? WIRE_WAIT_TRACED : 0) |
-                        (timed_out ? WIRE_WAIT_TIMED_OUT : 0));
-    else if (is_long)
-        self.switches_are_stale = true;
-    if (UNLIKELY(is_traced && !is_long))
-        tracing_sum(recording, wait->reason, wait->end_ns, duration_ns);
-
-    /* Last, so that a trace that ends just now finds the wait either here or in the ring. */
     withdraw(wait);
 }
 

@@ -23,6 +23,10 @@ struct wait {
     bool writes;        /* Set by the caller after the wait begins. */
     int fd;             /* Or -1. */
     int64_t start_ns, end_ns;
+    /* Its recording, and that one's flag. After a system call each step through memory misses the
+     * cache, so the end goes straight to these. */
+    const struct recording *recording;
+    const _Atomic uint32_t *tracing;
     uint64_t object, stack;
     /* What the slot showed of the wait that this one's signal handler interrupted. */
     uint8_t outer_reason;
@@ -47,6 +51,10 @@ void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uin
 
 /* Begins a system call that may well not sleep, on `fd` or -1. */
 void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const uint64_t *frame);
+
+/* Begins a read or write, and returns true, if that needs no more than a look at the clock, as it
+ * does on a thread whose last one was quick. */
+bool wait_begin_quick_io(struct wait *wait, int fd, const uint64_t *frame);
 
 /* Begins a wait for an object that is probably available. */
 void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t object,
