@@ -27,7 +27,7 @@ http {{
   access_log off; keepalive_requests 1000000;
   client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
   scgi_temp_path .;
-  server {{ listen 127.0.0.1:{port}; root {folder}; }}
+  server {{ listen 127.0.0.1:{port} reuseport; root {folder}; }}
 }}
 """
 
