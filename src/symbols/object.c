@@ -389,7 +389,7 @@ static void put_cure(const struct symbol_object *object, struct buffer *out)
         return;
     }
     const char *trouble = debuginfod_trouble();
-    buffer_puts(out, "install its package's debug symbols (-dbgsym or -debuginfo)");
+    buffer_puts(out, "install the matching debug symbols (-dbgsym or -debuginfo)");
     if (trouble != NULL)
         buffer_printf(out, "; %s", trouble);
     else
