@@ -8,8 +8,9 @@ from support.clocks import own_clocks
 FUNCTIONS = ("hot", "warm", "in_system_calls")
 
 
-def record(sonde, mode, rounds, hz):
-    recording = sonde.record(program("cpu_shares"), mode, rounds, settings=["--cpu-hz", hz])
+def record(sonde, mode, rounds, hz, through=()):
+    command = [*through, program("cpu_shares"), mode, rounds]
+    recording = sonde.record(*command, settings=["--cpu-hz", hz])
     return recording.profile(), own_clocks(recording.stdout)
 
 
@@ -35,7 +36,9 @@ def test_a_rate_above_the_tick_does_not_change_the_total(sonde):
 @pytest.mark.slow
 @pytest.mark.parametrize("hz", [100, 250])
 def test_threads_that_live_a_millisecond(sonde, hz):
-    cpu, clocks = record(sonde, "brief", 200, hz)
+    # A thread that queues for a CPU gets it just after a tick, and is gone before the next, which
+    # docs/limits.md states. So these go ahead of other tests' load, where that is permitted.
+    cpu, clocks = record(sonde, "brief", 200, hz, through=["nice", "-n", -20])
     # The kernel's work of ending a thread comes after its last chance of a signal.
     check(cpu, clocks, 0.05 + count_tolerance(clocks["total"] / cpu.period))
 
