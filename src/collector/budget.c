@@ -10,7 +10,11 @@
 
 #define CHECK_INTERVAL_NS (20 * NS_PER_MS)
 
-enum { MANY_ROWS = 32768, RECENT_S = 2, SMALLEST_TABLES = 2 << 20, SMALLEST_SAVE = 3 << 19 };
+enum { MANY_ROWS = 32768, RECENT_S = 2, SMALLEST_TABLES = 2 << 20 };
+
+/* Any save takes 1.5 MB, and reads over 1 MB of files that must stay in memory meanwhile. The rest
+ * covers the kernel's counters, which lag by some hundreds of KB for each CPU. */
+enum { SMALLEST_SAVE = 4 << 20 };
 
 /* A live block's record, with its place in a table that is growing. */
 enum { RECORD_BYTES = 96 };

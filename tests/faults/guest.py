@@ -21,6 +21,7 @@ from support import AGENT, BUILD, ROOT, SONDE, Background, run, tool, wait_until
 CURL = Path("/lib/x86_64-linux-gnu/libcurl.so.4")  # Loaded only when it is needed.
 
 # Each line from the second serial port is a script. The answer is its status and its output.
+# The shell's own `read` would drop half a line whenever an orphan ends.
 # Code is read at once, so that no cgroup is charged for it: one that can evict its own code
 # thrashes for minutes before anything is killed.
 INIT = """#!/bin/busybox sh
@@ -34,8 +35,7 @@ find /opt /lib /lib64 -type f | xargs cat >/dev/null
 exec </dev/ttyS1 >/dev/ttyS1
 stty raw -echo
 echo ready
-while read -r script; do
-    echo "$script" | base64 -d >/run/script
+while head -n 1 | base64 -d >/run/script; do
     timeout 150 sh -e /run/script </dev/null >/run/output 2>&1
     echo "$? $(base64 -w0 /run/output)"
 done
@@ -76,7 +76,9 @@ class Guest:
         self._disk = folder / "disk"
         run(ROOT / "scripts/guest-kernel", env={"BUILD_DIR": BUILD})
         make_disk(self._disk, programs)
-        options = "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1"
+        options = (
+            "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 noautogroup"
+        )
         self._machine = Background(
             tool("qemu-system-x86_64"),
             *("-nodefaults", "-display", "none", "-nic", "none", "-no-reboot"),

@@ -14,6 +14,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 
 MIB = 1 << 20
 LIMIT = 64 * MIB
+KEPT_FREE = 4 * MIB  # No save begins with less left.
 ROOT = "/sys/fs/cgroup"
 
 # `inside GROUP COMMAND…` runs in that cgroup. `start COMMAND…` runs in the background, and reads
@@ -83,7 +84,7 @@ def test_killed_together_the_recording_names_the_leak_and_the_limit(sonde, guest
     ]
 
     folder = guest.fetch(f"/tmp/{limited}")
-    assert_names_the_leak(sonde, folder, least=LIMIT * 3 // 4)
+    assert_names_the_leak(sonde, folder, least=LIMIT * 3 // 4 - KEPT_FREE)
     assert "memory-limit" in findings(sonde, folder)
     assert "at the limit the kernel kills" in sonde("report", folder).stdout
     (thread,) = check_trace(folder)
@@ -93,9 +94,10 @@ def test_killed_together_the_recording_names_the_leak_and_the_limit(sonde, guest
 @pytest.mark.parametrize(
     ("name", "command"),
     [
-        ("plain", "glutton 'fill 2500'"),
-        ("symbols", "glutton_large 'fill 3500'"),
-        ("stacks", "glutton 'stacks 3000' 'fill 1000'"),
+        ("plain", "glutton 'fill 5000'"),
+        ("symbols", "glutton_large 'fill 6000'"),
+        ("brim", "glutton 'fill 2500'"),
+        ("stacks", "glutton 'stacks 3000' 'fill 3500'"),
     ],
 )
 def test_a_host_that_holds_steady_just_under_the_limit_survives(sonde, guest, name, command):
@@ -110,7 +112,7 @@ def test_a_host_that_holds_steady_just_under_the_limit_survives(sonde, guest, na
         : >/run/log; kill -CONT $collector; await 'saved |not saving'
         cp -r {name} {name}-early; finish; cat {group}/memory.events""")
     assert "status 0" in said and "oom_kill 0" in said, said
-    if name == "stacks":
+    if name in ("brim", "stacks"):
         assert "not saving while the cgroup has only" in said
         assert "left out" in sonde("report", guest.fetch(f"/tmp/{name}")).stdout
     else:

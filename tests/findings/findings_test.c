@@ -102,6 +102,10 @@ TEST(the_cgroups_limit_raises_an_alert_when_near_or_hit)
 {
     struct facts facts = {.cgroup_limit_bytes = 100 * MIB, .cgroup_used_bytes = 50 * MIB};
     assert_remark(facts, "memory-limit", NULL);
+    facts.cgroup_used_bytes = 83 * MIB;
+    assert_remark(facts, "memory-limit", NULL);
+    facts.cgroup_used_bytes = 85 * MIB;
+    assert_remark(facts, "memory-limit", "limit of 100 MiB");
     facts.cgroup_used_bytes = 95 * MIB;
     assert_remark(facts, "memory-limit", "limit of 100 MiB");
     facts.cgroup_oom_kills = 2;

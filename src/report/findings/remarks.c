@@ -21,6 +21,15 @@ static void remark_on_each(struct draft *draft, const struct warnings *sentences
         draft_remark(draft, level, id, title, "%s", *sentence);
 }
 
+/* In a small cgroup, the last save that fits is made well before 90%. */
+static bool is_near_limit(const struct facts *facts)
+{
+    int64_t limit = facts->cgroup_limit_bytes;
+    int64_t used = facts->cgroup_used_bytes;
+    return limit > 0 &&
+           (used >= limit / 10 * 9 || (used >= limit / 4 * 3 && used >= limit - 16 * MEBIBYTE));
+}
+
 void draft_alerts(struct draft *draft)
 {
     const struct facts *facts = &draft->facts;
@@ -29,8 +38,7 @@ void draft_alerts(struct draft *draft)
         draft_remark(draft, FINDING_ALERT, "oom", "Out of memory",
                      "the kernel killed %" PRId64 " of this cgroup's processes for lack of memory",
                      facts->cgroup_oom_kills);
-    else if (facts->cgroup_limit_bytes > 0 &&
-             facts->cgroup_used_bytes >= facts->cgroup_limit_bytes / 10 * 9)
+    else if (is_near_limit(facts))
         draft_remark(draft, FINDING_ALERT, "memory-limit", "Memory",
                      "the cgroup uses %s of its limit of %s; at the limit the kernel kills",
                      text_bytes(facts->cgroup_used_bytes).text,
