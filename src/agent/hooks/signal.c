@@ -32,6 +32,7 @@ EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
     return result;
 }
 
+/* The pages may be a signal stack that the host has not disabled. */
 EXPORT int munmap(void *start, size_t size)
 {
     signals_note_release((uintptr_t)start, size);
