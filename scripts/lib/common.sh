@@ -6,7 +6,7 @@ BUILD_DIR=$(cd "$ROOT" && realpath -m "${BUILD_DIR:-build}")
 JOBS=$(nproc)
 export BUILD_DIR
 
-# Debian's own, which sees Debian's Python packages; another may come first on PATH.
+# The system's own, which sees apt's Python packages; another may come first on PATH.
 export PYTHON=/usr/bin/python3
 
 die() {
@@ -59,6 +59,12 @@ apt_get() {
         apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@" >/dev/null
 }
 
+# offered PACKAGE…: those that apt can install, one a line.
+offered() {
+    LC_ALL=C apt-cache policy "$@" |
+        awk '/^[^ ]/ { sub(/:$/, ""); name = $0 } /^  Candidate: [^(]/ { print name }'
+}
+
 # The tests start their own servers, so a policy keeps the packages from starting any meanwhile.
 apt_install() (
     policy=/usr/sbin/policy-rc.d
@@ -67,21 +73,33 @@ apt_install() (
         printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy"
     fi
     apt_get update || echo "apt-get update failed; trying with the lists at hand" >&2
-    apt_get install -y --no-install-recommends --no-upgrade "$@"
+    mapfile -t packages < <(offered "$@")
+    ((${#packages[@]})) || return 1
+    step "Installing ${packages[*]}"
+    apt_get install -y --no-install-recommends --no-upgrade "${packages[@]}"
 )
 
-# install_packages GROUP…
+# install_packages GROUP…: leaves out, and names, the packages that this release does not have.
 install_packages() {
     local missing
     mapfile -t missing < <(missing_packages "$@")
     ((${#missing[@]})) || return 0
-    if ! grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
-        echo "This is not Debian 12, so nothing is installed for you. If the next steps fail," \
+    if ! has apt-get; then
+        echo "This system has no apt, so nothing is installed for you. If the next steps fail," \
             "install your distribution's versions of: ${missing[*]}" >&2
         return 0
     fi
-    step "Installing ${missing[*]}"
-    retry apt_install "${missing[@]}" || die "could not install: ${missing[*]}"
+    # A new container has no package lists yet, and so is offered nothing.
+    if [[ -n $(offered "${missing[@]}") || -z $(apt-get indextargets) ]]; then
+        retry apt_install "${missing[@]}" || die "could not install: ${missing[*]}"
+        mapfile -t missing < <(missing_packages "$@")
+    fi
+    ((${#missing[@]} == 0)) || echo "Going on without what apt does not offer: ${missing[*]}" >&2
+}
+
+# eslint and Playwright need 18; Ubuntu 22.04 has 12.
+has_current_node() {
+    has node && (($(node -p 'parseInt(process.versions.node)') >= 18))
 }
 
 # configure FOLDER [CMAKE_OPTION…]

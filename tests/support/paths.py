@@ -36,7 +36,10 @@ def shared(relative: str = "") -> Path:
 
 
 def tool(name: str) -> Path:
-    """An installed program. A missing one fails the test, since a skip would go unnoticed."""
+    """An installed program. A missing one fails the test, since a skip would go unnoticed.
+    The exception is one that scripts/test found this release of the system to lack."""
+    if name in os.environ.get("LACKING_TOOLS", "").split():
+        pytest.skip(f"this system's packages give no usable {name}")
     found = shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
     assert found, f"{name} is not installed; scripts/test installs what the tests need"
     return Path(found)

@@ -5,9 +5,12 @@ import contextlib
 import pytest
 from web_support import Driver, Page
 
+from support import tool
+
 
 @pytest.fixture(scope="session")
 def _driver():
+    tool("chromium")
     with contextlib.closing(Driver()) as driver:
         yield driver
 
