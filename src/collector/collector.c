@@ -274,17 +274,47 @@ void collector_note_reader(struct collector *collector)
     collector_unlock(collector);
 }
 
+bool collector_refuse(const char *setting, struct error *err)
+{
+    error_set(err,
+              "%s is refused: this process has fewer rights than the collector (user %u). "
+              "Set it on `sonde run`, or before giving up privileges",
+              setting, geteuid());
+    errno = EPERM;
+    return false;
+}
+
+/* Whether the settings would have the collector write no file that it does not write already. */
+static bool check_harmless(struct collector *collector, const struct collector_asker *asker,
+                           const struct settings *asked, struct error *err)
+{
+    if (settings_name_a_folder(asked) && !saver_has_output(&collector->saver, asked, asker->pid))
+        return collector_refuse("output", err);
+    collector_lock(collector);
+    struct collector_wishes wishes = collector->wishes;
+    collector_unlock(collector);
+    if (asked->trace && !wishes.trace)
+        return collector_refuse("trace", err);
+    if (asked->flight_ns > wishes.flight_ns)
+        return collector_refuse("flight", err);
+    return asked->every_ns == 0 || settings_name_a_folder(asked) || collector_refuse("every", err);
+}
+
 bool collector_configure(struct collector *collector, const struct collector_asker *asker,
                          const struct settings *asked, char session[WIRE_SESSION_TEXT_SIZE],
                          struct error *err)
 {
     if (!settings_check(asked, err) ||
-        !saver_add_output(&collector->saver, asked, asker->pid, NULL, err))
+        !(asker->has_full_rights ? saver_add_output(&collector->saver, asked, asker->pid, NULL, err)
+                                 : check_harmless(collector, asker, asked, err)))
         return false;
     collector_lock(collector);
+    struct wire_session before = collector->session;
     take_on(collector, asked);
-    TELL_PARTS(collector, wishes_changed);
     wire_session_format(&collector->session, session);
+    if (!asker->has_full_rights)
+        collector->session = before; /* Its rates are for itself and its children. */
+    TELL_PARTS(collector, wishes_changed);
     collector_unlock(collector);
     return true;
 }

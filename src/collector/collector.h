@@ -140,6 +140,7 @@ struct collector_asker {
     int fd; /* Blocking, and positioned at the wire_request. The collector closes it. */
     pid_t pid;
     uint64_t segment_id;
+    bool has_full_rights; /* Otherwise the collector must open nothing new at its word. */
 };
 
 /* Runs on a thread of its own for each connection, and may block. */
@@ -149,6 +150,10 @@ typedef void collector_control_handler(void *context, const struct collector_ask
  * handlers to return. */
 void collector_on_control(struct collector *collector, collector_control_handler *handler,
                           void *context);
+
+/* Sets the error and errno for a setting that an asker without full rights may not give. Returns
+ * false. */
+bool collector_refuse(const char *setting, struct error *err);
 
 /* For WIRE_ASK_CONFIGURE, with the asker's text read into freshly initialized settings: takes on
  * their folder, rates, `drop-frames`, `wall`, `trace` and `flight`, and writes the answer. Serving

@@ -170,12 +170,13 @@ static void ask_configure(struct control *control, struct question *question, st
     struct settings asked;
     char session[WIRE_SESSION_TEXT_SIZE];
     settings_init(&asked);
+    errno = 0;
     if (settings_read_text(&asked, buffer_text(&question->parts[0]), &answer->why) &&
         settings_check(&asked, &answer->why) &&
         control->configure(control->context, question->asker, &asked, session, &answer->why))
         buffer_puts(&answer->body, session);
     else
-        answer->error = EINVAL;
+        answer->error = errno == EPERM ? EPERM : EINVAL;
     settings_free(&asked);
 }
 

@@ -42,7 +42,7 @@ static bool is_same(const char *earlier, const char *asked)
 
 /* Leaves out what is already on offer, so that a program can stop and start again. */
 static bool offer_prepare(struct offer *offer, const struct service *service,
-                          const struct settings *settings, struct error *err)
+                          const struct settings *settings, bool may_add, struct error *err)
 {
     bool serves = settings->http != NULL;
     bool pushes = settings->push != NULL;
@@ -55,6 +55,8 @@ static bool offer_prepare(struct offer *offer, const struct service *service,
         .push_url = pushes ? xstrdup(settings->push) : NULL,
         .is_quiet = settings->quiet,
     };
+    if (!may_add && (serves || pushes))
+        return collector_refuse(serves ? "http" : "push", err);
     if (pushes)
         offer->pusher = pusher_create(settings, err);
     if (pushes && offer->pusher == NULL)
@@ -93,7 +95,7 @@ static bool configure(void *context, const struct collector_asker *asker,
     struct service *service = context;
     struct offer offer;
     pthread_mutex_lock(&service->lock);
-    bool ok = offer_prepare(&offer, service, asked, err) &&
+    bool ok = offer_prepare(&offer, service, asked, asker->has_full_rights, err) &&
               collector_configure(service->collector, asker, asked, session, err) &&
               offer_start(&offer, service, err);
     keep_or_withdraw(service, &offer, ok);
@@ -106,7 +108,7 @@ struct service *service_bind(const struct settings *settings, struct error *err)
     struct service *service = xmalloc(sizeof *service);
     *service = (struct service){.lock = PTHREAD_MUTEX_INITIALIZER};
     struct offer offer;
-    bool ok = offer_prepare(&offer, service, settings, err);
+    bool ok = offer_prepare(&offer, service, settings, true, err);
     keep_or_withdraw(service, &offer, ok);
     if (ok)
         return service;

@@ -232,6 +232,9 @@ struct elf_file *locate_debug_file(const char *path, const char *build_id,
 struct elf_file *locate_shared_debug_file(const char *referrer, const char *name,
                                           const char *build_id)
 {
+    /* The name alone would let a file borrow the strings of any other. */
+    if (build_id[0] == '\0')
+        return NULL;
     struct search search = {.build_id = build_id};
     char *folder = folder_of(referrer);
     if (!(name[0] == '/' ? try_path(&search, "%s", name)

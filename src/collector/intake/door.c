@@ -136,12 +136,13 @@ static bool accept_one(struct door *door, int64_t now_ns)
         door->is_jammed = errno != EAGAIN;
         return false;
     }
-    struct ucred peer = {0};
+    struct ucred peer = {.uid = (uid_t)-1, .gid = (gid_t)-1};
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     struct visitor *visitor = xcalloc(1, sizeof *visitor);
     visitor->fd = fd;
     visitor->segment_fd = -1;
     visitor->pid = peer.pid;
+    visitor->rights = rights_of_peer(peer.uid, peer.gid);
     visitor->since_ns = now_ns;
     VEC_PUSH(&door->waiting, visitor);
     return true;

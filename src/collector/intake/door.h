@@ -1,7 +1,7 @@
 /* door.h: the socket on which agents greet the collector.
  *
  * Anyone on the machine can connect, so nothing here waits, and a connection that has not shown
- * the secret holds one of a few places for a few seconds. One thread at a time; not signal-safe.
+ * the secret holds one of a few places for up to a minute. One thread at a time; not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_INTAKE_DOOR_H
 #define SONDE_COLLECTOR_INTAKE_DOOR_H
@@ -10,12 +10,14 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "collector/intake/rights.h"
 #include "wire/session.h"
 
 struct visitor {
     int fd;
     int segment_fd; /* Or -1. */
     pid_t pid;
+    struct rights rights;
     int64_t since_ns;
     bool is_polled;
     size_t received;

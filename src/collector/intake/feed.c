@@ -96,6 +96,7 @@ static void describe(struct collector *collector, struct feed *feed, const struc
     process->id = process->family = greeting->id;
     process->pid = visitor->pid;
     process->own_pid = (pid_t)greeting->pid;
+    process->rights = visitor->rights;
     process->began_by = greeting->kind;
     process->catalog = collector->catalog;
     process->name = catalog_add_text(collector->catalog, greeting->name);
@@ -152,7 +153,8 @@ void feed_admit(void *context, struct visitor *visitor)
     const struct wire_greeting *greeting = &visitor->greeting;
     if (greeting->kind == WIRE_GREET_CONTROL) {
         control_accept(&collector->control,
-                       (struct collector_asker){visitor->fd, visitor->pid, greeting->id});
+                       (struct collector_asker){visitor->fd, visitor->pid, greeting->id,
+                                                rights_are_full(visitor->rights, visitor->pid)});
         visitor->fd = -1;
         return;
     }

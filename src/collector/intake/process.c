@@ -70,6 +70,13 @@ static void place_object(struct process *process, struct process_object added)
         VEC_PUSH(&process->objects, added);
 }
 
+static struct symbol_object *open_object(struct process *process,
+                                         const struct symbol_source *source)
+{
+    return rights_open_object(&process->rights, catalog_symbolizer(process->catalog), source,
+                              process->executable);
+}
+
 static void define_object(struct process *process, const struct wire_object *object)
 {
     if (object->index == 0 || object->index > WIRE_MAX_OBJECTS)
@@ -84,7 +91,7 @@ static void define_object(struct process *process, const struct wire_object *obj
         .mapped_at = object->text_start,
     };
     struct catalog_module module = {
-        .symbols = symbolizer_open(catalog_symbolizer(process->catalog), &source),
+        .symbols = open_object(process, &source),
         .bias = object->bias,
         .text_start = object->text_start - object->bias,
         .text_end = object->text_end - object->bias,
@@ -102,7 +109,7 @@ static void scan_object(struct process *process, const struct proc_map *map,
 {
     struct symbol_source source = {text->path, NULL, process->pid, text->start};
     struct catalog_module module = {
-        .symbols = symbolizer_open(catalog_symbolizer(process->catalog), &source),
+        .symbols = open_object(process, &source),
         .text_offset = text->offset,
     };
     /* The mapping may begin below its segment, but one page into it is inside, or its end is. */

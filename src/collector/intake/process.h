@@ -7,6 +7,7 @@
 #define SONDE_COLLECTOR_INTAKE_PROCESS_H
 
 #include "base/memory.h"
+#include "collector/intake/rights.h"
 #include "collector/store/catalog.h"
 #include "collector/store/tally.h"
 #include "wire/session.h"
@@ -31,6 +32,7 @@ struct process {
     uint64_t family;      /* The same for forks of one image, which share their addresses. */
     pid_t pid;            /* As the collector sees it... */
     pid_t own_pid;        /* ...and in its own namespace, like its records' thread ids. */
+    struct rights rights;
     enum wire_greeting_kind began_by;
     enum process_ending ending;
     uint32_t executable_module;

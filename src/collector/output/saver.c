@@ -22,6 +22,22 @@ void saver_init(struct saver *saver)
     pthread_cond_init(&saver->changed, NULL);
 }
 
+static bool has_output(struct saver *saver, const struct settings *settings, pid_t pid)
+{
+    VEC_EACH (output, &saver->outputs)
+        if (folder_is(&output->folder, settings->output, pid))
+            return true;
+    return false;
+}
+
+bool saver_has_output(struct saver *saver, const struct settings *settings, pid_t pid)
+{
+    pthread_mutex_lock(&saver->lock);
+    bool has = has_output(saver, settings, pid);
+    pthread_mutex_unlock(&saver->lock);
+    return has;
+}
+
 static bool add_output(struct saver *saver, const struct settings *settings, pid_t pid,
                        const char *program, struct error *err)
 {
@@ -29,9 +45,8 @@ static bool add_output(struct saver *saver, const struct settings *settings, pid
                             .keep = settings->keep,
                             .next_snapshot_ns = clock_ns(CLOCK_MONOTONIC) + settings->every_ns};
     if (settings_name_a_folder(settings)) {
-        VEC_EACH (old, &saver->outputs)
-            if (folder_is(&old->folder, settings->output, pid))
-                return true;
+        if (has_output(saver, settings, pid))
+            return true;
         if (!folder_claim(&output.folder, settings->output, pid, settings->force, err))
             return false;
     } else if (settings->output == NULL && program != NULL) {

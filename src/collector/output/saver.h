@@ -43,6 +43,9 @@ void saver_init(struct saver *saver);
 bool saver_add_output(struct saver *saver, const struct settings *settings, pid_t pid,
                       const char *program, struct error *err);
 
+/* Whether the folder that `settings` name is written already. */
+bool saver_has_output(struct saver *saver, const struct settings *settings, pid_t pid);
+
 bool saver_start(struct collector *collector, struct error *err);
 
 /* Waits for a save that is under way. */
