@@ -36,6 +36,22 @@ static size_t table_bytes(struct collector *collector)
     return bytes;
 }
 
+/* Returns whether any key has changed. */
+static bool drop_ended_pids(struct tally *tally, int kind, const struct map *live)
+{
+    bool has_changed = false;
+    VEC_EACH (row, &tally->rows) {
+        if (row->key.pid == 0 || map_find(live, row->key.pid) != NULL)
+            continue;
+        has_changed = true;
+        row->key.pid = 0;
+        /* A lock's address means nothing without its process; a global's name does. */
+        if (kind != TALLY_HEAP && WIRE_FRAME_OBJECT(row->key.detail) == 0)
+            row->key.detail = 0;
+    }
+    return has_changed;
+}
+
 static void merge_ended_processes(struct collector *collector)
 {
     struct map live = {0};
@@ -43,18 +59,11 @@ static void merge_ended_processes(struct collector *collector)
     FEED_EACH (feed, collector)
         map_insert(&live, feed->process.pid);
     for (int kind = 0; kind < TALLY_KIND_COUNT; kind++) {
-        bool has_changed = false;
-        VEC_EACH (row, &collector->counters.tallies[kind].rows) {
-            if (row->key.pid == 0 || map_find(&live, row->key.pid) != NULL)
-                continue;
-            has_changed = true;
-            row->key.pid = 0;
-            /* A lock's address means nothing without its process; a global's name does. */
-            if (kind != TALLY_HEAP && WIRE_FRAME_OBJECT(row->key.detail) == 0)
-                row->key.detail = 0;
-        }
-        if (has_changed)
+        if (drop_ended_pids(&collector->counters.tallies[kind], kind, &live))
             heap_merge_rows(&collector->heap, kind);
+        VEC_EACH (window, &collector->counters.windows[kind])
+            if (drop_ended_pids(*window, kind, &live))
+                free(tally_merge_rows(*window));
     }
     map_free(&live);
     collector->budget.rows_after_merge = counters_rows(&collector->counters);
@@ -83,9 +92,8 @@ static void fold_key(struct catalog *catalog, struct tally_key *key)
 }
 
 /* A row is rare if it is a small part of the total, of what is live and of the peak alike. */
-static void fold_rare_rows(struct collector *collector, enum tally_kind kind)
+static void fold_rare_rows(struct collector *collector, struct tally *tally)
 {
-    struct tally *tally = &collector->counters.tallies[kind];
     double total = 1;
     double live = 1;
     VEC_EACH (row, &tally->rows) {
@@ -95,7 +103,7 @@ static void fold_rare_rows(struct collector *collector, enum tally_kind kind)
     VEC(struct ranked) ranks = {0};
     VEC_EACH (row, &tally->rows) {
         double share = fabs(row->total.amount) / total + fabs(row->live.amount) / live;
-        if (kind == TALLY_HEAP)
+        if (tally == &collector->counters.tallies[TALLY_HEAP])
             share += heap_at_peak(&collector->heap, row - tally->rows.items).amount /
                      (collector->heap.peak + 1);
         VEC_PUSH(&ranks, {share, &row->key});
@@ -104,7 +112,6 @@ static void fold_rare_rows(struct collector *collector, enum tally_kind kind)
     for (size_t i = 0; i < ranks.count / 2; i++)
         fold_key(collector->catalog, ranks.items[i].key);
     VEC_FREE(&ranks);
-    heap_merge_rows(&collector->heap, kind);
 }
 
 static void mark_rows(const struct tally *tally, struct map *kept)
@@ -134,10 +141,20 @@ static void forget_unused_stacks(struct collector *collector)
 
 static void fold(struct collector *collector, size_t bytes)
 {
-    size_t rows = counters_rows(&collector->counters);
-    for (int kind = 0; kind < TALLY_KIND_COUNT; kind++)
-        if (collector->counters.tallies[kind].rows.count > rows / TALLY_KIND_COUNT / 2 + 64)
-            fold_rare_rows(collector, kind);
+    struct counters *counters = &collector->counters;
+    size_t few_rows = counters_rows(counters) / TALLY_KIND_COUNT / 2 + 64;
+    for (int kind = 0; kind < TALLY_KIND_COUNT; kind++) {
+        if (counters->tallies[kind].rows.count > few_rows) {
+            fold_rare_rows(collector, &counters->tallies[kind]);
+            heap_merge_rows(&collector->heap, kind);
+        }
+        VEC_EACH (window, &counters->windows[kind]) {
+            if ((*window)->rows.count > few_rows) {
+                fold_rare_rows(collector, *window);
+                free(tally_merge_rows(*window));
+            }
+        }
+    }
     forget_unused_stacks(collector);
     malloc_trim(0);
     collector->budget.last_fold_ns = collector->now_ns;
@@ -147,6 +164,11 @@ static void fold(struct collector *collector, size_t bytes)
 }
 
 size_t budget_trace_bytes(const struct collector *collector)
+{
+    return collector->budget.table_bytes;
+}
+
+size_t budget_answer_bytes(const struct collector *collector)
 {
     return collector->budget.table_bytes;
 }

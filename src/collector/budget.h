@@ -24,12 +24,16 @@ struct budget {
 struct budget budget_for(int64_t memory_limit, int64_t cgroup_limit);
 
 /* When there are many rows, merges those of ended processes under their names. When the tables
- * are too large, folds the rarer half of the stacks. When there are too many live blocks, groups
- * the small ones. Needs the collector's lock. */
+ * are too large, folds the rarer half of the stacks, in open windows too. When there are too many
+ * live blocks, groups the small ones. Needs the collector's lock. */
 void budget_keep(struct collector *collector);
 
 /* What the flight recorder may hold; other traces' limits follow it. Needs no lock. */
 size_t budget_trace_bytes(const struct collector *collector);
+
+/* What one answer in text may come to, and likewise the answers that are on their way to clients
+ * and the uploads that wait. Needs no lock. */
+size_t budget_answer_bytes(const struct collector *collector);
 
 /* About the most that a save takes for a moment, without symbols. Needs the lock. */
 size_t budget_save_bytes(struct collector *collector);

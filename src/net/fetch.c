@@ -63,7 +63,8 @@ static size_t on_data(char *data, size_t size, size_t count, void *context)
     if (exchange->request->wants_status_only) {
         /* Reading a short body to its end keeps the connection usable. */
         exchange->skipped_bytes += size * count;
-        return exchange->skipped_bytes <= MOST_SKIPPED_BYTES ? size * count : 0;
+        if (exchange->skipped_bytes > MOST_SKIPPED_BYTES)
+            return 0;
     }
     exchange->is_too_large = exchange->response->body.size + size * count > PROFILE_SIZE_LIMIT;
     if (exchange->is_too_large)

@@ -32,8 +32,8 @@ struct fetch_request {
     int64_t timeout_ms; /* For the whole exchange; 0 is none. */
     struct fetch_tls tls;
     struct fetch_session *session;
-    bool
-        wants_status_only; /* The answer's body is not kept, and may be of any size or cut short. */
+    /* Only the start of the answer's body is kept, and it may be of any size or cut short. */
+    bool wants_status_only;
     /* Called at least once a second. Returning false abandons the request. */
     bool (*keep_going)(void *context);
     void *context;

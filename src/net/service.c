@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "collector/budget.h"
 #include "net/control.h"
 #include "net/http/server.h"
 #include "net/local.h"
@@ -72,6 +73,7 @@ static bool offer_start(struct offer *offer, const struct service *service, stru
         offer->server = http_server_start(offer->listener, routes_answer, service->routes, err);
         if (offer->server == NULL)
             return false;
+        http_server_hold_at_most(offer->server, budget_answer_bytes(service->collector));
         if (!offer->is_quiet)
             say("serving %s%s", offer->listener->url,
                 offer->listener->reach != HTTP_REACH_OWNER ? "/debug/pprof/" : "");

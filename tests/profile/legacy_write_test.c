@@ -102,7 +102,7 @@ TEST(heap_text_has_raw_counts_that_unsample_to_the_profile)
     legacy_write_heap(profile, &out);
     assert_reads_back(profile, &out, "heap profile: 3: 3072 [5: 528384] @ heap_v2/524288\n");
     profile = heap_profile(1574400);
-    legacy_write_debug_text(profile, "heap", &out);
+    legacy_write_debug_text(profile, "heap", SIZE_MAX, &out);
     assert_reads_back(profile, &out, "heap profile: 3: 3072 [5: 528384] @ heap/1048576\n");
 }
 
@@ -130,7 +130,7 @@ TEST(contention_is_not_scaled_again)
         struct profile *profile = create((const char *[]){"contentions", "delay"}, 2, 5);
         add(profile, 0, (int64_t[]){15, 123456789}, 0);
         if (is_debug)
-            legacy_write_debug_text(profile, "mutex", &out);
+            legacy_write_debug_text(profile, "mutex", SIZE_MAX, &out);
         else
             legacy_write_contention(profile, 0, &out);
         assert_reads_back(profile, &out, is_debug ? "--- mutex:\n" : "discarded samples = 0\n");
@@ -143,7 +143,7 @@ TEST(other_profiles_are_counts)
     struct profile *profile = create((const char *[]){"threads"}, 1, 1);
     add(profile, 0, (int64_t[]){5}, 0);
     add(profile, 1, (int64_t[]){2}, 0);
-    legacy_write_debug_text(profile, "goroutine", &out);
+    legacy_write_debug_text(profile, "goroutine", SIZE_MAX, &out);
     assert_reads_back(profile, &out, "goroutine profile: total 7\n");
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "collector/output/shapes.h"
 #include "collector/output/status.h"
 #include "collector/state.h"
@@ -101,20 +102,21 @@ static void copy_high_water(const struct collector *collector, const struct sele
         extract->exact_amount = whole_number(peak);
 }
 
-/* Returns how many processes left something. */
-static size_t add_remains(const struct collector *collector, struct extract *extract)
+/* Returns whether several processes left something. Their rows may have lost the pid, so their
+ * times tell them apart too. */
+static bool add_remains(const struct collector *collector, struct extract *extract)
 {
-    struct map pids = {0};
+    struct map owners = {0};
     VEC_EACH (remains, &collector->heap.remains) {
         if (remains->kind != extract->shape->kind ||
             remains->end_ns < collector_end_ns(collector) - HEAP_REMAINS_NS)
             continue;
         tally_pair_add(&extract->rows.items[remains->row].live, remains->weight);
-        map_insert(&pids, extract->rows.items[remains->row].key.pid);
+        map_insert(&owners, hash_mix(remains->end_ns, extract->rows.items[remains->row].key.pid));
     }
-    size_t count = pids.count;
-    map_free(&pids);
-    return count;
+    size_t count = owners.count;
+    map_free(&owners);
+    return count > 1;
 }
 
 static void keep_selected(const struct selection *selection, struct extract *extract)
@@ -142,7 +144,7 @@ static struct profile *build_counted(struct collector *collector, struct collect
 {
     const struct shape *shape = shape_find(query.name);
     struct extract extract = {.shape = shape, .name = query.name};
-    size_t ended_owners = 0;
+    bool sums_remains = false;
     collector_lock(collector);
     collector_drain(collector);
     if (shape->kind == TALLY_WALL)
@@ -158,7 +160,7 @@ static struct profile *build_counted(struct collector *collector, struct collect
         tally_clear(changes);
     } else {
         VEC_APPEND(&extract.rows, whole->rows.items, whole->rows.count);
-        ended_owners = query.at_end ? add_remains(collector, &extract) : 0;
+        sums_remains = query.at_end && add_remains(collector, &extract);
     }
     extract.period = period_of(collector, shape);
     extract.drop_frames = collector->drop_frames ? xstrdup(collector->drop_frames) : NULL;
@@ -167,7 +169,7 @@ static struct profile *build_counted(struct collector *collector, struct collect
     keep_selected(&selection, &extract);
     map_free(&selection.live);
     struct profile *profile = shape_build(collector->catalog, &extract);
-    if (ended_owners > 1)
+    if (sums_remains)
         profile_add_comment(profile, "What is in use was left by several processes, which ended "
                                      "in the last 5 s of the recording. The pid label says which.");
     return profile;

@@ -23,17 +23,6 @@ void counters_close_window(struct counters *counters, enum tally_kind kind, stru
             *open = counters->windows[kind].items[--counters->windows[kind].count];
 }
 
-uint32_t *counters_merge_rows(struct counters *counters, enum tally_kind kind)
-{
-    struct tally old = counters->tallies[kind];
-    uint32_t *moved = xcalloc(old.rows.count, sizeof *moved);
-    counters->tallies[kind] = (struct tally){0};
-    for (size_t row = 0; row < old.rows.count; row++)
-        moved[row] = tally_add_row(&counters->tallies[kind], &old.rows.items[row]);
-    tally_clear(&old);
-    return moved;
-}
-
 size_t counters_rows(const struct counters *counters)
 {
     size_t rows = 0;
@@ -45,8 +34,11 @@ size_t counters_rows(const struct counters *counters)
 size_t counters_bytes(const struct counters *counters)
 {
     size_t bytes = 0;
-    for (int kind = 0; kind < TALLY_KIND_COUNT; kind++)
+    for (int kind = 0; kind < TALLY_KIND_COUNT; kind++) {
         bytes += tally_bytes(&counters->tallies[kind]);
+        VEC_EACH (window, &counters->windows[kind])
+            bytes += tally_bytes(*window);
+    }
     return bytes;
 }
 

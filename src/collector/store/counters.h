@@ -22,10 +22,7 @@ void counters_add(struct counters *counters, enum tally_kind kind, uint32_t row,
 void counters_open_window(struct counters *counters, enum tally_kind kind, struct tally *window);
 void counters_close_window(struct counters *counters, enum tally_kind kind, struct tally *window);
 
-/* Rebuilds a tally after its keys were edited in place, merging those that are now equal.
- * Returns each old row's new index; release that with free(). */
-uint32_t *counters_merge_rows(struct counters *counters, enum tally_kind kind);
-
+/* The bytes include those of the windows, and the rows do not. */
 size_t counters_rows(const struct counters *counters);
 size_t counters_bytes(const struct counters *counters);
 void counters_free(struct counters *counters);

@@ -421,7 +421,7 @@ void heap_merge_rows(struct heap *heap, enum tally_kind kind)
 {
     for (size_t row = 0; kind == TALLY_HEAP && row < heap->history.count; row++)
         heap->history.items[row].at_peak = heap_at_peak(heap, row);
-    uint32_t *moved = counters_merge_rows(heap->counters, kind);
+    uint32_t *moved = tally_merge_rows(&heap->counters->tallies[kind]);
     if (kind == TALLY_HEAP)
         merge_history(heap, moved);
     VEC_EACH (block, &heap->blocks)

@@ -86,7 +86,7 @@ struct tally_pair heap_growth(const struct heap *heap, uint32_t row);
 /* Forgets the remains that are too old at `now_ns`. */
 void heap_expire_remains(struct heap *heap, int64_t now_ns);
 
-/* counters_merge_rows, for any kind, keeping blocks and history with their rows. */
+/* tally_merge_rows, for any kind, keeping blocks and history with their rows. */
 void heap_merge_rows(struct heap *heap, enum tally_kind kind);
 
 /* Every owner must have ended. */

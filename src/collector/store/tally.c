@@ -42,6 +42,17 @@ uint32_t tally_add_row(struct tally *tally, const struct tally_row *row)
     return index;
 }
 
+uint32_t *tally_merge_rows(struct tally *tally)
+{
+    struct tally old = *tally;
+    uint32_t *moved = xcalloc(old.rows.count, sizeof *moved);
+    *tally = (struct tally){0};
+    for (size_t row = 0; row < old.rows.count; row++)
+        moved[row] = tally_add_row(tally, &old.rows.items[row]);
+    tally_clear(&old);
+    return moved;
+}
+
 size_t tally_bytes(const struct tally *tally)
 {
     return tally->rows.count * sizeof *tally->rows.items + tally->capacity * sizeof *tally->slots;

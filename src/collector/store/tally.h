@@ -54,6 +54,10 @@ uint32_t tally_find(struct tally *tally, const struct tally_key *key);
 /* Adds a row's values to the row with its key, and returns that one's index. */
 uint32_t tally_add_row(struct tally *tally, const struct tally_row *row);
 
+/* Rebuilds a tally after its keys were edited in place, merging those that are now equal.
+ * Returns each old row's new index; release that with free(). */
+uint32_t *tally_merge_rows(struct tally *tally);
+
 size_t tally_bytes(const struct tally *tally);
 
 /* Frees the rows and leaves the tally empty. */

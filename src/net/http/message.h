@@ -32,6 +32,7 @@ enum http_status {
     HTTP_TOO_LARGE = 413,
     HTTP_INTERNAL_ERROR = 500,
     HTTP_UNAVAILABLE = 503,
+    HTTP_NO_ROOM = 507,
 };
 
 struct http_field {

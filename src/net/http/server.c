@@ -30,7 +30,7 @@ struct http_server {
     pthread_cond_t count_fell;
     int requests; /* Admitted and not yet sent. */
     int handlers; /* Running now. */
-    size_t held_bytes;
+    size_t held_bytes, held_limit;
     bool is_stopping;
 };
 
@@ -105,15 +105,16 @@ static bool hold(struct http_server *server, struct exchange *exchange, size_t s
 {
     bool is_large = size > SMALL_BODY_BYTES;
     pthread_mutex_lock(&server->lock);
+    size_t limit = server->held_limit;
     server->held_bytes -= exchange->held_bytes;
-    bool has_room = !is_large || server->held_bytes < HTTP_MAX_HELD_BYTES;
+    bool has_room = !is_large || server->held_bytes < limit;
     exchange->held_bytes = is_large && has_room ? size : 0;
     server->held_bytes += exchange->held_bytes;
     pthread_mutex_unlock(&server->lock);
     return has_room || http_fail(response, HTTP_UNAVAILABLE,
-                                 "%d MiB are on their way to or from other clients, which is the "
+                                 "%zu MiB are on their way to or from other clients, which is the "
                                  "limit; try again later",
-                                 HTTP_MAX_HELD_BYTES >> 20);
+                                 limit >> 20);
 }
 
 /* The most that the request's body can come to. */
@@ -282,6 +283,7 @@ struct http_server *http_server_start(const struct http_listener *listener, http
         .handler = handler,
         .context = context,
         .stop_fd = eventfd(0, EFD_CLOEXEC),
+        .held_limit = HTTP_MAX_HELD_BYTES,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .count_fell = PTHREAD_COND_INITIALIZER,
     };
@@ -296,6 +298,13 @@ struct http_server *http_server_start(const struct http_listener *listener, http
         close(server->stop_fd);
     free(server);
     return NULL;
+}
+
+void http_server_hold_at_most(struct http_server *server, size_t bytes)
+{
+    pthread_mutex_lock(&server->lock);
+    server->held_limit = bytes < HTTP_MAX_HELD_BYTES ? bytes : HTTP_MAX_HELD_BYTES;
+    pthread_mutex_unlock(&server->lock);
 }
 
 void http_server_stop(struct http_server *server)

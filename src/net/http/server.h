@@ -25,6 +25,9 @@ bool http_check_body_size(uint64_t size, struct http_response *response);
 struct http_server *http_server_start(const struct http_listener *listener, http_handler *handler,
                                       void *context, struct error *err);
 
+/* Lowers the server's limit from HTTP_MAX_HELD_BYTES, if `bytes` is less. */
+void http_server_hold_at_most(struct http_server *server, size_t bytes);
+
 /* Refuses new requests, ends every http_wait, waits for the handlers, and gives their answers a
  * moment to leave. Accepts NULL. */
 void http_server_stop(struct http_server *server);

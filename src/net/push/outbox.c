@@ -10,7 +10,6 @@ enum {
     MAX_UNCLEAR_REFUSALS = 3,
     STATUS_TIMEOUT = 408,
     STATUS_UNPROCESSABLE = 422,
-    STATUS_TOO_MANY = 429,
 };
 
 static size_t bytes_of(const struct upload *upload)
@@ -30,7 +29,9 @@ static void remove_front(struct outbox *outbox, bool is_lost)
 
 void outbox_add(struct outbox *outbox, struct upload upload, int64_t now_ns)
 {
-    while (outbox->entries.count > 0 && outbox->bytes + bytes_of(&upload) > OUTBOX_MAX_BYTES)
+    bool has_own_limit = outbox->byte_limit != 0 && outbox->byte_limit < OUTBOX_MAX_BYTES;
+    size_t limit = has_own_limit ? outbox->byte_limit : OUTBOX_MAX_BYTES;
+    while (outbox->entries.count > 0 && outbox->bytes + bytes_of(&upload) > limit)
         remove_front(outbox, true);
     outbox->bytes += bytes_of(&upload);
     VEC_PUSH(&outbox->entries, (struct outbox_entry){.upload = upload, .queued_ns = now_ns});
@@ -49,7 +50,7 @@ static int allowed_refusals(int status)
     /* Pyroscope says 422 both of a bad profile and of its own backend's failure. */
     if (status == STATUS_UNPROCESSABLE)
         return MAX_UNCLEAR_REFUSALS;
-    bool may_pass = status == STATUS_TIMEOUT || status == STATUS_TOO_MANY || status / 100 == 5;
+    bool may_pass = status == STATUS_TIMEOUT || status == OUTBOX_TOO_MANY || status / 100 == 5;
     return may_pass ? MAX_REFUSALS : 1;
 }
 

@@ -15,8 +15,8 @@
 #define OUTBOX_LONGEST_PAUSE_NS (NS_PER_S * 60)
 #define OUTBOX_LONGEST_DELAY_S 300 /* That a server can ask for. */
 
-/* The status of an attempt that got no answer. */
-enum { OUTBOX_NO_ANSWER = 0 };
+/* The status of an attempt that got no answer, and of one that met a rate limit. */
+enum { OUTBOX_NO_ANSWER = 0, OUTBOX_TOO_MANY = 429 };
 
 struct outbox_entry {
     struct upload upload;
@@ -27,9 +27,10 @@ struct outbox_entry {
 struct outbox {
     VEC(struct outbox_entry) entries;
     size_t bytes;
-    int64_t ready_ns; /* No attempt should start earlier. */
-    int64_t pause_ns; /* After the latest failure; 0 while the server is well. */
-    uint64_t lost;    /* Uploads given up. */
+    size_t byte_limit; /* If not 0, a second limit beside OUTBOX_MAX_BYTES. */
+    int64_t ready_ns;  /* No attempt should start earlier. */
+    int64_t pause_ns;  /* After the latest failure; 0 while the server is well. */
+    uint64_t lost;     /* Uploads given up. */
 };
 
 /* Takes the upload. The oldest make room for it. */

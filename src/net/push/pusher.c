@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "collector/budget.h"
 #include "net/fetch.h"
 #include "net/push/outbox.h"
 #include "profile/merge.h"
@@ -178,8 +179,32 @@ static const char *cure_for(int status)
     }
 }
 
+/* A limit of Pyroscope's. It answers 422 for most, and before 2.2.0 for the passing ones too. */
+struct refusal {
+    const char *words; /* In its answer. */
+    const char *reason;
+    bool may_pass;
+};
+
+static const struct refusal *find_refusal(int status, struct buffer *answer)
+{
+    static const struct refusal refusals[] = {
+        {"rate limit", "; its rate limit was reached (ingestion_rate_mb)", true},
+        {"series limit", "; it has too many series (max_global_series_per_tenant)", true},
+        {"samples count limit", "; it takes fewer stacks (max_profile_stacktrace_samples)", false},
+        {"exceeds the size limit", "; it takes smaller profiles (max_profile_size_bytes)", false},
+        {"label names; limit", "; it takes fewer labels (max_label_names_per_series)", false},
+        {"invalid labels", "; it finds a label invalid", false},
+    };
+    for (size_t i = 0; status / 100 == 4 && i < COUNT_OF(refusals); i++)
+        if (strstr(buffer_text(answer), refusals[i].words) != NULL)
+            return &refusals[i];
+    return NULL;
+}
+
 /* Speaks once for each outage. The server's own words stay out: they may repeat a credential. */
-static void tell_outcome(struct pusher *pusher, int status, const struct error *err)
+static void tell_outcome(struct pusher *pusher, int status, const char *reason,
+                         const struct error *err)
 {
     const char *url = pusher->target.public_url;
     bool has_failed = status / 100 != 2;
@@ -187,7 +212,7 @@ static void tell_outcome(struct pusher *pusher, int status, const struct error *
     if (has_failed && !pusher->has_complained && status == OUTBOX_NO_ANSWER)
         say("cannot push: %s", err->message);
     else if (has_failed && !pusher->has_complained)
-        say("cannot push: %s answered with status %d%s", url, status, cure_for(status));
+        say("cannot push: %s answered with status %d%s", url, status, reason);
     /* While some profile is refused every time, the others' success is no recovery. */
     if (has_failed)
         pusher->has_complained = true;
@@ -215,9 +240,11 @@ static int send_front(struct pusher *pusher, struct upload *upload)
     struct fetch_response response = {0};
     struct error err;
     int status = fetch(&request, &response, &err) ? response.status : OUTBOX_NO_ANSWER;
+    const struct refusal *refusal = find_refusal(status, &response.body);
     buffer_free(&response.body);
-    tell_outcome(pusher, status, &err);
-    outbox_settle(&pusher->outbox, status, now());
+    tell_outcome(pusher, status, refusal != NULL ? refusal->reason : cure_for(status), &err);
+    bool may_pass = refusal != NULL && refusal->may_pass;
+    outbox_settle(&pusher->outbox, may_pass ? OUTBOX_TOO_MANY : status, now());
     if (status / 100 != 2)
         outbox_delay(&pusher->outbox, response.retry_after_s, now());
     return status;
@@ -282,6 +309,7 @@ static void *push_until_finished(void *context)
 bool pusher_start(struct pusher *pusher, struct collector *collector, struct error *err)
 {
     pusher->collector = collector;
+    pusher->outbox.byte_limit = budget_answer_bytes(collector);
     pusher->interval_start_ns = clock_ns(CLOCK_REALTIME);
     open_windows(pusher);
     sigset_t all;

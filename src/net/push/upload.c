@@ -1,9 +1,12 @@
 #include "net/push/upload.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/hash.h"
+#include "base/json.h"
+#include "collector/output/shapes.h"
 #include "profile/filter.h"
 #include "profile/formats/gzip.h"
 #include "profile/formats/proto.h"
@@ -22,6 +25,49 @@ static bool is_one_of(const char *text, const char *const *choices, size_t count
     return false;
 }
 
+static bool is_resource(const char *name)
+{
+    return shape_find(name)->id == SHAPE_RESOURCE;
+}
+
+/* Pyroscope files a profile by words in its types' names, and only failing that under the last
+ * name. It heeds case, so a capital hides such a word. The result must be a metric's name. */
+static void put_resource_name(struct buffer *out, const char *name)
+{
+    static const char *const words[] = {"cpu",    "alloc_", "inuse_",
+                                        "mutex_", "block_", "goroutines"};
+    static const char *const taken[] = {"space", "objects", "memory", "peak_space", "growth_space"};
+    push_put_key(out, name);
+    char *text = buffer_text(out);
+    for (char *dot; (dot = strchr(text, '.')) != NULL;)
+        *dot = '_';
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        for (char *word; (word = strstr(text, words[i])) != NULL;)
+            *word = (char)toupper(*word);
+    if (is_one_of(text, taken, COUNT_OF(taken)))
+        *text = (char)toupper(*text);
+}
+
+/* The names that Pyroscope goes by, in place of the types' own; nothing if those will do. */
+static void put_type_config(struct buffer *out, const struct profile *profile, const char *name)
+{
+    if (strcmp(name, "block") == 0)
+        buffer_puts(out, block_config);
+    if (!is_resource(name))
+        return;
+    struct buffer shown = {0};
+    put_resource_name(&shown, name);
+    struct json json = {.out = out};
+    json_begin_object(&json, NULL);
+    VEC_EACH (type, &profile->sample_types) {
+        json_begin_object(&json, profile_text(profile, type->type));
+        json_string(&json, "display-name", buffer_text(&shown));
+        json_end_object(&json);
+    }
+    json_end_object(&json);
+    buffer_free(&shown);
+}
+
 /* Pyroscope tells profiles apart by their sample types, so `peak` must not look like `heap`. */
 static void name_types(struct profile *profile, const char *name)
 {
@@ -33,7 +79,7 @@ static void name_types(struct profile *profile, const char *name)
         const char *last_word = strrchr(old, '_') != NULL ? strrchr(old, '_') + 1 : old;
         struct buffer text = {0};
         push_put_key(&text, strcmp(name, "threads") == 0 ? "goroutine" : name);
-        if (strcmp(old, name) != 0) {
+        if (strcmp(old, name) != 0 || (is_resource(name) && type == profile->sample_types.items)) {
             buffer_putc(&text, '_');
             push_put_key(&text, last_word);
         }
@@ -178,7 +224,7 @@ static void put_part(struct buffer *body, const char *boundary, const char *name
     buffer_puts(body, "\r\n");
 }
 
-static void put_form(struct upload *upload, const struct buffer *raw, bool is_block)
+static void put_form(struct upload *upload, const struct buffer *raw, const struct buffer *config)
 {
     struct buffer packed = {0};
     gzip_compress(raw->data, raw->size, &packed);
@@ -186,8 +232,8 @@ static void put_form(struct upload *upload, const struct buffer *raw, bool is_bl
     buffer_printf(&upload->content_type, "Content-Type: multipart/form-data; boundary=%s",
                   boundary);
     put_part(&upload->body, boundary, "profile", packed.data, packed.size);
-    if (is_block)
-        put_part(&upload->body, boundary, "sample_type_config", block_config, strlen(block_config));
+    if (config->size > 0)
+        put_part(&upload->body, boundary, "sample_type_config", config->data, config->size);
     buffer_printf(&upload->body, "--%s--\r\n", boundary);
     free(boundary);
     buffer_free(&packed);
@@ -212,7 +258,10 @@ bool upload_build(struct upload *upload, const struct push_target *target, const
         struct buffer raw = {0};
         profile = encode_within_limits(profile, target, &raw);
         upload->raw_bytes = raw.size;
-        put_form(upload, &raw, strcmp(name, "block") == 0);
+        struct buffer config = {0};
+        put_type_config(&config, profile, name);
+        put_form(upload, &raw, &config);
+        buffer_free(&config);
         push_target_put_url(target, profile->time_ns, profile->time_ns + profile->duration_ns,
                             &upload->url);
         buffer_free(&raw);

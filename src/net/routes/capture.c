@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 bool capture_seconds(const struct call *call, int64_t *seconds)
 {
@@ -106,6 +107,14 @@ bool capture_explain_off(struct collector *collector, const char *profile, const
     buffer_printf(out, "%sThe %s profile is switched off. To record it, set %s to a value above 0.",
                   prefix, profile, setting);
     return true;
+}
+
+void capture_refuse_size(const struct call *call, const char *cure)
+{
+    http_fail(call->response, HTTP_NO_ROOM,
+              "this answer is larger than the %s that memory-limit (or the cgroup's limit) leaves "
+              "for one; %s, or raise the limit",
+              text_bytes((int64_t)budget_answer_bytes(call->collector)).text, cure);
 }
 
 void capture_attach(const struct call *call, const char *name, const char *suffix)

@@ -64,7 +64,9 @@ static void send_profile(const struct call *call, struct wish wish)
     if (wish.debug != DEBUG_BINARY) {
         if (capture_explain_off(call->collector, call->profile, "%warn ", body))
             buffer_putc(body, '\n');
-        legacy_write_debug_text(profile, route_name(call), body);
+        if (!legacy_write_debug_text(profile, route_name(call),
+                                     budget_answer_bytes(call->collector), body))
+            capture_refuse_size(call, "leave debug out to get the whole profile in binary");
     } else {
         proto_encode_gzip(profile, body);
         capture_attach(call, route_name(call), wish.is_delta ? "-delta" : "");
@@ -150,7 +152,10 @@ void answer_trace(const struct call *call)
         return;
     struct tracing_window *window = tracing_window_open(call->collector, 0);
     bool is_wanted = capture_wait(call, (int64_t)(seconds * (double)NS_PER_S));
+    is_wanted = is_wanted && http_take_turn(call->request, call->response);
     tracing_window_close(window, is_wanted ? &call->response->body : NULL);
+    if (is_wanted)
+        http_end_turn(call->request);
 }
 
 void answer_flight(const struct call *call)

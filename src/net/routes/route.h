@@ -3,6 +3,7 @@
 #ifndef SONDE_NET_ROUTES_ROUTE_H
 #define SONDE_NET_ROUTES_ROUTE_H
 
+#include "collector/budget.h"
 #include "collector/collector.h"
 #include "net/http/message.h"
 
@@ -60,6 +61,9 @@ bool capture_check_pid(const struct call *call);
 /* If the profile is switched off, appends `prefix` and a sentence that names the setting. */
 bool capture_explain_off(struct collector *collector, const char *profile, const char *prefix,
                          struct buffer *out);
+
+/* Fails the call, because its text has passed budget_answer_bytes. `cure` is another way to ask. */
+void capture_refuse_size(const struct call *call, const char *cure);
 
 /* Marks the body as a binary file to be saved under this name. */
 void capture_attach(const struct call *call, const char *name, const char *suffix);

@@ -55,14 +55,18 @@ static void put_names(const struct call *call, line_writer *put_line)
     size_t unknown_count = 0;
     const char **names = xcalloc(count + 1, sizeof *names);
     collector_name_addresses(call->collector, call->pid, list.addresses.items, count, names);
-    for (size_t i = 0; i < count; i++) {
+    size_t limit = budget_answer_bytes(call->collector);
+    for (size_t i = 0; i < count && call->response->body.size <= limit; i++) {
         if (names[i] != NULL)
             put_line(&call->response->body, list.addresses.items[i], list.digits.items[i],
                      names[i]);
         unknown_count += names[i] == NULL;
     }
-    collector_log(call->collector, "symbol request: %zu answered, %zu unknown, %zu bad",
-                  count - unknown_count, unknown_count, list.bad_count);
+    if (call->response->body.size > limit)
+        capture_refuse_size(call, "ask for fewer addresses at a time");
+    else
+        collector_log(call->collector, "symbol request: %zu answered, %zu unknown, %zu bad",
+                      count - unknown_count, unknown_count, list.bad_count);
     free(names);
     address_list_free(&list);
     http_end_turn(request);

@@ -33,7 +33,9 @@ void legacy_write_contention(const struct profile *profile, uint64_t discarded_s
 
 /* Go's `debug=1` text, for people and for `go tool pprof`: the heap, contention or count layout
  * as the sample types suggest, each stack followed by its names as comments. `name` is the
- * profile's, such as "mutex" or "goroutine". Any profile will do. */
-void legacy_write_debug_text(const struct profile *profile, const char *name, struct buffer *out);
+ * profile's, such as "mutex" or "goroutine". Any profile will do. Names make it hundreds of times
+ * larger than the profile: it stops, and returns false, once `out` has passed `limit` bytes. */
+bool legacy_write_debug_text(const struct profile *profile, const char *name, size_t limit,
+                             struct buffer *out);
 
 #endif

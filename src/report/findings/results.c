@@ -3,10 +3,11 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 
-enum { FEW_SAMPLES = 10 };
+enum { FEW_SAMPLES = 10, SMALLEST_GAP = 32 << 20 };
 
 static const struct ranking_request all_samples;
 
@@ -66,6 +67,27 @@ static bool begin_memory(struct draft *draft, struct evidence evidence, const ch
     return true;
 }
 
+/* The files count what processes left in their last seconds as live, though it never was at once.
+ */
+static bool sums_ended_processes(const struct facts *facts, const struct profile *heap,
+                                 int64_t total)
+{
+    VEC_EACH (comment, &heap->comments)
+        if (strstr(profile_text(heap, *comment), "left by several processes") != NULL)
+            return true;
+    return facts->processes > 1 && facts->heap_peak_bytes > 0 && total > facts->heap_peak_bytes;
+}
+
+/* Resident memory far below the heap reads like a mistake, unless it is explained. */
+static void put_resident(struct buffer *text, const char *words, int64_t resident, int64_t heap)
+{
+    if (resident <= 0)
+        return;
+    buffer_printf(text, "; resident memory %s%s", words, text_bytes(resident).text);
+    if (heap / 2 > resident && heap - resident > SMALLEST_GAP)
+        buffer_puts(text, ", without untouched pages");
+}
+
 void draft_live_heap(struct draft *draft, struct evidence heap)
 {
     const struct facts *facts = &draft->facts;
@@ -73,10 +95,15 @@ void draft_live_heap(struct draft *draft, struct evidence heap)
     struct buffer text = {0};
     if (!begin_memory(draft, heap, "inuse_space", &result, &text))
         return;
-    if (facts->ending != FACTS_RUNNING && facts->live_processes == 0 && result.rows.total > 0)
-        buffer_puts(&text, " at the end");
-    if (facts->resident_bytes > 0)
-        buffer_printf(&text, "; resident memory %s", text_bytes(facts->resident_bytes).text);
+    if (draft->recording_count <= 1 &&
+        sums_ended_processes(facts, heap.profile, result.rows.total)) {
+        buffer_puts(&text, ", the sum of what processes left as they ended");
+    } else {
+        if (facts->ending != FACTS_RUNNING && facts->live_processes == 0 && result.rows.total > 0)
+            buffer_puts(&text, " at the end");
+        put_resident(&text, "", facts->resident_bytes,
+                     MIN(result.rows.total, facts->resident_heap_bytes));
+    }
     if (facts->cgroup_limit_bytes > 0)
         buffer_printf(&text, "; cgroup limit %s", text_bytes(facts->cgroup_limit_bytes).text);
     draft_add(draft, result, "heap", "Live heap", &text);
@@ -88,9 +115,7 @@ void draft_peak_heap(struct draft *draft, struct evidence peak)
     struct buffer text = {0};
     if (!begin_memory(draft, peak, "inuse_space", &result, &text))
         return;
-    if (draft->facts.resident_peak_bytes > 0)
-        buffer_printf(&text, "; resident memory peaked at %s",
-                      text_bytes(draft->facts.resident_peak_bytes).text);
+    put_resident(&text, "peaked at ", draft->facts.resident_peak_bytes, result.rows.total);
     if (result.rows.total > 0)
         draft_add(draft, result, "peak", "Peak heap", &text);
     buffer_free(&text);

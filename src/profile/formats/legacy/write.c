@@ -17,6 +17,7 @@ struct text_writer {
     const struct profile *profile;
     struct buffer *out;
     bool with_names; /* Go's debug=1: names under each stack, and no memory map. */
+    size_t limit;    /* With names: the size of `out` past which stacks are left out. */
 };
 
 static int64_t value_at(const struct profile *profile, size_t sample, int index)
@@ -131,6 +132,8 @@ static void put_stack(const struct text_writer *writer, size_t index)
 {
     const struct profile *profile = writer->profile;
     const struct profile_sample *sample = &profile->samples.items[index];
+    if (writer->with_names && writer->out->size > writer->limit)
+        return;
     buffer_puts(writer->out, " @");
     size_t before = writer->out->size;
     for (size_t i = 0; i < sample->frame_count; i++)
@@ -229,37 +232,43 @@ static void put_amounts(struct buffer *out, const struct heap_amount amounts[sta
                   amounts[LIVE].bytes, amounts[ALLOCATED].objects, amounts[ALLOCATED].bytes);
 }
 
+static void sampled_amounts(const struct profile *profile, size_t sample,
+                            const struct heap_columns *columns, int64_t rate,
+                            struct heap_amount amounts[static HEAP_PARTS])
+{
+    for (int part = 0; part < HEAP_PARTS; part++)
+        amounts[part] =
+            resample(amount_at(profile, sample, columns, part), object_size(profile, sample), rate);
+}
+
 static void put_heap(const struct text_writer *writer, const struct heap_columns *columns,
                      int64_t rate, const char *kind)
 {
     const struct profile *profile = writer->profile;
-    struct buffer records = {0};
-    struct text_writer record_writer = {profile, &records, writer->with_names};
     struct heap_amount totals[HEAP_PARTS] = {0};
-    struct ranked *order = rank(profile, columns->bytes[LIVE]);
+    struct heap_amount amounts[HEAP_PARTS];
     for (size_t i = 0; i < profile->samples.count; i++) {
-        size_t sample = order[i].sample;
-        struct heap_amount amounts[HEAP_PARTS];
+        sampled_amounts(profile, i, columns, rate, amounts);
         for (int part = 0; part < HEAP_PARTS; part++) {
-            amounts[part] = resample(amount_at(profile, sample, columns, part),
-                                     object_size(profile, sample), rate);
             totals[part].objects = profile_value_sum(totals[part].objects, amounts[part].objects);
             totals[part].bytes = profile_value_sum(totals[part].bytes, amounts[part].bytes);
         }
-        if (amounts[LIVE].objects == 0 && amounts[ALLOCATED].objects == 0)
-            continue;
-        put_amounts(&records, amounts);
-        put_stack(&record_writer, sample);
     }
     buffer_puts(writer->out, "heap profile: ");
     put_amounts(writer->out, totals);
     buffer_printf(writer->out, " @ %s\n", kind);
-    buffer_put(writer->out, records.data, records.size);
+    struct ranked *order = rank(profile, columns->bytes[LIVE]);
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        sampled_amounts(profile, order[i].sample, columns, rate, amounts);
+        if (amounts[LIVE].objects == 0 && amounts[ALLOCATED].objects == 0)
+            continue;
+        put_amounts(writer->out, amounts);
+        put_stack(writer, order[i].sample);
+    }
     if (!writer->with_names) {
         buffer_puts(writer->out, "\nMAPPED_LIBRARIES:\n");
         put_memory_map(profile, writer->out);
     }
-    buffer_free(&records);
     free(order);
 }
 
@@ -318,12 +327,12 @@ static void put_counts(const struct text_writer *writer, const char *name)
 
 void legacy_write_heap(const struct profile *profile, struct buffer *out)
 {
-    put_live_heap(&(struct text_writer){profile, out, false});
+    put_live_heap(&(struct text_writer){.profile = profile, .out = out});
 }
 
 void legacy_write_growth(const struct profile *profile, struct buffer *out)
 {
-    put_growth(&(struct text_writer){profile, out, false});
+    put_growth(&(struct text_writer){.profile = profile, .out = out});
 }
 
 void legacy_write_contention(const struct profile *profile, uint64_t discarded_samples,
@@ -333,14 +342,15 @@ void legacy_write_contention(const struct profile *profile, uint64_t discarded_s
                   "--- contention:\ncycles/second = 1000000000\nsampling period = 1\n"
                   "ms since reset = %" PRId64 "\ndiscarded samples = %" PRIu64 "\n",
                   profile->duration_ns > 0 ? profile->duration_ns / 1000000 : 0, discarded_samples);
-    put_contention_records(&(struct text_writer){profile, out, false});
+    put_contention_records(&(struct text_writer){.profile = profile, .out = out});
     buffer_puts(out, "--- Memory map: ---\n");
     put_memory_map(profile, out);
 }
 
-void legacy_write_debug_text(const struct profile *profile, const char *name, struct buffer *out)
+bool legacy_write_debug_text(const struct profile *profile, const char *name, size_t limit,
+                             struct buffer *out)
 {
-    struct text_writer writer = {profile, out, true};
+    struct text_writer writer = {profile, out, true, limit};
     if (sample_type_find(profile, "inuse_space") >= 0) {
         put_live_heap(&writer);
     } else if (sample_type_find(profile, "space") >= 0) {
@@ -352,4 +362,5 @@ void legacy_write_debug_text(const struct profile *profile, const char *name, st
     } else {
         put_counts(&writer, name);
     }
+    return out->size <= limit;
 }
