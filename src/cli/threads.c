@@ -9,6 +9,7 @@
 #include "cli/output.h"
 #include "collector/threads/threads.h"
 #include "net/source.h"
+#include "profile/recording.h"
 
 enum { LARGEST_DUMP = 1 << 30 };
 
@@ -29,6 +30,9 @@ static bool read_saved(const char *folder, bool as_json, struct buffer *dump, st
         return error_set_errno(err, "cannot read %s", folder);
     if (!S_ISDIR(status.st_mode))
         return error_set(err, "%s is a file; give pid:N, a URL or a recording's folder", folder);
+    struct warnings warnings = {0};
+    recording_check(folder, &warnings);
+    warnings_say(&warnings);
     char *path = xasprintf("%s/%s", folder, as_json ? THREADS_JSON_FILE : THREADS_TEXT_FILE);
     bool was_read =
         access(path, F_OK) == 0 || errno != ENOENT

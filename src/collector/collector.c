@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "collector/intake/drain.h"
+#include "collector/output/rlimits.h"
 #include "collector/output/visibility.h"
 #include "collector/state.h"
 
@@ -142,7 +143,11 @@ struct collector *collector_create(const struct settings *settings, struct colle
     pthread_mutex_init(&collector->notes_lock, NULL);
     control_init(&collector->control);
     saver_init(&collector->saver);
-    collector->budget = budget_for(settings->memory_limit, cgroup_limit(&collector->saver.cgroup));
+    int64_t inherited = rlimits_memory_bytes();
+    int64_t memory_limit = inherited != 0 && inherited / 2 < settings->memory_limit
+                               ? inherited / 2
+                               : settings->memory_limit;
+    collector->budget = budget_for(memory_limit, cgroup_limit(&collector->saver.cgroup));
     collector->catalog = catalog_create(collector->budget.table_bytes);
     take_on(collector, settings);
     if (!open_descriptors(collector, err) ||

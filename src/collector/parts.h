@@ -8,6 +8,7 @@
 
 #include "collector/collector.h"
 #include "collector/intake/process.h"
+#include "collector/output/save.h"
 #include "collector/store/tally.h"
 
 /* Any function but `create` may be NULL. Each receives what `create` returned. */
@@ -20,7 +21,7 @@ struct collector_part {
     /* The profile `threads`, without the collector's facts. */
     struct profile *(*threads)(void *state, struct collector_query query);
     /* Writes the part's own files, about every 20 seconds and at once when memory runs out. */
-    bool (*save)(void *state, const char *folder, bool at_end, struct error *err);
+    bool (*save)(void *state, struct save *save, bool at_end, struct error *err);
 
     /* Called with the lock held. */
     void (*process_started)(void *state, struct process *process);

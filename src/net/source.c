@@ -12,8 +12,10 @@
 
 #include "base/file.h"
 #include "net/source_live.h"
+#include "profile/facts.h"
 #include "profile/filter.h"
 #include "profile/formats/read.h"
+#include "profile/recording.h"
 #include "symbols/symbolize.h"
 
 #define EXTENSION ".pb.gz"
@@ -128,6 +130,12 @@ static struct profile *read_recording(struct loader *loader, const char *folder)
         profile = profile_read_file(path, loader->warnings, loader->err);
     else
         explain_missing(folder, name, loader->err);
+    struct facts facts = {0};
+    recording_check(folder, loader->warnings);
+    recording_check(folder, &facts.warnings);
+    if (profile != NULL)
+        facts_write(&facts, profile);
+    facts_free(&facts);
     free(path);
     return profile;
 }

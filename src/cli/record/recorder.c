@@ -52,8 +52,10 @@ static void raise_limit(int resource)
 /* The limits that we inherit were chosen for the host. */
 static void set_own_limits(void)
 {
-    raise_limit(RLIMIT_NOFILE);
-    raise_limit(RLIMIT_AS);
+    const int resources[] = {RLIMIT_NOFILE, RLIMIT_AS,    RLIMIT_DATA,  RLIMIT_CPU,
+                             RLIMIT_FSIZE,  RLIMIT_NPROC, RLIMIT_RTTIME};
+    for (size_t i = 0; i < COUNT_OF(resources); i++)
+        raise_limit(resources[i]);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, 4 << 20);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -14,19 +15,18 @@
 
 #include "base/buffer.h"
 #include "base/memory.h"
-#include "base/text.h"
+#include "base/proc.h"
+#include "profile/recording.h"
 
-#define SNAPSHOTS "/snapshots"
 #define ADVICE "choose another with -o, or -o none for no files"
 
 static const char *const recording_files[] = {
     "cpu.pb.gz",   "heap.pb.gz",   "allocs.pb.gz", "peak.pb.gz",    "growth.pb.gz",
     "mutex.pb.gz", "block.pb.gz",  "wall.pb.gz",   "threads.pb.gz", "threadcreate.pb.gz",
-    "threads.txt", "threads.json", "trace.sonde",  "flight*.sonde",
+    "threads.txt", "threads.json", "trace.sonde",  "flight*.sonde", RECORDING_UNFINISHED_FILE,
 };
 
-/* Sorts by time, and has no character that a shell or a file system minds. */
-static struct short_text time_stamp(void)
+struct short_text folder_time_stamp(void)
 {
     struct short_text stamp;
     time_t now = time(NULL);
@@ -44,7 +44,7 @@ static char *expand(const char *pattern, pid_t pid)
         else if (*++at == 'p')
             buffer_printf(&path, "%d", pid);
         else
-            buffer_puts(&path, *at == 't' ? time_stamp().text : "%");
+            buffer_puts(&path, *at == 't' ? folder_time_stamp().text : "%");
     }
     return buffer_text(&path);
 }
@@ -78,7 +78,7 @@ static void settle(struct folder *folder, char *shown)
     char *here = *shown == '/' ? NULL : getcwd(NULL, 0);
     folder->shown = shown;
     folder->path = here ? xasprintf("%s/%s", here, shown) : xstrdup(shown);
-    folder->lock = -1;
+    folder->fd = -1;
     free(here);
 }
 
@@ -107,14 +107,14 @@ static int is_of_a_recording(const struct dirent *entry)
 static bool clear(const struct folder *folder, bool force, struct error *err)
 {
     struct dirent **entries = NULL;
-    int count = scandir(folder->path, &entries, is_of_a_recording, NULL);
+    int count = scandirat(folder->fd, ".", &entries, is_of_a_recording, NULL);
     bool is_clear = count <= 0 || force ||
                     error_set(err,
                               "%s already holds a recording; replace it with --force, or choose "
                               "another folder (%%p and %%t in a name are the pid and the time)",
                               folder->shown);
     for (int i = 0; i < count; i++) {
-        if (is_clear && unlinkat(folder->lock, entries[i]->d_name, 0) != 0)
+        if (is_clear && unlinkat(folder->fd, entries[i]->d_name, 0) != 0)
             is_clear =
                 error_set_errno(err, "cannot remove %s/%s", folder->shown, entries[i]->d_name);
         free(entries[i]);
@@ -125,16 +125,21 @@ static bool clear(const struct folder *folder, bool force, struct error *err)
 
 static bool occupy(struct folder *folder, bool force, struct error *err)
 {
-    folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder->lock < 0 || !is_writable(folder))
+    folder->fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder->fd < 0 || !is_writable(folder))
         return error_set(err, "cannot write to the output folder %s: %s; " ADVICE, folder->shown,
                          strerror(errno));
-    if (flock(folder->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (flock(folder->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         folder->is_new = false;
         return error_set(err,
                          "another recording is being written to %s; put %%p in the name to give "
                          "each its own folder",
                          folder->shown);
+    }
+    char *resolved = realpath(folder->path, NULL);
+    if (resolved != NULL) {
+        free(folder->path);
+        folder->path = resolved;
     }
     return clear(folder, force, err);
 }
@@ -183,93 +188,104 @@ bool folder_claim_new(struct folder *folder, const char *parent, const char *pro
     }
 }
 
+static bool leads_here(const struct folder *folder, const char *path)
+{
+    struct stat ours;
+    struct stat theirs;
+    return fstat(folder->fd, &ours) == 0 && stat(path, &theirs) == 0 &&
+           ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+}
+
 bool folder_is(const struct folder *folder, const char *pattern, pid_t pid)
 {
     char *path = expand(pattern, pid);
-    struct stat ours;
-    struct stat theirs;
-    bool is_same = stat(folder->path, &ours) == 0 && stat(path, &theirs) == 0 &&
-                   ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+    bool is_same = leads_here(folder, path);
     free(path);
     return is_same;
 }
 
-bool folder_ensure(const struct folder *folder, struct error *err)
+static void follow_move(struct folder *folder)
 {
-    return access(folder->path, F_OK) == 0 || make_path(folder->path) ||
-           error_set_errno(err, "cannot make %s", folder->shown);
-}
-
-/* A snapshot holds only files. */
-static void remove_snapshot(const char *path)
-{
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *listing = fd >= 0 ? fdopendir(fd) : NULL;
-    if (listing == NULL)
+    char link[32];
+    char path[PATH_MAX];
+    snprintf(link, sizeof link, "fd/%d", folder->fd);
+    if (!proc_read_link(getpid(), link, path, sizeof path) || strcmp(path, folder->shown) == 0)
         return;
-    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
-        unlinkat(fd, entry->d_name, 0);
-    closedir(listing);
-    rmdir(path);
+    say("%s was moved; the recording goes on in %s", folder->shown, path);
+    free(folder->path);
+    free(folder->shown);
+    folder->path = xstrdup(path);
+    folder->shown = xstrdup(path);
 }
 
-char *folder_begin_snapshot(const struct folder *folder, struct error *err)
+/* Follows no symbolic link: whoever removed the folder may have fewer rights than we do. */
+static int make_and_open(const char *path)
 {
-    char *draft = xasprintf("%s" SNAPSHOTS "/.draft", folder->path);
-    remove_snapshot(draft);
-    if (make_path(draft))
-        return draft;
-    error_set_errno(err, "cannot make a snapshot in %s", folder->shown);
-    free(draft);
-    return NULL;
-}
-
-/* One that the user has renamed is theirs to keep. */
-static int is_snapshot(const struct dirent *entry)
-{
-    int end = 0;
-    sscanf(entry->d_name, "%*8[0-9]T%*6[0-9]Z%n", &end);
-    return end > 0 && entry->d_name[end] == '\0';
-}
-
-/* After the clock was set back, the `newest` does not sort last. */
-static void keep_latest(const struct folder *folder, const char *newest, int64_t keep)
-{
-    struct dirent **entries = NULL;
-    char *parent = xasprintf("%s" SNAPSHOTS, folder->path);
-    int count = scandir(parent, &entries, is_snapshot, alphasort);
-    int64_t surplus = count - keep;
-    for (int i = 0; i < count; i++) {
-        char *path = xasprintf("%s/%s", parent, entries[i]->d_name);
-        if (strcmp(path, newest) != 0 && surplus-- > 0)
-            remove_snapshot(path);
-        free(path);
-        free(entries[i]);
+    char *copy = xstrdup(path);
+    int fd = open("/", O_PATH | O_CLOEXEC);
+    for (char *rest = copy + 1; fd >= 0 && rest != NULL;) {
+        const char *name = strsep(&rest, "/");
+        int parent = fd;
+        int cause = mkdirat(parent, name, 0777) == 0 ? ENOENT : errno;
+        fd =
+            openat(parent, name, (rest ? O_PATH : O_RDONLY) | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        cause = errno == ENOENT ? cause : errno;
+        close(parent);
+        errno = cause;
     }
-    free(entries);
-    free(parent);
+    free(copy);
+    return fd;
 }
 
-bool folder_end_snapshot(const struct folder *folder, const char *draft, bool is_whole,
-                         int64_t keep, struct error *err)
+static bool make_again(struct folder *folder, struct error *err)
 {
-    char *path = xasprintf("%s" SNAPSHOTS "/%s", folder->path, time_stamp().text);
-    bool is_done = is_whole && (rename(draft, path) == 0 || errno == ENOTEMPTY || errno == EEXIST ||
-                                error_set_errno(err, "cannot make %s", path));
-    remove_snapshot(draft);
-    if (is_done && keep > 0)
-        keep_latest(folder, path, keep);
-    free(path);
-    return is_done;
+    struct folder fresh = *folder;
+    fresh.fd = make_and_open(folder->path);
+    if (fresh.fd < 0 && errno != ENOTDIR && errno != ELOOP)
+        return error_set_errno(err, "cannot make %s", folder->shown);
+    struct stat status;
+    if (fstat(fresh.fd, &status) == 0 && status.st_uid == geteuid() && clear(&fresh, false, NULL) &&
+        (flock(fresh.fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)) {
+        close(folder->fd);
+        *folder = fresh;
+        return true;
+    }
+    if (fresh.fd >= 0)
+        close(fresh.fd);
+    error_set(err, "%s was removed, and something else has its name now", folder->shown);
+    errno = EEXIST;
+    return false;
+}
+
+bool folder_ensure(struct folder *folder, struct error *err)
+{
+    struct stat status;
+    if (folder->fd < 0) { /* The disk was full at the start. */
+        if (!make_path(folder->path) && errno != EEXIST)
+            return error_set_errno(err, "cannot make %s", folder->shown);
+        if (occupy(folder, false, err))
+            return true;
+        if (folder->fd >= 0)
+            close(folder->fd);
+        folder->fd = -1;
+        errno = EEXIST;
+        return false;
+    }
+    if (leads_here(folder, folder->shown))
+        return true;
+    if (fstat(folder->fd, &status) != 0 || status.st_nlink == 0)
+        return make_again(folder, err);
+    follow_move(folder);
+    return true;
 }
 
 void folder_release(struct folder *folder)
 {
-    if (folder->is_new)
+    if (folder->is_new && (folder->fd < 0 || leads_here(folder, folder->path)))
         rmdir(folder->path);
-    if (folder->lock >= 0)
-        close(folder->lock);
+    if (folder->fd >= 0)
+        close(folder->fd);
     free(folder->path);
     free(folder->shown);
-    *folder = (struct folder){.lock = -1};
+    *folder = (struct folder){.fd = -1};
 }

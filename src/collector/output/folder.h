@@ -1,4 +1,4 @@
-/* folder.h: where a recording and its snapshots are written. Not signal-safe. */
+/* folder.h: the folder that a recording is written to. Not signal-safe. */
 #ifndef SONDE_COLLECTOR_OUTPUT_FOLDER_H
 #define SONDE_COLLECTOR_OUTPUT_FOLDER_H
 
@@ -6,11 +6,12 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 struct folder {
-    char *path;  /* Absolute. */
+    char *path;  /* Absolute; without symbolic links once it is open. */
     char *shown; /* As the user gave it, with %p and %t filled in. */
-    int lock;    /* Keeps other collectors out; or -1. */
+    int fd;      /* All is written through it, and its lock keeps other collectors out; or -1. */
     bool is_new; /* Made for this recording, and so removed if nothing is written. */
 };
 
@@ -27,16 +28,12 @@ bool folder_claim_new(struct folder *folder, const char *parent, const char *pro
 /* Whether `pattern` names this folder. */
 bool folder_is(const struct folder *folder, const char *pattern, pid_t pid);
 
-/* Makes it again if someone has removed it. */
-bool folder_ensure(const struct folder *folder, struct error *err);
+/* Follows a folder that was moved, and makes one that was removed again. Fails with EEXIST if the
+ * name of a removed one has been put to another use. */
+bool folder_ensure(struct folder *folder, struct error *err);
 
-/* A snapshot is written into the hidden folder that this returns, which the caller frees... */
-char *folder_begin_snapshot(const struct folder *folder, struct error *err);
-
-/* ...and then gets its dated name, or is removed unless `is_whole`. If `keep` is not 0, only that
- * many snapshots stay. */
-bool folder_end_snapshot(const struct folder *folder, const char *draft, bool is_whole,
-                         int64_t keep, struct error *err);
+/* The time now, in a form that sorts and has no character that a shell or a file system minds. */
+struct short_text folder_time_stamp(void);
 
 void folder_release(struct folder *folder);
 

@@ -1,11 +1,13 @@
 #include "collector/output/saver.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "collector/output/profiles.h"
+#include "collector/output/rlimits.h"
 #include "collector/state.h"
 #include "profile/formats/proto.h"
 
@@ -69,17 +71,19 @@ bool saver_add_output(struct saver *saver, const struct settings *settings, pid_
     return is_added;
 }
 
-static bool write_profile(const struct profile *profile, const char *folder, const char *name,
+static bool write_profile(const struct profile *profile, struct save *save, const char *name,
                           struct error *err)
 {
-    char *path = xasprintf("%s/%s.pb.gz", folder, name);
-    bool is_written = proto_write_file(profile, path, err);
-    free(path);
+    char *file = xasprintf("%s.pb.gz", name);
+    struct buffer contents = {0};
+    proto_encode_gzip(profile, &contents);
+    bool is_written = save_add(save, file, &contents, err);
+    buffer_free(&contents);
+    free(file);
     return is_written;
 }
 
-/* The heap comes first: when memory is running out, it is the one that matters. */
-static bool write_profiles(struct collector *collector, const char *folder, bool at_end,
+static bool write_profiles(struct collector *collector, struct save *save, bool at_end,
                            struct error *err)
 {
     static const char *const always[] = {"heap",  "peak",  "growth",       "cpu",
@@ -90,13 +94,14 @@ static bool write_profiles(struct collector *collector, const char *folder, bool
         VEC_PUSH(&names, "wall");
     collector_resource_names(collector, &names);
     bool is_whole = true;
-    VEC_EACH (name, &names) {
-        struct collector_query query = {.name = *name, .at_end = at_end};
+    for (size_t i = 0; i < names.count && is_whole; i++) {
+        const char *name = names.items[i];
+        struct collector_query query = {.name = name, .at_end = at_end};
         struct profile *profile = collector_profile(collector, query, err);
-        is_whole &= profile != NULL && write_profile(profile, folder, *name, err);
-        if (profile != NULL && strcmp(*name, "heap") == 0) {
+        is_whole &= profile != NULL && write_profile(profile, save, name, err);
+        if (profile != NULL && strcmp(name, "heap") == 0) {
             profiles_heap_as_allocs(profile);
-            is_whole &= write_profile(profile, folder, "allocs", err);
+            is_whole &= write_profile(profile, save, "allocs", err);
         }
         profile_destroy(profile);
     }
@@ -104,17 +109,29 @@ static bool write_profiles(struct collector *collector, const char *folder, bool
     return is_whole;
 }
 
-static bool write_recording(struct collector *collector, const struct folder *folder, bool at_end,
-                            struct error *err)
+enum outcome {
+    NOT_SAVED,
+    FOLDER_TAKEN,
+    SAVED_BUT_FOR_TRACE, /* A trace is written apart, since it may be far larger than the rest. */
+    SAVED,
+};
+
+static enum outcome write_recording(struct collector *collector, struct folder *folder, bool at_end,
+                                    bool needs_all, struct error *err)
 {
     if (!folder_ensure(folder, err))
-        return false;
-    bool is_whole = write_profiles(collector, folder->path, at_end, err);
-    for (size_t i = 0; i < collector->part_states.count; i++)
+        return errno == EEXIST ? FOLDER_TAKEN : NOT_SAVED;
+    struct save save;
+    bool has_profiles =
+        save_begin(&save, folder, err) && write_profiles(collector, &save, at_end, err);
+    bool is_whole = has_profiles;
+    for (size_t i = 0; is_whole && i < collector->part_states.count; i++)
         if (collector_parts[i]->save != NULL)
-            is_whole &= collector_parts[i]->save(collector->part_states.items[i], folder->path,
-                                                 at_end, err);
-    return is_whole;
+            is_whole =
+                collector_parts[i]->save(collector->part_states.items[i], &save, at_end, err);
+    bool is_saved = (needs_all ? is_whole : has_profiles) && save_commit(&save, err);
+    save_end(&save);
+    return !is_saved ? NOT_SAVED : is_whole ? SAVED : SAVED_BUT_FOR_TRACE;
 }
 
 static void note_result(struct output *output, bool is_saved, const struct error *err)
@@ -124,8 +141,9 @@ static void note_result(struct output *output, bool is_saved, const struct error
     output->has_failed = !is_saved;
 }
 
-/* Rather than lose a finished recording, puts it wherever there is room. */
-static bool rescue(struct collector *collector, struct output *output, const struct error *cause)
+/* Rather than lose a recording, puts it wherever there is room. */
+static bool rescue(struct collector *collector, struct output *output, bool at_end, bool needs_all,
+                   const struct error *cause)
 {
     const char *const places[] = {getenv("TMPDIR"), "/tmp", "/var/tmp"};
     collector_warn(collector, "The recording is not in %s: %s.", output->folder.shown,
@@ -135,7 +153,7 @@ static bool rescue(struct collector *collector, struct output *output, const str
         if (places[i] == NULL || *places[i] == '\0' ||
             !folder_claim_new(&spare, places[i], "rescued", collector->first.pid, NULL))
             continue;
-        if (write_recording(collector, &spare, true, NULL)) {
+        if (write_recording(collector, &spare, at_end, needs_all, NULL) >= SAVED_BUT_FOR_TRACE) {
             say("%s; the recording is in %s instead", cause->message, spare.shown);
             folder_release(&output->folder);
             output->folder = spare;
@@ -143,8 +161,30 @@ static bool rescue(struct collector *collector, struct output *output, const str
         }
         folder_release(&spare);
     }
-    say("%s; what was recorded since the last save is lost", cause->message);
     return false;
+}
+
+static bool save_output(struct collector *collector, struct output *output, bool at_end)
+{
+    struct error err;
+    int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+    enum outcome outcome = write_recording(collector, &output->folder, at_end, false, &err);
+    if (outcome == SAVED)
+        collector_log(collector, "saved %s in %s", output->folder.shown,
+                      text_duration(clock_ns(CLOCK_MONOTONIC) - start_ns).text);
+    bool is_saved = outcome == SAVED;
+    if (!is_saved && (at_end || outcome == FOLDER_TAKEN))
+        is_saved =
+            rescue(collector, output, at_end, true, &err) ||
+            (outcome != SAVED_BUT_FOR_TRACE && rescue(collector, output, at_end, false, &err));
+    if (is_saved || !at_end) {
+        note_result(output, is_saved, &err);
+        return is_saved;
+    }
+    say("%s; %s since the last save is lost", err.message,
+        outcome == SAVED_BUT_FOR_TRACE ? "the profiles are saved, but what was traced"
+                                       : "what was recorded");
+    return outcome == SAVED_BUT_FOR_TRACE;
 }
 
 static int64_t save_bytes(struct collector *collector)
@@ -162,6 +202,9 @@ static int64_t ration_symbols(struct collector *collector, int64_t limit)
     struct saver *saver = &collector->saver;
     struct symbolizer *symbolizer = catalog_symbolizer(collector->catalog);
     int64_t allowed = collector->settings->memory_limit / 2;
+    int64_t inherited = rlimits_memory_bytes();
+    if (inherited != 0 && inherited / 4 < allowed)
+        allowed = inherited / 4;
     int64_t headroom = INT64_MAX;
     if (limit > 0) {
         int64_t used = cgroup_charged(&saver->cgroup);
@@ -195,21 +238,9 @@ static bool has_room_to_save(struct collector *collector)
 
 static bool save_outputs(struct collector *collector, bool at_end)
 {
-    struct saver *saver = &collector->saver;
     bool are_saved = true;
-    VEC_EACH (output, &saver->outputs) {
-        struct error err;
-        int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-        bool is_saved = write_recording(collector, &output->folder, at_end, &err);
-        if (is_saved)
-            collector_log(collector, "saved %s in %s", output->folder.shown,
-                          text_duration(clock_ns(CLOCK_MONOTONIC) - start_ns).text);
-        if (!is_saved && at_end)
-            is_saved = rescue(collector, output, &err);
-        else
-            note_result(output, is_saved, &err);
-        are_saved &= is_saved;
-    }
+    VEC_EACH (output, &collector->saver.outputs)
+        are_saved &= save_output(collector, output, at_end);
     return are_saved;
 }
 
@@ -238,12 +269,15 @@ void collector_folder(struct collector *collector, char *path, size_t size)
 static void take_snapshot(struct collector *collector, struct output *output)
 {
     struct error err;
-    char *draft = folder_begin_snapshot(&output->folder, &err);
-    bool is_whole = draft != NULL && write_profiles(collector, draft, false, &err);
-    note_result(output,
-                draft && folder_end_snapshot(&output->folder, draft, is_whole, output->keep, &err),
-                &err);
-    free(draft);
+    bool is_taken = folder_ensure(&output->folder, &err);
+    if (is_taken) {
+        struct save save;
+        is_taken = save_begin(&save, &output->folder, &err) &&
+                   write_profiles(collector, &save, false, &err) &&
+                   save_as_snapshot(&save, output->keep, &err);
+        save_end(&save);
+    }
+    note_result(output, is_taken, &err);
 }
 
 /* An idle host is saved once more after its last change, in case it fell into a deadlock. */
@@ -288,6 +322,23 @@ static int64_t earlier(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
+/* The kernel kills without notice at a hard `ulimit -t`. So a save is due after a quarter of it,
+ * and each time that what is left has halved. Returns the CPU time until then. */
+static int64_t cpu_until_save_ns(struct collector *collector)
+{
+    struct saver *saver = &collector->saver;
+    int64_t limit_ns = rlimits_cpu_ns();
+    if (limit_ns == 0)
+        return SAVE_INTERVAL_NS;
+    int64_t left_ns = limit_ns - clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    int64_t due_ns =
+        saver->saved_cpu_left_ns != 0 ? saver->saved_cpu_left_ns / 2 : limit_ns / 4 * 3;
+    if (left_ns > due_ns)
+        return earlier(left_ns - due_ns, SAVE_INTERVAL_NS);
+    saver->saved_cpu_left_ns = left_ns > 0 ? left_ns : -1;
+    return 0;
+}
+
 /* Does what is due, and returns when to come back. */
 static int64_t do_chores(struct collector *collector)
 {
@@ -299,6 +350,8 @@ static int64_t do_chores(struct collector *collector)
     if (is_urgent)
         collector_log(collector, "only %s of the cgroup's %s are left", text_bytes(headroom).text,
                       text_bytes(limit).text);
+    int64_t cpu_wait_ns = cpu_until_save_ns(collector);
+    is_urgent |= cpu_wait_ns == 0;
     if (is_urgent || now_ns >= saver->next_save_ns) {
         saver->next_save_ns = now_ns + SAVE_INTERVAL_NS;
         if (has_room_to_save(collector) && (is_worth_saving(collector) || is_urgent))
@@ -307,6 +360,8 @@ static int64_t do_chores(struct collector *collector)
         malloc_trim(0);
     }
     int64_t next_ns = earlier(saver->next_save_ns, now_ns + cgroup_interval_ns(saver, headroom));
+    if (cpu_wait_ns < SAVE_INTERVAL_NS)
+        next_ns = earlier(next_ns, now_ns + cpu_wait_ns / 2);
     VEC_EACH (output, &saver->outputs) {
         if (output->every_ns == 0)
             continue;

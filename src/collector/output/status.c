@@ -6,6 +6,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "collector/intake/drain.h"
+#include "collector/output/rlimits.h"
 #include "collector/output/shapes.h"
 #include "collector/output/visibility.h"
 #include "collector/state.h"
@@ -100,10 +101,11 @@ static void read_ledger(struct collector *collector, struct gathering *gathering
     map_copy(&gathering->executables, &ledger->executables);
 
     if (first->is_gone && !first->has_greeted && !first->is_explained)
-        warnings_add(&facts->unseen,
-                     "The program never reached the collector, so it has no samples. Its "
-                     "interpreter may be static or setuid, it may have ended while loading, or a "
-                     "seccomp filter or a low `ulimit -n` or `-v` kept the agent from starting.");
+        warnings_add(
+            &facts->unseen,
+            "The program never reached the collector, so it has no samples. Its "
+            "interpreter may be static or setuid, it may have ended while loading, or a "
+            "seccomp filter or a low `ulimit -n`, `-v` or `-f` kept the agent from starting.");
     gathering->door = collector->door;
 }
 
@@ -159,6 +161,18 @@ static void word_losses(struct gathering *gathering)
                  losses[i].why);
 }
 
+/* For the files that turn out to be the last. */
+static void word_cpu_limit(struct gathering *gathering)
+{
+    int64_t limit_ns = rlimits_cpu_ns();
+    if (limit_ns != 0 && gathering->facts->ending == FACTS_RUNNING &&
+        clock_ns(CLOCK_PROCESS_CPUTIME_ID) >= limit_ns / 4)
+        warn(gathering, 0,
+             "`ulimit -t` allows the collector %s of CPU time, and it has used over a quarter. At "
+             "the limit the kernel kills it, and the recording ends at its last save.",
+             text_duration(limit_ns).text);
+}
+
 static void gather(struct collector *collector, struct gathering *gathering)
 {
     struct facts *facts = gathering->facts;
@@ -169,6 +183,7 @@ static void gather(struct collector *collector, struct gathering *gathering)
     read_cgroup(&collector->saver, facts);
     facts->folded_stacks = catalog_folded_stacks(collector->catalog);
     word_losses(gathering);
+    word_cpu_limit(gathering);
 
     pthread_mutex_lock(&collector->notes_lock);
     VEC_EACH (line, &collector->ledger.warnings.lines)

@@ -1,6 +1,5 @@
 #include "collector/threads/threads.h"
 
-#include "base/file.h"
 #include "base/hash.h"
 #include "collector/threads/describe.h"
 #include "collector/threads/print.h"
@@ -229,18 +228,7 @@ static struct profile *make_profile(void *state, struct collector_query query)
     return profile;
 }
 
-/* Frees `contents`. */
-static bool write_file(const char *folder, const char *name, struct buffer *contents,
-                       struct error *err)
-{
-    char *path = xasprintf("%s/%s", folder, name);
-    bool is_written = file_replace(path, contents->data, contents->size, err);
-    free(path);
-    buffer_free(contents);
-    return is_written;
-}
-
-static bool save(void *state, const char *folder, bool at_end, struct error *err)
+static bool save_dumps(void *state, struct save *save, bool at_end, struct error *err)
 {
     struct survey survey = {0};
     struct buffer text = {0};
@@ -249,8 +237,11 @@ static bool save(void *state, const char *folder, bool at_end, struct error *err
     survey_print_text(&survey, &text);
     survey_print_json(&survey, &json);
     end_survey(state, &survey);
-    bool has_text = write_file(folder, THREADS_TEXT_FILE, &text, err);
-    return write_file(folder, THREADS_JSON_FILE, &json, err) && has_text;
+    bool is_added = save_add(save, THREADS_TEXT_FILE, &text, err) &&
+                    save_add(save, THREADS_JSON_FILE, &json, err);
+    buffer_free(&text);
+    buffer_free(&json);
+    return is_added;
 }
 
 static void follow_wishes(void *state)
@@ -293,7 +284,7 @@ const struct collector_part threads_part = {
     .stop = stop,
     .destroy = destroy,
     .threads = make_profile,
-    .save = save,
+    .save = save_dumps,
     .process_started = on_process_started,
     .record = on_record,
     .process_ended = on_process_ended,

@@ -1,6 +1,7 @@
 #include "collector/tracing/recorder.h"
 
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "collector/budget.h"
@@ -352,7 +353,8 @@ static void destroy(void *state)
     VEC_FREE(&recorder->takes);
     VEC_FREE(&recorder->killed);
     VEC_FREE(&recorder->crashes);
-    free(recorder->file.path);
+    if (recorder->file.size > 0)
+        close(recorder->file.fd);
     map_free(&recorder->file.progress.named);
     sem_destroy(&recorder->alarm);
     pthread_mutex_destroy(&recorder->file_lock);

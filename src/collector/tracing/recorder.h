@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/stat.h>
 
 #include "collector/tracing/roster.h"
 
@@ -28,8 +29,10 @@ struct crash {
 
 /* The whole run's file. Guarded by `file_lock`, which is taken before the collector's. */
 struct run_file {
-    char *path;
-    size_t size; /* Of what is in it, without the chunk that ends it. */
+    size_t
+        size; /* Of what is in it, without the chunk that ends it. The rest is 0 while this is. */
+    int fd;
+    struct stat folder;
     struct reel_progress progress;
 };
 
@@ -69,6 +72,6 @@ int64_t recorder_catch_up(struct recorder *recorder);
 struct take recorder_flight_until(struct recorder *recorder, int64_t end);
 
 /* The part's `save`. Needs no lock. */
-bool recorder_save(void *state, const char *folder, bool at_end, struct error *err);
+bool recorder_save(void *state, struct save *save, bool at_end, struct error *err);
 
 #endif

@@ -134,9 +134,10 @@ static bool put_run(const struct run_file *file, struct take *rest, struct buffe
 {
     size_t start = out->size;
     bool whole =
-        file->size == 0 || (file_read(file->path, REPLY_LIMIT, out, err) &&
+        file->size == 0 || (lseek(file->fd, 0, SEEK_SET) == 0 &&
+                            file_read_fd(file->fd, TRACE_FILE_NAME, REPLY_LIMIT, out, err) &&
                             (out->size - start >= file->size ||
-                             error_set(err, "%s was changed by another program", file->path)));
+                             error_set(err, TRACE_FILE_NAME " was changed by another program")));
     if (whole) {
         out->size = start + file->size;
         struct reel_progress progress = put_rest(file, rest, out);
@@ -161,27 +162,27 @@ bool tracing_so_far(struct collector *collector, struct buffer *out, struct erro
 }
 
 /* Writes over the chunk that ended the file, if it had one. */
-static bool write_from(const struct run_file *file, const struct buffer *bytes, struct error *err)
+static bool write_from(const struct run_file *file, const struct save *save,
+                       const struct buffer *bytes, struct error *err)
 {
-    int fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
-    struct stat status;
-    if (fd >= 0 && fstat(fd, &status) == 0 && (size_t)status.st_size < file->size) {
-        close(fd);
-        return error_set(err, "%s was changed by another program", file->path);
-    }
-    bool written = fd >= 0 && ftruncate(fd, (off_t)file->size) == 0 &&
-                   lseek(fd, (off_t)file->size, SEEK_SET) >= 0 &&
-                   file_write_fd(fd, bytes->data, bytes->size);
-    if (!written)
-        error_set_errno(err, "cannot write %s", file->path);
-    if (fd >= 0 && close(fd) != 0 && written)
-        return error_set_errno(err, "cannot write %s", file->path);
-    return written;
+    return (ftruncate(file->fd, (off_t)file->size) == 0 &&
+            lseek(file->fd, (off_t)file->size, SEEK_SET) >= 0 &&
+            file_write_fd(file->fd, bytes->data, bytes->size)) ||
+           error_set_errno(err, "cannot write %s/" TRACE_FILE_NAME, save->folder->shown);
+}
+
+static bool begin_file(struct run_file *file, struct save *save, const struct buffer *bytes,
+                       struct error *err)
+{
+    fstat(save->folder->fd, &file->folder);
+    file->fd = save_place(save, TRACE_FILE_NAME, bytes, err);
+    return file->fd >= 0;
 }
 
 /* Adds what is new to the file, which gets its last chunk only when the recording may be over.
  * What cannot be written is kept for the next time. */
-static bool extend_file(struct recorder *recorder, bool at_end, struct error *err)
+static bool extend_file(struct recorder *recorder, struct save *save, bool at_end,
+                        struct error *err)
 {
     struct run_file *file = &recorder->file;
     struct take rest = unsaved_run(recorder);
@@ -190,8 +191,8 @@ static bool extend_file(struct recorder *recorder, bool at_end, struct error *er
     size_t added = bytes.size;
     if (at_end || rest.is_full)
         put_end(&rest, &bytes);
-    bool written = file->size == 0 ? file_replace(file->path, bytes.data, bytes.size, err)
-                                   : write_from(file, &bytes, err);
+    bool written =
+        file->size == 0 ? begin_file(file, save, &bytes, err) : write_from(file, save, &bytes, err);
     map_free(written ? &file->progress.named : &progress.named);
     if (written) {
         file->size += added;
@@ -205,31 +206,43 @@ static bool extend_file(struct recorder *recorder, bool at_end, struct error *er
     return written;
 }
 
-/* Frees `bytes`. */
-static bool write_file(const char *folder, const char *name, struct buffer *bytes,
-                       struct error *err)
+static bool is_same_file(const struct stat *one, const struct stat *other)
 {
-    char *path = xasprintf("%s/%s", folder, name);
-    bool written = file_replace(path, bytes->data, bytes->size, err);
-    free(path);
-    buffer_free(bytes);
-    return written;
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+/* The first folder has the growing file. */
+static bool is_home(const struct run_file *file, const struct save *save)
+{
+    struct stat folder;
+    return file->size == 0 ||
+           (fstat(save->folder->fd, &folder) == 0 && is_same_file(&folder, &file->folder));
+}
+
+static bool is_intact(const struct run_file *file, const struct save *save)
+{
+    struct stat ours;
+    struct stat named;
+    if (fstat(file->fd, &ours) != 0 || ours.st_nlink == 0 || (size_t)ours.st_size < file->size)
+        return false;
+    return !is_home(file, save) ||
+           (fstatat(save->folder->fd, TRACE_FILE_NAME, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+            is_same_file(&named, &ours));
 }
 
 /* What follows a lost beginning cannot be read, so the run is taken afresh. Needs `file_lock`. */
-static void restart_if_removed(struct recorder *recorder)
+static void restart_if_removed(struct recorder *recorder, const struct save *save)
 {
     struct run_file *file = &recorder->file;
-    struct stat status;
-    if (file->size == 0 ||
-        (stat(file->path, &status) == 0 ? (size_t)status.st_size >= file->size : errno != ENOENT))
+    if (file->size == 0 || is_intact(file, save))
         return;
     collector_note_unseen(
         recorder->collector,
         "%s was removed or cut short during the recording, so the trace begins after that.",
         TRACE_FILE_NAME);
     map_free(&file->progress.named);
-    *file = (struct run_file){.path = file->path};
+    close(file->fd);
+    *file = (struct run_file){0};
     collector_lock(recorder->collector);
     struct take *lost = recorder->run;
     recorder->run = recorder_begin(recorder);
@@ -239,28 +252,33 @@ static void restart_if_removed(struct recorder *recorder)
     free(lost);
 }
 
-/* The first folder has the growing file. Any other gets a copy at the end. */
-static bool save_run(struct recorder *recorder, const char *folder, bool at_end, struct error *err)
+/* Frees `bytes`. */
+static bool place_file(struct save *save, const char *name, struct buffer *bytes, struct error *err)
 {
-    char *path = xasprintf("%s/" TRACE_FILE_NAME, folder);
+    int fd = save_place(save, name, bytes, err);
+    buffer_free(bytes);
+    return fd >= 0 && (close(fd) == 0 ||
+                       error_set_errno(err, "cannot write %s/%s", save->folder->shown, name));
+}
+
+/* Any folder but the first gets a copy at the end. */
+static bool save_run(struct recorder *recorder, struct save *save, bool at_end, struct error *err)
+{
     pthread_mutex_lock(&recorder->file_lock);
-    if (recorder->file.path == NULL)
-        recorder->file.path = xstrdup(path);
-    bool is_home = strcmp(path, recorder->file.path) == 0;
-    restart_if_removed(recorder);
-    bool saved = !is_home || extend_file(recorder, at_end, err);
+    restart_if_removed(recorder, save);
+    bool grows_here = is_home(&recorder->file, save);
+    bool saved = !grows_here || extend_file(recorder, save, at_end, err);
     pthread_mutex_unlock(&recorder->file_lock);
-    free(path);
-    if (is_home || !at_end)
+    if (grows_here || !at_end)
         return saved;
     struct buffer bytes = {0};
     saved = tracing_so_far(recorder->collector, &bytes, err) &&
-            write_file(folder, TRACE_FILE_NAME, &bytes, err);
+            place_file(save, TRACE_FILE_NAME, &bytes, err);
     buffer_free(&bytes);
     return saved;
 }
 
-static bool save_crashes(struct recorder *recorder, const char *folder, struct error *err)
+static bool save_crashes(struct recorder *recorder, struct save *save, struct error *err)
 {
     for (bool saved = true;;) {
         collector_lock(recorder->collector);
@@ -273,20 +291,24 @@ static bool save_crashes(struct recorder *recorder, const char *folder, struct e
         struct buffer bytes = {0};
         put_take(&crash.take, &bytes);
         char *name = xasprintf("flight-%d.sonde", crash.pid);
-        saved &= write_file(folder, name, &bytes, err);
+        saved &= place_file(save, name, &bytes, err);
         free(name);
     }
 }
 
-bool recorder_save(void *state, const char *folder, bool at_end, struct error *err)
+bool recorder_save(void *state, struct save *save, bool at_end, struct error *err)
 {
     struct recorder *recorder = state;
     collector_lock(recorder->collector);
     bool has_run = recorder->run != NULL;
     collector_unlock(recorder->collector);
-    bool saved = !has_run || save_run(recorder, folder, at_end, err);
+    bool saved = !has_run || save_run(recorder, save, at_end, err);
     struct buffer bytes = {0};
-    if (tracing_flight(recorder->collector, &bytes, NULL))
-        saved &= write_file(folder, has_run ? FLIGHT_FILE_NAME : TRACE_FILE_NAME, &bytes, err);
-    return save_crashes(recorder, folder, err) && saved;
+    const char *flight = has_run ? FLIGHT_FILE_NAME : TRACE_FILE_NAME;
+    if (tracing_flight(recorder->collector, &bytes, NULL) &&
+        !place_file(save, flight, &bytes, err)) {
+        unlinkat(save->folder->fd, flight, 0); /* An older one would pass for the last stretch. */
+        saved = false;
+    }
+    return save_crashes(recorder, save, err) && saved;
 }
