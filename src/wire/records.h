@@ -69,7 +69,7 @@ static inline const char *wire_reason_name(unsigned reason)
 
 enum {
     WIRE_MAX_FRAMES = 1000,
-    WIRE_MAX_OBJECTS = 8192,
+    WIRE_MAX_OBJECTS = 65536, /* Loaded at once. The index of an unloaded one is used again. */
     WIRE_MAX_LABEL_SETS = 32768,
     WIRE_MAX_TEXT = 255, /* Of a label, or of a region's, mark's or resource's name. */
     WIRE_NAME_SIZE = 16, /* A thread's name, with its NUL. */
@@ -82,16 +82,24 @@ enum {
 #define WIRE_FRAME_OBJECT(frame) ((uint32_t)((frame) >> 48))
 #define WIRE_FRAME_ADDRESS(frame) ((frame) & ((UINT64_C(1) << 48) - 1))
 
-enum { WIRE_OBJECT_EXECUTABLE = 1, WIRE_OBJECT_VDSO = 2 };
+enum {
+    WIRE_OBJECT_EXECUTABLE = 1,
+    WIRE_OBJECT_VDSO = 2,
+    WIRE_OBJECT_NO_HEADERS = 4,   /* They are not in memory: all its range is given as text. */
+    WIRE_OBJECT_LACKS_TABLES = 8, /* Asks for the unwind tables in its files (tables.h). */
+    WIRE_OBJECT_UNLOADED = 16,    /* Only the index and the serial are given. */
+};
 
 /* Sent when a stack first passes through the object; the executable's is sent at once. */
 struct wire_object {
     uint32_t index, flags;
-    uint64_t bias;                    /* Run-time address less ELF address. */
-    uint64_t start, end;              /* All of its run-time range, data included. */
-    uint64_t text_start, text_end;    /* Its executable range, in whole pages... */
-    uint64_t text_offset;             /* ...and where that starts in the file. */
-    uint32_t build_id_size, reserved; /* 0 if it has none. */
+    uint64_t bias;                 /* Run-time address less ELF address. */
+    uint64_t start, end;           /* All of its run-time range, data included. */
+    uint64_t text_start, text_end; /* Its executable range, in whole pages... */
+    uint64_t text_offset;          /* ...and where that starts in the file. */
+    int64_t time_ns;               /* It was loaded by this time; 0 if with the program. */
+    uint32_t serial;               /* Differs from that of any earlier object with this index. */
+    uint32_t build_id_size;        /* 0 if it has none. */
     uint8_t build_id[32];
     char path[]; /* Absolute where it could be made so; ends with NUL. */
 };

@@ -10,6 +10,7 @@
 
 #include "wire/records.h"
 #include "wire/ring.h"
+#include "wire/tables.h"
 
 #define WIRE_MAGIC UINT64_C(0x31304445444e4f53)
 
@@ -94,6 +95,8 @@ struct wire_header {
     _Atomic uint32_t heartbeat;
     _Atomic uint32_t writers_waiting;
     _Atomic uint32_t closed; /* Nobody will read any more, so the agent goes quiet. */
+
+    _Atomic uint64_t tables[WIRE_TABLE_OFFERS]; /* By object index, wrapping (tables.h). */
 
     struct wire_ring_state ring;
 };

@@ -17,6 +17,9 @@ void arch_from_context(const ucontext_t *context, struct registers *registers);
 /* Calls `function(argument)` on the stack that ends at `top`. Block every signal first. */
 void arch_call_on_stack(void (*function)(void *), void *argument, void *top);
 
+/* The stack pointer that a longjmp to this jmp_buf of glibc's restores. */
+uintptr_t arch_jump_sp(const void *target);
+
 /* Whether a call instruction ends just before `code`. */
 bool arch_follows_call(const uint8_t *code);
 

@@ -26,6 +26,7 @@ struct self {
     struct workspace *workspace; /* Or NULL. */
     struct span stack;           /* Or empty. */
     uint64_t parent_stack;       /* Of the parked fiber that it works for. */
+    uintptr_t unwinding_sp;      /* The frame that set `is_unwinding`. */
 
     uint32_t tid, serial;
     uint8_t phase;

@@ -35,6 +35,15 @@ __asm__(".pushsection .text\n"
         ".size arch_call_on_stack, . - arch_call_on_stack\n"
         ".popsection\n");
 
+uintptr_t arch_jump_sp(const void *target)
+{
+    /* glibc mixes it with the thread's pointer guard, and rotates it. */
+    enum { SP_PLACE = 6, ROTATION = 17 };
+    uint64_t guard, stored = ((const uint64_t *)target)[SP_PLACE];
+    __asm__("mov %%fs:0x30, %0" : "=r"(guard));
+    return (stored >> ROTATION | stored << (64 - ROTATION)) ^ guard;
+}
+
 /* The length of the indirect call at `code`, or 0 if it is none. */
 static int indirect_call_length(const uint8_t *code, int available)
 {
