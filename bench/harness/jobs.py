@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO
 
 SERVER_CORE, CLIENT_CORE = max(os.sched_getaffinity(0)), min(os.sched_getaffinity(0))
-RUN_CHILDREN = 4  # The host, two witnesses of signals, and the collector.
+RUN_CHILDREN = 3  # The host, the signal probe, and the collector.
 
 
 @dataclass(frozen=True)

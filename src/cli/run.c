@@ -31,11 +31,13 @@ static const struct option_group run_options = {
     },
 };
 
+/* Passes over the collector's late reports of signals. */
 static bool receive(int fd, void *message, size_t size)
 {
     ssize_t got;
-    while ((got = recv(fd, message, size, 0)) < 0 && errno == EINTR)
-        continue;
+    do
+        got = recv(fd, message, size, 0);
+    while (got < 0 ? errno == EINTR : got == sizeof(struct broadcast_report));
     return got == (ssize_t)size;
 }
 
@@ -188,15 +190,16 @@ static int supervise_command(struct run *run)
     recorder_release_stream(STDIN_FILENO);
     recorder_release_stream(STDOUT_FILENO);
     recorder_close_others(gate[0]);
-    struct witnesses witnesses;
-    witnesses_start(&witnesses);
+    struct broadcast broadcast;
+    broadcast_start(&broadcast, run->launch.agent);
     bool is_ready = start_collector(run, command);
+    broadcast.collector.link = is_ready ? run->link : -1;
     if (is_ready)
         transmit(gate[0], run->ready.session, sizeof run->ready.session);
     bool has_run = is_ready && !receive(gate[0], &(char){0}, 1);
     close(gate[0]);
-    struct recorder_ending ending = supervisor_wait(command, &witnesses);
-    witnesses_stop(&witnesses);
+    struct recorder_ending ending = supervisor_wait(command, &broadcast);
+    broadcast_stop(&broadcast);
     if (has_run)
         finish(run, &ending);
     else if (is_ready)

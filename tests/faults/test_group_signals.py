@@ -1,7 +1,9 @@
 """However a signal is aimed, the command under `sonde run` gets it once."""
 
+import itertools
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -63,10 +65,31 @@ def test_timeouts_signal_arrives_once(sonde):
 def test_a_signal_to_every_sonde_process_is_passed_on(sonde, descending):
     """As from `pkill sonde` or `kill $(pidof sonde)`, which do not reach the command."""
     puppet = catcher(sonde)
-    named = [puppet.run.pid, *children_named(puppet.run.pid, "sonde-witness"), puppet.collector]
+    named = [puppet.run.pid, puppet.collector]
+    (probe,) = children_named(puppet.run.pid, "signal-probe")
+    assert "sonde" not in Path(f"/proc/{probe}/cmdline").read_text()
+    assert not Path(f"/proc/{probe}/exe").samefile(sonde.path)
     for pid in sorted(named, reverse=descending):
         os.kill(pid, signal.SIGTERM)
     assert deliveries(puppet, signal.SIGTERM) == 1
+    puppet.run.wait()
+
+
+@pytest.mark.parametrize("within", [[], ["setsid"]])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGRTMIN + 1])
+def test_a_signal_to_each_process_of_a_service_arrives_once(sonde, number, within):
+    """As systemd sends it. A second SIGTERM would end the collector, so that gets one order."""
+    puppet = catcher(sonde, within=within)
+    run = puppet.run.pid
+    children = map(int, Path(f"/proc/{run}/task/{run}/children").read_text().split())
+    orders = list(itertools.permutations([run, *children]))
+    orders = orders[:1] if number == signal.SIGTERM else orders[::5] + orders[-1:]
+    for sent, order in enumerate(orders, 1):
+        for pid in order:
+            os.kill(pid, number)
+        assert deliveries(puppet, number) == sent
+    os.kill(run, number)
+    assert deliveries(puppet, number) == len(orders) + 1
     puppet.run.wait()
 
 
@@ -80,19 +103,18 @@ def test_a_command_that_left_the_group_still_gets_the_groups_signal(sonde):
 @pytest.mark.parametrize(
     "fate", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)]
 )
-def test_signals_are_passed_on_without_the_witnesses(sonde, fate):
+def test_signals_are_passed_on_without_the_probe(sonde, fate):
     puppet = catcher(sonde)
-    for pid in children_named(puppet.run.pid, "sonde-witness"):
-        os.kill(pid, fate)
+    (probe,) = children_named(puppet.run.pid, "signal-probe")
+    os.kill(probe, fate)
     puppet.run.send_signal(signal.SIGTERM)
     assert deliveries(puppet, signal.SIGTERM) == 1
     puppet.run.wait()
 
 
-def test_the_witnesses_end_when_run_is_killed(sonde):
+def test_the_probe_ends_when_run_is_killed(sonde):
     puppet = catcher(sonde)
-    first, second = children_named(puppet.run.pid, "sonde-witness")
+    (probe,) = children_named(puppet.run.pid, "signal-probe")
     puppet.run.send_signal(signal.SIGKILL)
-    wait_for_exit(first)
-    wait_for_exit(second)
+    wait_for_exit(probe)
     puppet.do("spin 0")

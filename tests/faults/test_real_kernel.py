@@ -78,7 +78,7 @@ def test_killed_together_the_recording_names_the_leak_and_the_limit(sonde, guest
         finish; dmesg""")
     assert "status 137" in said
     killed = set(re.findall(r"Memory cgroup out of memory: Killed process (\d+) \((\S+)\)", said))
-    assert sorted(name for _, name in killed if name != "sonde-witness") == [
+    assert sorted(name for _, name in killed if name != "signal-probe") == [
         "glutton",
         *["sonde"] * 2,
     ]

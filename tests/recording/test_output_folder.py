@@ -183,7 +183,7 @@ def test_the_collector_saves_before_a_hard_cpu_limit_kills_it(sonde):
     busy = 'until [ -e out/heap.pb.gz ]; do "$0" "leak 1000" "small 50000" >/dev/null; done'
     command = ["run", "-o", "out", *EXACT, "sh", "-c", busy, program("puppet")]
     run = sonde.runner.start("prlimit", "--cpu=1", sonde.path, *command)
-    first = wait_for_saved(Path("out"), "heap", lambda _: True)
+    first = wait_for_saved(Path("out"), "allocs", lambda _: True)
     assert first.flat("leak") > 0
     assert fact(first, "ending") != 0 or any("`ulimit -t`" in line for line in first.comments)
     run.wait()

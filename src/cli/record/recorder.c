@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/record/broadcast.h"
 #include "net/service.h"
 
 /* Helpers often end just after their command; they are not daemons. */
@@ -84,9 +85,6 @@ static int detach(int kept)
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigdelset(&set, faults[i]);
     sigprocmask(SIG_SETMASK, &set, NULL);
-    sigemptyset(&set);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGINT);
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
@@ -149,6 +147,11 @@ static void read_signal(struct vigil *vigil, bool *was_signalled)
 {
     struct signalfd_siginfo info;
     if (read(vigil->recorder->signals, &info, sizeof info) != sizeof info)
+        return;
+    if (vigil->link >= 0 && info.ssi_code <= 0 && (pid_t)info.ssi_pid != getpid())
+        send(vigil->link, &(struct broadcast_report){(int)info.ssi_signo},
+             sizeof(struct broadcast_report), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (info.ssi_signo != SIGTERM && info.ssi_signo != SIGINT)
         return;
     if (*was_signalled || vigil->link < 0)
         vigil->quit_ns = clock_ns(CLOCK_MONOTONIC) + (*was_signalled ? 0 : SHUTDOWN_NS);

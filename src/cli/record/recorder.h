@@ -11,7 +11,8 @@
 
 #include "collector/collector.h"
 
-/* `sonde run` and its collector exchange these over a socket pair, one message each. */
+/* `sonde run` and its collector exchange these over a socket pair, one message each. The
+ * collector may also send any number of struct broadcast_report. */
 
 struct recorder_ready {
     bool is_ready;

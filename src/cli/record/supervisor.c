@@ -1,17 +1,34 @@
 #include "cli/record/supervisor.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/proc.h"
 
 /* `timeout` signals its child and then its group, and means that as one request. */
 #define ECHO_NS (20 * NS_PER_MS)
+/* One who signals processes in turn may come to us first. They get this long to reach the probe,
+ * and longer while they are running or waiting for a CPU. */
+#define HOLD_NS (100 * NS_PER_MS)
+#define LONGEST_HOLD_NS (500 * NS_PER_MS)
+
+enum { RECHECK_MS = 10 };
+
+struct held_signal {
+    siginfo_t info; /* Its number is 0 once it is dealt with. */
+    int64_t since_ns;
+};
 
 struct supervision {
     pid_t command;
+    struct broadcast *broadcast;
+    VEC(struct held_signal) held; /* Oldest first. */
     bool was_asked_to_stop;
     int stopped_by; /* The signal, while the command is stopped. */
     struct recorder_ending ending;
@@ -102,41 +119,92 @@ static bool is_end_request(int signal)
     return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
 }
 
-/* Whether the signal was sent to a group that the command is in. */
-static bool has_reached_command(pid_t command, struct witnesses *witnesses, const siginfo_t *info)
+static void pass_on(const struct supervision *supervision, const siginfo_t *info)
 {
-    if (info->si_signo == SIGCHLD || info->si_signo == SIGCONT)
-        return false;
-    if (info->si_code == SI_USER && is_end_request(info->si_signo)) {
-        nanosleep(&(struct timespec){.tv_nsec = ECHO_NS}, NULL);
-        sigset_t only;
-        sigemptyset(&only);
-        sigaddset(&only, info->si_signo);
-        sigtimedwait(&only, NULL, &(struct timespec){0});
-    }
-    return witnesses_saw_group_signal(witnesses, info) && getpgid(command) == getpgrp();
+    if (!is_for_command(supervision, info))
+        return;
+    if (info->si_code == SI_QUEUE)
+        sigqueue(supervision->command, info->si_signo, info->si_value);
+    else
+        kill(supervision->command, info->si_signo);
 }
 
-struct recorder_ending supervisor_wait(pid_t command, struct witnesses *witnesses)
+static bool is_running(pid_t pid)
 {
-    struct supervision supervision = {.command = command};
+    char line[256];
+    const char *rest = proc_read_line(pid, "stat", line, sizeof line) ? strrchr(line, ')') : NULL;
+    return rest != NULL && strncmp(rest, ") R", 3) == 0;
+}
+
+/* Drops a signal that has reached the command, or passes it on. False if it is too soon to tell. */
+static bool decide(struct supervision *supervision, const struct held_signal *held)
+{
+    int number = held->info.si_signo;
+    int64_t age_ns = clock_ns(CLOCK_MONOTONIC) - held->since_ns;
+    if (is_end_request(number) && age_ns < ECHO_NS)
+        return false;
+    /* In this order, or the sender might reach the probe and end between the two. */
+    bool may_come = age_ns < HOLD_NS || (age_ns < LONGEST_HOLD_NS && is_running(held->info.si_pid));
+    if (broadcast_take(supervision->broadcast, number, supervision->command)) {
+        VEC_EACH (other, &supervision->held)
+            if (other->info.si_signo == number && number < SIGRTMIN)
+                other->info.si_signo = 0;
+        return true;
+    }
+    if (!may_come)
+        pass_on(supervision, &held->info);
+    return !may_come;
+}
+
+static void release_held(struct supervision *supervision)
+{
+    size_t kept = 0;
+    VEC_EACH (held, &supervision->held)
+        if (held->info.si_signo != 0 && (kept > 0 || !decide(supervision, held)))
+            supervision->held.items[kept++] = *held;
+    supervision->held.count = kept;
+}
+
+/* Job control is not held back: it does no harm twice, and must keep step with our own stops. */
+static void take_signal(struct supervision *supervision, const siginfo_t *info)
+{
+    int number = info->si_signo;
+    bool is_sent = info->si_code <= 0 && number != SIGCHLD && number != SIGCONT;
+    bool has_reached = is_sent && is_stop_request(number) &&
+                       broadcast_take(supervision->broadcast, number, supervision->command);
+    reap(supervision);
+    if (supervision->ending.has_run)
+        return;
+    supervision->was_asked_to_stop |= is_stop_request(number);
+    if (is_sent && !is_stop_request(number))
+        VEC_PUSH(&supervision->held, {*info, clock_ns(CLOCK_MONOTONIC)});
+    else if (!has_reached)
+        pass_on(supervision, info);
+    if (supervision->stopped_by != 0 && number != SIGCONT)
+        stop_with_command(supervision, supervision->stopped_by);
+}
+
+struct recorder_ending supervisor_wait(pid_t command, struct broadcast *broadcast)
+{
+    struct supervision supervision = {.command = command, .broadcast = broadcast};
     sigset_t all;
     sigfillset(&all);
-    for (;;) {
+    int signals = signalfd(-1, &all, SFD_CLOEXEC);
+    while (!supervision.ending.has_run) {
         siginfo_t info;
-        if (sigwaitinfo(&all, &info) < 0)
+        if (sigtimedwait(&all, &info, &(struct timespec){0}) > 0) {
+            take_signal(&supervision, &info);
             continue;
-        bool has_reached = has_reached_command(command, witnesses, &info);
-        reap(&supervision);
-        if (supervision.ending.has_run)
-            return supervision.ending;
-        supervision.was_asked_to_stop |= is_stop_request(info.si_signo);
-        bool passes = !has_reached && is_for_command(&supervision, &info);
-        if (passes && info.si_code == SI_QUEUE)
-            sigqueue(command, info.si_signo, info.si_value);
-        else if (passes)
-            kill(command, info.si_signo);
-        if (supervision.stopped_by != 0 && info.si_signo != SIGCONT)
-            stop_with_command(&supervision, supervision.stopped_by);
+        }
+        release_held(&supervision);
+        struct pollfd awaited[] = {{signals, POLLIN, 0},
+                                   {broadcast->probe.link, POLLIN, 0},
+                                   {broadcast->collector.link, POLLIN, 0}};
+        poll(awaited, COUNT_OF(awaited),
+             supervision.held.count > 0 || signals < 0 ? RECHECK_MS : -1);
+        broadcast_read(broadcast);
     }
+    close(signals);
+    VEC_FREE(&supervision.held);
+    return supervision.ending;
 }

@@ -236,10 +236,10 @@ static void restart_if_removed(struct recorder *recorder, const struct save *sav
     struct run_file *file = &recorder->file;
     if (file->size == 0 || is_intact(file, save))
         return;
-    collector_note_unseen(
-        recorder->collector,
-        "%s was removed or cut short during the recording, so the trace begins after that.",
-        TRACE_FILE_NAME);
+    static const char note[] = TRACE_FILE_NAME
+        " was removed or cut short during the recording, so the trace begins after that.";
+    collector_note_unseen(recorder->collector, "%s", note);
+    say("%s", note); /* This save's profiles are already written, and it may be the last. */
     map_free(&file->progress.named);
     close(file->fd);
     *file = (struct run_file){0};
