@@ -1,17 +1,21 @@
 # The image of the Dockerfile beside this file, for Alloy or Parca to scrape. Push it to your
 # registry, put that name in `image`, and make the token:
 #
-#     kubectl create secret generic sonde --from-literal=token="$(openssl rand -hex 24)"
+#     kubectl create namespace profiled
+#     kubectl -n profiled create secret generic sonde --from-literal=token="$(openssl rand -hex 24)"
+#
+# Any pod of the cluster can reach this redis, unless a NetworkPolicy or --requirepass stops it.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: redis
+  namespace: profiled
 spec:
   selector:
     matchLabels: { app: redis }
   template:
     metadata:
-      labels: { app: redis }
+      labels: { app: redis, profiler: sonde }
     spec:
       containers:
         - name: redis
@@ -25,7 +29,7 @@ spec:
             # - { name: SONDE_SERVICE, value: redis }
           ports:
             - { name: redis, containerPort: 6379 }
-            - { name: pprof, containerPort: 6060 }
+            - { name: sonde, containerPort: 6060 }
           resources:
             # The program's own need, and SONDE_MEMORY_LIMIT.
             limits: { memory: 1152Mi }

@@ -1,10 +1,11 @@
 """The collector stays within `memory-limit`, and totals stay right."""
 
-import contextlib
 import re
 import subprocess
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -17,11 +18,21 @@ from support.puppet import (
     resident_bytes,
     visible_comments,
 )
+from support.shop import Shop
 
 MIB = 1 << 20
 SMALLEST = ["--memory-limit", "16M"]
 BLOCKS, BLOCK_BYTES = 400000, 40
 measures_memory = pytest.mark.unsanitized("the sanitizer keeps freed memory")
+
+
+def status_bytes(pid, field):
+    """None once the process has ended, and for no other reason."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", status)[1]) if "VmSize" in status else None
 
 
 def run_glutton(sonde, *orders, name="glutton", settings=EXACT):
@@ -30,12 +41,13 @@ def run_glutton(sonde, *orders, name="glutton", settings=EXACT):
         program(name), "await 1", *orders, settings=[*settings, *SMALLEST], stdin=subprocess.PIPE
     )
     wait_until(lambda: children_named(started.pid, name), "its start")
-    collector, most = collector_of(started.pid), 0
+    collector = collector_of(started.pid)
+    most = resident_bytes(collector)
+    assert most > 0
     started.send("")
-    with contextlib.suppress(OSError, TypeError):  # It has ended.
-        while True:
-            most = max(most, resident_bytes(collector))
-            time.sleep(0.001)
+    while (now := status_bytes(collector, "RssAnon")) is not None:
+        most = max(most, now)
+        time.sleep(0.001)
     started.wait()
     return Profile(folder / "heap.pb.gz"), most
 
@@ -117,3 +129,45 @@ def test_a_soak_shows_flat_memory_in_both_halves(sonde):
     assert max(hosts[30:]) < max(hosts[10:20]) + (1 << 20), hosts
     assert max(collectors) < 32 << 20, collectors
     assert min(collectors[30:]) < max(collectors[10:20]) + (4 << 20), collectors
+
+
+@measures_memory
+def test_answers_in_text_keep_to_the_limit(sonde):
+    settings = [*EXACT, "--http", ":0", "--memory-limit", "64M"]
+    shop = Shop(sonde, *settings, path=program("sprawl"))
+    shop.do("deep 10")
+    text = shop.ask("/debug/pprof/allocs?debug=1").text
+    address = re.search(r"^#\t(0x\w+)\tdescend", text, re.M)[1]
+    shop.do("deep 8000")
+    for reply in [
+        shop.ask("/debug/pprof/allocs?debug=1"),
+        shop.ask("/pprof/symbol", "POST", "+".join([address] * 250000)),
+    ]:
+        assert reply.status == 507 and "memory-limit" in reply.text
+    assert shop.ask("/pprof/heap").status == shop.ask("/debug/pprof/allocs").status == 200
+    assert status_bytes(collector_of(shop.run.pid), "VmHWM") < 64 * MIB
+
+
+@pytest.mark.slow
+@measures_memory
+def test_open_windows_are_folded_too(sonde):
+    settings = [*EXACT, "--http", ":0", "--verbose", *SMALLEST]
+    shop = Shop(sonde, *settings, path=program("sprawl"))
+    with ThreadPoolExecutor(24) as pool:
+        windows = [pool.submit(shop.profile, "allocs?seconds=3600") for _ in range(24)]
+        try:
+            wait_until(lambda: shop.run.stderr.count("opened a window") == len(windows))
+            shop.do("children 100")
+            held = resident_bytes(collector_of(shop.run.pid))
+        finally:
+            shop.run.wait()
+    assert held < 16 * MIB
+    assert {window.result().total("alloc_objects") for window in windows} <= {40000, 40001}
+
+
+def test_a_thread_dump_keeps_to_the_limit(sonde):
+    shop = Shop(sonde, "--http", ":0", *SMALLEST, path=program("sprawl"))
+    shop.do("threads 200")
+    for query in ["debug=2", "format=json"]:
+        wait_until(lambda query=query: shop.ask(f"/debug/pprof/threads?{query}").status == 507)
+    assert shop.profile("threads").total() == 201

@@ -50,9 +50,12 @@ def test_any_profile_and_the_dump_can_be_read(sonde, shop):
 
 
 def test_other_pids_are_explained(sonde):
-    # While another test has a collector stopped, the answer rightly leaves room for doubt.
-    own = f"pid:{os.getpid()}"
-    wait_until(lambda: "is not being profiled" in sonde("top", own, status=1).stderr, timeout=150)
+    """In a network namespace of its own, where no other test's collector is to be seen."""
+    alone = ["unshare", "--map-root-user", "--net"]
+    if sonde.runner.run(*alone, "true", status=None).returncode != 0:
+        pytest.skip("network namespaces are not allowed here")
+    answer = sonde.runner.run(*alone, sonde.path, "top", f"pid:{os.getpid()}", status=1).stderr
+    assert "is not being profiled; start it with" in answer
     assert "there is no process" in sonde("top", "pid:4194305", status=1).stderr
 
 

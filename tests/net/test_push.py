@@ -8,7 +8,7 @@ import ssl
 import pytest
 
 from support import assert_near, count_tolerance, free_port, program, run, wait_until
-from support.pyroscope import ENDLESS, HANG, Pyroscope
+from support.pyroscope import ENDLESS, HANG, RATE_LIMITED, Pyroscope, series_of
 from support.shop import Shop
 
 MIB = 1 << 20
@@ -124,6 +124,48 @@ def test_too_many_stacks_are_folded_and_the_total_stays(sonde, server):
     assert memory.cum("[other stacks]", "alloc_space") > 0
     whole = sonde.top("--profile", "allocs", shop.folder)["total"]
     assert memory.total("alloc_space") == whole >= 40000 * 100
+
+
+def test_resources_are_not_filed_under_the_servers_own_profiles(sonde, server):
+    names = {
+        "gpu_alloc": "gpu_alloc",
+        "inuse_slots": "Inuse_slots",
+        "vcpus": "vCpus",
+        "disk_block": "disk_block",
+        "mutex_pool": "Mutex_pool",
+        "samples": "samples",
+        "delay": "delay",
+        "objects": "Objects",
+        "memory": "Memory",
+        "amount": "amount",
+    }
+    shop = Shop(sonde, "--push", server.url, path=program("sprawl"))
+    for name in names:
+        shop.do(f"resource {name}")
+    shop.run.wait()
+    for name, filed in names.items():
+        profile = server.named(filed)[-1].profile
+        assert profile.types == [f"{name}_amount", name]
+        assert profile.total(f"{name}_amount") == 7
+
+
+def test_labels_with_many_values_make_few_series(sonde, server):
+    shop = Shop(sonde, "--push", server.url, "--heap-rate", 1, path=program("sprawl"))
+    shop.do("tenants 600")
+    shop.run.wait()
+    pushed = [push.profile for push in server.named("memory")]
+    assert 200 < max(len(series_of(profile)) for profile in pushed) <= 251
+    whole = sonde.top("--profile", "allocs", shop.folder)["total"]
+    assert sum(profile.total("alloc_space") for profile in pushed) == whole
+
+
+@pytest.mark.slow
+def test_a_rate_limit_that_says_422_is_named_and_waited_out(sonde, server):
+    server.script = [RATE_LIMITED] * 3
+    shop = Shop(sonde, "--push", server.url, *OFTEN)
+    wait_until(lambda: len(server.attempts) > 3)
+    assert len({body for _, body in server.attempts[:4]}) == 1
+    assert "status 422; its rate limit was reached" in shop.run.stderr
 
 
 def test_one_connection_serves_every_push(sonde, server):

@@ -84,8 +84,11 @@ def test_many_readers_each_get_their_own_window(shop):
 
 
 def test_parked_thread_has_the_whole_window_as_wall_time(shop):
+    asked_ns = time.monotonic_ns()
     wall = shop.profile("wall?seconds=2")
-    assert_near(wall.cum("wait_for_delivery"), wall.duration_ns, 0.15)
+    took_ns = time.monotonic_ns() - asked_ns
+    # The window was open for the time asked at least, and for no longer than the request took.
+    assert 2e9 - 2 * wall.period <= wall.cum("wait_for_delivery") <= took_ns + 2 * wall.period
 
 
 def test_trace_takes_fractions_of_a_second(shop, sonde, tmp_path):
@@ -191,20 +194,25 @@ def test_switched_off_profiles_name_the_setting(sonde):
     assert any("heap-rate" in comment for comment in off.profile("allocs").comments)
 
 
-def test_contention_window_records_every_one_and_then_gives_the_default_back(sonde):
+def test_contention_window_records_every_one(sonde):
     shop = Shop(sonde, "--http", ":0", "--verbose")
     with ThreadPoolExecutor() as pool:
-        earliest_end = time.monotonic() + 2
-        pending = pool.submit(shop.ask, "/pprof/contention?seconds=2")
-        shop.run.wait_for_output("opened a window on mutex")
-        shop.do("contend 23")
-        was_in_time = time.monotonic() < earliest_end
+        pending = pool.submit(shop.ask, "/pprof/contention?seconds=3600")
+        try:
+            shop.run.wait_for_output("opened a window on mutex")
+            shop.do("contend 23")
+        finally:
+            shop.run.wait()  # The program's end closes the window.
         text = pending.result().text
     assert "cycles/second = " in text
     assert "sampling period = 1\n" in text
     assert "discarded samples = 0\n" in text
-    count = sum(map(int, re.findall(r"^\s*\d+\s+(\d+) @", text, re.M)))
-    assert count == 23 if was_in_time else count <= 23
+    assert sum(map(int, re.findall(r"^\s*\d+\s+(\d+) @", text, re.M))) == 23
+
+
+def test_contention_window_gives_the_default_back(sonde):
+    shop = Shop(sonde, "--http", ":0")
+    assert shop.ask("/pprof/contention?seconds=1").status == 200
 
     def recorded():
         return shop.profile("mutex").cum("hold_ledger", "contentions")

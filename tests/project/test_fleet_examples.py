@@ -1,6 +1,7 @@
-"""The systemd recipe, against the sandbox of the Debian unit that it extends. No systemd runs
-here, so the unit's rules are read from its file and from `systemd-analyze`."""
+"""The recipes. That for systemd is held against the sandbox of the Debian unit that it extends.
+No systemd runs here, so the unit's rules are read from its file and from `systemd-analyze`."""
 
+import json
 import re
 import urllib.request
 from pathlib import Path
@@ -53,3 +54,29 @@ def test_the_units_filter_allows_every_call_that_sonde_makes(sonde):
     made = set(re.findall(r"^\d+ +(\w+)\(", Path("calls").read_text(), re.M))
     assert {"memfd_create", "timer_create", "flock"} <= made
     assert made - allowed == set()
+
+
+def example(name):
+    return (ROOT / "examples/fleet" / name).read_text()
+
+
+def test_the_containers_redis_takes_clients_from_outside(sonde):
+    entry, command = map(
+        json.loads, re.findall(r"^(?:ENTRYPOINT|CMD) (.+)", example("Dockerfile"), re.M)
+    )
+    assert entry[0] == "sonde" and "--cap-add" not in example("Dockerfile")
+    server = [tool(command[0]), *command[1:], "--port", "0", "--unixsocket", "redis.sock"]
+    started = sonde.runner.start(sonde.path, *entry[1:], *server)
+    wait_until(Path("redis.sock").exists)
+    answer = run(tool("redis-cli"), "-s", "redis.sock", "config", "get", "protected-mode").stdout
+    started.stop()
+    assert answer.split() == ["protected-mode", "no"]
+
+
+def test_alloy_sends_the_token_only_to_the_example_pods():
+    alloy, pods = example("config.alloy"), example("kubernetes.yaml")
+    namespace = re.search(r'namespaces {\s*names = \["(\w+)"\]', alloy)[1]
+    key, value = re.search(r'label = "(\w+)=(\w+)"', alloy).groups()
+    port = re.search(r'port_name"\]\s*regex\s*= "(\w+)"', alloy)[1]
+    assert f"namespace: {namespace}\n" in pods and f"{key}: {value} }}" in pods
+    assert f"name: {port}, containerPort: 6060" in pods and port != "pprof"

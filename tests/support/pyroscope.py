@@ -18,6 +18,22 @@ from support.profile import Profile, check_for_stores
 BURST_BYTES, BYTES_PER_SECOND = 2_000_000, 4_000_000
 HANG = "hang"  # In `script`: never answer.
 ENDLESS = 1 << 40  # As the Content-Length in `answer_headers`: send for as long as anyone reads.
+RATE_LIMITED = "rate"  # In `script`: meet the rate limit, as a release before 2.2.0 says it.
+OLD_RATE_ANSWER = b"resource_exhausted: push rate limit (4.0 MiB) exceeded while adding 12 KiB"
+DEFAULT_NAMES = {
+    "samples": "cpu",
+    "goroutine": "goroutines",
+    "contentions": "mutex_count",
+    "delay": "mutex_duration",
+}
+TELLING_WORDS = {
+    "cpu": "process_cpu",
+    "alloc_": "memory",
+    "inuse_": "memory",
+    "mutex_": "mutex",
+    "block_": "block",
+    "goroutines": "goroutines",
+}
 
 
 class Refusal(Exception):
@@ -61,23 +77,30 @@ def parse_form(content_type, body):
 
 
 def infer_name(types, config):
+    """A config replaces all of the default names."""
     if "wall" in types:
         return "wall"
+    names = DEFAULT_NAMES if config is None else {k: v["display-name"] for k, v in config.items()}
     for kind in types:
-        if kind == "samples" or "cpu" in kind:
-            return "process_cpu"
-        if "alloc_" in kind or "inuse_" in kind or kind in ("space", "objects"):
+        shown = names.get(kind, kind)
+        if shown in ("space", "objects"):
             return "memory"
-        if kind == "goroutine":
-            return "goroutines"
-        if kind in ("contentions", "delay"):
-            is_block = config.get("contentions", {}).get("display-name") == "block_count"
-            return "block" if is_block else "mutex"
-    return types[-1]
+        for word, name in TELLING_WORDS.items():
+            if word in shown:
+                return name
+    require(re.fullmatch(r"[A-Za-z_:][A-Za-z0-9_:]*", shown), 422, "invalid metric name")
+    return shown
+
+
+def series_of(profile):
+    """Each set of text labels is a series."""
+    texts = (((k, v) for k, v in s.labels.items() if isinstance(v, str)) for s in profile.samples)
+    return set(map(frozenset, texts))
 
 
 def check_profile(profile, labels):
     require(len(profile.samples) <= 16000, 422, "too many samples")
+    require(len(series_of(profile)) <= 5000, 429, "too many series")
     require(not any("-" in kind for kind in profile.types), 422, "'-' in a type")
     require(-600 < time.time() - profile.time_ns / 1e9 < 3600, 422, "time out of range")
     for sample in profile.samples:
@@ -138,7 +161,7 @@ class Pyroscope(ThreadingHTTPServer):
         raw = gzip.decompress(parts["profile"])
         require(len(raw) <= BURST_BYTES, 413, f"{len(raw)} bytes are more than a burst")
         self._spend(len(raw))
-        config = json.loads(parts.get("sample_type_config", "{}"))
+        config = json.loads(parts.get("sample_type_config", "null"))
         self._unchecked.append((service, labels, dict(headers), raw, config))
 
     def _spend(self, size):
@@ -171,6 +194,8 @@ class _Handler(BaseHTTPRequestHandler):
                 server.violations.append(str(refusal))
         # Proxies have been known to repeat a request's headers in their error pages.
         answer = b"" if status is None else str(self.headers).encode()
+        if status == RATE_LIMITED:
+            status, answer = 422, answer + OLD_RATE_ANSWER
         self.send_response(status or 200)
         for name, value in {"Content-Length": len(answer), **server.answer_headers}.items():
             self.send_header(name, value)

@@ -15,6 +15,7 @@ struct collector_window {
     const struct shape *shape;
     int64_t since_ns;
     struct tally changes;
+    bool with_fractions;
     struct profile *base; /* Instead, for the profiles that are not sums. */
 };
 
@@ -138,10 +139,11 @@ static void replace_live(struct tally *changes, const struct tally *whole)
             tally_add_row(changes, &(struct tally_row){.key = row->key, .live = row->live});
 }
 
-/* Takes the rows from `changes` and empties that, or else from the whole recording. */
+/* Takes the rows from the window and empties that, or else from the whole recording. */
 static struct profile *build_counted(struct collector *collector, struct collector_query query,
-                                     struct tally *changes, bool current_inuse)
+                                     struct collector_window *window, bool current_inuse)
 {
+    struct tally *changes = window != NULL ? &window->changes : NULL;
     const struct shape *shape = shape_find(query.name);
     struct extract extract = {.shape = shape, .name = query.name};
     bool sums_remains = false;
@@ -158,6 +160,7 @@ static struct profile *build_counted(struct collector *collector, struct collect
             replace_live(changes, whole);
         VEC_APPEND(&extract.rows, changes->rows.items, changes->rows.count);
         tally_clear(changes);
+        extract.with_fractions = window->with_fractions;
     } else {
         VEC_APPEND(&extract.rows, whole->rows.items, whole->rows.count);
         sums_remains = query.at_end && add_remains(collector, &extract);
@@ -266,13 +269,48 @@ struct collector_window *collector_window_open(struct collector *collector,
     return window;
 }
 
+struct collector_window *profiles_open_totals(struct collector *collector, const char *name)
+{
+    struct collector_window *window =
+        collector_window_open(collector, (struct collector_query){.name = name}, NULL);
+    window->with_fractions = true;
+    collector_lock(collector);
+    tally_clear(&window->changes);
+    VEC_EACH (row, &collector->counters.tallies[window->shape->kind].rows)
+        tally_add_row(&window->changes, row);
+    collector_unlock(collector);
+    return window;
+}
+
+static bool has_value(struct profile *profile, size_t sample, __attribute__((unused)) void *context)
+{
+    return profile_has_value(profile, sample);
+}
+
+void profiles_round_totals(struct profile *profile, const char *name)
+{
+    int64_t half = shape_find(name)->kind == TALLY_HEAP ? 0 : SHAPE_FRACTION_UNITS / 2;
+    size_t kept = profile->sample_types.count - SHAPE_FRACTION_TYPES;
+    for (size_t sample = 0; sample < profile->samples.count; sample++) {
+        int64_t *values = profile_values(profile, sample);
+        for (size_t i = 0; i < SHAPE_FRACTION_TYPES; i++)
+            if (__builtin_add_overflow(values[i], (values[kept + i] + half) / SHAPE_FRACTION_UNITS,
+                                       &values[i]))
+                values[i] = INT64_MAX;
+        memmove(profile->values.items + sample * kept, values, kept * sizeof *values);
+    }
+    profile->sample_types.count = kept;
+    profile->values.count = profile->samples.count * kept;
+    profile_retain_samples(profile, has_value, NULL);
+}
+
 struct profile *collector_window_take(struct collector_window *window, bool current_inuse)
 {
     struct collector *collector = window->collector;
     int64_t until_ns = clock_ns(CLOCK_MONOTONIC);
     struct profile *profile;
     if (window->base == NULL) {
-        profile = build_counted(collector, window->query, &window->changes, current_inuse);
+        profile = build_counted(collector, window->query, window, current_inuse);
     } else {
         struct profile *later = build_whole(collector, window->query);
         window->base->comments.count = 0;

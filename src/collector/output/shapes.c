@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "collector/output/profiles.h"
 #include "collector/output/status.h"
 #include "profile/filter.h"
 #include "profile/merge.h"
@@ -54,6 +55,8 @@ static void describe_types(struct profile *profile, const struct extract *extrac
         profile_add_sample_type(profile, shape->types[i][0], shape->types[i][1]);
     if (shape->id == SHAPE_RESOURCE)
         profile_add_sample_type(profile, extract->name, "count");
+    for (size_t i = 0; extract->with_fractions && i < SHAPE_FRACTION_TYPES; i++)
+        profile_add_sample_type(profile, i == 0 ? "count" : "amount", PROFILES_FRACTION);
     if (shape->id == SHAPE_ALLOCS)
         profile->default_sample_type = profile_intern(profile, "alloc_space");
     profile->period_type.type =
@@ -88,6 +91,18 @@ static void fill_values(const struct shape *shape, const struct tally_row *row, 
     }
 }
 
+static void split_fractions(const struct tally_row *row, int64_t *values, size_t type_count)
+{
+    const double totals[SHAPE_FRACTION_TYPES] = {row->total.count, row->total.amount};
+    for (size_t i = 0; i < SHAPE_FRACTION_TYPES; i++) {
+        double whole;
+        double fraction = modf(totals[i], &whole);
+        values[i] = whole_number(whole);
+        values[type_count - SHAPE_FRACTION_TYPES + i] =
+            whole_number(fraction * SHAPE_FRACTION_UNITS);
+    }
+}
+
 static bool is_lock(struct shaping *shaping, const struct tally_key *key)
 {
     if (key->reason != WIRE_ON_FUTEX)
@@ -118,9 +133,11 @@ static void add_row(struct shaping *shaping, const struct tally_row *row)
     const struct shape *shape = shaping->extract->shape;
     const struct tally_key *key = &row->key;
     struct builder *builder = &shaping->builder;
-    int64_t values[4] = {0};
+    int64_t values[4 + SHAPE_FRACTION_TYPES] = {0};
     fill_values(shape, row, values);
-    if ((values[0] | values[1] | values[2] | values[3]) == 0 ||
+    if (shaping->extract->with_fractions)
+        split_fractions(row, values, builder->profile->sample_types.count);
+    if ((values[0] | values[1] | values[2] | values[3] | values[4] | values[5]) == 0 ||
         (shape->id == SHAPE_MUTEX && !is_lock(shaping, key)))
         return;
     builder_label_origin(builder, key);

@@ -31,6 +31,8 @@ struct shape {
 /* The shape of that name; that of a resource if there is none. */
 const struct shape *shape_find(const char *name);
 
+enum { SHAPE_FRACTION_TYPES = 2, SHAPE_FRACTION_UNITS = 1 << 16 };
+
 /* Rows copied out of the counters. For `peak` and `growth`, `total` holds the values. */
 struct extract {
     const struct shape *shape;
@@ -38,6 +40,7 @@ struct extract {
     VEC(struct tally_row) rows;
     int64_t period;
     int64_t exact_amount; /* If not 0, what the rounded amounts are made to sum to. */
+    bool with_fractions;  /* See profiles_open_totals. */
     uint32_t executable_module;
     struct map biases; /* As in struct builder. */
     char *drop_frames; /* Or NULL. */

@@ -94,7 +94,7 @@ static void put_deadlock(struct json *json, const struct survey *survey,
     json_end_object(json);
 }
 
-void survey_print_json(const struct survey *survey, struct buffer *out)
+void survey_print_json(const struct survey *survey, size_t limit, struct buffer *out)
 {
     struct json json = {.out = out};
     struct buffer text = {0};
@@ -123,7 +123,8 @@ void survey_print_json(const struct survey *survey, struct buffer *out)
 
     json_begin_array(&json, "threads");
     VEC_EACH (row, &survey->rows.all)
-        put_row(&json, survey, row, &text);
+        if (out->size <= limit)
+            put_row(&json, survey, row, &text);
     json_end_array(&json);
     json_end_object(&json);
     buffer_putc(out, '\n');

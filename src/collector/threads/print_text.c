@@ -9,6 +9,7 @@
 enum { CREATOR_FRAMES = 8, MOST_STATES = WIRE_REASON_COUNT + ROW_RUNNABLE + 1 };
 
 struct printer {
+    size_t limit;
     const struct survey *survey;
     struct buffer *out;
     struct buffer line;
@@ -143,14 +144,14 @@ static size_t print_process(struct printer *printer, const struct row *rows, siz
         put_census(&printer->line, rows + threads, count - threads, "fiber");
     }
     end_line(printer);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && printer->out->size <= printer->limit; i++)
         print_row(printer, &rows[i]);
     return count;
 }
 
-void survey_print_text(const struct survey *survey, struct buffer *out)
+void survey_print_text(const struct survey *survey, size_t limit, struct buffer *out)
 {
-    struct printer printer = {.survey = survey, .out = out};
+    struct printer printer = {.survey = survey, .out = out, .limit = limit};
     VEC_EACH (deadlock, &survey->deadlocks.all)
         print_deadlock(&printer, deadlock);
     VEC_EACH (stall, &survey->deadlocks.stalls)

@@ -181,14 +181,15 @@ static void end_survey(struct threads *threads, struct survey *survey)
     pthread_mutex_unlock(&threads->list.survey_lock);
 }
 
-void threads_dump(struct collector *collector, pid_t pid, enum threads_format format,
+bool threads_dump(struct collector *collector, pid_t pid, enum threads_format format, size_t limit,
                   struct buffer *out)
 {
     struct threads *threads = collector_part_state(collector, &threads_part);
     struct survey survey = {0};
     begin_survey(threads, (struct collector_query){.pid = pid}, LOOK_EVERYTHING, &survey);
-    (format == THREADS_JSON ? survey_print_json : survey_print_text)(&survey, out);
+    (format == THREADS_JSON ? survey_print_json : survey_print_text)(&survey, limit, out);
     end_survey(threads, &survey);
+    return out->size <= limit;
 }
 
 uint32_t threads_parked_stack(struct collector *collector, pid_t pid, uint32_t own_tid)
@@ -234,8 +235,8 @@ static bool save_dumps(void *state, struct save *save, bool at_end, struct error
     struct buffer text = {0};
     struct buffer json = {0};
     begin_survey(state, (struct collector_query){.at_end = at_end}, LOOK_HOLDERS, &survey);
-    survey_print_text(&survey, &text);
-    survey_print_json(&survey, &json);
+    survey_print_text(&survey, SIZE_MAX, &text);
+    survey_print_json(&survey, SIZE_MAX, &json);
     end_survey(state, &survey);
     bool is_added = save_add(save, THREADS_TEXT_FILE, &text, err) &&
                     save_add(save, THREADS_JSON_FILE, &json, err);

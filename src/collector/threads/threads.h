@@ -18,8 +18,9 @@ extern const struct collector_part threads_part;
 enum threads_format { THREADS_TEXT, THREADS_JSON };
 
 /* Appends a dump of process `pid`, or with 0 of all. Once no process lives, it shows where the
- * threads were at the end. docs/guide-stuck.md describes both formats. */
-void threads_dump(struct collector *collector, pid_t pid, enum threads_format format,
+ * threads were at the end. docs/guide-stuck.md describes both formats. It stops,
+ * and returns false, once `out` has passed `limit` bytes. */
+bool threads_dump(struct collector *collector, pid_t pid, enum threads_format format, size_t limit,
                   struct buffer *out);
 
 /* The catalog's stack of one thread, by its id in its own namespace, if it is asleep now;

@@ -44,6 +44,7 @@ struct http_request {
     const char *path;                  /* Decoded. */
     const char *query;                 /* As sent, without the '?'. Never NULL. */
     VEC(struct http_field) parameters; /* The query, decoded, in order. */
+    const char *user_agent;            /* Not copied. NULL if unknown. */
     struct buffer body;
     int client_fd; /* Hangs up when the client leaves; -1 if that cannot be seen. */
     int stop_fd;   /* Becomes readable when serving ends; or -1. */

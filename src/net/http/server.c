@@ -152,6 +152,7 @@ static enum MHD_Result admit(struct http_server *server, struct MHD_Connection *
     exchange->is_admitted = true;
     http_request_init(&exchange->request, method, exchange->target);
     exchange->request.client_fd = connection_fd(connection);
+    exchange->request.user_agent = header(connection, MHD_HTTP_HEADER_USER_AGENT);
     exchange->request.stop_fd = server->stop_fd;
     exchange->request.turns = &server->turns;
     return MHD_YES;

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "collector/output/shapes.h"
+#include "net/rollup.h"
 #include "profile/filter.h"
 #include "profile/formats/gzip.h"
 #include "profile/formats/proto.h"
@@ -102,13 +103,6 @@ static uint32_t intern_through(struct profile *profile, uint32_t string,
     return result;
 }
 
-/* Each text label makes a series of its own, so a lock's address would make them without end. */
-static bool makes_a_series(const struct profile *profile, struct profile_label label)
-{
-    return label.text != 0 && (strcmp(profile_text(profile, label.key), "lock") != 0 ||
-                               strncmp(profile_text(profile, label.text), "0x", 2) != 0);
-}
-
 /* Rewrites one sample's labels at the end of the profile's. */
 static void relabel(struct profile *profile, struct profile_sample *sample,
                     const struct push_target *target)
@@ -125,7 +119,8 @@ static void relabel(struct profile *profile, struct profile_sample *sample,
     }
     for (uint32_t i = 0; i < sample->label_count && key_count < PUSH_MAX_LABELS; i++) {
         struct profile_label label = profile->labels.items[sample->first_label + i];
-        if (!makes_a_series(profile, label))
+        /* Each text label makes a series of its own, and numbers are dropped anyway. */
+        if (rollup_label_is_detail(profile, label))
             continue;
         label.key = intern_through(profile, label.key, push_put_key);
         label.text = intern_through(profile, label.text, push_put_value);
@@ -148,41 +143,11 @@ static struct profile *compact(struct profile *profile)
     return compacted;
 }
 
-struct weighed {
-    double weight;
-    size_t sample;
-};
-
-static int heaviest_first(const void *left, const void *right)
-{
-    const struct weighed *a = left;
-    const struct weighed *b = right;
-    return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a->sample, b->sample);
-}
-
-/* The samples, heaviest first, by the sum of their shares of each type. */
-static struct weighed *weigh(const struct profile *profile)
-{
-    size_t count = profile->samples.count;
-    struct weighed *order = xcalloc(count, sizeof *order);
-    for (size_t type = 0; type < profile->sample_types.count; type++) {
-        double total = 1;
-        for (size_t i = 0; i < count; i++)
-            total += (double)profile_values(profile, i)[type];
-        for (size_t i = 0; i < count; i++) {
-            order[i].sample = i;
-            order[i].weight += (double)profile_values(profile, i)[type] / total;
-        }
-    }
-    qsort(order, count, sizeof *order, heaviest_first);
-    return order;
-}
-
 /* Leaves `kept` stacks, and one more for all the others. */
 static struct profile *fold_lightest(struct profile *profile, size_t kept,
                                      const struct push_target *target)
 {
-    uint32_t name = profile_intern(profile, UPLOAD_OTHER_STACKS);
+    uint32_t name = profile_intern(profile, ROLLUP_OTHER_STACKS);
     struct profile_line line = {
         .function = profile_add_function(profile, (struct profile_function){.name = name})};
     struct profile_sample other = {.first_frame = (uint32_t)profile->frames.count,
@@ -190,7 +155,7 @@ static struct profile *fold_lightest(struct profile *profile, size_t kept,
     VEC_PUSH(&profile->frames, profile_add_location(profile, PROFILE_NO_MAPPING, 0, &line, 1));
     relabel(profile, &other, target);
 
-    struct weighed *order = weigh(profile);
+    struct rollup_rank *order = rollup_rank(profile);
     for (size_t i = kept; i < profile->samples.count; i++)
         profile->samples.items[order[i].sample] = other;
     free(order);
@@ -239,6 +204,14 @@ static void put_form(struct upload *upload, const struct buffer *raw, const stru
     buffer_free(&packed);
 }
 
+void upload_strip(struct profile *profile)
+{
+    /* Comments hold the command line, which is nothing for a shared store. */
+    profile->comments.count = 0;
+    VEC_EACH (sample, &profile->samples)
+        relabel(profile, sample, &(struct push_target){0});
+}
+
 bool upload_build(struct upload *upload, const struct push_target *target, const char *name,
                   struct profile *profile)
 {
@@ -246,8 +219,8 @@ bool upload_build(struct upload *upload, const struct push_target *target, const
     profile_apply_drop_frames(profile, NULL);
     VEC_EACH (value, &profile->values)
         *value = *value < 0 ? 0 : *value;
-    /* Comments hold the command line, which is nothing for a shared store. */
-    profile->comments.count = 0;
+    upload_strip(profile);
+    profile = rollup_fit(profile, (struct rollup_limits){.label_sets = UPLOAD_MAX_LABEL_SETS});
     name_types(profile, name);
     VEC_EACH (sample, &profile->samples)
         relabel(profile, sample, target);

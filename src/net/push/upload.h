@@ -8,8 +8,8 @@
 /* Pyroscope's defaults. Its size limit is 4 MiB, but nothing above its burst ever gets in. */
 enum { UPLOAD_MAX_SAMPLES = 16000, UPLOAD_MAX_BYTES = 1900000 };
 
-/* Stands for the lightest stacks of a profile that was too large, so that totals stay right. */
-#define UPLOAD_OTHER_STACKS "[other stacks]"
+/* Each set of labels is a series, and a tenant may have 5,000 for all its profiles. */
+enum { UPLOAD_MAX_LABEL_SETS = 250 };
 
 struct upload {
     struct buffer url, content_type, body;
@@ -20,6 +20,9 @@ struct upload {
  * nothing to free, if the profile has nothing to tell. */
 bool upload_build(struct upload *upload, const struct push_target *target, const char *name,
                   struct profile *profile);
+
+/* Removes the comments, and makes the labels such as Pyroscope takes. Equal samples stay apart. */
+void upload_strip(struct profile *profile);
 
 void upload_free(struct upload *upload);
 

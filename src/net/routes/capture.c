@@ -85,8 +85,14 @@ struct profile *capture_profile(const struct call *call, struct capture capture)
     struct collector_query query = {
         .name = call->profile, .pid = call->pid, .one_address_space = capture.one_address_space};
     collector_note_reader(call->collector);
-    return capture.seconds > 0 ? capture_window(call, query, capture.seconds)
-                               : capture_so_far(call, query);
+    if (capture.seconds == 0 && call->pid == 0 && scrapes_has(capture.scraper, query.name))
+        return http_take_turn(call->request, call->response)
+                   ? scrapes_take(call->scrapes, capture.scraper, query.name)
+                   : NULL;
+    struct profile *profile = capture.seconds > 0 ? capture_window(call, query, capture.seconds)
+                                                  : capture_so_far(call, query);
+    return profile != NULL && capture.scraper == SCRAPER_PYROSCOPE ? scrapes_fit_pyroscope(profile)
+                                                                   : profile;
 }
 
 void capture_release(const struct call *call, struct profile *profile)

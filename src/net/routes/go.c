@@ -56,7 +56,9 @@ static void name_for_go(const struct call *call, struct profile *profile)
 
 static void send_profile(const struct call *call, struct wish wish)
 {
-    struct profile *profile = capture_profile(call, (struct capture){.seconds = wish.seconds});
+    enum scraper scraper = wish.debug == DEBUG_BINARY ? call->scraper : SCRAPER_NONE;
+    struct profile *profile =
+        capture_profile(call, (struct capture){.seconds = wish.seconds, .scraper = scraper});
     if (profile == NULL)
         return;
     name_for_go(call, profile);
@@ -109,8 +111,9 @@ void answer_threads(const struct call *call)
         send_profile(call, wish);
     } else if (capture_check_pid(call)) {
         call->response->content_type = format != NULL ? HTTP_JSON : HTTP_TEXT;
-        threads_dump(call->collector, call->pid, format != NULL ? THREADS_JSON : THREADS_TEXT,
-                     &call->response->body);
+        if (!threads_dump(call->collector, call->pid, format != NULL ? THREADS_JSON : THREADS_TEXT,
+                          budget_answer_bytes(call->collector), &call->response->body))
+            capture_refuse_size(call, "ask for one process or for the binary profile threads");
     }
 }
 

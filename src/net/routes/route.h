@@ -6,6 +6,7 @@
 #include "collector/budget.h"
 #include "collector/collector.h"
 #include "net/http/message.h"
+#include "net/routes/scrapes.h"
 
 #define GO_PREFIX "/debug/pprof/"
 #define LEGACY_PREFIX "/pprof/"
@@ -19,6 +20,8 @@ struct call {
     struct http_response *response;
     const char *profile; /* The route's, or NULL. */
     pid_t pid;           /* From ?pid=, or 0. */
+    struct scrapes *scrapes;
+    enum scraper scraper;
 };
 
 struct route {
@@ -37,6 +40,7 @@ extern const struct route route_table[];
 struct capture {
     int64_t seconds;        /* The window's length; 0 is all of the recording so far. */
     bool one_address_space; /* For a legacy body, which cannot hold negative values either. */
+    enum scraper scraper;
 };
 
 /* The call's profile, or NULL. It comes with a turn, so that a crowd of readers holds few. */

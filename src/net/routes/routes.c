@@ -8,10 +8,12 @@
 #include "net/web/web.h"
 
 #define VIEWS_PREFIX GO_PREFIX "ui/"
+#define OWN_AGENT "sonde/"
 
 struct routes {
     struct collector *collector;
     struct web *views;
+    struct scrapes *scrapes;
 };
 
 const struct route route_table[] = {
@@ -52,19 +54,30 @@ const struct route route_table[] = {
     {0},
 };
 
+static void answer_own_views(void *context, const struct http_request *request,
+                             struct http_response *response)
+{
+    struct http_request own = *request;
+    own.user_agent = OWN_AGENT;
+    routes_answer(context, &own, response);
+}
+
 struct routes *routes_create(struct collector *collector)
 {
     struct routes *routes = xcalloc(1, sizeof *routes);
     routes->collector = collector;
+    routes->scrapes = scrapes_create(collector);
     routes->views = web_create("Live profiles");
-    web_set_live(routes->views, routes_answer, routes, true);
+    web_set_live(routes->views, answer_own_views, routes, true);
     return routes;
 }
 
 void routes_destroy(struct routes *routes)
 {
-    if (routes != NULL)
-        web_destroy(routes->views);
+    if (routes == NULL)
+        return;
+    web_destroy(routes->views);
+    scrapes_destroy(routes->scrapes);
     free(routes);
 }
 
@@ -114,17 +127,37 @@ static bool check_method(const struct route *route, const char *method,
     return false;
 }
 
-static void answer_from_table(struct collector *collector, const struct http_request *request,
+static bool is_from(const struct http_request *request, const char *agent)
+{
+    return request->user_agent != NULL && strncmp(request->user_agent, agent, strlen(agent)) == 0;
+}
+
+static bool read_scraper(struct call *call)
+{
+    const struct http_request *request = call->request;
+    int64_t is_pyroscope = is_from(request, "Alloy/") || is_from(request, "GrafanaAgent/");
+    if (!http_integer(request, "pyroscope", 0, 1, &is_pyroscope, call->response))
+        return false;
+    call->scraper = is_pyroscope                  ? SCRAPER_PYROSCOPE
+                    : is_from(request, OWN_AGENT) ? SCRAPER_NONE
+                                                  : SCRAPER_ANY;
+    return true;
+}
+
+static void answer_from_table(struct routes *routes, const struct http_request *request,
                               struct http_response *response)
 {
-    struct route route = find_route(collector, request->path);
+    struct route route = find_route(routes->collector, request->path);
+    struct call call = {routes->collector, request, response, route.profile,
+                        .scrapes = routes->scrapes};
     int64_t pid = 0;
     if (route.answer == NULL) {
         if (!redirect(request->path, response))
             http_fail(response, HTTP_NOT_FOUND, "Unknown profile; " GO_PREFIX " lists them");
     } else if (check_method(&route, request->method, response) &&
-               http_integer(request, "pid", 1, INT_MAX, &pid, response)) {
-        route.answer(&(struct call){collector, request, response, route.profile, (pid_t)pid});
+               http_integer(request, "pid", 1, INT_MAX, &pid, response) && read_scraper(&call)) {
+        call.pid = (pid_t)pid;
+        route.answer(&call);
     }
     http_add_header(response, "Cache-Control", "no-store");
 }
@@ -136,7 +169,7 @@ void routes_answer(void *context, const struct http_request *request,
     if (strncmp(request->path, VIEWS_PREFIX, strlen(VIEWS_PREFIX)) == 0)
         web_handle(routes->views, request->path + strlen(VIEWS_PREFIX), request, response);
     else
-        answer_from_table(routes->collector, request, response);
+        answer_from_table(routes, request, response);
     collector_log(routes->collector, "%s %.100s%s%.100s: %d, %zu bytes", request->method,
                   request->path, *request->query != '\0' ? "?" : "", request->query,
                   response->status, response->body.size);
