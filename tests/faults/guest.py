@@ -83,6 +83,8 @@ class Guest:
             tool("qemu-system-x86_64"),
             *("-nodefaults", "-display", "none", "-nic", "none", "-no-reboot"),
             *("-accel", "tcg", "-m", "1G"),
+            # Its clock counts instructions, so it is as fast as ever when this machine is busy.
+            *("-icount", "shift=1"),
             *(
                 "-kernel",
                 BUILD / "guest-kernel",

@@ -1,6 +1,5 @@
 /* Uses memory as each argument says, such as "blocks 1000", and prints "done blocks 1000" after
  * it. The variable CGROUP names the folder of its cgroup. */
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,23 +47,10 @@ static APART void hoard(void)
     kept = memset(malloc(BLOCK), 1, BLOCK);
 }
 
-static void set_policy(int policy)
-{
-    if (sched_setscheduler(0, policy, &(struct sched_param){0}) != 0)
-        abort();
-}
-
-/* At idle priority it gives way while the collector works, so a slow machine slows both alike.
- * That ends short of the tests' limit, because the kernel does its killing on this thread. */
 static APART void leak_for_ever(long pause_us)
 {
-    enum { BLOCKS_WHILE_IDLE = (57 << 20) / BLOCK };
-    set_policy(SCHED_IDLE);
-    for (long count = 0;; count++, usleep(pause_us)) {
-        if (count == BLOCKS_WHILE_IDLE)
-            set_policy(SCHED_OTHER);
+    for (;; usleep(pause_us))
         hoard();
-    }
 }
 
 static APART void fill_but_for(long kib)
