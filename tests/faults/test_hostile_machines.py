@@ -125,7 +125,9 @@ def test_without_pending_signals_the_report_names_the_limit(sonde):
     assert leaked() == 7000
 
 
-@pytest.mark.parametrize("call", ["memfd_create", "socket", "connect", "sendmsg", "ftruncate"])
+@pytest.mark.parametrize(
+    "call", ["memfd_create", "socket", "connect", "sendmsg", "ftruncate", "fcntl"]
+)
 def test_a_filter_that_keeps_the_agent_from_starting_is_reported(sonde, call):
     assert "has no samples" in record(sonde, within=[program("forbid"), call])
     assert "seccomp" in visible_comments(Profile("out/cpu.pb.gz"))
@@ -142,26 +144,37 @@ def test_a_filter_on_timers_costs_only_the_cpu_profile(sonde, call):
     "call",
     [
         "clock_getres",
-        "fcntl",
         "getcwd",
         "getrusage",
         "getsockopt",
-        "gettid",
         "prctl",
         "readlinkat",
-        "rt_sigaction",
-        "rt_sigprocmask",
         "setsockopt",
         "sigaltstack",
         "timer_delete",
     ],
 )
-def test_a_filter_on_any_other_call_loses_nothing_unsaid(sonde, call):
+def test_a_filter_on_any_other_call_loses_nothing(sonde, call):
     said = record(sonde, within=[program("forbid"), call])
     cpu = Profile("out/cpu.pb.gz")
-    assert Profile("out/allocs.pb.gz").total() >= 7000 or "has no samples" in said, said
-    assert leaked() == 7000 or "has no samples" in said or "of stacks truncated" in said, said
-    assert cpu.cum("spin") > 0 or "seccomp" in visible_comments(cpu), said
+    assert (leaked(), fact(cpu, "processes")) == (7000, 3)
+    assert cpu.cum("spin") > 0
+    assert "has no samples" not in said and "seccomp" not in said
+
+
+@pytest.mark.parametrize("call", ["gettid", "rt_sigaction"])
+def test_a_filter_on_what_a_timers_signal_needs_costs_only_the_cpu_profile(sonde, call):
+    assert "seccomp" in record(sonde, within=[program("forbid"), call])
+    assert (leaked(), Profile("out/cpu.pb.gz").cum("spin")) == (7000, 0)
+
+
+def test_a_filter_on_the_call_that_probes_memory_costs_stacks_but_no_totals(sonde):
+    record(sonde, within=[program("forbid"), "getcwd"], output="whole")
+    said = record(sonde, within=[program("forbid"), "rt_sigprocmask"])
+    allocs = Profile("out/allocs.pb.gz")
+    assert allocs.total() == Profile("whole/allocs.pb.gz").total()
+    assert allocs.cum("[truncated]") >= 7000 and "of stacks truncated" in said
+    assert Profile("out/cpu.pb.gz").cum("spin") > 0
 
 
 @pytest.mark.parametrize(
