@@ -19,13 +19,30 @@ def symbols(path, *options):
     return {name.split("@")[0] for name in listed.split()}
 
 
-def signal_safe_objects():
-    """Those whose source opens with a comment that says, without exception, "Signal-safe."."""
+# glibc allocates only for keys past the first 32, and a handler sets none of those.
+SAFE_AS_USED = {"pthread_setspecific"}
+
+
+def signal_safe_functions():
+    """The public functions of each file whose first comment says "Signal-safe", less those that
+    the comment goes on to name."""
     folder = BUILD / "src/agent/CMakeFiles/sonde_agent.dir"
     for source in (ROOT / "src/agent").rglob("*.c"):
-        if re.match(r"/\*((?!\*/).)*Signal-safe\.", source.read_text(), re.S):
-            yield folder / f"{source.relative_to(ROOT / 'src/agent')}.o"
-    yield from folder.glob("__/wire/*.o")
+        if heading := re.match(r"/\*(?:(?!\*/).)*Signal-safe(.*?)\*/", source.read_text(), re.S):
+            built = folder / f"{source.relative_to(ROOT / 'src/agent')}.o"
+            yield from symbols(built, "-g", "--defined-only") - set(re.findall(r"\w+", heading[1]))
+    for built in folder.glob("__/wire/*.o"):
+        yield from symbols(built, "-g", "--defined-only")
+
+
+def references():
+    """For each function of the agent, the symbols that it calls or takes the address of. Static
+    functions of one name count as one, which errs on the strict side."""
+    code = run("objdump", "-d", "--no-show-raw-insn", AGENT).stdout
+    found = {}
+    for name, body in re.findall(r"^\w+ <([^>@]+)[^>]*>:\n(.*?)\n$", code, re.M | re.S):
+        found.setdefault(name, set()).update(re.findall(r"<([\w.]+)(?:@[^>+]*)?>", body))
+    return found
 
 
 def test_agent_needs_libc_alone():
@@ -33,7 +50,7 @@ def test_agent_needs_libc_alone():
     assert {name for name in needed if not name.startswith("ld-linux")} == {"libc.so.6"}
 
 
-def test_agent_runs_on_glibc_2_35():
+def test_agent_asks_for_no_symbol_newer_than_glibc_2_35():
     versions = re.findall(r"@GLIBC_2\.(\d+)", run("nm", "-D", "-u", AGENT).stdout)
     assert max(map(int, versions)) <= 35
 
@@ -42,12 +59,20 @@ def test_agent_imports_only_what_is_allowed():
     assert symbols(AGENT, "-D", "-u") - ALLOWED["signal-safe"] - ALLOWED["elsewhere"] == set()
 
 
-def test_signal_safe_files_call_neither_unsafe_functions_nor_wrappers():
+def test_signal_safe_functions_reach_neither_unsafe_functions_nor_wrappers():
     wrappers = {n for n in symbols(AGENT, "-D", "--defined-only") if not n.startswith("sonde_")}
-    unsafe = (symbols(AGENT, "-D", "-u") | wrappers) - ALLOWED["signal-safe"]
-    calls = {path: symbols(path, "-u") & unsafe for path in signal_safe_objects()}
-    assert len(calls) > 10
-    assert {path.name: names for path, names in calls.items() if names} == {}
+    unsafe = (symbols(AGENT, "-D", "-u") | wrappers) - ALLOWED["signal-safe"] - SAFE_AS_USED
+    graph = references()
+    paths = {name: name for name in signal_safe_functions()}
+    assert "cpu_on_signal" in paths
+    pending = list(paths)
+    for caller in pending:
+        for name in graph.get(caller, set()) - paths.keys():
+            paths[name] = f"{paths[caller]} > {name}"
+            if name not in unsafe:
+                pending.append(name)
+    assert paths.keys() >= {"_dl_find_object", *SAFE_AS_USED}, "calls into libc were not seen"
+    assert [path for name, path in paths.items() if name in unsafe] == []
 
 
 def test_agent_exports_only_its_api_and_wrappers():

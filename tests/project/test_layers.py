@@ -61,14 +61,46 @@ def test_includes_follow_the_table(layer):
     assert strays == []
 
 
-def test_processor_specific_code_is_only_in_arch():
-    specific = re.compile(r"\bREG_R[A-Z0-9]{2}\b|__x86_64__|__builtin_ia32|%%[re][a-ds][xip]\b")
+def test_each_of_the_agents_folders_uses_only_those_above_it():
+    page = (ROOT / "docs/architecture.md").read_text()
+    table = page.partition("| In `src/agent/` |")[2].partition("\n\n")[0]
+    rows = [re.findall(r"`(\w+)/`", line.split("|")[1]) for line in table.splitlines()[2:]]
+    rank = {name: number for number, names in enumerate(rows) for name in names}
+    agent = ROOT / "src/agent"
+    assert rank.keys() == {path.name for path in agent.iterdir() if path.is_dir()}
     strays = [
-        str(source.relative_to(ROOT))
-        for source in sources(ROOT / "src/agent")
-        if "arch" not in source.parts and specific.search(source.read_text())
+        f"{source.relative_to(ROOT)} includes {used}/"
+        for name in rank
+        for source in sources(agent / name)
+        for used in re.findall(r'#include "agent/(\w+)/', source.read_text())
+        if rank[used] > rank[name]
     ]
     assert strays == []
+
+
+X86 = [
+    r"(?i:x86[-_]64)|__builtin_ia32|intrin\.h|cpuid\.h|user_regs_struct",
+    r"\bREG_R[A-Z0-9]{2}\b|%%?[re][a-ds][xip]\b",
+    r'\b(__asm__|asm) *(volatile *)?\("[^"]+" *:|\b(__asm__|asm) +volatile *\("[^"]',
+    # Later processors have only the newer forms of these calls.
+    r"(SYS_|KERNEL\()(open|stat|lstat|access|pipe|dup2|poll|select|pause|alarm|v?fork)\b",
+    r"(SYS_|KERNEL\()(epoll_wait|readlink|getdents|arch_prctl|signalfd|eventfd)\b",
+]
+
+
+def test_code_that_names_the_processor_is_only_where_the_manual_says():
+    """Instructions, registers, relocations and system calls. What code merely assumes about a
+    stack frame or a page's size cannot be found by reading it."""
+    page = (ROOT / "docs/architecture.md").read_text()
+    stated = re.findall(
+        r"`(\S+\.[ch])`", page.partition("A port to another processor")[2].partition("\n\n")[0]
+    )
+    found = [
+        str(source.relative_to(ROOT / "src"))
+        for source in sources(ROOT / "src")
+        if "arch" not in source.parts and re.search("|".join(X86), source.read_text())
+    ]
+    assert sorted(found) == sorted(stated)
 
 
 def test_no_source_file_is_too_long_to_have_one_job():
