@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from support import assert_near, program
+from support import assert_near, assert_share, program
 from support.clocks import own_clocks
+from support.statistics import SIGMAS
 
 EVERYTHING = ["--mutex-fraction", 1, "--block-rate", "1us"]
 REASONS = {
@@ -30,10 +31,8 @@ def record(sonde, kind, waiters, rounds, milliseconds, settings=EVERYTHING):
 def test_the_holder_is_charged_and_the_waiter_shown(sonde, kind):
     recording, clocks = record(sonde, kind, 1, 3, 200)
     mutex, block = recording.profile("mutex"), recording.profile("block")
-    # Abseil yields the processor for a while before it sleeps, which a loaded machine stretches.
-    error = 0.25 if kind == "abseil" else 0.1
-    assert_near(mutex.cum("holder"), clocks["waited"], error)
-    assert_near(block.cum("waiter", reason=REASONS[kind]), clocks["waited"], error / 2)
+    assert clocks["at_least"] <= mutex.cum("holder") <= clocks["at_most"]
+    assert clocks["at_least"] <= block.cum("waiter", reason=REASONS[kind]) <= clocks["at_most"]
     assert mutex.cum("holder", "contentions") == 3
 
 
@@ -46,20 +45,24 @@ def test_a_global_lock_has_its_name_in_both_profiles(sonde):
 def test_a_hundred_waiters_count_a_hundred_times(sonde):
     recording, clocks = record(sonde, "plain", 100, 1, 10)
     mutex = recording.profile("mutex")
-    assert clocks["waited_while_held"] >= 0.9e9
-    assert 0.9 * clocks["waited_while_held"] <= mutex.cum("holder") <= 1.01 * clocks["waited"]
-    assert_near(mutex.total(), clocks["waited"], 0.1)
+    assert 1e9 <= clocks["at_least_while_held"] <= mutex.cum("holder")
+    assert clocks["at_least"] <= mutex.total(lock="global_mutex") <= clocks["at_most"]
 
 
 @pytest.mark.slow
 def test_one_contention_in_five_is_scaled_back_up(sonde):
-    rounds = 1000
+    rounds = 2500
     recording, clocks = record(sonde, "plain", 1, rounds, 2, settings=[])
     mutex = recording.profile("mutex")
-    error = 5 * math.sqrt(4 / rounds)
-    assert_near(mutex.cum("holder", "contentions"), rounds, error)
-    # Uneven waits make the time vary more than the count.
-    assert_near(mutex.cum("holder"), clocks["waited"], 2 * error)
+    count = mutex.cum("holder", "contentions")
+    assert count % 5 == 0
+    assert_share(count / 5 / rounds, 1 / 5, rounds)
+
+    # However many waits were drawn, their mean differs from that of all only as the waits differ.
+    least, most = clocks["at_least"] / rounds, clocks["at_most"] / rounds
+    deviation = math.sqrt(clocks["squared_us"] * 1e6 / rounds - (most - 1e3) ** 2)
+    error = SIGMAS * deviation / math.sqrt(count / 5)
+    assert least - error <= mutex.cum("holder") / count <= most + error
 
 
 def test_a_waiter_that_jumps_away_stops_counting(sonde):
@@ -96,8 +99,7 @@ def waits(module_sonde):
 def test_each_wait_has_its_reason_and_length(waits, function):
     recording, clocks = waits
     block = recording.profile("block")
-    # The program's clock also counts any time that it was preempted around the call.
-    assert 0.5 * clocks[function] <= block.cum(function, reason=WAITS[function]) <= clocks[function]
+    assert clocks["shortest"] <= block.cum(function, reason=WAITS[function]) <= clocks[function]
     assert block.cum(function, "contentions") == 1
 
 

@@ -3,19 +3,20 @@
 import pytest
 
 from support import assert_near, assert_share, count_tolerance, program
-from support.clocks import own_clocks
+from support.clocks import assert_sampled, assert_shortfall_is_admitted, own_clocks
+from support.puppet import fact
 
 FUNCTIONS = ("hot", "warm", "in_system_calls")
 
 
-def record(sonde, mode, rounds, hz, through=()):
-    command = [*through, program("cpu_shares"), mode, rounds]
-    recording = sonde.record(*command, settings=["--cpu-hz", hz])
+def record(sonde, mode, rounds, hz):
+    recording = sonde.record(program("cpu_shares"), mode, rounds, settings=["--cpu-hz", hz])
     return recording.profile(), own_clocks(recording.stdout)
 
 
-def check(cpu, clocks, total_error):
-    assert_near(cpu.total(), clocks["total"], total_error)
+def check(cpu, clocks):
+    assert_sampled(cpu.total(), clocks["total"], cpu.period, spans=2)
+    assert_sampled(cpu.total(thread="second"), clocks["second"], cpu.period)
     for function in FUNCTIONS:
         assert_share(cpu.share(function), clocks[function] / clocks["total"], cpu.total("samples"))
     assert cpu.share("[truncated]") < 0.01
@@ -24,23 +25,26 @@ def check(cpu, clocks, total_error):
 @pytest.mark.parametrize(("mode", "hz"), [("long", 100), ("masked", 250)])
 def test_user_and_system_time_of_every_thread(sonde, mode, hz):
     cpu, clocks = record(sonde, mode, 75, hz)
-    check(cpu, clocks, 0.05)
-    assert_near(cpu.total(thread="second"), clocks["total"] / 2, 0.15)
+    check(cpu, clocks)
 
 
 def test_a_rate_above_the_tick_does_not_change_the_total(sonde):
     cpu, clocks = record(sonde, "long", 40, 5000)
-    check(cpu, clocks, 0.05)
+    check(cpu, clocks)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("hz", [100, 250])
 def test_threads_that_live_a_millisecond(sonde, hz):
-    # A thread that queues for a CPU gets it just after a tick, and is gone before the next, which
-    # docs/limits.md states. So these go ahead of other tests' load, where that is permitted.
-    cpu, clocks = record(sonde, "brief", 200, hz, through=["nice", "-n", -20])
-    # The kernel's work of ending a thread comes after its last chance of a signal.
-    check(cpu, clocks, 0.05 + count_tolerance(clocks["total"] / cpu.period))
+    """A thread that queues for a CPU gets it just after a tick and may be gone before the next.
+    What the ticks do find is sampled, and the report admits the rest."""
+    recording = sonde.record(program("cpu_shares"), "brief", 200, settings=["--cpu-hz", hz])
+    cpu, clocks = recording.profile(), own_clocks(recording.stdout)
+    found = clocks["brief_by_ticks"]
+    assert_near(cpu.cum("run_briefly"), found, count_tolerance(found / cpu.period))
+    assert cpu.share("[truncated]") < 0.01
+    assert_near(fact(cpu, "cpu_actual_ns"), clocks["total"], 0.01)
+    assert_shortfall_is_admitted(recording, clocks["total"])
 
 
 def test_no_samples_when_switched_off(sonde):

@@ -17,7 +17,7 @@ from support import (
     run,
     wait_until,
 )
-from support.clocks import own_clocks
+from support.clocks import assert_sampled, own_clocks
 
 TENANT = "Zürich 東京"
 
@@ -115,7 +115,7 @@ def test_each_start_finds_running_threads_and_covers_only_its_own_part(tmp_path)
     clocks = own_clocks(play("restart").stdout)
     for name, other in (("first", "second"), ("second", "first")):
         cpu = Profile(tmp_path / f"{name}.pb.gz")
-        assert_near(cpu.cum(f"{name}_part"), clocks[f"{name}_part"], 0.05)
+        assert_sampled(cpu.cum(f"{name}_part"), clocks[f"{name}_part"], cpu.period)
         assert not {"unmeasured", f"{other}_part"} & cpu.functions
 
 
@@ -129,9 +129,10 @@ def test_labels_are_on_every_kind_of_profile(sonde):
     settings = ["--cpu-hz", 250, "--heap-rate", "64K", "--mutex-fraction", 1]
     recording = sonde.record(program("embedded"), "labels", settings=settings)
     clocks, cpu = own_clocks(recording.stdout), recording.profile()
-    assert_near(cpu.cum("inherit_labels", tenant=TENANT), clocks["inherited"], 0.05)
-    assert_near(cpu.total(tenant="hidden", step="last"), clocks["restored"], 0.05)
-    assert cpu.by_label("tenant")[None] >= 0.32e9
+    assert_sampled(cpu.cum("inherit_labels", tenant=TENANT), clocks["inherited"], cpu.period)
+    assert_sampled(cpu.total(tenant="hidden", step="last"), clocks["restored"], cpu.period)
+    # Start-up has no label either.
+    assert_sampled(cpu.by_label("tenant")[None], clocks["unlabelled"], cpu.period, spans=2)
 
     live = recording.profile("heap").total("inuse_space", tenant=TENANT)
     assert_near(live, 1e8, count_tolerance(1e8 / 65536))
@@ -154,8 +155,9 @@ def test_custom_blocks_locks_and_resources(sonde):
     heap, waited = recording.profile("heap"), own_clocks(recording.stdout)["waited"]
     assert heap.flat("carve_blocks", "inuse_space") == 900
     assert heap.total("inuse_space", bytes=4321) == 4321
-    assert_near(recording.profile("mutex").cum("hold_own_lock", lock="own_lock"), waited, 0.1)
-    assert_near(recording.profile("block").cum("spin_for_lock", reason="lock"), waited, 0.1)
+    held = 500e6  # From when the waiter was seen to wait.
+    assert held <= recording.profile("mutex").cum("hold_own_lock", lock="own_lock") <= waited
+    assert held <= recording.profile("block").cum("spin_for_lock", reason="lock") <= waited
     assert recording.profile("connections").flat("open_connections") == 4
 
 

@@ -1,11 +1,12 @@
 """Programs that break profilers run as they do bare, and their CPU time is sampled."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import BUILD, ROOT, Sonde, check_trace, count_tolerance, program
+from support import BUILD, ROOT, Sonde, check_trace, program
+from support.clocks import KernelClocks, assert_shortfall_is_admitted, timer_tolerance
+from support.puppet import fact
 
 HOSTS = sorted(
     path.stem
@@ -13,13 +14,7 @@ HOSTS = sorted(
     if not path.stem.startswith("plugin")
 )
 DENSE = ["--cpu-hz", 250, "--heap-rate", "4K", "--mutex-fraction", 1, "--block-rate", "1us"]
-# These mostly start and end threads or processes. The kernel's part in an end cannot be sampled.
-LEAST_SAMPLED = {
-    "thread_churn": 0.5,
-    "mutex_kinds": 0.5,
-    "alloc_lifecycle": 0.8,
-    "fork_threads": 0.7,
-}
+SAMPLEABLE = 0.9  # The kernel ends a thread or a process after its last chance of a signal.
 
 
 def record_all(folder, settings, at_once):
@@ -27,7 +22,8 @@ def record_all(folder, settings, at_once):
         (folder / host).mkdir()
         sonde = Sonde(BUILD, folder / host)
         try:
-            return sonde.record(program(f"host_{host}"), settings=settings, status=None)
+            command = [*KernelClocks(folder / host).through, program(f"host_{host}")]
+            return sonde.record(*command, settings=settings, status=None)
         finally:
             sonde.runner.close()
 
@@ -46,30 +42,28 @@ def everything(tmp_path_factory):
     return record_all(tmp_path_factory.mktemp("everything"), [*DENSE, "--trace", "--wall"], 6)
 
 
-def fact(profile, key):
-    found = re.search(rf"^#sonde:{key}=(\d+)$", "\n".join(profile.comments), re.MULTILINE)
-    return int(found[1]) if found else 0
-
-
-def check(host, recording):
+def check(recording):
     assert (recording.returncode, recording.stdout) == (0, "ok\n"), recording.stderr
     cpu = recording.profile()
-    actual = fact(cpu, "cpu_actual_ns") - fact(cpu, "cpu_outside_ns")
-    assert actual > 0
-    error = count_tolerance(actual / cpu.period)
-    least = LEAST_SAMPLED.get(host, 0.9)
-    assert least * (1 - error) <= cpu.total() / actual <= 1 + error
+    clocks = KernelClocks(recording.folder.parent)
+    used = clocks["used"]
+    # No timer fires between ticks, and none runs in a loader.
+    by_ticks = used - clocks["between_ticks"]
+    least = SAMPLEABLE * (min(used, by_ticks) - fact(cpu, "cpu_outside_ns"))
+    error = timer_tolerance(used / cpu.period)
+    assert least * (1 - error) <= cpu.total() <= max(used, by_ticks) * (1 + error)
+    assert_shortfall_is_admitted(recording, used)
 
 
 @pytest.mark.parametrize("host", HOSTS)
 def test_runs_unharmed_and_is_sampled(dense, host):
-    check(host, dense[host])
+    check(dense[host])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("host", HOSTS)
 def test_with_everything_on_under_load(everything, host):
-    check(host, everything[host])
+    check(everything[host])
     check_trace(everything[host].folder)
 
 

@@ -12,7 +12,9 @@ import pytest
 from dumped_host import Host, functions
 
 from support import Profile, program, run, tool, wait_until
-from support.puppet import collector_of
+from support.puppet import collector_of, wait_for_exit
+
+SHORTEST_UNCONFIRMED_S = 0.1  # How long waits last before a dead process's slots count as proof.
 
 
 def members(dump):
@@ -161,38 +163,29 @@ def test_busy_locks_are_no_deadlock_when_the_end_is_noticed_late(sonde):
         host.run.send_signal(signal.SIGSTOP)
         os.kill(collector, signal.SIGSTOP)
         os.kill(host.pid, signal.SIGKILL)
-        time.sleep(0.2)
+        wait_for_exit(host.pid)
+        time.sleep(SHORTEST_UNCONFIRMED_S)  # The lateness is the input; more does no harm.
         os.kill(collector, signal.SIGCONT)
         host.run.send_signal(signal.SIGCONT)
         host.run.wait(137)
         assert sonde.json("threads", host.folder)["deadlocks"] == []
 
 
-def await_futex_waits(pid, count):
-    """Waits without asking Sonde, which would then remember what it saw."""
-
-    def waiting():
-        calls = [path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/syscall")]
-        return sum(call[0] == "202" for call in calls) == len(calls) == count
-
-    wait_until(waiting, "every thread to wait")
-    time.sleep(0.5)  # A wait must have lasted to count.
-
-
 @pytest.mark.parametrize(
-    ("way", "threads", "number"),
+    ("way", "number"),
     [
-        ("cycle", 3, signal.SIGINT),
-        ("cycle", 3, signal.SIGTERM),
-        ("cycle", 3, signal.SIGKILL),
-        ("owner_exited", 1, signal.SIGKILL),
+        ("cycle", signal.SIGINT),
+        ("cycle", signal.SIGTERM),
+        ("cycle", signal.SIGKILL),
+        ("owner_exited", signal.SIGKILL),
     ],
 )
-def test_recording_that_ends_stuck_says_so(sonde, way, threads, number):
-    host = Host(sonde, program("stuck"), way)
-    await_futex_waits(host.pid, threads)
+def test_recording_that_ends_stuck_says_so(sonde, way, number):
+    """Nobody asks for a dump meanwhile."""
+    host = Host(sonde, program("stuck"), way, settings=["-v"])
+    host.run.wait_for_output("found a deadlock")
     os.kill(host.pid, number)
-    summary = host.run.wait(128 + number).stderr
+    summary = host.run.wait(128 + number).stderr.partition("found a deadlock")[2]
     for text in summary, sonde("report", host.folder).stdout, sonde("threads", host.folder).stdout:
         assert "deadlock" in text.lower()
         assert "accounts_lock" in text

@@ -1,16 +1,20 @@
 """Where every thread is, now and over time."""
 
 import os
+import re
 import shutil
 import signal
 import time
 from pathlib import Path
 
 import pytest
-from dumped_host import Host, functions
+from dumped_host import Host, functions, is_timed_futex_wait, sleeping_calls
 
-from support import Profile, assert_near, assert_share, free_port, program
+from support import Profile, assert_share, free_port, program, wait_until
+from support.clocks import own_clocks
+from support.puppet import collector_of
 
+WALL_PERIOD_NS = 10e6
 STATES = {
     "parked": "io",
     "on_condition": "cond",
@@ -82,12 +86,15 @@ def test_threads_profile_counts_each_thread_once(host):
 
 
 def test_wall_window_gives_each_thread_its_length(host):
+    start = time.monotonic_ns()
     wall = Profile(host.get("wall?seconds=2"))
+    elapsed = time.monotonic_ns() - start
+    assert 2e9 <= wall.duration_ns <= elapsed
     assert wall.units == {"samples": "count", "wall": "nanoseconds"}
     for name, state in STATES.items():
         function = {"parked": "main"}.get(name, name)
         seen = wall.cum(function, thread=name, state=state)
-        assert_near(seen, wall.duration_ns, 0.15)
+        assert abs(seen - wall.duration_ns) <= 2 * WALL_PERIOD_NS, name
 
 
 def test_command_takes_a_pid_or_any_form_of_address(host):
@@ -100,19 +107,40 @@ def test_command_takes_a_pid_or_any_form_of_address(host):
 
 @pytest.mark.slow
 def test_wall_of_a_whole_run_and_the_last_dump_are_saved(sonde):
+    start = time.monotonic_ns()
     host = settled(sonde, ["--wall"])
-    time.sleep(2)  # Long enough that the start does not matter.
-    elapsed = int(host.run.wait().stdout.split()[1])
-    wall = Profile(host.folder / "wall.pb.gz")
-    assert_near(wall.cum("on_sleep", state="sleep"), elapsed, 0.15)
+    host.get("wall?seconds=1")  # After this the sleeper has surely been seen.
+    seen = time.monotonic_ns()
+    host.get("wall?seconds=2")
+    least = time.monotonic_ns() - seen + 1e9
+    host.run.wait()
+    most = time.monotonic_ns() - start
+    slept = Profile(host.folder / "wall.pb.gz").cum("on_sleep", state="sleep")
+    assert least - 2 * WALL_PERIOD_NS <= slept <= most
     assert Profile(host.folder / "threads.pb.gz").cum("on_condition") == 1
     assert "as it ended" in sonde("threads", host.folder).stdout
 
 
-@pytest.mark.slow
+def reads_of(task: Path) -> int:
+    return int(re.search(r"syscr: (\d+)", (task / "io").read_text())[1])
+
+
 def test_last_dump_has_sleepers_that_nobody_asked_about(sonde):
-    host = Host(sonde, program("parked"))
-    time.sleep(3)  # A thread outside the wrappers must have been quiet for a while.
+    host = Host(sonde, "sh", "-c", 'echo $$; read go; exec "$0"', program("parked"))
+    collector = collector_of(host.run.pid)
+    os.kill(collector, signal.SIGSTOP)
+    host.run.send("go")
+    wait_until(lambda: len(sleeping_calls(host.pid)) == len(STATES) - 1, "the waits")
+    reads = {task: reads_of(task) for task in Path(f"/proc/{collector}/task").iterdir()}
+    os.kill(collector, signal.SIGCONT)
+
+    def has_looked():
+        """One of its threads has read /proc for each of the program's, and awaits its next turn."""
+        busy = [task for task in reads if reads_of(task) >= reads[task] + 2 * len(STATES)]
+        calls = sleeping_calls(collector)
+        return any(is_timed_futex_wait(calls[task]) for task in busy if task in calls)
+
+    wait_until(has_looked, "a look before the first save", timeout=15)
     os.kill(host.pid, signal.SIGKILL)
     host.run.wait(137)
     threads = {thread["name"]: thread for thread in sonde.json("threads", host.folder)["threads"]}
@@ -142,16 +170,22 @@ def test_fibers_have_rows_of_their_own(sonde):
 def test_wall_shares_match_the_programs_own_clock(sonde):
     """On one core, where the collector mostly runs while the program sleeps."""
     core = {min(os.sched_getaffinity(0))}
-    recording = sonde.record(
-        program("phases"), settings=["--wall"], preexec_fn=lambda: os.sched_setaffinity(0, core)
+    start = time.monotonic_ns()
+    host = Host(
+        sonde,
+        program("phases"),
+        settings=["--wall"],
+        preexec_fn=lambda: os.sched_setaffinity(0, core),
     )
-    own = {name: int(ns) for name, ns in map(str.split, recording.stdout.splitlines())}
-    on_cpu = own.pop("cpu")
-    wall = recording.profile("wall")
+    host.get("wall?seconds=1")  # After this the thread has surely been seen.
+    own = own_clocks(host.run.wait().stdout.partition("\n")[2])
+    whole_run = time.monotonic_ns() - start
+    on_cpu, total = own.pop("cpu"), sum(own.values())
+    wall = Profile(host.folder / "wall.pb.gz")
     for name, elapsed in own.items():
-        assert_share(wall.share(name, thread="phases"), elapsed / sum(own.values()), 100)
+        assert_share(wall.cum(name, thread="phases") / total, elapsed / total, 100)
     assert wall.total(thread="phases", state="running") > 0.8 * on_cpu
-    assert_near(wall.total(thread="phases"), sum(own.values()), 0.05)
+    assert 1e9 + total - 2 * WALL_PERIOD_NS <= wall.total(thread="phases") <= whole_run
 
 
 def test_running_time_before_a_threads_first_sample_goes_to_that_sample(sonde):

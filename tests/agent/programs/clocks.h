@@ -25,6 +25,12 @@ static inline int64_t thread_cpu(void)
     return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* The twin of a CPU clock that counts a whole tick whenever one finds its owner running. */
+static inline clockid_t by_ticks(clockid_t clock)
+{
+    return clock & ~3;
+}
+
 static inline int64_t elapsed(void)
 {
     return read_clock(CLOCK_MONOTONIC);
@@ -38,6 +44,18 @@ static inline __attribute__((always_inline)) int64_t burn(int64_t span_ns)
 {
     int64_t start = thread_cpu();
     FOR_CPU (span_ns)
+        spin(20000);
+    return thread_cpu() - start;
+}
+
+/* Computes until a tick finds this thread running, when the kernel sends every sample that is due.
+ * On a busy machine a thread can run for a long while between ticks alone. */
+static inline __attribute__((always_inline)) int64_t burn_to_tick(void)
+{
+    clockid_t clock;
+    int64_t start = thread_cpu();
+    CHECK(pthread_getcpuclockid(pthread_self(), &clock) == 0);
+    for (int64_t ticked = read_clock(by_ticks(clock)); read_clock(by_ticks(clock)) == ticked;)
         spin(20000);
     return thread_cpu() - start;
 }

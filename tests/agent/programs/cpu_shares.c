@@ -5,7 +5,7 @@
 
 #include "agent/programs/clocks.h"
 
-static _Atomic int64_t in_hot, in_warm, in_kernel;
+static _Atomic int64_t in_hot, in_warm, in_kernel, in_brief_by_ticks;
 static long rounds;
 
 NAMED static void hot(int64_t span_ns)
@@ -42,13 +42,19 @@ static void *run_long(void *argument)
         warm(about(MILLISECONDS(2)));
         in_system_calls(about(MILLISECONDS(3)));
     }
-    return argument;
+    burn_to_tick();
+    report(argument, thread_cpu());
+    return NULL;
 }
 
-static void *run_briefly(void *argument)
+NAMED static void *run_briefly(void *argument)
 {
+    clockid_t clock;
+    CHECK(pthread_getcpuclockid(pthread_self(), &clock) == 0);
+    int64_t start = read_clock(by_ticks(clock));
     hot(about(MILLISECONDS(1) * 7 / 10));
     warm(about(MILLISECONDS(1) * 3 / 10));
+    in_brief_by_ticks += read_clock(by_ticks(clock)) - start;
     return argument;
 }
 
@@ -68,14 +74,15 @@ int main(int argc, char **argv)
         for (long i = 0; i < 20 * rounds; i++)
             join_thread(start_thread(run_briefly, NULL));
     } else {
-        pthread_t second = start_thread(run_long, NULL);
+        pthread_t second = start_thread(run_long, "second");
         pthread_setname_np(second, "second");
-        run_long(NULL);
+        run_long("first");
         join_thread(second);
     }
     report("hot", in_hot);
     report("warm", in_warm);
     report("in_system_calls", in_kernel);
+    report("brief_by_ticks", in_brief_by_ticks);
     report("total", read_clock(CLOCK_PROCESS_CPUTIME_ID));
     return 0;
 }

@@ -1,5 +1,6 @@
-// One thread holds a lock while others wait for it and time their waits.
-// usage: held_locks KIND WAITERS ROUNDS MILLISECONDS
+// One thread holds a lock while others wait for it and time their waits. A waiter's own
+// clock gives the most that a wait can have lasted. The least runs from when the holder saw it
+// wait. usage: held_locks KIND WAITERS ROUNDS MILLISECONDS
 #include <absl/synchronization/mutex.h>
 #include <atomic>
 #include <functional>
@@ -7,10 +8,12 @@
 #include <mutex>
 #include <shared_mutex>
 #include <string>
+#include <sys/syscall.h>
 #include <thread>
 #include <threads.h>
 #include <vector>
 
+#include "agent/programs/asleep.h"
 #include "agent/programs/clocks.h"
 
 pthread_mutex_t global_mutex;
@@ -25,8 +28,17 @@ struct Kind {
     std::function<void()> hold, release, take, give;
 };
 
-static std::atomic<int64_t> waited, waited_while_held;
-static std::atomic<int64_t> released_at;
+struct Waiter {
+    std::thread thread;
+    pid_t id;
+    clockid_t clock;
+    int64_t cpu_at_arrival;
+};
+
+static std::vector<Waiter> waiters;
+static bool waiters_spin;
+static std::atomic<int64_t> at_most, at_least, at_least_while_held, squared_us;
+static std::atomic<int64_t> seen_waiting_at, released_at;
 static std::atomic<int> arrived, round_held, done;
 
 static Kind exclusive(const std::function<void()> &lock, const std::function<void()> &unlock)
@@ -98,23 +110,42 @@ static void await(const std::atomic<int> &counter, int value)
         usleep(200);
 }
 
-extern "C" NAMED void holder(const Kind &kind, int round, int arrivals, int milliseconds)
+static bool is_waiting(const Waiter &waiter)
 {
+    if (waiters_spin)
+        return read_clock(waiter.clock) > waiter.cpu_at_arrival + MILLISECONDS(1);
+    return sleeping_call(waiter.id) == SYS_futex;
+}
+
+extern "C" NAMED void holder(const Kind &kind, int round, int milliseconds)
+{
+    int count = (int)waiters.size();
     kind.hold();
     round_held = round;
-    await(arrived, arrivals);
+    await(arrived, round * count);
+    for (const Waiter &waiter : waiters)
+        while (!is_waiting(waiter))
+            usleep(200);
+    seen_waiting_at = elapsed();
     usleep(1000 * milliseconds);
     released_at = elapsed();
+    at_least_while_held += count * (released_at - seen_waiting_at);
     kind.release();
 }
 
-extern "C" NAMED void waiter(const Kind &kind)
+extern "C" NAMED void waiter(const Kind &kind, Waiter &self)
 {
+    self.id = gettid();
+    CHECK(pthread_getcpuclockid(pthread_self(), &self.clock) == 0);
+    self.cpu_at_arrival = thread_cpu();
     arrived++;
     int64_t start = elapsed();
     kind.take();
-    waited += elapsed() - start;
-    waited_while_held += std::max<int64_t>(0, released_at - start);
+    int64_t waited = elapsed() - start;
+    at_most += waited;
+    squared_us += (waited / 1000) * (waited / 1000);
+    at_least += released_at - seen_waiting_at;
+    released_at = elapsed();
     kind.give();
 }
 
@@ -122,22 +153,25 @@ int main(int argc, char **argv)
 {
     CHECK(argc == 5);
     Kind kind = kind_of(argv[1]);
-    int waiters = atoi(argv[2]), rounds = atoi(argv[3]);
-    std::vector<std::thread> threads(waiters);
-    for (auto &thread : threads)
-        thread = std::thread([&] {
+    int count = atoi(argv[2]), rounds = atoi(argv[3]);
+    waiters_spin = strcmp(argv[1], "spinlock") == 0;
+    waiters.resize(count);
+    for (Waiter &each : waiters)
+        each.thread = std::thread([&] {
             for (int round = 1; round <= rounds; round++, done++) {
                 await(round_held, round);
-                waiter(kind);
+                waiter(kind, each);
             }
         });
     for (int round = 1; round <= rounds; round++) {
-        holder(kind, round, round * waiters, atoi(argv[4]));
-        await(done, round * waiters);
+        holder(kind, round, atoi(argv[4]));
+        await(done, round * count);
     }
-    for (auto &thread : threads)
-        thread.join();
-    report("waited", waited);
-    report("waited_while_held", waited_while_held);
+    for (Waiter &each : waiters)
+        each.thread.join();
+    report("at_most", at_most);
+    report("at_least", at_least);
+    report("at_least_while_held", at_least_while_held);
+    report("squared_us", squared_us);
     return 0;
 }

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
+#include "agent/programs/asleep.h"
 #include "agent/programs/clocks.h"
 
 enum { WAIT_MS = 120 };
@@ -152,7 +153,7 @@ static _Atomic bool has_begun;
 
 NAMED static void *wake_later(void *wake)
 {
-    while (!has_begun)
+    while (!has_begun || sleeping_call(getpid()) < 0)
         usleep(200);
     usleep(1000 * WAIT_MS);
     ((void (*)(void))wake)();
@@ -207,6 +208,7 @@ int main(void)
     CHECK(listen(listener, 1) == 0 &&
           getsockname(listener, (struct sockaddr *)&address, &address_size) == 0);
 
+    report("shortest", MILLISECONDS(WAIT_MS));
     TIME_WAIT(on_child, end_child);
     pthread_mutex_lock(&mutex);
     TIME_WAIT(on_condition, signal_condition);

@@ -86,17 +86,24 @@ static void fractions(void)
 /* The worker only computes between phases, so nothing but a signal can tell it of a start. */
 static _Atomic int phase, finished;
 
+/* Ends on a tick, so that all of the time has been sampled. */
+static inline __attribute__((always_inline)) int64_t burn_whole(int64_t span_ns)
+{
+    int64_t used = burn(span_ns);
+    return used + burn_to_tick();
+}
+
 NAMED static void unmeasured(void)
 {
-    burn(MILLISECONDS(60));
+    burn_whole(MILLISECONDS(60));
 }
 NAMED static void first_part(void)
 {
-    report("first_part", burn(MILLISECONDS(1000)));
+    report("first_part", burn_whole(MILLISECONDS(1000)));
 }
 NAMED static void second_part(void)
 {
-    report("second_part", burn(MILLISECONDS(1000)));
+    report("second_part", burn_whole(MILLISECONDS(1000)));
 }
 
 static void *follow_phases(void *argument)
@@ -108,6 +115,7 @@ static void *follow_phases(void *argument)
     for (int i = 0; i < (int)COUNT(parts); i++, finished++) {
         while (phase <= i)
             sched_yield();
+        burn_to_tick();
         parts[i]();
     }
     return argument;
@@ -142,7 +150,7 @@ static _Atomic bool is_arriving;
 
 NAMED static void *inherit_labels(void *argument)
 {
-    report("inherited", burn(MILLISECONDS(1000)));
+    report("inherited", burn_whole(MILLISECONDS(1000)));
     is_arriving = true;
     pthread_mutex_lock(&mutex);
     pthread_mutex_unlock(&mutex);
@@ -163,12 +171,13 @@ static void labels(void)
     pthread_mutex_unlock(&mutex);
     join_thread(thread);
 
+    burn_to_tick();
     sonde_labels captured = sonde_labels_set(0);
-    burn(MILLISECONDS(400));
+    report("unlabelled", burn_whole(MILLISECONDS(400)));
     sonde_labels_set(captured);
     sonde_label_pop();
     sonde_label_push("step", "last");
-    report("restored", burn(MILLISECONDS(1000)));
+    report("restored", burn_whole(MILLISECONDS(1000)));
 }
 
 static void many_labels(void)

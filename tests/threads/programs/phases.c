@@ -1,4 +1,5 @@
-/* Computes, sleeps and reads in short turns for five seconds, and prints each one's total. */
+/* Computes, sleeps and reads in short turns for five seconds, and prints each one's total. It
+ * prints its pid first, and begins when its input ends. */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -42,6 +43,10 @@ int main(void)
     if (pipe(requests) != 0 || pipe(replies) != 0)
         return 1;
     start(server);
+    printf("%d\n", getpid());
+    fflush(stdout);
+    while (getchar() != EOF)
+        continue;
     int64_t now = clock_ns(CLOCK_MONOTONIC);
     for (int64_t end = now + 5 * NS_PER_S, turn = 0; now < end; turn++) {
         int64_t before = now;

@@ -1,0 +1,1 @@
+sonde_test_program(kernel_clocks sources/kernel_clocks.c)
