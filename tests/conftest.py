@@ -90,10 +90,8 @@ def _public_prefix():
         yield prefix
 
 
-@pytest.fixture
-def user_sonde(_public_prefix):
-    """As `sonde`, but never as root. The user can reach only what is public or in
-    `user_sonde.folder`, so copy test programs there: `shutil.copy(program(NAME), folder)`."""
+@contextlib.contextmanager
+def _as_ordinary_user(prefix):
     with tempfile.TemporaryDirectory(prefix="sonde-user-", ignore_cleanup_errors=True) as name:
         identity = {}
         if os.geteuid() == 0:
@@ -101,6 +99,21 @@ def user_sonde(_public_prefix):
             identity = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
             os.chown(name, nobody.pw_uid, nobody.pw_gid)
         env = {"HOME": name, "XDG_RUNTIME_DIR": None, "PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}
-        ordinary = Sonde(_public_prefix, Path(name), env=env, **identity)
+        ordinary = Sonde(prefix, Path(name), env=env, **identity)
         with contextlib.closing(ordinary.runner):
             yield ordinary
+
+
+@pytest.fixture
+def user_sonde(_public_prefix):
+    """As `sonde`, but never as root. The user can reach only what is public or in
+    `user_sonde.folder`, so copy test programs there: `shutil.copy(program(NAME), folder)`."""
+    with _as_ordinary_user(_public_prefix) as ordinary:
+        yield ordinary
+
+
+@pytest.fixture(scope="module")
+def module_user_sonde(_public_prefix):
+    """As `user_sonde`, for a whole file of tests."""
+    with _as_ordinary_user(_public_prefix) as ordinary:
+        yield ordinary

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 from believable import EVERYTHING, assert_whole_stacks, share_matching
+from real_programs import postgres_folder
 
 from support import Profile, Terminal, free_port, run, tool
 
 SOURCES = Path(__file__).with_name("sources")
-POSTGRES = Path("/usr/lib/postgresql/15/bin")
+POSTGRES = postgres_folder()
 
 
 def record_like_bare(sonde, *command, status=0, **options):

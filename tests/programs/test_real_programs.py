@@ -1,0 +1,65 @@
+"""Real programs, run by an ordinary user: bare, and then recorded. Each test checks one sum of the
+recordings against a measure that is not Sonde's."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from believable import FAST
+from real_programs import PROGRAMS
+
+from support import Profile, assert_near, free_port
+from support.clocks import KernelClocks, timer_tolerance
+from support.puppet import fact
+
+each_program = pytest.mark.parametrize("name", PROGRAMS)
+
+
+@dataclass
+class Outcome:
+    bare_output: str
+    output: str
+    folder: Path
+    used_ns: int  # The CPU time of the recorded run, by the kernel's account.
+
+    def profile(self, kind: str) -> Profile:
+        return Profile(self.folder / f"{kind}.pb.gz")
+
+
+@pytest.fixture(scope="module")
+def outcome_of(module_user_sonde):
+    sonde, runner = module_user_sonde, module_user_sonde.runner
+
+    @functools.cache
+    def run_twice(name):
+        real, port, clocks = PROGRAMS[name], free_port(), KernelClocks(sonde.folder)
+        command = real.prepare(sonde.folder, port)
+        bare_output = real.finish(runner.start(*command), runner, port)
+        started, folder = sonde.start_recording(*clocks.through, *command, settings=FAST)
+        return Outcome(bare_output, real.finish(started, runner, port), folder, clocks["used"])
+
+    return run_twice
+
+
+@each_program
+def test_output_and_status_are_those_of_a_bare_run(outcome_of, name):
+    outcome = outcome_of(name)
+    assert outcome.output == outcome.bare_output != ""
+
+
+@each_program
+def test_sampled_cpu_time_is_the_kernels(outcome_of, name):
+    outcome = outcome_of(name)
+    cpu = outcome.profile("cpu")
+    assert_near(cpu.total(), outcome.used_ns, timer_tolerance(outcome.used_ns / cpu.period))
+    assert_near(fact(cpu, "cpu_actual_ns"), outcome.used_ns, 0.01)
+
+
+def test_sampled_cpu_time_of_them_all_has_no_bias(outcome_of):
+    """A dozen times the samples show an error that each alone would hide."""
+    outcomes = [outcome_of(name) for name in PROGRAMS]
+    profiles = [outcome.profile("cpu") for outcome in outcomes]
+    used = sum(outcome.used_ns for outcome in outcomes)
+    sampled = sum(cpu.total() for cpu in profiles)
+    assert_near(sampled, used, timer_tolerance(used / profiles[0].period))
