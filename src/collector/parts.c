@@ -1,5 +1,6 @@
 #include "collector/parts.h"
 
+#include "collector/output/coverage.h"
 #include "collector/output/status.h"
 #include "collector/state.h"
 #include "collector/threads/threads.h"
@@ -8,6 +9,7 @@
 const struct collector_part *const collector_parts[] = {
     &threads_part,
     &tracing_part,
+    &coverage_part,
     NULL,
 };
 

@@ -55,6 +55,7 @@ static const struct fact {
     FACT(NUMBER, folded_stacks),
     FACT(LINES, warnings),
     FACT(LINES, unseen),
+    FACT(LINES, unsampled),
     FACT(LINES, unsymbolized),
     FACT(LINES, deadlock),
 };
@@ -113,6 +114,7 @@ void facts_free(struct facts *facts)
     free(facts->command);
     warnings_free(&facts->warnings);
     warnings_free(&facts->unseen);
+    warnings_free(&facts->unsampled);
     warnings_free(&facts->unsymbolized);
     warnings_free(&facts->deadlock);
     *facts = (struct facts){0};

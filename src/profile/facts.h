@@ -13,8 +13,9 @@
 
 /* The names of frames that stand for no code. The first two are roots. */
 #define FRAME_NAME_TRUNCATED "[truncated]"
-#define FRAME_NAME_FOLDED "[folded]"   /* Rare stacks, merged to stay under `memory-limit`. */
-#define FRAME_NAME_UNKNOWN "[unknown]" /* Code in no file, as a JIT's. */
+#define FRAME_NAME_FOLDED "[folded]"       /* Rare stacks, merged to stay under `memory-limit`. */
+#define FRAME_NAME_UNSAMPLED "[unsampled]" /* In `wall`: running time that no sample covers. */
+#define FRAME_NAME_UNKNOWN "[unknown]"     /* Code in no file, as a JIT's. */
 
 enum facts_ending {
     FACTS_RUNNING,  /* When this was written. In a file: still recording, or killed since. */
@@ -58,6 +59,7 @@ struct facts {
      * comments in that profile. */
     struct warnings warnings;     /* What was dropped, folded or not saved. */
     struct warnings unseen;       /* What Sonde could not see, why, and the cure. */
+    struct warnings unsampled;    /* Processes whose CPU time is short of samples; in `cpu` only. */
     struct warnings unsymbolized; /* "PATH\tADVICE" for each file that left frames unnamed. Of
                                      this profile only. */
     struct warnings deadlock;     /* One for each member of a cycle; in `threads` only. */

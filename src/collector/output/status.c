@@ -6,6 +6,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "collector/intake/drain.h"
+#include "collector/output/coverage.h"
 #include "collector/output/rlimits.h"
 #include "collector/output/shapes.h"
 #include "collector/output/visibility.h"
@@ -177,6 +178,8 @@ static void gather(struct collector *collector, struct gathering *gathering)
 {
     struct facts *facts = gathering->facts;
     collector_lock(collector);
+    if (gathering->kinds & ONLY(TALLY_CPU))
+        coverage_report(collector, &facts->unsampled);
     drain_look_around(collector);
     read_ledger(collector, gathering);
     collector_unlock(collector);
@@ -184,6 +187,8 @@ static void gather(struct collector *collector, struct gathering *gathering)
     facts->folded_stacks = catalog_folded_stacks(collector->catalog);
     word_losses(gathering);
     word_cpu_limit(gathering);
+    VEC_EACH (line, &facts->unsampled.lines)
+        warnings_add(&gathering->visible, "%s", *line);
 
     pthread_mutex_lock(&collector->notes_lock);
     VEC_EACH (line, &collector->ledger.warnings.lines)

@@ -254,11 +254,13 @@ struct symbol_chain catalog_name_frame(struct catalog *catalog, uint64_t frame)
         {FRAME_NAME_UNKNOWN, "", "", 0, 0},
         {FRAME_NAME_TRUNCATED, "", "", 0, 0},
         {FRAME_NAME_FOLDED, "", "", 0, 0},
+        {FRAME_NAME_UNSAMPLED, "", "", 0, 0},
     };
     struct symbol_object *symbols = catalog_module(catalog, WIRE_FRAME_OBJECT(frame)).symbols;
     if (symbols != NULL)
         return symbol_lookup(symbols, WIRE_FRAME_ADDRESS(frame));
-    size_t mark = frame == CATALOG_TRUNCATED_FRAME ? 1 : frame == CATALOG_FOLDED_FRAME ? 2 : 0;
+    bool is_mark = frame >= CATALOG_TRUNCATED_FRAME && frame <= CATALOG_UNSAMPLED_FRAME;
+    size_t mark = is_mark ? WIRE_FRAME_ADDRESS(frame) : 0;
     return (struct symbol_chain){&marks[mark], 1, true};
 }
 

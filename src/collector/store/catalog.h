@@ -18,6 +18,7 @@ struct catalog;
 enum { CATALOG_MARKS = 0xffff };
 #define CATALOG_TRUNCATED_FRAME WIRE_FRAME(CATALOG_MARKS, 1)
 #define CATALOG_FOLDED_FRAME WIRE_FRAME(CATALOG_MARKS, 2)
+#define CATALOG_UNSAMPLED_FRAME WIRE_FRAME(CATALOG_MARKS, 3)
 
 enum {
     CATALOG_NO_STACK,     /* Reads as [truncated] alone. */

@@ -264,8 +264,7 @@ static void on_record(void *state, struct process *process, const struct wire_re
     watchlist_note_record(&threads->list, process, record);
     const struct wire_cpu *sample = (const void *)record->body;
     if (record->type == WIRE_CPU)
-        wall_note_sample(&threads->wall, threads->list.collector, process, record->tid,
-                         sample->origin.stack);
+        wall_note_sample(&threads->wall, threads->list.collector, process, record->tid, sample);
 }
 
 static void on_process_ended(void *state, struct process *process)

@@ -4,6 +4,9 @@
 
 #include "base/hash.h"
 
+/* A timer is checked only at ticks, which a thread that runs in bursts may miss for a while. */
+#define SAMPLE_DELAY_NS (40 * NS_PER_MS)
+
 static void accounts_free(struct wall_accounts *accounts)
 {
     VEC_FREE(&accounts->all);
@@ -17,6 +20,7 @@ void wall_free(struct wall *wall)
     MAP_EACH (entry, &wall->held)
         free(entry->pointer);
     map_free(&wall->held);
+    map_free(&wall->sampled);
     *wall = (struct wall){0};
 }
 
@@ -72,7 +76,7 @@ static void settle(struct wall_account *account, const struct row *row, double e
     account->owed_ns += fmin(ran, elapsed) - account->running_share * elapsed;
 
     bool can_split = is_running ? !never_waited && account->last_wait.word != 0
-                                : row->sampled_stack != CATALOG_NO_STACK;
+                                : row->sampled_stack != CATALOG_NO_STACK || account->is_unsampled;
     double share = is_running + (can_split ? account->owed_ns / fmax(elapsed, WALL_PERIOD_NS) : 0);
     account->running_share = fmin(fmax(share, 0), 1);
     account->was_running = is_running;
@@ -122,18 +126,50 @@ static void release_held(struct wall *wall, struct collector *collector, uint64_
 }
 
 void wall_note_sample(struct wall *wall, struct collector *collector, struct process *process,
-                      uint32_t own_tid, uint64_t wire_stack)
+                      uint32_t own_tid, const struct wire_cpu *sample)
 {
-    if (wall->held.count > 0)
-        release_held(wall, collector, held_key(process->pid, process->start_ns, own_tid),
-                     process_stack(process, wire_stack));
+    if (!wall->is_on)
+        return;
+    uint64_t thread = held_key(process->pid, process->start_ns, own_tid);
+    map_insert(&wall->sampled, thread)->value += (uint64_t)sample->period_ns * sample->periods;
+    release_held(wall, collector, thread, process_stack(process, sample->origin.stack));
+}
+
+static uint64_t key_of(const struct row *row)
+{
+    return held_key(row->process->pid, row->process->start_ns, row->own_tid);
+}
+
+/* Call it before `settle`. The balance is bounded, and samples count double, so that a thread
+ * whose samples resume is soon clear. */
+static void check_samples(const struct wall *wall, struct wall_account *account,
+                          const struct row *row)
+{
+    const struct process *process = row->process->process;
+    int64_t period_ns = process != NULL ? process->segment.header->cpu_period_ns : 0;
+    double allowed_ns = (double)period_ns + SAMPLE_DELAY_NS;
+    const struct map_entry *sampled = map_find(&wall->sampled, key_of(row));
+    double sampled_ns = sampled != NULL ? (double)sampled->value : 0;
+    double uncovered_ns = account->uncovered_ns - 2 * sampled_ns;
+    if (account->times.turns != 0 && row->times.turns >= account->times.turns)
+        uncovered_ns += (double)(row->times.cpu_ns - account->times.cpu_ns);
+    /* Samples are drained after the clock is read, so some may be for the next interval. */
+    account->uncovered_ns = fmin(fmax(uncovered_ns, -sampled_ns), allowed_ns);
+    account->is_unsampled =
+        uncovered_ns >= allowed_ns && (period_ns > 0 || row->sampled_stack != CATALOG_NO_STACK);
+}
+
+static uint32_t unsampled_stack(struct collector *collector)
+{
+    return catalog_add_stack(collector_catalog(collector), (uint64_t[]){CATALOG_UNSAMPLED_FRAME},
+                             1);
 }
 
 /* Returns whether the thread's running time in the next interval is held back. */
 static bool hold(struct wall *wall, struct collector *collector, const struct row *row,
                  struct wall_held next)
 {
-    uint64_t thread = held_key(row->process->pid, row->process->start_ns, row->own_tid);
+    uint64_t thread = key_of(row);
     if (row->sampled_stack != CATALOG_NO_STACK) {
         release_held(wall, collector, thread, row->sampled_stack);
         return false;
@@ -161,8 +197,12 @@ static void release_absent(struct wall *wall, struct collector *collector)
     MAP_EACH (entry, &wall->held)
         if (!((const struct wall_held *)entry->pointer)->is_present)
             VEC_PUSH(&absent, entry->key);
-    VEC_EACH (thread, &absent)
-        release_held(wall, collector, *thread, CATALOG_NO_STACK);
+    VEC_EACH (thread, &absent) {
+        const struct wall_held *held = map_find(&wall->held, *thread)->pointer;
+        bool has_stack = held->key.stack != CATALOG_NO_STACK;
+        release_held(wall, collector, *thread,
+                     has_stack ? CATALOG_NO_STACK : unsampled_stack(collector));
+    }
     VEC_FREE(&absent);
 }
 
@@ -178,7 +218,14 @@ static void place(struct wall *wall, struct collector *collector, const struct r
         account->last_wait.word = catalog_add_text(catalog, row_state_name(row));
         running.stack = row->sampled_stack;
     }
-    if (!hold(wall, collector, row,
+    if (account->is_unsampled) {
+        /* One that is running inside a wrapped call has shown its own stack. */
+        if (row->state != ROW_RUNNING || row->slot.reason == WIRE_NOT_WAITING)
+            running.stack = unsampled_stack(collector);
+        release_held(wall, collector, key_of(row), unsampled_stack(collector));
+    }
+    if (account->is_unsampled ||
+        !hold(wall, collector, row,
               (struct wall_held){.key = running, .share = account->running_share}))
         add_share(wall, running, account->running_share);
     add_share(wall, account->last_wait, 1 - account->running_share);
@@ -206,12 +253,14 @@ void wall_update(struct wall *wall, struct collector *collector, const struct ro
         struct wall_account account = {0};
         if (known != NULL)
             account = wall->accounts.all.items[known->value];
+        check_samples(wall, &account, row);
         settle(&account, row, (double)(now - wall->surveyed_ns));
         place(wall, collector, row, &account);
         map_insert(&accounts.by_thread, thread)->value = accounts.all.count;
         VEC_PUSH(&accounts.all, account);
     }
     release_absent(wall, collector);
+    map_free(&wall->sampled);
     accounts_free(&wall->accounts);
     wall->accounts = accounts;
     wall->surveyed_ns = now;

@@ -10,6 +10,9 @@
  * A thread that runs before its first CPU sample has no stack yet. That time is held back, and
  * goes to the stack of the sample when it comes.
  *
+ * A sample stands only for the CPU time that it carries. Once a thread has used clearly more than
+ * its samples account for, its running time goes to the stack [unsampled].
+ *
  * Empty when zeroed. Needs the collector's lock; not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_THREADS_WALL_H
@@ -25,8 +28,10 @@ struct wall_account {
     struct task_times times;
     uint32_t sequence;
     bool was_running;
-    double running_share;       /* Of the time since the last survey. */
-    double owed_ns;             /* Negative when too much was counted as running. */
+    double running_share; /* Of the time since the last survey. */
+    double owed_ns;       /* Negative when too much was counted as running. */
+    double uncovered_ns;  /* CPU time used, less what its samples carried. */
+    bool is_unsampled;
     struct tally_key last_wait; /* Its `word` is 0 until a wait has been seen. */
 };
 
@@ -48,6 +53,7 @@ struct wall {
     int64_t counted_until_ns, surveyed_ns;
     struct wall_accounts accounts;
     struct tally threads; /* How many are in each place. */
+    struct map sampled;   /* From a thread to the time in its samples since the last survey. */
     struct map held;      /* From a thread to its struct wall_held. */
 };
 
@@ -59,7 +65,7 @@ void wall_count(struct wall *wall, struct collector *collector);
 
 /* Gives the thread's held time to the stack of its CPU sample. */
 void wall_note_sample(struct wall *wall, struct collector *collector, struct process *process,
-                      uint32_t own_tid, uint64_t wire_stack);
+                      uint32_t own_tid, const struct wire_cpu *sample);
 
 /* Counts all held time with what is known of its stack, so that the totals are whole. */
 void wall_count_held(struct wall *wall, struct collector *collector);

@@ -49,6 +49,7 @@ void draft_alerts(struct draft *draft)
 static void note_unsampled_cpu(struct draft *draft)
 {
     const struct facts *facts = &draft->facts;
+    remark_on_each(draft, &facts->unsampled, FINDING_NOTE, "unsampled", "Unsampled");
     if (facts->processes <= 0 || facts->cpu_hz <= 0 || facts->cpu_actual_ns <= 0 ||
         facts->cpu_sampled_ns < 0)
         return;
@@ -62,12 +63,9 @@ static void note_unsampled_cpu(struct draft *draft)
                      "%s of CPU time is in no sample; %s went to loading programs, or to programs "
                      "without the agent",
                      text_duration(missing).text, text_duration(facts->cpu_outside_ns).text);
-    else
+    else if (facts->unsampled.lines.count == 0)
         draft_remark(draft, FINDING_NOTE, "unsampled", "Unsampled",
-                     "%s of CPU time is in no sample. The usual causes are short bursts between "
-                     "the kernel's ticks, very short processes, and threads that block SIGURG "
-                     "without libc",
-                     text_duration(missing).text);
+                     "%s of CPU time is in no sample", text_duration(missing).text);
 }
 
 static void note_memory_gap(struct draft *draft)
