@@ -7,6 +7,11 @@
 
 enum { FLUSH_BYTES = 1 << 16, STACK_DEPTH = 64 };
 
+/* Viewers read times as binary fractions, and Perfetto then cuts them to nanoseconds. So that
+ * slices never overlap and events keep their order, each ends or comes this many nanoseconds early.
+ */
+enum { SLICE_GAP = 1, ARROW_HEAD_LEAD = 2, ARROW_TAIL_LEAD = 4 };
+
 struct exporter {
     const struct trace *trace;
     const struct trace_table *table; /* From a first pass: ids and names are known only then. */
@@ -19,7 +24,7 @@ struct exporter {
     int32_t first_pid;
 };
 
-/* Microseconds, exactly: slices that touch must not overlap by a rounding error. */
+/* In microseconds. */
 static void put_time(struct exporter *exporter, const char *key, int64_t nanoseconds)
 {
     buffer_printf(&exporter->out, ",\"%s\":%" PRId64 ".%03d", key, nanoseconds / 1000,
@@ -76,7 +81,7 @@ static void put_slice(struct exporter *exporter, const struct trace_span *span, 
                       enum trace_state state)
 {
     begin_event(exporter, "X", trace_state_name(state), name, span->row, span->start);
-    put_time(exporter, "dur", span->end - span->start);
+    put_time(exporter, "dur", MAX(span->end - span->start - SLICE_GAP, 0));
     json_begin_object(&exporter->json, "args");
     put_stack(exporter, state == TRACE_SYSCALL && span->reason == TRACE_BUSY ? span->blocked_stack
                                                                              : span->stack);
@@ -91,22 +96,32 @@ static void put_slice(struct exporter *exporter, const struct trace_span *span, 
     end_event(exporter);
 }
 
-/* Both ends of a flow must lie inside a slice. A living thread's slices have no gaps. */
+/* Perfetto draws a flow from the end of one slice to the start of another. So it leaves an instant
+ * made for it on the waker's track, and goes to the slice after the wait, which is where a flow's
+ * end binds unless told otherwise. */
 static void put_arrow(struct exporter *exporter, const struct trace_span *span)
 {
     const struct trace_thread *waker = &exporter->table->threads.items[span->waker];
-    if (!row_filter_has(&exporter->rows, span->waker) || waker->times.total == 0)
+    const struct trace_thread *woken = &exporter->table->threads.items[span->row];
+    if (!row_filter_has(&exporter->rows, span->waker) || waker->times.total == 0 ||
+        span->end >= woken->ended)
         return;
-    int64_t from = trace_clamp(span->woken - 1, waker->created, waker->ended - 1);
-    if (from >= span->end)
+    int64_t from = MAX(MIN(span->woken, waker->ended) - ARROW_TAIL_LEAD, waker->created);
+    int64_t to = span->end - ARROW_HEAD_LEAD;
+    if (from > to)
         return;
     int64_t id = (int64_t)++exporter->next_id;
+    begin_event(exporter, "i", "wake", "wake", span->waker, from);
+    json_string(&exporter->json, "s", "t");
+    json_begin_object(&exporter->json, "args");
+    json_int(&exporter->json, "wakes", woken->id);
+    json_end_object(&exporter->json);
+    end_event(exporter);
     begin_event(exporter, "s", "wake", "wake", span->waker, from);
     json_int(&exporter->json, "id", id);
     end_event(exporter);
-    begin_event(exporter, "f", "wake", "wake", span->row, span->end - 1);
+    begin_event(exporter, "f", "wake", "wake", span->row, to);
     json_int(&exporter->json, "id", id);
-    json_string(&exporter->json, "bp", "e");
     end_event(exporter);
 }
 
@@ -128,13 +143,18 @@ static void take_span(void *context, const struct trace_span *span)
         put_arrow(exporter, span);
 }
 
+/* Each thread's samples get a track, which Perfetto tells by name. On the thread's own track, they
+ * would catch the arrows that are meant for its slices. */
 static void take_sample(void *context, uint32_t row, const struct trace_sample *sample)
 {
     struct exporter *exporter = context;
     if (!row_filter_has(&exporter->rows, row))
         return;
-    begin_event(exporter, "i", "sample", "CPU sample", row, sample->time);
-    json_string(&exporter->json, "s", "t");
+    int64_t id = exporter->table->threads.items[row].id;
+    char name[48];
+    snprintf(name, sizeof name, "CPU sample of %" PRId64, id);
+    begin_event(exporter, "n", "sample", name, row, sample->time);
+    json_int(&exporter->json, "id", id);
     json_begin_object(&exporter->json, "args");
     put_stack(exporter, sample->stack);
     json_end_object(&exporter->json);

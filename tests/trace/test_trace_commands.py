@@ -1,10 +1,9 @@
 """The `sonde trace` commands, on a synthetic trace and on a kept recording."""
 
-import bisect
 import collections
+import itertools
 import json
 import re
-from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -87,26 +86,57 @@ def test_pprof_reads_the_cpu_profile(sonde, trace):
     assert re.search(r"100%.* checksum", go_pprof("-top", "cpu.pb.gz").stdout)
 
 
-def test_the_export_keeps_perfettos_rules(sonde, trace):
-    events = json.loads(sonde("trace", "export", trace).stdout, parse_float=Decimal)["traceEvents"]
-    slices, flows = collections.defaultdict(list), collections.defaultdict(dict)
+def exported(sonde, trace):
+    return json.loads(sonde("trace", "export", trace).stdout)["traceEvents"]
+
+
+def perfetto_ns(microseconds):
+    """Perfetto cannot be installed, so these tests follow the source of its JSON importer."""
+    return int(microseconds * 1000.0)
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_exported_arrows_point_forward_in_perfetto(sonde, trace, kept):
+    """A flow starts at the end of the innermost slice, and ends at the start of the next."""
+    events = sorted(exported(sonde, KEPT if kept else trace), key=lambda e: perfetto_ns(e["ts"]))
+    last, sources, pending, arrows = {}, {}, collections.defaultdict(list), []
     for event in events:
+        if event["ph"] in "Xi":
+            last[event["tid"]] = event
+            arrows += [(sources.pop(flow), event) for flow in pending.pop(event["tid"], [])]
+        elif event["ph"] == "s":
+            sources[event["id"]] = last[event["tid"]]
+        elif event["ph"] == "f":
+            assert "bp" not in event
+            pending[event["tid"]].append(event["id"])
+    assert not sources
+    assert len(arrows) > (10 if kept else 1000)
+    for source, target in arrows:
+        assert (source["ph"], target["ph"]) == ("i", "X")
+        assert source["args"]["wakes"] == target["tid"]
+        assert source["ts"] < target["ts"]
+        assert kept or source["tid"] == target["tid"] - 1
+    assert kept or {e["args"]["name"] for e in events if e["name"] == "process_name"} == {"server"}
+
+
+def test_exported_slices_follow_each_other_without_overlap_after_rounding(sonde, trace):
+    slices = collections.defaultdict(list)
+    for event in exported(sonde, trace):
         if event["ph"] == "X":
-            slices[event["tid"]].append((event["ts"], event["ts"] + event["dur"]))
-        elif event["ph"] in "sf":
-            assert flows[event["id"]].setdefault(event["ph"], event) is event
+            slices[event["tid"]].append((event["ts"], event["dur"]))
+    assert len(slices) == 6
     for spans in slices.values():
-        assert [end for _, end in spans[:-1]] == [start for start, _ in spans[1:]]
-    assert len(flows) > 1000
-    for flow in flows.values():
-        assert flow["s"]["tid"] == flow["f"]["tid"] - 1
-        assert flow["s"]["ts"] <= flow["f"]["ts"]
-        assert flow["f"]["bp"] == "e"
-        for end in flow.values():
-            spans = slices[end["tid"]]
-            start, finish = spans[bisect.bisect(spans, (end["ts"], Decimal("Infinity"))) - 1]
-            assert start <= end["ts"] < finish
-    assert {e["args"]["name"] for e in events if e["name"] == "process_name"} == {"server"}
+        first = spans[0][0]  # speedscope counts from it, in floating point.
+        for (start, length), (following, _) in itertools.pairwise(spans):
+            assert 0 < (following - first) - (start - first + length) < 0.002
+            assert perfetto_ns(start) + perfetto_ns(length) <= perfetto_ns(following)
+
+
+def test_each_threads_exported_samples_have_their_own_track(sonde):
+    samples = [event for event in exported(sonde, KEPT) if event["cat"] == "sample"]
+    assert {event["ph"] for event in samples} == {"n"}
+    tracks = {(event["tid"], event["id"], event["name"]) for event in samples}
+    assert [len(set(column)) for column in zip(*tracks, strict=True)] == [len(tracks)] * 3
 
 
 def test_one_threads_export_has_its_related_threads(sonde, trace):
