@@ -4,11 +4,14 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/text.h"
+
+#define FIRST_CHECK_SIZE ((size_t)256 << 10)
 
 /* Whether to try a failed call again. A parent may hand down a standard stream that does not
  * block; on any other descriptor, EAGAIN is a socket's timeout. */
@@ -20,16 +23,24 @@ static bool await_retry(int fd, short events)
            (poll(&(struct pollfd){.fd = fd, .events = events}, 1, -1) > 0 || errno == EINTR);
 }
 
-bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, struct error *err)
+static size_t size_if_regular(int fd)
 {
     struct stat status;
-    size_t expected = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
-    size_t start = out->size;
-    if (expected <= limit)
-        buffer_reserve(out, expected + 4096);
-    while (expected <= limit && out->size - start <= limit) {
+    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
+}
+
+static bool fail_too_large(const char *name, size_t limit, struct error *err)
+{
+    return error_set(err, "%s is larger than the limit of %s", name,
+                     text_bytes((int64_t)limit).text);
+}
+
+/* Appends until `out` holds more than `size` bytes, or the file ends. */
+static bool read_past(int fd, const char *name, size_t size, struct buffer *out, struct error *err)
+{
+    while (out->size <= size) {
         char *end = buffer_reserve(out, 1024);
-        ssize_t got = read(fd, end, out->capacity - out->size - 1);
+        ssize_t got = read(fd, end, MIN(out->capacity - 1, size + 1) - out->size);
         if (got == 0)
             return true;
         if (got > 0)
@@ -37,8 +48,34 @@ bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, st
         else if (!await_retry(fd, POLLIN))
             return error_set_errno(err, "cannot read %s", name);
     }
-    return error_set(err, "%s is larger than the limit of %s", name,
-                     text_bytes((int64_t)limit).text);
+    return true;
+}
+
+bool file_read_checked(int fd, const char *name, size_t limit, file_check *check,
+                       struct buffer *out, struct error *err)
+{
+    size_t expected = size_if_regular(fd);
+    size_t start = out->size;
+    if (expected > limit)
+        return fail_too_large(name, limit, err);
+    for (size_t size = FIRST_CHECK_SIZE; check && size <= MIN(limit, FILE_CHECK_SIZE); size *= 2) {
+        if (expected > out->size - start)
+            buffer_reserve(out, MIN(expected, size) - (out->size - start) + 4096);
+        if (!read_past(fd, name, start + size, out, err))
+            return false;
+        if (out->size - start <= size)
+            return true;
+        if (!check(out->data + start, out->size - start, name, err))
+            return false;
+    }
+    buffer_reserve(out, expected - MIN(expected, out->size - start) + 4096);
+    return read_past(fd, name, start + limit, out, err) &&
+           (out->size - start <= limit || fail_too_large(name, limit, err));
+}
+
+bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, struct error *err)
+{
+    return file_read_checked(fd, name, limit, NULL, out, err);
 }
 
 bool file_read(const char *path, size_t limit, struct buffer *out, struct error *err)

@@ -11,6 +11,16 @@ bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, st
 /* The same for a path. Works on pipes and on files in /proc. */
 bool file_read(const char *path, size_t limit, struct buffer *out, struct error *err);
 
+#define FILE_CHECK_SIZE ((size_t)8 << 20)
+
+/* Whether input that starts so is worth reading on. If not, `err` says why, and names it. */
+typedef bool file_check(const void *start, size_t size, const char *name, struct error *err);
+
+/* As file_read_fd, but long input must pass `check` each time that it doubles, up to
+ * FILE_CHECK_SIZE. */
+bool file_read_checked(int fd, const char *name, size_t limit, file_check *check,
+                       struct buffer *out, struct error *err);
+
 /* Writes every byte, across short writes, signals and O_NONBLOCK. On failure errno says why. */
 bool file_write_fd(int fd, const void *data, size_t size);
 

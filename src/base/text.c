@@ -31,10 +31,11 @@ size_t text_mark_length(const char *text)
     return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
-static bool is_control(const char *text)
+bool text_is_control(const char *text)
 {
     const unsigned char *at = (const unsigned char *)text;
-    return at[0] < 0x20 || at[0] == 0x7f || (at[0] == 0xc2 && at[1] < 0xa0);
+    return at[0] < 0x20 || at[0] == 0x7f || (at[0] == 0xc2 && at[1] < 0xa0) ||
+           (at[0] == 0xef && at[1] == 0xbf && at[2] >= 0xbe);
 }
 
 enum escaping { UTF8, PRINTABLE, MARKUP, SINGLE_QUOTED };
@@ -59,7 +60,7 @@ static void put_escaped(struct buffer *out, const char *text, enum escaping esca
             continue;
         }
         size_t length = text_character_length(text);
-        if (length == 0 || (escaping != UTF8 && is_control(text))) {
+        if (length == 0 || (escaping != UTF8 && text_is_control(text))) {
             buffer_printf(out, "\\x%02x", (unsigned char)*text++);
             continue;
         }

@@ -3,6 +3,7 @@
 #ifndef SONDE_BASE_TEXT_H
 #define SONDE_BASE_TEXT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/buffer.h"
@@ -12,6 +13,10 @@ size_t text_character_length(const char *text);
 
 /* The length of the byte-order mark that starts `text`, or 0. */
 size_t text_mark_length(const char *text);
+
+/* Whether the valid character that starts `text` is a control, or one of the two that XML also
+ * forbids: U+FFFE and U+FFFF. */
+bool text_is_control(const char *text);
 
 /* Each appends `text` as valid UTF-8, with stray bytes written as \xNN. */
 void text_put_utf8(struct buffer *out, const char *text);

@@ -90,7 +90,7 @@ static bool make_flame(struct making *making, NEVER_FAILS struct error *err)
     return true;
 }
 
-static bool make_converted(struct making *making, NEVER_FAILS struct error *err)
+static bool make_converted(struct making *making, struct error *err)
 {
     const struct view *view = &making->view;
     const struct profile *profile = view->profile;
@@ -101,14 +101,15 @@ static bool make_converted(struct making *making, NEVER_FAILS struct error *err)
         VEC_EACH (value, &edited->values)
             *value = view_scale(view, *value);
     }
+    bool made = true;
     if (wants(making, "proto"))
         proto_encode_gzip(profile, &making->page.text);
     else if (wants(making, "folded"))
-        folded_write(profile, view->index, &making->page.text);
+        made = folded_write(profile, view->index, &making->page.text, err);
     else
         callgrind_write(profile, view->index, &making->page.text);
     profile_destroy(edited);
-    return true;
+    return made;
 }
 
 static bool make_raw(struct making *making, NEVER_FAILS struct error *err)

@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "net/source_live.h"
 #include "profile/facts.h"
 #include "profile/filter.h"
@@ -140,16 +139,6 @@ static struct profile *read_recording(struct loader *loader, const char *folder)
     return profile;
 }
 
-static struct profile *read_standard_input(struct warnings *warnings, struct error *err)
-{
-    struct buffer data = {0};
-    struct profile *profile = NULL;
-    if (file_read_fd(STDIN_FILENO, "the input", PROFILE_SIZE_LIMIT, &data, err))
-        profile = profile_read(data.data, data.size, warnings, err);
-    buffer_free(&data);
-    return profile;
-}
-
 /* The server is asked before local files are: without build ids, a file of the same name on this
  * machine may be another build. A BINARY is the user's word that it is not. */
 static struct profile *read_url(struct loader *loader, const char *name, struct warnings *warnings)
@@ -173,13 +162,11 @@ static char *shown_name(const char *name)
     return source_is_live(name) ? fetch_public_url(name) : xstrdup(name);
 }
 
-static struct profile *read_stream(struct loader *loader, const char *name)
+static struct profile *read_live(struct loader *loader, const char *name)
 {
     struct warnings own = {0};
     struct profile *profile = NULL;
-    if (strcmp(name, "-") == 0)
-        profile = read_standard_input(&own, loader->err);
-    else if (source_is_process(name))
+    if (source_is_process(name))
         profile = source_fetch_process(name, &loader->options, &own, loader->err);
     else
         profile = read_url(loader, name, &own);
@@ -194,8 +181,10 @@ static struct profile *read_stream(struct loader *loader, const char *name)
 static struct profile *read_source(struct loader *loader, const char *name)
 {
     struct stat status;
-    if (strcmp(name, "-") == 0 || source_is_live(name))
-        return read_stream(loader, name);
+    if (strcmp(name, "-") == 0)
+        return profile_read_fd(STDIN_FILENO, "standard input", loader->warnings, loader->err);
+    if (source_is_live(name))
+        return read_live(loader, name);
     if (stat(name, &status) == 0 && S_ISDIR(status.st_mode))
         return read_recording(loader, name);
     return profile_read_file(name, loader->warnings, loader->err);

@@ -4,5 +4,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    proto_may_start(data, size);
     return check_profile(profile_read(data, size, NULL, NULL));
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import ROOT, SONDE, Profile
-from support.writer import write_cpu_profile
+from support.writer import write_cpu_profile, write_profile
 
 SEEDS = ROOT / "tests/fuzz"
 PUSH_BACK = "std::vector<int, std::allocator<int> >::push_back(int const&)"
@@ -26,6 +26,10 @@ EXPECTED = {
     "legacy_text/jemalloc.txt": (
         "inuse_space",
         {"401100 401300": 2099200, "401200 401300": 829412},
+    ),
+    "legacy_text/symbolized.txt": (
+        "inuse_space",
+        {"Table::operator--(int) load_table main": 2**26, "main": 2**25},
     ),
     "legacy_text/contention.txt": ("delay", {"401100 401300": 20000, "401200 401300": 5000}),
     "legacy_text/count.txt": ("goroutine", {"401100 401300": 3, "401200 401300": 2}),
@@ -47,6 +51,7 @@ EXPECTED = {
             "shop::Cart::add main": 1,
         },
     ),
+    "folded/escapes.txt": ("samples", {"[u8; 4] #1": 2, r"bin\x64\a.py main": 3}),
     "perf_script/stacks.txt": (
         "cpu",
         {"mix shop::Cart::add(int, long) main 2724a": 250000, "größe 0": 500000},
@@ -174,6 +179,46 @@ def test_odd_folded_counts_are_never_silently_misread(sonde):
     assert "skipped 2 lines" in warnings
 
 
+def test_two_counts_are_before_and_after(sonde):
+    profile, warnings = converted(sonde, SEEDS / "folded/two_counts")
+    assert stacks(profile, "before") == {"parse main": 30, "pool 1 main": 5}
+    assert stacks(profile, "after") == {"parse main": 50, "write main": 7, "pool 1 main": 5}
+    assert "two counts" in warnings
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a;pool 1 5\na;pool 2 7\n", "a;pool 1  5\na;io 2  7\n", "a;pool 1 5\na 7\n", "pool 1 12"],
+)
+def test_a_name_may_end_in_a_number(sonde, text):
+    table = sonde.top("-", input=text)
+    assert (table["total"], table["sample_type"]) == (12, "samples")
+    assert "pool 1" in table["by_name"]
+
+
+def test_a_stack_that_is_taken_for_a_comment_is_reported(sonde):
+    assert "from line 1" in sonde("top", "-", input="#1_worker;main 5\nmain 1\n").stderr
+
+
+def test_numbered_threads_and_nameless_frames_read_back_from_folded_stacks(sonde):
+    samples = [(["", "f"], (1, 5), {"thread": "pool 1"}), ([], (1, 7), {"thread": "#io 2"})]
+    source = write_profile("threads", samples)
+    sonde("convert", "-tagleaf", "thread", "-o", "out.folded", source)
+    rows = [
+        sonde.top(*args)["by_name"] for args in (["-tagleaf", "thread", source], ["out.folded"])
+    ]
+    before, after = ({name: (row["flat"], row["cum"]) for name, row in r.items()} for r in rows)
+    assert before == after
+    assert after["#io 2"] == (7, 7)
+
+
+def test_names_may_come_before_a_binary_profile(sonde):
+    names = b"--- symbol\n0x401100 leaf\n0x401200 work\n0x401300 main\n---\n--- profile\n"
+    Path("raw").write_bytes(names + (SEEDS / "legacy_cpu/little64").read_bytes())
+    profile, _ = converted(sonde, "raw")
+    assert stacks(profile, "samples") == {"leaf work main": 3, "work main": 2}
+
+
 @pytest.mark.parametrize("name", ["legacy_text/heap.txt", "legacy_cpu/little64", "proto/heap.pb"])
 def test_warn_lines_are_shown_before_any_format(sonde, name):
     Path("warned").write_bytes(b"%warn turn \x1b[2Jit\n%warn on\n" + (SEEDS / name).read_bytes())
@@ -219,6 +264,7 @@ def test_an_executable_is_refused(sonde):
         ("legacy_text/heap.txt", b"0x401201"),
         ("legacy_text/heap.txt", b"524288 [   1"),
         ("legacy_text/jemalloc.txt", b"0x401201"),
+        ("legacy_text/symbolized.txt", b"load_table"),
         ("legacy_text/contention.txt", b"0x401201"),
         ("legacy_text/count.txt", b"0x401101"),
         ("legacy_text/threadz.txt", b"0x401200"),

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "profile/formats/named_frames.h"
 
 /* A line's own cost when `is_call` is 0; otherwise the cost of what it calls. */
@@ -105,7 +106,7 @@ void callgrind_write(const struct profile *profile, size_t index, struct buffer 
 {
     struct call_graph graph = {0};
     int64_t total = 0;
-    named_frames_init(&graph.named, profile, ';');
+    named_frames_init(&graph.named, profile, text_put_printable);
     for (size_t sample = 0; sample < profile->samples.count; sample++) {
         int64_t value = profile_values(profile, sample)[index];
         if (value == 0)

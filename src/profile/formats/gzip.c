@@ -45,6 +45,13 @@ static bool is_bomb(size_t packed, size_t unpacked)
     return unpacked > BOMB_SIZE && unpacked / BOMB_RATIO > packed;
 }
 
+static bool fail_bomb(struct error *err)
+{
+    return error_set(
+        err, "the gzip data is too large: it unpacks to more than the limit of %d times its size",
+        BOMB_RATIO);
+}
+
 /* The fast way, which has to be told a size that is large enough, and cannot say what is wrong. */
 static bool unpack(const uint8_t *data, size_t size, size_t room, struct buffer *out)
 {
@@ -81,10 +88,7 @@ static bool measure(z_stream *stream, size_t limit, size_t *total, struct error 
             return error_set(err, "the gzip data unpacks to more than the limit of %s",
                              text_bytes((int64_t)limit).text);
         if (is_bomb(stream->next_in - start, *total))
-            return error_set(err,
-                             "the gzip data is too large: it unpacks to more than the limit "
-                             "of %d times its size",
-                             BOMB_RATIO);
+            return fail_bomb(err);
         if (status == Z_STREAM_END && !gzip_detect(stream->next_in, stream->avail_in))
             return true;
         if (status == Z_STREAM_END)
@@ -94,6 +98,38 @@ static bool measure(z_stream *stream, size_t limit, size_t *total, struct error 
         else if (status != Z_OK)
             return error_set(err, "the gzip data is damaged (%s)", stream->msg ? stream->msg : "?");
     }
+}
+
+bool gzip_peek(const void *data, size_t size, size_t wanted, struct buffer *out, struct error *err)
+{
+    z_stream stream = {.next_in = data,
+                       .avail_in = size < UINT32_MAX ? size : UINT32_MAX,
+                       .next_out = (uint8_t *)buffer_reserve(out, wanted),
+                       .avail_out = wanted};
+    if (inflateInit2(&stream, 16 + MAX_WBITS) != Z_OK)
+        return error_set(err, "out of memory");
+    int status = inflate(&stream, Z_NO_FLUSH);
+    while (status == Z_STREAM_END && gzip_detect(stream.next_in, stream.avail_in)) {
+        inflateReset(&stream);
+        status = inflate(&stream, Z_NO_FLUSH);
+    }
+    out->size += wanted - stream.avail_out;
+    bool sound = status != Z_DATA_ERROR ||
+                 error_set(err, "the gzip data is damaged (%s)", stream.msg ? stream.msg : "?");
+    inflateEnd(&stream);
+    return sound;
+}
+
+bool gzip_check_ratio(const void *data, size_t size, struct error *err)
+{
+    z_stream stream = {.next_in = data,
+                       .avail_in = size < BOMB_SIZE / BOMB_RATIO ? size : BOMB_SIZE / BOMB_RATIO};
+    size_t total = 0;
+    if (inflateInit2(&stream, 16 + MAX_WBITS) == Z_OK) {
+        measure(&stream, BOMB_SIZE, &total, NULL);
+        inflateEnd(&stream);
+    }
+    return total <= BOMB_SIZE || fail_bomb(err);
 }
 
 /* Right for the usual file: one member, whole, and under 4 GiB. */

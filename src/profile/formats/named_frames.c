@@ -2,14 +2,12 @@
 
 #include <string.h>
 
-#include "base/text.h"
-
 #define UNKNOWN_NAME "<unknown>"
 
 struct namer {
     struct named_frames *named;
     const struct profile *profile;
-    char semicolon;
+    void (*spell)(struct buffer *out, const char *text);
     uint32_t *known; /* By the profile's string index: the id + 1. */
     struct buffer scratch;
 };
@@ -19,12 +17,9 @@ static uint32_t add_text(struct namer *namer, const char *before, const char *te
 {
     namer->scratch.size = 0;
     buffer_puts(&namer->scratch, before);
-    text_put_printable(&namer->scratch, text);
+    namer->spell(&namer->scratch, text);
     buffer_puts(&namer->scratch, after);
-    char *safe = buffer_text(&namer->scratch);
-    for (char *at = strchr(safe, ';'); at != NULL; at = strchr(at + 1, ';'))
-        *at = namer->semicolon;
-    return intern_add_text(&namer->named->texts, safe);
+    return intern_add_text(&namer->named->texts, buffer_text(&namer->scratch));
 }
 
 static uint32_t add_string(struct namer *namer, uint32_t string)
@@ -61,9 +56,10 @@ static void add_location(struct namer *namer, const struct profile_location *loc
     }
 }
 
-void named_frames_init(struct named_frames *named, const struct profile *profile, char semicolon)
+void named_frames_init(struct named_frames *named, const struct profile *profile,
+                       void (*spell)(struct buffer *out, const char *text))
 {
-    struct namer namer = {.named = named, .profile = profile, .semicolon = semicolon};
+    struct namer namer = {.named = named, .profile = profile, .spell = spell};
     namer.known = xcalloc(intern_count(&profile->strings), sizeof *namer.known);
     add_string(&namer, 0);
     VEC_EACH (location, &profile->locations) {

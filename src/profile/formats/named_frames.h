@@ -3,9 +3,10 @@
 #ifndef SONDE_PROFILE_FORMATS_NAMED_FRAMES_H
 #define SONDE_PROFILE_FORMATS_NAMED_FRAMES_H
 
+#include "base/buffer.h"
 #include "profile/profile.h"
 
-/* Text is an id in `texts`, and printable. A nameless frame is "[FILE]" or "<unknown>". */
+/* Text is an id in `texts`. A nameless frame is "[FILE]" or "<unknown>". */
 struct named_frame {
     uint32_t name, file, object;
     int32_t line;
@@ -18,8 +19,9 @@ struct named_frames {
     VEC(struct named_frame) stack;
 };
 
-/* `named` must be zeroed. A ';' in a name becomes `semicolon`. */
-void named_frames_init(struct named_frames *named, const struct profile *profile, char semicolon);
+/* `named` must be zeroed. `spell` appends a text as the format needs it. */
+void named_frames_init(struct named_frames *named, const struct profile *profile,
+                       void (*spell)(struct buffer *out, const char *text));
 
 /* Fills `named->stack`, leaf first. An empty stack gets one frame, so that its value counts. */
 void named_frames_expand(struct named_frames *named, const struct profile *profile, size_t sample);

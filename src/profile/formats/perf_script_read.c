@@ -1,131 +1,44 @@
-/* The text of `perf script`. A sample is a heading,
- *     COMMAND PID[/TID] [CPU] TIME: PERIOD EVENT: [FRAME]
- * from which -F may have removed parts, and then a line for each frame, leaf first:
+/* The text of `perf script`. A sample is a heading, and then a line for each frame, leaf first:
  *     ADDRESS SYMBOL+0xOFFSET (FILE)
+ * Without call stacks, its one frame ends the heading.
  */
 #include "profile/formats/readers.h"
 
+#include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/map.h"
+#include "profile/formats/perf_events.h"
+#include "profile/formats/perf_heading.h"
 
-#define DIGITS "0123456789"
 #define SPACES " \t"
+#define RECORD_MARK "PERF_RECORD_"
 
-enum { MOST_EVENTS = 64, MOST_WORDS = 16 };
-
-struct word {
-    const char *text;
-    size_t length;
-};
-
-struct heading {
-    struct word command, event;
-    int64_t pid, period; /* -1 when absent. */
-    const char *rest;
-    bool is_bare; /* It has neither time nor event. */
-};
-
-struct weight {
-    uint32_t event;
-    int64_t period;
+/* What tells a heading from other lines, which depends on the fields that -F left. */
+enum layout {
+    LAYOUT_NONE,
+    LAYOUT_MARKED, /* It has a time or an event. */
+    LAYOUT_STACKS, /* It is what comes before a run of frames, if only a blank line. */
+    LAYOUT_FLAT,   /* It ends with an address and a name. */
 };
 
 struct perf_script {
     struct profile *profile;
-    struct intern events, locations;
-    struct map mappings; /* By file: the index + 1. */
-    VEC(struct weight) weights;
+    enum layout layout;
+    struct perf_events events;
+    struct intern locations;
+    struct map mappings;            /* By file: the index + 1. */
     VEC(struct profile_line) lines; /* Inlined functions, waiting for the one they are in. */
     uint64_t lines_address;
+    int64_t lost;
     struct buffer key;
-    bool has_periods, has_files, has_bare_headings;
+    bool has_files;
+    bool in_sample, in_record;
     bool has_heading_frame; /* It stands for the stack only when none follows. */
 };
 
-static bool consists_of(struct word word, const char *allowed)
-{
-    return word.length > 0 && strspn(word.text, allowed) >= word.length;
-}
-
-static bool ends_with_colon(struct word word)
-{
-    return word.length > 1 && word.text[word.length - 1] == ':';
-}
-
-static bool is_time(struct word word)
-{
-    return ends_with_colon(word) &&
-           consists_of((struct word){word.text, word.length - 1}, DIGITS ".");
-}
-
-static struct word next_word(const char **at)
-{
-    const char *start = *at + strspn(*at, SPACES);
-    *at = start + strcspn(start, SPACES);
-    return (struct word){start, *at - start};
-}
-
-static int64_t number_of(struct word word)
-{
-    int64_t value = -1;
-    scan_integer(&word.text, &value);
-    return value;
-}
-
-/* Reads "COMMAND PID [CPU]" from its end, since a command may have spaces. */
-static void parse_origin(const struct word *words, size_t count, struct heading *heading)
-{
-    if (count > 0 && words[count - 1].text[0] == '[' && consists_of(words[count - 1], "[]" DIGITS))
-        count--;
-    if (count > 0 && consists_of(words[count - 1], DIGITS "/-"))
-        heading->pid = number_of(words[--count]);
-    if (count > 0)
-        heading->command = (struct word){
-            words[0].text, words[count - 1].text + words[count - 1].length - words[0].text};
-}
-
-static bool parse_heading(const char *line, struct heading *heading)
-{
-    struct word words[MOST_WORDS];
-    size_t count = 0;
-    *heading = (struct heading){.pid = -1, .period = -1, .rest = line};
-    while (count < MOST_WORDS && (words[count] = next_word(&heading->rest)).length > 0) {
-        bool follows_number = count > 0 && consists_of(words[count - 1], DIGITS "/-[]");
-        if (is_time(words[count]) || (follows_number && ends_with_colon(words[count])))
-            break;
-        count++;
-    }
-    if (count == MOST_WORDS)
-        return false;
-    if (words[count].length == 0) {
-        heading->is_bare = true;
-        parse_origin(words, count, heading);
-        return heading->pid >= 0 && heading->command.length > 0;
-    }
-    struct word word = words[count];
-    if (is_time(word)) {
-        const char *at = heading->rest;
-        word = next_word(&at);
-        if (consists_of(word, DIGITS) && at[strspn(at, SPACES)] == '\0') {
-            heading->period = number_of(word);
-            heading->rest = at;
-        }
-        struct word period = word;
-        if (consists_of(word, DIGITS) && ends_with_colon(word = next_word(&at)))
-            heading->period = number_of(period);
-        if (ends_with_colon(word))
-            heading->rest = at;
-    } else if (count > 2 && consists_of(words[count - 2], DIGITS "/[]")) {
-        heading->period = number_of(words[--count]);
-    }
-    if (ends_with_colon(word))
-        heading->event = (struct word){word.text, word.length - 1};
-    parse_origin(words, count, heading);
-    return true;
-}
-
-static uint32_t mapping_of(struct perf_script *script, struct word file)
+static uint32_t mapping_of(struct perf_script *script, struct perf_word file)
 {
     if (file.length == 0 || text_starts_with(file.text, "[unknown])"))
         return PROFILE_NO_MAPPING;
@@ -169,7 +82,7 @@ static void flush_lines(struct perf_script *script)
 }
 
 /* Takes " (FILE)" off the end of `symbol`. Both may have parentheses of their own. */
-static struct word take_file(struct word *symbol)
+static struct perf_word take_file(struct perf_word *symbol)
 {
     int depth = 0;
     for (size_t i = symbol->length; i-- > 0 && symbol->text[symbol->length - 1] == ')';) {
@@ -178,11 +91,34 @@ static struct word take_file(struct word *symbol)
             continue;
         if (i > 0 && symbol->text[i - 1] != ' ')
             break;
-        struct word file = {symbol->text + i + 1, symbol->length - i - 2};
+        struct perf_word file = {symbol->text + i + 1, symbol->length - i - 2};
         symbol->length = i > 0 ? i - 1 : 0;
         return file;
     }
-    return (struct word){"", 0};
+    return (struct perf_word){"", 0};
+}
+
+/* The length of `text` without the registers and instructions that -F adds after a frame. */
+static size_t length_without_extras(const char *text)
+{
+    for (const char *colon = strchr(text, ':'); colon != NULL; colon = strchr(colon + 1, ':')) {
+        static const char *const marks[] = {" ABI", " ilen", " insn"};
+        for (size_t i = 0; colon[1] != ':' && i < COUNT_OF(marks); i++) {
+            size_t length = colon - text;
+            if (length < strlen(marks[i]) || !text_starts_with(colon - strlen(marks[i]), marks[i]))
+                continue;
+            for (length -= strlen(marks[i]); length > 0 && text[length - 1] == ' ';)
+                length--;
+            return length;
+        }
+    }
+    return strlen(text);
+}
+
+static bool starts_with_address(const char *text)
+{
+    uint64_t address = 0;
+    return scan_hex(&text, &address) && strchr(SPACES, *text);
 }
 
 static bool read_frame(struct perf_script *script, const char *text, bool is_last_of_text)
@@ -191,8 +127,8 @@ static bool read_frame(struct perf_script *script, const char *text, bool is_las
     if (!scan_hex(&text, &address) || (*text != '\0' && !strchr(SPACES, *text)))
         return false;
     text += strspn(text, SPACES);
-    struct word symbol = {text, strlen(text)};
-    struct word file = take_file(&symbol);
+    struct perf_word symbol = {text, length_without_extras(text)};
+    struct perf_word file = take_file(&symbol);
     if (is_last_of_text && script->has_files && file.length == 0)
         return false;
     script->has_files |= file.length > 0;
@@ -216,7 +152,7 @@ static bool read_frame(struct perf_script *script, const char *text, bool is_las
     return true;
 }
 
-static void start_sample(struct perf_script *script, const struct heading *heading)
+static void start_sample(struct perf_script *script, const struct perf_heading *heading)
 {
     struct profile *profile = script->profile;
     struct profile_label labels[2];
@@ -230,95 +166,161 @@ static void start_sample(struct perf_script *script, const struct heading *headi
             (struct profile_label){.key = profile_intern(profile, "pid"), .number = heading->pid};
     flush_lines(script);
     profile_add_sample(profile, NULL, 0, NULL, labels, count);
-    VEC_PUSH(&script->weights,
-             {intern_add(&script->events, heading->event.text, heading->event.length),
+    VEC_PUSH(&script->events.weights,
+             {intern_add(&script->events.names, heading->event.text, heading->event.length),
               heading->period < 0 ? 1 : heading->period});
-    script->has_bare_headings |= heading->is_bare;
-    script->has_periods |= heading->period >= 0;
+    script->events.has_periods |= heading->period >= 0;
+    script->in_sample = true;
+    script->in_record = false;
     script->has_heading_frame = false;
-    script->has_heading_frame = read_frame(script, heading->rest, false);
+    script->has_heading_frame = read_frame(script, heading->frame, false);
 }
 
-/* perf's clocks count nanoseconds, and are named as in other CPU profiles so that they merge. */
-static void add_event_type(struct perf_script *script, const char *event)
+/* What the --show options add: a line about a task, a mapping or lost samples. */
+static const char *find_record(const struct text_reader *reader)
 {
-    struct profile *profile = script->profile;
-    bool is_clock = script->has_periods &&
-                    (text_starts_with(event, "cpu-clock") || text_starts_with(event, "task-clock"));
-    bool is_alone = intern_count(&script->events) == 1;
-    profile_add_sample_type(profile, is_clock && is_alone ? "cpu" : (*event ? event : "period"),
-                            is_clock ? "nanoseconds" : "count");
+    const char *mark = reader->indent == '\t' ? NULL : strstr(reader->line, RECORD_MARK);
+    return mark != NULL && (mark == reader->line || mark[-1] == ' ') ? mark : NULL;
 }
 
-/* The types are `samples` and one for each event; they are only known at the end. */
-static void add_values(struct perf_script *script)
+/* What -F adds on lines of their own: source positions and code, registers and instructions. */
+static bool is_detail(const struct text_reader *reader)
 {
-    struct profile *profile = script->profile;
-    size_t events = intern_count(&script->events);
-    if (events == 1 && !script->has_periods)
-        events = 0;
-    profile_add_sample_type(profile, "samples", "count");
-    for (size_t i = 0; i < events; i++)
-        add_event_type(script, intern_data(&script->events, i));
-    if (events > 1)
-        profile->default_sample_type = profile->sample_types.items[1].type;
-    VEC_EACH (weight, &script->weights) {
-        VEC_PUSH(&profile->values, 1);
-        for (size_t i = 0; i < events; i++)
-            VEC_PUSH(&profile->values, i == weight->event ? weight->period : 0);
+    const char *line = reader->line;
+    return (line[0] == '|' && isdigit((unsigned char)line[1])) || text_starts_with(line, "ABI:") ||
+           text_starts_with(line, "ilen:") || text_starts_with(line, "insn:") ||
+           (reader->indent_length == 2 && !starts_with_address(line) && strpbrk(line, ":["));
+}
+
+static bool has_named_address(const struct perf_heading *heading)
+{
+    return heading->has_address && strchr(heading->frame, ' ') != NULL;
+}
+
+static bool is_heading(enum layout layout, const struct text_reader *reader,
+                       const struct perf_heading *heading)
+{
+    if (heading->has_time || (layout == LAYOUT_FLAT && heading->has_address))
+        return true;
+    bool precedes_frame = reader->at < reader->end && *reader->at == '\t';
+    if (*reader->line == '#' && !precedes_frame && !heading->has_address)
+        return false;
+    if (layout == LAYOUT_STACKS && reader->follows_blank)
+        return true;
+    if (is_detail(reader) && !(*reader->line == '|' && (precedes_frame || heading->has_address)))
+        return false;
+    if (layout == LAYOUT_STACKS)
+        return precedes_frame;
+    return heading->event.length > 0 &&
+           (heading->pid >= 0 || heading->period >= 0 || heading->has_address || precedes_frame);
+}
+
+static bool is_aligned_frame(const struct text_reader *reader)
+{
+    return reader->indent == '\t' && starts_with_address(reader->line) &&
+           reader->indent_length + strcspn(reader->line, SPACES) == PERF_ADDRESS_WIDTH;
+}
+
+/* False if the line makes no sense. */
+static bool read_line(struct perf_script *script, const struct text_reader *reader)
+{
+    const char *record = find_record(reader);
+    if (record != NULL) {
+        int64_t lost = 0;
+        if (scan_text(&record, RECORD_MARK "LOST lost") && scan_integer(&record, &lost))
+            script->lost = profile_value_sum(script->lost, lost);
+        script->in_sample = false;
+        return script->in_record = true;
     }
+    if (reader->indent != '\t' || !starts_with_address(reader->line)) {
+        struct perf_heading heading = perf_heading_parse(reader);
+        if ((reader->indent != '\t' || heading.has_time) &&
+            is_heading(script->layout, reader, &heading)) {
+            start_sample(script, &heading);
+            return true;
+        }
+    } else if (script->layout == LAYOUT_STACKS && (reader->follows_blank || !script->in_sample)) {
+        start_sample(script, &(struct perf_heading){.event.text = "", .period = -1, .frame = ""});
+    }
+    if (*reader->line == '#' || is_detail(reader) || (script->in_record && reader->indent != '\0'))
+        return true;
+    return script->in_sample && (reader->indent != '\0' || !reader->follows_blank) &&
+           read_frame(script, reader->line, reader->is_unterminated);
 }
 
 static bool read_samples(struct perf_script *script, struct text_reader *reader)
 {
     for (; reader->line != NULL; text_next(reader)) {
-        struct heading heading;
-        bool may_be_heading = reader->indent != '\t' || script->weights.count == 0;
-        if (may_be_heading && parse_heading(reader->line, &heading) &&
-            (!heading.is_bare || script->has_bare_headings || script->weights.count == 0)) {
-            start_sample(script, &heading);
-        } else if (!read_frame(script, reader->line, reader->is_unterminated)) {
+        if (!read_line(script, reader)) {
             if (reader->is_unterminated)
                 return text_report_cut(reader, "it is not a whole frame");
             text_skip(reader);
         }
-        if (intern_count(&script->events) > MOST_EVENTS)
-            return error_set(reader->err, "more than the limit of %d kinds of event", MOST_EVENTS);
+        if (intern_count(&script->events.names) > PERF_MOST_EVENTS)
+            return error_set(reader->err, "more than the limit of %d kinds of event",
+                             PERF_MOST_EVENTS);
     }
+    if (script->lost > 0)
+        warnings_add(reader->warnings, "perf lost %" PRId64 " events", script->lost);
     flush_lines(script);
-    add_values(script);
+    perf_events_add_values(&script->events, script->profile);
     read_put_program_first(script->profile);
     return true;
 }
 
 /* A line of a log can look like a heading too, so a frame has to come with it. */
-static bool is_perf_script(const struct text_reader *reader)
+static enum layout layout_of_line(const struct text_reader *reader, bool is_first)
 {
-    struct heading heading;
-    if (!parse_heading(reader->line, &heading))
-        return false;
-    uint64_t address = 0;
-    if (scan_hex(&heading.rest, &address) && *heading.rest == ' ' && strchr(heading.rest, '('))
-        return true;
+    struct perf_heading heading = perf_heading_parse(reader);
+    if (!is_first && !heading.has_time)
+        return LAYOUT_NONE;
+    if (is_aligned_frame(reader))
+        return LAYOUT_STACKS;
     struct text_reader ahead = {.at = reader->at, .end = reader->end};
-    const char *next = text_next(&ahead);
-    bool has_frame = next && ahead.indent && scan_hex(&next, &address) && strchr(SPACES, *next);
+    bool has_next = text_next(&ahead) != NULL;
+    bool has_frame = has_next && starts_with_address(ahead.line) &&
+                     (ahead.indent != '\0' || strcspn(ahead.line, SPACES) == 16);
+    bool has_stack = has_frame && ahead.indent == '\t' &&
+                     (heading.pid >= 0 || (is_aligned_frame(&ahead) && !ahead.follows_blank));
     buffer_free(&ahead.storage);
-    if (heading.is_bare)
-        return has_frame && ahead.indent == '\t';
-    return has_frame || (heading.pid >= 0 && heading.period >= 0 && heading.event.length > 0);
+    if (!is_heading(LAYOUT_MARKED, reader, &heading)) {
+        if (has_named_address(&heading) && strchr(reader->line, ';') == NULL)
+            return LAYOUT_FLAT;
+        return has_stack ? LAYOUT_STACKS : LAYOUT_NONE;
+    }
+    bool is_sample = has_frame || heading.has_address ||
+                     (starts_with_address(heading.frame) && strchr(heading.frame, '(')) ||
+                     (heading.pid >= 0 && heading.period >= 0 && heading.event.length > 0);
+    return is_sample ? LAYOUT_MARKED : LAYOUT_NONE;
+}
+
+static enum layout find_layout(const struct text_reader *text)
+{
+    struct text_reader reader = text_reread(text);
+    enum layout layout = LAYOUT_NONE;
+    for (size_t strays = 0; layout == LAYOUT_NONE && reader.line && strays < READ_STRAY_LINES;
+         text_next(&reader)) {
+        if (find_record(&reader) != NULL || text_starts_with(reader.line, "# "))
+            continue;
+        layout = layout_of_line(&reader, strays == 0);
+        strays += *reader.line != '#' && reader.indent != '\t';
+    }
+    buffer_free(&reader.storage);
+    return layout;
 }
 
 enum read_outcome perf_script_read(struct text_reader *reader, struct profile *profile)
 {
-    if (!is_perf_script(reader))
+    struct perf_script script = {.profile = profile, .layout = find_layout(reader)};
+    if (script.layout == LAYOUT_NONE)
         return READ_FOREIGN;
-    struct perf_script script = {.profile = profile};
+    buffer_free(&reader->storage);
+    *reader = text_reread(reader);
     bool succeeded = read_samples(&script, reader);
-    intern_free(&script.events);
+    intern_free(&script.events.names);
+    VEC_FREE(&script.events.weights);
     intern_free(&script.locations);
     map_free(&script.mappings);
-    VEC_FREE(&script.weights);
     VEC_FREE(&script.lines);
     buffer_free(&script.key);
     return read_outcome_of(succeeded);

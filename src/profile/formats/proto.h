@@ -13,6 +13,9 @@
 /* Decodes and validates uncompressed bytes. NULL on failure. */
 struct profile *proto_decode(const void *data, size_t size, struct error *err);
 
+/* Whether these bytes, cut anywhere, could be the start of a profile. */
+bool proto_may_start(const void *data, size_t size);
+
 /* Each appends the encoded profile to `out`. */
 void proto_encode(const struct profile *profile, struct buffer *out);
 void proto_encode_gzip(const struct profile *profile, struct buffer *out);

@@ -451,6 +451,33 @@ static void decode_profile(struct decoder *decoder)
         xreallocarray(profile->frames.items, profile->frames.capacity, sizeof(uint32_t));
 }
 
+static bool has_right_type(uint64_t number, uint64_t type)
+{
+    if (number == PROFILE_COMMENT)
+        return type == WIRE_BYTES || type == WIRE_VARINT;
+    return type ==
+           (number <= PROFILE_STRING || number == PROFILE_PERIOD_TYPE ? WIRE_BYTES : WIRE_VARINT);
+}
+
+bool proto_may_start(const void *data, size_t size)
+{
+    struct decoder decoder = {.start = data};
+    struct cursor cursor = {data, decoder.start + size};
+    struct cursor last = cursor;
+    struct field field;
+    size_t known = 0;
+    for (; next_field(&decoder, &cursor, &field); last = cursor) {
+        if (field.number <= PROFILE_DOC_URL && !has_right_type(field.number, field.type))
+            return false;
+        known += field.number <= PROFILE_DOC_URL;
+    }
+    /* The field that stopped the walk must be one that the cut went through. */
+    uint64_t tag = 0;
+    bool is_at_end = last.end - last.at < 20;
+    return known > 0 && (is_at_end || (read_varint(&last, &tag) && tag >> 3 != 0 &&
+                                       tag >> 3 <= PROFILE_DOC_URL && (tag & 7) == WIRE_BYTES));
+}
+
 struct profile *proto_decode(const void *data, size_t size, struct error *err)
 {
     if (size == 0 || size > UINT32_MAX) {

@@ -1,15 +1,27 @@
 #include "profile/formats/read.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <iconv.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "base/file.h"
+#include "profile/formats/expansion.h"
+#include "profile/formats/folded.h"
 #include "profile/formats/gzip.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/readers.h"
 
 #define WARN_MARK "%warn"
 #define UTF8_MARK "\xef\xbb\xbf"
+
+#define UNRECOGNIZED                                                                               \
+    "not a profile: unrecognized format (Sonde reads profile.proto, the gperftools, Go, Java and " \
+    "jemalloc formats, folded stacks and perf script)"
+
+/* Nearly every profile shows what it is in the first of these sizes, and any must in the second. */
+#define SHORT_START ((size_t)16 << 10)
+#define LONG_START (FILE_CHECK_SIZE / 2)
 
 struct bytes {
     const char *data;
@@ -80,45 +92,92 @@ static bool resembles_proto(struct bytes input)
            (memchr(input.data, '\x08', head) || memchr(input.data, '\0', head));
 }
 
-static enum read_outcome read_lines(struct text_reader *reader, struct profile *profile)
+static enum read_outcome read_lines(struct text_reader *reader, struct profile *profile,
+                                    bool *is_folded)
 {
-    static enum read_outcome (*const readers[])(struct text_reader *, struct profile *) = {
-        legacy_read_heap,   legacy_read_jemalloc, legacy_read_contention, legacy_read_java_heap,
-        legacy_read_counts, legacy_read_threads,  perf_script_read,       folded_read,
+    static enum read_outcome (*const with_headings[])(struct text_reader *, struct profile *) = {
+        legacy_read_heap,      legacy_read_jemalloc, legacy_read_contention,
+        legacy_read_java_heap, legacy_read_counts,   legacy_read_threads,
     };
-    const char *zero = memchr(reader->at, '\0', reader->end - reader->at);
-    if (zero != NULL)
-        return read_outcome_of(error_set(reader->err,
-                                         "not a profile: unrecognized format, or damaged text "
-                                         "(there is a zero byte at offset %td)",
-                                         zero - reader->at));
-    if (text_next(reader) == NULL)
-        return READ_FOREIGN;
     enum read_outcome outcome = READ_FOREIGN;
-    for (size_t i = 0; outcome == READ_FOREIGN && i < COUNT_OF(readers); i++)
-        outcome = readers[i](reader, profile);
+    if (text_next(reader) == NULL || !text_starts_with(reader->line, FOLDED_ESCAPE)) {
+        for (size_t i = 0; reader->line && outcome == READ_FOREIGN && i < COUNT_OF(with_headings);
+             i++)
+            outcome = with_headings[i](reader, profile);
+        if (outcome == READ_FOREIGN)
+            outcome = perf_script_read(reader, profile);
+    }
+    *is_folded = outcome == READ_FOREIGN;
+    return *is_folded ? folded_read(reader, profile) : outcome;
+}
+
+/* Sets the error for READ_FOREIGN too. */
+static enum read_outcome read_body(struct text_reader *reader, struct profile *profile,
+                                   bool *is_folded)
+{
+    enum read_outcome outcome = legacy_read_cpu(reader, profile);
+    if (outcome != READ_FOREIGN)
+        return outcome;
+    const char *zero = memchr(reader->at, '\0', reader->end - reader->at);
+    if (zero != NULL) {
+        error_set(reader->err,
+                  "not a profile: unrecognized format, or damaged text (there is a zero byte at "
+                  "offset %td)",
+                  zero - reader->at);
+        return READ_FOREIGN;
+    }
+    outcome = read_lines(reader, profile, is_folded);
+    if (outcome == READ_FOREIGN)
+        error_set(reader->err, UNRECOGNIZED);
     return outcome;
+}
+
+static struct text_reader reader_of(struct bytes input, struct warnings *warnings,
+                                    struct error *err)
+{
+    return (struct text_reader){
+        .at = input.data, .end = input.data + input.size, .warnings = warnings, .err = err};
+}
+
+static void finish_reader(struct text_reader *reader, enum read_outcome outcome)
+{
+    buffer_free(&reader->storage);
+    if (outcome == READ_DONE && reader->skipped > 0)
+        warnings_add(reader->warnings, "skipped %zu line%s that could not be read (%sline %zu)",
+                     reader->skipped, reader->skipped == 1 ? "" : "s",
+                     reader->skipped == 1 ? "" : "the first is ", reader->first_skipped);
+}
+
+static bool starts_with_symbols(struct bytes input)
+{
+    input = after_spaces(input);
+    if (!begins(input, LEGACY_SYMBOLS_HEADING))
+        return false;
+    input = after(input, strlen(LEGACY_SYMBOLS_HEADING));
+    while (begins(input, " ") || begins(input, "\t"))
+        input = after(input, 1);
+    return begins(input, "\n") || begins(input, "\r");
 }
 
 static struct profile *read_other_formats(struct bytes input, struct warnings *warnings,
                                           struct error *err)
 {
-    struct text_reader reader = {
-        .at = input.data, .end = input.data + input.size, .warnings = warnings, .err = err};
+    struct text_reader reader = reader_of(input, warnings, err);
+    struct text_reader names = reader;
     struct profile *profile = profile_create();
-    enum read_outcome outcome = legacy_read_cpu(&reader, profile);
-    if (outcome == READ_FOREIGN)
-        outcome = read_lines(&reader, profile);
-    buffer_free(&reader.storage);
-    if (outcome == READ_DONE && reader.skipped > 0)
-        warnings_add(warnings, "skipped %zu line%s that could not be read (%sline %zu)",
-                     reader.skipped, reader.skipped == 1 ? "" : "s",
-                     reader.skipped == 1 ? "" : "the first is ", reader.first_skipped);
+    bool has_names = starts_with_symbols(input);
+    bool is_folded = false;
+    enum read_outcome outcome = READ_FAILED;
+    if (!has_names || legacy_skip_symbols(&reader)) {
+        reader.start = reader.at;
+        outcome = read_body(&reader, profile, &is_folded);
+    }
+    if (has_names && outcome == READ_DONE)
+        legacy_apply_symbols(&names, profile);
+    finish_reader(&names, outcome);
+    finish_reader(&reader, outcome);
     if (outcome == READ_DONE)
         return profile;
-    if (outcome == READ_FOREIGN)
-        error_set(err, "not a profile: unrecognized format (Sonde reads profile.proto, the "
-                       "gperftools, Go, Java and jemalloc formats, folded stacks and perf script)");
     profile_destroy(profile);
     return NULL;
 }
@@ -154,7 +213,12 @@ static struct bytes take_warn_lines(struct bytes input, struct buffer *message)
 }
 
 /* Windows shells save redirected text as UTF-16. */
-static bool convert_utf16(struct bytes input, struct buffer *out, struct error *err)
+static bool is_utf16(struct bytes input)
+{
+    return begins(input, "\xff\xfe") || begins(input, "\xfe\xff");
+}
+
+static bool convert_utf16(struct bytes input, bool is_whole, struct buffer *out, struct error *err)
 {
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
@@ -162,7 +226,8 @@ static bool convert_utf16(struct bytes input, struct buffer *out, struct error *
     size_t room = input.size * 2;
     char *from = (char *)input.data;
     char *to = buffer_reserve(out, room);
-    bool converted = iconv(converter, &from, &input.size, &to, &room) != (size_t)-1;
+    bool converted = iconv(converter, &from, &input.size, &to, &room) != (size_t)-1 ||
+                     (!is_whole && errno == EINVAL);
     iconv_close(converter);
     out->size = to - out->data;
     return converted || error_set(err, "the UTF-16 text is damaged or cut short");
@@ -174,9 +239,8 @@ static struct profile *read_unpacked(struct bytes input, struct warnings *warnin
     struct buffer converted = {0};
     struct buffer message = {0};
     struct profile *profile = NULL;
-    bool is_utf16 = begins(input, "\xff\xfe") || begins(input, "\xfe\xff");
-    if (!is_utf16 || convert_utf16(input, &converted, err)) {
-        input = is_utf16 ? (struct bytes){converted.data, converted.size} : input;
+    if (!is_utf16(input) || convert_utf16(input, true, &converted, err)) {
+        input = is_utf16(input) ? (struct bytes){converted.data, converted.size} : input;
         input = take_warn_lines(input, &message);
         if (message.size > 0 && after_spaces(input).size == 0) {
             error_set(err, "no profile, only this warning: %s", buffer_text(&message));
@@ -191,30 +255,129 @@ static struct profile *read_unpacked(struct bytes input, struct warnings *warnin
     return profile;
 }
 
+/* Repeated text can parse as fields for ever, but has none of the small numbers of a profile. */
+static bool has_binary_byte(struct bytes input)
+{
+    for (size_t i = 0; i < input.size; i++)
+        if ((unsigned char)input.data[i] < '\t' || input.data[i] == '\x12')
+            return true;
+    return false;
+}
+
+/* Whether plain input that starts so may be a profile. Its last line may be cut. */
+static bool may_start_profile(struct bytes start, bool *is_folded, struct error *err)
+{
+    const char *kind = foreign_kind(start);
+    if (kind != NULL)
+        return error_set(err, "not a profile: it is %s", kind);
+    *is_folded = begins(start, FOLDED_ESCAPE) && !has_binary_byte(start);
+    if (*is_folded || starts_with_symbols(start) ||
+        (has_binary_byte(start) && proto_may_start(start.data, start.size)))
+        return true;
+    if (resembles_proto(start))
+        return error_set(err, "not a profile: unrecognized format, or damaged profile.proto");
+    struct text_reader reader = reader_of(start, NULL, err);
+    struct profile *profile = profile_create();
+    enum read_outcome outcome = read_body(&reader, profile, is_folded);
+    finish_reader(&reader, outcome);
+    profile_destroy(profile);
+    return outcome != READ_FOREIGN;
+}
+
+/* Judges the first `wanted` bytes of the contents. Shorter contents pass, to be read whole. */
+static bool check_contents(struct bytes input, size_t wanted, struct error *err)
+{
+    struct buffer plain = {0};
+    struct buffer converted = {0};
+    struct buffer message = {0};
+    bool passes = true;
+    if (gzip_detect(input.data, input.size)) {
+        passes = gzip_peek(input.data, input.size, wanted, &plain, err);
+        input = (struct bytes){plain.data, plain.size};
+    }
+    if (passes && input.size >= wanted) {
+        input.size = wanted;
+        if (is_utf16(input)) {
+            passes = convert_utf16(input, false, &converted, err);
+            input = (struct bytes){converted.data, converted.size};
+        }
+        bool is_folded = false;
+        input = passes ? take_warn_lines(input, &message) : input;
+        passes = passes && (input.size > 0 ? may_start_profile(input, &is_folded, err)
+                                           : error_set(err, UNRECOGNIZED));
+    }
+    buffer_free(&plain);
+    buffer_free(&converted);
+    buffer_free(&message);
+    return passes;
+}
+
+bool profile_check_start(const void *start, size_t size, const char *name, struct error *err)
+{
+    struct bytes input = {start, size};
+    if (check_contents(input, SHORT_START, NULL) || check_contents(input, LONG_START, err))
+        return true;
+    if (gzip_detect(start, size))
+        gzip_check_ratio(start, size, err); /* The plainer cause, if it holds. */
+    return name != NULL && error_prefix(err, "%s", name);
+}
+
+bool read_detects_folded(const char *data, size_t size)
+{
+    struct bytes start = {data, size < LONG_START ? size : LONG_START};
+    bool is_folded = false;
+    if (begins(start, WARN_MARK))
+        return false;
+    /* Other formats are told by their first lines, and these are all that is worth parsing. */
+    const char *at = data;
+    for (int line = 0; line < 2 * READ_STRAY_LINES && at != NULL; line++)
+        at = memchr(at + 1, '\n', data + start.size - at - 1);
+    start.size = at ? (size_t)(at + 1 - data) : start.size;
+    return may_start_profile(start, &is_folded, NULL) && is_folded;
+}
+
 struct profile *profile_read(const void *data, size_t size, struct warnings *warnings,
                              struct error *err)
 {
-    if (!gzip_detect(data, size))
-        return read_unpacked((struct bytes){size ? data : "", size}, warnings, err);
     struct buffer plain = {0};
     struct profile *profile = NULL;
-    if (gzip_decompress(data, size, PROFILE_SIZE_LIMIT, &plain, err))
+    if (!profile_check_start(data, size, NULL, err))
+        return NULL;
+    if (!gzip_detect(data, size))
+        profile = read_unpacked((struct bytes){size ? data : "", size}, warnings, err);
+    else if (gzip_decompress(data, size, PROFILE_SIZE_LIMIT, &plain, err))
         profile = read_unpacked((struct bytes){plain.data, plain.size}, warnings, err);
     buffer_free(&plain);
+    if (profile == NULL || expansion_check(profile, size, err))
+        return profile;
+    profile_destroy(profile);
+    return NULL;
+}
+
+struct profile *profile_read_fd(int fd, const char *name, struct warnings *warnings,
+                                struct error *err)
+{
+    struct buffer data = {0};
+    struct warnings own = {0};
+    struct profile *profile = NULL;
+    if (file_read_checked(fd, name, PROFILE_SIZE_LIMIT, profile_check_start, &data, err)) {
+        profile = profile_read(data.data, data.size, &own, err);
+        if (profile == NULL)
+            error_prefix(err, "%s", name);
+    }
+    warnings_move(warnings, &own, name);
+    buffer_free(&data);
     return profile;
 }
 
 struct profile *profile_read_file(const char *path, struct warnings *warnings, struct error *err)
 {
-    struct buffer data = {0};
-    struct warnings own = {0};
-    struct profile *profile = NULL;
-    if (file_read(path, PROFILE_SIZE_LIMIT, &data, err)) {
-        profile = profile_read(data.data, data.size, &own, err);
-        if (profile == NULL)
-            error_prefix(err, "%s", path);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0) {
+        error_set_errno(err, "cannot open %s", path);
+        return NULL;
     }
-    warnings_move(warnings, &own, path);
-    buffer_free(&data);
+    struct profile *profile = profile_read_fd(fd, path, warnings, err);
+    close(fd);
     return profile;
 }

@@ -6,6 +6,7 @@
 #ifndef SONDE_PROFILE_FORMATS_READ_H
 #define SONDE_PROFILE_FORMATS_READ_H
 
+#include "base/file.h"
 #include "base/warnings.h"
 #include "profile/profile.h"
 
@@ -16,7 +17,12 @@
 struct profile *profile_read(const void *data, size_t size, struct warnings *warnings,
                              struct error *err);
 
-/* Errors and warnings name `path`. */
+/* Refuses, from its first bytes, a long input that is no profile. `name` may be NULL. */
+file_check profile_check_start;
+
+/* Errors and warnings name `name` or `path`. */
+struct profile *profile_read_fd(int fd, const char *name, struct warnings *warnings,
+                                struct error *err);
 struct profile *profile_read_file(const char *path, struct warnings *warnings, struct error *err);
 
 #endif

@@ -2,11 +2,15 @@
  *
  * A text reader starts on the first line that is not blank or a comment, and fills an empty
  * profile. One that says READ_FOREIGN has touched neither, but for the folded reader, the last.
+ * That and the reader of `perf script` look at comments too, and need no other line.
  */
 #ifndef SONDE_PROFILE_FORMATS_READERS_H
 #define SONDE_PROFILE_FORMATS_READERS_H
 
 #include "profile/formats/text_reader.h"
+
+/* How many lines of something else, such as perf's own messages, may come before its samples. */
+enum { READ_STRAY_LINES = 32 };
 
 enum read_outcome { READ_FOREIGN, READ_FAILED, READ_DONE };
 
@@ -26,6 +30,16 @@ enum read_outcome legacy_read_counts(struct text_reader *reader, struct profile 
 enum read_outcome legacy_read_threads(struct text_reader *reader, struct profile *profile);
 enum read_outcome perf_script_read(struct text_reader *reader, struct profile *profile);
 enum read_outcome folded_read(struct text_reader *reader, struct profile *profile);
+
+#define LEGACY_SYMBOLS_HEADING "--- symbol"
+
+/* Each starts before that heading. The first moves to the profile that follows the names, and is
+ * false if none does. The second names the addresses of that profile. */
+bool legacy_skip_symbols(struct text_reader *reader);
+void legacy_apply_symbols(struct text_reader *reader, struct profile *profile);
+
+/* Whether profile_read would take a text that starts so for folded stacks. */
+bool read_detects_folded(const char *data, size_t size);
 
 /* A function from a format that gives one name. Only a mangled name is kept as the system name:
  * pprof's rule would strip the template arguments from any other. */

@@ -28,6 +28,8 @@ static void take_line(struct text_reader *reader)
 
 char *text_next(struct text_reader *reader)
 {
+    reader->start = reader->start ? reader->start : reader->at;
+    reader->follows_blank = false;
     while (reader->at < reader->end) {
         take_line(reader);
         char *line = buffer_text(&reader->storage);
@@ -35,14 +37,25 @@ char *text_next(struct text_reader *reader)
         if (text_starts_with(line, BYTE_ORDER_MARK))
             line += strlen(BYTE_ORDER_MARK);
         reader->indent = is_blank(*line) ? *line : '\0';
-        while (is_blank(*line))
-            line++;
+        for (reader->indent_length = 0; is_blank(*line); line++)
+            reader->indent_length++;
         text_trim_end(line);
-        reader->comments += *line == '#';
-        if (*line != '\0' && *line != '#')
+        if (*line != '\0' && (*line != '#' || reader->keeps_comments))
             return reader->line = line;
+        reader->follows_blank = *line == '\0';
     }
     return reader->line = NULL;
+}
+
+struct text_reader text_reread(const struct text_reader *reader)
+{
+    struct text_reader again = {.at = reader->start,
+                                .end = reader->end,
+                                .warnings = reader->warnings,
+                                .err = reader->err,
+                                .keeps_comments = true};
+    text_next(&again);
+    return again;
 }
 
 void text_skip(struct text_reader *reader)

@@ -12,16 +12,23 @@ struct text_reader {
     const char *at, *end;
     struct warnings *warnings;
     struct error *err;
-    char *line;           /* Without spaces around it; may be edited. NULL at the end. */
-    char indent;          /* The first of the spaces removed before `line`, or 0. */
+    char *line;  /* Without spaces around it; may be edited. NULL at the end. */
+    char indent; /* The first of the spaces removed before `line`, or 0. */
+    size_t indent_length;
+    bool follows_blank;   /* A blank line came just before `line`. */
+    bool keeps_comments;  /* Lines that start with '#' are returned too. */
+    const char *start;    /* Of the first line. */
     bool is_unterminated; /* The last line read had no line break. */
     size_t number;
-    size_t comments, skipped, first_skipped;
+    size_t skipped, first_skipped;
     struct buffer storage;
 };
 
 /* Moves to the next line that is neither blank nor a '#' comment, and returns it. */
 char *text_next(struct text_reader *reader);
+
+/* A reader of the same text that keeps comments, on its first line. Free its `storage`. */
+struct text_reader text_reread(const struct text_reader *reader);
 
 /* Counts the current line as not understood. */
 void text_skip(struct text_reader *reader);

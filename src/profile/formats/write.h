@@ -4,10 +4,14 @@
 #define SONDE_PROFILE_FORMATS_WRITE_H
 
 #include "base/buffer.h"
+#include "base/error.h"
 #include "profile/profile.h"
 
-/* One line for each distinct stack of names, root first, with the sum of sample type `index`. */
-void folded_write(const struct profile *profile, size_t index, struct buffer *out);
+/* One line for each distinct stack of names, root first, with the sum of sample type `index`.
+ * It reads back with the same names, for which some characters are spelled \xNN. False, with
+ * nothing written, if it would be too large to read back. */
+bool folded_write(const struct profile *profile, size_t index, struct buffer *out,
+                  struct error *err);
 
 /* Sample type `index` as a call graph for KCachegrind and callgrind_annotate. */
 void callgrind_write(const struct profile *profile, size_t index, struct buffer *out);

@@ -30,8 +30,9 @@ static void put_quoted(struct buffer *out, const char *text, size_t length)
 static void put_without_arguments(struct buffer *out, const char *name)
 {
     int depth = 0;
+    const char *last_close = strrchr(name, '>');
     for (const char *at = name; *at != '\0'; at++) {
-        bool opens = *at == '<' && at > name && strchr(at, '>') != NULL &&
+        bool opens = *at == '<' && at > name && last_close != NULL && at < last_close &&
                      (at - name < 8 || strncmp(at - 8, "operator", 8) != 0) && at[-1] != '<';
         if (opens && depth++ == 0)
             buffer_puts(out, "<…");

@@ -16,6 +16,10 @@
 #define LETTER 6.7
 #define NARROWEST 0.25
 
+/* Levels are added until the picture would be about this large. No viewer opens more. */
+#define LARGEST_PICTURE ((size_t)64 << 20)
+#define BOX_BYTES 150
+
 struct box {
     uint32_t node;
     double x;
@@ -27,15 +31,24 @@ struct drawing {
     VEC(struct box) boxes;
     double scale; /* Pixels for each unit of value. */
     uint32_t depth;
-    bool compares;
+    bool compares, is_cut;
 };
 
 /* Places the nodes that are wide enough to see, parents first. */
 static void lay_out(struct drawing *drawing)
 {
     VEC_PUSH(&drawing->boxes, (struct box){FLAME_ROOT, MARGIN});
+    size_t bytes = 0;
     for (size_t i = 0; i < drawing->boxes.count; i++) {
         struct box box = drawing->boxes.items[i];
+        const struct flame_node *node = &drawing->flame.nodes.items[box.node];
+        if (bytes > LARGEST_PICTURE && node->depth > drawing->depth) {
+            drawing->boxes.count = i;
+            drawing->is_cut = true;
+            return;
+        }
+        if (box.node != FLAME_ROOT)
+            bytes += BOX_BYTES + strlen(view_frame(drawing->flame.view, node->frame)->name);
         flame_expand(&drawing->flame, box.node);
         const struct flame_node *nodes = drawing->flame.nodes.items;
         drawing->depth = nodes[box.node].depth;
@@ -150,6 +163,9 @@ static void put_header(const struct drawing *drawing)
     put_caption(drawing->out, &page, 18);
     if (drawing->compares)
         page_line(&page, "Red grew and blue shrank; width is base plus new");
+    if (drawing->is_cut)
+        page_line(&page, "Too large to draw whole: only the first %u levels are shown",
+                  drawing->depth);
     if (drawing->scale == 0)
         page_line(&page, "No samples");
     page_put_filters(&page, view, NULL);

@@ -83,7 +83,7 @@ void print_traces(struct page *page, const struct view *view)
         sort_labels(&labels, view->profile, i);
         put_trace_labels(page, view->profile, &labels, units);
         int64_t value = view_mean(view_value(view, i), view_count(view, i));
-        for (size_t depth = steps.count; depth-- > 0;) {
+        for (size_t depth = steps.count; depth-- > 0 && page_continue(page);) {
             page_put_right(page, depth + 1 == steps.count ? view_label(view, value, NULL).text : "",
                            10);
             buffer_puts(&page->text, "   ");
@@ -127,7 +127,7 @@ void print_traces_json(struct page *page, const struct view *view)
                  view_scale(view, view_mean(view_value(view, i), view_count(view, i))));
         walk_stack(&steps, view, i);
         json_begin_array(&json, "stack");
-        for (size_t depth = steps.count; depth-- > 0;)
+        for (size_t depth = steps.count; depth-- > 0 && page_continue(page);)
             json_string(&json, NULL, view_frame(view, steps.items[depth].frame)->name);
         json_end_array(&json);
         sort_labels(&labels, view->profile, i);

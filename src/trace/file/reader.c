@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "profile/formats/expansion.h"
 #include "profile/formats/gzip.h"
 #include "profile/formats/proto.h"
 #include "profile/merge.h"
@@ -66,6 +67,25 @@ bool trace_read_chunk(const struct trace *trace, struct event_chunk chunk, struc
     return read_at(trace, chunk.offset, body->data, chunk.size, err);
 }
 
+static bool fail_foreign(const char *name, struct error *err)
+{
+    return error_set(err, "%s is not a Sonde trace; `sonde run --trace` records one", name);
+}
+
+/* Refuses what is no trace before it is all read or unpacked. */
+static bool check_start(const void *data, size_t size, const char *name, struct error *err)
+{
+    if (!gzip_detect(data, size))
+        return trace_has_magic(data, size) || fail_foreign(name, err);
+    struct buffer start = {0};
+    bool passes = gzip_peek(data, size, TRACE_MAGIC_SIZE, &start, err) ||
+                  error_prefix(err, "%s is damaged", name);
+    if (passes && start.size == TRACE_MAGIC_SIZE && !trace_has_magic(start.data, start.size))
+        passes = fail_foreign(name, err);
+    buffer_free(&start);
+    return passes;
+}
+
 static bool check_header(const struct trace *trace, struct error *err)
 {
     char header[TRACE_HEADER_SIZE] = {0};
@@ -75,8 +95,7 @@ static bool check_header(const struct trace *trace, struct error *err)
     if (size == 0)
         return error_set(err, "%s is not a trace: it is empty", trace->name);
     if (memcmp(header, TRACE_MAGIC, size < TRACE_MAGIC_SIZE ? size : TRACE_MAGIC_SIZE) != 0)
-        return error_set(err, "%s is not a Sonde trace; `sonde run --trace` records one",
-                         trace->name);
+        return fail_foreign(trace->name, err);
     if (size < sizeof header)
         return error_set(err, "%s is damaged: it is cut short inside its header", trace->name);
     uint32_t version;
@@ -95,7 +114,8 @@ static bool take_names(struct survey *survey)
     struct profile *names = NULL;
     if (gzip_decompress(survey->body.data, survey->body.size, TRACE_CHUNK_LIMIT, &plain, NULL))
         names = proto_decode(buffer_text(&plain), plain.size, NULL);
-    bool taken = names != NULL && merger_add(survey->names, names, NULL);
+    bool taken = names != NULL && expansion_check(names, survey->body.size, NULL) &&
+                 merger_add(survey->names, names, NULL);
     profile_destroy(names);
     buffer_free(&plain);
     return taken;
@@ -231,6 +251,8 @@ struct trace *trace_open_memory(const void *data, size_t size, const char *name,
 {
     if (!gzip_detect(data, size))
         return open_plain(data, size, name, err);
+    if (!check_start(data, size, name, err))
+        return NULL;
     struct buffer plain = {0};
     struct trace *trace = NULL;
     if (gzip_decompress(data, size, MEMORY_LIMIT, &plain, err))
@@ -245,7 +267,7 @@ static struct trace *open_stream(int fd, const char *name, struct error *err)
 {
     struct buffer contents = {0};
     struct trace *trace = NULL;
-    if (file_read_fd(fd, name, MEMORY_LIMIT, &contents, err))
+    if (file_read_checked(fd, name, MEMORY_LIMIT, check_start, &contents, err))
         trace = trace_open_memory(contents.data, contents.size, name, err);
     buffer_free(&contents);
     return trace;
@@ -260,7 +282,8 @@ static struct trace *open_file(const char *path, struct error *err)
     }
     struct stat status;
     char start[TRACE_MAGIC_SIZE] = {0};
-    bool seekable = fstat(fd, &status) == 0 && pread(fd, start, sizeof start, 0) >= 0;
+    bool seekable = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+                    pread(fd, start, sizeof start, 0) >= 0;
     if (seekable && !gzip_detect(start, sizeof start))
         return open_descriptor(fd, status.st_size, path, err);
     struct trace *trace = open_stream(fd, path, err);
