@@ -15,18 +15,20 @@ size_t wire_segment_size(struct wire_layout layout)
     if (layout.slot_count > WIRE_MAX_SLOTS || words < (uint64_t)4 * WIRE_MAX_RECORD_WORDS ||
         words > WIRE_MAX_RING_WORDS || (words & (words - 1)) != 0)
         return 0;
-    return ring_offset(layout) + words * sizeof(uint64_t);
+    return ring_offset(layout) + words * sizeof(uint64_t) + words / 8;
 }
 
 struct wire_segment wire_segment_view(void *base, struct wire_layout layout)
 {
     struct wire_header *header = base;
+    _Atomic uint64_t *words = (_Atomic uint64_t *)((char *)base + ring_offset(layout));
     return (struct wire_segment){
         .header = header,
         .slots = (struct wire_slot *)((char *)base + WIRE_HEADER_SIZE),
         .slot_count = layout.slot_count,
         .ring = {.state = &header->ring,
-                 .words = (_Atomic uint64_t *)((char *)base + ring_offset(layout)),
+                 .words = words,
+                 .aside = words + layout.ring_words,
                  .capacity = layout.ring_words},
     };
 }

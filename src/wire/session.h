@@ -24,7 +24,7 @@
 #define WIRE_START_VARIABLE "SONDE_START"
 
 enum {
-    WIRE_VERSION = 1, /* Of all of src/wire/. The two halves must agree. */
+    WIRE_VERSION = 2, /* Of all of src/wire/. The two halves must agree. */
     WIRE_SESSION_TEXT_SIZE = 256,
     WIRE_DEFAULT_CPU_HZ = 100,
     WIRE_DEFAULT_HEAP_RATE = 512 << 10,

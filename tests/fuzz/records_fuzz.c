@@ -1,7 +1,7 @@
 /* A host that sends any records, and writes anything over its segment, to a real collector.
  *
  * The first byte turns tracing on if odd. Each step is then a type, a thread id, a count of
- * words and those words. Three types that no record has are steps of their own. */
+ * words and those words. Five types that no record has are steps of their own. */
 #include "fuzz/fuzz.h"
 
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "collector/collector.h"
 
-enum { SCRIBBLE = 0, EXEC = 254, DRAIN = 255 };
+enum { SCRIBBLE = 0, SCRIBBLE_MARKS = 252, ABANDON = 253, EXEC = 254, DRAIN = 255 };
 
 static const struct wire_layout layout = {4, 4 * WIRE_MAX_RECORD_WORDS};
 
@@ -79,6 +79,13 @@ static void play(struct collector *collector, const uint8_t *step, const uint8_t
             collector_phase(collector);
         } else if (step[0] == SCRIBBLE) {
             memcpy((char *)segment.header + step[1] * 8, step + 3, size);
+        } else if (step[0] == SCRIBBLE_MARKS) {
+            size_t marks_size = layout.ring_words / 8;
+            memcpy((void *)segment.ring.aside, step + 3, size < marks_size ? size : marks_size);
+        } else if (step[0] == ABANDON) {
+            uint64_t *body = wire_ring_claim(&segment.ring, size, segment.ring.capacity);
+            if (body != NULL && step[1] % 2 == 1)
+                body[-1] = 0; /* Before even its header. */
         } else {
             send_record(&segment, step, size);
         }

@@ -13,7 +13,7 @@
 #define BUSY_INTERVAL_NS (100 * NS_PER_MS)
 #define IDLE_INTERVAL_NS (900 * NS_PER_MS)
 
-enum { STUCK_LOOKS = 4, FEW_PROCESSES = 8, FILES_PER_SWEEP = 8, LOOKS_PER_AGE = 4 };
+enum { FEW_PROCESSES = 8, FILES_PER_SWEEP = 8, LOOKS_PER_AGE = 4 };
 
 /* Holds back a record of the heap, and returns whether this was one. */
 static bool hold(struct feed *feed, const struct wire_record *record)
@@ -53,17 +53,17 @@ static void release(struct feed *feed)
         futex_wake_all(&header->heartbeat);
 }
 
-/* A writer that died, or left its hook by longjmp, never finishes its record. */
-static bool skip_unfinished(struct collector *collector, struct feed *feed)
+/* Most unfinished records are finished by the next drain. The writer of any other may be paused,
+ * dead, or gone from its hook by longjmp, and the rest do not wait for it. */
+static bool pass_unfinished(struct feed *feed)
 {
     struct wire_ring *ring = &feed->process.segment.ring;
-    uint64_t position = ring->read;
-    feed->is_stuck = true;
-    if (feed->process.ending == PROCESS_RUNNING && feed->stuck_looks < STUCK_LOOKS)
+    if (feed->process.ending == PROCESS_RUNNING && ring->read >= feed->stuck_until) {
+        feed->stuck_until = ring->end;
         return false;
-    wire_ring_skip(ring);
-    collector->ledger.lost[WIRE_LOST_OTHER] += feed->process.ending == PROCESS_RUNNING;
-    return ring->read != position;
+    }
+    wire_ring_set_aside(ring);
+    return true;
 }
 
 /* Takes records up to the next one that must wait its turn, or the end. False if there is none.
@@ -72,16 +72,14 @@ static bool advance(struct collector *collector, struct feed *feed, bool is_alon
 {
     struct wire_ring *ring = &feed->process.segment.ring;
     struct wire_record *record = &collector->record;
-    while (!feed->is_damaged && ring->read < feed->drain_to) {
+    while (!feed->is_damaged) {
         if (ring->read - feed->released >= ring->capacity / 4)
             release(feed);
         enum wire_read result = wire_ring_read(ring, record);
-        if (result == WIRE_READ_PENDING && skip_unfinished(collector, feed))
+        if (result == WIRE_READ_PENDING && pass_unfinished(feed))
             continue;
         if (result == WIRE_READ_PENDING || result == WIRE_READ_EMPTY)
             break;
-        feed->is_stuck = false;
-        feed->stuck_looks = 0;
         if (result == WIRE_READ_CORRUPT || !record_is_whole(record))
             feed_give_up(collector, feed);
         else if (is_alone || !hold(feed, record))
@@ -116,12 +114,10 @@ static void sift_down(struct feed **queue, size_t count, size_t at)
 /* Reads only what was there at the start, so that a busy writer cannot keep the lock held. */
 static void begin(struct collector *collector, struct feed *feed)
 {
-    const struct wire_segment *segment = &feed->process.segment;
+    struct wire_segment *segment = &feed->process.segment;
     feed->process.second = collector->now_ns / NS_PER_S;
     feed->drain_from = segment->ring.read;
-    feed->drain_to = atomic_load(&segment->ring.state->head);
-    if (segment->header->magic != WIRE_MAGIC ||
-        feed->drain_to - feed->drain_from > segment->ring.capacity)
+    if (!wire_ring_begin(&segment->ring) || segment->header->magic != WIRE_MAGIC)
         feed_give_up(collector, feed);
 }
 
@@ -167,6 +163,8 @@ static void read_rings(struct collector *collector)
         struct feed *feed = queue[0];
         bool has_more = false;
         if (feed->held.type == 0) {
+            collector->ledger.lost[WIRE_LOST_OTHER] +=
+                (double)feed->process.segment.ring.unfinished;
             feed_retire(collector, feed);
         } else if (!must_wait(collector, feed)) {
             take_held(collector, feed);
@@ -263,16 +261,12 @@ static void close_idle_files(struct collector *collector)
     map_free(&in_use);
 }
 
-/* Once a second or so. A stuck record is given up only while its process runs without it. */
+/* Once a second or so. */
 static void keep_house(struct collector *collector)
 {
-    FEED_EACH (feed, collector) {
-        if (feed->is_stuck &&
-            (feed_read_clock(feed) || feed->process.segment.header->writers_waiting))
-            feed->stuck_looks++;
+    FEED_EACH (feed, collector)
         if (feed->gauges.flags & WIRE_EXECUTING || feed->pidfd < 0)
             feed_check_alive(collector, feed);
-    }
     heap_expire_remains(&collector->heap, collector->oldest ? collector->now_ns : 0);
 }
 

@@ -62,11 +62,10 @@ struct feed {
     int64_t resident_bytes, resident_anonymous_bytes;
     bool was_busy; /* Since the last look. */
 
-    uint64_t drain_from, drain_to; /* The ring positions of the current drain. */
+    uint64_t drain_from; /* The ring's position as the current drain began. */
     uint64_t released;
     struct feed_held held;
-    bool is_stuck;   /* At a record that is not finished... */
-    int stuck_looks; /* ...for this many seconds in which the process ran. */
+    uint64_t stuck_until; /* The end of the last drain that stopped at an unfinished record. */
 };
 
 /* For door_serve, with the collector as its context. */
