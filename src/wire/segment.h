@@ -26,6 +26,7 @@ enum wire_loss {
     WIRE_LOST_TIMERS,      /* Threads that the kernel refused a CPU timer (`ulimit -i`). */
     WIRE_LOST_SLOTS,       /* Threads and fibers without a slot. */
     WIRE_LOST_LABELS,      /* Pushes that were collapsed or left out. */
+    WIRE_LOST_UNLISTED,    /* Those of WIRE_LOST_ALLOCS that found the set of blocks full. */
     WIRE_LOSS_COUNT
 };
 

@@ -9,15 +9,20 @@
 #include "agent/samplers/heap.h"
 #include "agent/start/failure.h"
 
+static uint64_t custom_key(const void *block)
+{
+    return WIRE_KEY_CUSTOM | ((uintptr_t)block & BLOCKS_ADDRESS_MASK);
+}
+
 void sonde_alloc(const void *block, size_t size)
 {
     if (block != NULL && !heap_passes(size))
-        heap_record(WIRE_KEY_CUSTOM | (uintptr_t)block, size, heap_decide(size));
+        heap_record(custom_key(block), size, heap_decide(size));
 }
 
 void sonde_free(const void *block)
 {
-    heap_release(WIRE_KEY_CUSTOM | (uintptr_t)block);
+    heap_release(custom_key(block));
 }
 
 static __thread struct {
@@ -76,7 +81,7 @@ static bool is_resource_name(const char *name)
 static uint64_t resource_key(const char *name, uint64_t handle)
 {
     uint64_t hash = scramble(text_hash(0, name, strlen(name)) ^ handle);
-    return WIRE_KEY_RESOURCE | (hash & (WIRE_KEY_RESOURCE - 1));
+    return WIRE_KEY_RESOURCE | (hash & BLOCKS_ADDRESS_MASK);
 }
 
 static bool send_resource(struct recording *recording, const char *name, uint64_t key,
@@ -108,7 +113,6 @@ int sonde_resource_add(const char *name, uint64_t handle, int64_t amount)
     if (recording == NULL)
         return 0;
     uint64_t key = resource_key(name, handle);
-    heap_release(key);
     if (!send_resource(recording, name, key, amount))
         recording_lose(recording, WIRE_LOST_ALLOCS, 1);
     return 0;

@@ -1,13 +1,17 @@
 /* blocks.h: the sampled blocks that are live, so that each one's free is reported once.
  *
  * A counting filter answers "surely not" for nearly every free with one load. Behind it is an
- * exact lock-free set that grows by levels. A free that finds the ring full stays in the set,
- * marked, until it can be sent. Keys are those of records.h. Signal-safe.
+ * exact lock-free set that grows by levels, in proportion to the host's memory. A free that finds
+ * the ring full stays in the set, marked, until it can be sent. Keys are those of records.h.
+ * Signal-safe.
  */
 #ifndef SONDE_AGENT_SAMPLERS_BLOCKS_H
 #define SONDE_AGENT_SAMPLERS_BLOCKS_H
 
 #include "agent/core/recording.h"
+
+/* The bits that a key may have besides those of its kind. */
+#define BLOCKS_ADDRESS_MASK ((UINT64_C(1) << 60) - 1)
 
 enum { BLOCKS_FILTER_SIZE = 1 << 18 };
 SHARED _Atomic uint8_t blocks_filter[BLOCKS_FILTER_SIZE];
@@ -24,8 +28,8 @@ static inline bool blocks_may_hold(uint64_t key)
     return atomic_load_explicit(blocks_counter(key), memory_order_relaxed) != 0;
 }
 
-/* Adds a block whose record is about to be sent. False if it must not be: there is no memory,
- * or a held free, which may be of the same address, has to go first. */
+/* Adds a block whose record is about to be sent, and frees any earlier one with that key. False if
+ * it must not be sent: the set cannot grow, or a held free has to go first. */
 bool blocks_add(struct recording *recording, uint64_t key);
 
 /* Takes back a block whose record could not be sent. */
@@ -52,6 +56,9 @@ static inline void blocks_send_held_frees(struct recording *recording, enum prio
     if (UNLIKELY(atomic_load_explicit(&blocks_held_count, memory_order_relaxed) > 0))
         blocks_send_all_held(recording, priority);
 }
+
+/* The same for the sampling signal's handler: it stops after some tens of microseconds. */
+void blocks_send_some_held_frees(struct recording *recording);
 
 /* Carries the held frees over to a new recording, as in a forked child. */
 void blocks_carry_over(const struct recording *recording);

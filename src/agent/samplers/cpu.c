@@ -36,7 +36,7 @@ static void take_sample(void *argument)
     if (self_random_below(NAME_CHECK_ODDS) == 0)
         thread_check_name(recording);
     send_sample(recording, expiry, stack_interrupted(recording, expiry->context));
-    blocks_send_held_frees(recording, PRIORITY_WAITS);
+    blocks_send_some_held_frees(recording);
 }
 
 void cpu_begin_thread(void)

@@ -15,12 +15,16 @@
 #define ALL_KINDS (~0U)
 #define ONLY(kind) (1U << (kind))
 #define TOO_SLOW "The collector fell behind."
+#define TOO_MANY_BLOCKS                                                                            \
+    "The agent's table of live blocks could not grow: millions were never seen to be freed, or "   \
+    "memory ran out."
 
 struct gathering {
     struct facts *facts;
     unsigned kinds; /* Whose sentences go to `visible` too. */
     struct warnings visible;
     struct map executables;
+    bool has_unlisted_blocks;
     struct door door; /* For its counts. */
 };
 
@@ -154,8 +158,9 @@ static void word_losses(struct gathering *gathering)
              text_duration(facts->lost_cpu_ns).text);
     if (facts->lost_allocs > 0)
         warn(gathering, ONLY(TALLY_HEAP) | ONLY(TALLY_RESOURCES),
-             "Heap samples dropped: %" PRId64 ", standing for about %s. " TOO_SLOW,
-             facts->lost_allocs, text_bytes(facts->lost_alloc_bytes).text);
+             "Heap samples dropped: %" PRId64 ", standing for about %s. %s", facts->lost_allocs,
+             text_bytes(facts->lost_alloc_bytes).text,
+             gathering->has_unlisted_blocks ? TOO_MANY_BLOCKS : TOO_SLOW);
     for (size_t i = 0; i < COUNT_OF(losses); i++)
         if (losses[i].count > 0)
             warn(gathering, losses[i].kinds, "%s: %" PRId64 ". %s", losses[i].what, losses[i].count,
@@ -182,6 +187,7 @@ static void gather(struct collector *collector, struct gathering *gathering)
         coverage_report(collector, &facts->unsampled);
     drain_look_around(collector);
     read_ledger(collector, gathering);
+    gathering->has_unlisted_blocks = collector->ledger.lost[WIRE_LOST_UNLISTED] > 0;
     collector_unlock(collector);
     read_cgroup(&collector->saver, facts);
     facts->folded_stacks = catalog_folded_stacks(collector->catalog);
