@@ -72,8 +72,9 @@ static uint32_t add(struct entry entry, bool is_collapsed)
 
 static uint32_t add_label(const struct label *label, bool is_collapsed)
 {
+    uint32_t key = 0;
     if (!is_collapsed) {
-        uint32_t key = find(label->key_hash);
+        key = find(label->key_hash);
         key = key != 0 ? key : add((struct entry){.hash = label->key_hash}, false);
         if (key == 0 || take(&entries[key].value_count, 1, LABELS_MAX_VALUES) == 0)
             return 0;
@@ -84,8 +85,12 @@ static uint32_t add_label(const struct label *label, bool is_collapsed)
         return 0;
     memcpy(&texts[end - size], label->key, label->key_length);
     memcpy(&texts[end - 1 - label->value_length], label->value, label->value_length);
-    return add((struct entry){.hash = label->hash, .text = end - size, .text_size = size},
-               is_collapsed);
+    uint32_t id = add((struct entry){.hash = label->hash, .text = end - size, .text_size = size},
+                      is_collapsed);
+    /* Whoever added the same value first has counted it. */
+    if (key != 0 && entries[id].text != end - size)
+        entries[key].value_count--;
+    return id;
 }
 
 static uint64_t set_hash(uint32_t parent, const struct label *label)
@@ -165,10 +170,8 @@ static bool is_announced(const struct recording *recording, uint32_t set)
            atomic_load_explicit(&entries[set].announced, memory_order_acquire) == recording->epoch;
 }
 
-static bool announce_outermost(struct recording *recording, uint32_t set)
+static bool announce(struct recording *recording, uint32_t set)
 {
-    while (!is_announced(recording, entries[set].parent))
-        set = entries[set].parent;
     struct entry *entry = &entries[set];
     size_t size = sizeof(struct wire_label) + entry->text_size;
     struct wire_label *record = record_claim(recording, size, PRIORITY_VITAL);
@@ -184,12 +187,29 @@ static bool announce_outermost(struct recording *recording, uint32_t set)
     return true;
 }
 
+/* Parents go first, but a set knows only its parent and a chain may be thousands long. Halving it
+ * takes little stack, and no time that grows with the square of its length. */
 static NOINLINE uint32_t announce_with_parents(struct recording *recording, uint32_t set)
 {
-    while (!is_announced(recording, set))
-        if (!announce_outermost(recording, set))
+    struct chain {
+        uint16_t last, length;
+    } waiting[16], chain = {(uint16_t)set, 1};
+    _Static_assert(WIRE_MAX_LABEL_SETS < 1 << 16, "ids fit, and so do the halves of a chain");
+    for (uint32_t at = entries[set].parent; !is_announced(recording, at); at = entries[at].parent)
+        chain.length++;
+
+    for (int count = 0;; chain = waiting[--count]) {
+        while (chain.length > 1) {
+            uint16_t half = chain.length / 2;
+            waiting[count++] = (struct chain){chain.last, half};
+            for (chain.length -= half; half > 0; half--)
+                chain.last = (uint16_t)entries[chain.last].parent;
+        }
+        if (!is_announced(recording, chain.last) && !announce(recording, chain.last))
             return 0;
-    return set;
+        if (count == 0)
+            return set;
+    }
 }
 
 uint32_t labels_announce(struct recording *recording, uint32_t set)

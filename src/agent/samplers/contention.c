@@ -46,14 +46,28 @@ static struct arch_pair peek_entry(int entry)
                               __atomic_load_n(&pair->second, __ATOMIC_RELAXED)};
 }
 
-/* The lock's own entry, else a free one, else one whose waiters all gave up; else -1. */
+/* Higher is better, and 0 will not do. A releaser that is still unwinding will come back for its
+ * ticket's `late_ns`, which should then be of its own lock. */
+static int fitness(int entry, uintptr_t lock)
+{
+    enum { TAKEN, GIVEN_UP, UNWINDING, FREE, OWN };
+    struct arch_pair seen = peek_entry(entry);
+    if (seen.first == 0)
+        return PEEK(tickets[entry].stamp) % TICKET_STATES == TICKET_UNWINDING ? UNWINDING : FREE;
+    return lock_of(seen) == lock ? OWN : waiters_of(seen) == 0 ? GIVEN_UP : TAKEN;
+}
+
+/* Or -1. Another waiter may enter the lock meanwhile, so its own entry is sought all along. */
 static int choose_entry(uintptr_t lock)
 {
     int chosen = contention_find((void *)lock), bucket = contention_bucket(lock);
-    for (int entry = bucket; entry < bucket + CONTENTION_WAYS && chosen < 0; entry++)
-        chosen = peek_entry(entry).first == 0 ? entry : -1;
-    for (int entry = bucket; entry < bucket + CONTENTION_WAYS && chosen < 0; entry++)
-        chosen = waiters_of(peek_entry(entry)) == 0 ? entry : -1;
+    if (chosen >= 0)
+        return chosen;
+    for (int entry = bucket, best = 0; entry < bucket + CONTENTION_WAYS; entry++) {
+        int fit = fitness(entry, lock);
+        chosen = fit > best ? entry : chosen;
+        best = fit > best ? fit : best;
+    }
     return chosen;
 }
 
