@@ -58,7 +58,7 @@ static inline void check_writers(const struct profile *profile)
     callgrind_write(profile, 0, &out);
     legacy_write_cpu(profile, &out);
     legacy_write_heap(profile, &out);
-    legacy_write_debug_text(profile, "fuzz", &out);
+    legacy_write_debug_text(profile, "fuzz", SIZE_MAX, &out);
     buffer_free(&out);
 }
 
