@@ -8,10 +8,22 @@ target_link_libraries(sonde_agent PRIVATE sonde_flags)
 target_compile_options(sonde_agent PRIVATE
   -O2 -fno-lto -fno-builtin-malloc -fno-builtin-calloc -fasynchronous-unwind-tables -fno-plt
   -fno-strict-aliasing -fno-sanitize=all -ftls-model=initial-exec
-  -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS)
+  -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS
+  -include ${CMAKE_CURRENT_SOURCE_DIR}/os/imports.h)
+set_source_files_properties(hooks/relocation.c PROPERTIES COMPILE_OPTIONS -fplt)
+
+# A loader stops the program if a preloaded library asks for a version that its libc lacks. So the
+# agent is linked with an empty library that has libc's name, and asks for none.
+file(CONFIGURE OUTPUT empty.c CONTENT "typedef int nothing;\n")
+add_library(sonde_libc_name MODULE ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+target_link_options(sonde_libc_name PRIVATE -nostdlib -fno-sanitize=all LINKER:-soname,libc.so.6)
+add_dependencies(sonde_agent sonde_libc_name)
+target_link_libraries(sonde_agent PRIVATE gcc)
+
 # Binding at load keeps the lazy binder off signal handlers and small stacks.
 target_link_options(sonde_agent PRIVATE
-  -fno-sanitize=all "LINKER:-z,now,-z,nodelete,-z,defs"
+  -fno-sanitize=all -nodefaultlibs "LINKER:-z,now,-z,nodelete,-z,undefs"
+  "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:sonde_libc_name>,--pop-state"
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(sonde_agent PROPERTIES
   OUTPUT_NAME sonde SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${SONDE_LIB_DIR}

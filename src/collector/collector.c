@@ -104,14 +104,15 @@ static void expect_command(struct collector *collector, struct collector_host ho
     buffer_free(&arguments);
     settings_apply_reader(&collector->session);
 
+    collector->first.lacks_summary = collector->settings->quiet || !host.has_parent;
     char *obstacle =
         visibility_obstacle(collector->catalog, host.executable, basename(host.executable));
     if (obstacle == NULL)
         return;
     collector->first.is_explained = true;
     collector_note_unseen(collector, "%s", obstacle);
-    if (collector->settings->quiet || !host.has_parent)
-        say("%s", obstacle); /* No summary will. */
+    if (collector->first.lacks_summary)
+        say("%s", obstacle);
     free(obstacle);
 }
 

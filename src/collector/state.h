@@ -18,6 +18,7 @@ struct first_process {
     int pidfd; /* Or -1. */
     bool has_greeted;
     bool is_explained;        /* The facts say why it will not greet. */
+    bool lacks_summary;       /* Nobody will print them, so that is said at once. */
     bool may_leave, has_left; /* It started this collector itself; and has stopped recording. */
     bool is_going, is_gone;   /* It has ended; and its records have been read. */
     bool is_told;             /* `ending` is from its parent. */

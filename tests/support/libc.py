@@ -36,6 +36,7 @@ class Glibc:
         folders = [self.root / "usr/lib64", self.root / "usr/lib/x86_64-linux-gnu", self.libraries]
         run(
             *("cc", f"--sysroot={self.root}", "-o", output, *arguments),
+            *("-idirafter", "/usr/include", "-idirafter", "/usr/include/x86_64-linux-gnu"),
             *(f"-{option}{folder}" for folder in folders for option in "BL"),
             f"-Wl,--dynamic-linker={self.loader},--disable-new-dtags,-rpath={self.libraries}",
         )

@@ -10,6 +10,7 @@
 #include "agent/os/next.h"
 #include "agent/samplers/channels.h"
 #include "agent/samplers/sockets.h"
+#include "agent/samplers/wait.h"
 
 static _Atomic int highest_socket;
 
@@ -45,12 +46,23 @@ static void note_mode(int fd, bool is_nonblocking)
         socket_set_state(fd, is_nonblocking ? SOCKET_NONBLOCKING : SOCKET_BLOCKING);
 }
 
+static NOINLINE int wait_for_lock(int (*control)(int, int, ...), int fd, int command, long lock)
+{
+    struct wait wait;
+    wait_begin_call(&wait, WIRE_ON_IO, -1, WRAPPER_FRAME);
+    int result = control(fd, command, lock);
+    wait_end(&wait, result < 0);
+    return result;
+}
+
 /* In these, `argument` stands for the variable one. A duplicate shares its original's mode, and
  * can change it out of sight. */
 #define FILE_CONTROL(name)                                                                         \
     EXPORT int wrapped_##name(int fd, int command, long argument) __asm__(#name);                  \
     int wrapped_##name(int fd, int command, long argument)                                         \
     {                                                                                              \
+        if (command == F_SETLKW || command == F_OFD_SETLKW)                                        \
+            return wait_for_lock(NEXT(name), fd, command, argument);                               \
         if (command == F_SETFL)                                                                    \
             note_mode(fd, (argument & O_NONBLOCK) != 0);                                           \
         else if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)                                 \

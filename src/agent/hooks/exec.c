@@ -1,15 +1,23 @@
 /* Starting another program, and leaving without exit handlers. These may run in a vfork child,
  * so they allocate nothing and leave the parent's state alone. */
 #include <errno.h>
+#include <fcntl.h>
+#include <paths.h>
 #include <spawn.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+#include <wordexp.h>
 
 #include "agent/core/signals.h"
-#include "agent/os/next.h"
+#include "agent/hooks/optional.h"
+#include "agent/samplers/wait.h"
+#include "agent/start/attach.h"
 #include "agent/start/environment.h"
 #include "agent/start/lifecycle.h"
+#include "agent/start/target.h"
 
 enum way { BY_PATH, BY_SEARCH, BY_DESCRIPTOR, BY_FOLDER, SPAWN_BY_PATH, SPAWN_BY_SEARCH };
 
@@ -18,7 +26,8 @@ struct program {
     const char *path;
     char *const *arguments;
     int fd, flags;
-    pid_t *child;
+    __typeof__(posix_spawn) *spawn;
+    pid_t *child; /* Or its descriptor. */
     const posix_spawn_file_actions_t *actions;
     const posix_spawnattr_t *attributes;
     char *const *given_environment;
@@ -38,28 +47,57 @@ static int start_program(char *const *environment, void *context)
         return NEXT(fexecve)(p->fd, p->arguments, environment);
     case BY_FOLDER:
         return NEXT(execveat)(p->fd, p->path, p->arguments, environment, p->flags);
-    case SPAWN_BY_PATH:
-        return NEXT(posix_spawn)(p->child, p->path, p->actions, p->attributes, p->arguments,
-                                 environment);
     default:
-        return NEXT(posix_spawnp)(p->child, p->path, p->actions, p->attributes, p->arguments,
-                                  environment);
+        return p->spawn(p->child, p->path, p->actions, p->attributes, p->arguments, environment);
     }
+}
+
+/* Where the agent is wanted and must stay out, tells the collector why. */
+static NOINLINE enum environment_prospect examine(const struct program *p, char *const *environment)
+{
+    enum environment_prospect prospect = environment_prospect(environment);
+    struct target target = {
+        .folder = p->way == BY_DESCRIPTOR || p->way == BY_FOLDER ? p->fd : AT_FDCWD,
+        .path = p->way == BY_DESCRIPTOR ? "" : p->path,
+        .is_searched = p->way == BY_SEARCH || p->way == SPAWN_BY_SEARCH,
+        .actions = p->actions,
+    };
+    enum wire_program kind;
+    if (prospect == AGENT_UNWANTED || !target_inspect(&target, &kind) ||
+        (prospect == AGENT_EXPECTED && kind == WIRE_PROGRAM_USUAL))
+        return prospect;
+
+    struct wire_session session;
+    const char *name = *target.path == '\0' && p->arguments != NULL ? p->arguments[0] : target.path;
+    if (environment_session(environment, &session))
+        attach_report(&session,
+                      kind == WIRE_PROGRAM_FOREIGN ? WIRE_GREET_FOREIGN
+                      : kind == WIRE_PROGRAM_MUSL  ? WIRE_GREET_MUSL
+                                                   : WIRE_GREET_UNREADABLE,
+                      name != NULL ? name : "", "");
+    return AGENT_UNUSABLE;
 }
 
 static int run(struct program program, char *const *environment)
 {
     program.given_environment = environment;
     bool replaces_this_image = program.way < SPAWN_BY_PATH && !kernel_in_vfork_child();
+    enum environment_prospect prospect = examine(&program, environment);
     if (replaces_this_image)
         lifecycle_leave(WIRE_EXECUTING);
     else
         lifecycle_note_spawn();
     signals_before_exec();
     int saved_errno = errno;
-    int result = environment_run_with_agent(environment, start_program, &program);
+    int result;
+    if (prospect == AGENT_EXPECTED)
+        result = environment_run_with_agent(environment, program.way < SPAWN_BY_PATH, start_program,
+                                            &program);
+    else
+        result = environment_run_without_agent(environment, start_program, &program);
     /* What the agent adds may be just what does not fit. */
-    if ((result < 0 ? errno : result) == E2BIG && program.was_changed) {
+    if ((result < 0 ? errno : result) == E2BIG && program.was_changed &&
+        prospect == AGENT_EXPECTED) {
         errno = saved_errno;
         result = start_program(environment, &program);
     }
@@ -142,22 +180,67 @@ LISTED(execl, BY_PATH, false)
 LISTED(execle, BY_PATH, true)
 LISTED(execlp, BY_SEARCH, false)
 
-#define SPAWNER(name, how)                                                                         \
-    EXPORT int name(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,     \
-                    const posix_spawnattr_t *attributes, char *const arguments[],                  \
-                    char *const environment[])                                                     \
+#define SPAWNER(name, how, next)                                                                   \
+    int name(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,            \
+             const posix_spawnattr_t *attributes, char *const arguments[],                         \
+             char *const environment[])                                                            \
     {                                                                                              \
         return run((struct program){.way = (how),                                                  \
                                     .path = path,                                                  \
                                     .arguments = arguments,                                        \
+                                    .spawn = (next),                                               \
                                     .child = child,                                                \
                                     .actions = actions,                                            \
                                     .attributes = attributes},                                     \
                    environment);                                                                   \
     }
 
-SPAWNER(posix_spawn, SPAWN_BY_PATH)
-SPAWNER(posix_spawnp, SPAWN_BY_SEARCH)
+static __typeof__(posix_spawn) *next_pidfd_spawn, *next_pidfd_spawnp;
+
+/* clang-format off */
+EXPORT SPAWNER(posix_spawn, SPAWN_BY_PATH, NEXT(posix_spawn))
+EXPORT SPAWNER(posix_spawnp, SPAWN_BY_SEARCH, NEXT(posix_spawnp))
+static SPAWNER(wrapped_pidfd_spawn, SPAWN_BY_PATH, next_pidfd_spawn)
+static SPAWNER(wrapped_pidfd_spawnp, SPAWN_BY_SEARCH, next_pidfd_spawnp)
+
+const struct redirect optional_spawners[] = {
+    {"pidfd_spawn", (void *)wrapped_pidfd_spawn, (void *)&next_pidfd_spawn},
+    {"pidfd_spawnp", (void *)wrapped_pidfd_spawnp, (void *)&next_pidfd_spawnp},
+    {0},
+};
+/* clang-format on */
+
+/* glibc starts the shell with the process's own environment, and passes no wrapper. */
+static void before_shell(void)
+{
+    if (environment_preloads_agent(environ) &&
+        examine(&(struct program){.way = BY_PATH, .path = _PATH_BSHELL}, environ) == AGENT_UNUSABLE)
+        environment_drop_agent();
+}
+
+EXPORT int system(const char *command)
+{
+    before_shell();
+    struct wait timing;
+    wait_begin(&timing, WIRE_ON_CHILD, 0, 0, WRAPPER_FRAME);
+    int status = NEXT(system)(command);
+    wait_end(&timing, false);
+    return status;
+}
+
+EXPORT FILE *popen(const char *command, const char *mode)
+{
+    before_shell();
+    lifecycle_note_spawn();
+    return NEXT(popen)(command, mode);
+}
+
+EXPORT int wordexp(const char *words, wordexp_t *result, int flags)
+{
+    if (!(flags & WRDE_NOCMD) && (strchr(words, '`') != NULL || strchr(words, '(') != NULL))
+        before_shell();
+    return NEXT(wordexp)(words, result, flags);
+}
 
 #define QUICK_EXIT(name)                                                                           \
     EXPORT void name(int status)                                                                   \

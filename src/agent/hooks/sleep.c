@@ -1,5 +1,5 @@
 /* Sleeps, and waits for a child. */
-#include <stdlib.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -41,5 +41,5 @@ SLEEPER(pid_t, wait4, (pid_t child, int *status, int options, struct rusage *usa
 SLEEPER(int, waitid, (idtype_t kind, id_t id, siginfo_t *info, int options),
         (kind, id, info, options), WIRE_ON_CHILD, options & WNOHANG)
 SLEEPER(pid_t, wait, (int *status), (status), WIRE_ON_CHILD, false)
-SLEEPER(int, system, (const char *command), (command), WIRE_ON_CHILD, false)
+SLEEPER(int, pclose, (FILE *stream), (stream), WIRE_ON_CHILD, false)
 /* clang-format on */

@@ -28,6 +28,10 @@ bool next_is_ours(const char *name);
 /* A function of the vDSO, or NULL. */
 void *next_find_in_vdso(const char *name);
 
+/* The agent in the loader's list, and the searched object after any; or NULL. */
+const struct link_map *next_own_object(void);
+const struct link_map *next_object(const struct link_map *object);
+
 /* The agent's path as the loader has it. */
 const char *next_own_path(void);
 

@@ -10,6 +10,7 @@
 
 #include "agent/core/announce.h"
 #include "agent/os/text.h"
+#include "agent/os/tracer.h"
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"
 
@@ -28,7 +29,8 @@ static long listener_of(long socket)
     return peer.pid;
 }
 
-int attach_connect(const struct wire_session *session, bool may_wait)
+/* A descriptor, or a negated errno value. */
+static long connect_to(const struct wire_session *session, bool may_wait)
 {
     struct sockaddr_un address;
     socklen_t length = wire_session_address(session, &address);
@@ -41,12 +43,41 @@ int attach_connect(const struct wire_session *session, bool may_wait)
     long listener = result == 0 ? listener_of(fd) : 0;
     if (listener > 0 && (uint64_t)listener != session->listener)
         result = -ECONNREFUSED;
-    if (result == 0)
-        return (int)fd;
-    if (fd >= 0)
+    if (result != 0 && fd >= 0)
         KERNEL(close, fd);
-    failure_of_kernel(result, "cannot reach the `sonde` process that records this program");
+    return result == 0 ? fd : result;
+}
+
+int attach_connect(const struct wire_session *session, bool may_wait)
+{
+    long fd = connect_to(session, may_wait);
+    if (fd >= 0)
+        return (int)fd;
+    failure_of_kernel(fd, "cannot reach the `sonde` process that records this program");
     return -1;
+}
+
+/* Sent in pieces, since the caller's stack may be small and its memory another process's. */
+void attach_report(const struct wire_session *session, enum wire_refusal kind, const char *path,
+                   const char *version)
+{
+    static struct wire_greeting zeros;
+    enum { NAME = offsetof(struct wire_greeting, name) };
+    enum { PATH = offsetof(struct wire_greeting, executable) };
+    char head[PATH] = {0};
+    memcpy(head + offsetof(struct wire_greeting, version), &(uint32_t){WIRE_VERSION}, 4);
+    memcpy(head + offsetof(struct wire_greeting, kind), &(uint32_t){kind}, 4);
+    memcpy(head + offsetof(struct wire_greeting, secret), session->secret, sizeof session->secret);
+    memcpy(head + NAME, version, strnlen(version, sizeof zeros.name - 1));
+    size_t length = text_cut_length(path, sizeof zeros.executable - 1);
+    struct iovec parts[] = {
+        {head, sizeof head}, {(void *)path, length}, {&zeros, sizeof zeros - sizeof head - length}};
+
+    long socket = connect_to(session, false);
+    if (socket < 0)
+        return;
+    KERNEL(sendmsg, socket, &((struct msghdr){.msg_iov = parts, .msg_iovlen = 3}), MSG_NOSIGNAL);
+    KERNEL(close, socket);
 }
 
 void attach_start_greeting(struct wire_greeting *greeting, const struct wire_session *session,
@@ -175,7 +206,7 @@ static bool hand_over(struct recording *recording, const struct wire_session *se
     bool is_sent = socket >= 0 && send_greeting(socket, greeting, memory);
     /* Where Yama is on, this lets the collector read the stacks of sleeping threads. */
     if (is_sent && listener_of(socket) > 0)
-        KERNEL(prctl, PR_SET_PTRACER, session->listener);
+        tracer_offer(session->listener);
     if (socket >= 0)
         KERNEL(close, socket);
     KERNEL(close, memory);

@@ -4,9 +4,15 @@
 #define SONDE_AGENT_START_ATTACH_H
 
 #include "agent/core/recording.h"
+#include "wire/program.h"
 
 /* A socket connected to the session's collector, or -1. It never waits unless `may_wait`. */
 int attach_connect(const struct wire_session *session, bool may_wait);
+
+/* Signal-safe, for any number of callers, and notes no failure. Says that the program at `path`
+ * runs without the agent. `kind` is why; `version` is its libc's, or "". */
+void attach_report(const struct wire_session *session, enum wire_refusal kind, const char *path,
+                   const char *version);
 
 /* A greeting of that kind, with the secret and nothing else. */
 void attach_start_greeting(struct wire_greeting *greeting, const struct wire_session *session,

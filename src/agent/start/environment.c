@@ -10,12 +10,16 @@
 #include "agent/os/next.h"
 #include "agent/os/sandbox.h"
 #include "agent/os/text.h"
+#include "agent/os/tracer.h"
 
 extern void *__libc_stack_end;
 
-/* Says, a letter for each of the variables below, what the parent's agent did to it. */
+#define AGENT_NAME "libsonde.so"
+
+/* Says, a letter for each of the variables below, what the parent's agent did to it. One
+ * more follows if the process has chosen its tracer. */
 #define CHANGES_VARIABLE "SONDE_SESSION_CHANGES"
-enum { UNTOUCHED = '-', ADDED = 'a', PREFIXED = 'p' };
+enum { UNTOUCHED = '-', ADDED = 'a', PREFIXED = 'p', TRACER_CHOSEN = 't' };
 enum { PRELOAD, SESSION, SANITIZER, SANDBOX, VARIABLE_COUNT };
 static const char *const names[VARIABLE_COUNT] = {"LD_PRELOAD", WIRE_SESSION_VARIABLE,
                                                   "ASAN_OPTIONS", SANDBOX_VARIABLE};
@@ -70,7 +74,7 @@ static bool contains(const char *text, const char *part)
 
 bool environment_preloads_agent(char *const *environment)
 {
-    return contains(environment_find(environment, names[PRELOAD]), "libsonde.so");
+    return contains(environment_find(environment, names[PRELOAD]), AGENT_NAME);
 }
 
 const char *environment_agent_path(void)
@@ -118,10 +122,22 @@ void environment_mark_sandbox(void)
         text[0] |= SANDBOX_MARK;
 }
 
-void environment_inherit_sandbox(void)
+bool environment_session(char *const *environment, struct wire_session *session)
 {
-    const char *calls = environment_find(environment_now(), names[SANDBOX]);
-    const char *text = environment_find(environment_now(), names[SESSION]);
+    const char *text = environment_find(environment, names[SESSION]);
+    return environment_parse_session(text != NULL ? text : session_text, session);
+}
+
+bool environment_inherits_tracer(void)
+{
+    const char *changes = environment_find(environment_now(), CHANGES_VARIABLE);
+    return changes != NULL && strchr(changes, TRACER_CHOSEN) != NULL;
+}
+
+void environment_inherit_sandbox(char *const *environment)
+{
+    const char *calls = environment_find(environment, names[SANDBOX]);
+    const char *text = environment_find(environment, names[SESSION]);
     struct wire_session session;
     if (calls != NULL)
         sandbox_inherit(calls);
@@ -172,10 +188,10 @@ static bool starts_with_agent(const char *preload)
 
 /* What is to be done to an environment. */
 struct plan {
-    const char *values[VARIABLE_COUNT]; /* NULL takes a changed variable out. */
+    const char *values[VARIABLE_COUNT];
     const char *old[VARIABLE_COUNT];
-    char changes[VARIABLE_COUNT + 1];
-    bool has_agent; /* Whether the program will have one, to undo the changes. */
+    char changes[VARIABLE_COUNT + 2];
+    bool has_agent;
 };
 
 static void plan_change(struct plan *plan, int variable, const char *value)
@@ -211,28 +227,41 @@ static void plan_following(struct plan *plan)
     plan->has_agent = true;
 }
 
-/* Returns whether anything changes. */
-static bool make_plan(struct plan *plan, char *const *environment)
+static void start_plan(struct plan *plan, char *const *environment)
 {
     *plan = (struct plan){.has_agent = environment_preloads_agent(environment)};
     for (int i = 0; i < VARIABLE_COUNT; i++) {
         plan->old[i] = environment_find(environment, names[i]);
         plan->changes[i] = UNTOUCHED;
     }
-    bool follows = is_to_follow(plan), comes_first = starts_with_agent(plan->old[PRELOAD]);
-    long access = follows || comes_first ? KERNEL(faccessat, AT_FDCWD, agent_path, R_OK) : 0;
-    if (follows && access == 0)
-        plan_following(plan);
+}
 
-    /* After a chroot or a change of user, the loader would complain on the host's stderr. */
-    if (comes_first && (access == -ENOENT || access == -EACCES || access == -ENOTDIR)) {
-        const char *rest = text_after(plan->old[PRELOAD], agent_path);
-        plan_replacement(plan, PRELOAD, *rest != '\0' ? rest + 1 : NULL);
-        plan->has_agent = false;
-    }
+enum environment_prospect environment_prospect(char *const *environment)
+{
+    struct plan plan;
+    start_plan(&plan, environment);
+    bool follows = is_to_follow(&plan);
+    if (!follows && !plan.has_agent)
+        return AGENT_UNWANTED;
+    if (!follows && !contains(plan.old[PRELOAD], agent_path))
+        return AGENT_EXPECTED;
+    long access = KERNEL(faccessat, AT_FDCWD, agent_path, R_OK);
+    if (access == -ENOENT || access == -EACCES || access == -ENOTDIR)
+        return AGENT_UNUSABLE;
+    return access == 0 || plan.has_agent ? AGENT_EXPECTED : AGENT_UNWANTED;
+}
+
+/* Returns whether anything changes. */
+static bool make_plan(struct plan *plan, char *const *environment, bool is_same_process)
+{
+    start_plan(plan, environment);
+    if (is_to_follow(plan))
+        plan_following(plan);
     if (plan->has_agent && sandbox_text() != NULL)
         plan_replacement(plan, SANDBOX, sandbox_text());
-    return strspn(plan->changes, (char[]){UNTOUCHED, '\0'}) < VARIABLE_COUNT;
+    if (plan->has_agent && is_same_process && tracer_is_chosen())
+        plan->changes[VARIABLE_COUNT] = TRACER_CHOSEN;
+    return plan->changes[strspn(plan->changes, (char[]){UNTOUCHED, '\0'})] != '\0';
 }
 
 static char *add_entry(struct line *text, const char *name, const char *value, const char *old)
@@ -281,10 +310,73 @@ static char **make_copy(void *room, char *const *environment, const struct plan 
     for (int i = 0; i < VARIABLE_COUNT; i++)
         if (plan->values[i] != NULL)
             *end++ = add_entry(&text, names[i], plan->values[i], plan->old[i]);
-    if (plan->has_agent)
-        *end++ = add_entry(&text, CHANGES_VARIABLE, plan->changes, NULL);
+    *end++ = add_entry(&text, CHANGES_VARIABLE, plan->changes, NULL);
     *end = NULL;
     return room;
+}
+
+/* Appends a list of libraries, less each agent and the separator after it. */
+static void add_other_libraries(struct line *text, const char *list)
+{
+    while (*list != '\0') {
+        const char *end = list, *name = list;
+        for (; *end != '\0' && *end != ':' && *end != ' '; end++)
+            name = *end == '/' ? end + 1 : name;
+        end += *end != '\0';
+        if (text_after(name, AGENT_NAME) == NULL)
+            line_add_part(text, list, (size_t)(end - list));
+        list = end;
+    }
+}
+
+/* An entry as it would be without Sonde, in `text` if it differs; NULL if there would be none. */
+static char *bare_entry(char *entry, struct line *text, bool has_session)
+{
+    const char *libraries = value_of(entry, names[PRELOAD]);
+    const char *options = has_session ? value_of(entry, names[SANITIZER]) : NULL;
+    const char *rest = options != NULL ? text_after(options, any_link_order) : NULL;
+    if (text_after(entry, WIRE_SESSION_VARIABLE) != NULL || (rest != NULL && *rest == '\0'))
+        return NULL;
+    if (rest != NULL && *rest == ':')
+        return add_entry(text, names[SANITIZER], rest + 1, NULL);
+    if (!contains(libraries, AGENT_NAME))
+        return entry;
+    if (strchr(libraries, ':') == NULL && strchr(libraries, ' ') == NULL)
+        return NULL;
+    char *bare = text->text + text->length;
+    line_add_part(text, entry, (size_t)(libraries - entry));
+    add_other_libraries(text, libraries);
+    line_add_part(text, "", 1);
+    return bare;
+}
+
+static size_t bare_text_size(char *const *environment)
+{
+    size_t size = 1;
+    for (; environment != NULL && *environment != NULL; environment++)
+        if (value_of(*environment, names[PRELOAD]) || value_of(*environment, names[SANITIZER]))
+            size += strlen(*environment) + 1;
+    return size;
+}
+
+static char **make_bare_copy(void *room, char *const *environment)
+{
+    char **end = room;
+    bool has_session = environment_find(environment, names[SESSION]) != NULL;
+    struct line text =
+        line_start((char *)room + list_size(environment), bare_text_size(environment));
+    for (; environment != NULL && *environment != NULL; environment++)
+        if ((*end = bare_entry(*environment, &text, has_session)) != NULL)
+            end++;
+    *end = NULL;
+    return room;
+}
+
+void environment_drop_agent(void)
+{
+    void *room = kernel_map(list_size(environ) + bare_text_size(environ));
+    if (room != NULL)
+        environ = make_bare_copy(room, environ);
 }
 
 /* A vfork child would leave a mapping behind in its parent. It has the far half of the signal
@@ -297,23 +389,43 @@ static void *borrow_room(size_t size)
     return size <= stack.ss_size / 2 ? stack.ss_sp : NULL;
 }
 
-int environment_run_with_agent(char *const *environment, int (*run)(char *const *, void *),
-                               void *context)
+static char **copy_into(void *room, char *const *environment, const struct plan *plan)
+{
+    return plan != NULL ? make_copy(room, environment, plan) : make_bare_copy(room, environment);
+}
+
+/* Without a plan, the copy is the bare one. */
+static int run_with_copy(char *const *environment, const struct plan *plan, environment_runner *run,
+                         void *context)
 {
     enum { MAX_ON_STACK = 1024 };
-    struct plan plan;
-    if (!make_plan(&plan, environment))
-        return run(environment, context);
-
-    size_t size = list_size(environment) + text_size(&plan);
+    size_t size =
+        list_size(environment) + (plan != NULL ? text_size(plan) : bare_text_size(environment));
     if (size <= MAX_ON_STACK) {
         char *room[size / sizeof(char *) + 1];
-        return run(make_copy(room, environment, &plan), context);
+        return run(copy_into(room, environment, plan), context);
     }
-    void *mapped = kernel_in_vfork_child() ? NULL : kernel_map(size);
+    /* An agent that never started has no vfork child, and no workspace to borrow. */
+    bool may_map = agent_path[0] == '\0' || !kernel_in_vfork_child();
+    void *mapped = may_map ? kernel_map(size) : NULL;
     void *room = mapped != NULL ? mapped : borrow_room(size);
-    int result = run(room != NULL ? make_copy(room, environment, &plan) : environment, context);
+    int result = run(room != NULL ? copy_into(room, environment, plan) : environment, context);
     if (mapped != NULL)
         KERNEL(munmap, mapped, size);
     return result;
+}
+
+int environment_run_with_agent(char *const *environment, bool is_same_process,
+                               environment_runner *run, void *context)
+{
+    struct plan plan;
+    return make_plan(&plan, environment, is_same_process)
+               ? run_with_copy(environment, &plan, run, context)
+               : run(environment, context);
+}
+
+int environment_run_without_agent(char *const *environment, environment_runner *run, void *context)
+{
+    return environment_preloads_agent(environment) ? run_with_copy(environment, NULL, run, context)
+                                                   : run(environment, context);
 }

@@ -27,8 +27,14 @@ const char *environment_agent_path(void);
 /* Not signal-safe. Has later programs join `session`, or with NULL, no longer. */
 void environment_follow(const struct wire_session *session);
 
-/* Not signal-safe. Reads the session that a variable's value names. */
+/* Reads the session that a variable's value names. */
 bool environment_parse_session(const char *text, struct wire_session *session);
+
+/* The session that `environment` names, or else the one that is followed. */
+bool environment_session(char *const *environment, struct wire_session *session);
+
+/* Whether an earlier program of this process chose who may trace it. Ask before settling. */
+bool environment_inherits_tracer(void);
 
 /* Not signal-safe. Call once the agent has given up calls for a sandbox. `system` and `popen` pass
  * no wrapper that could say which, so this leaves a mark in the environment itself. */
@@ -36,15 +42,26 @@ void environment_mark_sandbox(void);
 
 /* Not signal-safe; makes no system call. Gives up what an inherited sandbox may punish: every
  * call, if there is only that mark to go by. */
-void environment_inherit_sandbox(void);
+void environment_inherit_sandbox(char *const *environment);
 
 /* Not signal-safe; call after libc has started. Takes out what a parent's agent put back, or
  * adds the session if this process began it. */
 void environment_settle(void);
 
-/* Returns `run(environment, context)`, or passes a copy: one with what is missing, or without
- * an agent that the loader could not read. */
-int environment_run_with_agent(char *const *environment, int (*run)(char *const *, void *),
-                               void *context);
+/* What a program that is started with `environment` would meet. The agent is unusable after some
+ * changes of root or user, and the loader would then complain on the host's stderr. */
+enum environment_prospect { AGENT_UNWANTED, AGENT_EXPECTED, AGENT_UNUSABLE };
+enum environment_prospect environment_prospect(char *const *environment);
+
+typedef int environment_runner(char *const *environment, void *context);
+
+/* Each returns `run(environment, context)`, or passes a copy: one with what the agent needs, or
+ * one without all that Sonde added. `is_same_process` tells an exec from a spawn. */
+int environment_run_with_agent(char *const *environment, bool is_same_process,
+                               environment_runner *run, void *context);
+int environment_run_without_agent(char *const *environment, environment_runner *run, void *context);
+
+/* Not signal-safe. Takes all that Sonde added out of this process's own environment. */
+void environment_drop_agent(void);
 
 #endif

@@ -11,6 +11,7 @@
 #include "agent/core/tracing.h"
 #include "agent/os/next.h"
 #include "agent/os/text.h"
+#include "agent/os/tracer.h"
 #include "agent/samplers/contention.h"
 #include "agent/samplers/cpu.h"
 #include "agent/samplers/heap.h"
@@ -18,6 +19,11 @@
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"
 #include "agent/start/launch.h"
+#include "agent/start/other_libc.h"
+
+/* What pthread_atfork calls. That is in a part of libc that the agent is not linked with. */
+int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
+                      void *object);
 
 bool agent_has_started;
 
@@ -244,12 +250,15 @@ static void start_threads_with_a_late_key(void)
 
 void agent_start_now(void)
 {
-    int saved_errno = errno;
     agent_has_started = true;
+    other_libc_leave();
+    if (other_libc_is_in_use())
+        return;
+    int saved_errno = errno;
     /* A setuid program's environment is its caller's, and not to be obeyed. */
     bool obeys = getauxval(AT_SECURE) == 0;
     if (obeys)
-        environment_inherit_sandbox();
+        environment_inherit_sandbox(environment_now());
     next_start();
     kernel_note_pid();
     kernel_fast_clock = (int (*)(clockid_t, struct timespec *))next_find_in_vdso(ARCH_VDSO_CLOCK);
@@ -265,17 +274,23 @@ void agent_start_now(void)
                   (next_is_ours(NEXT_ONLY_IN_LIBC) ? 0 : WIRE_LIBC_HIDDEN) |
                   (signals_start(cpu_on_signal) ? 0 : WIRE_SIGNAL_REFUSED);
     start_threads_with_a_late_key();
-    pthread_atfork(before_fork, NULL, in_forked_child);
+    __register_atfork(before_fork, NULL, in_forked_child, NULL);
+    /* Behind libc, the agent would not have seen the program choose. */
+    if ((blind_spots & WIRE_LIBC_HIDDEN) || environment_inherits_tracer())
+        tracer_note_choice();
     if (obeys)
         begin_from_environment();
     errno = saved_errno;
 }
 
-__attribute__((constructor)) static void at_load(void)
+bool lifecycle_load(void)
 {
     agent_start();
+    if (other_libc_is_in_use())
+        return false;
     environment_settle();
     environment_mark_sandbox();
+    return !(blind_spots & WIRE_LIBC_HIDDEN);
 }
 
 __attribute__((destructor)) static void at_exit(void)

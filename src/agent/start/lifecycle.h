@@ -1,7 +1,7 @@
 /* lifecycle.h: the agent's start, its recordings' beginnings and ends, forks and exits.
  *
- * It starts at its constructor or at the first allocation, whichever comes first, and is never
- * torn down. Not signal-safe unless stated.
+ * It starts before the libraries' constructors or at the first allocation, whichever comes first,
+ * and is never torn down. Not signal-safe unless stated.
  */
 #ifndef SONDE_AGENT_START_LIFECYCLE_H
 #define SONDE_AGENT_START_LIFECYCLE_H
@@ -19,6 +19,10 @@ static inline void agent_start(void)
     if (UNLIKELY(!agent_has_started))
         agent_start_now();
 }
+
+/* Call once, when libc is ready. Starts the agent, and settles the environment. Returns whether
+ * calls to libc pass the wrappers. */
+bool lifecycle_load(void);
 
 /* Hold this around the four calls below, and any change of rate. */
 void lifecycle_lock(void);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "collector/output/visibility.h"
 #include "collector/settings.h"
 
 #define AGENT_NAME "libsonde.so"
@@ -132,7 +133,12 @@ static void preload(const char *agent)
 {
     struct buffer list = {0};
     buffer_puts(&list, agent);
-    char *earlier = xstrdup(getenv("LD_PRELOAD") ? getenv("LD_PRELOAD") : "");
+    const char *given = getenv("LD_PRELOAD");
+    /* Kept to the letter if possible, for a program that is to have it back. */
+    bool is_kept = given != NULL && strstr(given, AGENT_NAME) == NULL;
+    if (is_kept)
+        buffer_printf(&list, ":%s", given);
+    char *earlier = xstrdup(given != NULL && !is_kept ? given : "");
     char *rest = earlier;
     for (const char *library; (library = strsep(&rest, PRELOAD_SEPARATORS)) != NULL;)
         if (*library != '\0' && strncmp(basename(library), AGENT_NAME, strlen(AGENT_NAME)) != 0)
@@ -164,9 +170,11 @@ static void readdress(const char *variable, pid_t launcher)
 int launch_execute(const struct launch *launch, const char *session)
 {
     settings_clear_environment();
-    setenv(WIRE_SESSION_VARIABLE, session, 1);
-    preload(launch->agent);
-    calm_sanitizer();
+    if (!visibility_refuses_agent(launch->executable)) {
+        setenv(WIRE_SESSION_VARIABLE, session, 1);
+        preload(launch->agent);
+        calm_sanitizer();
+    }
     readdress("LISTEN_PID", launch->launcher);
     readdress("WATCHDOG_PID", launch->launcher);
     execvp(launch->executable, launch->arguments);

@@ -158,8 +158,10 @@ void feed_admit(void *context, struct visitor *visitor)
         visitor->fd = -1;
         return;
     }
-    if (greeting->kind < WIRE_GREET_EXEC || greeting->kind > WIRE_GREET_START)
+    if (greeting->kind < WIRE_GREET_EXEC || greeting->kind > WIRE_GREET_START) {
+        visibility_note_refusal(collector, visitor->pid, greeting);
         return;
+    }
     if (visitor->pid <= 0) {
         collector_note_unseen(collector,
                               "%s was not recorded: it is outside the collector's pid namespace.",

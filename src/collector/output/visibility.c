@@ -1,5 +1,6 @@
 #include "collector/output/visibility.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -10,7 +11,9 @@
 
 #include "base/proc.h"
 #include "base/text.h"
+#include "collector/intake/feed.h"
 #include "collector/state.h"
+#include "wire/program.h"
 
 #define MASK "***"
 
@@ -33,8 +36,74 @@ static const char *privilege_gained(const char *path)
                : NULL;
 }
 
+/* NULL if `kind` is no reason to go without the agent. */
+static char *word_refusal(uint32_t kind, const char *name, const char *version)
+{
+    switch (kind) {
+    case WIRE_GREET_OLD_GLIBC:
+        return xasprintf("%s was not recorded: it runs on glibc %s, and the agent needs 2.35 or "
+                         "later.",
+                         name, version);
+    case WIRE_GREET_MUSL:
+        return xasprintf("%s was not recorded: it runs on musl, and the agent needs glibc.", name);
+    case WIRE_GREET_FOREIGN:
+        return xasprintf("%s was not recorded: it is 32-bit or for another processor, so the "
+                         "agent cannot be loaded into it.",
+                         name);
+    case WIRE_GREET_UNREADABLE:
+        return xasprintf("%s was not recorded: libsonde.so cannot be read under its root or by "
+                         "its user.",
+                         name);
+    default:
+        return NULL;
+    }
+}
+
+/* A script is of its interpreter's kind. */
+static enum wire_program kind_of(const char *path)
+{
+    char start[WIRE_PROGRAM_START_SIZE];
+    enum wire_program kind = WIRE_PROGRAM_SCRIPT;
+    for (int depth = 0; kind == WIRE_PROGRAM_SCRIPT && depth <= WIRE_MAX_INTERPRETERS; depth++) {
+        int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+        if (fd < 0)
+            break;
+        ssize_t size = pread(fd, start, sizeof start - 1, 0);
+        close(fd);
+        kind = wire_program_kind(start, size > 0 ? (size_t)size : 0, &path);
+    }
+    return kind == WIRE_PROGRAM_SCRIPT ? WIRE_PROGRAM_USUAL : kind;
+}
+
+bool visibility_refuses_agent(const char *path)
+{
+    return kind_of(path) != WIRE_PROGRAM_USUAL;
+}
+
+void visibility_note_refusal(struct collector *collector, pid_t pid,
+                             const struct wire_greeting *greeting)
+{
+    char *refusal = word_refusal(greeting->kind, basename(greeting->executable), greeting->name);
+    if (refusal == NULL)
+        return;
+    collector_note_unseen(collector, "%s", refusal);
+    FEED_EACH (feed, collector)
+        feed->is_explained |= feed->process.pid == pid;
+    struct first_process *first = &collector->first;
+    if (pid == first->pid && !first->has_greeted && !first->is_explained) {
+        first->is_explained = true;
+        if (first->lacks_summary)
+            say("%s", refusal);
+    }
+    free(refusal);
+}
+
 char *visibility_obstacle(struct catalog *catalog, const char *path, const char *name)
 {
+    enum wire_program kind = kind_of(path);
+    if (kind != WIRE_PROGRAM_USUAL)
+        return word_refusal(kind == WIRE_PROGRAM_MUSL ? WIRE_GREET_MUSL : WIRE_GREET_FOREIGN, name,
+                            "");
     const char *privilege = privilege_gained(path);
     if (privilege != NULL)
         return xasprintf("%s %s, so the loader refuses to preload the agent, and it has no "
@@ -42,10 +111,6 @@ char *visibility_obstacle(struct catalog *catalog, const char *path, const char 
                          name, privilege);
     struct symbol_linkage linkage = symbol_object_linkage(
         symbolizer_open(catalog_symbolizer(catalog), &(struct symbol_source){.path = path}));
-    if (linkage.is_foreign)
-        return xasprintf("%s is built for another processor or word size, so the agent cannot be "
-                         "loaded into it, and it has no samples.",
-                         name);
     if (linkage.is_static)
         return xasprintf("%s is statically linked, so the agent cannot be loaded into it, and it "
                          "has no samples. Link it dynamically (without -static).",
@@ -62,7 +127,7 @@ bool visibility_explain_exec(struct collector *collector, struct feed *feed)
     char *obstacle = visibility_obstacle(collector->catalog, path, basename(path));
     if (obstacle != NULL)
         collector_note_unseen(collector, "%s", obstacle);
-    feed->is_explained = obstacle != NULL;
+    feed->is_explained |= obstacle != NULL;
     free(obstacle);
     return feed->is_explained;
 }

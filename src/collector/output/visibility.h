@@ -3,6 +3,8 @@
 #ifndef SONDE_COLLECTOR_OUTPUT_VISIBILITY_H
 #define SONDE_COLLECTOR_OUTPUT_VISIBILITY_H
 
+#include <sys/types.h>
+
 #include "base/buffer.h"
 #include "base/map.h"
 #include "base/warnings.h"
@@ -10,10 +12,19 @@
 
 struct collector;
 struct feed;
+struct wire_greeting;
 
 /* Why the agent cannot be preloaded into the program at `path`, which is called `name`: a
  * sentence that the caller frees. NULL if nothing stands in the way. Any thread. */
 char *visibility_obstacle(struct catalog *catalog, const char *path, const char *name);
+
+/* Whether the loader of the program at `path` must not be given the agent. */
+bool visibility_refuses_agent(const char *path);
+
+/* Notes a greeting that says why a program runs without the agent, and ignores any other. Needs
+ * the collector's lock. */
+void visibility_note_refusal(struct collector *collector, pid_t pid,
+                             const struct wire_greeting *greeting);
 
 /* For a process whose exec has not led to a greeting yet. Returns true, having noted why, if none
  * will come. This and the next need the collector's lock. */

@@ -93,6 +93,19 @@ static bool has_soname(const struct elf_file *file)
     return false;
 }
 
+/* musl's has not even that, and exports its own last stage. */
+static bool is_musl_loader(const struct elf_file *file)
+{
+    struct symbol_reader reader;
+    struct elf_symbol symbol;
+    if (!symbol_reader_open(&reader, file, SHT_DYNSYM))
+        return false;
+    for (size_t index = 1; symbol_reader_get(&reader, index, &symbol); index++)
+        if (strcmp(symbol.name, "__dls3") == 0)
+            return true;
+    return false;
+}
+
 struct symbol_linkage linkage_read(const struct elf_file *file)
 {
     GElf_Ehdr header;
@@ -102,7 +115,7 @@ struct symbol_linkage linkage_read(const struct elf_file *file)
         return (struct symbol_linkage){0};
     bool is_dynamic = elf_next_segment(file, PT_INTERP, &cursor, &interpreter);
     return (struct symbol_linkage){
-        .is_static = !is_dynamic && !has_soname(file),
+        .is_static = !is_dynamic && !has_soname(file) && !is_musl_loader(file),
         .is_foreign = header.e_machine != own_header.e_machine ||
                       header.e_ident[EI_CLASS] != own_header.e_ident[EI_CLASS],
         .allocator = is_dynamic ? allocator_of(file) : NULL,

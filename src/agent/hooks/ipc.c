@@ -1,0 +1,77 @@
+/* The rarer calls that can block: message queues, System V semaphores, file locks, splicing,
+ * flushing, and waits for asynchronous requests. */
+#include <aio.h>
+#include <fcntl.h>
+#include <mqueue.h>
+#include <netdb.h>
+#include <sys/mman.h>
+#include <sys/msg.h>
+#include <sys/sem.h>
+#include <unistd.h>
+
+#include "agent/os/next.h"
+#include "agent/samplers/wait.h"
+
+#define BLOCKER(type, name, parameters, arguments, reason)                                         \
+    EXPORT type name parameters                                                                    \
+    {                                                                                              \
+        struct wait timing;                                                                        \
+        wait_begin_call(&timing, reason, -1, WRAPPER_FRAME);                                       \
+        type result = CALL_NEXT(name, arguments);                                                  \
+        wait_end(&timing, result < 0);                                                             \
+        return result;                                                                             \
+    }
+
+/* clang-format off */
+BLOCKER(ssize_t, msgrcv, (int id, void *data, size_t size, long type, int flags),
+        (id, data, size, type, flags), WIRE_ON_IO)
+BLOCKER(int, msgsnd, (int id, const void *data, size_t size, int flags),
+        (id, data, size, flags), WIRE_ON_IO)
+BLOCKER(ssize_t, mq_receive, (mqd_t queue, char *data, size_t size, unsigned *priority),
+        (queue, data, size, priority), WIRE_ON_IO)
+BLOCKER(ssize_t, mq_timedreceive,
+        (mqd_t queue, char *data, size_t size, unsigned *priority, const struct timespec *deadline),
+        (queue, data, size, priority, deadline), WIRE_ON_IO)
+BLOCKER(int, mq_send, (mqd_t queue, const char *data, size_t size, unsigned priority),
+        (queue, data, size, priority), WIRE_ON_IO)
+BLOCKER(int, mq_timedsend,
+        (mqd_t queue, const char *data, size_t size, unsigned priority,
+         const struct timespec *deadline),
+        (queue, data, size, priority, deadline), WIRE_ON_IO)
+BLOCKER(int, semop, (int id, struct sembuf *steps, size_t count), (id, steps, count), WIRE_ON_SEM)
+BLOCKER(int, semtimedop, (int id, struct sembuf *steps, size_t count, const struct timespec *span),
+        (id, steps, count, span), WIRE_ON_SEM)
+
+BLOCKER(int, lockf, (int fd, int command, off_t size), (fd, command, size), WIRE_ON_IO)
+BLOCKER(int, lockf64, (int fd, int command, off64_t size), (fd, command, size), WIRE_ON_IO)
+BLOCKER(ssize_t, splice,
+        (int from, off64_t *from_at, int to, off64_t *to_at, size_t size, unsigned flags),
+        (from, from_at, to, to_at, size, flags), WIRE_ON_IO)
+BLOCKER(ssize_t, copy_file_range,
+        (int from, off64_t *from_at, int to, off64_t *to_at, size_t size, unsigned flags),
+        (from, from_at, to, to_at, size, flags), WIRE_ON_IO)
+BLOCKER(ssize_t, tee, (int from, int to, size_t size, unsigned flags),
+        (from, to, size, flags), WIRE_ON_IO)
+BLOCKER(ssize_t, vmsplice, (int fd, const struct iovec *parts, size_t count, unsigned flags),
+        (fd, parts, count, flags), WIRE_ON_IO)
+BLOCKER(int, msync, (void *start, size_t size, int flags), (start, size, flags), WIRE_ON_IO)
+BLOCKER(int, syncfs, (int fd), (fd), WIRE_ON_IO)
+
+BLOCKER(int, aio_suspend,
+        (const struct aiocb *const requests[], int count, const struct timespec *span),
+        (requests, count, span), WIRE_ON_IO)
+BLOCKER(int, aio_suspend64,
+        (const struct aiocb64 *const requests[], int count, const struct timespec *span),
+        (requests, count, span), WIRE_ON_IO)
+BLOCKER(int, gai_suspend,
+        (const struct gaicb *const requests[], int count, const struct timespec *span),
+        (requests, count, span), WIRE_ON_IO)
+
+EXPORT void sync(void)
+{
+    struct wait timing;
+    wait_begin_call(&timing, WIRE_ON_IO, -1, WRAPPER_FRAME);
+    NEXT(sync)();
+    wait_end(&timing, false);
+}
+/* clang-format on */

@@ -1,0 +1,131 @@
+#include "agent/os/redirect.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include "agent/os/dynamic.h"
+#include "agent/os/text.h"
+
+enum { MAX_FUNCTIONS = 96 };
+
+struct function {
+    const struct redirect *redirect;
+    uint32_t hash;
+    const struct link_map *home; /* NULL if no library has it. */
+    uintptr_t address;
+};
+
+/* Those that were found come first, and lie from `lowest` to `highest`. */
+struct functions {
+    struct function items[MAX_FUNCTIONS];
+    size_t count, found;
+    uintptr_t lowest, highest;
+};
+
+static const Elf64_Phdr *segments_of(const struct link_map *object, size_t *count)
+{
+    if (object == _r_debug.r_map) {
+        *count = getauxval(AT_PHNUM);
+        return (const Elf64_Phdr *)getauxval(AT_PHDR);
+    }
+    struct dl_find_object found;
+    const Elf64_Ehdr *header =
+        _dl_find_object(object->l_ld, &found) == 0 ? found.dlfo_map_start : NULL;
+    if (header == NULL || text_after((const char *)header, ELFMAG) == NULL ||
+        header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > ARCH_PAGE_SIZE)
+        return NULL;
+    *count = header->e_phnum;
+    return (const Elf64_Phdr *)((const char *)header + header->e_phoff);
+}
+
+static uintptr_t page_of(uintptr_t address)
+{
+    return address & -(uintptr_t)ARCH_PAGE_SIZE;
+}
+
+/* As the loader left it, or PROT_NONE if that is not known. */
+static int protection_at(const struct link_map *object, uintptr_t address)
+{
+    size_t count = 0;
+    const Elf64_Phdr *segment = segments_of(object, &count);
+    int protection = PROT_NONE;
+    for (; count > 0; count--, segment++) {
+        uintptr_t start = object->l_addr + segment->p_vaddr, end = start + segment->p_memsz;
+        if (segment->p_type == PT_GNU_RELRO && address >= page_of(start) && address < page_of(end))
+            return PROT_READ;
+        if (segment->p_type == PT_LOAD && address >= start && address < end)
+            protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+                         (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    }
+    return protection;
+}
+
+/* Does nothing if the kernel refuses. Code stays executable: that might not be given back. */
+static void overwrite(const struct link_map *object, const void *word, uintptr_t value)
+{
+    uintptr_t page = page_of((uintptr_t)word);
+    int protection = protection_at(object, (uintptr_t)word);
+    bool is_writable = protection & PROT_WRITE;
+    if (protection == PROT_NONE ||
+        (!is_writable && KERNEL(mprotect, page, ARCH_PAGE_SIZE, protection | PROT_WRITE) != 0))
+        return;
+    *(volatile uintptr_t *)word = value;
+    if (!is_writable)
+        KERNEL(mprotect, page, ARCH_PAGE_SIZE, protection);
+}
+
+static void redirect_definitions(struct functions *all, const struct link_map *object)
+{
+    struct dynamic tables = dynamic_of(object);
+    for (size_t i = all->found; i < all->count; i++) {
+        struct function function = all->items[i];
+        const Elf64_Sym *symbol = dynamic_find(&tables, function.redirect->name, function.hash);
+        if (symbol == NULL || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
+            continue;
+        function.home = object;
+        function.address = object->l_addr + symbol->st_value;
+        memcpy(function.redirect->next, &function.address, sizeof function.address);
+        overwrite(object, &symbol->st_value,
+                  (uintptr_t)function.redirect->wrapper - object->l_addr);
+        all->lowest = function.address < all->lowest ? function.address : all->lowest;
+        all->highest = function.address > all->highest ? function.address : all->highest;
+        all->items[i] = all->items[all->found];
+        all->items[all->found++] = function;
+    }
+}
+
+/* Functions share addresses, as tc_free and free do, so the name decides. */
+static void redirect_references(const struct functions *all, const struct link_map *object,
+                                const struct dynamic *tables, struct relocations relocations)
+{
+    for (const Elf64_Rela *entry = relocations.start; entry < relocations.end; entry++) {
+        const uintptr_t *word = (const uintptr_t *)(object->l_addr + entry->r_offset);
+        size_t symbol = ELF64_R_SYM(entry->r_info);
+        if (symbol == 0 || (uintptr_t)word % sizeof *word != 0 || *word < all->lowest ||
+            *word > all->highest)
+            continue;
+        for (const struct function *each = all->items; each < all->items + all->found; each++)
+            if (*word == each->address && object != each->home &&
+                strcmp(tables->names + tables->symbols[symbol].st_name, each->redirect->name) == 0)
+                overwrite(object, word, (uintptr_t)each->redirect->wrapper);
+    }
+}
+
+void redirect_functions(const struct redirect *const *tables)
+{
+    struct functions all;
+    all.count = all.found = all.highest = 0;
+    all.lowest = UINTPTR_MAX;
+    for (; *tables != NULL; tables++)
+        for (const struct redirect *each = *tables; each->name && all.count < MAX_FUNCTIONS; each++)
+            all.items[all.count++] = (struct function){each, dynamic_hash(each->name), NULL, 0};
+
+    const struct link_map *object = next_own_object();
+    while ((object = next_object(object)) != NULL)
+        redirect_definitions(&all, object);
+    for (object = _r_debug.r_map; all.found > 0 && object != NULL; object = next_object(object)) {
+        struct dynamic dynamic = dynamic_of(object);
+        redirect_references(&all, object, &dynamic, dynamic.data_relocations);
+        redirect_references(&all, object, &dynamic, dynamic.call_relocations);
+    }
+}

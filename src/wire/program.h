@@ -1,0 +1,33 @@
+/* program.h: tells from a file's first bytes whether the agent can be given to its loader. Both
+ * halves start programs, and must agree. Signal-safe. */
+#ifndef SONDE_WIRE_PROGRAM_H
+#define SONDE_WIRE_PROGRAM_H
+
+#include <stddef.h>
+
+enum {
+    WIRE_PROGRAM_START_SIZE = 1024,
+    WIRE_MAX_INTERPRETERS = 5, /* The kernel follows no longer a chain of scripts. */
+};
+
+enum wire_program {
+    WIRE_PROGRAM_USUAL, /* Or it cannot be told. */
+    WIRE_PROGRAM_SCRIPT,
+    WIRE_PROGRAM_FOREIGN, /* For another processor or word size. */
+    WIRE_PROGRAM_MUSL,
+};
+
+/* Further kinds of greeting (session.h), with no segment: why `executable` runs without the agent.
+ */
+enum wire_refusal {
+    WIRE_GREET_OLD_GLIBC = 16, /* `name` is its version. */
+    WIRE_GREET_MUSL,
+    WIRE_GREET_FOREIGN,
+    WIRE_GREET_UNREADABLE, /* The agent's file is, under that root or for that user. */
+};
+
+/* `start` has `size` bytes of the file, and room for one more. For a script, `*interpreter` is
+ * left pointing at a path in it. */
+enum wire_program wire_program_kind(char *start, size_t size, const char **interpreter);
+
+#endif
