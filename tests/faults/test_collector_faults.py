@@ -168,8 +168,9 @@ def test_connections_without_the_secret_get_nothing_and_hold_nobody_up(sonde):
 
 ASK_FOR_THE_HEAP = """
 import socket, struct, sys
-name, *secret = sys.argv[1:]
-greeting = struct.pack("IIQQ", 1, 4, *(int(half, 16) for half in secret)).ljust(3176, b"\\0")
+name, *numbers = sys.argv[1:]
+version, *secret = (int(number, 16) for number in numbers)
+greeting = struct.pack("IIQQ", version, 4, *secret).ljust(3176, b"\\0")
 with socket.socket(socket.AF_UNIX) as door:
     door.connect("\\0" + name)
     door.sendall(greeting + struct.pack("5I", 3, 4, 0, 0, 0) + b"heap")
@@ -200,7 +201,8 @@ def test_without_the_secret_another_user_can_neither_join_nor_ask(sonde, user_so
         session = ".".join([version, name, *halves, rest])
         env = {"LD_PRELOAD": user_sonde.agent, "SONDE_SESSION": session}
         assert as_user(copy, order, env=env).stdout == f"done {order}\n"
-        return as_user("/usr/bin/python3", "-c", ASK_FOR_THE_HEAP, door, *halves, text=False).stdout
+        ask = ["/usr/bin/python3", "-c", ASK_FOR_THE_HEAP, door, version, *halves]
+        return as_user(*ask, text=False).stdout
 
     for guess in (["0", "0"], [secret[0], "0"], ["0", secret[1]]):
         assert join_and_ask(guess, "leak 20000") == b""
