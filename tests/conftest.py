@@ -13,7 +13,7 @@ import pytest
 
 pytest.register_assert_rewrite("support.statistics")
 
-from support import AGENT, BUILD, SANITIZED, SONDE, Runner, Sonde  # noqa: E402
+from support import AGENT, BUILD, SANITIZED, SONDE, Runner, Sonde, run, tool  # noqa: E402
 
 TEST_SECONDS = 180
 
@@ -117,3 +117,16 @@ def module_user_sonde(_public_prefix):
     """As `user_sonde`, for a whole file of tests."""
     with _as_ordinary_user(_public_prefix) as ordinary:
         yield ordinary
+
+
+@pytest.fixture(scope="session")
+def go_profiles(tmp_path_factory):
+    """Paths by kind, of the profiles that Go's compiler writes of itself. "mem" is in the old
+    text format."""
+    folder = tmp_path_factory.mktemp("go")
+    body = "(a []int) (s int) { for _, v := range a { s += v * len(append(a, s)) }; return }\n"
+    (folder / "a.go").write_text("package a\n" + "".join(f"func F{i}{body}" for i in range(1000)))
+    paths = {kind: folder / kind for kind in ("cpu", "mem", "block")}
+    options = [f"-{kind}profile={path}" for kind, path in paths.items()]
+    run(tool("go"), "tool", "compile", "-p=a", "-c=4", *options, "a.go", cwd=folder)
+    return paths

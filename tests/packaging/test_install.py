@@ -133,7 +133,15 @@ def test_deb_works_and_names_what_it_needs(packages, tmp_path):
 
     depends = run("dpkg-deb", "--field", deb, "Depends").stdout.strip()
     run(tool("dpkg-checkbuilddeps"), "-I", "-d", depends, "/dev/null")
-    named = re.findall(r"(?:^|, )([^ ,]+)", depends)
+    wanted = set(re.findall(r"(?:^|, )([^ ,]+)", depends))
+    # A package may stand in for another, as libcurl4t64 does for libcurl4.
+    listing = run("dpkg-query", "-W", "-f", "${db:Status-Status} ${binary:Package} ${Provides}\n")
+    rows = [line.replace(",", " ").split() for line in listing.stdout.splitlines()]
+    named = [
+        name
+        for status, name, *provided in rows
+        if status == "installed" and wanted & {name.removesuffix(":amd64"), *provided}
+    ]
     given = {Path(path).name for path in run("dpkg-query", "--listfiles", *named).stdout.split()}
     needed = re.findall(r"NEEDED +(\S+)", run("objdump", "-p", "root/usr/bin/sonde").stdout)
     assert {*needed, "libcurl.so.4"} - given == set()
