@@ -11,7 +11,9 @@ from support import Profile, assert_share, go_pprof, run
 def test_profile_reader_agrees_with_pprof(go_profiles):
     path = go_profiles["cpu"]
     table = go_pprof("-top", "-sample_index=samples", "-nodefraction=0", path).stdout
-    rows = re.findall(r"^ *(\d+) +\S+ +\S+ +(\d+) +\S+ +(.+?)(?: \((?:partial-)?inline\))?$", table, re.M)
+    rows = re.findall(
+        r"^ *(\d+) +\S+ +\S+ +(\d+) +\S+ +(.+?)(?: \((?:partial-)?inline\))?$", table, re.M
+    )
     profile = Profile(path)
     assert len(rows) > 3
     for flat, cum, name in rows:

@@ -1,9 +1,9 @@
 """What /proc, sockets and files do only now and then."""
 
 import os
+import re
 import resource
 import subprocess
-import time
 import urllib.request
 from pathlib import Path
 
@@ -65,17 +65,23 @@ def test_resident_memory_is_known_after_the_first_thread_has_ended(sonde):
 @pytest.mark.unsanitized("the sanitizer needs descriptors")
 def test_collector_that_can_accept_nobody_does_not_spin(sonde):
     puppet = Puppet(sonde)
+    collector = Path(f"/proc/{puppet.collector}")
 
     def cpu_seconds():
-        fields = Path(f"/proc/{puppet.collector}/stat").read_text().rpartition(")")[2].split()
+        fields = (collector / "stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
+    def sleeps():
+        statuses = "".join(path.read_text() for path in collector.glob("task/*/status"))
+        return sum(map(int, re.findall(r"^voluntary_ctxt_switches:\s*(\d+)", statuses, re.M)))
+
+    wait_until(lambda: "memfd:" in (collector / "maps").read_text(), "the puppet's admission")
     usual = resource.prlimit(puppet.collector, resource.RLIMIT_NOFILE)
     resource.prlimit(puppet.collector, resource.RLIMIT_NOFILE, (3, usual[1]))
     puppet.do("forks 1")
-    before = cpu_seconds()
-    time.sleep(1)  # Nothing is awaited: this is the span in which it would spin.
-    spent = cpu_seconds() - before
+    used, slept = cpu_seconds(), sleeps()
+    wait_until(lambda: sleeps() >= slept + 50 or cpu_seconds() >= used + 0.1, "fifty turns")
+    spent = cpu_seconds() - used
     resource.prlimit(puppet.collector, resource.RLIMIT_NOFILE, usual)
     puppet.run.wait()
     assert spent < 0.1

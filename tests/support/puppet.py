@@ -66,8 +66,13 @@ def children_named(parent: int, name: str) -> list[int]:
 
 def collector_of(run: int) -> int:
     """The collector that this `sonde run` started, once its command runs."""
-    (pid,) = children_named(run, "sonde")
-    return pid
+
+    def only_one():
+        # The other children have the same name until they first get a CPU.
+        named = children_named(run, "sonde")
+        return named[0] if len(named) == 1 else None
+
+    return wait_until(only_one, "the collector")
 
 
 class Puppet:
