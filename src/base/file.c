@@ -11,8 +11,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#define FIRST_CHECK_SIZE ((size_t)256 << 10)
-
 /* Whether to try a failed call again. A parent may hand down a standard stream that does not
  * block; on any other descriptor, EAGAIN is a socket's timeout. */
 static bool await_retry(int fd, short events)
@@ -58,7 +56,8 @@ bool file_read_checked(int fd, const char *name, size_t limit, file_check *check
     size_t start = out->size;
     if (expected > limit)
         return fail_too_large(name, limit, err);
-    for (size_t size = FIRST_CHECK_SIZE; check && size <= MIN(limit, FILE_CHECK_SIZE); size *= 2) {
+    for (size_t size = FILE_FIRST_CHECK_SIZE; check && size <= MIN(limit, FILE_CHECK_SIZE);
+         size *= 2) {
         if (expected > out->size - start)
             buffer_reserve(out, MIN(expected, size) - (out->size - start) + 4096);
         if (!read_past(fd, name, start + size, out, err))

@@ -11,6 +11,7 @@ bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, st
 /* The same for a path. Works on pipes and on files in /proc. */
 bool file_read(const char *path, size_t limit, struct buffer *out, struct error *err);
 
+#define FILE_FIRST_CHECK_SIZE ((size_t)256 << 10)
 #define FILE_CHECK_SIZE ((size_t)8 << 20)
 
 /* Whether input that starts so is worth reading on. If not, `err` says why, and names it. */

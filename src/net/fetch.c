@@ -53,9 +53,20 @@ struct exchange {
     struct fetch_response *response;
     int socket;
     size_t skipped_bytes;
-    bool is_too_large;
+    size_t checked_size;
+    bool is_too_large, is_cut_off;
     char reason[CURL_ERROR_SIZE];
 };
+
+static bool passes_check(struct exchange *exchange)
+{
+    const struct buffer *body = &exchange->response->body;
+    if (exchange->request->check_start == NULL || exchange->checked_size >= FILE_CHECK_SIZE ||
+        body->size < FILE_FIRST_CHECK_SIZE || body->size < 2 * exchange->checked_size)
+        return true;
+    exchange->checked_size = body->size;
+    return exchange->request->check_start(body->data, body->size, "", NULL);
+}
 
 static size_t on_data(char *data, size_t size, size_t count, void *context)
 {
@@ -70,7 +81,8 @@ static size_t on_data(char *data, size_t size, size_t count, void *context)
     if (exchange->is_too_large)
         return 0;
     buffer_put(&exchange->response->body, data, size * count);
-    return size * count;
+    exchange->is_cut_off = !passes_check(exchange);
+    return exchange->is_cut_off ? 0 : size * count;
 }
 
 static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
@@ -180,7 +192,7 @@ static bool perform(CURL *handle, struct exchange *exchange, struct error *err)
     curl.slist_free_all(headers);
     exchange->response->status = (int)status;
     exchange->response->retry_after_s = retry_after > 0 ? retry_after : 0;
-    if (exchange->skipped_bytes > 0)
+    if (exchange->skipped_bytes > 0 || exchange->is_cut_off)
         return true;
     if (exchange->is_too_large || outcome == CURLE_FILESIZE_EXCEEDED)
         return error_set(err, "the answer is larger than the limit of %s",

@@ -10,6 +10,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/file.h"
 
 struct fetch_tls {
     const char *ca, *cert, *key; /* PEM files, or NULL. `ca` replaces the system's. */
@@ -34,6 +35,7 @@ struct fetch_request {
     struct fetch_session *session;
     /* Only the start of the answer's body is kept, and it may be of any size or cut short. */
     bool wants_status_only;
+    file_check *check_start; /* A long body that fails it is cut off, for its reader to refuse. */
     /* Called at least once a second. Returning false abandons the request. */
     bool (*keep_going)(void *context);
     void *context;

@@ -25,6 +25,7 @@ struct source_options {
     bool save_copy;           /* Keep what was fetched from a URL in $PPROF_TMPDIR or ~/pprof. */
     /* Called now and then while loading; `fraction` is of the step that `doing` describes. */
     void (*progress)(void *context, const char *doing, double fraction);
+    file_check *check_start;           /* For source_fetch_route: see fetch_request. */
     bool (*keep_going)(void *context); /* On any thread. False abandons a fetch. */
     void *context;
 };

@@ -191,7 +191,9 @@ bool source_fetch_route(const char *name, const char *route, const struct source
     } else {
         char *own = source_complete_url(name, options);
         char *url = source_sibling_url(own, route);
-        fetched = fetch_patiently((struct fetch_request){.url = url}, options, &response, err);
+        fetched =
+            fetch_patiently((struct fetch_request){.url = url, .check_start = options->check_start},
+                            options, &response, err);
         free(url);
         free(own);
     }
@@ -220,7 +222,8 @@ struct profile *source_fetch_url(const char *url, const struct source_options *o
                                  struct warnings *warnings, struct error *err)
 {
     struct fetch_response response = {0};
-    bool fetched = fetch_patiently((struct fetch_request){.url = url}, options, &response, err);
+    struct fetch_request request = {.url = url, .check_start = profile_check_start};
+    bool fetched = fetch_patiently(request, options, &response, err);
     return read_response(fetched, &response, warnings, err);
 }
 

@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "profile/profile.h"
 
 #define TRACE_FILE_NAME "trace.sonde" /* In a recording's folder. */
@@ -74,6 +75,9 @@ struct trace_info {
 
 /* Whether these first bytes of a file (8 suffice) are a trace's. */
 bool trace_has_magic(const void *data, size_t size);
+
+/* Refuses what is no trace, gzipped or not, before it is all read or unpacked. */
+file_check trace_check_start;
 
 /* Each checks the whole file and returns NULL if it is no trace, is damaged or is of a newer
  * version. A cut file opens, with a warning. `path` may be a recording's folder, or "-". */

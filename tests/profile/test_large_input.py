@@ -1,8 +1,11 @@
 """Input that is large and no profile, or small and stands for too much."""
 
+import contextlib
 import gzip
+import http.server
 import random
 import shlex
+import threading
 from pathlib import Path
 
 import pytest
@@ -35,6 +38,26 @@ def test_an_endless_stream_is_refused_from_its_start(sonde, kind):
     assert "not a Sonde trace" in in_little_memory(
         sonde, f"{ENDLESS[kind]} | sonde trace threads -"
     )
+
+
+class EndlessLog(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        with contextlib.suppress(ConnectionError):
+            while True:
+                self.wfile.write(b"another line of the log\n" * 4096)
+
+
+def test_an_endless_answer_is_refused_from_its_start(sonde):
+    with http.server.HTTPServer(("127.0.0.1", 0), EndlessLog) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/debug/pprof"
+        try:
+            assert "not a profile" in in_little_memory(sonde, f"sonde top {url}/heap")
+            assert "not a Sonde trace" in in_little_memory(sonde, f"sonde trace threads {url}/trace")
+        finally:
+            server.shutdown()
 
 
 def test_a_large_file_is_refused_from_its_start(sonde):

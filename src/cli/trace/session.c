@@ -78,7 +78,8 @@ static struct trace *fetch_trace(const char *source, int64_t duration, struct er
                   : is_flight(source) ? xstrdup("flight")
                                       : xstrdup("trace");
     double seconds = strchr(route, '=') ? strtod(strchr(route, '=') + 1, NULL) : 0;
-    struct source_options options = {.timeout = FETCH_GRACE_S +
+    struct source_options options = {.check_start = trace_check_start,
+                                     .timeout = FETCH_GRACE_S +
                                                 (seconds > 0 && seconds < 1e6 ? (int)seconds : 0)};
     if (source_fetch_route(source, route, &options, &body, err))
         trace = trace_open_memory(body.data, body.size, name, err);

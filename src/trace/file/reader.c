@@ -72,8 +72,7 @@ static bool fail_foreign(const char *name, struct error *err)
     return error_set(err, "%s is not a Sonde trace; `sonde run --trace` records one", name);
 }
 
-/* Refuses what is no trace before it is all read or unpacked. */
-static bool check_start(const void *data, size_t size, const char *name, struct error *err)
+bool trace_check_start(const void *data, size_t size, const char *name, struct error *err)
 {
     if (!gzip_detect(data, size))
         return trace_has_magic(data, size) || fail_foreign(name, err);
@@ -251,7 +250,7 @@ struct trace *trace_open_memory(const void *data, size_t size, const char *name,
 {
     if (!gzip_detect(data, size))
         return open_plain(data, size, name, err);
-    if (!check_start(data, size, name, err))
+    if (!trace_check_start(data, size, name, err))
         return NULL;
     struct buffer plain = {0};
     struct trace *trace = NULL;
@@ -267,7 +266,7 @@ static struct trace *open_stream(int fd, const char *name, struct error *err)
 {
     struct buffer contents = {0};
     struct trace *trace = NULL;
-    if (file_read_checked(fd, name, MEMORY_LIMIT, check_start, &contents, err))
+    if (file_read_checked(fd, name, MEMORY_LIMIT, trace_check_start, &contents, err))
         trace = trace_open_memory(contents.data, contents.size, name, err);
     buffer_free(&contents);
     return trace;
