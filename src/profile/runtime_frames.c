@@ -9,6 +9,7 @@
 /* clang-format off */
 static const char *const parking[] = {
     "syscall", "futex_*", "__futex_*", "do_futex_wait", "__syscall_cancel*",
+    "__internal_syscall_cancel",
     "std::sys*::futex::futex_wa*", "std::sys*::futex_wa*",
     "parking_lot_core::*", "parking_lot::*::{*closure*}",
     "absl::*synchronization_internal::*", "AbslInternalPerThreadSem*", "AbslInternalSpinLock*",

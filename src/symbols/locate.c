@@ -1,5 +1,6 @@
 #include "symbols/locate.h"
 
+#include <dirent.h>
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -7,7 +8,9 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/proc.h"
@@ -21,6 +24,7 @@
 struct search {
     const char *build_id; /* "" accepts any file that passes the other checks. */
     const GElf_Word *crc; /* Checked when there is no build id. */
+    int64_t loaded_ns;    /* Likewise, if not 0. */
     bool wants_debug_info;
     struct elf_file *found;
     char path[PATH_MAX]; /* Of the last candidate. */
@@ -35,12 +39,24 @@ static bool has_debug_info(const struct elf_file *file)
            elf_section_named(file, ".debug_str", &section);
 }
 
+/* A rename changes this time, and so does the deletion of a file that is still the right one. A
+ * time in the future is another machine's. */
+static bool came_after(const struct elf_file *file, int64_t time_ns)
+{
+    const struct stat *status = &file->status;
+    struct timespec changed = status->st_nlink == 0 ? status->st_mtim : status->st_ctim;
+    double changed_ns = (double)changed.tv_sec * NS_PER_S + (double)changed.tv_nsec;
+    return changed_ns > (double)time_ns && changed_ns <= (double)clock_ns(CLOCK_REALTIME);
+}
+
 static bool fits(const struct search *search, const struct elf_file *file)
 {
     if (search->wants_debug_info && !has_debug_info(file))
         return false;
     if (search->build_id[0] != '\0')
         return strcmp(search->build_id, file->build_id) == 0;
+    if (search->loaded_ns != 0 && came_after(file, search->loaded_ns))
+        return false;
     return search->crc == NULL || *search->crc == libdeflate_crc32(0, file->image, file->size);
 }
 
@@ -86,6 +102,27 @@ bool locate_is_system_file(const char *path)
     return false;
 }
 
+/* A memfd or a deleted file can be had through a descriptor that the process has kept. */
+static bool try_descriptors(struct search *search, pid_t pid, const struct proc_mapping *mapping)
+{
+    char *folder = xasprintf("/proc/%d/fd", pid);
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry;
+         listing != NULL && search->found == NULL && (entry = readdir(listing)) != NULL;) {
+        char target[PATH_MAX] = "";
+        struct stat status;
+        if (readlinkat(dirfd(listing), entry->d_name, target, sizeof target - 1) > 0 &&
+            strcmp(target, mapping->path) == 0 &&
+            fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 &&
+            status.st_ino == mapping->inode)
+            try_path(search, "%s/%s", folder, entry->d_name);
+    }
+    if (listing != NULL)
+        closedir(listing);
+    free(folder);
+    return search->found != NULL;
+}
+
 /* Follows the process's own map, which knows of renamed and deleted files. */
 static bool try_mapping(struct search *search, pid_t pid, uint64_t address)
 {
@@ -101,17 +138,31 @@ static bool try_mapping(struct search *search, pid_t pid, uint64_t address)
             !try_path(search, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
                       mapping->end) &&
             !try_path(search, "/proc/%d/root%s", pid, mapping->path) &&
-            !try_path(search, "%s", mapping->path))
+            !try_path(search, "%s", mapping->path) && !try_descriptors(search, pid, mapping))
             consider(search, resident_copy(pid, first->start));
     }
     proc_map_free(&map);
     return search->found != NULL;
 }
 
+/* What follows /proc/PID/ in a path that means something else to each process, or NULL. */
+static const char *within_own_process(const char *path)
+{
+    static const char *const folders[] = {"/proc/self/", "/proc/thread-self/"};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        if (strncmp(path, folders[i], strlen(folders[i])) == 0)
+            return path + strlen(folders[i]);
+    }
+    return strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ? path + strlen("/dev/") : NULL;
+}
+
 static bool try_named_file(struct search *search, const struct symbol_source *source)
 {
     if (source->pid == 0)
         return try_path(search, "%s", source->path);
+    const char *own = within_own_process(source->path);
+    if (own != NULL)
+        return proc_is_usable() && try_path(search, "/proc/%d/%s", source->pid, own);
     if (source->path[0] != '/')
         return (proc_is_usable() &&
                 try_path(search, "/proc/%d/cwd/%s", source->pid, source->path)) ||
@@ -122,7 +173,8 @@ static bool try_named_file(struct search *search, const struct symbol_source *so
 
 struct elf_file *locate_object(const struct symbol_source *source, int fd)
 {
-    struct search search = {.build_id = source->build_id ? source->build_id : ""};
+    struct search search = {.build_id = source->build_id ? source->build_id : "",
+                            .loaded_ns = source->loaded_ns};
     bool is_mapped = source->pid != 0 && source->mapped_at != 0;
     if (locate_is_vdso(source->path)) {
         consider(&search, resident_vdso());
@@ -216,14 +268,14 @@ static void try_servers(struct search *search)
 }
 
 struct elf_file *locate_debug_file(const char *path, const char *build_id,
-                                   const struct elf_file *file, char **found_at)
+                                   const struct elf_file *file, bool asks_servers, char **found_at)
 {
     GElf_Word crc;
     const char *link = file ? dwelf_elf_gnu_debuglink(file->elf, &crc) : NULL;
     struct search search = {
         .build_id = build_id, .crc = link ? &crc : NULL, .wants_debug_info = true};
     if (!(build_id[0] != '\0' && try_debug_folders(&search, basename(path))) &&
-        !(link != NULL && try_debug_link(&search, path, link)))
+        !(link != NULL && try_debug_link(&search, path, link)) && asks_servers)
         try_servers(&search);
     *found_at = search.found ? xstrdup(search.path) : NULL;
     return search.found;

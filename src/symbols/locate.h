@@ -24,7 +24,7 @@ struct elf_file *locate_in_folders(const char *folders, const char *path, const 
 /* The separate debug file of the object at `path`. `file` may be NULL. `*found_at` is where it
  * was, for the caller to free. */
 struct elf_file *locate_debug_file(const char *path, const char *build_id,
-                                   const struct elf_file *file, char **found_at);
+                                   const struct elf_file *file, bool asks_servers, char **found_at);
 
 /* The file that dwz split off from the one at `referrer`, which calls it `name`. */
 struct elf_file *locate_shared_debug_file(const char *referrer, const char *name,

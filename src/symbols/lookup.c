@@ -82,6 +82,13 @@ static bool name_outermost(struct symbol_object *object, uint64_t address,
     const char *hint = source ? function_symbol(&source->function) : NULL;
     uint64_t start;
     const char *symbol = symbol_table_find(&tables->functions, address, hint, &start);
+    const struct range *extent = symbol ? NULL : ranges_find(&tables->extents, address, NULL);
+    if (symbol == NULL && hint == NULL) {
+        symbol = symbol_table_find_label(&tables->functions, address, &start);
+        /* Where unwind tables begin, so does another function. */
+        if (symbol != NULL && extent != NULL && extent->low > start)
+            symbol = NULL;
+    }
     if (symbol != NULL) {
         frame->system_name = keep_unversioned(object, symbol);
         demangle_function_name(frame->system_name, scratch);
@@ -104,7 +111,6 @@ static bool name_outermost(struct symbol_object *object, uint64_t address,
         frame->name = keep_scratch(object, scratch);
         return true;
     }
-    const struct range *extent = ranges_find(&tables->extents, address, NULL);
     buffer_printf(scratch, "%s+0x%" PRIx64,
                   locate_is_vdso(object->path) ? "[vdso]" : basename(object->path),
                   extent ? extent->low : address);
@@ -117,7 +123,10 @@ static struct symbol_chain *resolve(struct symbol_object *object, struct debug_i
                                     uint64_t address)
 {
     struct debug_frame sources[DEEPEST_INLINING];
-    size_t count = info ? debug_info_lookup(info, address, sources) : 0;
+    uint64_t start = 0;
+    if (info != NULL)
+        symbol_table_find(&object->tables.functions, address, NULL, &start);
+    size_t count = info ? debug_info_lookup(info, address, start, sources) : 0;
     if (count == 0)
         sources[count++] = (struct debug_frame){0};
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "symbols/debuginfod.h"
+#include "symbols/elf/cancellation.h"
 #include "symbols/elf/extents.h"
 #include "symbols/elf/guard.h"
 #include "symbols/elf/inflate.h"
@@ -23,6 +24,10 @@ struct symbol_object *object_create(struct symbol_budget *budget, const char *pa
     pthread_mutex_init(&object->lock, NULL);
     object_lock(object);
     object_replace_file(object, file, cause);
+    if (file != NULL && strncmp(basename(path), "libc.so", strlen("libc.so")) == 0) {
+        cancellation_find(file, &object->cancellation);
+        elf_file_evict(file);
+    }
     object_unlock(object);
     return object;
 }
@@ -39,6 +44,7 @@ void object_destroy(struct symbol_object *object)
 {
     object_replace_file(object, NULL, 0);
     forget_answers(object);
+    ranges_free(&object->cancellation);
     arena_free(&object->frames);
     intern_free(&object->text);
     pthread_mutex_destroy(&object->lock);
@@ -72,6 +78,7 @@ static void count_bytes(struct symbol_object *object)
     object->table_bytes = ranges_bytes(&tables->extents) + symbol_table_bytes(&tables->functions) +
                           symbol_table_bytes(&tables->variables) +
                           debug_info_bytes(tables->debug_info) +
+                          elf_file_bytes(tables->spare_unwind_file) +
                           tables->unwind_rules.count * BYTES_PER_UNWIND_RULE;
     if (object->budget != NULL)
         object->budget->used += object->kept_bytes + object->table_bytes - before;
@@ -97,6 +104,8 @@ void object_drop_tables(struct symbol_object *object)
         free(rule->pointer);
     map_free(&tables->unwind_rules);
     dwarf_cfi_end(tables->unwind_info);
+    dwarf_cfi_end(tables->spare_unwind_info);
+    elf_file_close(tables->spare_unwind_file);
     *tables = (struct object_tables){0};
     elf_file_evict(object->file);
     elf_file_evict(object->debug_file);
@@ -181,14 +190,14 @@ static bool has_symbol_table(const struct elf_file *file)
     return file != NULL && elf_section_of_type(file, SHT_SYMTAB, &section);
 }
 
-static void seek_debug_files(struct symbol_object *object)
+void object_seek_debug_files(struct symbol_object *object)
 {
     const struct elf_file *file = object->file;
     if (object->has_sought_debug_file || (file != NULL && debug_info_present(file)))
         return;
     object->has_sought_debug_file = true;
     object->debug_file =
-        locate_debug_file(object->path, object->build_id, file, &object->debug_path);
+        locate_debug_file(object->path, object->build_id, file, true, &object->debug_path);
     if (file != NULL && object->debug_file == NULL && !has_symbol_table(file))
         object->mini_debug_file = inflate_mini_debug_info(file);
 }
@@ -196,7 +205,7 @@ static void seek_debug_files(struct symbol_object *object)
 /* Puts the files that may hold symbols in `files`, and returns how many. */
 static size_t symbol_files(struct symbol_object *object, const struct elf_file *files[3])
 {
-    seek_debug_files(object);
+    object_seek_debug_files(object);
     const struct elf_file *all[] = {object->file, object->debug_file, object->mini_debug_file};
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(all); i++) {
@@ -268,7 +277,8 @@ static void drop_symbols(struct object_tables *tables, const struct sieve *next)
     symbol_table_free(&tables->functions);
     symbol_table_free(&tables->variables);
     tables->has_extents = tables->has_functions = tables->has_variables = false;
-    tables->extents.sieve = tables->functions.ranges.sieve = tables->variables.ranges.sieve = next;
+    tables->extents.sieve = tables->functions.ranges.sieve = tables->functions.labels.sieve =
+        tables->variables.ranges.sieve = next;
 }
 
 void object_start_sifting(struct symbol_object *object, const struct sieve *sieve)
@@ -321,6 +331,12 @@ const char *symbol_object_build_id(const struct symbol_object *object)
     return object->build_id;
 }
 
+bool symbol_is_cancellation(const struct symbol_object *object, uint64_t address)
+{
+    return object->cancellation.sorted.count > 0 &&
+           ranges_find(&object->cancellation, address, NULL) != NULL;
+}
+
 /* Converts through the loaded segment that holds `from`, an offset or else an address. */
 static bool convert(struct symbol_object *object, bool from_offset, uint64_t from, uint64_t *to)
 {
@@ -352,7 +368,7 @@ bool symbol_offset_of_address(struct symbol_object *object, uint64_t address, ui
 static enum symbol_quality judge_quality(struct symbol_object *object)
 {
     object_check_files(object);
-    seek_debug_files(object);
+    object_seek_debug_files(object);
     enum symbol_quality quality = object->file ? SYMBOLS_EXPORTS : SYMBOLS_NO_FILE;
     if (dwarf_source(object) != NULL && !object->has_broken_dwarf && !object->lacked_memory)
         quality = SYMBOLS_LINES;

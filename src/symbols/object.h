@@ -24,13 +24,16 @@ struct object_tables {
     struct ranges extents;
     struct symbol_table functions, variables;
     struct debug_info *debug_info;
-    Dwarf_CFI *unwind_info;
+    Dwarf_CFI *unwind_info, *spare_unwind_info;
+    struct elf_file *spare_unwind_file;
+    bool has_spare_unwind_info;
     struct map unwind_rules; /* From an address to its Dwarf_Frame, or to NULL. */
 };
 
 struct symbol_object {
     char *path; /* Fixed, as is the build id; neither needs the lock. */
     char build_id[BUILD_ID_TEXT_SIZE];
+    struct ranges cancellation;   /* Fixed too. */
     struct symbol_budget *budget; /* Or NULL. */
     atomic_bool was_found, holds_descriptor;
     uint64_t last_use; /* Under the symbolizer's lock: the last sweep that found it in use. */
@@ -91,6 +94,9 @@ bool object_affords_symbols(struct symbol_object *object);
  * but next to no memory. */
 void object_start_sifting(struct symbol_object *object, const struct sieve *sieve);
 void object_stop_sifting(struct symbol_object *object);
+
+/* Opens the debug files, once. */
+void object_seek_debug_files(struct symbol_object *object);
 
 /* Each fills its part of `tables`, once. */
 void object_load_extents(struct symbol_object *object);

@@ -39,7 +39,7 @@ void ranges_seal(struct ranges *ranges)
     }
 }
 
-static size_t count_starting_by(const struct ranges *ranges, uint64_t address)
+size_t ranges_count_starting_by(const struct ranges *ranges, uint64_t address)
 {
     size_t low = 0;
     size_t high = ranges->sorted.count;
@@ -57,7 +57,7 @@ const struct range *ranges_find(const struct ranges *ranges, uint64_t address,
                                 const struct range *after)
 {
     const struct range *items = ranges->sorted.items;
-    size_t left = after ? (size_t)(after - items) : count_starting_by(ranges, address);
+    size_t left = after ? (size_t)(after - items) : ranges_count_starting_by(ranges, address);
     for (; left > 0 && items[left - 1].reach > address; left--) {
         if (items[left - 1].high > address)
             return &items[left - 1];

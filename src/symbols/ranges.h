@@ -36,6 +36,9 @@ void ranges_seal(struct ranges *ranges);
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address,
                                 const struct range *after);
 
+/* How many ranges start at or below `address`. */
+size_t ranges_count_starting_by(const struct ranges *ranges, uint64_t address);
+
 size_t ranges_bytes(const struct ranges *ranges);
 void ranges_free(struct ranges *ranges);
 

@@ -27,6 +27,9 @@ struct symbol_source {
     const char *build_id; /* Lowercase hex. A file with another id is never used. */
     pid_t pid;            /* A process that maps it: its root and its deleted files are tried. */
     uint64_t mapped_at;   /* Any run-time address inside it, in that process. */
+    /* CLOCK_REALTIME by which it was loaded, or 0. Without a build id, a file that was put there
+     * later is never used. */
+    int64_t loaded_ns;
 };
 
 struct symbol_frame {
@@ -108,6 +111,16 @@ void symbol_lookup_many(struct symbol_object *object, const uint64_t *addresses,
 
 /* The global variable at `address`, as "name" or "name+0x28"; NULL if there is none. */
 const char *symbol_lookup_data(struct symbol_object *object, uint64_t address);
+
+/* Whether `address` is in the functions that all of glibc's blocking calls share from 2.41 on.
+ * It takes no lock. */
+bool symbol_is_cancellation(const struct symbol_object *object, uint64_t address);
+
+/* Appends the unwind tables that a program cannot find in its own memory, if there are any, as an
+ * .eh_frame_hdr and its .eh_frame that are to be taken to lie at the address `*origin`. It asks no
+ * server and never waits for a lookup: the result is false while one is under way. */
+bool symbol_spare_tables(struct symbol_object *object, bool seeks_debug_file, uint64_t *origin,
+                         struct buffer *out);
 
 /* Between offsets in the file and addresses. False if no loaded segment holds the value. */
 bool symbol_address_of_offset(struct symbol_object *object, uint64_t offset, uint64_t *address);

@@ -3,6 +3,8 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "symbols/elf/spare_tables.h"
+#include "symbols/locate.h"
 #include "symbols/object.h"
 
 enum { DEEPEST_EXPRESSION = 8, LONGEST_PROLOGUE = 64 };
@@ -118,6 +120,44 @@ static enum unwind_result apply(Dwarf_Frame *rule, struct unwind_state *state,
     return caller.is_inferred ? UNWIND_LOST : UNWIND_ROOT;
 }
 
+static Dwarf_CFI *spare_unwind_info(struct symbol_object *object)
+{
+    struct object_tables *tables = &object->tables;
+    if (!tables->has_spare_unwind_info && object->file != NULL) {
+        object_seek_debug_files(object);
+        tables->spare_unwind_file = spare_tables_file(object->file, object->debug_file);
+        if (tables->spare_unwind_file != NULL)
+            tables->spare_unwind_info = dwarf_getcfi_elf(tables->spare_unwind_file->elf);
+    }
+    tables->has_spare_unwind_info = true;
+    return tables->spare_unwind_info;
+}
+
+bool symbol_spare_tables(struct symbol_object *object, bool seeks_debug_file, uint64_t *origin,
+                         struct buffer *out)
+{
+    if (!object_try_lock(object))
+        return false;
+    object_check_files(object);
+    struct elf_file *local = NULL;
+    char *path = NULL;
+    if (seeks_debug_file && object->file != NULL && !object->has_sought_debug_file &&
+        !debug_info_present(object->file))
+        local = locate_debug_file(object->path, object->build_id, object->file, false, &path);
+    struct spare_tables tables = {0};
+    if (object->file != NULL)
+        spare_tables_read(object->file, local ? local : object->debug_file, &tables);
+    bool is_sound = object_check_files(object);
+    if (is_sound && tables.bytes.size > 0)
+        buffer_put(out, tables.bytes.data, tables.bytes.size);
+    *origin = tables.origin;
+    buffer_free(&tables.bytes);
+    elf_file_close(local);
+    free(path);
+    object_unlock(object);
+    return is_sound;
+}
+
 /* NULL if the tables do not cover the address. */
 static Dwarf_Frame *find_rule(struct symbol_object *object, uint64_t address)
 {
@@ -129,7 +169,8 @@ static Dwarf_Frame *find_rule(struct symbol_object *object, uint64_t address)
     if (tables->unwind_info == NULL && object->file != NULL)
         tables->unwind_info = dwarf_getcfi_elf(object->file->elf);
     Dwarf_Frame *rule;
-    if (dwarf_cfi_addrframe(tables->unwind_info, address, &rule) != 0)
+    if (dwarf_cfi_addrframe(tables->unwind_info, address, &rule) != 0 &&
+        dwarf_cfi_addrframe(spare_unwind_info(object), address, &rule) != 0)
         rule = NULL;
     map_insert(&tables->unwind_rules, address)->pointer = rule;
     return rule;
@@ -159,6 +200,10 @@ static bool infer_frame_pointer(struct symbol_object *object, Dwarf_Frame *rule,
 {
     object_load_extents(object);
     const struct range *function = ranges_find(&object->tables.extents, address, NULL);
+    if (function == NULL) {
+        object_load_functions(object);
+        function = ranges_find(&object->tables.functions.ranges, address, NULL);
+    }
     struct elf_section text;
     if (function == NULL || !elf_section_named(object->file, ".text", &text) ||
         function->low < text.header.sh_addr || address - text.header.sh_addr >= text.header.sh_size)

@@ -1,11 +1,15 @@
-/* Executables and libraries: symbol tables, stubs, unwind tables and compressed sections. */
+/* Executables and libraries: symbol tables, stubs, line and unwind tables, and compressed sections.
+ */
 #include <string.h>
 
 #include "fuzz/fuzz.h"
+#include "symbols/dwarf/lines.h"
+#include "symbols/elf/cancellation.h"
 #include "symbols/elf/extents.h"
 #include "symbols/elf/inflate.h"
 #include "symbols/elf/linkage.h"
 #include "symbols/elf/plt.h"
+#include "symbols/elf/spare_tables.h"
 
 static void look_up_code(const struct elf_file *file, const struct symbol_table *functions)
 {
@@ -14,8 +18,22 @@ static void look_up_code(const struct elf_file *file, const struct symbol_table 
         uint64_t start;
         if (symbol_table_find(functions, address, "main", &start) != NULL && start > address)
             abort();
+        if (symbol_table_find_label(functions, address, &start) != NULL && start > address)
+            abort();
         plt_target(file, functions, address);
     }
+}
+
+static void read_lines(const struct elf_file *file)
+{
+    struct elf_section section;
+    struct line_table lines = {0};
+    if (elf_section_named(file, ".debug_line", &section))
+        line_table_read(&lines, section.bytes, section.header.sh_size);
+    VEC_EACH (sequence, &lines.sequences.sorted)
+        if (line_table_find(&lines, sequence->high - 1)->address >= sequence->high)
+            abort();
+    line_table_free(&lines);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -31,6 +49,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     symbol_table_seal(&table);
     look_up_code(file, &table);
     linkage_read(file);
+    read_lines(file);
+    struct ranges cancellation = {0};
+    cancellation_find(file, &cancellation);
+    ranges_free(&cancellation);
+    elf_file_close(spare_tables_file(file, NULL));
     elf_file_close(inflate_debug_sections(file));
     elf_file_close(inflate_mini_debug_info(file));
     symbol_table_free(&table);

@@ -11,9 +11,9 @@
 enum { STACK_WORDS = 64, MAX_FUNCTIONS = 8, INDEX_HEADER_SIZE = 12 };
 
 /* Only the stack below is readable, so the sanitizer catches any read that was not checked. */
-bool kernel_can_read(uintptr_t address)
+bool memory_copy(void *out, uintptr_t address, size_t size)
 {
-    (void)address;
+    (void)out, (void)address, (void)size;
     return false;
 }
 
@@ -25,7 +25,8 @@ static void try_address(const struct cfi_tables *tables, uintptr_t address)
         stack[i] = registers.value[i % ARCH_REGISTER_COUNT] = (uintptr_t)&stack[i / 2];
 
     struct cfi_frame frame;
-    struct memory memory = {.known = {(uintptr_t)stack, (uintptr_t)(stack + STACK_WORDS)}};
+    struct memory memory = {.known = {(uintptr_t)stack, (uintptr_t)(stack + STACK_WORDS)},
+                            .window_size = 8};
     struct evaluation evaluation = {.tables = tables, .memory = &memory, .callee = &registers};
     if (cfi_find(tables, address, &frame))
         evaluate_row(&evaluation, &frame.row);

@@ -20,3 +20,10 @@ target_link_libraries(loopback_only PRIVATE sonde_flags)
 set_target_properties(loopback_only PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
 
 sonde_test_program(swapped_plugins programs/plugins.c)
+sonde_test_program(loads programs/loads.c)
+sonde_test_program(blocking_calls programs/blocking_calls.c)
+
+add_library(small_plugin MODULE programs/small_plugin.c)
+target_link_libraries(small_plugin PRIVATE sonde_flags)
+target_link_options(small_plugin PRIVATE -nostartfiles "LINKER:--build-id=0x5a5a5a5a5a5a5a5a,-z,noseparate-code,-z,norelro")
+set_target_properties(small_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)

@@ -200,7 +200,7 @@ TEST(file_replaced_before_opening_is_reached_through_the_process)
     for (size_t i = 0; i < COUNT_OF(build_ids); i++) {
         struct symbolizer *symbolizer = symbolizer_create();
         struct symbol_source source = {loaded.path, build_ids[i], getpid(),
-                                       loaded.bias + loaded.exported};
+                                       loaded.bias + loaded.exported, 0};
         assert_string_equal(name_at(symbolizer_open(symbolizer, &source), loaded.exported),
                             "first");
         symbolizer_destroy(symbolizer);

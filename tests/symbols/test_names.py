@@ -262,3 +262,20 @@ def test_damaged_files_still_get_an_answer_for_each_address():
             damaged[generator.randrange(len(damaged))] = generator.randrange(256)
         Path("damaged").write_bytes(damaged)
         assert len(lookup("damaged", addresses)["answers"]) == len(addresses)
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
+def test_assembly_labels_reach_to_the_next_symbol(linker):
+    Path("loops.s").write_text(
+        ".text; .globl bare, typed, sized; .type typed, @function; .type sized, @function\n"
+        "bare: nop; bare.loop: nop\n"
+        "typed: nop; nop\n"
+        "sized: nop; inside: nop; .size sized, 2\n"
+        "local: nop; nop\n"
+        ".cfi_startproc; nop; .cfi_endproc\n"
+    )
+    run(tool("cc"), "-shared", f"-fuse-ld={linker}", "loops.s", "-o", "loops.so")
+    start = symbols("loops.so")["sized"].start - 4
+    found = [chain[0]["name"] for chain in lookup("loops.so", range(start, start + 9))["answers"]]
+    named = [name for name in ("bare", "typed", "sized", "local") for _ in range(2)]
+    assert found == [*named, f"loops.so+{start + 8:#x}"]

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -31,22 +32,57 @@ static uint64_t page_start(uint64_t address)
     return address & -(uint64_t)ARCH_PAGE_SIZE;
 }
 
-static void describe(const struct object *object, struct wire_object *record)
+static bool describe(const struct object *object, struct wire_object *record, uint32_t flags)
 {
-    const struct object_file *file = object->file;
+    const struct description *is = &object->file->is;
+    struct span id = is->build_id;
     *record = (struct wire_object){
         .index = object->index,
-        .flags = (file->role == OBJECT_EXECUTABLE ? WIRE_OBJECT_EXECUTABLE : 0) |
-                 (file->role == OBJECT_VDSO ? WIRE_OBJECT_VDSO : 0),
+        .flags = flags | (is->role == OBJECT_EXECUTABLE ? WIRE_OBJECT_EXECUTABLE : 0) |
+                 (is->role == OBJECT_VDSO ? WIRE_OBJECT_VDSO : 0) |
+                 (is->has_headers ? 0 : WIRE_OBJECT_NO_HEADERS),
         .bias = object->bias,
-        .start = object->bias + page_start(file->extent.start),
-        .end = object->bias + file->extent.end,
-        .text_start = object->bias + page_start(file->text.start),
-        .text_end = object->bias + page_start(file->text.end + ARCH_PAGE_SIZE - 1),
-        .text_offset = page_start(file->text_offset),
-        .build_id_size = file->build_id_size <= sizeof record->build_id ? file->build_id_size : 0,
+        .start = page_start(is->extent.start),
+        .end = is->extent.end,
+        .text_start = page_start(is->text.start),
+        .text_end = page_start(is->text.end + ARCH_PAGE_SIZE - 1),
+        .text_offset = page_start(is->text_offset),
+        .time_ns = is->is_lasting ? 0 : kernel_now(),
+        .serial = object->serial,
+        .build_id_size = id.end - id.start <= sizeof record->build_id ? id.end - id.start : 0,
     };
-    memcpy(record->build_id, (const void *)(object->bias + file->build_id), record->build_id_size);
+    return object_read(object, id.start, record->build_id, record->build_id_size);
+}
+
+static bool send_object(struct recording *recording, const struct object *object, uint32_t flags,
+                        enum priority priority)
+{
+    const struct description *is = &object->file->is;
+    struct span name = is->name;
+    if (is->role == OBJECT_EXECUTABLE)
+        name =
+            (struct span){(uintptr_t)executable_path, (uintptr_t)strchrnul(executable_path, '\0')};
+    size_t length = (name.end - name.start) % PATH_MAX;
+    char first;
+    if (!object_read(object, name.start, &first, 1))
+        return false;
+
+    /* The path is built in the ring, since the host's stack may have no room for it. */
+    size_t folder_size = first != '/' && is->role != OBJECT_VDSO ? PATH_MAX - length : 0;
+    size_t size = sizeof(struct wire_object) + folder_size + length + 1;
+    struct wire_object *record = record_claim(recording, size, priority);
+    if (record == NULL)
+        return false;
+    struct line folder = line_start(record->path, folder_size + 1);
+    if (folder_size > 0)
+        line_add_absolute(&folder, "");
+    bool is_whole = describe(object, record, flags) &&
+                    object_read(object, name.start, record->path + folder.length, length) &&
+                    object->file->serial == object->serial;
+    if (!is_whole)
+        record->index = 0;
+    record_commit(recording, record, size, WIRE_OBJECT, self.tid);
+    return is_whole;
 }
 
 bool announce_object(struct recording *recording, const struct object *object,
@@ -55,23 +91,72 @@ bool announce_object(struct recording *recording, const struct object *object,
     struct object_file *file = object->file;
     if (atomic_load_explicit(&file->announced, memory_order_acquire) == recording->epoch)
         return true;
-
-    /* The path is built in the ring, since the host's stack may have no room for it. */
-    const char *name = file->role == OBJECT_EXECUTABLE ? executable_path : object->path;
-    bool is_relative = name[0] != '/' && file->role != OBJECT_VDSO;
-    size_t path_size = is_relative ? PATH_MAX : text_cut_length(name, PATH_MAX) + 1;
-    size_t size = sizeof(struct wire_object) + path_size;
-    struct wire_object *record = record_claim(recording, size, priority);
-    if (record == NULL)
+    if (!send_object(recording, object, 0, priority))
         return false;
-    describe(object, record);
-    struct line path = line_start(record->path, path_size);
-    (is_relative ? line_add_absolute : line_add)(&path, name);
-    record_commit(recording, record, size, WIRE_OBJECT, self.tid);
     atomic_store_explicit(&file->announced, recording->epoch, memory_order_release);
 
     /* The collector should open a library before the host can unload and delete it. */
-    if (file->role == OBJECT_LIBRARY)
+    if (file->is.role == OBJECT_LIBRARY)
         recording_ring_doorbell(recording);
     return true;
+}
+
+static bool take_offer(const struct recording *recording, const struct object *object)
+{
+    uint64_t offer = recording->segment.header->tables[object->index % WIRE_TABLE_OFFERS];
+    if (WIRE_OFFER_SERIAL(offer) == object->serial)
+        object_take_tables(object, WIRE_OFFER_ID(offer));
+    return object->file->supplied != NULL;
+}
+
+static void await_offer(const struct recording *recording, const struct object *object)
+{
+    enum { MAX_PAUSES = 100 };
+    const struct timespec pause = {.tv_nsec = SECOND_NS / MAX_PAUSES};
+    struct wire_header *header = recording->segment.header;
+    header->writers_waiting++;
+    for (int pauses = 0; pauses < MAX_PAUSES && !header->closed; pauses++) {
+        uint32_t beat = header->heartbeat;
+        if (take_offer(recording, object))
+            break;
+        recording_ring_doorbell(recording);
+        KERNEL(futex, &header->heartbeat, FUTEX_WAIT, beat, &pause);
+    }
+    header->writers_waiting--;
+}
+
+void announce_lack_of_tables(struct recording *recording, const struct object *object,
+                             enum priority priority)
+{
+    if (take_offer(recording, object))
+        return;
+    /* An answer may have been overwritten by another, or have gone to the parent of a fork. */
+    int64_t asked = object->file->asked_ns, now = kernel_now();
+    if ((asked != 0 && now - asked < SECOND_NS / 10) ||
+        !atomic_compare_exchange_strong(&object->file->asked_ns, &asked, now) ||
+        !send_object(recording, object, WIRE_OBJECT_LACKS_TABLES, priority))
+        return;
+    recording_ring_doorbell(recording);
+    if (asked == 0 && priority == PRIORITY_HEAP && rates.heap_rate == 1)
+        await_offer(recording, object);
+}
+
+static void tell_of_unload(const struct object_file *file, uint32_t index)
+{
+    struct recording *recording = recording_now();
+    size_t size = sizeof(struct wire_object) + 1;
+    struct wire_object *record = recording != NULL && file->announced == recording->epoch
+                                     ? record_claim(recording, size, PRIORITY_VITAL)
+                                     : NULL;
+    if (record == NULL)
+        return;
+    record->index = index;
+    record->serial = file->serial;
+    record->flags = WIRE_OBJECT_UNLOADED;
+    record_commit(recording, record, size, WIRE_OBJECT, self.tid);
+}
+
+void announce_unloads(void)
+{
+    objects_sweep(tell_of_unload);
 }

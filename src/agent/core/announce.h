@@ -8,6 +8,14 @@
 bool announce_object(struct recording *recording, const struct object *object,
                      enum priority priority);
 
+/* Signal-safe. Asks for the unwind tables in its files, or takes them if they have come. Only an
+ * allocation under heap-rate=1 waits for them, once, for a second at most. */
+void announce_lack_of_tables(struct recording *recording, const struct object *object,
+                             enum priority priority);
+
+/* Signal-safe. Tells of the objects that have been unloaded since the last call. */
+void announce_unloads(void);
+
 /* Not signal-safe. Finds the executable's path; call once, before the host can move. */
 void announce_start(void);
 

@@ -19,13 +19,13 @@ static _Atomic uint64_t sent[SENT_COUNT];
 struct stack {
     const uint64_t *frames;
     uint32_t count, flags;
-    uint64_t parent;
+    uint64_t parent, salt;
 };
 
 static uint64_t hash_stack(const struct stack *stack)
 {
     /* Two chains, so that the multiplications overlap. */
-    uint64_t even = stack->parent + stack->flags + 1, odd = stack->count;
+    uint64_t even = stack->parent + stack->flags + 1, odd = stack->count + stack->salt;
     uint32_t i = 0;
     for (; i + 1 < stack->count; i += 2) {
         even = scramble(even ^ stack->frames[i]);
@@ -66,6 +66,12 @@ static void meet_object(void *argument, const struct object *object)
     capture->lost_object |= !announce_object(capture->recording, object, capture->priority);
 }
 
+static void ask_for_tables(void *argument, const struct object *object)
+{
+    struct capture *capture = argument;
+    announce_lack_of_tables(capture->recording, object, capture->priority);
+}
+
 /* The caller has set the recording, the priority and the registers. */
 static void capture_stack(void *argument)
 {
@@ -77,14 +83,16 @@ static void capture_stack(void *argument)
     unwind->starts_in_agent = self.is_unwinding;
     unwind->epoch = capture->recording->epoch;
     unwind->meet = meet_object;
-    unwind->meet_argument = capture;
+    unwind->ask = ask_for_tables;
+    unwind->argument = capture;
     capture->lost_object = false;
     unwind_stack(unwind, &capture->registers);
 
     struct stack stack = {.frames = unwind->frames,
                           .count = unwind->count,
                           .flags = unwind->is_truncated ? WIRE_STACK_TRUNCATED : 0,
-                          .parent = self.parent_stack};
+                          .parent = self.parent_stack,
+                          .salt = unwind->salt};
     capture->id =
         capture->lost_object ? 0 : send_once(capture->recording, &stack, capture->priority);
 }
@@ -128,16 +136,19 @@ static ALWAYS_INLINE void call_with_room(void (*function)(void *), void *argumen
 
 HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority priority)
 {
-    /* A thread that has ended, or a host's handler that interrupted a walk. */
-    if (UNLIKELY(self.workspace == NULL || self.is_unwinding))
-        return stack_has_room((uintptr_t)__builtin_frame_address(0), STACK_INTERRUPTED_SIZE)
+    /* A thread that has ended, or a host's handler that interrupted a walk. A walk that had this
+     * very frame is over: its handler left by setcontext or an exception. */
+    uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
+    if (UNLIKELY(self.workspace == NULL || (self.is_unwinding && self.unwinding_sp != sp)))
+        return stack_has_room(sp, STACK_INTERRUPTED_SIZE)
                    ? capture_in_place(recording, priority, NULL)
                    : 0;
 
     self.is_unwinding = true;
     self_fence();
+    self.unwinding_sp = sp;
+    self_fence();
     struct capture *capture = &self.workspace->capture;
-    uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
     /* Apart, so that allocations from many places do not push out a loop's one wait. */
     struct stack_memos *memos =
         priority == PRIORITY_WAITS ? &self.workspace->wait_memos : &self.workspace->heap_memos;
@@ -157,6 +168,16 @@ HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority prio
     return id;
 }
 
+void stack_note_jump(uintptr_t target_sp)
+{
+    /* A jump inside the handler, or to another fiber, leaves a walk that may yet go on. The
+     * differences wrap, since the handler's stack may lie above the walk's. */
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0), walk = self.unwinding_sp;
+    if (walk - here <= target_sp - here &&
+        span_holds(self.stack, walk, 0) == span_holds(self.stack, target_sp, 0))
+        self.is_unwinding = false;
+}
+
 uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context)
 {
     return capture_in_place(recording, PRIORITY_VITAL, context);
@@ -166,14 +187,16 @@ uint64_t stack_of_function(struct recording *recording, uintptr_t address)
 {
     struct object object;
     uint64_t frame = WIRE_FRAME(0, address);
+    struct stack stack = {.frames = &frame, .count = 1};
     if (address == 0)
         return 0;
     if (object_find(address, &object)) {
         if (!announce_object(recording, &object, PRIORITY_VITAL))
             return 0;
         frame = WIRE_FRAME(object.index, address - object.bias);
+        stack.salt = object_salt(&object);
     }
-    return send_once(recording, &(struct stack){.frames = &frame, .count = 1}, PRIORITY_VITAL);
+    return send_once(recording, &stack, PRIORITY_VITAL);
 }
 
 struct announcement {

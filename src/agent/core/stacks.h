@@ -12,6 +12,9 @@
  * nearly full or of unknown size. */
 uint64_t stack_here(struct recording *recording, enum priority priority);
 
+/* Call before a jump to this stack pointer while the thread is taking a stack. */
+void stack_note_jump(uintptr_t target_sp);
+
 /* Whether a stack of known bounds has `size` bytes free below `sp`. */
 bool stack_has_room(uintptr_t sp, size_t size);
 

@@ -1,5 +1,6 @@
 /* longjmp. A signal handler may leave a lock wait by it, and the thread must then stop counting
- * as a waiter. */
+ * as a waiter. It may leave the taking of a stack too. */
+#include "agent/core/stacks.h"
 #include "agent/os/next.h"
 #include "agent/samplers/contention.h"
 
@@ -14,6 +15,8 @@ typedef void jump_function(void *target, int value);
         if (UNLIKELY(next == NULL))                                                                \
             next = (jump_function *)next_find(name);                                               \
         contention_leave();                                                                        \
+        if (UNLIKELY(self.is_unwinding))                                                           \
+            stack_note_jump(arch_jump_sp(target));                                                 \
         next(target, value);                                                                       \
     }
 

@@ -63,7 +63,7 @@ static void *fail_as_library(const struct new_operator *op, const void *caller, 
         if (library != NULL)
             NEXT(dlclose)(library);
         if (next != NULL && object_find((uintptr_t)next, &object) &&
-            object.file->role != OBJECT_AGENT)
+            object.file->is.role != OBJECT_AGENT)
             return next(size, second, third);
     }
     if (op->may_throw)

@@ -1,6 +1,7 @@
 /* dlclose. Unlike dlopen, it does not depend on who calls it. */
 #include <dlfcn.h>
 
+#include "agent/core/announce.h"
 #include "agent/core/stack_memo.h"
 #include "agent/os/next.h"
 
@@ -10,5 +11,6 @@ EXPORT int dlclose(void *library)
     stack_memos_note_unload();
     int result = NEXT(dlclose)(library);
     stack_memos_note_unload();
+    announce_unloads();
     return result;
 }

@@ -3,12 +3,13 @@
 #ifndef SONDE_AGENT_UNWIND_CFI_H
 #define SONDE_AGENT_UNWIND_CFI_H
 
-#include "agent/unwind/memory.h"
+#include "agent/unwind/cursor.h"
 
 /* Where an object's unwind tables are, and the readable memory around each. */
 struct cfi_tables {
     uintptr_t index; /* .eh_frame_hdr, or 0. */
     struct span index_bounds, frame_bounds;
+    struct memory *memory; /* NULL if they can be read in place. */
 };
 
 enum cfi_kind {

@@ -3,30 +3,19 @@
 #ifndef SONDE_AGENT_UNWIND_CURSOR_H
 #define SONDE_AGENT_UNWIND_CURSOR_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-struct span {
-    uintptr_t start, end;
-};
-
-/* Whether `size` bytes at `address` lie inside. */
-static inline bool span_holds(struct span span, uintptr_t address, size_t size)
-{
-    return address >= span.start && address <= span.end && size <= span.end - address;
-}
+#include "agent/unwind/memory.h"
 
 struct cursor {
     uintptr_t at, end;
+    struct memory *memory; /* NULL if the bytes can be read in place. */
     bool failed;
 };
 
 /* From `address` to the end of `span`; failed if it is outside. */
-static inline struct cursor cursor_in(struct span span, uintptr_t address)
+static inline struct cursor cursor_in(struct span span, uintptr_t address, struct memory *memory)
 {
     bool inside = span_holds(span, address, 0);
-    return (struct cursor){.at = inside ? address : span.end, .end = span.end, .failed = !inside};
+    return (struct cursor){inside ? address : span.end, span.end, memory, !inside};
 }
 
 /* Passes `size` bytes and returns a cursor over just those. */
@@ -38,7 +27,7 @@ static inline struct cursor cursor_take(struct cursor *cursor, uint64_t size)
         return *cursor;
     }
     cursor->at += size;
-    return (struct cursor){.at = cursor->at - size, .end = cursor->at, .failed = cursor->failed};
+    return (struct cursor){cursor->at - size, cursor->at, cursor->memory, cursor->failed};
 }
 
 /* A little-endian number of `size` bytes, from 1 to 8. */
@@ -46,8 +35,15 @@ static inline uint64_t cursor_unsigned(struct cursor *cursor, size_t size)
 {
     uint64_t value = 0;
     struct cursor bytes = cursor_take(cursor, size);
-    for (unsigned shift = 0; bytes.at < bytes.end; shift += 8)
-        value |= (uint64_t) * (const uint8_t *)bytes.at++ << shift;
+    for (unsigned shift = 0; bytes.at < bytes.end; shift += 8, bytes.at++) {
+        const uint8_t *byte = (const uint8_t *)bytes.at;
+        if (bytes.memory != NULL && (byte = memory_fetch(bytes.memory, bytes.at)) == NULL) {
+            cursor->failed = true;
+            cursor->at = cursor->end;
+            return 0;
+        }
+        value |= (uint64_t)*byte << shift;
+    }
     return value;
 }
 

@@ -31,7 +31,7 @@ struct index {
 
 static struct index read_index(const struct cfi_tables *tables)
 {
-    struct cursor cursor = cursor_in(tables->index_bounds, tables->index);
+    struct cursor cursor = cursor_in(tables->index_bounds, tables->index, tables->memory);
     uint64_t header = cursor_unsigned(&cursor, 4);
     struct index index = {.frames = entry_address(&cursor, header >> 8 & 0xff)};
     index.count = entry_address(&cursor, header >> 16 & 0xff);
@@ -50,7 +50,12 @@ uintptr_t cfi_frames_address(const struct cfi_tables *tables)
 static uintptr_t index_word(const struct cfi_tables *tables, uintptr_t at)
 {
     int32_t offset;
-    __builtin_memcpy(&offset, (const void *)at, sizeof offset);
+    if (tables->memory == NULL) {
+        __builtin_memcpy(&offset, (const void *)at, sizeof offset);
+    } else {
+        struct cursor cursor = cursor_in(tables->index_bounds, at, tables->memory);
+        offset = (int32_t)cursor_unsigned(&cursor, sizeof offset);
+    }
     return tables->index + (uintptr_t)(intptr_t)offset;
 }
 
@@ -71,7 +76,7 @@ static uintptr_t search_index(const struct cfi_tables *tables, uintptr_t address
 
 static struct cursor open_record(const struct cfi_tables *tables, uintptr_t address)
 {
-    struct cursor cursor = cursor_in(tables->frame_bounds, address);
+    struct cursor cursor = cursor_in(tables->frame_bounds, address, tables->memory);
     uint64_t length = cursor_unsigned(&cursor, 4);
     return cursor_take(&cursor, length == UINT32_MAX ? cursor_unsigned(&cursor, 8) : length);
 }

@@ -137,7 +137,8 @@ static bool run_expression(struct evaluation *evaluation, int32_t place, const u
                            uint64_t *result)
 {
     struct span bounds = evaluation->tables->frame_bounds;
-    struct cursor outer = cursor_in(bounds, bounds.start + (uint32_t)place);
+    struct cursor outer =
+        cursor_in(bounds, bounds.start + (uint32_t)place, evaluation->tables->memory);
     struct cursor code = cursor_take(&outer, cursor_leb(&outer, false));
     evaluation->depth = 0;
     if (cfa != NULL)

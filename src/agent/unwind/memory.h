@@ -1,27 +1,56 @@
-/* memory.h: reads a stack through pointers that may be garbage. Signal-safe. */
+/* memory.h: reads through pointers that may be garbage, or that another thread may unmap at any
+ * moment. Such memory is never touched: the kernel copies it. Signal-safe. */
 #ifndef SONDE_AGENT_UNWIND_MEMORY_H
 #define SONDE_AGENT_UNWIND_MEMORY_H
 
 #include "agent/os/kernel.h"
-#include "agent/unwind/cursor.h"
 
-/* Valid for one walk: a page found readable may be unmapped later. */
-struct memory {
-    struct span known;  /* The live part of a stack whose bounds are known. */
-    struct span probed; /* Pages that the kernel found readable. */
+struct span {
+    uintptr_t start, end;
 };
 
-/* Reads the word at `address`, asking the kernel once per page outside known bounds. */
+/* Whether `size` bytes at `address` lie inside. */
+static inline bool span_holds(struct span span, uintptr_t address, size_t size)
+{
+    return address >= span.start && address <= span.end && size <= span.end - address;
+}
+
+/* Valid for one walk. */
+struct memory {
+    struct span known;  /* The live part of one of this thread's stacks, which is read in place. */
+    struct span copied; /* What the window holds. */
+    uint8_t *window;
+    size_t window_size; /* A power of two, and no more than a page. */
+};
+
+/* False unless all `size` bytes could be read. */
+bool memory_copy(void *out, uintptr_t address, size_t size);
+
+/* Whether a sandbox or the kernel has refused to copy. memory_copy then checks each page and reads
+ * it in place, so it must not be given a guess. */
+bool memory_copy_is_refused(void);
+
+/* A copy of the bytes from `address` to the end of its window, or NULL. */
+static inline const uint8_t *memory_fetch(struct memory *memory, uintptr_t address)
+{
+    if (!span_holds(memory->copied, address, 1)) {
+        uintptr_t start = address & -memory->window_size;
+        memory->copied = (struct span){0};
+        if (!memory_copy(memory->window, start, memory->window_size))
+            return NULL;
+        memory->copied = (struct span){start, start + memory->window_size};
+    }
+    return memory->window + (address - memory->copied.start);
+}
+
+/* Reads the word at `address`. Outside known bounds it must be aligned. */
 static inline bool memory_read(struct memory *memory, uintptr_t address, uint64_t *word)
 {
-    if (UNLIKELY(!span_holds(memory->known, address, 8) &&
-                 !span_holds(memory->probed, address, 8))) {
-        if (!kernel_can_read(address))
-            return false;
-        memory->probed.start = address & -(uintptr_t)ARCH_PAGE_SIZE;
-        memory->probed.end = (address + 7 + ARCH_PAGE_SIZE) & -(uintptr_t)ARCH_PAGE_SIZE;
-    }
-    __builtin_memcpy(word, (const void *)address, sizeof *word);
+    const void *source = (const void *)address;
+    if (UNLIKELY(!span_holds(memory->known, address, 8)) &&
+        (address % 8 != 0 || (source = memory_fetch(memory, address)) == NULL))
+        return false;
+    __builtin_memcpy(word, source, sizeof *word);
     return true;
 }
 

@@ -1,185 +1,117 @@
 /* Signal-safe. */
 #include "agent/unwind/objects.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/auxv.h>
+#include <sys/shm.h>
 
-#include "agent/os/text.h"
 #include "wire/records.h"
 
-enum { RECENT_COUNT = 1024 };
-
-static struct object_file files[WIRE_MAX_OBJECTS];
-static _Atomic uint32_t file_count;
-
-/* The index last seen at an address: a guess, which the build id confirms. */
-static _Atomic uint16_t recent[RECENT_COUNT];
-
-struct headers {
-    const Elf64_Phdr *first, *end;
+enum {
+    RECENT_COUNT = 4096,
+    BLOCK_LENGTH = 256,
+    KEPT_UNLOADED = 256, /* So many keep their index, in case they come back. */
 };
 
-static struct headers headers_at(uintptr_t address)
+const struct wire_tables object_no_tables;
+
+/* Blocks after the first are mapped when they are needed. */
+static struct object_file first_block[BLOCK_LENGTH];
+static struct object_file *_Atomic later_blocks[WIRE_MAX_OBJECTS / BLOCK_LENGTH];
+static _Atomic uint32_t last_index, last_serial;
+
+/* The index last seen at an address: a guess, which `is_there` confirms. */
+static _Atomic uint16_t recent[RECENT_COUNT];
+
+static struct object_file *file_at(uint32_t index)
 {
-    const Elf64_Ehdr *elf = (const Elf64_Ehdr *)address;
-    if (address % ARCH_PAGE_SIZE != 0 || !kernel_can_read(address) ||
-        text_after((const char *)elf->e_ident, ELFMAG) == NULL || elf->e_phoff > UINT32_MAX)
-        return (struct headers){0};
-    const Elf64_Phdr *first = (const Elf64_Phdr *)(address + elf->e_phoff);
-    const Elf64_Phdr *end = first + elf->e_phnum;
-    if ((uintptr_t)end > address + ARCH_PAGE_SIZE &&
-        (!kernel_can_read((uintptr_t)first) || !kernel_can_read((uintptr_t)end - 8)))
-        return (struct headers){0};
-    return (struct headers){first, end};
+    return LIKELY(index < BLOCK_LENGTH) ? &first_block[index]
+                                        : &later_blocks[index / BLOCK_LENGTH][index % BLOCK_LENGTH];
 }
 
-static struct headers headers_of(const struct dl_find_object *found)
+/* A new index, or 0. */
+static uint32_t append(void)
 {
-    if (found->dlfo_link_map == _r_debug.r_map) {
-        const Elf64_Phdr *first = (const Elf64_Phdr *)getauxval(AT_PHDR);
-        return (struct headers){first, first + getauxval(AT_PHNUM)};
-    }
-    /* An object with holes is found one segment at a time. */
-    struct headers headers = headers_at((uintptr_t)found->dlfo_map_start);
-    return headers.first != NULL ? headers : headers_at(found->dlfo_link_map->l_addr);
-}
-
-static struct span readable_around(struct headers headers, uint64_t address)
-{
-    for (const Elf64_Phdr *header = headers.first; header < headers.end; header++)
-        if (header->p_type == PT_LOAD && (header->p_flags & PF_R) &&
-            address - header->p_vaddr < header->p_filesz)
-            return (struct span){header->p_vaddr, header->p_vaddr + header->p_filesz};
-    return (struct span){0};
-}
-
-static struct span shifted(struct span span, uintptr_t bias)
-{
-    return (struct span){span.start + bias, span.end + bias};
-}
-
-static void read_build_id(struct object_file *file, struct cursor notes, uintptr_t bias)
-{
-    while (notes.at < notes.end && file->build_id == 0) {
-        uint64_t name_size = cursor_unsigned(&notes, 4), size = cursor_unsigned(&notes, 4);
-        uint64_t type = cursor_unsigned(&notes, 4);
-        struct cursor name = cursor_take(&notes, (name_size + 3) / 4 * 4);
-        struct cursor id = cursor_take(&notes, (size + 3) / 4 * 4);
-        if (!notes.failed && type == NT_GNU_BUILD_ID && size >= 8 &&
-            cursor_unsigned(&name, 4) == ('G' | 'N' << 8 | 'U' << 16)) {
-            file->build_id = id.at - bias;
-            file->build_id_size = (uint32_t)size;
+    uint32_t last = last_index;
+    do {
+        if (last + 1 == WIRE_MAX_OBJECTS)
+            return 0;
+        uint32_t block = (last + 1) / BLOCK_LENGTH;
+        if (block > 0 && later_blocks[block] == NULL) {
+            struct object_file *none = NULL, *mapped = kernel_map(sizeof first_block);
+            if (mapped == NULL)
+                return 0;
+            if (!atomic_compare_exchange_strong(&later_blocks[block], &none, mapped))
+                KERNEL(munmap, mapped, sizeof first_block);
         }
+    } while (!atomic_compare_exchange_weak(&last_index, &last, last + 1));
+    return last + 1;
+}
+
+static bool is_same_build(const struct description *a, const struct description *b)
+{
+    return a->build_id.end != 0 && a->fingerprint == b->fingerprint &&
+           a->range.end - a->range.start == b->range.end - b->range.start;
+}
+
+/* Marks what lay in the new object's place as unloaded. Returns an unloaded entry for it, now
+ * with no serial, or 0. A lasting object never gets one, so a stale reader cannot meet it. */
+static uint32_t take_unloaded(const struct description *is)
+{
+    uint32_t same = 0, oldest = 0, unloaded = 0;
+    for (uint32_t index = 1, last = last_index; index <= last; index++) {
+        struct object_file *file = file_at(index);
+        if (file->serial == 0 || file->is.is_lasting)
+            continue;
+        if (file->is.range.start < is->range.end && is->range.start < file->is.range.end)
+            file->is_loaded = false;
+        if (file->is_loaded)
+            continue;
+        if (is_same_build(&file->is, is))
+            same = index;
+        if (unloaded++ == 0 || file->serial < file_at(oldest)->serial)
+            oldest = index;
     }
+    uint32_t chosen = same != 0 ? same : unloaded > KEPT_UNLOADED ? oldest : 0;
+    struct object_file *file = file_at(chosen);
+    uint32_t serial = file->serial;
+    bool is_taken = serial != 0 && !is->is_lasting && !file->is_loaded &&
+                    atomic_compare_exchange_strong(&file->serial, &serial, 0);
+    return is_taken ? chosen : 0;
 }
 
-static void widen(struct span *span, const Elf64_Phdr *header)
+static ALWAYS_INLINE bool is_there(const struct object_file *file,
+                                   const struct dl_find_object *found)
 {
-    if (span->end == 0)
-        span->start = header->p_vaddr;
-    span->end = header->p_vaddr + header->p_memsz;
-}
-
-static void read_segments(struct object_file *file, struct headers headers, uintptr_t bias)
-{
-    for (const Elf64_Phdr *header = headers.first; header < headers.end; header++) {
-        if (header->p_type == PT_LOAD)
-            widen(&file->extent, header);
-        if (header->p_type == PT_LOAD && (header->p_flags & PF_X)) {
-            /* There may be a hole between two executable segments. */
-            file->text_is_readable = file->text.end == 0 && (header->p_flags & PF_R);
-            if (file->text.end == 0)
-                file->text_offset = header->p_offset;
-            widen(&file->text, header);
-        }
-        if (header->p_type == PT_GNU_EH_FRAME)
-            file->tables.index = header->p_vaddr;
-        if (header->p_type == PT_NOTE) {
-            struct span bounds = shifted(readable_around(headers, header->p_vaddr), bias);
-            struct cursor segment = cursor_in(bounds, header->p_vaddr + bias);
-            read_build_id(file, cursor_take(&segment, header->p_filesz), bias);
-        }
-    }
-}
-
-static enum object_role role_of(const struct link_map *map)
-{
-    if (map == _r_debug.r_map)
-        return OBJECT_EXECUTABLE;
-    if (map->l_ld == _DYNAMIC)
-        return OBJECT_AGENT;
-    if (map->l_addr == _r_debug.r_ldbase)
-        return OBJECT_LOADER;
-    return map->l_addr == kernel_vdso_address() ? OBJECT_VDSO : OBJECT_LIBRARY;
-}
-
-static uint64_t build_id_word(const struct object_file *file, uintptr_t bias)
-{
-    uint64_t word;
-    __builtin_memcpy(&word, (const void *)(bias + file->build_id), sizeof word);
-    return word;
-}
-
-static bool describe(const struct dl_find_object *found, struct object_file *file)
-{
-    const struct link_map *map = found->dlfo_link_map;
-    struct headers headers = headers_of(found);
-    if (headers.first == NULL)
-        return false;
-
-    *file = (struct object_file){.role = role_of(map)};
-    read_segments(file, headers, map->l_addr);
-    if (file->tables.index != 0) {
-        file->tables.index_bounds = readable_around(headers, file->tables.index);
-        struct cfi_tables tables =
-            object_tables(&(struct object){.file = file, .bias = map->l_addr});
-        file->tables.frame_bounds =
-            readable_around(headers, cfi_frames_address(&tables) - map->l_addr);
-    }
-
-    size_t headers_size = (size_t)(headers.end - headers.first) * sizeof *headers.first;
-    file->fingerprint = file->build_id != 0
-                            ? build_id_word(file, map->l_addr)
-                            : text_hash(text_hash(0, map->l_name, strlen(map->l_name)),
-                                        (const char *)headers.first, headers_size);
-    return true;
+    return file->is_loaded && file->serial != 0 && description_fits(&file->is, found) &&
+           (LIKELY(file->is.is_lasting) || description_is_current(&file->is));
 }
 
 /* Two threads may add one object at once, which only gives it two indexes. */
 static NOINLINE uint32_t find_or_add(const struct dl_find_object *found)
 {
-    struct object_file file;
-    if (!describe(found, &file))
-        return 0;
-
-    uint32_t count = atomic_load(&file_count);
-    for (uint32_t index = 1; index <= count; index++)
-        if (atomic_load(&files[index].is_ready) && files[index].fingerprint == file.fingerprint &&
-            files[index].extent.end == file.extent.end && files[index].role == file.role)
+    for (uint32_t index = last_index; index > 0; index--)
+        if (is_there(file_at(index), found))
             return index;
-    do {
-        if (count + 1 == WIRE_MAX_OBJECTS)
-            return 0;
-    } while (!atomic_compare_exchange_weak(&file_count, &count, count + 1));
-    files[count + 1] = file;
-    atomic_store(&files[count + 1].is_ready, true);
-    return count + 1;
-}
 
-static bool is_still(const struct object_file *file, const struct dl_find_object *found)
-{
-    const struct link_map *map = found->dlfo_link_map;
-    if (file->role == OBJECT_EXECUTABLE || map == _r_debug.r_map)
-        return file->role == OBJECT_EXECUTABLE && map == _r_debug.r_map;
-    /* The first page is the only one that any object at this address is sure to have. */
-    uintptr_t start = (uintptr_t)found->dlfo_map_start;
-    return file->build_id != 0 &&
-           span_holds((struct span){start, start + ARCH_PAGE_SIZE}, map->l_addr + file->build_id,
-                      8) &&
-           build_id_word(file, map->l_addr) == file->fingerprint;
+    struct description is;
+    if (!describe_object(found, &is))
+        return 0;
+    uint32_t index = take_unloaded(&is);
+    if (index == 0 && (index = append()) == 0)
+        return 0;
+    struct object_file *file = file_at(index);
+    if (!is_same_build(&file->is, &is)) {
+        const struct wire_tables *old = atomic_exchange(&file->supplied, NULL);
+        if (old != NULL && old != &object_no_tables)
+            KERNEL(shmdt, old);
+    }
+    file->is = is;
+    file->announced = 0;
+    file->asked_ns = 0;
+    file->is_loaded = true;
+    file->serial = ++last_serial % UINT32_MAX + 1;
+    return index;
 }
 
 bool object_find(uintptr_t address, struct object *object)
@@ -190,26 +122,95 @@ bool object_find(uintptr_t address, struct object *object)
 
     _Atomic uint16_t *guess = &recent[scramble((uintptr_t)found.dlfo_map_start) % RECENT_COUNT];
     uint32_t index = atomic_load_explicit(guess, memory_order_acquire);
-    if (UNLIKELY(!is_still(&files[index], &found))) {
+    if (UNLIKELY(!is_there(file_at(index), &found))) {
         index = find_or_add(&found);
         if (index == 0)
             return false;
         atomic_store_explicit(guess, (uint16_t)index, memory_order_release);
     }
+    struct object_file *file = file_at(index);
     *object = (struct object){
         .range = {(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end},
-        .bias = found.dlfo_link_map->l_addr,
-        .path = found.dlfo_link_map->l_name,
-        .file = &files[index],
+        .file = file,
         .index = index,
+        .serial = file->serial,
     };
+    object->bias = file->is.bias;
+    return LIKELY(file->is.is_lasting) ||
+           (object->serial != 0 && description_fits(&file->is, &found));
+}
+
+/* Whether what has just been read from its entry may be followed without the kernel's help. */
+static bool is_safe_in_place(const struct object *object)
+{
+    const struct object_file *file = object->file;
+    bool stays = file->is.has_headers && (file->is.is_lasting || object->is_running);
+    atomic_thread_fence(memory_order_acquire);
+    return stays && file->serial == object->serial;
+}
+
+bool object_find_rules(const struct object *object, uintptr_t address, struct memory *memory,
+                       struct cfi_tables *tables, struct cfi_frame *frame)
+{
+    *tables = object->file->is.tables;
+    tables->memory = is_safe_in_place(object) ? NULL : memory;
+    if (tables->index != 0 && cfi_find(tables, address, frame))
+        return true;
+
+    /* Those of an unloaded object are detached. */
+    const struct wire_tables *supplied = object->file->supplied;
+    struct wire_tables head;
+    if (supplied == NULL || supplied == &object_no_tables ||
+        !object_read(object, (uintptr_t)supplied, &head, sizeof head))
+        return false;
+    struct span all = {(uintptr_t)supplied->bytes, (uintptr_t)supplied->bytes + head.size};
+    *tables = (struct cfi_tables){all.start, all, all, object->file->is.is_lasting ? NULL : memory};
+    return cfi_find(tables, all.start + (address - object->bias - head.origin), frame);
+}
+
+bool object_read_code(const struct object *object, uintptr_t address, uint8_t *out, size_t size)
+{
+    const struct description *is = &object->file->is;
+    if (!span_holds(is->text, address, size))
+        return false;
+    if (!is->text_is_readable || !is_safe_in_place(object))
+        return memory_copy(out, address, size);
+    memcpy(out, (const void *)address, size);
     return true;
 }
 
-struct cfi_tables object_tables(const struct object *object)
+bool object_read(const struct object *object, uintptr_t address, void *out, size_t size)
 {
-    const struct cfi_tables *tables = &object->file->tables;
-    return (struct cfi_tables){.index = tables->index + object->bias,
-                               .index_bounds = shifted(tables->index_bounds, object->bias),
-                               .frame_bounds = shifted(tables->frame_bounds, object->bias)};
+    if (size > 0 && !object->file->is.is_lasting)
+        return memory_copy(out, address, size);
+    if (size > 0)
+        memcpy(out, (const void *)address, size);
+    return true;
+}
+
+void object_take_tables(const struct object *object, int id)
+{
+    long address = id < 0 ? -1 : KERNEL(shmat, id, NULL, SHM_RDONLY);
+    const struct wire_tables *attached = address < 0 ? NULL : (const struct wire_tables *)address;
+    bool is_sound = attached != NULL && attached->magic == WIRE_TABLES_MAGIC;
+    const struct wire_tables *none = NULL;
+    bool is_taken = object->file->serial == object->serial &&
+                    atomic_compare_exchange_strong(&object->file->supplied, &none,
+                                                   is_sound ? attached : &object_no_tables);
+    if (attached != NULL && !(is_sound && is_taken))
+        KERNEL(shmdt, attached);
+}
+
+void objects_sweep(void (*tell)(const struct object_file *file, uint32_t index))
+{
+    for (uint32_t index = 1, last = last_index; index <= last; index++) {
+        struct object_file *file = file_at(index);
+        struct dl_find_object found;
+        if (!file->is_loaded || file->is.is_lasting ||
+            (_dl_find_object((void *)file->is.range.start, &found) == 0 &&
+             description_fits(&file->is, &found)))
+            continue;
+        tell(file, index);
+        file->is_loaded = false;
+    }
 }

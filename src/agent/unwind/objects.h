@@ -1,49 +1,62 @@
-/* objects.h: the loaded ELF objects, each under an index that lasts for the process.
+/* objects.h: the loaded ELF objects, each under an index that lasts while it is loaded.
  *
- * An object is told by its build id, not its address, so a library that is loaded again keeps
- * its index and one that takes over its addresses gets another. Signal-safe.
+ * A build that is loaded again gets its old index back, unless that has been given to another.
+ * Any thread may unload a library at any moment, so the memory of one that the program did not
+ * start with is read only through memory.h. Signal-safe.
  */
 #ifndef SONDE_AGENT_UNWIND_OBJECTS_H
 #define SONDE_AGENT_UNWIND_OBJECTS_H
 
-#include "agent/unwind/cfi.h"
+#include "agent/unwind/describe.h"
+#include "wire/tables.h"
 
-enum object_role { OBJECT_LIBRARY, OBJECT_EXECUTABLE, OBJECT_VDSO, OBJECT_LOADER, OBJECT_AGENT };
-
-/* What does not depend on where it is loaded. Addresses are the ELF file's. */
+/* One load of a file. The entry is used again after an unload, with another serial. */
 struct object_file {
-    uint64_t fingerprint;
-    struct span extent, text;
-    uint64_t text_offset;
-    struct cfi_tables tables;
-    uint64_t build_id; /* Its address, or 0. */
-    uint32_t build_id_size;
-    uint8_t role;
-    bool text_is_readable;
-    _Atomic bool is_ready;
+    _Atomic uint32_t serial; /* 0 while the entry is being written. */
+    _Atomic bool is_loaded;
     _Atomic uint32_t announced; /* For the caller: the recording that knows of it. */
+    /* What the collector read from its files, or &object_no_tables; NULL until it has answered. */
+    const struct wire_tables *_Atomic supplied;
+    _Atomic int64_t asked_ns; /* For the caller: when it last asked for those. */
+    struct description is;
 };
 
-/* Valid while the object stays loaded, as it does while it is on the thread's stack. */
+SHARED const struct wire_tables object_no_tables;
+
+/* An object as one walk sees it. */
 struct object {
     struct span range;
     uintptr_t bias;
-    const char *path; /* The loader's name for it; empty for the executable. */
     struct object_file *file;
     uint32_t index; /* From 1. */
+    uint32_t serial;
+    bool is_running; /* The caller may set it: this thread is executing in it, so it stays. */
 };
 
 /* False if `address` is in no object, or in one that cannot be described. */
 bool object_find(uintptr_t address, struct object *object);
 
-/* Its unwind tables at their run-time addresses. */
-struct cfi_tables object_tables(const struct object *object);
-
-/* Whether `size` bytes at the run-time `address` are its code, and can be read. */
-static inline bool object_has_code(const struct object *object, uintptr_t address, size_t size)
+/* Differs between objects that have had the same index, unless they are one build. */
+static inline uint64_t object_salt(const struct object *object)
 {
-    return object->file->text_is_readable &&
-           span_holds(object->file->text, address - object->bias, size);
+    const struct description *is = &object->file->is;
+    return is->build_id.end != 0 ? is->fingerprint : object->serial;
 }
+
+/* The rules at a run-time address, and the tables that they came from. False if there are none. */
+bool object_find_rules(const struct object *object, uintptr_t address, struct memory *memory,
+                       struct cfi_tables *tables, struct cfi_frame *frame);
+
+/* Copies `size` bytes of its code. False if they are not that, or cannot be read. */
+bool object_read_code(const struct object *object, uintptr_t address, uint8_t *out, size_t size);
+
+/* Copies bytes that its description points to. False if they are gone. */
+bool object_read(const struct object *object, uintptr_t address, void *out, size_t size);
+
+/* Takes the shared memory with this id, or -1, as the collector's answer (wire/tables.h). */
+void object_take_tables(const struct object *object, int id);
+
+/* Finds the objects that have been unloaded, and calls `tell` once for each. */
+void objects_sweep(void (*tell)(const struct object_file *file, uint32_t index));
 
 #endif

@@ -12,14 +12,15 @@ static int slot_of(struct cfi_rule rule)
     return rule.kind == CFI_AT_OFFSET && fits ? -rule.value / 8 : -1;
 }
 
-struct step step_compute(const struct object *object, uintptr_t address, struct cfi_frame *frame)
+struct step step_compute(const struct object *object, uintptr_t address, struct memory *memory,
+                         struct cfi_frame *frame)
 {
-    if (object_has_code(object, address + 1, ARCH_PATTERN_SIZE) &&
-        arch_is_fiber_exit((const uint8_t *)address + 1))
+    uint8_t code[ARCH_PATTERN_SIZE];
+    if (object_read_code(object, address + 1, code, sizeof code) && arch_is_fiber_exit(code))
         return (struct step){.kind = STEP_FIBER_EXIT};
 
-    struct cfi_tables tables = object_tables(object);
-    if (!cfi_find(&tables, address, frame))
+    struct cfi_tables tables;
+    if (!object_find_rules(object, address, memory, &tables, frame))
         return (struct step){.kind = STEP_UNKNOWN};
 
     const struct cfi_row *row = &frame->row;

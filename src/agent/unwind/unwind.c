@@ -25,14 +25,21 @@ static bool enter_object(struct unwind *unwind, uintptr_t address)
     if (address - object->range.start < object->range.end - object->range.start)
         return true;
 
-    bool left_vdso = object->file != NULL && object->file->role == OBJECT_VDSO;
-    if (!object_find(address, object)) {
+    bool left_vdso = object->file != NULL && object->file->is.role == OBJECT_VDSO;
+    if (span_holds(unwind->library.range, address, 1)) {
+        *object = unwind->library;
+    } else if (!object_find(address, object)) {
         *object = (struct object){0};
         return false;
+    } else if (!object->file->is.is_lasting) {
+        unwind->salt = scramble(unwind->salt + object_salt(object));
+        object->is_running = address == unwind->leaf;
+        unwind->library = *object;
     }
-    if (object->file->role != OBJECT_AGENT) {
+    unwind->step_salt = step_salt(object);
+    if (object->file->is.role != OBJECT_AGENT) {
         if (atomic_load_explicit(&object->file->announced, memory_order_acquire) != unwind->epoch)
-            unwind->meet(unwind->meet_argument, object);
+            unwind->meet(unwind->argument, object);
     } else if (unwind->hides_leaf || left_vdso) {
         /* The agent forwards no call to the vDSO, so that was its own look at the clock. */
         unwind->count = unwind->sure_count = 0;
@@ -46,8 +53,9 @@ static enum outcome run_cached(struct unwind *unwind, struct step step, int *ste
 {
     const struct object *object = &unwind->object;
     const uint64_t base = WIRE_FRAME(object->index, 0) - object->bias;
-    const uint32_t is_shown = object->file->role != OBJECT_AGENT;
+    const uint32_t is_shown = object->file->is.role != OBJECT_AGENT;
     const struct span range = object->range;
+    const uint64_t salt = unwind->step_salt;
     uint64_t *value = unwind->registers.value;
     uint64_t pc = 0, sp = value[ARCH_SP], fp = value[ARCH_FP];
     uint32_t count = unwind->count, place_count = unwind->place_count;
@@ -73,7 +81,7 @@ static enum outcome run_cached(struct unwind *unwind, struct step step, int *ste
         if (pc - 1 - range.start >= range.end - range.start || count == WIRE_MAX_FRAMES ||
             --left <= 0)
             break;
-        step = step_find(object, base + pc - 1, pc - 1, &unwind->rules);
+        step = step_find(object, salt, pc - 1, &unwind->memory, &unwind->rules);
         if (step.kind != STEP_FROM_SP && step.kind != STEP_FROM_FP)
             break;
         unwind->frames[count] = base + pc - 1;
@@ -94,13 +102,13 @@ static enum outcome run_cached(struct unwind *unwind, struct step step, int *ste
 
 static enum outcome step_in_full(struct unwind *unwind, uintptr_t address)
 {
-    struct cfi_tables tables = object_tables(&unwind->object);
+    struct cfi_tables tables;
     struct evaluation *evaluation = &unwind->evaluation;
     unwind->place_count += UNWIND_MAX_PLACES + 1;
     evaluation->tables = &tables;
     evaluation->memory = &unwind->memory;
     evaluation->callee = &unwind->registers;
-    if (!cfi_find(&tables, address, &unwind->rules))
+    if (!object_find_rules(&unwind->object, address, &unwind->memory, &tables, &unwind->rules))
         return LOST;
     if (!evaluate_row(evaluation, &unwind->rules.row))
         return evaluation->lacked_register && !unwind->in_full ? NEEDS_ALL_REGISTERS : LOST;
@@ -121,8 +129,21 @@ static enum outcome step_in_full(struct unwind *unwind, uintptr_t address)
 
 static bool is_return_address(const struct object *object, uintptr_t pc)
 {
-    return object_has_code(object, pc - ARCH_CALL_SIZE, ARCH_CALL_SIZE) &&
-           arch_follows_call((const uint8_t *)pc);
+    uint8_t code[ARCH_CALL_SIZE];
+    return object_read_code(object, pc - sizeof code, code, sizeof code) &&
+           arch_follows_call(code + sizeof code);
+}
+
+/* Without the kernel's copies, only what cannot vanish may be the subject of a guess. */
+static bool may_guess_at(const struct unwind *unwind, uintptr_t place)
+{
+    uint64_t pc;
+    if (!memory_copy_is_refused())
+        return true;
+    if (!span_holds(unwind->memory.known, place - 8, 16))
+        return false;
+    __builtin_memcpy(&pc, (const void *)place, sizeof pc);
+    return !describe_can_vanish(pc - 1) && !describe_can_vanish(pc);
 }
 
 static enum outcome step_by_guess(struct unwind *unwind, bool in_object)
@@ -134,10 +155,11 @@ static enum outcome step_by_guess(struct unwind *unwind, bool in_object)
     if (in_object && unwind->stacks[UNWIND_THREAD_STACK].end - sp <= ENTRY_FRAME_SIZE)
         return AT_ROOT;
 
-    if (unwind->is_exact && in_object && memory_read(&unwind->memory, sp, &pc) &&
-        object_find(pc, &caller) && is_return_address(&caller, pc)) {
+    if (unwind->is_exact && in_object && may_guess_at(unwind, sp) &&
+        memory_read(&unwind->memory, sp, &pc) && object_find(pc, &caller) &&
+        is_return_address(&caller, pc)) {
         value[ARCH_SP] = sp + 8; /* A stub or a leaf routine, which has pushed nothing. */
-    } else if (fp - sp < MAX_GUESSED_FRAME && fp % 8 == 0 &&
+    } else if (fp - sp < MAX_GUESSED_FRAME && fp % 8 == 0 && may_guess_at(unwind, fp + 8) &&
                memory_read(&unwind->memory, fp + 8, &pc) &&
                memory_read(&unwind->memory, fp, &value[ARCH_FP])) {
         value[ARCH_SP] = fp + 16;
@@ -149,6 +171,19 @@ static enum outcome step_by_guess(struct unwind *unwind, bool in_object)
     unwind->is_exact = false;
     unwind->has_guessed = true;
     return GO_ON;
+}
+
+static struct step find_step(struct unwind *unwind, uintptr_t address)
+{
+    const struct object *object = &unwind->object;
+    struct step step =
+        step_find(object, unwind->step_salt, address, &unwind->memory, &unwind->rules);
+    if (LIKELY(step.kind != STEP_UNKNOWN) || object->file->is.role > OBJECT_EXECUTABLE)
+        return step;
+    if (object->file->supplied == NULL)
+        unwind->ask(unwind->argument, object);
+    unwind->step_salt = step_salt(object);
+    return step_find(object, unwind->step_salt, address, &unwind->memory, &unwind->rules);
 }
 
 static enum outcome take_frame(struct unwind *unwind, int *steps_left)
@@ -171,14 +206,14 @@ static enum outcome take_frame(struct unwind *unwind, int *steps_left)
     }
 
     uint64_t frame = WIRE_FRAME(object->index, address - object->bias);
-    struct step step = step_find(object, frame, address, &unwind->rules);
+    struct step step = find_step(unwind, address);
     if (step.kind == STEP_FIBER_EXIT && !unwind->is_exact)
         return AT_ROOT;
     if ((unwind->has_guessed || step.kind == STEP_UNKNOWN) && !unwind->is_exact &&
         step.kind != STEP_FULL && !is_return_address(object, pc))
         return LOST;
     unwind->has_guessed = false;
-    if (object->file->role != OBJECT_AGENT)
+    if (object->file->is.role != OBJECT_AGENT)
         unwind->frames[unwind->count++] = frame;
     unwind->sure_count = unwind->count;
 
@@ -194,8 +229,11 @@ static enum outcome take_frame(struct unwind *unwind, int *steps_left)
 static enum outcome walk(struct unwind *unwind, const struct registers *start, bool in_full)
 {
     unwind->registers = *start;
-    unwind->memory = (struct memory){0};
+    unwind->memory = (struct memory){.window = unwind->window, .window_size = UNWIND_WINDOW_SIZE};
     unwind->object = (struct object){0};
+    unwind->library.range = (struct span){0};
+    unwind->leaf = start->value[ARCH_PC];
+    unwind->salt = 0;
     unwind->count = unwind->sure_count = unwind->place_count = 0;
     unwind->fp_place = 0;
     unwind->is_exact = true;

@@ -14,7 +14,7 @@
 
 enum { UNWIND_THREAD_STACK, UNWIND_FIBER_STACK, UNWIND_SIGNAL_STACK, UNWIND_STACK_COUNT };
 
-enum { UNWIND_MAX_PLACES = 128 };
+enum { UNWIND_MAX_PLACES = 128, UNWIND_WINDOW_SIZE = 1024 };
 
 /* Too large for a host's stack; the walk itself takes a few hundred bytes there. */
 struct unwind {
@@ -24,11 +24,16 @@ struct unwind {
     uint32_t epoch;
     /* Called on entering an object whose `announced` is not `epoch`. */
     void (*meet)(void *argument, const struct object *object);
-    void *meet_argument;
+    /* Called at code without rules in an object that has not been supplied with tables. */
+    void (*ask)(void *argument, const struct object *object);
+    void *argument;
 
     /* Private. */
     struct memory memory;
     struct object object;
+    struct object library; /* The latest that could be unloaded, which is costly to find. */
+    uint64_t step_salt;
+    uintptr_t leaf;
     struct registers registers;
     struct cfi_frame rules;
     struct evaluation evaluation;
@@ -43,8 +48,11 @@ struct unwind {
 
     /* The result: WIRE_FRAMEs, leaf first, without the agent's own. */
     bool is_truncated;
+    uint64_t salt; /* Tells equal frames apart once an index has passed to another object. */
     uint32_t count;
     uint64_t frames[WIRE_MAX_FRAMES];
+
+    uint8_t window[UNWIND_WINDOW_SIZE]; /* Private. */
 };
 
 /* Walks from `start`, whose frame must still be on the stack. */

@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/proc.h"
+#include "collector/store/offers.h"
 
 /* A name stays a while after its thread's end, for what its destructors still do. */
 #define THREAD_ENDED (UINT64_C(1) << 32)
@@ -48,26 +50,71 @@ struct tally_key process_key(struct process *process, uint32_t tid,
     };
 }
 
+static const struct process_object *find_object(const process_objects *objects, uint64_t address)
+{
+    for (size_t i = objects->count; i-- > 0;)
+        if (address >= objects->items[i].start && address < objects->items[i].end)
+            return &objects->items[i];
+    return NULL;
+}
+
 uint64_t process_locate(const struct process *process, uint64_t address)
 {
-    for (size_t i = process->objects.count; i-- > 0;) {
-        const struct process_object *object = &process->objects.items[i];
-        if (address >= object->start && address < object->end)
-            return WIRE_FRAME(object->module, address - object->bias);
-    }
-    return WIRE_FRAME(0, address);
+    const struct process_object *object = find_object(&process->objects, address);
+    if (object == NULL)
+        object = find_object(&process->unloaded, address);
+    return object ? WIRE_FRAME(object->module, address - object->bias) : WIRE_FRAME(0, address);
+}
+
+static void clear_place(process_objects *objects, const struct process_object *added)
+{
+    size_t kept = 0;
+    VEC_EACH (object, objects)
+        if (object->end <= added->start || object->start >= added->end)
+            objects->items[kept++] = *object;
+    objects->count = kept;
 }
 
 /* Whatever lay in the new object's place has been unloaded. */
 static void place_object(struct process *process, struct process_object added)
 {
-    size_t kept = 0;
-    VEC_EACH (object, &process->objects)
-        if (object->end <= added.start || object->start >= added.end)
-            process->objects.items[kept++] = *object;
-    process->objects.count = kept;
-    if (added.module != 0 && added.start < added.end && kept < WIRE_MAX_OBJECTS)
+    clear_place(&process->objects, &added);
+    clear_place(&process->unloaded, &added);
+    if (added.module != 0 && added.start < added.end && process->objects.count < WIRE_MAX_OBJECTS)
         VEC_PUSH(&process->objects, added);
+}
+
+static void unload_object(struct process *process, uint32_t serial)
+{
+    if (process->unloaded.count >= WIRE_MAX_OBJECTS)
+        process->unloaded.count = 0;
+    size_t kept = 0;
+    VEC_EACH (object, &process->objects) {
+        if (object->serial == serial)
+            VEC_PUSH(&process->unloaded, *object);
+        else
+            process->objects.items[kept++] = *object;
+    }
+    process->objects.count = kept;
+}
+
+/* The executable's are offered unasked, since the first stack that lacks them is cut. */
+static void offer_tables(struct process *process, const struct wire_object *object,
+                         struct symbol_object *symbols)
+{
+    bool is_asked = object->flags & WIRE_OBJECT_LACKS_TABLES;
+    int id;
+    if (symbols != NULL && (is_asked || object->flags & WIRE_OBJECT_EXECUTABLE) &&
+        offers_make(catalog_offers(process->catalog), symbols, process->pid, is_asked, &id))
+        process->segment.header->tables[object->index % WIRE_TABLE_OFFERS] =
+            WIRE_OFFER(object->serial, id);
+}
+
+/* CLOCK_REALTIME at a time of the agent's; 0 for 0. */
+static int64_t real_time(int64_t time_ns)
+{
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    return time_ns > 0 && time_ns <= now_ns ? clock_ns(CLOCK_REALTIME) - (now_ns - time_ns) : 0;
 }
 
 static struct symbol_object *open_object(struct process *process,
@@ -77,10 +124,8 @@ static struct symbol_object *open_object(struct process *process,
                               process->executable);
 }
 
-static void define_object(struct process *process, const struct wire_object *object)
+static void load_object(struct process *process, const struct wire_object *object)
 {
-    if (object->index == 0 || object->index > WIRE_MAX_OBJECTS)
-        return;
     char build_id[2 * sizeof object->build_id + 1] = "";
     for (size_t i = 0; i < object->build_id_size && i < sizeof object->build_id; i++)
         snprintf(build_id + 2 * i, 3, "%02x", object->build_id[i]);
@@ -89,6 +134,7 @@ static void define_object(struct process *process, const struct wire_object *obj
         .build_id = build_id,
         .pid = process->pid,
         .mapped_at = object->text_start,
+        .loaded_ns = real_time(object->time_ns),
     };
     struct catalog_module module = {
         .symbols = open_object(process, &source),
@@ -97,17 +143,34 @@ static void define_object(struct process *process, const struct wire_object *obj
         .text_end = object->text_end - object->bias,
         .text_offset = object->text_offset,
     };
+    if (object->flags & WIRE_OBJECT_NO_HEADERS)
+        symbol_offset_of_address(module.symbols, module.text_start, &module.text_offset);
     uint32_t id = catalog_add_module(process->catalog, module);
     map_insert(&process->modules, object->index)->value = id;
     if (object->flags & WIRE_OBJECT_EXECUTABLE)
         process->executable_module = id;
-    place_object(process, (struct process_object){id, object->bias, object->start, object->end});
+    place_object(process, (struct process_object){id, object->bias, object->start, object->end,
+                                                  object->serial});
+}
+
+static void define_object(struct process *process, const struct wire_object *object)
+{
+    if (object->index == 0 || object->index >= WIRE_MAX_OBJECTS)
+        return;
+    if (object->flags & WIRE_OBJECT_UNLOADED) {
+        unload_object(process, object->serial);
+        return;
+    }
+    if (!(object->flags & WIRE_OBJECT_LACKS_TABLES))
+        load_object(process, object);
+    uint32_t module = look_up(&process->modules, object->index);
+    offer_tables(process, object, catalog_module(process->catalog, module).symbols);
 }
 
 static void scan_object(struct process *process, const struct proc_map *map,
                         const struct proc_mapping *text)
 {
-    struct symbol_source source = {text->path, NULL, process->pid, text->start};
+    struct symbol_source source = {text->path, NULL, process->pid, text->start, 0};
     struct catalog_module module = {
         .symbols = open_object(process, &source),
         .text_offset = text->offset,
@@ -126,9 +189,9 @@ static void scan_object(struct process *process, const struct proc_map *map,
     while (last + 1 < end && last[1].inode == text->inode)
         last++;
     bool has_bss = last + 1 < end && last[1].start == last->end && *last[1].path == '\0';
-    place_object(process,
-                 (struct process_object){catalog_add_module(process->catalog, module), module.bias,
-                                         proc_map_file_start(map, text)->start, last[has_bss].end});
+    place_object(process, (struct process_object){
+                              catalog_add_module(process->catalog, module), module.bias,
+                              proc_map_file_start(map, text)->start, last[has_bss].end, 0});
 }
 
 void process_scan_objects(struct process *process)
@@ -137,7 +200,7 @@ void process_scan_objects(struct process *process)
     if (proc_map_read(&map, process->pid))
         VEC_EACH (mapping, &map.mappings)
             if (mapping->is_executable && mapping->inode != 0 &&
-                WIRE_FRAME_OBJECT(process_locate(process, mapping->start)) == 0)
+                find_object(&process->objects, mapping->start) == NULL)
                 scan_object(process, &map, mapping);
     proc_map_free(&map);
 }
@@ -253,6 +316,7 @@ void process_free(struct process *process)
     free(process->executable);
     buffer_free(&process->arguments);
     VEC_FREE(&process->objects);
+    VEC_FREE(&process->unloaded);
     map_free(&process->modules);
     map_free(&process->stacks);
     map_free(&process->label_sets);

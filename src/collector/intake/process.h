@@ -24,7 +24,10 @@ enum process_ending {
 struct process_object {
     uint32_t module;
     uint64_t bias, start, end;
+    uint32_t serial; /* The agent's, or 0. */
 };
+
+typedef VEC(struct process_object) process_objects;
 
 struct process {
     struct process *next; /* The next younger live process. */
@@ -40,8 +43,9 @@ struct process {
     char *executable;
     struct buffer arguments; /* Each with its NUL. */
     int64_t start_ns, end_ns;
-    struct wire_segment segment;        /* The host can write to it at any time. */
-    VEC(struct process_object) objects; /* Those announced, newest last; some may be unloaded. */
+    struct wire_segment segment; /* The host can write to it at any time. */
+    process_objects objects;     /* Those announced and not known to be unloaded, newest last. */
+    process_objects unloaded;    /* Those whose addresses no other is known to have taken. */
 
     struct catalog *catalog;
     struct map modules;      /* By the agent's object index. */

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/intern.h"
+#include "collector/store/offers.h"
 #include "profile/facts.h"
 #include "profile/runtime_frames.h"
 
@@ -20,6 +21,7 @@ struct catalog {
     pthread_mutex_t lock;
     size_t limit;
     struct symbolizer *symbolizer;
+    struct offers offers;
     struct intern texts, label_sets;
     uint32_t folded_text, folded_labels;
     VEC(struct catalog_module) modules;
@@ -55,6 +57,7 @@ void catalog_destroy(struct catalog *catalog)
     VEC_FREE(&catalog->modules);
     intern_free(&catalog->texts);
     intern_free(&catalog->label_sets);
+    offers_free(&catalog->offers);
     symbolizer_destroy(catalog->symbolizer);
     pthread_mutex_destroy(&catalog->lock);
     free(catalog);
@@ -63,6 +66,11 @@ void catalog_destroy(struct catalog *catalog)
 struct symbolizer *catalog_symbolizer(struct catalog *catalog)
 {
     return catalog->symbolizer;
+}
+
+struct offers *catalog_offers(struct catalog *catalog)
+{
+    return &catalog->offers;
 }
 
 static uint32_t add_lasting(const struct catalog *catalog, struct intern *table, const void *data,
@@ -186,14 +194,32 @@ static uint32_t add_folded(struct catalog *catalog, uint64_t leaf)
                      catalog->limit + catalog->limit / LASTING_SHARE);
 }
 
+static size_t without_cancellation(const struct catalog *catalog, const uint64_t *frames,
+                                   size_t count, uint64_t *kept)
+{
+    size_t kept_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t module = WIRE_FRAME_OBJECT(frames[i]);
+        bool has_caller = i + 1 < count && WIRE_FRAME_OBJECT(frames[i + 1]) != CATALOG_MARKS;
+        const struct symbol_object *symbols =
+            module < catalog->modules.count ? catalog->modules.items[module].symbols : NULL;
+        if (!has_caller || symbols == NULL ||
+            !symbol_is_cancellation(symbols, WIRE_FRAME_ADDRESS(frames[i])))
+            kept[kept_count++] = frames[i];
+    }
+    return kept_count;
+}
+
 uint32_t catalog_add_stack(struct catalog *catalog, const uint64_t *frames, size_t count)
 {
     if (count == 0 || count > CATALOG_MAX_FRAMES)
         return CATALOG_NO_STACK;
     pthread_mutex_lock(&catalog->lock);
-    uint32_t id = add_stack(catalog, frames, count, catalog->limit);
+    uint64_t kept[CATALOG_MAX_FRAMES];
+    count = without_cancellation(catalog, frames, count, kept);
+    uint32_t id = add_stack(catalog, kept, count, catalog->limit);
     if (id == CATALOG_FOLDED_STACK)
-        id = add_folded(catalog, frames[0]);
+        id = add_folded(catalog, kept[0]);
     pthread_mutex_unlock(&catalog->lock);
     return id;
 }

@@ -44,6 +44,9 @@ void catalog_destroy(struct catalog *catalog);
 
 struct symbolizer *catalog_symbolizer(struct catalog *catalog);
 
+/* Guarded by the collector's lock, not the catalog's. */
+struct offers *catalog_offers(struct catalog *catalog);
+
 /* Id 0 is "". The text returned lasts as long as the catalog. */
 uint32_t catalog_add_text(struct catalog *catalog, const char *text);
 const char *catalog_text(struct catalog *catalog, uint32_t id);
@@ -59,7 +62,8 @@ uint32_t catalog_add_module(struct catalog *catalog, struct catalog_module modul
 /* All zero for module 0 and for the marks. */
 struct catalog_module catalog_module(struct catalog *catalog, uint32_t module);
 
-/* `frames` is leaf first. A stack that did not reach its root ends in CATALOG_TRUNCATED_FRAME. */
+/* `frames` is leaf first. A stack that did not reach its root ends in CATALOG_TRUNCATED_FRAME.
+ * The frames that all of glibc's blocking calls share are left out, so that `read` is the leaf. */
 uint32_t catalog_add_stack(struct catalog *catalog, const uint64_t *frames, size_t count);
 /* Copies the frames and returns their number, which is at least 1. */
 size_t catalog_stack(struct catalog *catalog, uint32_t stack, uint64_t frames[CATALOG_MAX_FRAMES]);

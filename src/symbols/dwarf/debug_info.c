@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "symbols/dwarf/lines.h"
 #include "symbols/dwarf/names.h"
 #include "symbols/elf/inflate.h"
 #include "symbols/locate.h"
@@ -24,6 +25,7 @@ struct unit {
     enum index_depth depth;
     struct ranges functions; /* Values index `dies`. */
     VEC(Dwarf_Die) dies;
+    struct line_table lines;
 };
 
 struct dwarf_file {
@@ -130,6 +132,7 @@ void debug_info_close(struct debug_info *info)
     VEC_EACH (unit, &info->units) {
         ranges_free(&unit->functions);
         VEC_FREE(&unit->dies);
+        line_table_free(&unit->lines);
     }
     VEC_FREE(&info->units);
     ranges_free(&info->unit_ranges);
@@ -155,18 +158,46 @@ static void index_scope(struct unit *unit, Dwarf_Die *scope, int nesting)
     }
 }
 
+static bool number_of(Dwarf_Die *die, unsigned name, Dwarf_Word *number)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), number) == 0;
+}
+
+/* As libdw has it, which is plain. Or NULL. */
+static const Elf_Data *line_section(Dwarf *dwarf)
+{
+    Elf *elf = dwarf_getelf(dwarf);
+    size_t names;
+    GElf_Shdr header;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) != NULL;) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (name != NULL && (strcmp(name, ".debug_line") == 0 || strcmp(name, ".zdebug_line") == 0))
+            return elf_getdata(section, NULL);
+    }
+    return NULL;
+}
+
 static void begin_unit(struct debug_info *info, struct unit *unit)
 {
     if (dwarf_cu_info(unit->root.cu, NULL, NULL, NULL, &unit->body, NULL, NULL, NULL) != 0 ||
         unit->body.addr == NULL)
         unit->body = unit->root;
-    Dwarf_Lines *lines;
-    size_t count;
-    if (dwarf_getsrclines(&unit->root, &lines, &count) == 0)
-        info->index_bytes += count * BYTES_PER_LINE;
+    const Elf_Data *section = line_section(info->own.dwarf);
+    Dwarf_Word offset;
+    if (section != NULL && section->d_buf != NULL &&
+        number_of(&unit->root, DW_AT_stmt_list, &offset) && offset < section->d_size)
+        line_table_read(&unit->lines, (const uint8_t *)section->d_buf + offset,
+                        section->d_size - offset);
+    /* libdw reads the rows too, on its way to the files. */
+    info->index_bytes += line_table_bytes(&unit->lines) + unit->lines.rows.count * BYTES_PER_LINE;
 }
 
-static const Dwarf_Die *find_function(struct debug_info *info, struct unit *unit, uint64_t address)
+static const Dwarf_Die *find_function(struct debug_info *info, struct unit *unit, uint64_t address,
+                                      uint64_t start)
 {
     const struct range *found;
     while ((found = ranges_find(&unit->functions, address, NULL)) == NULL &&
@@ -178,6 +209,11 @@ static const Dwarf_Die *find_function(struct debug_info *info, struct unit *unit
         ranges_seal(&unit->functions);
         info->index_bytes += ranges_bytes(&unit->functions) + unit->dies.count * sizeof(Dwarf_Die);
     }
+    /* gold leaves a dropped function at its offset in its section, which may be over real code. */
+    for (const struct range *other = found; other != NULL && found->low != start;
+         other = ranges_find(&unit->functions, address, other))
+        if (other->low == start)
+            found = other;
     return found ? &unit->dies.items[found->value] : NULL;
 }
 
@@ -202,19 +238,19 @@ static bool find_inlined_call(Dwarf_Die *scope, uint64_t address, Dwarf_Die *cal
     return false;
 }
 
-static bool number_of(Dwarf_Die *die, unsigned name, Dwarf_Word *number)
+static const char *file_name(struct unit *unit, size_t number)
 {
-    Dwarf_Attribute attribute;
-    return dwarf_formudata(dwarf_attr(die, name, &attribute), number) == 0;
+    Dwarf_Files *files;
+    return dwarf_getsrcfiles(&unit->root, &files, NULL) == 0
+               ? dwarf_filesrc(files, number, NULL, NULL)
+               : NULL;
 }
 
 static void set_call_site(struct unit *unit, Dwarf_Die *call, struct debug_frame *caller)
 {
-    Dwarf_Files *files;
     Dwarf_Word number;
-    if (number_of(call, DW_AT_call_file, &number) &&
-        dwarf_getsrcfiles(&unit->root, &files, NULL) == 0)
-        caller->file = dwarf_filesrc(files, number, NULL, NULL);
+    if (number_of(call, DW_AT_call_file, &number))
+        caller->file = file_name(unit, number);
     if (number_of(call, DW_AT_call_line, &number))
         caller->line = (int)number;
 }
@@ -225,14 +261,14 @@ static bool language_has_scopes(int language)
            language != DW_LANG_C11 && language != DW_LANG_Mips_Assembler && language != DW_LANG_Go;
 }
 
-size_t debug_info_lookup(struct debug_info *info, uint64_t address,
+size_t debug_info_lookup(struct debug_info *info, uint64_t address, uint64_t start,
                          struct debug_frame frames[DEEPEST_INLINING])
 {
     const struct range *range = ranges_find(&info->unit_ranges, address, NULL);
     if (range == NULL)
         return 0;
     struct unit *unit = &info->units.items[range->value];
-    const Dwarf_Die *outermost = find_function(info, unit, address);
+    const Dwarf_Die *outermost = find_function(info, unit, address, start);
 
     Dwarf_Attribute folder;
     const struct debug_frame blank = {
@@ -251,9 +287,11 @@ size_t debug_info_lookup(struct debug_info *info, uint64_t address,
         set_call_site(unit, &function, frame);
         *++frame = blank;
     }
-    Dwarf_Line *line = dwarf_getsrc_die(&unit->root, address);
-    if (line != NULL && dwarf_lineno(line, &frame->line) == 0)
-        frame->file = dwarf_linesrc(line, NULL, NULL);
+    const struct line_row *row = line_table_find(&unit->lines, address);
+    if (row != NULL) {
+        frame->file = file_name(unit, row->file);
+        frame->line = (int)row->line;
+    }
     return frame - frames + 1;
 }
 

@@ -32,8 +32,9 @@ struct debug_info *debug_info_open(const struct elf_file *file, const char *path
 /* Accepts NULL. */
 void debug_info_close(struct debug_info *info);
 
-/* Fills `frames`, outermost first, and returns how many. They last until `info` is closed. */
-size_t debug_info_lookup(struct debug_info *info, uint64_t address,
+/* Fills `frames`, outermost first, and returns how many. They last until `info` is closed.
+ * `start` is that of the symbol at `address`, or 0. */
+size_t debug_info_lookup(struct debug_info *info, uint64_t address, uint64_t start,
                          struct debug_frame frames[DEEPEST_INLINING]);
 
 /* Appends the name of a frame that has a function. */

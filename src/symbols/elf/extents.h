@@ -3,8 +3,22 @@
 #ifndef SONDE_SYMBOLS_ELF_EXTENTS_H
 #define SONDE_SYMBOLS_ELF_EXTENTS_H
 
+#include <elfutils/libdw.h>
+
+#include "symbols/bytes.h"
 #include "symbols/elf/file.h"
 #include "symbols/ranges.h"
+
+/* One function's entry (FDE) in the unwind tables. */
+struct extent {
+    uint64_t start, size;
+    const Dwarf_CIE *common; /* Valid during the call. */
+    struct bytes instructions;
+};
+
+/* Visits each entry of `section`, which is the file's .eh_frame, or else its plain .debug_frame. */
+void extents_visit(const struct elf_file *file, const struct elf_section *section, bool is_eh_frame,
+                   void (*visit)(void *context, const struct extent *extent), void *context);
 
 /* Adds a range for each function in .eh_frame, and seals `extents`. */
 void extents_read(const struct elf_file *file, struct ranges *extents);

@@ -71,6 +71,16 @@ static bool unpack(struct packed packed, char *plain)
     return whole;
 }
 
+bool inflate_section(const struct elf_section *section, struct buffer *plain)
+{
+    struct packed packed = describe(section);
+    if (packed.plain_size / LARGEST_RATIO > packed.size ||
+        !unpack(packed, buffer_reserve(plain, packed.plain_size)))
+        return false;
+    plain->size += packed.plain_size;
+    return true;
+}
+
 /* False for a section that is not needed, or that claims an impossible size. */
 static bool describe_needed(const struct elf_section *section, struct packed *packed)
 {

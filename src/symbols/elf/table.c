@@ -55,6 +55,12 @@ static uint64_t end_of(const GElf_Sym *entry, const struct ranges *extents)
     return extent != NULL && extent->low == entry->st_value ? extent->high : 0;
 }
 
+static void add_name(struct symbol_table *table, const struct elf_symbol *symbol)
+{
+    VEC_PUSH(&table->names,
+             {symbol->name, symbol->audience, GELF_ST_BIND(symbol->entry.st_info) == STB_WEAK});
+}
+
 /* Adds functions if given their extents, else variables. */
 static void add_symbols(struct symbol_table *table, const struct elf_file *file,
                         const struct ranges *extents)
@@ -70,16 +76,66 @@ static void add_symbols(struct symbol_table *table, const struct elf_file *file,
             if (symbol.name[0] == '\0' ||
                 !ranges_add(&table->ranges, symbol.entry.st_value, end, table->names.count))
                 continue;
-            VEC_PUSH(&table->names, {symbol.name, symbol.audience,
-                                     GELF_ST_BIND(symbol.entry.st_info) == STB_WEAK});
+            add_name(table, &symbol);
         }
     }
+}
+
+/* The end of the section of code that a label is in, or 0 if the symbol is no such label. */
+static uint64_t limit_of_label(const struct elf_file *file, const struct elf_symbol *symbol)
+{
+    const GElf_Sym *entry = &symbol->entry;
+    int type = GELF_ST_TYPE(entry->st_info);
+    GElf_Shdr section;
+    if (entry->st_size > 0 || (type != STT_FUNC && type != STT_NOTYPE) || symbol->name[0] == '\0' ||
+        entry->st_shndx >= SHN_LORESERVE ||
+        gelf_getshdr(elf_getscn(file->elf, entry->st_shndx), &section) == NULL ||
+        !(section.sh_flags & SHF_EXECINSTR) || entry->st_value < section.sh_addr)
+        return 0;
+    /* Such as nasm's `copy.loop`, or a tool's marks: places inside a routine. */
+    bool is_inner =
+        type == STT_NOTYPE && symbol->audience == AUDIENCE_OWN_FILE && strchr(symbol->name, '.');
+    return is_inner ? 0 : section.sh_addr + section.sh_size;
+}
+
+/* Only a full table tells where a label ends: between two exports may lie anything. */
+static void add_labels(struct symbol_table *table, const struct elf_file *file)
+{
+    struct symbol_reader reader;
+    struct elf_symbol symbol;
+    if (!symbol_reader_open(&reader, file, SHT_SYMTAB))
+        return;
+    struct ranges found = {0};
+    for (size_t index = 1; symbol_reader_get(&reader, index, &symbol); index++)
+        ranges_add(&found, symbol.entry.st_value, limit_of_label(file, &symbol), index);
+    ranges_seal(&found);
+    struct range *labels = found.sorted.items;
+    for (size_t index = 1; labels != NULL && symbol_reader_get(&reader, index, &symbol); index++) {
+        uint64_t start = symbol.entry.st_value;
+        bool has_size = symbol.entry.st_size > 0 && GELF_ST_TYPE(symbol.entry.st_info) != STT_TLS;
+        size_t before = has_size ? ranges_count_starting_by(&found, start) : 0;
+        if (before > 0 && labels[before - 1].high > start)
+            labels[before - 1].high = start;
+    }
+    for (size_t i = found.sorted.count; i-- > 0;) {
+        const struct range *next = i + 1 < found.sorted.count ? &labels[i + 1] : NULL;
+        uint64_t end = next == NULL                 ? UINT64_MAX
+                       : next->low == labels[i].low ? next->high
+                                                    : next->low;
+        if (end < labels[i].high)
+            labels[i].high = end;
+        if (symbol_reader_get(&reader, labels[i].value, &symbol) &&
+            ranges_add(&table->labels, labels[i].low, labels[i].high, table->names.count))
+            add_name(table, &symbol);
+    }
+    ranges_free(&found);
 }
 
 void symbol_table_add_functions(struct symbol_table *table, const struct elf_file *file,
                                 const struct ranges *extents)
 {
     add_symbols(table, file, extents);
+    add_labels(table, file);
 }
 
 void symbol_table_add_variables(struct symbol_table *table, const struct elf_file *file)
@@ -90,6 +146,7 @@ void symbol_table_add_variables(struct symbol_table *table, const struct elf_fil
 void symbol_table_seal(struct symbol_table *table)
 {
     ranges_seal(&table->ranges);
+    ranges_seal(&table->labels);
 }
 
 /* Lower is better: public, not reserved for the implementation, the hint, short, strong. */
@@ -108,15 +165,15 @@ static uint64_t rank_of(const struct table_name *name, const char *hint)
            (uint64_t)(uint32_t)length << 1 | name->is_weak;
 }
 
-const char *symbol_table_find(const struct symbol_table *table, uint64_t address, const char *hint,
-                              uint64_t *start)
+static const char *find_in(const struct symbol_table *table, const struct ranges *ranges,
+                           uint64_t address, const char *hint, uint64_t *start)
 {
-    const struct range *range = ranges_find(&table->ranges, address, NULL);
+    const struct range *range = ranges_find(ranges, address, NULL);
     if (range == NULL)
         return NULL;
     *start = range->low;
     const struct table_name *best = &table->names.items[range->value];
-    while ((range = ranges_find(&table->ranges, address, range)) != NULL && range->low == *start) {
+    while ((range = ranges_find(ranges, address, range)) != NULL && range->low == *start) {
         const struct table_name *alias = &table->names.items[range->value];
         int order = COMPARE(rank_of(alias, hint), rank_of(best, hint));
         if (order < 0 || (order == 0 && strcmp(alias->text, best->text) < 0))
@@ -125,13 +182,27 @@ const char *symbol_table_find(const struct symbol_table *table, uint64_t address
     return best->text;
 }
 
+const char *symbol_table_find(const struct symbol_table *table, uint64_t address, const char *hint,
+                              uint64_t *start)
+{
+    return find_in(table, &table->ranges, address, hint, start);
+}
+
+const char *symbol_table_find_label(const struct symbol_table *table, uint64_t address,
+                                    uint64_t *start)
+{
+    return find_in(table, &table->labels, address, NULL, start);
+}
+
 size_t symbol_table_bytes(const struct symbol_table *table)
 {
-    return ranges_bytes(&table->ranges) + table->names.capacity * sizeof(struct table_name);
+    return ranges_bytes(&table->ranges) + ranges_bytes(&table->labels) +
+           table->names.capacity * sizeof(struct table_name);
 }
 
 void symbol_table_free(struct symbol_table *table)
 {
     ranges_free(&table->ranges);
+    ranges_free(&table->labels);
     VEC_FREE(&table->names);
 }

@@ -36,6 +36,7 @@ struct table_name {
 
 struct symbol_table {
     struct ranges ranges;
+    struct ranges labels; /* Symbols in code that state no size, each up to the next symbol. */
     VEC(struct table_name) names;
 };
 
@@ -53,6 +54,10 @@ void symbol_table_seal(struct symbol_table *table);
  * most public one, and then `hint`, which may be NULL. */
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address, const char *hint,
                               uint64_t *start);
+
+/* The same among the labels, which name only code that nothing else does. */
+const char *symbol_table_find_label(const struct symbol_table *table, uint64_t address,
+                                    uint64_t *start);
 
 size_t symbol_table_bytes(const struct symbol_table *table);
 void symbol_table_free(struct symbol_table *table);

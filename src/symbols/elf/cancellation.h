@@ -1,0 +1,16 @@
+/* cancellation.h: the functions that every blocking call of glibc's shares from 2.41 on.
+ *
+ * `read` calls __syscall_cancel, that calls __internal_syscall_cancel, and that calls
+ * __syscall_cancel_arch. None is exported, so they are found by their x86-64 code.
+ * One thread for each file; not signal-safe.
+ */
+#ifndef SONDE_SYMBOLS_ELF_CANCELLATION_H
+#define SONDE_SYMBOLS_ELF_CANCELLATION_H
+
+#include "symbols/elf/file.h"
+#include "symbols/ranges.h"
+
+/* Adds their addresses, if `libc` has them, and seals `functions`. */
+void cancellation_find(const struct elf_file *libc, struct ranges *functions);
+
+#endif

@@ -1,0 +1,44 @@
+/* outer calls middle, and that calls inner, which computes, allocates and, if told to, waits for
+ * its standard input to end. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define NOINLINE __attribute__((noinline))
+#define KEEP_FRAME() __asm__ volatile("" ::: "memory")
+#ifndef INNER
+#define INNER inner
+#endif
+
+void *volatile kept;
+
+static NOINLINE void INNER(void)
+{
+    kept = malloc(12345);
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 5; clock() < end;)
+        for (volatile int i = 0; i < 500000; i++)
+            continue;
+    if (getenv("WAIT") != NULL)
+        getchar();
+    KEEP_FRAME();
+}
+
+static NOINLINE void middle(void)
+{
+    INNER();
+    KEEP_FRAME();
+}
+
+NOINLINE void outer(void)
+{
+    middle();
+    KEEP_FRAME();
+}
+
+#ifdef PROGRAM
+int main(void)
+{
+    outer();
+    return 0;
+}
+#endif
