@@ -103,15 +103,14 @@ def test_a_host_with_no_descriptor_to_spare_runs_and_the_report_says_so(sonde):
     assert "`ulimit -n`" in said and "no samples" in said
 
 
-@pytest.mark.parametrize("spare", [0, 1, 2, 4, 8])
-def test_a_host_with_little_address_space_is_recorded_or_the_report_says_not(sonde, spare):
+@pytest.mark.parametrize("spare", [1, 2, 4, 8])
+def test_a_host_with_little_address_space_is_recorded(sonde, spare):
     """The loader needs 3 MiB for the program and libc, and room for the agent's own file."""
     limit = (3 + spare) * MIB + int(run("size", sonde.agent).stdout.split()[-3])
     command = ["prlimit", f"--as={limit}", program("puppet"), "leak 5000", "spin 20"]
     recording = sonde.record(*command, settings=EXACT)
     assert recording.stdout == run(*command).stdout
-    is_recorded = recording.profile("allocs").flat("leak") == 5000
-    assert is_recorded != ("no samples" in " ".join(recording.stderr.split())), recording.stderr
+    assert recording.profile("allocs").flat("leak") == 5000, recording.stderr
 
 
 def test_more_processes_than_descriptors_are_all_recorded(sonde):

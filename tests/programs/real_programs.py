@@ -67,7 +67,7 @@ def use_nginx(runner, port):
     return hashlib.sha256(pages).hexdigest()
 
 
-NGINX = """daemon off; worker_processes 2; pid nginx.pid; events {}
+NGINX = """daemon off; worker_processes 2; pid nginx.pid; error_log stderr; events {}
 http {
     access_log off; gzip on; gzip_comp_level 9; gzip_types *;
     client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t;
@@ -93,7 +93,7 @@ PROGRAMS = {
     ),
     "memcached": RealProgram(["memcached", "-l", "127.0.0.1", "-p", "PORT"], client=use_memcached),
     "nginx": RealProgram(
-        ["nginx", "-p", ".", "-e", "stderr", "-c", "nginx.conf"],
+        ["nginx", "-p", ".", "-c", "nginx.conf"],
         {"nginx.conf": NGINX, "page": NUMBERS},
         client=use_nginx,
     ),

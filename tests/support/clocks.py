@@ -53,4 +53,4 @@ def assert_shortfall_is_admitted(recording: Recording, used_ns: int) -> None:
     cpu = recording.profile("cpu")
     allowed = max(0.11, count_tolerance(used_ns / cpu.period))
     if cpu.total() < used_ns * (1 - allowed):
-        assert "is in no sample" in " ".join(recording.stderr.split()), recording.stderr
+        assert "\nUnsampled " in recording.stderr, recording.stderr

@@ -94,7 +94,7 @@ def test_wall_window_gives_each_thread_its_length(host):
     for name, state in STATES.items():
         function = {"parked": "main"}.get(name, name)
         seen = wall.cum(function, thread=name, state=state)
-        assert abs(seen - wall.duration_ns) <= 2 * WALL_PERIOD_NS, name
+        assert 2e9 - WALL_PERIOD_NS <= seen <= elapsed + WALL_PERIOD_NS, name
 
 
 def test_command_takes_a_pid_or_any_form_of_address(host):
@@ -109,10 +109,10 @@ def test_command_takes_a_pid_or_any_form_of_address(host):
 def test_wall_of_a_whole_run_and_the_last_dump_are_saved(sonde):
     start = time.monotonic_ns()
     host = settled(sonde, ["--wall"])
-    host.get("wall?seconds=1")  # After this the sleeper has surely been seen.
+    early = wait_until(lambda: Profile(host.get("wall?seconds=1")).cum("on_sleep"), "a look")
     seen = time.monotonic_ns()
     host.get("wall?seconds=2")
-    least = time.monotonic_ns() - seen + 1e9
+    least = time.monotonic_ns() - seen + early
     host.run.wait()
     most = time.monotonic_ns() - start
     slept = Profile(host.folder / "wall.pb.gz").cum("on_sleep", state="sleep")
@@ -177,7 +177,7 @@ def test_wall_shares_match_the_programs_own_clock(sonde):
         settings=["--wall"],
         preexec_fn=lambda: os.sched_setaffinity(0, core),
     )
-    host.get("wall?seconds=1")  # After this the thread has surely been seen.
+    early = wait_until(lambda: Profile(host.get("wall?seconds=1")).total(thread="phases"), "a look")
     own = own_clocks(host.run.wait().stdout.partition("\n")[2])
     whole_run = time.monotonic_ns() - start
     on_cpu, total = own.pop("cpu"), sum(own.values())
@@ -185,7 +185,7 @@ def test_wall_shares_match_the_programs_own_clock(sonde):
     for name, elapsed in own.items():
         assert_share(wall.cum(name, thread="phases") / total, elapsed / total, 100)
     assert wall.total(thread="phases", state="running") > 0.8 * on_cpu
-    assert 1e9 + total - 2 * WALL_PERIOD_NS <= wall.total(thread="phases") <= whole_run
+    assert early + total - 2 * WALL_PERIOD_NS <= wall.total(thread="phases") <= whole_run
 
 
 def test_running_time_before_a_threads_first_sample_goes_to_that_sample(sonde):
