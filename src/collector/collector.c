@@ -15,6 +15,8 @@
 
 enum { MAX_NOTES = 20, LIGHT_STACK = 512 << 10 };
 
+#define LAST_SAVE_CPU_NS (20 * NS_PER_S)
+
 static void add_note(struct collector *collector, struct warnings *notes, const char *format,
                      va_list args)
 {
@@ -212,6 +214,22 @@ void collector_note_ending(struct collector *collector, int status, int64_t cpu_
     if (resident_peak_bytes > ledger->resident_peak_bytes)
         ledger->resident_peak_bytes = resident_peak_bytes;
     collector_unlock(collector);
+}
+
+int64_t collector_spare_cpu_ns(struct collector *collector)
+{
+    int64_t limit_ns = rlimits_cpu_ns();
+    if (limit_ns == 0)
+        return INT64_MAX;
+    int64_t reserve_ns = limit_ns / 2 < LAST_SAVE_CPU_NS ? limit_ns / 2 : LAST_SAVE_CPU_NS;
+    int64_t spare_ns = limit_ns - reserve_ns - clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    if (spare_ns > 0)
+        return spare_ns;
+    static const char note[] = "The recording ended early: the collector was nearing the CPU time "
+                               "that `ulimit -t` allows.";
+    collector_warn(collector, "%s", note);
+    say("%s", note);
+    return 0;
 }
 
 void collector_stop(struct collector *collector)

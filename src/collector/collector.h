@@ -56,6 +56,10 @@ bool collector_save(struct collector *collector, bool at_end);
 /* Writes the path of the first output folder, as the user would type it; "" if there is none. */
 void collector_folder(struct collector *collector, char *path, size_t size);
 
+/* The kernel kills without notice at a hard `ulimit -t`. Returns the CPU time that may yet be used
+ * before the last save must begin, or INT64_MAX. When it is 0, it says so, in the facts too. */
+int64_t collector_spare_cpu_ns(struct collector *collector);
+
 /* Drains for the last time and tells any agents left to go quiet. Readers go on working. */
 void collector_stop(struct collector *collector);
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import Profile, program, wait_until
-from support.puppet import EXACT, Puppet, children_named, collector_of, fact, wait_for_saved
+from support.puppet import EXACT, Puppet, children_named, collector_of, wait_for_saved
 
 
 def test_an_earlier_recording_is_replaced_only_by_force(sonde):
@@ -179,14 +179,13 @@ def test_soft_limits_are_only_the_commands(sonde):
 
 @pytest.mark.slow
 def test_the_collector_saves_before_a_hard_cpu_limit_kills_it(sonde):
-    """Each process of the command keeps to the limit. It goes on until there is a save."""
-    busy = 'until [ -e out/heap.pb.gz ]; do "$0" "leak 1000" "small 50000" >/dev/null; done'
+    """Each process of the command keeps to the limit. It goes on until the recording ends."""
+    busy = 'until flock -n out true; do "$0" "leak 1000" "small 200000" >/dev/null; done'
     command = ["run", "-o", "out", *EXACT, "sh", "-c", busy, program("puppet")]
-    run = sonde.runner.start("prlimit", "--cpu=1", sonde.path, *command)
-    first = wait_for_saved(Path("out"), "allocs", lambda _: True)
-    assert first.flat("leak") > 0
-    assert fact(first, "ending") != 0 or any("`ulimit -t`" in line for line in first.comments)
-    run.wait()
+    said = sonde.runner.run("prlimit", "--cpu=2", sonde.path, *command).stderr
+    assert "killed" not in said and "Allocated" in said
+    assert Profile("out/allocs.pb.gz").flat("leak") > 0
+    assert "`ulimit -t`" in sonde("report", "out").stdout
 
 
 def test_a_trace_past_the_limit_on_file_size_does_not_cost_the_profiles(sonde):

@@ -19,6 +19,7 @@
 #define STRAGGLER_NS (250 * NS_PER_MS)
 /* A service manager signals both halves, and the host's shutdown is worth recording. */
 #define SHUTDOWN_NS (10 * NS_PER_S)
+#define LONGEST_CHECK_NS (60 * NS_PER_S)
 
 void recorder_release_stream(int fd)
 {
@@ -181,9 +182,13 @@ static void hand_over(struct vigil *vigil)
     vigil->hand_over_ns = 0;
 }
 
-static int milliseconds_until(int64_t one_ns, int64_t other_ns)
+static int64_t sooner(int64_t one_ns, int64_t other_ns)
 {
-    int64_t deadline_ns = one_ns == 0 || (other_ns != 0 && other_ns < one_ns) ? other_ns : one_ns;
+    return one_ns == 0 || (other_ns != 0 && other_ns < one_ns) ? other_ns : one_ns;
+}
+
+static int milliseconds_until(int64_t deadline_ns)
+{
     int64_t left_ns = deadline_ns - clock_ns(CLOCK_MONOTONIC);
     return deadline_ns == 0 ? -1 : left_ns < 0 ? 0 : (int)(left_ns / NS_PER_MS) + 1;
 }
@@ -200,6 +205,9 @@ static void keep_vigil(struct vigil *vigil)
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         if (phase == COLLECTOR_OVER || (vigil->quit_ns != 0 && now_ns >= vigil->quit_ns))
             return;
+        int64_t spare_ns = collector_spare_cpu_ns(collector);
+        if (spare_ns == 0)
+            return;
         if (phase != COLLECTOR_OUTLIVED)
             vigil->hand_over_ns = 0;
         else if (!vigil->is_handed_over && vigil->hand_over_ns == 0)
@@ -210,7 +218,11 @@ static void keep_vigil(struct vigil *vigil)
         struct pollfd awaited[] = {{vigil->link, POLLIN, 0},
                                    {vigil->recorder->signals, POLLIN, 0},
                                    {collector_news(collector), POLLIN, 0}};
-        poll(awaited, COUNT_OF(awaited), milliseconds_until(vigil->hand_over_ns, vigil->quit_ns));
+        int64_t check_ns = spare_ns < LONGEST_CHECK_NS ? spare_ns / 2 : LONGEST_CHECK_NS / 2;
+        int64_t deadline_ns = sooner(vigil->hand_over_ns, vigil->quit_ns);
+        poll(
+            awaited, COUNT_OF(awaited),
+            milliseconds_until(sooner(deadline_ns, spare_ns != INT64_MAX ? now_ns + check_ns : 0)));
         if (awaited[0].revents != 0)
             read_link(vigil);
         if (awaited[1].revents != 0)

@@ -322,23 +322,6 @@ static int64_t earlier(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-/* The kernel kills without notice at a hard `ulimit -t`. So a save is due after a quarter of it,
- * and each time that what is left has halved. Returns the CPU time until then. */
-static int64_t cpu_until_save_ns(struct collector *collector)
-{
-    struct saver *saver = &collector->saver;
-    int64_t limit_ns = rlimits_cpu_ns();
-    if (limit_ns == 0)
-        return SAVE_INTERVAL_NS;
-    int64_t left_ns = limit_ns - clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    int64_t due_ns =
-        saver->saved_cpu_left_ns != 0 ? saver->saved_cpu_left_ns / 2 : limit_ns / 4 * 3;
-    if (left_ns > due_ns)
-        return earlier(left_ns - due_ns, SAVE_INTERVAL_NS);
-    saver->saved_cpu_left_ns = left_ns > 0 ? left_ns : -1;
-    return 0;
-}
-
 /* Does what is due, and returns when to come back. */
 static int64_t do_chores(struct collector *collector)
 {
@@ -350,8 +333,6 @@ static int64_t do_chores(struct collector *collector)
     if (is_urgent)
         collector_log(collector, "only %s of the cgroup's %s are left", text_bytes(headroom).text,
                       text_bytes(limit).text);
-    int64_t cpu_wait_ns = cpu_until_save_ns(collector);
-    is_urgent |= cpu_wait_ns == 0;
     if (is_urgent || now_ns >= saver->next_save_ns) {
         saver->next_save_ns = now_ns + SAVE_INTERVAL_NS;
         if (has_room_to_save(collector) && (is_worth_saving(collector) || is_urgent))
@@ -360,8 +341,6 @@ static int64_t do_chores(struct collector *collector)
         malloc_trim(0);
     }
     int64_t next_ns = earlier(saver->next_save_ns, now_ns + cgroup_interval_ns(saver, headroom));
-    if (cpu_wait_ns < SAVE_INTERVAL_NS)
-        next_ns = earlier(next_ns, now_ns + cpu_wait_ns / 2);
     VEC_EACH (output, &saver->outputs) {
         if (output->every_ns == 0)
             continue;

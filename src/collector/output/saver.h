@@ -2,7 +2,6 @@
  *
  * It saves every 20 seconds, and sooner each time the cgroup comes closer to its limit, since the
  * kernel may then kill both halves at once. A save that would itself reach the limit is left out.
- * It saves ahead of `ulimit -t` in the same way.
  * It also takes the dated snapshots, and keeps symbol tables within what memory allows.
  * Any thread; hold no other lock. Not signal-safe.
  */
@@ -35,7 +34,6 @@ struct saver {
     uint64_t saved_changes;
     int quiet_saves;
     int64_t last_headroom, saved_headroom; /* Of the cgroup's memory. */
-    int64_t saved_cpu_left_ns;             /* Under `ulimit -t`; 0 before the first such save. */
     bool has_lacked_memory;                /* For a save, which was reported. */
 };
 

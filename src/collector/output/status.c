@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "collector/intake/drain.h"
 #include "collector/output/coverage.h"
-#include "collector/output/rlimits.h"
 #include "collector/output/shapes.h"
 #include "collector/output/visibility.h"
 #include "collector/state.h"
@@ -167,18 +166,6 @@ static void word_losses(struct gathering *gathering)
                  losses[i].why);
 }
 
-/* For the files that turn out to be the last. */
-static void word_cpu_limit(struct gathering *gathering)
-{
-    int64_t limit_ns = rlimits_cpu_ns();
-    if (limit_ns != 0 && gathering->facts->ending == FACTS_RUNNING &&
-        clock_ns(CLOCK_PROCESS_CPUTIME_ID) >= limit_ns / 4)
-        warn(gathering, 0,
-             "`ulimit -t` allows the collector %s of CPU time, and it has used over a quarter. At "
-             "the limit the kernel kills it, and the recording ends at its last save.",
-             text_duration(limit_ns).text);
-}
-
 static void gather(struct collector *collector, struct gathering *gathering)
 {
     struct facts *facts = gathering->facts;
@@ -192,7 +179,6 @@ static void gather(struct collector *collector, struct gathering *gathering)
     read_cgroup(&collector->saver, facts);
     facts->folded_stacks = catalog_folded_stacks(collector->catalog);
     word_losses(gathering);
-    word_cpu_limit(gathering);
     VEC_EACH (line, &facts->unsampled.lines)
         warnings_add(&gathering->visible, "%s", *line);
 
