@@ -69,10 +69,10 @@ struct wire_greeting {
     int64_t start_ns;
     int64_t start_cpu_ns; /* The process's CPU clock, which an exec does not reset. */
     uint32_t pid;         /* In its own namespace. */
-    uint32_t reserved;
+    uint32_t arguments_size;
     char name[WIRE_NAME_SIZE]; /* The kernel's name for the process. */
     char executable[1024];     /* These end with NUL, and are cut if need be. */
-    uint32_t arguments_size, padding;
+    int64_t clock_gap_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC, or 0: shows a time namespace. */
     char arguments[2048]; /* As the image started, each with its NUL. */
 };
 

@@ -53,6 +53,7 @@ def make_disk(disk: Path, programs) -> None:
     (libc,) = (path for path in libraries if path.name == "libc.so.6")
     files = {str(path)[1:]: path for path in (*libraries, CURL, debug_file(libc))}
     files |= {f"opt/bin/{path.name}": path for path in (SONDE, *programs)}
+    files["opt/lib/sonde/signal-probe"] = AGENT.parent / "sonde/signal-probe"
     files |= {f"opt/lib/{path.name}": path for path in AGENT.parent.glob(f"{AGENT.name}*")}
     files["bin/busybox"] = tool("busybox")
     with tempfile.TemporaryDirectory(dir=disk.parent) as name:

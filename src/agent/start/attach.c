@@ -9,6 +9,7 @@
 #include <sys/single_threaded.h>
 
 #include "agent/core/announce.h"
+#include "agent/core/self.h"
 #include "agent/os/text.h"
 #include "agent/os/tracer.h"
 #include "agent/start/environment.h"
@@ -183,6 +184,18 @@ void attach_retire(struct recording *recording)
            PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
 }
 
+/* The coarse clocks move together, so the gap is exact unless a tick comes in between. */
+static int64_t clock_gap(void)
+{
+    for (int tries = 0; tries < 8; tries++) {
+        int64_t before = kernel_clock(CLOCK_MONOTONIC_COARSE);
+        int64_t date = kernel_clock(CLOCK_REALTIME_COARSE);
+        if (kernel_clock(CLOCK_MONOTONIC_COARSE) == before)
+            return date - before;
+    }
+    return 0;
+}
+
 /* What the collector may ask for before it has seen the segment. */
 struct wishes {
     uint32_t tracing, mutex_override;
@@ -201,6 +214,7 @@ static bool hand_over(struct recording *recording, const struct wire_session *se
     recording->id = scramble(scramble((uint64_t)recording->start_ns) + (uint64_t)KERNEL(getpid));
     rates_publish(recording);
     describe_process(greeting, recording);
+    greeting->clock_gap_ns = clock_gap();
 
     int socket = attach_connect(session, false);
     bool is_sent = socket >= 0 && send_greeting(socket, greeting, memory);
@@ -252,6 +266,7 @@ struct recording *attach_fork(const struct wire_session *session, struct recordi
     attach_start_greeting(&greeting, session, WIRE_GREET_FORK);
     greeting.parent_id = parent->id;
     greeting.fork_serial = fork_serial;
+    self.clock_speed = 0; /* The child may be in another time namespace. */
 
     int memory = map_segment(parent, parent->layout, header);
     if (memory >= 0 && hand_over(parent, session, memory, &greeting, wishes))

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "collector/intake/clocks.h"
 
 /* An agent speaks right after it connects, unless it is preempted or stopped in between. */
 enum { MAX_WAITING = 128, MAX_ARRIVALS = 4096, PATIENCE_S = 60 };
@@ -32,7 +33,8 @@ static bool poll_for(const struct door *door, int fd)
 
 bool door_open(struct door *door, struct wire_session *session, int events, struct error *err)
 {
-    *door = (struct door){.listener = -1, .spare = -1, .events = events};
+    *door = (struct door){
+        .listener = -1, .spare = -1, .events = events, .clock_gap_ns = clocks_gap_ns()};
     if (!fill_randomly(&session->name, sizeof session->name) ||
         !fill_randomly(session->secret, sizeof session->secret))
         return error_set_errno(err, "cannot get random bytes for the session's secret");

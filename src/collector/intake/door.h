@@ -30,6 +30,7 @@ struct door {
     int spare;      /* Given up for a moment when descriptors run out. */
     bool is_jammed; /* Set when a connection could be neither accepted nor turned away. */
     uint64_t secret[2];
+    int64_t clock_gap_ns;          /* Ours, at the last greeting (clocks.h). */
     VEC(struct visitor *) waiting; /* Oldest first. */
     int64_t strangers;             /* Connections without the secret. */
     int64_t other_versions;        /* Agents of another release. */

@@ -80,7 +80,7 @@ static bool advance(struct collector *collector, struct feed *feed, bool is_alon
             continue;
         if (result == WIRE_READ_PENDING || result == WIRE_READ_EMPTY)
             break;
-        if (result == WIRE_READ_CORRUPT || !record_is_whole(record))
+        if (result == WIRE_READ_CORRUPT || !record_prepare(feed, record))
             feed_give_up(collector, feed);
         else if (is_alone || !hold(feed, record))
             record_take(collector, feed, record);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/proc.h"
+#include "collector/intake/clocks.h"
 #include "collector/output/visibility.h"
 #include "collector/state.h"
 
@@ -102,9 +103,10 @@ static void describe(struct collector *collector, struct feed *feed, const struc
     process->name = catalog_add_text(collector->catalog, greeting->name);
     process->executable = xstrdup(greeting->executable);
     buffer_put(&process->arguments, greeting->arguments, greeting->arguments_size);
-    bool is_plausible = greeting->start_ns >= collector->start_ns &&
-                        greeting->start_ns <= clock_ns(CLOCK_MONOTONIC);
-    process->start_ns = is_plausible ? greeting->start_ns : collector->now_ns;
+    feed->clock_offset_ns = clocks_offset_ns(greeting->clock_gap_ns, &collector->door.clock_gap_ns);
+    int64_t start_ns = clocks_convert(greeting->start_ns, feed->clock_offset_ns);
+    bool is_plausible = start_ns >= collector->start_ns && start_ns <= clock_ns(CLOCK_MONOTONIC);
+    process->start_ns = is_plausible ? start_ns : collector->now_ns;
     feed->start_cpu_ns = greeting->start_cpu_ns > 0 ? greeting->start_cpu_ns : 0;
 
     struct heap_owner *parent = greeting->kind == WIRE_GREET_FORK
@@ -305,7 +307,9 @@ void feed_mark_ended(struct collector *collector, struct feed *feed, enum proces
     process->ending = flags & WIRE_EXITING     ? PROCESS_EXITED
                       : flags & WIRE_EXECUTING ? PROCESS_REPLACED
                                                : presumed;
-    int64_t end_ns = flags & (WIRE_EXITING | WIRE_EXECUTING) ? header->end_ns : 0;
+    int64_t end_ns = flags & (WIRE_EXITING | WIRE_EXECUTING)
+                         ? clocks_convert(header->end_ns, feed->clock_offset_ns)
+                         : 0;
     bool has_said = end_ns >= process->start_ns && end_ns <= clock_ns(CLOCK_MONOTONIC);
     process->end_ns = has_said ? end_ns : clock_ns(CLOCK_MONOTONIC);
 

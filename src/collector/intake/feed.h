@@ -53,6 +53,7 @@ struct feed {
     int expected_forks;
     int64_t last_fork_ns;
 
+    int64_t clock_offset_ns; /* Of the times in its segment (clocks.h). */
     bool has_clock;
     clockid_t clock;
     int64_t start_cpu_ns;
@@ -67,6 +68,11 @@ struct feed {
     struct feed_held held;
     uint64_t stuck_until; /* The end of the last drain that stopped at an unfinished record. */
 };
+
+static inline const struct feed *feed_of(const struct process *process)
+{
+    return (const struct feed *)process;
+}
 
 /* For door_serve, with the collector as its context. */
 void feed_admit(void *context, struct visitor *visitor);

@@ -3,12 +3,13 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "collector/intake/clocks.h"
 #include "collector/output/profiles.h"
 #include "collector/state.h"
 
 enum { MAX_RESOURCES = 64, MAX_RESOURCE_NAME = 64 };
 
-bool record_is_whole(const struct wire_record *record)
+static bool is_whole(const struct wire_record *record)
 {
     static const size_t sizes[WIRE_TYPE_COUNT] = {
         [WIRE_OBJECT] = sizeof(struct wire_object),
@@ -35,6 +36,14 @@ bool record_is_whole(const struct wire_record *record)
     };
     return record->type < WIRE_TYPE_COUNT && sizes[record->type] != 0 &&
            record->size >= sizes[record->type];
+}
+
+bool record_prepare(const struct feed *feed, struct wire_record *record)
+{
+    if (!is_whole(record))
+        return false;
+    clocks_convert_record(record, feed->clock_offset_ns);
+    return true;
 }
 
 static bool is_amount(int64_t value)

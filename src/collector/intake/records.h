@@ -5,8 +5,9 @@
 
 #include "collector/intake/feed.h"
 
-/* Whether the record has a known type, and room for that type's body. */
-bool record_is_whole(const struct wire_record *record);
+/* Puts the time of a record that was just read on the collector's clock. False unless it has a
+ * known type, and room for that type's body. */
+bool record_prepare(const struct feed *feed, struct wire_record *record);
 
 /* Counts a whole record and shows it to the parts. One with impossible values is left out, and
  * the facts say so. */

@@ -184,7 +184,7 @@ static void on_process_started(void *state, struct process *process)
 {
     struct usage *usage = xmalloc(sizeof *usage);
     *usage = (struct usage){.pid = process->pid};
-    note_gauges(usage, (const struct feed *)process);
+    note_gauges(usage, feed_of(process));
     map_insert(&((struct coverage *)state)->live, (uintptr_t)process)->pointer = usage;
 }
 
@@ -199,7 +199,7 @@ static void on_record(void *state, struct process *process, const struct wire_re
 static void on_process_ended(void *state, struct process *process)
 {
     struct coverage *coverage = state;
-    const struct feed *feed = (const struct feed *)process;
+    const struct feed *feed = feed_of(process);
     struct usage *usage = usage_of(coverage, process);
     if (usage == NULL)
         return;

@@ -1,6 +1,8 @@
 #include "collector/threads/watched.h"
 
 #include "base/clock.h"
+#include "collector/intake/clocks.h"
+#include "collector/intake/feed.h"
 
 #define RESCAN_NS NS_PER_S
 enum { MOST_EXITS_KEPT = 1024 };
@@ -54,6 +56,7 @@ void watchlist_add(struct watchlist *list, struct process *process)
                                 .pid = process->pid,
                                 .name = process->name,
                                 .start_ns = process->start_ns,
+                                .clock_offset_ns = feed_of(process)->clock_offset_ns,
                                 .has_own_namespace = process->pid != process->own_pid,
                                 .was_forked = process->began_by == WIRE_GREET_FORK,
                                 .process = process,
@@ -239,7 +242,8 @@ bool watched_read_slot(struct watched *watched, uint32_t index, struct wire_slot
 {
     pthread_mutex_lock(&watched->list->segment_lock);
     bool is_whole =
-        index < watched->segment.slot_count && wire_slot_read(&watched->segment.slots[index], slot);
+        index < watched->segment.slot_count &&
+        clocks_read_slot(&watched->segment.slots[index], watched->clock_offset_ns, slot);
     pthread_mutex_unlock(&watched->list->segment_lock);
     return is_whole;
 }

@@ -19,7 +19,7 @@ struct watched {
     struct watchlist *list;
     pid_t pid;
     uint32_t name;
-    int64_t start_ns;
+    int64_t start_ns, clock_offset_ns;
     bool has_own_namespace, was_forked;
 
     /* Under the collector's lock. */

@@ -6,6 +6,8 @@
 
 #include "base/clock.h"
 #include "base/proc.h"
+#include "collector/intake/clocks.h"
+#include "collector/intake/feed.h"
 #include "collector/tracing/roster.h"
 
 enum { READ_TRIES = 3, EARLY_READINGS = 2 };
@@ -63,7 +65,8 @@ static void read_name(struct roster *roster, struct traced_row *row, int64_t tim
 static bool read_slot(const struct traced_row *row, struct wire_slot *slot)
 {
     return row->slot != NO_SLOT &&
-           wire_slot_read(&row->owner->process->segment.slots[row->slot], slot) &&
+           clocks_read_slot(&row->owner->process->segment.slots[row->slot],
+                            feed_of(row->owner->process)->clock_offset_ns, slot) &&
            slot->kind != WIRE_SLOT_FREE && slot->serial == row->serial;
 }
 
@@ -280,8 +283,10 @@ void roster_recall_creation(const struct roster *roster, const struct traced_pro
     struct wire_slot slot;
     for (uint32_t i = MIN(segment->header->slots_used, segment->slot_count); i-- > 0;) {
         if (segment->slots[i].serial != birth->serial ||
-            !wire_slot_read(&segment->slots[i], &slot) || slot.serial != birth->serial ||
-            slot.created_ns < roster->since || slot.created_ns > birth->time)
+            !clocks_read_slot(&segment->slots[i], feed_of(owner->process)->clock_offset_ns,
+                              &slot) ||
+            slot.serial != birth->serial || slot.created_ns < roster->since ||
+            slot.created_ns > birth->time)
             continue;
         const struct traced_row *creator = roster_find(roster, &owner->by_tid, slot.creator_tid);
         birth->time = slot.created_ns;
@@ -299,8 +304,9 @@ void roster_scan_slots(struct roster *roster, struct traced_process *owner, bool
     owner->lost_before = segment->header->lost[WIRE_LOST_TRACE];
     for (uint32_t i = 0; i < used && i < segment->slot_count; i++) {
         struct wire_slot slot;
-        if (!wire_slot_read(&segment->slots[i], &slot) || slot.serial == 0 ||
-            (slot.kind != WIRE_SLOT_THREAD && slot.kind != WIRE_SLOT_FIBER))
+        if (!clocks_read_slot(&segment->slots[i], feed_of(owner->process)->clock_offset_ns,
+                              &slot) ||
+            slot.serial == 0 || (slot.kind != WIRE_SLOT_THREAD && slot.kind != WIRE_SLOT_FIBER))
             continue;
         struct traced_row *row = roster_find(roster, &owner->by_serial, slot.serial);
         if (row == NULL && owner->process->ending == PROCESS_RUNNING &&
