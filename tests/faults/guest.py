@@ -71,7 +71,7 @@ def make_disk(disk: Path, programs) -> None:
 
 class Guest:
     def __init__(self, folder: Path, programs):
-        if platform.machine() != "x86_64" or not Path("/etc/debian_version").exists():
+        if platform.machine() != "x86_64" or platform.freedesktop_os_release()["ID"] != "debian":
             pytest.skip("the virtual machine is made of Debian's packages for x86-64")
         self._console = folder / "console"
         self._disk = folder / "disk"

@@ -95,6 +95,8 @@ def assert_fully_named(binary, **options):
     ],
 )
 def test_dwarf_in_the_file(compiler, flags):
+    if "zstd" in flags and "zstd" not in run("ld", "--help").stdout:
+        pytest.skip("the linker compresses with zstd from binutils 2.40 on")
     assert_fully_named(build(*flags.split(), compiler=compiler))
 
 
