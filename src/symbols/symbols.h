@@ -57,7 +57,6 @@ enum symbol_quality {
 /* What decides whether the agent can see into an executable. */
 struct symbol_linkage {
     bool is_static;        /* No dynamic loader runs, so nothing can be preloaded. */
-    bool is_foreign;       /* Built for another processor or word size. */
     const char *allocator; /* Linked into the file: "jemalloc", "its own malloc"…; or NULL. */
 };
 

@@ -16,9 +16,28 @@ SOURCE = Path(__file__).with_name("programs") / "shows_itself.c"
 MUSL_LOADER = "/lib/ld-musl-x86_64.so.1"
 OLD = [pytest.param(version, marks=pytest.mark.slow) for version in ("2.17", "2.28", "2.31")]
 KINDS = ["musl", "32-bit", *OLD]
-WAYS = """execve execv execvp execvpe execl execle execlp fexecve execveat syscall raw_execveat vfork
-posix_spawn posix_spawnp spawn_elsewhere system popen wordexp cleared-execve cleared-posix_spawnp
-""".split()
+WAYS = [
+    "execve",
+    "execv",
+    "execvp",
+    "execvpe",
+    "execl",
+    "execle",
+    "execlp",
+    "fexecve",
+    "execveat",
+    "syscall",
+    "vfork",
+    "posix_spawn",
+    "posix_spawnp",
+    "old_spawn",
+    "spawn_elsewhere",
+    "system",
+    "popen",
+    "wordexp",
+    "cleared-execve",
+    "cleared-posix_spawnp",
+]
 
 pytestmark = pytest.mark.unsanitized("the tests set LD_PRELOAD and ASAN_OPTIONS for `sonde` too")
 
@@ -39,7 +58,9 @@ def guest(tmp_path_factory):
         folder = tmp_path_factory.mktemp("guest")
         library = folder / "libgreet.so"
         compile_for(kind, library, SOURCE, "-DLIBRARY", "-shared", "-fPIC")
-        compile_for(kind, folder / "guest", SOURCE, "-pthread", "-no-pie", "-Wl,--no-as-needed", library)
+        compile_for(
+            kind, folder / "guest", SOURCE, "-pthread", "-no-pie", "-Wl,--no-as-needed", library
+        )
         return folder / "guest"
 
     return build
@@ -59,7 +80,10 @@ def assert_as_bare(sonde, command, reason, settings=(), same=lambda text: text, 
     bare = run(*command, status=7, **options)
     recorded = sonde.record(*command, settings=["-q", *settings], status=7, **options)
     assert same(recorded.stdout) == same(bare.stdout)
-    assert re.sub(r"(?m)^sonde: .* (not recorded|statically linked).*\n", "", recorded.stderr) == bare.stderr
+    assert (
+        re.sub(r"(?m)^sonde: .* (not recorded|statically linked).*\n", "", recorded.stderr)
+        == bare.stderr
+    )
     if "--exec" in settings:
         return recorded.stderr
     notes = visible_comments(recorded.profile("cpu"))

@@ -11,9 +11,27 @@ from support.libc import glibc
 PROGRAMS = Path(__file__).with_name("programs")
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 MIB = 1 << 20
-FREES = """free_sized __libc_free __libc_realloc cfree __libc_cfree dallocx sdallocx rallocx
-tc_free tc_cfree tc_free_sized tc_realloc tc_delete tc_deletearray_sized mi_free mi_cfree
-mi_free_size mi_realloc mi_reallocf""".split()
+FREES = [
+    "free_sized",
+    "__libc_free",
+    "__libc_realloc",
+    "cfree",
+    "__libc_cfree",
+    "dallocx",
+    "sdallocx",
+    "rallocx",
+    "tc_free",
+    "tc_cfree",
+    "tc_free_sized",
+    "tc_realloc",
+    "tc_delete",
+    "tc_deletearray_sized",
+    "mi_free",
+    "mi_cfree",
+    "mi_free_size",
+    "mi_realloc",
+    "mi_reallocf",
+]
 
 
 def test_what_a_librarys_constructor_does_is_recorded(sonde):
@@ -22,7 +40,8 @@ def test_what_a_librarys_constructor_does_is_recorded(sonde):
     run("cc", "main.c", "-Wl,--no-as-needed", Path("libearly.so").resolve())
     recording = sonde.record("./a.out")
     cpu = recording.profile("cpu")
-    for name, used in zip(("early_constructor", "early_thread"), recording.stdout.split()):
+    names = ("early_constructor", "early_thread")
+    for name, used in zip(names, recording.stdout.split(), strict=True):
         assert abs(cpu.cum(name) - int(used)) <= 5 * 10e6  # Five samples.
     assert 32 * MIB <= recording.profile("heap").cum("early_constructor") < 34 * MIB
 
@@ -112,7 +131,8 @@ def test_glibc_2_17_has_all_that_the_agent_cannot_load_without():
 
 
 # Functions that allocate, free, wait, lock or start a program, by their names.
-FAMILIES = r"""alloc$|^c?free(_|$)|memalign|exec(l|v)|spawnp?$|^p(open|close)$|^system$|fork$|wait|sleep$|
+FAMILIES = r"""alloc$|^c?free(_|$)|memalign|exec(l|v)|spawnp?$|^p(open|close)$|
+^system$|fork$|wait|sleep$|
 join|lock$|poll(_chk)?$|select$|^(__)?p?(read|write)v?(64)?(v?2)?(_chk)?$|^(__)?(recv|send)|^accept|
 splice$|^tee$|sync$|syncfs|^msg(rcv|snd)|^sem(timed)?op|^mq_.*(send|receive)|suspend(64)?$|^copy_file|
 ^dup\d?$|^close(_range|from)?$|^lockf"""

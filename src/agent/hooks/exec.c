@@ -200,6 +200,13 @@ static __typeof__(posix_spawn) *next_pidfd_spawn, *next_pidfd_spawnp;
 /* clang-format off */
 EXPORT SPAWNER(posix_spawn, SPAWN_BY_PATH, NEXT(posix_spawn))
 EXPORT SPAWNER(posix_spawnp, SPAWN_BY_SEARCH, NEXT(posix_spawnp))
+
+/* Programs built before glibc 2.15 call these, which give a file of no known format to the shell. */
+EXPORT SPAWNER(old_spawn, SPAWN_BY_PATH, next_find_old("posix_spawn"))
+EXPORT SPAWNER(old_spawnp, SPAWN_BY_SEARCH, next_find_old("posix_spawnp"))
+__asm__(".symver old_spawn, posix_spawn@GLIBC_2.2.5, remove\n"
+        ".symver old_spawnp, posix_spawnp@GLIBC_2.2.5, remove");
+
 static SPAWNER(wrapped_pidfd_spawn, SPAWN_BY_PATH, next_pidfd_spawn)
 static SPAWNER(wrapped_pidfd_spawnp, SPAWN_BY_SEARCH, next_pidfd_spawnp)
 

@@ -49,8 +49,9 @@ struct dynamic dynamic_of(const struct link_map *object)
 static bool defines(const struct dynamic *tables, uint32_t index, const char *name)
 {
     const Elf64_Sym *symbol = &tables->symbols[index];
+    uint16_t version = tables->versions != NULL ? tables->versions[index] : VER_NDX_GLOBAL;
     if (symbol->st_shndx == SHN_UNDEF ||
-        (tables->versions != NULL && (tables->versions[index] & VERSION_HIDDEN)))
+        (version > VER_NDX_GLOBAL && (version >= VERSION_HIDDEN) != tables->wants_old))
         return false;
     const char *rest = text_after(tables->names + symbol->st_name, name);
     return rest != NULL && *rest == '\0';

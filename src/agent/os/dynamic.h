@@ -3,6 +3,7 @@
 #define SONDE_AGENT_OS_DYNAMIC_H
 
 #include <link.h>
+#include <stdbool.h>
 
 struct relocations {
     const Elf64_Rela *start, *end;
@@ -14,6 +15,7 @@ struct dynamic {
     const char *names;
     const uint16_t *versions;
     const uint32_t *gnu_hash, *old_hash;
+    bool wants_old; /* Set it to find a function's superseded version, and not its default. */
     struct relocations data_relocations, call_relocations; /* Less the leading relative ones. */
 };
 
@@ -22,7 +24,7 @@ struct dynamic dynamic_of(const struct link_map *object);
 /* The hash that dynamic_find takes. */
 uint32_t dynamic_hash(const char *name);
 
-/* The definition of the default version, or NULL. */
+/* The definition, or NULL. */
 const Elf64_Sym *dynamic_find(const struct dynamic *tables, const char *name, uint32_t hash);
 
 #endif

@@ -56,6 +56,19 @@ void *next_find(const char *name)
                : find_from(_r_debug.r_map->l_next, own, name);
 }
 
+void *next_find_old(const char *name)
+{
+    const struct link_map *object = next_own_object();
+    while ((object = next_object(object)) != NULL) {
+        struct dynamic tables = dynamic_of(object);
+        tables.wants_old = true;
+        const Elf64_Sym *symbol = dynamic_find(&tables, name, dynamic_hash(name));
+        if (symbol != NULL)
+            return (void *)(object->l_addr + symbol->st_value);
+    }
+    return NULL;
+}
+
 bool next_is_ours(const char *name)
 {
     const struct link_map *own = next_own_object();

@@ -15,6 +15,9 @@
 /* The definition that calls would reach without the agent, or NULL. */
 void *next_find(const char *name);
 
+/* The same for a program that was built for the older of glibc's two versions. */
+void *next_find_old(const char *name);
+
 /* Whether calls to `name` reach the agent, and it passes them to an object whose file name starts
  * with `library`. */
 bool next_comes_from(const char *name, const char *library);

@@ -1,12 +1,8 @@
 #include "symbols/elf/linkage.h"
 
-#include <link.h>
 #include <string.h>
 
 #include "symbols/elf/table.h"
-
-/* The linker's name for this program's own header. */
-extern const ElfW(Ehdr) own_header __asm__("__ehdr_start");
 
 /* Functions that give an allocator away, the most telling first. */
 static const struct {
@@ -116,8 +112,6 @@ struct symbol_linkage linkage_read(const struct elf_file *file)
     bool is_dynamic = elf_next_segment(file, PT_INTERP, &cursor, &interpreter);
     return (struct symbol_linkage){
         .is_static = !is_dynamic && !has_soname(file) && !is_musl_loader(file),
-        .is_foreign = header.e_machine != own_header.e_machine ||
-                      header.e_ident[EI_CLASS] != own_header.e_ident[EI_CLASS],
         .allocator = is_dynamic ? allocator_of(file) : NULL,
     };
 }

@@ -42,7 +42,7 @@ NAMED void on_file_lock(void)
 
 NAMED void on_pclose(void)
 {
-    CHECK(pclose(popen("sleep 0.1", "w")) == 0);
+    CHECK(pclose(popen("sleep 0.1", "w")) == 0); /* NOLINT(cert-env33-c) */
 }
 
 /* Once the parent has been asleep for 50 ms. */

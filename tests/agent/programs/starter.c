@@ -15,6 +15,11 @@
 
 extern __typeof__(posix_spawn) weak_pidfd_spawn __asm__("pidfd_spawn") __attribute__((weak));
 
+#ifndef STATIC
+extern __typeof__(posix_spawn) old_spawn;
+__asm__(".symver old_spawn, posix_spawn@GLIBC_2.2.5");
+#endif
+
 static const char *way;
 
 static bool is(const char *name)
@@ -78,6 +83,8 @@ static bool by_spawn(const char *path, const char *folder, char **arguments)
     if (is("pidfd_spawn"))
         return weak_pidfd_spawn(&child, path, NULL, NULL, arguments, environ) == 0;
 #ifndef STATIC
+    if (is("old_spawn"))
+        return old_spawn(&child, path, NULL, NULL, arguments, environ) == 0;
     if (is("pidfd_spawnp")) {
         __typeof__(posix_spawn) *spawn = dlsym(RTLD_DEFAULT, "pidfd_spawnp");
         return spawn(&child, arguments[0], NULL, NULL, arguments, environ) == 0;
@@ -99,9 +106,11 @@ static int by_shell(const char *path)
     if (is("wordexp") && wordexp(command, &words, WRDE_SHOWERR) == 0)
         return puts(words.we_wordv[0]) > 0 ? 7 : 97;
 #endif
+    /* NOLINTBEGIN(cert-env33-c) */
     if (is("system"))
         return WEXITSTATUS(system(command));
     return is("popen") ? WEXITSTATUS(pclose(popen(command, "w"))) : 97;
+    /* NOLINTEND(cert-env33-c) */
 }
 
 int main(int argc, char **argv)
