@@ -55,7 +55,9 @@ def test_an_endless_answer_is_refused_from_its_start(sonde):
         url = f"http://127.0.0.1:{server.server_port}/debug/pprof"
         try:
             assert "not a profile" in in_little_memory(sonde, f"sonde top {url}/heap")
-            assert "not a Sonde trace" in in_little_memory(sonde, f"sonde trace threads {url}/trace")
+            assert "not a Sonde trace" in in_little_memory(
+                sonde, f"sonde trace threads {url}/trace"
+            )
         finally:
             server.shutdown()
 

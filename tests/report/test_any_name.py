@@ -39,6 +39,15 @@ def test_pictures_are_well_formed(sonde, source):
     assert not run(tool("dot"), "-Tsvg", "-o", "out.svg", "out.dot").stderr
 
 
+def test_the_flame_page_keeps_its_data_inside_one_element(sonde, source):
+    sonde("flame", "-o", "out.html", source)
+    page = Path("out.html").read_bytes().decode()
+    data, _, rest = page.partition('id="profile">')[2].partition("</script>")
+    assert json.loads(data)["upright"]["total"] == 5
+    assert "<!--" not in data
+    assert rest.startswith('\n<script type="module">')
+
+
 def test_json_is_valid(sonde, source):
     for command in ["top"], ["tree"], ["traces"], ["tags"], ["peek", "."], ["diff", source]:
         output = sonde(*command, "--format", "json", source, text=False).stdout

@@ -12,20 +12,17 @@ struct namer {
     struct buffer scratch;
 };
 
-static uint32_t add_text(struct namer *namer, const char *before, const char *text,
-                         const char *after)
+static uint32_t add_text(struct namer *namer, const char *text)
 {
     namer->scratch.size = 0;
-    buffer_puts(&namer->scratch, before);
     namer->spell(&namer->scratch, text);
-    buffer_puts(&namer->scratch, after);
     return intern_add_text(&namer->named->texts, buffer_text(&namer->scratch));
 }
 
 static uint32_t add_string(struct namer *namer, uint32_t string)
 {
     if (namer->known[string] == 0)
-        namer->known[string] = 1 + add_text(namer, "", profile_text(namer->profile, string), "");
+        namer->known[string] = 1 + add_text(namer, profile_text(namer->profile, string));
     return namer->known[string] - 1;
 }
 
@@ -33,8 +30,10 @@ static uint32_t add_stand_in(struct namer *namer, uint32_t object)
 {
     const char *path = profile_text(namer->profile, object);
     const char *slash = strrchr(path, '/');
-    return *path ? add_text(namer, "[", slash ? slash + 1 : path, "]")
-                 : add_text(namer, "", UNKNOWN_NAME, "");
+    char *name = xasprintf("[%s]", slash ? slash + 1 : path);
+    uint32_t text = add_text(namer, *path ? name : UNKNOWN_NAME);
+    free(name);
+    return text;
 }
 
 static void add_location(struct namer *namer, const struct profile_location *location)

@@ -169,7 +169,7 @@ struct perf_heading perf_heading_parse(const struct text_reader *reader)
             best_end = end;
             best_has_fields = has_fields;
         }
-        if (is_address(&words[i]))
+        if (is_address(&words[i]) || (best.has_time && end->length == 0 && end == best_end))
             break;
     }
     find_frame(best_end ? best_end : words, &best);
