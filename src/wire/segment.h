@@ -31,12 +31,16 @@ enum wire_loss {
 };
 
 enum wire_flag {
-    WIRE_MALLOC_HIDDEN = 1,  /* malloc is not the agent's: linked in, or earlier in the order. */
-    WIRE_LIBC_HIDDEN = 2,    /* libc comes before the agent, so no wrapper is called. */
-    WIRE_MUTEX_CHOSEN = 4,   /* The user chose the fraction: `mutex_override` is ignored. */
-    WIRE_EXITING = 8,        /* exit() has run the agent's destructor, or _exit() was called. */
-    WIRE_EXECUTING = 16,     /* An exec is under way; cleared if it fails. */
-    WIRE_SIGNAL_REFUSED = 32 /* A sandbox rules out the sampling signal's handler. */
+    WIRE_MALLOC_HIDDEN = 1,   /* malloc is not the agent's: linked in, or earlier in the order. */
+    WIRE_LIBC_HIDDEN = 2,     /* libc comes before the agent, so no wrapper is called. */
+    WIRE_MUTEX_CHOSEN = 4,    /* The user chose the fraction: `mutex_override` is ignored. */
+    WIRE_EXITING = 8,         /* exit() has run the agent's destructor, or _exit() was called. */
+    WIRE_EXECUTING = 16,      /* An exec is under way; cleared if it fails. */
+    WIRE_SIGNAL_REFUSED = 32, /* A sandbox rules out the sampling signal's handler. */
+    WIRE_STOPPED_BY_SANDBOX = 64, /* Seccomp's strict mode has ended the recording. */
+    /* Why some thread could not be signalled, and had no timer. */
+    WIRE_CALLS_DISPATCHED = 128,  /* Under Syscall User Dispatch, a handler could not return. */
+    WIRE_STORAGE_UNDER_KEY = 256, /* Its descriptor was under a protection key. */
 };
 
 enum wire_slot_kind { WIRE_SLOT_FREE, WIRE_SLOT_THREAD, WIRE_SLOT_FIBER };

@@ -39,6 +39,8 @@ SCENES = {
     ],
     "resource_habits": [
         "lock_all_memory",
+        "lock_memory_with_threads",
+        "lock_memory_with_room",
         "keys_in_another_namespace",
         "floating_point_flags",
         "lock_without_a_deadline",

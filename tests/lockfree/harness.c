@@ -57,7 +57,7 @@ uint64_t stack_here(struct recording *current, enum priority priority)
 void stack_announce_address(struct recording *current, uintptr_t address)
 {
 }
-void signals_note_release(uintptr_t start, size_t size)
+void signals_note_free(uintptr_t block)
 {
 }
 void tracing_wake(struct recording *current, int64_t time_ns, uint64_t object,

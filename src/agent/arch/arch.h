@@ -11,6 +11,23 @@
 #error "the agent supports x86-64 only"
 #endif
 
+/* For code that runs before a handler has its thread's storage, where the stack protector is. */
+#define NO_THREAD_STORAGE __attribute__((no_stack_protector))
+
+/* Call at start-up, with the auxiliary vector's AT_HWCAP2. */
+void arch_start(uintptr_t more_capabilities);
+
+/* A signal may find a thread with another's thread pointer, with its memory under a protection key,
+ * or with unaligned accesses forbidden. The first call undoes all that; a `thread_pointer` of 0
+ * leaves the pointer alone. The second is for before the handler returns, or `goes_on` to run the
+ * host's code. `forbidden_calls` is indexed by system call. */
+void arch_enter_handler(struct arch_handler_state *state, const ucontext_t *context,
+                        uintptr_t thread_pointer, const bool *forbidden_calls);
+void arch_leave_handler(const struct arch_handler_state *state, bool goes_on);
+
+/* Reads the thread pointer without following it. False if it cannot. */
+bool arch_read_thread_pointer(uintptr_t *pointer, const bool *forbidden_calls);
+
 /* Every register of the code that a signal interrupted. */
 void arch_from_context(const ucontext_t *context, struct registers *registers);
 

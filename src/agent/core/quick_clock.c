@@ -1,8 +1,17 @@
 /* Signal-safe. */
 #include "agent/core/quick_clock.h"
 
+void quick_clock_give_up(void)
+{
+    kernel_fast_clock = NULL;
+    self_fence();
+    self.clock_speed = 0;
+}
+
 HOT int64_t quick_clock_set(void)
 {
+    if (UNLIKELY(kernel_fast_clock == NULL))
+        return kernel_now();
     uint64_t before = arch_counter();
     int64_t now = kernel_now();
     uint64_t after = arch_counter(), ticks = after - self.clock_ticks;

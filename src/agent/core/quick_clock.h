@@ -15,11 +15,16 @@ enum { QUICK_CLOCK_SCALE_BITS = 20 };
 /* Reads the real clock, and sets the quick one by it. */
 int64_t quick_clock_set(void);
 
+/* Keeps the calling thread, and all that it starts, from reading the counter again. */
+void quick_clock_give_up(void);
+
 /* 0 if it has to be set first. */
 static inline int64_t quick_clock_if_set(void)
 {
+    if (UNLIKELY(self.clock_speed == 0))
+        return 0;
     uint64_t ticks = arch_counter() - self.clock_ticks;
-    if (UNLIKELY(ticks >= ARCH_COUNTER_SPAN || self.clock_speed == 0))
+    if (UNLIKELY(ticks >= ARCH_COUNTER_SPAN))
         return 0;
     return self.clock_ns + (int64_t)(ticks * self.clock_speed >> QUICK_CLOCK_SCALE_BITS);
 }

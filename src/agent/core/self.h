@@ -3,10 +3,15 @@
 #ifndef SONDE_AGENT_CORE_SELF_H
 #define SONDE_AGENT_CORE_SELF_H
 
+#include <signal.h>
+
 #include "agent/core/recording.h"
 #include "agent/unwind/unwind.h"
 
-enum thread_phase { THREAD_UNSEEN, THREAD_LIVE, THREAD_ENDED };
+enum thread_phase { THREAD_UNSEEN, THREAD_STARTING, THREAD_LIVE, THREAD_ENDED };
+
+/* Both are ignored by default, so that a stray one does no harm. */
+enum { FIRST_SAMPLING_SIGNAL = SIGURG, SECOND_SAMPLING_SIGNAL = SIGWINCH };
 
 /* Labels in force: a set, and pushes on top of it that found the table full. */
 struct labels {
@@ -43,12 +48,8 @@ struct self {
 
     /* The CPU timer's. */
     int64_t timer_period_ns; /* 0 when there is no timer. */
-    int timer;
-
-    /* The host's view of the sampling signal. */
-    bool blocks_signal;
-    bool holds_signal;        /* One of the host's is pending, so it is blocked in truth. */
-    uint64_t mask_as_blocked; /* The other signals that were blocked with it. */
+    uint8_t sampling_signal;
+    bool holds_signal; /* The host has both signals pending, so its own is blocked in truth. */
 
     /* The wait sampler's. */
     bool poll_was_traced;

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "agent/core/signal_actions.h"
-#include "agent/core/timer.h"
 #include "agent/os/next.h"
 
 enum {
@@ -18,15 +17,29 @@ enum {
 /* glibc's other name for sigaction, which no wrapper stands in front of. */
 extern int __sigaction(int, const struct sigaction *, struct sigaction *);
 
+struct shared_signal {
+    int number;
+    _Atomic bool is_shared;
+    const struct sigaction *_Atomic host_action;
+    /* For each signal: whether the host's mask for its handler holds this one. */
+    _Atomic uint64_t asked_to_block;
+};
+
+static const struct sigaction default_action = {.sa_handler = SIG_DFL};
+static struct shared_signal shared[] = {
+    {.number = FIRST_SAMPLING_SIGNAL, .host_action = &default_action},
+    {.number = SECOND_SAMPLING_SIGNAL, .host_action = &default_action}};
+
+#define EACH_SIGNAL(each)                                                                          \
+    for (struct shared_signal * (each) = shared; (each) < shared + 2; (each)++)
+
 static signal_handler *own_handler;
 
 /* A handler may be reading one copy while the next is written. */
-static struct sigaction copies[COPY_COUNT];
-static _Atomic unsigned next_copy;
-static const struct sigaction *_Atomic host_action = &copies[COPY_COUNT - 1];
+static struct sigaction copies[2][COPY_COUNT];
+static _Atomic unsigned next_copy[2];
 
-/* For each signal: whether the host's mask for its handler holds the sampling signal. */
-static _Atomic uint64_t asked_to_block, seen;
+static _Atomic uint64_t seen; /* The signals whose handlers' masks were adjusted. */
 static _Atomic size_t smallest_stack = SIZE_MAX;
 
 static bool has_handler(const struct sigaction *action)
@@ -39,84 +52,141 @@ bool actions_have_own_handler(void)
     return own_handler != NULL;
 }
 
-const struct sigaction *actions_of_host(void)
+bool signals_are_sharing(int number)
 {
-    return host_action;
+    return signals_may_share(number) && shared[actions_index(number)].is_shared;
 }
 
-static void keep_for_host(const struct sigaction *action)
+static void keep_for_host(struct shared_signal *signal, const struct sigaction *action)
 {
-    struct sigaction *copy = &copies[next_copy++ % COPY_COUNT];
+    int index = actions_index(signal->number);
+    struct sigaction *copy = &copies[index][next_copy[index]++ % COPY_COUNT];
     *copy = *action;
-    host_action = copy;
+    signal->host_action = copy;
 }
 
-bool actions_install(void)
+static bool install(const struct shared_signal *signal)
 {
+    const struct sigaction *host = signal->host_action;
     struct sigaction own = {.sa_sigaction = own_handler, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-    own.sa_flags |= has_handler(host_action) ? host_action->sa_flags & SA_RESTART : SA_RESTART;
+    own.sa_flags |= has_handler(host) ? host->sa_flags & SA_RESTART : SA_RESTART;
     /* sigfillset leaves out glibc's own two signals, which would land on the switched stack. */
     memset(&own.sa_mask, 0xff, sizeof own.sa_mask);
-    return own_handler != NULL && __sigaction(SAMPLING_SIGNAL, &own, NULL) == 0;
+    return own_handler != NULL && __sigaction(signal->number, &own, NULL) == 0;
 }
 
-void actions_show_kernel_ignored(void)
+static void ignore_in_truth(const struct shared_signal *signal)
 {
-    __sigaction(SAMPLING_SIGNAL, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    __sigaction(signal->number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+}
+
+void actions_before_exec(void)
+{
+    EACH_SIGNAL(signal)
+    if (signal->is_shared && signal->host_action->sa_handler == SIG_IGN)
+        ignore_in_truth(signal);
+}
+
+void actions_after_exec(void)
+{
+    EACH_SIGNAL(signal)
+    if (signal->is_shared && signal->host_action->sa_handler == SIG_IGN)
+        install(signal);
 }
 
 void signals_give_up(void)
 {
-    if (own_handler != NULL)
-        actions_show_kernel_ignored();
+    EACH_SIGNAL(signal)
+    if (atomic_exchange(&signal->is_shared, false))
+        ignore_in_truth(signal);
     own_handler = NULL;
 }
 
-static void set_member(sigset_t *set, bool is_member)
+/* The first signal is seen to even before the start, when libraries set their handlers. */
+static bool is_adjusted_for(const struct shared_signal *signal)
 {
-    (is_member ? sigaddset : sigdelset)(set, SAMPLING_SIGNAL);
+    return signal->is_shared || signal->number == FIRST_SAMPLING_SIGNAL;
+}
+
+static void set_member(sigset_t *set, int number, bool is_member)
+{
+    (is_member ? sigaddset : sigdelset)(set, number);
 }
 
 /* Samples are let into a host's handler, even against its mask, wherever that is safe. */
-static void choose_mask(struct sigaction *action, bool asked)
+static void choose_mask(struct sigaction *action, const struct shared_signal *signal, bool asked)
 {
     size_t stack = action->sa_flags & SA_ONSTACK ? smallest_stack : SIZE_MAX;
     size_t needed = action->sa_flags & SA_NODEFER ? STACK_FOR_NESTING : ROOMY_STACK;
-    set_member(&action->sa_mask, stack < needed || (asked && has_handler(host_action)));
+    if (is_adjusted_for(signal))
+        set_member(&action->sa_mask, signal->number,
+                   stack < needed || (asked && has_handler(signal->host_action)));
+}
+
+static void show_asked_mask(int number, struct sigaction *action)
+{
+    uint64_t bit = kernel_signal_bit(number);
+    EACH_SIGNAL(signal)
+    if (seen & bit && has_handler(action) && is_adjusted_for(signal))
+        set_member(&action->sa_mask, signal->number, signal->asked_to_block & bit);
 }
 
 static void choose_masks_again(void)
 {
     for (int number = 1; number <= 64; number++) {
         struct sigaction action;
-        if (!(seen & kernel_signal_bit(number)) || __sigaction(number, NULL, &action) != 0 ||
-            !has_handler(&action))
+        if (!(seen & kernel_signal_bit(number)) || signals_are_sharing(number) ||
+            __sigaction(number, NULL, &action) != 0 || !has_handler(&action))
             continue;
-        int before = sigismember(&action.sa_mask, SAMPLING_SIGNAL);
-        choose_mask(&action, asked_to_block & kernel_signal_bit(number));
-        if (sigismember(&action.sa_mask, SAMPLING_SIGNAL) != before)
+        uint64_t before = actions_first_word(&action.sa_mask);
+        EACH_SIGNAL(signal)
+        choose_mask(&action, signal, signal->asked_to_block & kernel_signal_bit(number));
+        if (actions_first_word(&action.sa_mask) != before)
             __sigaction(number, &action, NULL);
     }
 }
 
-bool signals_start(signal_handler *handler)
+static bool take_over(struct shared_signal *signal)
 {
     struct sigaction previous;
-    if (kernel_forbidden[SYS_rt_sigaction] || kernel_forbidden[SYS_rt_sigreturn] ||
-        __sigaction(SAMPLING_SIGNAL, NULL, &previous) != 0) {
-        kernel_forbidden[SYS_timer_create] = true; /* Its signals would go to the host. */
+    if (own_handler == NULL || kernel_forbidden[SYS_rt_sigaction] ||
+        __sigaction(signal->number, NULL, &previous) != 0)
         return false;
+    if (previous.sa_sigaction != own_handler) {
+        show_asked_mask(signal->number, &previous);
+        keep_for_host(signal, &previous);
     }
-    keep_for_host(&previous);
-    own_handler = handler;
-    if (has_handler(&previous))
+    return install(signal);
+}
+
+bool actions_share(int number)
+{
+    struct shared_signal *signal = &shared[actions_index(number)];
+    if (signal->is_shared)
+        return true;
+    /* Set first, so that another thread's sigaction sees either this or the handler. */
+    signal->is_shared = true;
+    if (!take_over(signal))
+        return signal->is_shared = false;
+    if (number == SECOND_SAMPLING_SIGNAL || has_handler(signal->host_action))
         choose_masks_again();
-    return actions_install();
+    return true;
+}
+
+bool actions_start(signal_handler *handler)
+{
+    own_handler = handler;
+    if (!kernel_forbidden[SYS_rt_sigreturn] && actions_share(FIRST_SAMPLING_SIGNAL))
+        return true;
+    own_handler = NULL;
+    kernel_forbidden[SYS_timer_create] = true; /* Its signals would go to the host. */
+    return false;
 }
 
 bool actions_may_have_widened(uint64_t signals)
 {
-    return smallest_stack < ROOMY_STACK && (signals & seen & ~asked_to_block) != 0;
+    uint64_t asked = shared[actions_index(self.sampling_signal)].asked_to_block;
+    return smallest_stack < ROOMY_STACK && (signals & seen & ~asked) != 0;
 }
 
 void actions_note_stack(size_t size)
@@ -127,16 +197,17 @@ void actions_note_stack(size_t size)
     }
 }
 
-static int sampling_action(const struct sigaction *action, struct sigaction *previous)
+static int shared_action(struct shared_signal *signal, const struct sigaction *action,
+                         struct sigaction *previous)
 {
-    struct sigaction before = *host_action;
+    struct sigaction before = *signal->host_action;
     if (action != NULL && kernel_in_vfork_child()) {
         /* A vfork child has its own actions, but its parent's memory. */
-        if (__sigaction(SAMPLING_SIGNAL, action, NULL) != 0)
+        if (__sigaction(signal->number, action, NULL) != 0)
             return -1;
     } else if (action != NULL) {
-        keep_for_host(action);
-        actions_install();
+        keep_for_host(signal, action);
+        install(signal);
         if (has_handler(action) != has_handler(&before))
             choose_masks_again();
     }
@@ -145,48 +216,61 @@ static int sampling_action(const struct sigaction *action, struct sigaction *pre
     return 0;
 }
 
+static void note_asked_mask(int number, uint64_t mask)
+{
+    uint64_t bit = kernel_signal_bit(number);
+    EACH_SIGNAL(signal)
+    {
+        if (mask & kernel_signal_bit(signal->number))
+            signal->asked_to_block |= bit;
+        else
+            signal->asked_to_block &= ~bit;
+    }
+    seen |= bit;
+}
+
 int signals_action(int number, const struct sigaction *action, struct sigaction *previous)
 {
-    /* Other signals' handlers are seen to even before the start, when libraries set theirs. */
-    if (number < 1 || number > 64 || (number == SAMPLING_SIGNAL && own_handler == NULL))
+    if (number < 1 || number > 64)
         return NEXT(sigaction)(number, action, previous);
-    if (number == SAMPLING_SIGNAL)
-        return sampling_action(action, previous);
+    if (signals_are_sharing(number))
+        return shared_action(&shared[actions_index(number)], action, previous);
 
-    uint64_t bit = kernel_signal_bit(number);
-    bool was_seen = seen & bit, asked_before = asked_to_block & bit;
-    bool is_adjusted = action != NULL && has_handler(action), asked = false;
+    bool is_adjusted = action != NULL && has_handler(action);
+    uint64_t asked = is_adjusted ? actions_first_word(&action->sa_mask) : 0;
     struct sigaction adjusted;
     if (is_adjusted) {
         adjusted = *action;
-        asked = sigismember(&action->sa_mask, SAMPLING_SIGNAL) == 1;
-        choose_mask(&adjusted, asked);
+        EACH_SIGNAL(signal)
+        choose_mask(&adjusted, signal, asked & kernel_signal_bit(signal->number));
     }
     if (NEXT(sigaction)(number, is_adjusted ? &adjusted : action, previous) != 0)
         return -1;
 
-    if (previous != NULL && was_seen && has_handler(previous))
-        set_member(&previous->sa_mask, asked_before);
-    if (is_adjusted) {
-        seen |= bit;
-        asked_to_block = asked ? asked_to_block | bit : asked_to_block & ~bit;
-    }
+    if (previous != NULL)
+        show_asked_mask(number, previous);
+    if (is_adjusted)
+        note_asked_mask(number, asked);
+    if (action != NULL && signals_are_sharing(number)) /* Since a moment ago. */
+        take_over(&shared[actions_index(number)]);
     return 0;
 }
 
-void actions_call_host(siginfo_t *info, ucontext_t *context)
+NO_THREAD_STORAGE void signals_call_host(siginfo_t *info, ucontext_t *context)
 {
-    const struct sigaction *action = host_action;
+    int number = info->si_signo;
+    struct shared_signal *signal = &shared[actions_index(number)];
+    const struct sigaction *action = signal->host_action;
     if (!has_handler(action))
         return;
     if (action->sa_flags & SA_RESETHAND)
-        keep_for_host(&(struct sigaction){.sa_handler = SIG_DFL});
+        signal->host_action = &default_action;
 
     uint64_t mask = actions_first_word(&context->uc_sigmask) | actions_first_word(&action->sa_mask);
-    kernel_mask(SIG_SETMASK,
-                action->sa_flags & SA_NODEFER ? mask : mask | kernel_signal_bit(SAMPLING_SIGNAL));
+    mask |= action->sa_flags & SA_NODEFER ? 0 : kernel_signal_bit(number);
+    KERNEL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
     if (action->sa_flags & SA_SIGINFO)
-        action->sa_sigaction(SAMPLING_SIGNAL, info, context);
+        action->sa_sigaction(number, info, context);
     else
-        action->sa_handler(SAMPLING_SIGNAL);
+        action->sa_handler(number);
 }

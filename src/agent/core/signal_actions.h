@@ -12,23 +12,47 @@ static inline uint64_t actions_first_word(const sigset_t *set)
     return word;
 }
 
+/* The place of a sampling signal in an array of two. */
+static inline int actions_index(int number)
+{
+    return number == SECOND_SAMPLING_SIGNAL;
+}
+
+/* Shares the first signal, with this as the real handler. */
+bool actions_start(signal_handler *handler);
+
 /* False before the start, and where a sandbox rules the agent's handler out. */
 bool actions_have_own_handler(void);
 
-/* What the host believes the sampling signal's action to be. */
-const struct sigaction *actions_of_host(void);
+/* Gives a sampling signal the agent's handler, unless it has it. False if that cannot be done. */
+bool actions_share(int number);
 
-/* Gives the kernel the agent's handler, or for the length of an exec, SIG_IGN. */
-bool actions_install(void);
-void actions_show_kernel_ignored(void);
+/* Bracket an exec: shared signals that the host ignores are ignored in truth meanwhile. */
+void actions_before_exec(void);
+void actions_after_exec(void);
 
 /* Notes the size of a signal stack that the host has set. */
 void actions_note_stack(size_t size);
 
-/* Whether the agent may have added the sampling signal to the mask of a handler of these. */
+/* Whether the agent may have added this thread's sampling signal to the mask of a handler of
+ * these. */
 bool actions_may_have_widened(uint64_t signals);
 
-/* Runs the host's handler, if it has one, under the mask that it would have had. */
-void actions_call_host(siginfo_t *info, ucontext_t *context);
+/* For the handler, with an instance that is not the agent's. If the host blocks it, this leaves it
+ * pending and returns true. Otherwise call the next two. */
+bool signals_leave_pending(siginfo_t *info, ucontext_t *context);
+
+/* Runs the host's handler, if it has one, under the mask that it would have had. Touches no
+ * thread-local storage. */
+void signals_call_host(siginfo_t *info, ucontext_t *context);
+
+/* Forgets that the handler blocked its signal, which the return undoes. */
+void signals_after_host(int number);
+
+/* For the handler: calls `handler` for a sample, which may have come on the host's signal stack. */
+void signal_stack_take_sample(signal_handler *handler, siginfo_t *info, ucontext_t *context);
+
+/* The part of signals_resume that concerns the signal stack. */
+void signal_stack_resume(void);
 
 #endif

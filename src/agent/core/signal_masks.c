@@ -2,28 +2,53 @@
 #include "agent/core/signal_actions.h"
 #include "agent/core/timer.h"
 
-#define SAMPLING_BIT kernel_signal_bit(SAMPLING_SIGNAL)
+#define SAMPLING_BIT kernel_signal_bit(self.sampling_signal)
 
-/* A mask can also change out of sight, by siglongjmp or a raw call as in Go's runtime. So the
- * note that the host blocks the signal holds only while those blocked with it still are. */
-static bool host_blocks(uint64_t real_mask)
+/* That the host blocks a sampling signal. A mask can also change out of sight, by siglongjmp or a
+ * raw call as in Go's runtime. So a note holds only while those blocked `with` it still are. */
+struct note {
+    bool is_blocked;
+    uint64_t with;
+};
+
+/* After a change of signal the earlier one is blocked in truth, but keeps its note: a mask that was
+ * saved before the change may yet be put back. */
+static __thread struct note notes[2];
+static __thread bool has_changed_signal;
+
+HOT_DATA _Atomic bool signals_were_suspended;
+
+static int other_signal(int number)
 {
-    return self.blocks_signal && (real_mask & self.mask_as_blocked) == self.mask_as_blocked;
+    return number == FIRST_SAMPLING_SIGNAL ? SECOND_SAMPLING_SIGNAL : FIRST_SAMPLING_SIGNAL;
 }
 
-/* By the kernel for a handler, or by a call that has no wrapper; not by `hold`. */
-static bool is_blocked_in_truth(uint64_t real_mask)
+static struct note *note_of(int number)
 {
-    return (real_mask & SAMPLING_BIT) && !self.holds_signal;
+    return &notes[actions_index(number)];
 }
 
-static void note_blocked(bool is_blocked, uint64_t mask)
+static bool holds(struct note note, uint64_t real_mask)
 {
-    /* Neither the kernel nor glibc lets these be blocked. */
-    uint64_t refused = kernel_signal_bit(SIGKILL) | kernel_signal_bit(SIGSTOP) |
-                       kernel_signal_bit(__SIGRTMIN) | kernel_signal_bit(__SIGRTMIN + 1);
-    self.mask_as_blocked = mask & ~(refused | SAMPLING_BIT);
-    self.blocks_signal = is_blocked;
+    return note.is_blocked && (real_mask & note.with) == note.with;
+}
+
+/* By the kernel for a handler, or by a call that has no wrapper; not by a suspension. */
+static bool is_blocked_in_truth(int number, uint64_t real_mask)
+{
+    return (real_mask & kernel_signal_bit(number)) &&
+           !(number == self.sampling_signal && self.holds_signal);
+}
+
+static void write_note(int number, bool is_blocked, uint64_t mask)
+{
+    /* Neither the kernel nor glibc lets the first four be blocked. */
+    uint64_t left_out = kernel_signal_bit(SIGKILL) | kernel_signal_bit(SIGSTOP) |
+                        kernel_signal_bit(__SIGRTMIN) | kernel_signal_bit(__SIGRTMIN + 1) |
+                        kernel_signal_bit(FIRST_SAMPLING_SIGNAL) |
+                        kernel_signal_bit(SECOND_SAMPLING_SIGNAL);
+    note_of(number)->with = mask & ~left_out;
+    note_of(number)->is_blocked = is_blocked;
     self_fence();
 }
 
@@ -32,143 +57,232 @@ static void set_first_word(sigset_t *set, uint64_t word)
     __builtin_memcpy(set, &word, sizeof word);
 }
 
-void signals_open_thread(void)
+bool signals_is_blocked(void)
+{
+    return note_of(self.sampling_signal)->is_blocked;
+}
+
+void signals_open_thread(bool is_blocked)
 {
     if (!actions_have_own_handler())
         return;
     uint64_t mask = kernel_mask(SIG_BLOCK, 0);
-    note_blocked(self.blocks_signal || (mask & SAMPLING_BIT), mask);
+    write_note(self.sampling_signal, is_blocked || (mask & SAMPLING_BIT), mask);
     if (mask & SAMPLING_BIT)
         kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
 }
 
-void signals_reopen(void)
+static bool is_pending(int number)
 {
-    if (LIKELY(!self.holds_signal))
-        return;
+    uint64_t pending = 0;
+    KERNEL(rt_sigpending, &pending, sizeof pending);
+    return pending & kernel_signal_bit(number);
+}
+
+/* If the host's instance is still pending, unblocking it ends in a change of signal, or else puts
+ * the suspension straight back. */
+static void reopen(void)
+{
     self.holds_signal = false;
     self_fence();
-    /* If the host's instance is still pending, this puts the hold straight back. */
     kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
     timer_update(recording_now());
 }
 
-/* Sets a mask that holds the signal. If that was blocked in truth, as in a handler, it stays so
- * and is not noted: the kernel will put the earlier mask back out of sight. */
-static int set_with_signal(int (*change)(int, const sigset_t *, sigset_t *), uint64_t asked,
-                           sigset_t *previous)
+void signals_resume(void)
 {
-    sigset_t passed = {0}, real = {0};
-    set_first_word(&passed, asked);
-    int result = change(SIG_SETMASK, &passed, &real);
-    if (result != 0)
-        return result;
-
-    uint64_t before = actions_first_word(&real), noted = self.mask_as_blocked;
-    bool was_blocked = host_blocks(before);
-    if (previous != NULL)
-        set_first_word(previous, was_blocked ? before | SAMPLING_BIT : before);
-    if (is_blocked_in_truth(before))
-        return 0;
-    note_blocked(true, was_blocked && (asked & noted) == noted ? noted : asked);
-    if (!self.holds_signal)
-        kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
-    signals_reopen();
-    return 0;
+    if (UNLIKELY(self.holds_signal) &&
+        !(is_pending(FIRST_SAMPLING_SIGNAL) && is_pending(SECOND_SAMPLING_SIGNAL)))
+        reopen();
+    signal_stack_resume();
 }
 
-int signals_mask(int (*change)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
+struct mask_change {
+    int how;
+    uint64_t asked, before;
+};
+
+static bool unblocks(struct mask_change change, int number)
+{
+    bool is_asked = change.asked & kernel_signal_bit(number);
+    return change.how == SIG_SETMASK ? !is_asked : change.how == SIG_UNBLOCK && is_asked;
+}
+
+/* A signal that was blocked in truth, as in a handler, is not noted: the kernel will put the
+ * earlier mask back out of sight. */
+static void update_note(int number, struct note old, struct mask_change change)
+{
+    bool was_blocked = holds(old, change.before);
+    if (unblocks(change, number))
+        return;
+    if (change.how == SIG_UNBLOCK)
+        write_note(number, was_blocked, old.with & ~change.asked);
+    else if (is_blocked_in_truth(number, change.before))
+        return;
+    else if (change.how == SIG_SETMASK)
+        write_note(number, true, was_blocked && holds(old, change.asked) ? old.with : change.asked);
+    else
+        write_note(number, was_blocked || (change.asked & kernel_signal_bit(number)),
+                   was_blocked ? old.with : change.before | change.asked);
+}
+
+static bool must_unblock_after(struct mask_change change)
+{
+    bool was_blocked = is_blocked_in_truth(self.sampling_signal, change.before);
+    if (change.how == SIG_SETMASK)
+        return (change.asked & SAMPLING_BIT) && !was_blocked && !self.holds_signal;
+    /* The host has jumped out of a handler, and is undoing what it knows of that one's mask. */
+    return change.how == SIG_UNBLOCK && was_blocked &&
+           actions_may_have_widened(change.before & change.asked) &&
+           span_holds(self.stack, (uintptr_t)&was_blocked, 0);
+}
+
+int signals_mask(int (*call)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
                  sigset_t *previous)
 {
     if (!actions_have_own_handler())
-        return change(how, set, previous);
-    uint64_t asked = set != NULL ? actions_first_word(set) : 0;
-    bool is_set = set != NULL && how == SIG_SETMASK;
-    if (is_set && (asked & SAMPLING_BIT))
-        return set_with_signal(change, asked, previous);
-
-    bool was_noted = self.blocks_signal;
-    uint64_t noted_mask = self.mask_as_blocked;
+        return call(how, set, previous);
+    const int numbers[] = {self.sampling_signal, other_signal(self.sampling_signal)};
+    const struct note old[] = {*note_of(numbers[0]), *note_of(numbers[1])};
+    int count = has_changed_signal ? 2 : 1;
+    struct mask_change change = {how, set != NULL ? actions_first_word(set) : 0, 0};
     /* Unblocking may deliver signals before the call returns, so that is noted first. */
-    if (is_set || (how == SIG_UNBLOCK && (asked & SAMPLING_BIT)))
-        note_blocked(false, 0);
+    for (int i = 0; i < count; i++)
+        if (set != NULL && unblocks(change, numbers[i]))
+            write_note(numbers[i], false, 0);
 
     sigset_t passed = {0}, real = {0};
-    set_first_word(&passed, how == SIG_UNBLOCK ? asked : asked & ~SAMPLING_BIT);
-    int result = change(how, set != NULL ? &passed : NULL, &real);
-    uint64_t before = actions_first_word(&real);
-    if (result != 0) {
-        note_blocked(was_noted, noted_mask);
-        return result;
+    set_first_word(&passed, how == SIG_BLOCK ? change.asked & ~SAMPLING_BIT : change.asked);
+    int result = call(how, set != NULL ? &passed : NULL, &real);
+    uint64_t shown = change.before = actions_first_word(&real);
+    for (int i = 0; i < count; i++) {
+        shown |= holds(old[i], change.before) ? kernel_signal_bit(numbers[i]) : 0;
+        if (result != 0)
+            *note_of(numbers[i]) = old[i];
+        else if (set != NULL)
+            update_note(numbers[i], old[i], change);
     }
+    if (result != 0)
+        return result;
 
-    bool was_blocked = was_noted && (before & noted_mask) == noted_mask;
-    if (set != NULL && how == SIG_BLOCK && !is_blocked_in_truth(before))
-        note_blocked(was_blocked || (asked & SAMPLING_BIT),
-                     was_blocked ? noted_mask : before | asked);
-    else if (set != NULL && how == SIG_UNBLOCK && !(asked & SAMPLING_BIT))
-        note_blocked(was_blocked, noted_mask & ~asked);
-    /* The host has jumped out of a handler, and is undoing what it knows of that one's mask. */
-    if (how == SIG_UNBLOCK && is_blocked_in_truth(before) &&
-        actions_may_have_widened(before & asked) && span_holds(self.stack, (uintptr_t)&real, 0))
-        kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
     if (previous != NULL)
-        set_first_word(previous, was_blocked ? before | SAMPLING_BIT : before);
-    signals_reopen();
+        set_first_word(previous, shown);
+    if (UNLIKELY(self.sampling_signal != numbers[0])) /* By a handler, just now. */
+        signals_open_thread(signals_is_blocked());
+    else if (set != NULL && must_unblock_after(change))
+        kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
+    if (UNLIKELY(self.holds_signal))
+        reopen();
     return 0;
 }
 
-bool signals_enter_mask(const sigset_t *mask)
+bool signals_enter_mask(void)
 {
-    bool was_blocked = self.blocks_signal;
-    if (mask != NULL)
-        self.blocks_signal = false; /* The kernel applies that mask as it is. */
+    bool was_blocked = signals_is_blocked();
+    note_of(self.sampling_signal)->is_blocked = false; /* The kernel applies that mask as it is. */
     return was_blocked;
 }
 
 void signals_leave_mask(bool was_blocked)
 {
-    self.blocks_signal = was_blocked;
-    signals_reopen();
+    note_of(self.sampling_signal)->is_blocked = was_blocked;
+    if (UNLIKELY(self.holds_signal))
+        reopen();
 }
 
-/* Leaves the instance pending, as the host expects. The timer stops meanwhile, so that sigwait
- * and signalfd never hand the host a sample. */
-static void hold(siginfo_t *info, ucontext_t *context)
+static void queue_again(siginfo_t *info)
 {
-    self.holds_signal = true;
-    timer_update(NULL);
-    set_first_word(&context->uc_sigmask, actions_first_word(&context->uc_sigmask) | SAMPLING_BIT);
     long pid = KERNEL(getpid);
     if (info->si_code == SI_TKILL)
-        KERNEL(rt_tgsigqueueinfo, pid, KERNEL(gettid), SAMPLING_SIGNAL, info);
-    else if (KERNEL(rt_sigqueueinfo, pid, SAMPLING_SIGNAL, info) != 0)
-        KERNEL(kill, pid, SAMPLING_SIGNAL); /* Only the first thread may name another sender. */
+        KERNEL(rt_tgsigqueueinfo, pid, KERNEL(gettid), info->si_signo, info);
+    else if (KERNEL(rt_sigqueueinfo, pid, info->si_signo, info) != 0)
+        KERNEL(kill, pid, info->si_signo); /* Only the first thread may name another sender. */
 }
 
-void signals_pass_on(siginfo_t *info, ucontext_t *context)
+/* So that sigwait and signalfd never hand the host a sample. */
+static void discard_sample(int number)
 {
-    if (host_blocks(actions_first_word(&context->uc_sigmask))) {
-        hold(info, context);
+    uint64_t set = kernel_signal_bit(number);
+    siginfo_t info = {0};
+    if (KERNEL(rt_sigtimedwait, &set, &info, &(struct timespec){0}, sizeof set) == number &&
+        timer_identify(&info) == TIMER_NOT_OURS)
+        queue_again(&info);
+}
+
+/* With every signal blocked. False if the other signal cannot be had. */
+static bool change_signal(void)
+{
+    int earlier = self.sampling_signal, next = other_signal(earlier);
+    if (kernel_in_vfork_child() || is_pending(next) || !actions_share(next))
+        return false;
+    self.sampling_signal = (uint8_t)next;
+    self.holds_signal = false;
+    has_changed_signal = true;
+    timer_update(recording_now());
+    discard_sample(earlier);
+    return true;
+}
+
+/* The real mask that suits this thread's sampling signal, and the notes. */
+static uint64_t settle_mask(uint64_t real_mask)
+{
+    int other = other_signal(self.sampling_signal);
+    if (real_mask & SAMPLING_BIT)
+        write_note(self.sampling_signal, true, real_mask);
+    return (real_mask & ~SAMPLING_BIT) |
+           (holds(*note_of(other), real_mask) ? kernel_signal_bit(other) : 0);
+}
+
+void signals_avoid(const sigset_t *set)
+{
+    uint64_t taken = actions_first_word(set);
+    if (!actions_have_own_handler() || !(taken & SAMPLING_BIT) ||
+        (taken & kernel_signal_bit(other_signal(self.sampling_signal))))
         return;
+    uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
+    /* In a handler, the return would put back a mask that suits the earlier signal. */
+    if (!is_blocked_in_truth(self.sampling_signal, mask) && change_signal())
+        mask = settle_mask(mask);
+    kernel_mask(SIG_SETMASK, mask);
+}
+
+bool signals_leave_pending(siginfo_t *info, ucontext_t *context)
+{
+    int number = info->si_signo;
+    uint64_t mask = actions_first_word(&context->uc_sigmask);
+    /* One that came although that mask blocks it was let in by a call with a mask of its own. */
+    if (!holds(*note_of(number), mask) || is_blocked_in_truth(number, mask))
+        return false;
+
+    if (number != self.sampling_signal || change_signal()) {
+        mask = settle_mask(mask);
+    } else {
+        signals_were_suspended = self.holds_signal = true;
+        timer_update(NULL);
+        discard_sample(number);
+        mask |= SAMPLING_BIT;
     }
-    actions_call_host(info, context);
-    /* The return undoes whatever the handler has blocked. */
-    note_blocked(false, 0);
+    set_first_word(&context->uc_sigmask, mask);
+    queue_again(info);
+    return true;
+}
+
+void signals_after_host(int number)
+{
+    if (number == self.sampling_signal)
+        write_note(number, false, 0);
 }
 
 void signals_before_exec(void)
 {
-    if (self.blocks_signal && host_blocks(kernel_mask(SIG_BLOCK, 0)))
+    if (signals_is_blocked() && holds(*note_of(self.sampling_signal), kernel_mask(SIG_BLOCK, 0)))
         kernel_mask(SIG_BLOCK, SAMPLING_BIT);
-    if (actions_of_host()->sa_handler == SIG_IGN)
-        actions_show_kernel_ignored();
+    actions_before_exec();
 }
 
 void signals_after_exec(void)
 {
-    if (actions_of_host()->sa_handler == SIG_IGN)
-        actions_install();
-    if (self.blocks_signal && !self.holds_signal)
+    actions_after_exec();
+    if (signals_is_blocked() && !self.holds_signal)
         kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
 }

@@ -1,5 +1,7 @@
 /* The host's signal stack, for signals.h. Signal-safe. */
+#include "agent/core/host_stacks.h"
 #include "agent/core/signal_actions.h"
+#include "agent/core/timer.h"
 #include "agent/core/workspace.h"
 #include "agent/os/next.h"
 
@@ -61,8 +63,18 @@ void signals_offer_stack(ucontext_t *context)
 
 bool signals_withdraw_stack(void)
 {
+    host_stacks_set((struct span){0});
     /* One that the host set goes too: the thread is ending, and its memory may be gone. */
     return KERNEL(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL) == 0 || !own.was_offered;
+}
+
+/* A thread that gave up the earlier stack may have stopped the timer. */
+static void change_to(struct span host_stack)
+{
+    bool was_released = host_stacks_is_released();
+    host_stacks_set(host_stack);
+    if (was_released)
+        timer_rearm(timer_of_thread());
 }
 
 int signals_stack(const stack_t *stack, stack_t *previous)
@@ -81,22 +93,70 @@ int signals_stack(const stack_t *stack, stack_t *previous)
     if (previous != NULL && is_workspace(previous))
         *previous = own.size != 0 ? (stack_t){own.start, previous->ss_flags, own.size}
                                   : (stack_t){.ss_flags = SS_DISABLE};
-    if (stack != NULL)
-        note_host_stack(&asked);
+    if (stack == NULL)
+        return 0;
+    note_host_stack(&asked);
+    uintptr_t start = disables || is_workspace(&passed) ? 0 : (uintptr_t)asked.ss_sp;
+    if (!kernel_in_vfork_child())
+        change_to((struct span){start, start + asked.ss_size});
     if (disables && self.workspace != NULL)
         signals_offer_stack(NULL);
     return 0;
 }
 
-void signals_note_release(uintptr_t start, size_t size)
+static void leave_host_stack(void)
+{
+    stack_t current = {0};
+    if (self.workspace == NULL || KERNEL(sigaltstack, NULL, &current) != 0)
+        return;
+    stack_t offered = workspace_signal_stack();
+    if (current.ss_sp != own.start || KERNEL(sigaltstack, &offered, NULL) == 0)
+        change_to((struct span){0});
+}
+
+void signal_stack_resume(void)
+{
+    if (host_stacks_is_released())
+        leave_host_stack();
+}
+
+static void leave_from_workspace(void *unused)
+{
+    (void)unused;
+    leave_host_stack();
+}
+
+void signal_stack_take_sample(signal_handler *handler, siginfo_t *info, ucontext_t *context)
+{
+    host_stacks_enter();
+    handler(info->si_signo, info, context);
+    if (LIKELY(!host_stacks_leave()) || self.workspace == NULL)
+        return;
+    struct registers interrupted;
+    arch_from_context(context, &interrupted);
+    if (interrupted.value[ARCH_SP] - (uintptr_t)own.start <= own.size ||
+        span_holds(workspace_span(), (uintptr_t)&interrupted, 0))
+        return;
+    /* The kernel refuses to change a signal stack from on it, and the return sets it again. */
+    context->uc_stack = workspace_signal_stack();
+    arch_call_on_stack(leave_from_workspace, NULL, (void *)workspace_span().end);
+}
+
+void signals_note_unmap(uintptr_t start, size_t size)
 {
     uintptr_t stack = (uintptr_t)own.start;
-    if (LIKELY(own.size == 0 || stack + own.size <= start || start + size <= stack))
-        return;
-    stack_t current = {0};
-    if (self.workspace != NULL && KERNEL(sigaltstack, NULL, &current) == 0 &&
-        current.ss_sp == own.start) {
-        stack_t offered = workspace_signal_stack();
-        KERNEL(sigaltstack, &offered, NULL);
-    }
+    if (UNLIKELY(own.size != 0 && stack < start + size && start < stack + own.size))
+        leave_host_stack();
+    host_stacks_release((struct span){start, start + size}, &signals_were_suspended);
+}
+
+void signals_note_free(uintptr_t block)
+{
+    if (UNLIKELY(block == (uintptr_t)own.start || host_stacks_may_start_at(block)))
+        signals_note_unmap(block, 1);
+}
+
+void signals_after_fork(void)
+{
+    host_stacks_after_fork();
 }

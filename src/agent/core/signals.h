@@ -1,8 +1,10 @@
-/* signals.h: shares the sampling signal and the signal stack with the host.
+/* signals.h: shares the sampling signals and the signal stack with the host.
  *
- * The signal's real handler is always the agent's, and it stays unblocked. The host is shown
- * the action, masks and signal stack that it asked for, and gets its own instances of the signal
- * as it would have. Signal-safe.
+ * A thread is sampled by SIGURG. That signal's real handler is the agent's, and it stays unblocked.
+ * The host is shown the action, masks and signal stack that it asked for, and gets its own
+ * instances as it would have. An instance that the host blocks has to stay pending, so the thread
+ * then changes to SIGWINCH, which is shared in the same way, and may later change back.
+ * Signal-safe.
  */
 #ifndef SONDE_AGENT_CORE_SIGNALS_H
 #define SONDE_AGENT_CORE_SIGNALS_H
@@ -13,17 +15,32 @@
 
 typedef void signal_handler(int, siginfo_t *, void *);
 
-/* Installs the handler, keeping the action that it replaces for the host. */
+/* Whether threads may ever be sampled by this signal. */
+static inline bool signals_may_share(int number)
+{
+    return number == FIRST_SAMPLING_SIGNAL || number == SECOND_SAMPLING_SIGNAL;
+}
+
+/* Whether its real handler is the agent's by now. */
+bool signals_are_sharing(int number);
+
+/* Shares the first signal. `handler` gets only the timers' instances, with the thread in a state
+ * that suits C code. */
 bool signals_start(signal_handler *handler);
 
-/* Has the kernel discard the signal from now on, the host's instances too. */
+/* Has the kernel discard the shared signals from now on, the host's instances too. */
 void signals_give_up(void);
 
-/* Unblocks the signal on a thread that may have started with it blocked. */
-void signals_open_thread(void);
+/* Unblocks the signal on a thread that may have started with it blocked. `is_blocked` says that
+ * the host takes it to be blocked even if it is not. */
+void signals_open_thread(bool is_blocked);
 
-/* For the handler: does with an instance that is not the agent's what the host asked for. */
-void signals_pass_on(siginfo_t *info, ucontext_t *context);
+/* Whether the host takes this thread's sampling signal to be blocked. */
+bool signals_is_blocked(void);
+
+/* Call before the host takes these signals from a queue. The thread changes to a sampling signal
+ * that is not among them, if there is one. */
+void signals_avoid(const sigset_t *set);
 
 /* As sigaction, for any signal. */
 int signals_action(int number, const struct sigaction *action, struct sigaction *previous);
@@ -33,12 +50,15 @@ int signals_action(int number, const struct sigaction *action, struct sigaction 
 int signals_mask(int (*change)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
                  sigset_t *previous);
 
-/* Bracket a call that waits under a mask of its own, or NULL. Pass the first's result on. */
-bool signals_enter_mask(const sigset_t *mask);
+/* Bracket a call that waits under a mask of its own. Pass the first's result on. */
+bool signals_enter_mask(void);
 void signals_leave_mask(bool was_blocked);
 
-/* After the host may have taken a pending instance: lets samples through again. */
-void signals_reopen(void);
+/* Set for good once some thread's sampling has been suspended. */
+SHARED _Atomic bool signals_were_suspended;
+
+/* Takes up this thread's sampling again, if it was suspended and the cause is gone. Keeps errno. */
+void signals_resume(void);
 
 /* Bracket an exec or spawn, whose program inherits the mask and an ignored action. */
 void signals_before_exec(void);
@@ -54,8 +74,13 @@ bool signals_withdraw_stack(void);
 /* As sigaltstack. */
 int signals_stack(const stack_t *stack, stack_t *previous);
 
-/* Call before the host gives up that memory. If this thread's signal stack is in it, which does no
- * harm to a host that has no signals, the workspace stands in. */
-void signals_note_release(uintptr_t start, size_t size);
+/* Call before the host unmaps that memory, or frees that block. It may hold some thread's signal
+ * stack, which does no harm to a host that has no signals. Samples then keep off it. That can take
+ * a wait, of a second at most, for another thread that is running. */
+void signals_note_unmap(uintptr_t start, size_t size);
+void signals_note_free(uintptr_t block);
+
+/* In a forked child: forgets the other threads' signal stacks. */
+void signals_after_fork(void);
 
 #endif

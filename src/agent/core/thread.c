@@ -13,10 +13,11 @@
 #include "agent/core/stacks.h"
 #include "agent/core/timer.h"
 #include "agent/core/tracing.h"
+#include "agent/os/dispatch.h"
 
 extern void *__libc_stack_end;
 
-__thread struct self self = {.slot = &spare_slot};
+__thread struct self self = {.slot = &spare_slot, .sampling_signal = FIRST_SAMPLING_SIGNAL};
 
 /* glibc keeps the values of this many keys without allocating. */
 enum { PREALLOCATED_KEYS = 32 };
@@ -77,9 +78,11 @@ static void fill_slot(struct recording *recording, uint64_t routine)
 void thread_join(struct recording *recording)
 {
     thread_adopt(NULL);
-    /* Stored first, so that a signal in between does not join again. */
+    /* A signal may have come at any point so far, and its handler joined. */
+    if (self.phase == THREAD_STARTING ||
+        __atomic_exchange_n(&self.epoch, recording->epoch, __ATOMIC_RELAXED) == recording->epoch)
+        return;
     self.slot = &spare_slot;
-    self.epoch = recording->epoch;
     self_fence();
     self.parent_stack = 0;
     self.sync_ns = self.io_ns = self.sleep_ns = 0;
@@ -108,16 +111,30 @@ static void identify(void)
     self.random = scramble((uint64_t)kernel_now()) ^ (uint64_t)self.tid << 32;
 }
 
-static void set_up(struct workspace *workspace, ucontext_t *context)
+/* True if the caller is to set the thread up. A handler that interrupts that can send records,
+ * which need the id, but does not join. */
+static bool start_setting_up(void)
+{
+    uint8_t unseen = THREAD_UNSEEN;
+    if (self.phase != unseen)
+        return false;
+    identify();
+    return __atomic_compare_exchange_n(&self.phase, &unseen, THREAD_STARTING, false,
+                                       __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
+}
+
+static void set_up(struct workspace *workspace, ucontext_t *context, bool blocks_signal)
 {
     self.workspace = workspace;
     if (workspace != NULL)
         signals_offer_stack(context);
     if (has_end_key && (context == NULL || end_key < PREALLOCATED_KEYS))
         pthread_setspecific(end_key, &self);
+    self_fence();
+    self.phase = THREAD_LIVE;
     /* A handler's caller did not have the signal blocked, or it would not have come. */
     if (context == NULL)
-        signals_open_thread();
+        signals_open_thread(blocks_signal);
 }
 
 static struct span first_thread_stack(void)
@@ -133,17 +150,14 @@ static struct span first_thread_stack(void)
 
 void thread_adopt(ucontext_t *context)
 {
-    if (self.phase != THREAD_UNSEEN)
+    if (!start_setting_up())
         return;
-    self.phase = THREAD_LIVE;
-    self_fence();
-    identify();
     self.serial = slots_next_serial();
     if (self.tid == (uint32_t)KERNEL(getpid))
         self.stack = first_thread_stack();
     /* Its destructors may be running already, so this round could be the last. */
     self.destructor_rounds = self.stack.end != 0 ? 0 : PTHREAD_DESTRUCTOR_ITERATIONS - 1;
-    set_up(workspace_take(), context);
+    set_up(workspace_take(), context, false);
 }
 
 /* glibc puts the thread's descriptor in the top page or two of its stack. */
@@ -160,22 +174,22 @@ static struct span launched_stack(const struct thread_launch *launch)
 void thread_begin(struct workspace *workspace)
 {
     const struct thread_launch *launch = &workspace->launch;
-    /* A sanitizer's start routine, which ran first, may have had the thread adopted. */
-    bool was_adopted = self.phase != THREAD_UNSEEN;
-    self.phase = THREAD_LIVE;
+    /* A handler, or a sanitizer's start routine, may have run first and had the thread adopted. */
+    bool was_adopted = !start_setting_up();
+    self.sampling_signal = launch->sampling_signal;
     self.stack = launched_stack(launch);
     self.labels = launch->labels;
     self.destructor_rounds = 0;
     if (was_adopted) {
+        signals_open_thread(launch->blocks_signal);
+        timer_update(recording_now());
         workspace_give_back(workspace);
         return;
     }
-    identify();
     self.serial = launch->serial;
     self.routine = (uintptr_t)launch->routine;
     self.created_ns = launch->created_ns;
-    self.blocks_signal = launch->blocks_signal;
-    set_up(workspace, NULL);
+    set_up(workspace, NULL, launch->blocks_signal);
 }
 
 static void end_thread(void *value)
@@ -217,7 +231,9 @@ void thread_after_fork(void)
 {
     identify();
     timer_forget_all();
+    dispatch_set((struct dispatch){0});
     self.slot = &spare_slot;
+    signals_after_fork();
     self.epoch = 0;
     self.routine = 0;
 }

@@ -6,37 +6,77 @@
 
 #include "agent/os/text.h"
 
-/* Their addresses mark the signals. */
-static char expiry_mark, invitation_mark;
+/* An expiry's value is its thread's thread pointer, with these bits set that no such pointer has.
+ */
+#define EXPIRY_MARK UINT64_C(0xa7d5000000000005)
+#define EXPIRY_MARK_BITS UINT64_C(0xffff000000000007)
+
+/* Its address marks the signal. */
+static char invitation_mark;
+
+enum { KNOWN_IDS = 8192 };
+static _Atomic uint64_t own_ids[KNOWN_IDS / 64];
 
 static int invitations[WIRE_MAX_SLOTS];
 static size_t invitation_count;
 static _Atomic int left_behind = -1;
 
-enum timer_signal timer_identify(const siginfo_t *info)
+static __thread struct {
+    int id; /* Or -1. Valid while `self.timer_period_ns` is not 0. */
+    uint8_t signal;
+    bool is_changing;
+    uint32_t obstacles; /* wire_flag bits. */
+} own;
+
+NO_THREAD_STORAGE uintptr_t timer_thread_pointer(const siginfo_t *info)
 {
-    if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &expiry_mark)
+    uint64_t value = (uintptr_t)info->si_value.sival_ptr;
+    bool is_marked = info->si_code == SI_TIMER && (value & EXPIRY_MARK_BITS) == EXPIRY_MARK;
+    return is_marked ? value & ~EXPIRY_MARK_BITS : 0;
+}
+
+NO_THREAD_STORAGE enum timer_signal timer_identify(const siginfo_t *info)
+{
+    if (timer_thread_pointer(info) != 0)
         return TIMER_EXPIRY;
     if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &invitation_mark)
         return TIMER_INVITATION;
     return TIMER_NOT_OURS;
 }
 
-/* Returns the kernel's id for it, or -1. */
-static int start_timer(uint32_t tid, char *mark, int64_t first_ns, int64_t period_ns)
+bool timer_is_own(intptr_t timer)
 {
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
-                             .sigev_signo = SAMPLING_SIGNAL,
-                             .sigev_value.sival_ptr = mark,
-                             ._sigev_un._tid = (pid_t)tid};
+    return timer >= 0 && timer < KNOWN_IDS && own_ids[timer / 64] >> timer % 64 & 1;
+}
+
+static void delete_timer(int timer)
+{
+    if (timer >= 0 && KERNEL(timer_delete, timer) == 0 && timer < KNOWN_IDS)
+        own_ids[timer / 64] &= ~(UINT64_C(1) << timer % 64);
+}
+
+static bool set_timer(int timer, int64_t first_ns, int64_t period_ns)
+{
     struct itimerspec times = {.it_value = {first_ns / SECOND_NS, first_ns % SECOND_NS},
                                .it_interval = {period_ns / SECOND_NS, period_ns % SECOND_NS}};
+    return timer >= 0 && KERNEL(timer_settime, timer, 0, &times, NULL) == 0;
+}
+
+/* Returns the kernel's id for it, or -1. */
+static int start_timer(uint32_t tid, uintptr_t mark, int64_t first_ns, int64_t period_ns)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = self.sampling_signal,
+                             .sigev_value.sival_ptr = (void *)mark,
+                             ._sigev_un._tid = (pid_t)tid};
     int timer = -1;
     if (KERNEL(timer_create, kernel_thread_clock(tid), &event, &timer) != 0)
         return -1;
-    if (KERNEL(timer_settime, timer, 0, &times, NULL) == 0)
+    if (timer >= 0 && timer < KNOWN_IDS)
+        own_ids[timer / 64] |= UINT64_C(1) << timer % 64;
+    if (set_timer(timer, first_ns, period_ns))
         return timer;
-    KERNEL(timer_delete, timer);
+    delete_timer(timer);
     return -1;
 }
 
@@ -49,40 +89,73 @@ static int64_t first_expiry(int64_t period_ns)
     return phase - phase % rates_tick() + JUST_AFTER_NS;
 }
 
-void timer_update(const struct recording *recording)
+int timer_of_thread(void)
 {
-    if (self.phase != THREAD_LIVE)
-        return;
-    bool wanted = recording != NULL && !self.holds_signal;
-    int64_t period_ns = wanted ? rates_cpu_period() : 0;
-    int64_t previous = self.timer_period_ns;
-    if (period_ns == previous)
-        return;
+    return self.timer_period_ns != 0 ? own.id : -1;
+}
 
-    /* Stored first, so that a signal in between finds nothing to do. */
-    int old_timer = self.timer;
+void timer_disarm(int timer)
+{
+    set_timer(timer, 0, 0);
+}
+
+void timer_rearm(int timer)
+{
+    int64_t period_ns = rates_cpu_period();
+    if (period_ns != 0)
+        set_timer(timer, first_expiry(period_ns), period_ns);
+}
+
+static void replace_timer(const struct recording *recording, int64_t period_ns)
+{
+    delete_timer(timer_of_thread());
+    own.id = -1;
+    own.signal = self.sampling_signal;
     self.timer_period_ns = period_ns;
-    self_fence();
-    if (previous != 0 && old_timer >= 0)
-        KERNEL(timer_delete, old_timer);
     if (period_ns == 0)
         return;
-    self.timer = start_timer(self.tid, &expiry_mark, first_expiry(period_ns), period_ns);
-    if (self.timer < 0)
+    own.id = start_timer(self.tid, arch_thread_pointer() | EXPIRY_MARK, first_expiry(period_ns),
+                         period_ns);
+    if (own.id < 0)
         recording_lose(recording, WIRE_LOST_TIMERS, 1);
 }
 
-static void replace_left_behind(int timer)
+void timer_update(const struct recording *recording)
 {
-    int older = atomic_exchange(&left_behind, timer);
-    if (older >= 0)
-        KERNEL(timer_delete, older);
+    /* A handler that interrupts a change leaves its own to the next turn of this loop. */
+    while (self.phase == THREAD_LIVE && !own.is_changing) {
+        bool is_wanted = recording != NULL && !self.holds_signal && own.obstacles == 0;
+        int64_t period_ns = is_wanted ? rates_cpu_period() : 0;
+        if (period_ns == self.timer_period_ns &&
+            (period_ns == 0 || own.signal == self.sampling_signal))
+            return;
+        own.is_changing = true;
+        self_fence();
+        replace_timer(recording, period_ns);
+        self_fence();
+        own.is_changing = false;
+    }
+}
+
+void timer_forbid(enum wire_flag obstacle)
+{
+    struct recording *recording = recording_now();
+    own.obstacles |= obstacle;
+    if (recording != NULL)
+        recording->segment.header->flags |= obstacle;
+    timer_update(NULL);
+}
+
+void timer_allow(enum wire_flag obstacle)
+{
+    own.obstacles &= ~(uint32_t)obstacle;
+    timer_update(recording_now());
 }
 
 void timer_leave_behind(void)
 {
     if (self.timer_period_ns != 0)
-        replace_left_behind(self.timer);
+        delete_timer(atomic_exchange(&left_behind, own.id));
 }
 
 static void invite(const char *task)
@@ -90,7 +163,7 @@ static void invite(const char *task)
     uint32_t tid = (uint32_t)text_take_number(&task);
     if (tid == 0 || tid == self.tid || invitation_count == WIRE_MAX_SLOTS)
         return;
-    int timer = start_timer(tid, &invitation_mark, 5000, 0);
+    int timer = start_timer(tid, (uintptr_t)&invitation_mark, 5000, 0);
     if (timer >= 0)
         invitations[invitation_count++] = timer;
 }
@@ -110,14 +183,17 @@ void timer_invite_others(void)
 
 void timer_cancel_invitations(void)
 {
-    replace_left_behind(-1);
+    delete_timer(atomic_exchange(&left_behind, -1));
     while (invitation_count > 0)
-        KERNEL(timer_delete, invitations[--invitation_count]);
+        delete_timer(invitations[--invitation_count]);
 }
 
 void timer_forget_all(void)
 {
     invitation_count = 0;
     left_behind = -1;
+    own.obstacles &= ~(uint32_t)WIRE_CALLS_DISPATCHED;
     self.timer_period_ns = 0;
+    for (size_t i = 0; i < KNOWN_IDS / 64; i++)
+        atomic_store_explicit(&own_ids[i], 0, memory_order_relaxed);
 }

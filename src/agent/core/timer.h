@@ -7,16 +7,33 @@
 
 #include "agent/core/self.h"
 
-/* Ignored by default, so that one left over after an exec does no harm. */
-enum { SAMPLING_SIGNAL = SIGURG };
-
 enum timer_signal { TIMER_NOT_OURS, TIMER_EXPIRY, TIMER_INVITATION };
 
 /* Whose signal this is. */
 enum timer_signal timer_identify(const siginfo_t *info);
 
-/* Starts, changes or stops this thread's timer to match the rate. NULL stops it. */
+/* The thread pointer of the thread that an expiry is for, or 0 for any other signal. */
+uintptr_t timer_thread_pointer(const siginfo_t *info);
+
+/* Starts, changes or stops this thread's timer to match the rate and the thread's sampling signal.
+ * NULL stops it. */
 void timer_update(const struct recording *recording);
+
+/* Stops this thread's timer while a signal would do harm, and tells the collector why; and ends
+ * that. */
+void timer_forbid(enum wire_flag obstacle);
+void timer_allow(enum wire_flag obstacle);
+
+/* The kernel's id for this thread's timer, or -1. */
+int timer_of_thread(void);
+
+/* Stop and start any thread's timer, by that id. Both accept -1, and a timer that is gone. */
+void timer_disarm(int timer);
+void timer_rearm(int timer);
+
+/* Whether this is the id of one of the agent's timers. Only the low ids are known, which are those
+ * that a program can hit on by mistake. */
+bool timer_is_own(intptr_t timer);
 
 /* For a thread that has ended: leaves its timer running through glibc's last steps, and through
  * the exit handlers if it is the last thread. The next thread to end deletes it. */
@@ -29,7 +46,7 @@ void timer_invite_others(void);
 /* Deletes the invitations, and any timer left behind. One caller at a time. */
 void timer_cancel_invitations(void);
 
-/* In a forked child, which inherits no timers. */
+/* In a forked child, which inherits no timers and no dispatch of system calls. */
 void timer_forget_all(void);
 
 #endif

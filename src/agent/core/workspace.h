@@ -11,6 +11,7 @@
 struct thread_launch {
     void *(*routine)(void *);
     void *argument;
+    uint8_t sampling_signal;
     bool blocks_signal;
     uint32_t serial, creator_tid, epoch;
     struct labels labels;
@@ -33,6 +34,7 @@ struct capture {
 struct workspace {
     /* Roomy, because a host's SA_ONSTACK handlers run here when it sets no stack of its own. */
     _Alignas(ARCH_PAGE_SIZE) char stack[240 << 10];
+    uint32_t number; /* Its place in the list of all. */
     struct thread_launch launch;
     struct stack_memos wait_memos;
     struct capture capture;
@@ -44,6 +46,9 @@ struct workspace *workspace_take(void);
 
 /* It must no longer be the signal stack. Accepts NULL. */
 void workspace_give_back(struct workspace *workspace);
+
+/* The lowest workspace that ends above `address`, or an empty span. Takes a pass over all. */
+struct span workspace_above(uintptr_t address);
 
 /* The calling thread's, as sigaltstack takes it. It must have one. */
 stack_t workspace_signal_stack(void);

@@ -1,21 +1,46 @@
-/* mlockall. The kernel refuses MCL_CURRENT if all that is mapped exceeds `ulimit -l`, which is
- * usually 8 MB, and the agent's tables alone do. The host's own mappings are then locked in turn.
+/* mlockall. All that is locked counts against `ulimit -l`, which is usually 8 MB, and the agent's
+ * memory alone exceeds that. So it is left unlocked. Where the kernel refuses MCL_CURRENT because
+ * of it, the host's own mappings are locked in turn.
  */
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "agent/core/recording.h"
+#include "agent/core/workspace.h"
 #include "agent/os/next.h"
 #include "agent/unwind/cursor.h"
 
 struct pass {
-    struct span tables; /* These two are the agent's. */
-    uintptr_t segment;
     bool locks;
     int flags;
     uint64_t size;
 };
+
+static struct span lower(struct span one, struct span other, uintptr_t address)
+{
+    return other.end > address && (one.end == 0 || other.start < one.start) ? other : one;
+}
+
+/* The lowest of the agent's large spans of memory that ends above `address`, or an empty one. */
+static struct span own_memory_above(uintptr_t address)
+{
+    SHARED char __bss_start[], _end[];
+    uintptr_t page = ARCH_PAGE_SIZE;
+    struct span tables = {((uintptr_t)__bss_start + page - 1) & -page, (uintptr_t)_end & -page};
+    struct span lowest = lower(workspace_above(address), tables, address);
+    const struct recording *recording = recording_now();
+    if (recording == NULL)
+        return lowest;
+    uintptr_t start = (uintptr_t)recording->segment.header;
+    uintptr_t end = (start + wire_segment_size(recording->layout) + page - 1) & -page;
+    return lower(lowest, (struct span){start, end}, address);
+}
+
+static void unlock_own_memory(void)
+{
+    for (struct span own = own_memory_above(0); own.end != 0; own = own_memory_above(own.end))
+        KERNEL(munlock, own.start, own.end - own.start);
+}
 
 static void take_part(struct pass *pass, uintptr_t start, uintptr_t end)
 {
@@ -27,14 +52,16 @@ static void take_part(struct pass *pass, uintptr_t start, uintptr_t end)
         KERNEL(mlock2, start, end - start, pass->flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0);
 }
 
+/* The kernel may have joined the agent's memory to a neighbour. */
 static void take_mapping(struct pass *pass, struct span mapping)
 {
-    if (mapping.start == pass->segment || (intptr_t)mapping.start < 0)
-        return;
-    /* The kernel may have joined the tables to a neighbour. */
-    struct span tables = pass->tables;
-    take_part(pass, mapping.start, mapping.end < tables.start ? mapping.end : tables.start);
-    take_part(pass, mapping.start > tables.end ? mapping.start : tables.end, mapping.end);
+    while ((intptr_t)mapping.start >= 0 && mapping.start < mapping.end) {
+        struct span own = own_memory_above(mapping.start);
+        if (own.end == 0 || own.start >= mapping.end)
+            own = (struct span){mapping.end, mapping.end};
+        take_part(pass, mapping.start, own.start);
+        mapping.start = own.end;
+    }
 }
 
 /* Each line starts "START-END ", in hexadecimal. */
@@ -64,27 +91,26 @@ static bool take_mappings(struct pass *pass)
     return size == 0;
 }
 
-EXPORT int mlockall(int flags)
+static bool lock_in_turn(int flags)
 {
-    SHARED char __bss_start[], _end[];
-    int saved_errno = errno, result = NEXT(mlockall)(flags);
-    if (result == 0 || errno != ENOMEM || kernel_forbidden[SYS_mlock2])
-        return result;
-
-    const struct recording *recording = recording_now();
-    uintptr_t page = ARCH_PAGE_SIZE;
-    struct pass pass = {
-        .tables = {((uintptr_t)__bss_start + page - 1) & -page, (uintptr_t)_end & -page},
-        .segment = recording != NULL ? (uintptr_t)recording->segment.header : 0,
-        .flags = flags};
+    struct pass pass = {.flags = flags};
     struct rlimit limit = {0};
     KERNEL(prlimit64, 0, RLIMIT_MEMLOCK, NULL, &limit);
-    if (!take_mappings(&pass) || pass.size > limit.rlim_cur ||
+    if (kernel_forbidden[SYS_mlock2] || !take_mappings(&pass) || pass.size > limit.rlim_cur ||
         ((flags & MCL_FUTURE) && NEXT(mlockall)(flags & ~MCL_CURRENT) != 0))
-        return -1;
+        return false;
     pass.locks = true;
-    if (!take_mappings(&pass))
+    return take_mappings(&pass);
+}
+
+EXPORT int mlockall(int flags)
+{
+    int saved_errno = errno;
+    if (NEXT(mlockall)(flags) == 0)
+        unlock_own_memory();
+    else if (errno != ENOMEM || !lock_in_turn(flags))
         return -1;
+    kernel_locks_mappings |= flags & MCL_FUTURE;
     errno = saved_errno;
     return 0;
 }

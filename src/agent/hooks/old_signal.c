@@ -3,52 +3,57 @@
 #include <signal.h>
 
 #include "agent/core/signals.h"
-#include "agent/core/timer.h"
 #include "agent/os/next.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 sighandler_t bsd_signal(int number, sighandler_t handler);
 
-/* SA_RESTART, unless siginterrupt has said otherwise. */
-static _Atomic int restart_flag = SA_RESTART;
+/* The signals that siginterrupt has said are to interrupt calls. */
+static _Atomic uint64_t interrupting;
 
-static sighandler_t set_sampling_handler(sighandler_t handler, int flags)
+static int restart_flag(int number)
+{
+    return interrupting & kernel_signal_bit(number) ? 0 : SA_RESTART;
+}
+
+static sighandler_t set_sampling_handler(int number, sighandler_t handler, int flags)
 {
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, previous;
-    return signals_action(SAMPLING_SIGNAL, &action, &previous) == 0 ? previous.sa_handler : SIG_ERR;
+    return signals_action(number, &action, &previous) == 0 ? previous.sa_handler : SIG_ERR;
 }
 
 #define HANDLER_SETTER(name, flags)                                                                \
     EXPORT sighandler_t name(int number, sighandler_t handler)                                     \
     {                                                                                              \
-        if (number != SAMPLING_SIGNAL || handler == SIG_ERR)                                       \
+        if (!signals_may_share(number) || handler == SIG_ERR)                                      \
             return NEXT(name)(number, handler);                                                    \
-        return set_sampling_handler(handler, flags);                                               \
+        return set_sampling_handler(number, handler, flags);                                       \
     }
 
-HANDLER_SETTER(signal, restart_flag)
-HANDLER_SETTER(bsd_signal, restart_flag)
-HANDLER_SETTER(ssignal, restart_flag)
+HANDLER_SETTER(signal, restart_flag(number))
+HANDLER_SETTER(bsd_signal, restart_flag(number))
+HANDLER_SETTER(ssignal, restart_flag(number))
 HANDLER_SETTER(sysv_signal, SA_RESETHAND | SA_NODEFER)
 HANDLER_SETTER(__sysv_signal, SA_RESETHAND | SA_NODEFER)
 
 EXPORT int sigignore(int number)
 {
-    if (number != SAMPLING_SIGNAL)
+    if (!signals_may_share(number))
         return NEXT(sigignore)(number);
-    return set_sampling_handler(SIG_IGN, 0) == SIG_ERR ? -1 : 0;
+    return set_sampling_handler(number, SIG_IGN, 0) == SIG_ERR ? -1 : 0;
 }
 
 EXPORT int siginterrupt(int number, int interrupts)
 {
     struct sigaction action;
-    if (number != SAMPLING_SIGNAL)
+    if (!signals_may_share(number))
         return NEXT(siginterrupt)(number, interrupts);
     if (signals_action(number, NULL, &action) != 0)
         return -1;
-    restart_flag = interrupts ? 0 : SA_RESTART;
-    action.sa_flags = (action.sa_flags & ~SA_RESTART) | restart_flag;
+    uint64_t bit = kernel_signal_bit(number);
+    interrupting = interrupts ? interrupting | bit : interrupting & ~bit;
+    action.sa_flags = (action.sa_flags & ~SA_RESTART) | restart_flag(number);
     return signals_action(number, &action, NULL);
 }
 
@@ -73,7 +78,7 @@ EXPORT int sigrelse(int number)
 
 EXPORT sighandler_t sigset(int number, sighandler_t handler)
 {
-    if (number != SAMPLING_SIGNAL)
+    if (!signals_may_share(number))
         return NEXT(sigset)(number, handler);
     bool holds = handler == SIG_HOLD;
     struct sigaction action = {.sa_handler = handler}, previous;

@@ -31,7 +31,7 @@ static bool is_instant_select(const struct timeval *timeout)
         if (!(cannot_wait))                                                                        \
             wait_begin_call(&wait, count == 0 ? WIRE_ON_SLEEP : WIRE_ON_POLL, -1, WRAPPER_FRAME);  \
         const sigset_t *own_mask = (mask);                                                         \
-        bool was_blocked = own_mask != NULL && signals_enter_mask(own_mask);                       \
+        bool was_blocked = own_mask != NULL && signals_enter_mask();                               \
         int result = CALL_NEXT(name, arguments);                                                   \
         if (own_mask != NULL)                                                                      \
             signals_leave_mask(was_blocked);                                                       \

@@ -1,10 +1,14 @@
-/* prctl: a thread's new name, a seccomp filter, and a ban on the processor's counter. */
+/* prctl: a thread's new name, a seccomp filter, dispatched system calls, and a ban on the
+ * processor's counter. */
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
+#include "agent/core/quick_clock.h"
 #include "agent/core/signals.h"
 #include "agent/core/thread.h"
+#include "agent/core/timer.h"
 #include "agent/hooks/sandbox.h"
+#include "agent/os/dispatch.h"
 #include "agent/os/next.h"
 #include "agent/os/sandbox.h"
 #include "agent/start/environment.h"
@@ -24,19 +28,19 @@ static bool is_readable(const struct sock_fprog *filter)
            can_read(filter->filter + filter->len - 1);
 }
 
-static void note_refusal(void)
+static void report(enum wire_flag flag)
 {
     struct recording *recording = recording_now();
     if (recording != NULL)
-        recording->segment.header->flags |= WIRE_SIGNAL_REFUSED;
+        recording->segment.header->flags |= flag;
 }
 
-/* The thread is about to be killed for reading the processor's counter, as the vDSO does too. */
-static void stop_for_want_of_counter(void)
+/* Strict mode leaves a thread no clock at all. */
+static void stop_recording(void)
 {
-    note_refusal();
+    report(WIRE_STOPPED_BY_SANDBOX);
     recording_page.current = NULL;
-    kernel_fast_clock = NULL;
+    quick_clock_give_up();
 }
 
 void before_sandbox(bool is_strict, long address)
@@ -53,13 +57,40 @@ void before_sandbox(bool is_strict, long address)
     sandbox_expect(is_strict ? NULL : filter);
     environment_mark_sandbox();
     if (is_strict)
-        stop_for_want_of_counter();
+        stop_recording();
     if (is_strict || kernel_forbidden[SYS_rt_sigreturn]) {
-        note_refusal(); /* No handler could return. */
+        report(WIRE_SIGNAL_REFUSED); /* No handler could return. */
         signals_give_up();
     }
     if (!is_child)
         lifecycle_unlock();
+}
+
+/* A handler returns by a system call in libc. If that is dispatched, there can be no samples. */
+static void suit_timer_to_dispatch(void)
+{
+    (dispatch_covers((uintptr_t)NEXT(sigaction)) ? timer_forbid
+                                                 : timer_allow)(WIRE_CALLS_DISPATCHED);
+}
+
+/* The agent is ready before a dispatch begins, and until it has ended. */
+static int set_dispatch(struct dispatch asked)
+{
+    bool begins =
+        asked.mode != PR_SYS_DISPATCH_OFF &&
+        (asked.selector == NULL || can_read((const void *)((uintptr_t)asked.selector & -8UL)));
+    struct dispatch earlier = {0};
+    if (begins) {
+        earlier = dispatch_set(asked);
+        suit_timer_to_dispatch();
+    }
+    int result = NEXT(prctl)(PR_SET_SYSCALL_USER_DISPATCH, asked.mode, asked.start, asked.size,
+                             asked.selector);
+    if (begins != (result == 0)) {
+        dispatch_set(earlier);
+        suit_timer_to_dispatch();
+    }
+    return result;
 }
 
 /* The parameters stand for the variable ones. */
@@ -70,7 +101,9 @@ int wrapped_prctl(int option, long a, long b, long c, long d)
     if (option == PR_SET_SECCOMP && (a == SECCOMP_MODE_STRICT || a == SECCOMP_MODE_FILTER))
         before_sandbox(a == SECCOMP_MODE_STRICT, b);
     if (option == PR_SET_TSC && a == PR_TSC_SIGSEGV && !kernel_in_vfork_child())
-        stop_for_want_of_counter();
+        quick_clock_give_up();
+    if (option == PR_SET_SYSCALL_USER_DISPATCH && !kernel_in_vfork_child())
+        return set_dispatch((struct dispatch){a, (uintptr_t)b, (uintptr_t)c, (char *)d});
     int result = NEXT(prctl)(option, a, b, c, d);
     if (option == PR_SET_NAME && !kernel_in_vfork_child())
         threads_renamed();

@@ -2,6 +2,7 @@
  * would run on and lose its samples in silence. */
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/signalfd.h>
 
 #include "agent/core/signals.h"
 #include "agent/core/timer.h"
@@ -35,35 +36,41 @@ EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
 /* The pages may be a signal stack that the host has not disabled. */
 EXPORT int munmap(void *start, size_t size)
 {
-    signals_note_release((uintptr_t)start, size);
+    signals_note_unmap((uintptr_t)start, size);
     return NEXT(munmap)(start, size);
 }
 
-#define SIGNAL_WAIT(name, parameters, call, mask)                                                  \
+#define SIGNAL_WAIT(name, parameters, call)                                                        \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
         struct wait wait;                                                                          \
         wait_begin(&wait, WIRE_ON_SIGNAL, 0, 0, WRAPPER_FRAME);                                    \
-        bool was_blocked = signals_enter_mask(mask);                                               \
         int result = (call);                                                                       \
-        signals_leave_mask(was_blocked);                                                           \
         wait_end(&wait, false);                                                                    \
         return result;                                                                             \
     }
 
-SIGNAL_WAIT(sigsuspend, (const sigset_t *set), NEXT(sigsuspend)(set), set)
+static int suspend(const sigset_t *set)
+{
+    bool was_blocked = signals_enter_mask();
+    int result = NEXT(sigsuspend)(set);
+    signals_leave_mask(was_blocked);
+    return result;
+}
+
+SIGNAL_WAIT(sigsuspend, (const sigset_t *set), suspend(set))
 
 /* Where the host has blocked the signal out of sight, as by setcontext, a sample is pending. It
  * is the first to be taken, so no time has passed when the call is made again. */
 static int take_signal(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
 {
-    if (sigismember(set, SAMPLING_SIGNAL) != 1)
+    if (sigismember(set, self.sampling_signal) != 1)
         return NEXT(sigtimedwait)(set, info, timeout);
     siginfo_t taken;
     int number;
     do
         number = NEXT(sigtimedwait)(set, &taken, timeout);
-    while (number == SAMPLING_SIGNAL && timer_identify(&taken) != TIMER_NOT_OURS);
+    while (signals_may_share(number) && timer_identify(&taken) != TIMER_NOT_OURS);
     if (number > 0 && info != NULL)
         *info = taken;
     return number;
@@ -81,7 +88,16 @@ static int take_signal_number(const sigset_t *set, int *number)
     return 0;
 }
 
-SIGNAL_WAIT(sigwait, (const sigset_t *set, int *number), take_signal_number(set, number), NULL)
-SIGNAL_WAIT(sigwaitinfo, (const sigset_t *set, siginfo_t *info), take_signal(set, info, NULL), NULL)
+SIGNAL_WAIT(sigwait, (const sigset_t *set, int *number), take_signal_number(set, number))
+SIGNAL_WAIT(sigwaitinfo, (const sigset_t *set, siginfo_t *info), take_signal(set, info, NULL))
 SIGNAL_WAIT(sigtimedwait, (const sigset_t *set, siginfo_t *info, const struct timespec *timeout),
-            take_signal(set, info, timeout), NULL)
+            take_signal(set, info, timeout))
+
+/* PostgreSQL's processes wake each other with SIGURG, and take it in this way. */
+EXPORT int signalfd(int fd, const sigset_t *set, int flags)
+{
+    int result = NEXT(signalfd)(fd, set, flags);
+    if (result >= 0)
+        signals_avoid(set);
+    return result;
+}

@@ -3,12 +3,14 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "agent/core/signals.h"
 #include "agent/core/timer.h"
 #include "agent/hooks/descriptors.h"
+#include "agent/hooks/protection_keys.h"
 #include "agent/hooks/sandbox.h"
 #include "agent/os/next.h"
 #include "agent/samplers/contention.h"
@@ -49,7 +51,7 @@ struct raw_action {
     uint64_t mask;
 };
 
-static NOINLINE long raw_sampling_action(const struct raw_action *raw,
+static NOINLINE long raw_sampling_action(int number, const struct raw_action *raw,
                                          struct raw_action *raw_previous)
 {
     struct sigaction action = {0}, previous;
@@ -57,7 +59,7 @@ static NOINLINE long raw_sampling_action(const struct raw_action *raw,
         action = (struct sigaction){.sa_handler = raw->handler, .sa_flags = (int)raw->flags};
         memcpy(&action.sa_mask, &raw->mask, sizeof raw->mask);
     }
-    if (signals_action(SAMPLING_SIGNAL, raw != NULL ? &action : NULL, &previous) != 0)
+    if (signals_action(number, raw != NULL ? &action : NULL, &previous) != 0)
         return -1;
     if (raw_previous != NULL) {
         *raw_previous = (struct raw_action){previous.sa_handler, (unsigned)previous.sa_flags,
@@ -72,6 +74,18 @@ static bool are_readable(long first, long second)
 {
     return (first == 0 || kernel_can_read((uintptr_t)first)) &&
            (second == 0 || kernel_can_read((uintptr_t)second));
+}
+
+static bool is_call_on_timer(long number)
+{
+    return number == SYS_timer_delete || number == SYS_timer_settime ||
+           number == SYS_timer_gettime || number == SYS_timer_getoverrun;
+}
+
+static bool prctl_concerns_agent(int option)
+{
+    return option == PR_SET_NAME || option == PR_SET_SECCOMP || option == PR_SET_TSC ||
+           option == PR_SET_SYSCALL_USER_DISPATCH;
 }
 
 /* The parameters stand for the variable ones, so that every other call is a jump: a raw vfork
@@ -101,11 +115,21 @@ long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f
     if (number == SYS_rt_sigprocmask && (unsigned)a <= SIG_SETMASK && (int)d == KERNEL_SET_SIZE &&
         are_readable(b, c))
         return signals_mask(raw_mask, (int)a, (const sigset_t *)b, (sigset_t *)c);
-    if (number == SYS_rt_sigaction && (int)a == SAMPLING_SIGNAL && (int)d == KERNEL_SET_SIZE &&
+    if (number == SYS_rt_sigaction && signals_are_sharing((int)a) && (int)d == KERNEL_SET_SIZE &&
         are_readable(b, c))
-        return raw_sampling_action((const struct raw_action *)b, (struct raw_action *)c);
-    if (number == SYS_prctl && ((int)a == PR_SET_NAME || (int)a == PR_SET_SECCOMP))
+        return raw_sampling_action((int)a, (const struct raw_action *)b, (struct raw_action *)c);
+    if (number == SYS_prctl && prctl_concerns_agent((int)a))
         return prctl((int)a, b, c, d, e);
+    if (number == SYS_mlockall)
+        return mlockall((int)a);
+    if (number == SYS_pkey_mprotect)
+        protection_keys_note((uintptr_t)a, (size_t)b, (int)d);
+    if (number == SYS_munmap)
+        signals_note_unmap((uintptr_t)a, (size_t)b);
+    if (is_call_on_timer(number) && timer_is_own((int)a)) {
+        errno = EINVAL;
+        return -1;
+    }
     if (number == SYS_sigaltstack && are_readable(a, b))
         return sigaltstack((const stack_t *)a, (stack_t *)b);
     if (number == SYS_execve && are_readable(b, c))

@@ -2,7 +2,9 @@
 #include <pthread.h>
 #include <threads.h>
 
+#include "agent/core/signals.h"
 #include "agent/core/stacks.h"
+#include "agent/hooks/protection_keys.h"
 #include "agent/os/next.h"
 #include "agent/samplers/cpu.h"
 #include "agent/samplers/wait.h"
@@ -11,6 +13,7 @@
 static void *run_thread(void *workspace)
 {
     struct thread_launch launch = ((struct workspace *)workspace)->launch;
+    protection_keys_check_stack(launch.given_stack);
     thread_begin(workspace);
     cpu_begin_thread();
     return launch.routine(launch.argument);
@@ -68,7 +71,8 @@ static void prepare(struct creation *creation, void *(*routine)(void *), void *a
     creation->workspace->launch =
         (struct thread_launch){.routine = routine,
                                .argument = argument,
-                               .blocks_signal = self.blocks_signal,
+                               .sampling_signal = self.sampling_signal,
+                               .blocks_signal = signals_is_blocked(),
                                .serial = creation->record.serial,
                                .creator_tid = self.tid,
                                .epoch = self.epoch,

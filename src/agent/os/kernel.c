@@ -6,12 +6,31 @@
 
 bool kernel_forbidden[KERNEL_CALL_COUNT];
 int (*kernel_fast_clock)(clockid_t, struct timespec *);
+bool kernel_locks_mappings;
+
+static long map_pages(size_t size)
+{
+    /* MAP_STACK and the advice both keep huge pages away, which would make it all resident. */
+    return KERNEL(mmap, 0, size, PROT_READ | PROT_WRITE,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+}
+
+/* Only the first page is ever locked: a mapping that was unlocked stays so as it grows. */
+static long map_unlocked(size_t size)
+{
+    long page = map_pages(ARCH_PAGE_SIZE);
+    if (page < 0)
+        return page;
+    KERNEL(munlock, page, ARCH_PAGE_SIZE);
+    long address = KERNEL(mremap, page, ARCH_PAGE_SIZE, size, MREMAP_MAYMOVE);
+    if (address < 0)
+        KERNEL(munmap, page, ARCH_PAGE_SIZE);
+    return address;
+}
 
 void *kernel_map(size_t size)
 {
-    /* MAP_STACK and the advice both keep huge pages away, which would make it all resident. */
-    long address = KERNEL(mmap, 0, size, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    long address = kernel_locks_mappings ? map_unlocked(size) : map_pages(size);
     if (address < 0)
         return NULL;
     KERNEL(madvise, address, size, MADV_NOHUGEPAGE);
@@ -30,7 +49,7 @@ void kernel_wipe_on_fork(void *pages, size_t size)
     KERNEL(madvise, pages, size, MADV_WIPEONFORK);
 }
 
-bool kernel_can_read(uintptr_t address)
+NO_THREAD_STORAGE bool kernel_can_read(uintptr_t address)
 {
     /* The kernel reads the mask before it refuses the operation. Unlike mincore and msync, this
      * fails on a guard page. */

@@ -26,18 +26,32 @@
 enum { KERNEL_CALL_COUNT = 512 };
 SHARED bool kernel_forbidden[KERNEL_CALL_COUNT];
 
+/* Whether some thread has had its system calls dispatched, and the way round that (dispatch.h). */
+SHARED bool kernel_may_dispatch;
+long kernel_call_past_dispatch(long number, long a, long b, long c, long d, long e, long f);
+
+static inline long kernel_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    if (UNLIKELY(kernel_forbidden[number]))
+        return -EPERM;
+    if (UNLIKELY(kernel_may_dispatch))
+        return kernel_call_past_dispatch(number, a, b, c, d, e, f);
+    return arch_syscall(number, a, b, c, d, e, f);
+}
+
 /* KERNEL(close, fd) returns the result, or a negated errno value. */
 #define KERNEL(...) KERNEL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define KERNEL_PADDED(name, a, b, c, d, e, f, ...)                                                 \
-    (UNLIKELY(kernel_forbidden[SYS_##name])                                                        \
-         ? -EPERM                                                                                  \
-         : arch_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e),         \
-                        (long)(f)))
+    kernel_call(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
 #define SECOND_NS INT64_C(1000000000)
 
-/* Zeroed private memory, or NULL. Its pages cost nothing until they are touched. */
+/* Zeroed private memory, or NULL. Its pages cost nothing until they are touched, and do not count
+ * against the host's limit on locked memory. */
 void *kernel_map(size_t size);
+
+/* Whether the host has had its future mappings locked. */
+SHARED bool kernel_locks_mappings;
 
 /* Does the same for the agent's static tables, which are large and mostly untouched. */
 void kernel_keep_tables_sparse(void);
@@ -81,7 +95,8 @@ static inline uintptr_t kernel_vdso_address(void)
     return address;
 }
 
-/* The vDSO's clock_gettime, once start-up has set it. */
+/* The vDSO's clock_gettime, once start-up has set it. NULL if it or the processor's counter may
+ * not be used. */
 SHARED int (*kernel_fast_clock)(clockid_t, struct timespec *);
 
 /* CLOCK_MONOTONIC. */

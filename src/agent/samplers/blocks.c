@@ -252,11 +252,12 @@ void blocks_watch_signal_stack(uint64_t key)
 
 bool blocks_free(uint64_t key)
 {
-    if (UNLIKELY(key == self.watched_block && key != 0)) {
+    if (key == 0)
+        return false;
+    signals_note_free(key);
+    if (UNLIKELY(key == self.watched_block))
         blocks_watch_signal_stack(0);
-        signals_note_release(key, 1);
-    }
-    struct entry entry = key != 0 ? find(key, 0) : (struct entry){0};
+    struct entry entry = find(key, 0);
     if (entry.place == NULL)
         return false;
     release(thread_recording(), entry);

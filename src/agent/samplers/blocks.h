@@ -35,7 +35,7 @@ bool blocks_add(struct recording *recording, uint64_t key);
 /* Takes back a block whose record could not be sent. */
 void blocks_take_back(uint64_t key);
 
-/* Has this thread's free of `key`, if that is a block, reach signals_note_release. It replaces the
+/* Has any free of `key`, if that is a block, reach signals_note_free. It replaces the calling
  * thread's earlier one; 0 is none. */
 void blocks_watch_signal_stack(uint64_t key);
 

@@ -1,7 +1,6 @@
 /* Signal-safe. */
 #include "agent/samplers/cpu.h"
 
-#include "agent/core/signals.h"
 #include "agent/core/stacks.h"
 #include "agent/core/thread.h"
 #include "agent/core/timer.h"
@@ -53,15 +52,9 @@ void cpu_begin_thread(void)
 void cpu_on_signal(int number, siginfo_t *info, void *context)
 {
     (void)number;
-    enum timer_signal kind = timer_identify(info);
-    if (kind == TIMER_NOT_OURS) {
-        signals_pass_on(info, context);
-        return;
-    }
-
     struct expiry expiry = {context, self.timer_period_ns, 1 + (uint64_t)info->si_overrun};
     /* An invitation stands for the one tick that delivered it, unless a timer covers that. */
-    if (kind == TIMER_INVITATION)
+    if (timer_identify(info) == TIMER_INVITATION)
         expiry = (struct expiry){context, self.timer_period_ns == 0 ? rates_tick() : 0, 1};
 
     thread_adopt(context);

@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-/* Signal-safe: the handler. It keeps errno, and runs with every signal blocked. */
+/* Signal-safe: for signals_start. It keeps errno, and runs with every signal blocked. */
 void cpu_on_signal(int number, siginfo_t *info, void *context);
 
 /* Signal-safe. Has a new thread join the recording, and samples what starting it has cost. */

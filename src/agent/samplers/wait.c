@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "agent/core/quick_clock.h"
+#include "agent/core/signals.h"
 #include "agent/core/stacks.h"
 #include "agent/core/tracing.h"
 #include "agent/samplers/blocks.h"
@@ -265,6 +266,8 @@ HOT void wait_end(struct wait *wait, bool timed_out)
 {
     if (wait->epoch == 0)
         return;
+    if (UNLIKELY(atomic_load_explicit(&signals_were_suspended, memory_order_relaxed)))
+        signals_resume();
     struct recording *recording = recording_now();
     if (UNLIKELY(recording != wait->recording ||
                  atomic_load_explicit(wait->tracing, memory_order_relaxed) != 0)) {

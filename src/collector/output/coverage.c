@@ -14,6 +14,7 @@
 #define READING_INTERVAL_NS (100 * NS_PER_MS)
 
 enum { MOST_NAMED = 5, MOST_THREADS_CHECKED = 64 };
+enum { REFUSALS = WIRE_SIGNAL_REFUSED | WIRE_CALLS_DISPATCHED | WIRE_STORAGE_UNDER_KEY };
 
 enum cause { WAS_BLOCKED, WAS_OFF, HAD_NO_TIMER, WAS_REFUSED, WAS_DROPPED, WAS_DAMAGED };
 
@@ -21,7 +22,7 @@ static const char *const cause_texts[] = {
     [WAS_BLOCKED] = "A thread had SIGURG, the sampling signal, blocked and pending.",
     [WAS_OFF] = "Sampling was switched off for part of the time.",
     [HAD_NO_TIMER] = "The kernel refused a thread its timer.",
-    [WAS_REFUSED] = "A sandbox ruled out the sampling signal's handler.",
+    [WAS_REFUSED] = "A sandbox or a thread's state ruled out the sampling signal's handler.",
     [WAS_DROPPED] = "Samples were dropped because the collector fell behind.",
     [WAS_DAMAGED] = "The memory that it shares with Sonde was overwritten.",
 };
@@ -132,7 +133,7 @@ static void note_gauges(struct usage *usage, const struct feed *feed)
         usage->period_ns = gauges->rates.cpu_period_ns;
     usage->causes |= (gauges->rates.cpu_period_ns == 0) << WAS_OFF |
                      (gauges->lost[WIRE_LOST_TIMERS] > 0) << HAD_NO_TIMER |
-                     ((gauges->flags & WIRE_SIGNAL_REFUSED) != 0) << WAS_REFUSED |
+                     ((gauges->flags & REFUSALS) != 0) << WAS_REFUSED |
                      (gauges->lost[WIRE_LOST_CPU_NS] > 0) << WAS_DROPPED |
                      feed->is_damaged << WAS_DAMAGED;
 }

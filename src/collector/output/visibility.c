@@ -132,22 +132,35 @@ bool visibility_explain_exec(struct collector *collector, struct feed *feed)
     return feed->is_explained;
 }
 
+/* Each follows the process's name. */
+static const struct {
+    enum wire_flag flag;
+    const char *text;
+} blind_spots[] = {
+    {WIRE_LIBC_HIDDEN,
+     "has libc before libsonde.so, so its allocations, locks and waits are not "
+     "seen. Put -lsonde first among its libraries, or start it with `sonde run`."},
+    {WIRE_SIGNAL_REFUSED, "has no CPU samples: the kernel refused the agent a handler for SIGURG, "
+                          "as a seccomp filter may."},
+    {WIRE_STOPPED_BY_SANDBOX, "entered seccomp's strict mode, and nothing after that was recorded. "
+                              "Its live heap is that of that moment, and may have been freed."},
+    {WIRE_CALLS_DISPATCHED,
+     "has no CPU samples from a thread while that used Syscall User Dispatch "
+     "for libc's calls too, since no signal handler could have returned."},
+    {WIRE_STORAGE_UNDER_KEY, "has no CPU samples from a thread whose stack is under a protection "
+                             "key, since the kernel would kill it at any signal."},
+};
+
 void visibility_note_process(struct collector *collector, struct feed *feed)
 {
     const struct process *process = &feed->process;
     uint32_t fresh = feed->gauges.flags & ~feed->noted_flags;
     feed->noted_flags |= fresh;
-    if (fresh & WIRE_LIBC_HIDDEN)
-        collector_note_unseen(collector,
-                              "%s has libc before libsonde.so, so its allocations, locks and waits "
-                              "are not seen. Put -lsonde first among its libraries, or start it "
-                              "with `sonde run`.",
-                              catalog_text(collector->catalog, process->name));
-    if (fresh & WIRE_SIGNAL_REFUSED)
-        collector_note_unseen(collector,
-                              "%s has no CPU samples: the kernel refused the agent a handler for "
-                              "SIGURG, as a seccomp filter may.",
-                              catalog_text(collector->catalog, process->name));
+    for (size_t i = 0; i < COUNT_OF(blind_spots); i++)
+        if (fresh & blind_spots[i].flag)
+            collector_note_unseen(collector, "%s %s",
+                                  catalog_text(collector->catalog, process->name),
+                                  blind_spots[i].text);
 
     if (process->executable_module == 0)
         return;

@@ -39,6 +39,44 @@ static void lock_all_memory(void)
     CHECK(madvise(map_anonymous(4096, PROT_READ), 4096, MADV_DONTNEED) == -1 && errno == EINVAL);
 }
 
+static void *wait_for_ever(void *argument)
+{
+    pause();
+    return argument;
+}
+
+static void start_small_threads(int count)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    CHECK(pthread_attr_init(&attributes) == 0 &&
+          pthread_attr_setstacksize(&attributes, 65536) == 0);
+    while (count-- > 0)
+        CHECK(pthread_create(&thread, &attributes, wait_for_ever, NULL) == 0);
+}
+
+/* As a real-time program does, under the usual limit. Some threads come before, and some after. */
+static void lock_memory_with_threads(void)
+{
+    enum { LIMIT = 8 << 20 };
+    if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){LIMIT, LIMIT}) != 0)
+        _exit(CANNOT_PLAY);
+    give_up_root();
+    start_small_threads(32);
+    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    long before_kb = locked_kb();
+    start_small_threads(32);
+    CHECK(locked_kb() - before_kb < 32 * 80);
+}
+
+/* With room for the agent's memory too, that must still not use the room up. */
+static void lock_memory_with_room(void)
+{
+    if (mlockall(MCL_CURRENT) != 0 || geteuid() != 0)
+        _exit(CANNOT_PLAY);
+    CHECK(locked_kb() < 6 << 10);
+}
+
 static bool pass_descriptor(int socket)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
@@ -117,6 +155,8 @@ int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
         {"lock_all_memory", lock_all_memory},
+        {"lock_memory_with_threads", lock_memory_with_threads},
+        {"lock_memory_with_room", lock_memory_with_room},
         {"pass_descriptors_after_many_forks", pass_descriptors_after_many_forks},
         {"keys_in_another_namespace", keys_in_another_namespace},
         {"floating_point_flags", floating_point_flags},

@@ -42,6 +42,26 @@ static inline __attribute__((always_inline)) void arch_capture(struct registers 
     registers->known = 1U << 3 | 1U << ARCH_FP | 1U << ARCH_SP | 0xfU << 12 | 1U << ARCH_PC;
 }
 
+struct arch_handler_state {
+    bool checks_alignment, has_keys, has_other_pointer;
+    uint32_t key_rights;
+    uintptr_t pointer;
+};
+
+/* What thread-local storage is found from. */
+static inline uintptr_t arch_thread_pointer(void)
+{
+    return (uintptr_t)__builtin_thread_pointer();
+}
+
+/* A thread-local variable's distance from that, which is found without following it. */
+#define ARCH_THREAD_OFFSET(variable)                                                               \
+    ({                                                                                             \
+        intptr_t offset_;                                                                          \
+        __asm__("mov " #variable "@gottpoff(%%rip), %0" : "=r"(offset_));                          \
+        offset_;                                                                                   \
+    })
+
 /* Returns the kernel's own result: a negated errno value on failure. */
 static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
 {

@@ -1,0 +1,43 @@
+/* The handler that the kernel calls, for signals.h. Signal-safe. */
+#include "agent/core/signal_actions.h"
+#include "agent/core/timer.h"
+
+static signal_handler *take_sample;
+
+/* An emulator runs its guest with another thread pointer. Only an expiry names the true one. */
+static NO_THREAD_STORAGE bool has_thread_storage(void)
+{
+    uintptr_t pointer = 0;
+    if (!arch_read_thread_pointer(&pointer, kernel_forbidden) ||
+        kernel_forbidden[SYS_rt_sigprocmask] || kernel_may_dispatch)
+        return true;
+    const struct self *own = (const struct self *)(pointer + ARCH_THREAD_OFFSET(self));
+    return kernel_can_read((uintptr_t)&own->sampling_signal & -8UL) &&
+           signals_may_share(own->sampling_signal);
+}
+
+static NO_THREAD_STORAGE void on_signal(int number, siginfo_t *info, void *context)
+{
+    struct arch_handler_state state;
+    uintptr_t thread_pointer = timer_thread_pointer(info);
+    arch_enter_handler(&state, context, thread_pointer, kernel_forbidden);
+    bool has_storage = thread_pointer != 0 || has_thread_storage();
+    if (timer_identify(info) != TIMER_NOT_OURS) {
+        if (has_storage)
+            signal_stack_take_sample(take_sample, info, context);
+    } else if (!has_storage || !signals_leave_pending(info, context)) {
+        arch_leave_handler(&state, true);
+        signals_call_host(info, context);
+        arch_enter_handler(&state, context, 0, kernel_forbidden);
+        if (has_storage)
+            signals_after_host(number);
+    }
+    arch_leave_handler(&state, false);
+}
+
+bool signals_start(signal_handler *handler)
+{
+    arch_start(getauxval(AT_HWCAP2));
+    take_sample = handler;
+    return actions_start(on_signal);
+}
