@@ -73,7 +73,8 @@ def test_a_library_that_only_root_can_read_keeps_its_names(sonde, build_id):
 
 
 @pytest.mark.parametrize(
-    ("build_id", "last"), [("0x" + "ab" * 20, "profile heap"), ("none", "profile heap"), ("none", "")]
+    ("build_id", "last"),
+    [("0x" + "ab" * 20, "profile heap"), ("none", "profile heap"), ("none", "")],
 )
 def test_a_false_path_reveals_no_names(sonde, build_id, last):
     """Without a last order, the worker may be gone before the collector sees the path."""

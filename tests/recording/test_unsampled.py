@@ -33,7 +33,7 @@ def test_short_processes_of_one_name_are_judged_together(sonde):
     assert note.startswith("31 processes named blind") and note.endswith("is in samples.")
 
 
-@pytest.mark.parametrize(("children", "milliseconds"), [(300, 2), (40, 15), (2, 300)])
+@pytest.mark.parametrize(("children", "milliseconds"), [(1000, 0), (300, 2), (40, 15), (2, 300)])
 def test_chance_raises_no_alarm(sonde, children, milliseconds):
     assert record(sonde, children, milliseconds, 0, 0)[1] == []
 

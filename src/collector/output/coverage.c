@@ -12,6 +12,8 @@
 #include "collector/state.h"
 
 #define READING_INTERVAL_NS (100 * NS_PER_MS)
+/* The most that a process uses between its greeting and its first timer, and after its last. */
+#define START_AND_END_NS NS_PER_MS
 
 enum { MOST_NAMED = 5, MOST_THREADS_CHECKED = 64 };
 enum { REFUSALS = WIRE_SIGNAL_REFUSED | WIRE_CALLS_DISPATCHED | WIRE_STORAGE_UNDER_KEY };
@@ -64,8 +66,9 @@ static double missing_ns(const struct usage *usage)
 static bool falls_short(const struct usage *usage)
 {
     double period_ns = (double)usage->period_ns;
-    return period_ns > 0 && missing_ns(usage) >= usage->used_ns / 5 &&
-           missing_ns(usage) > 3 * sqrt(usage->used_ns * period_ns) + period_ns + 10 * NS_PER_MS;
+    double unexpected_ns = missing_ns(usage) - (double)usage->processes * START_AND_END_NS;
+    return period_ns > 0 && unexpected_ns >= usage->used_ns / 5 &&
+           unexpected_ns > 3 * sqrt(usage->used_ns * period_ns) + period_ns + 10 * NS_PER_MS;
 }
 
 static void add_usage(struct usage *sum, const struct usage *usage)
@@ -216,6 +219,7 @@ static void on_process_ended(void *state, struct process *process)
 static const struct usage *shortfall_of(const struct name_usage *named)
 {
     struct usage others = named->all;
+    others.processes -= named->short_alone.processes;
     others.used_ns -= named->short_alone.used_ns;
     others.sampled_ns -= named->short_alone.sampled_ns;
     bool is_alone = named->short_alone.processes > 0 && !falls_short(&others);
