@@ -123,10 +123,14 @@ static ALWAYS_INLINE struct entry find(uint64_t key, uint64_t marks)
     return (struct entry){0};
 }
 
-/* False if another thread changed the entry first, as two may that remove one resource. */
+/* False if another thread changed the entry first. A live block has one owner, but two threads may
+ * remove one resource, or send one held free. */
 static bool replace(struct entry entry, uint64_t value)
 {
-    return atomic_compare_exchange_strong(entry.place, &entry.value, value);
+    if (entry.value & (WIRE_KEY_RESOURCE | HELD))
+        return atomic_compare_exchange_strong(entry.place, &entry.value, value);
+    atomic_store_explicit(entry.place, value, memory_order_release);
+    return true;
 }
 
 static bool send_free(struct recording *recording, enum wire_type type, uint64_t key,
@@ -144,7 +148,7 @@ static void count_held(const struct recording *recording, struct region *region,
 }
 
 /* Takes a live block out, and sends its free or else holds it. */
-static void release(struct recording *recording, struct entry entry)
+static ALWAYS_INLINE void release(struct recording *recording, struct entry entry)
 {
     bool is_held =
         recording != NULL && !send_free(recording, WIRE_FREE, entry.value, PRIORITY_FREES);
