@@ -20,11 +20,13 @@ endfunction()
 
 # sonde_test_program(NAME SOURCE...): a program to be profiled, built as programs/NAME,
 # optimized and without frame pointers, as distributions build theirs.
+# Ubuntu fortifies by default, which would put inlined frames such as `read` on its stacks.
 function(sonde_test_program name)
   add_executable(program_${name} ${ARGN})
   target_link_libraries(program_${name} PRIVATE sonde_flags Threads::Threads)
   target_include_directories(program_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_compile_options(program_${name} PRIVATE -O2 -g -fomit-frame-pointer -fno-builtin)
+  target_compile_options(program_${name} PRIVATE
+    -O2 -g -fomit-frame-pointer -fno-builtin -U_FORTIFY_SOURCE)
   set_target_properties(program_${name} PROPERTIES OUTPUT_NAME ${name}
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
 endfunction()
