@@ -167,9 +167,10 @@ def test_a_filter_on_what_a_timers_signal_needs_costs_only_the_cpu_profile(sonde
     assert (leaked(), Profile("out/cpu.pb.gz").cum("spin")) == (7000, 0)
 
 
-def test_a_filter_on_the_call_that_probes_memory_costs_stacks_but_no_totals(sonde):
+def test_a_filter_on_both_calls_that_check_memory_costs_stacks_but_no_totals(sonde):
     record(sonde, within=[program("forbid"), "getcwd"], output="whole")
-    said = record(sonde, within=[program("forbid"), "rt_sigprocmask"])
+    forbid = program("forbid")
+    said = record(sonde, within=[forbid, "rt_sigprocmask", forbid, "process_vm_readv"])
     allocs = Profile("out/allocs.pb.gz")
     assert allocs.total() == Profile("whole/allocs.pb.gz").total()
     assert allocs.cum("[truncated]") >= 7000 and "of stacks truncated" in said

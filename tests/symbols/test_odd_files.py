@@ -104,6 +104,13 @@ def test_a_library_that_only_a_descriptor_leads_to(user_sonde, how, build_id):
     assert_whole(user_sonde.record(host, verb, library, *folder, settings=EXACT))
 
 
+@pytest.mark.parametrize("call", ["process_vm_readv", "rt_sigprocmask"])
+def test_either_way_of_checking_memory_is_enough(sonde, call):
+    command = [program("forbid"), call, program("loads"), "plainly", build()]
+    heap = sonde.record(*command, settings=EXACT).profile("heap")
+    assert heap.total(where=lambda s: s.stack[:3] == CALLS and s.stack[-1] == "_start") == 12345
+
+
 def test_versions_without_a_build_id_are_told_apart(sonde):
     names = ["first", "other", "third"]
     files = [build("-Wl,--build-id=none", f"-DINNER={n}", name=f"{n}.so") for n in names]
