@@ -8,7 +8,8 @@ import pytest
 from believable import EVERYTHING, assert_whole_stacks, share_matching
 from real_programs import postgres_folder
 
-from support import Profile, Terminal, free_port, run, tool
+from support import Profile, Terminal, assert_near, free_port, run, tool
+from support.clocks import timer_tolerance
 
 SOURCES = Path(__file__).with_name("sources")
 POSTGRES = postgres_folder()
@@ -50,19 +51,22 @@ def test_python_multiprocessing(sonde):
     assert_whole_stacks(cpu, "samples")
 
 
-@pytest.mark.slow
-def test_postgresql_under_pgbench(user_sonde):
-    port = free_port()
-    address = ["-h", "127.0.0.1", "-p", port]
+def start_postgresql(user_sonde, settings):
+    """Returns the server with pgbench's tables made, the recording's folder, and the address."""
+    address = ["-h", "127.0.0.1", "-p", free_port()]
     as_user = user_sonde.runner.run
     as_user(POSTGRES / "initdb", "--no-sync", "--no-locale", "-A", "trust", "data")
     options = ["-D", "data", "-k", "", "-F", *address]
-    server, folder = user_sonde.start_recording(
-        POSTGRES / "postgres", *options, settings=EVERYTHING
-    )
+    server, folder = user_sonde.start_recording(POSTGRES / "postgres", *options, settings=settings)
     server.wait_for_output("ready to accept connections")
-
     as_user(POSTGRES / "pgbench", *address, "-i", "-q", "postgres")
+    return server, folder, address
+
+
+@pytest.mark.slow
+def test_postgresql_under_pgbench(user_sonde):
+    server, folder, address = start_postgresql(user_sonde, EVERYTHING)
+    as_user = user_sonde.runner.run
     load = as_user(POSTGRES / "pgbench", *address, "-c", 4, "-t", 1000, "postgres")
     assert "actually processed: 4000/4000" in load.stdout
     balanced = (
@@ -76,6 +80,36 @@ def test_postgresql_under_pgbench(user_sonde):
     assert_whole_stacks(cpu, "samples")
     assert cpu.share("PostgresMain") > 0.5
     assert len(cpu.by_label("pid")) >= 4
+
+
+# Each client ends by noting its backend's pid, and its CPU time by the kernel's account.
+NOTE_CPU_TIME = """\\set turn :turn + 1
+\\if :turn = :turns
+INSERT INTO used SELECT pg_backend_pid(), split_part(pg_read_file('/proc/self/schedstat'), ' ', 1);
+\\endif
+"""
+
+
+@pytest.mark.slow
+def test_postgresqls_backends_are_sampled_though_they_read_the_signal_themselves(user_sonde):
+    server, folder, address = start_postgresql(user_sonde, settings=[])
+    as_user, turns = user_sonde.runner.run, 2000
+    psql = [POSTGRES / "psql", *address, "postgres", "-Atc"]
+    as_user(*psql, "CREATE TABLE used (pid int, nanoseconds text)")
+    # Its clients wait for each other's locks, and backends wake each other with SIGURG.
+    usual = as_user(POSTGRES / "pgbench", "--show-script=tpcb-like").stderr
+    load = ["-c", 4, "-t", turns, "-D", "turn=0", "-D", f"turns={turns}", "-f", "-"]
+    as_user(POSTGRES / "pgbench", *address, *load, "postgres", input=usual + NOTE_CPU_TIME)
+    rows = as_user(*psql, "SELECT * FROM used").stdout.split()
+    used = dict(map(int, row.split("|")) for row in rows)
+    server.stop(signal.SIGINT, status=0)
+
+    cpu = Profile(folder / "cpu.pb.gz")
+    sampled = {int(pid): ns for pid, ns in cpu.by_label("pid").items()}
+    assert len(used) == 4
+    assert_near(sum(sampled.get(pid, 0) for pid in used), sum(used.values()), 0.05)
+    for pid, ns in used.items():
+        assert_near(sampled[pid], ns, timer_tolerance(ns / cpu.period))
 
 
 def test_gdb_debugs_a_program(sonde):
