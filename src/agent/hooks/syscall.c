@@ -85,7 +85,7 @@ static bool is_call_on_timer(long number)
 static bool prctl_concerns_agent(int option)
 {
     return option == PR_SET_NAME || option == PR_SET_SECCOMP || option == PR_SET_TSC ||
-           option == PR_SET_SYSCALL_USER_DISPATCH;
+           option == PR_SET_SYSCALL_USER_DISPATCH || option == PR_SET_PTRACER;
 }
 
 /* The parameters stand for the variable ones, so that every other call is a jump: a raw vfork
@@ -134,6 +134,8 @@ long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f
         return sigaltstack((const stack_t *)a, (stack_t *)b);
     if (number == SYS_execve && are_readable(b, c))
         return execve((const char *)a, (char *const *)b, (char *const *)c);
+    if (number == SYS_execveat && are_readable(c, d))
+        return execveat((int)a, (const char *)b, (char *const *)c, (char *const *)d, (int)e);
     if (number == SYS_close)
         descriptor_forget((int)a);
     if (number == SYS_close_range)
