@@ -27,6 +27,7 @@ WAYS = [
     "fexecve",
     "execveat",
     "syscall",
+    "raw_execveat",
     "vfork",
     "posix_spawn",
     "posix_spawnp",
