@@ -80,9 +80,16 @@ def test_debug_frame_in_a_separate_compressed_file(sonde):
 
 
 def test_a_sleeper_is_unwound_by_its_debug_frame(sonde):
-    name = build(DEBUG_FRAME, name="./work")
-    (stack,), _ = dump_when(sonde, lambda stack: "inner" in stack, name, env={"WAIT": "1"})
+    name = build(DEBUG_FRAME, "-DWAIT", name="./work")
+    (stack,), _ = dump_when(sonde, lambda stack: "inner" in stack, name)
     assert stack[stack.index("inner") :][:4] == [*CALLS, "main"]
+
+
+def test_a_sleeper_is_not_named_after_a_library_that_was_there_before(sonde):
+    files = [build(name="old.so"), build("-DWAIT", "-DINNER=waiting", name="new.so")]
+    command = [program("loads"), "renamed", *files]
+    (stack,), _ = dump_when(sonde, lambda stack: "read" in " ".join(stack), *command)
+    assert stack[stack.index("waiting") :][:3] == ["waiting", "middle", "outer"]
 
 
 def test_a_library_whose_headers_are_not_loaded(sonde):

@@ -1,7 +1,7 @@
 /* cancellation.h: the functions that every blocking call of glibc's shares from 2.41 on.
  *
  * `read` calls __syscall_cancel, that calls __internal_syscall_cancel, and that calls
- * __syscall_cancel_arch. None is exported, so they are found by their x86-64 code.
+ * __syscall_cancel_arch. None is exported, so they are found by their instructions.
  * One thread for each file; not signal-safe.
  */
 #ifndef SONDE_SYMBOLS_ELF_CANCELLATION_H

@@ -1,5 +1,5 @@
-/* outer calls middle, and that calls inner, which computes, allocates and, if told to, waits for
- * its standard input to end. */
+/* outer calls middle, and that calls inner, which allocates and computes. With -DWAIT it only
+ * waits for its standard input to end. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -14,12 +14,14 @@ void *volatile kept;
 
 static NOINLINE void INNER(void)
 {
+#ifdef WAIT
+    getchar();
+#else
     kept = malloc(12345);
     for (clock_t end = clock() + CLOCKS_PER_SEC / 5; clock() < end;)
         for (volatile int i = 0; i < 500000; i++)
             continue;
-    if (getenv("WAIT") != NULL)
-        getchar();
+#endif
     KEEP_FRAME();
 }
 
