@@ -12,7 +12,7 @@ from support import free_port, wait_until
 from support.puppet import EXACT, Puppet
 
 ROUTES = [
-    ["heap", "allocs?debug=1", "peak", "growth?seconds=1", "mutex", "block", "threadcreate"],
+    ["heap", "allocs", "peak", "growth?seconds=1", "mutex", "block", "threadcreate?debug=1"],
     ["threads", "threads?debug=2", "threads?format=json", "processes", "cmdline"],
     ["profile?seconds=1", "wall?seconds=1"],
     ["trace?seconds=1", "flight"],
