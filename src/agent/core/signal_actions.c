@@ -166,8 +166,10 @@ bool actions_share(int number)
         return true;
     /* Set first, so that another thread's sigaction sees either this or the handler. */
     signal->is_shared = true;
-    if (!take_over(signal))
-        return signal->is_shared = false;
+    if (!take_over(signal)) {
+        signal->is_shared = false;
+        return false;
+    }
     if (number == SECOND_SAMPLING_SIGNAL || has_handler(signal->host_action))
         choose_masks_again();
     return true;

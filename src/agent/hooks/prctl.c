@@ -11,6 +11,7 @@
 #include "agent/os/dispatch.h"
 #include "agent/os/next.h"
 #include "agent/os/sandbox.h"
+#include "agent/os/tracer.h"
 #include "agent/start/environment.h"
 #include "agent/start/lifecycle.h"
 
@@ -105,6 +106,8 @@ int wrapped_prctl(int option, long a, long b, long c, long d)
     if (option == PR_SET_SYSCALL_USER_DISPATCH && !kernel_in_vfork_child())
         return set_dispatch((struct dispatch){a, (uintptr_t)b, (uintptr_t)c, (char *)d});
     int result = NEXT(prctl)(option, a, b, c, d);
+    if (option == PR_SET_PTRACER && result == 0)
+        tracer_note_choice();
     if (option == PR_SET_NAME && !kernel_in_vfork_child())
         threads_renamed();
     return result;
