@@ -15,4 +15,10 @@ static inline int64_t clock_ns(clockid_t clock)
     return clock_gettime(clock, &now) == 0 ? now.tv_sec * NS_PER_S + now.tv_nsec : 0;
 }
 
+/* The CPU clock of any process, which clock_getcpuclockid would spend a system call on. */
+static inline clockid_t clock_of_process(int pid)
+{
+    return (clockid_t)(~(unsigned)pid << 3 | 2);
+}
+
 #endif

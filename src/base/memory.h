@@ -6,6 +6,7 @@
 #ifndef SONDE_BASE_MEMORY_H
 #define SONDE_BASE_MEMORY_H
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdlib.h>
 
@@ -18,6 +19,7 @@
 #pragma redefine_extname xstrdup sonde_xstrdup
 #pragma redefine_extname xstrndup sonde_xstrndup
 #pragma redefine_extname xasprintf sonde_xasprintf
+#pragma redefine_extname xvasprintf sonde_xvasprintf
 
 /* As their libc namesakes; release with free(). */
 void *xmalloc(size_t size) NEVER_NULL;
@@ -26,6 +28,7 @@ void *xreallocarray(void *block, size_t count, size_t size) NEVER_NULL;
 char *xstrdup(const char *text) NEVER_NULL;
 char *xstrndup(const char *text, size_t length) NEVER_NULL;
 char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2))) NEVER_NULL;
+char *xvasprintf(const char *format, va_list args) __attribute__((format(printf, 1, 0))) NEVER_NULL;
 
 /* A growable array, empty when zeroed. Growth moves the items. The macros evaluate `vec`,
  * a pointer to the array, more than once. */

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/output.h"
-#include "collector/threads/threads.h"
+#include "collector/output/threads.h"
 #include "net/source.h"
 #include "profile/recording.h"
 

@@ -1,2 +1,1 @@
-get_property(lower_layers GLOBAL PROPERTY SONDE_MODULES)
-sonde_module(collector ${lower_layers})
+sonde_module(collector sonde_inspect sonde_settings sonde_trace)

@@ -6,10 +6,11 @@
 #include <sys/socket.h>
 
 #include "base/map.h"
-#include "collector/tracing/tracing.h"
+#include "collector/output/traces.h"
 #include "net/http/server.h"
 #include "profile/formats/proto.h"
 #include "wire/control.h"
+#include "collector/output/queries.h"
 
 enum { METHOD, PATH, QUERY, BODY };
 
@@ -24,7 +25,7 @@ struct control {
 };
 
 struct question {
-    const struct collector_asker *asker;
+    const struct control_client *asker;
     uint32_t operation;
     struct buffer parts[WIRE_REQUEST_PARTS];
 };
@@ -127,8 +128,8 @@ static void ask_http(struct control *control, struct question *question, struct 
 
 static void ask_profile(struct control *control, const char *name, struct answer *answer)
 {
-    struct collector_query query = {.name = name};
-    struct profile *profile = collector_profile(control->collector, query, &answer->why);
+    struct query query = {.name = name};
+    struct profile *profile = query_profile(control->collector->sources, query, &answer->why);
     if (profile != NULL)
         proto_encode_gzip(profile, &answer->body);
     answer->error = profile != NULL ? 0 : EINVAL;
@@ -161,7 +162,7 @@ static void ask_trace(struct control *control, uint64_t asker, struct answer *an
     struct tracing_window *window = swap_window(control, asker, NULL);
     if (window != NULL)
         tracing_window_close(window, &answer->body);
-    else if (!tracing_so_far(control->collector, &answer->body, &answer->why))
+    else if (!tracing_so_far(control->collector->sources, &answer->body, &answer->why))
         answer->error = EINVAL;
 }
 
@@ -195,7 +196,7 @@ static void answer_question(struct control *control, struct question *question)
         ask_profile(control, buffer_text(&question->parts[0]), &answer);
         break;
     case WIRE_ASK_TRACE_BEGIN:
-        replace_window(control, asker, tracing_window_open(control->collector, asker));
+        replace_window(control, asker, tracing_window_open(control->collector->sources, asker));
         break;
     case WIRE_ASK_TRACE:
         ask_trace(control, asker, &answer);
@@ -216,7 +217,7 @@ static void answer_question(struct control *control, struct question *question)
     buffer_free(&answer.body);
 }
 
-static void on_asker(void *context, const struct collector_asker *asker)
+static void on_asker(void *context, const struct control_client *asker)
 {
     struct question question = {.asker = asker};
     if (receive_question(&question))
@@ -235,7 +236,7 @@ struct control *control_start(struct collector *collector, struct routes *routes
                                 .context = context,
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
     sem_init(&control->turns, 0, HTTP_TURNS);
-    collector_on_control(collector, on_asker, control);
+    control_set_handler(&collector->sources->agents.control, on_asker, control);
     return control;
 }
 
@@ -243,7 +244,7 @@ void control_stop(struct control *control)
 {
     if (control == NULL)
         return;
-    collector_on_control(control->collector, NULL, NULL);
+    control_set_handler(&control->collector->sources->agents.control, NULL, NULL);
     MAP_EACH (entry, &control->trace_windows)
         tracing_window_close(entry->pointer, NULL);
     map_free(&control->trace_windows);

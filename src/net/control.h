@@ -8,7 +8,7 @@
 struct control;
 
 /* As collector_configure, with the serving and pushing that `asked` names. Any thread. */
-typedef bool control_configurer(void *context, const struct collector_asker *asker,
+typedef bool control_configurer(void *context, const struct control_client *asker,
                                 const struct settings *asked, char session[WIRE_SESSION_TEXT_SIZE],
                                 struct error *err);
 

@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "base/map.h"
-#include "collector/output/profiles.h"
+#include "collector/output/queries.h"
 #include "profile/merge.h"
 
 /* How much of a sample its row keeps. */

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "collector/budget.h"
 #include "net/control.h"
 #include "net/http/server.h"
 #include "net/local.h"
@@ -73,7 +72,7 @@ static bool offer_start(struct offer *offer, const struct service *service, stru
         offer->server = http_server_start(offer->listener, routes_answer, service->routes, err);
         if (offer->server == NULL)
             return false;
-        http_server_hold_at_most(offer->server, budget_answer_bytes(service->collector));
+        http_server_hold_at_most(offer->server, service->collector->store->table_limit);
         if (!offer->is_quiet)
             say("serving %s%s", offer->listener->url,
                 offer->listener->reach != HTTP_REACH_OWNER ? "/debug/pprof/" : "");
@@ -90,7 +89,7 @@ static void keep_or_withdraw(struct service *service, struct offer *offer, bool 
 }
 
 /* The port comes first, so that a failure there leaves the recording as it was. */
-static bool configure(void *context, const struct collector_asker *asker,
+static bool configure(void *context, const struct control_client *asker,
                       const struct settings *asked, char session[WIRE_SESSION_TEXT_SIZE],
                       struct error *err)
 {

@@ -12,6 +12,8 @@ enum fact_kind { FACT_NUMBER, FACT_TEXT, FACT_LINES };
         PREFIX #field "=", FACT_##kind, offsetof(struct facts, field)                              \
     }
 
+#define RATE_FACT(unused, id, field, ...) FACT(NUMBER, field),
+
 static const struct fact {
     const char *start; /* Of its comment. */
     enum fact_kind kind;
@@ -24,10 +26,7 @@ static const struct fact {
     FACT(NUMBER, processes),
     FACT(NUMBER, live_processes),
     FACT(NUMBER, duration_ns),
-    FACT(NUMBER, cpu_hz),
-    FACT(NUMBER, heap_rate),
-    FACT(NUMBER, mutex_fraction),
-    FACT(NUMBER, block_rate_ns),
+    EACH_RATE(RATE_FACT, )
     FACT(NUMBER, cpu_actual_ns),
     FACT(NUMBER, cpu_outside_ns),
     FACT(NUMBER, cpu_sampled_ns),

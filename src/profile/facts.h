@@ -10,6 +10,7 @@
 
 #include "base/warnings.h"
 #include "profile/profile.h"
+#include "tables/rates.h"
 
 /* The names of frames that stand for no code. The first two are roots. */
 #define FRAME_NAME_TRUNCATED "[truncated]"
@@ -33,7 +34,9 @@ struct facts {
     int64_t processes, live_processes;
     int64_t duration_ns;
 
-    int64_t cpu_hz, heap_rate, mutex_fraction, block_rate_ns; /* As last in force. */
+    union {
+        RATE_MEMBERS(int64_t); /* As last in force. */
+    };
 
     int64_t cpu_actual_ns;  /* By the kernel's clocks; never less than `cpu_outside_ns`... */
     int64_t cpu_outside_ns; /* ...which is the part in loaders and programs without the agent. */

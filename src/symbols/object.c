@@ -24,10 +24,6 @@ struct symbol_object *object_create(struct symbol_budget *budget, const char *pa
     pthread_mutex_init(&object->lock, NULL);
     object_lock(object);
     object_replace_file(object, file, cause);
-    if (file != NULL && strncmp(basename(path), "libc.so", strlen("libc.so")) == 0) {
-        cancellation_find(file, &object->cancellation);
-        elf_file_evict(file);
-    }
     object_unlock(object);
     return object;
 }
@@ -136,6 +132,12 @@ void object_replace_file(struct symbol_object *object, struct elf_file *file, in
     object->released.path = NULL;
     if (file != NULL && object->has_blind_answers)
         forget_answers(object);
+    if (file != NULL && !object->has_cancellation &&
+        strncmp(basename(object->path), "libc.so", strlen("libc.so")) == 0) {
+        cancellation_find(file, &object->cancellation);
+        elf_file_evict(file);
+        object->has_cancellation = true;
+    }
 }
 
 void object_release_file(struct symbol_object *object)
@@ -333,7 +335,7 @@ const char *symbol_object_build_id(const struct symbol_object *object)
 
 bool symbol_is_cancellation(const struct symbol_object *object, uint64_t address)
 {
-    return object->cancellation.sorted.count > 0 &&
+    return object->has_cancellation && object->cancellation.sorted.count > 0 &&
            ranges_find(&object->cancellation, address, NULL) != NULL;
 }
 
@@ -392,6 +394,8 @@ void object_put_loss(const struct symbol_object *object, struct buffer *out)
 {
     if (object->cause == ERROR_OTHER_BUILD)
         buffer_puts(out, "the file there is another build");
+    else if (object->cause == EINPROGRESS)
+        buffer_puts(out, "its file system does not answer");
     else
         buffer_printf(out, "cannot read it (%s)", strerror(object->cause));
     buffer_puts(out, "; put a copy of the profiled one in a folder of SONDE_SYMBOL_PATH");

@@ -14,10 +14,10 @@ enum { LARGEST_SNAPSHOT = 8 << 20, SNAPSHOT_BUDGET = 48 << 20 };
 enum { MOST_IDLE_FILES = 1024, IDLE_SHARE_OF_DESCRIPTORS = 8, MOST_DELETED_BYTES = 256 << 20 };
 
 struct symbolizer {
-    pthread_mutex_t lock; /* Taken before any object's. */
+    pthread_mutex_t lock; /* Never held while a file or an object's lock is awaited. */
     struct intern keys;   /* Ids index `objects`. */
     VEC(struct symbol_object *) objects;
-    size_t snapshot_bytes;
+    atomic_size_t snapshot_bytes;
     uint64_t sweeps;
     struct symbol_budget budget;
 };
@@ -58,10 +58,28 @@ static void put_key(struct buffer *key, const char *path, const char *build_id,
     }
 }
 
-static struct symbol_object *find(const struct symbolizer *symbolizer, const struct buffer *key)
+static struct symbol_object *find_or_add(struct symbolizer *symbolizer, const char *path,
+                                         const char *build_id, const struct elf_file *file)
 {
-    uint32_t id = intern_find(&symbolizer->keys, key->data, key->size);
-    return id == INTERN_NONE ? NULL : symbolizer->objects.items[id];
+    struct buffer key = {0};
+    put_key(&key, path, build_id, file);
+    pthread_mutex_lock(&symbolizer->lock);
+    uint32_t id = intern_add(&symbolizer->keys, key.data, key.size);
+    if (id == symbolizer->objects.count) {
+        VEC_PUSH(&symbolizer->objects,
+                 object_create(&symbolizer->budget, path, file ? file->build_id : build_id, NULL, EINPROGRESS));
+        symbolizer->objects.items[id]->last_use = symbolizer->sweeps;
+    }
+    struct symbol_object *object = symbolizer->objects.items[id];
+    pthread_mutex_unlock(&symbolizer->lock);
+    buffer_free(&key);
+    return object;
+}
+
+struct symbol_object *symbolizer_reserve(struct symbolizer *symbolizer, const char *path,
+                                         const char *build_id)
+{
+    return find_or_add(symbolizer, path, build_id, NULL);
 }
 
 /* Package managers replace files by renaming; `cp` overwrites them. */
@@ -77,14 +95,12 @@ static struct elf_file *protect(struct symbolizer *symbolizer, const char *path,
     return elf_file_snapshot(file);
 }
 
-static struct symbol_object *open_object(struct symbolizer *symbolizer,
-                                         const struct symbol_source *source, int fd,
-                                         struct buffer *key)
+struct symbol_object *symbolizer_open_fd(struct symbolizer *symbolizer,
+                                         const struct symbol_source *source, int fd)
 {
     const char *path = source->path;
     const char *build_id = source->build_id ? source->build_id : "";
-    put_key(key, path, build_id, NULL);
-    struct symbol_object *object = find(symbolizer, key);
+    struct symbol_object *object = *build_id ? symbolizer_reserve(symbolizer, path, build_id) : NULL;
     if (object != NULL && object->was_found)
         return object;
 
@@ -92,31 +108,16 @@ static struct symbol_object *open_object(struct symbolizer *symbolizer,
     int cause = errno;
     if (file == NULL)
         file = locate_in_folders(getenv("SONDE_SYMBOL_PATH"), path, build_id);
-    put_key(key, path, build_id, file);
-    object = find(symbolizer, key);
-    if (object == NULL) {
-        object = object_create(&symbolizer->budget, path, build_id, protect(symbolizer, path, file),
-                               cause);
-        object->last_use = symbolizer->sweeps;
-        intern_add(&symbolizer->keys, key->data, key->size);
-        VEC_PUSH(&symbolizer->objects, object);
-    } else if (file != NULL && !object->was_found && object_try_lock(object)) {
-        object_replace_file(object, protect(symbolizer, path, file), 0);
+    object = find_or_add(symbolizer, path, build_id, file);
+    if (!object->was_found) {
+        object_lock(object);
+        if (!object->was_found && (file != NULL || object->cause == EINPROGRESS)) {
+            object_replace_file(object, protect(symbolizer, path, file), cause);
+            file = NULL;
+        }
         object_unlock(object);
-    } else {
-        elf_file_close(file);
     }
-    return object;
-}
-
-struct symbol_object *symbolizer_open_fd(struct symbolizer *symbolizer,
-                                         const struct symbol_source *source, int fd)
-{
-    struct buffer key = {0};
-    pthread_mutex_lock(&symbolizer->lock);
-    struct symbol_object *object = open_object(symbolizer, source, fd, &key);
-    pthread_mutex_unlock(&symbolizer->lock);
-    buffer_free(&key);
+    elf_file_close(file);
     return object;
 }
 
@@ -202,6 +203,7 @@ void symbolizer_close_idle(struct symbolizer *symbolizer, const struct map *in_u
             VEC_PUSH(&idle, *object);
     }
     VEC_SORT(&idle, compare_latest_first);
+    pthread_mutex_unlock(&symbolizer->lock);
     size_t most = most_idle_files();
     size_t kept = 0;
     size_t deleted_bytes = 0;
@@ -218,6 +220,10 @@ void symbolizer_close_idle(struct symbolizer *symbolizer, const struct map *in_u
         }
         object_unlock(*object);
     }
-    pthread_mutex_unlock(&symbolizer->lock);
     VEC_FREE(&idle);
+}
+
+bool symbol_object_is_open(const struct symbol_object *object)
+{
+    return object->was_found;
 }

@@ -68,14 +68,21 @@ struct symbolizer *symbolizer_create(void);
 void symbolizer_destroy(struct symbolizer *symbolizer);
 
 /* Never NULL: an object whose file is lost still answers, with FILE+0xADDRESS. The same path
- * and build give the same object; with a build id, that costs no system call. It never
- * waits for a lookup. */
+ * and build give the same object; with a build id, that costs no system call. */
 struct symbol_object *symbolizer_open(struct symbolizer *symbolizer,
                                       const struct symbol_source *source);
 
 /* The same, trying the open file `fd` first. The caller keeps `fd`. */
 struct symbol_object *symbolizer_open_fd(struct symbolizer *symbolizer,
                                          const struct symbol_source *source, int fd);
+
+/* Touches no file and waits for none. With a build id, this is the object that opening will give
+ * and fill; without one, it is an object that has no file. */
+struct symbol_object *symbolizer_reserve(struct symbolizer *symbolizer, const char *path,
+                                         const char *build_id);
+
+/* Whether the object has its file. It takes no lock. */
+bool symbol_object_is_open(const struct symbol_object *object);
 
 /* An estimate of the memory held, in bytes. */
 size_t symbolizer_bytes(struct symbolizer *symbolizer);

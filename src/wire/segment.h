@@ -8,6 +8,7 @@
 #ifndef SONDE_WIRE_SEGMENT_H
 #define SONDE_WIRE_SEGMENT_H
 
+#include "tables/rates.h"
 #include "wire/records.h"
 #include "wire/ring.h"
 #include "wire/tables.h"
@@ -81,8 +82,10 @@ struct wire_header {
     uint64_t magic;
     _Atomic uint32_t flags;
     _Atomic uint32_t slots_used; /* No slot from this one on has been used. */
-    /* The rates in force, 0 when off. The program may change them. */
-    _Atomic int64_t cpu_period_ns, heap_rate, mutex_fraction, block_rate_ns;
+    /* The rates in force. The program may change them. */
+    union {
+        RATE_MEMBERS(_Atomic int64_t);
+    } rates;
     _Atomic int64_t end_cpu_ns; /* The process's CPU clock at exit or exec, or 0. */
     _Atomic int64_t end_ns;
     _Atomic int64_t frees_held; /* Frees not queued yet: the live heap reads too high. */

@@ -26,21 +26,14 @@
 enum {
     WIRE_VERSION = 2, /* Of all of src/wire/. The two halves must agree. */
     WIRE_SESSION_TEXT_SIZE = 256,
-    WIRE_DEFAULT_CPU_HZ = 100,
-    WIRE_DEFAULT_HEAP_RATE = 512 << 10,
-    WIRE_DEFAULT_MUTEX_FRACTION = 5, /* These two apply once someone can read the result. */
-    WIRE_DEFAULT_BLOCK_RATE_NS = 1000000,
 };
-
-/* Rates that the user set, which no default replaces. */
-enum { WIRE_CHOSE_CPU = 1, WIRE_CHOSE_HEAP = 2, WIRE_CHOSE_MUTEX = 4, WIRE_CHOSE_BLOCK = 8 };
 
 struct wire_session {
     uint64_t name;      /* Random; names the socket. */
     uint64_t secret[2]; /* Random; admits an agent. */
     uint64_t listener;  /* The pid that called listen(), which the agent checks. */
-    uint64_t cpu_hz, heap_rate, mutex_fraction, block_rate_ns;
-    uint64_t chosen;  /* WIRE_CHOSE_ bits. */
+    union rates rates;
+    uint64_t chosen;  /* The rates that the user set, which no default replaces. */
     uint64_t tracing; /* 1 if processes trace from their start. */
 };
 

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "collector/collector.h"
+#include "collector/output/queries.h"
 
 enum { SCRIBBLE = 0, SCRIBBLE_MARKS = 252, ABANDON = 253, EXEC = 254, DRAIN = 255 };
 
@@ -99,10 +100,10 @@ static void read_everything(struct collector *collector)
                                            "mutex", "block", "threads", "threadcreate"};
     text_list names = {0};
     VEC_APPEND(&names, built_in, COUNT_OF(built_in));
-    collector_resource_names(collector, &names);
+    query_resource_names(collector->sources, &names);
     VEC_EACH (name, &names) {
-        struct collector_query query = {.name = *name, .at_end = true};
-        struct profile *profile = collector_profile(collector, query, NULL);
+        struct query query = {.name = *name, .at_end = true};
+        struct profile *profile = query_profile(collector->sources, query, NULL);
         if (profile == NULL || strchr(*name, '/') != NULL)
             abort();
         VEC_EACH (location, &profile->frames)

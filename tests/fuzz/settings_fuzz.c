@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "collector/output/visibility.h"
-#include "collector/settings.h"
+#include "collector/output/command_line.h"
+#include "settings/settings.h"
 
 static void check(const struct settings *settings)
 {
@@ -14,8 +14,8 @@ static void check(const struct settings *settings)
     settings_check(settings, NULL);
     settings_apply(settings, &session);
     wire_session_format(&session, text);
-    if (settings->cpu_hz < 0 || settings->heap_rate < 0 || settings->mutex_fraction < 0 ||
-        settings->block_rate_ns < 0 || settings->every_ns < 0 || settings->memory_limit <= 0 ||
+    if (settings->rates.cpu_hz < 0 || settings->rates.heap_rate < 0 || settings->rates.mutex_fraction < 0 ||
+        settings->rates.block_rate_ns < 0 || settings->every_ns < 0 || settings->memory_limit <= 0 ||
         !wire_session_parse(text, &parsed) || memcmp(&parsed, &session, sizeof session) != 0)
         abort();
 }
@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check(&settings);
     settings_read_environment(&settings, (char *[]){text.data, NULL}, NULL, &err);
     check(&settings);
-    free(visibility_command_line(&text));
+    free(command_line_masked(&text));
     settings_free(&settings);
     buffer_free(&text);
     return 0;

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "collector/output/visibility.h"
-#include "collector/settings.h"
+#include "collector/output/command_line.h"
+#include "settings/settings.h"
 #include "profile/facts.h"
 
 static struct settings from_text(const char *text)
@@ -43,8 +43,8 @@ TEST(sizes_and_times_take_their_usual_spellings)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct settings settings = from_text(cases[i].text);
-        assert_int_equal(settings.heap_rate, cases[i].heap_rate);
-        assert_int_equal(settings.block_rate_ns, cases[i].block_rate_ns);
+        assert_int_equal(settings.rates.heap_rate, cases[i].heap_rate);
+        assert_int_equal(settings.rates.block_rate_ns, cases[i].block_rate_ns);
         settings_free(&settings);
     }
 }
@@ -94,9 +94,9 @@ TEST(lock_rates_wait_for_a_reader_and_never_replace_a_choice)
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         struct settings settings = from_text(steps[i].text);
         settings_apply(&settings, &session);
-        assert_int_equal(session.cpu_hz, 50);
-        assert_int_equal(session.mutex_fraction, steps[i].fraction);
-        assert_int_equal(session.block_rate_ns, steps[i].block_rate_ns);
+        assert_int_equal(session.rates.cpu_hz, 50);
+        assert_int_equal(session.rates.mutex_fraction, steps[i].fraction);
+        assert_int_equal(session.rates.block_rate_ns, steps[i].block_rate_ns);
         settings_free(&settings);
     }
 }
@@ -107,7 +107,7 @@ TEST(passwords_in_a_command_line_are_masked)
                              "pg://me:pw@db/x\0-c\0PGPASSWORD=pw psql -q";
     struct buffer buffer = {0};
     buffer_put(&buffer, arguments, sizeof arguments);
-    char *line = visibility_command_line(&buffer);
+    char *line = command_line_masked(&buffer);
     assert_string_equal(line, "server --requirepass '***' '--api-key=***' --keyspace users "
                               "'pg://***@db/x' -c 'PGPASSWORD=*** psql -q'");
     free(line);

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "collector/output/shapes.h"
 #include "collector/state.h"
-#include "collector/threads/watched.h"
+#include "collector/sources/threads/watched.h"
 #include "unit.h"
 
 #define DAY_NS (86400 * NS_PER_S)

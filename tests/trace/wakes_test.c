@@ -1,5 +1,5 @@
 /* Which stamp ended a wait. Threads 1 and 2 wake; 8 and 9 wait. */
-#include "collector/tracing/wakes.h"
+#include "collector/sources/tracing/wakes.h"
 #include "unit.h"
 
 enum { SECOND = 1000000000 };

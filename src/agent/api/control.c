@@ -92,34 +92,34 @@ const char *sonde_last_error(void)
     return failure_message();
 }
 
-static int64_t set_rate(_Atomic int64_t *rate, uint32_t chosen, int64_t value)
+static int64_t set_rate(enum rate rate, int64_t value)
 {
     agent_start();
     if (value < 0)
-        return *rate;
+        return rates.all[rate];
     lifecycle_lock();
-    int64_t previous = atomic_exchange(rate, value);
-    lifecycle_rates_changed(chosen);
+    int64_t previous = atomic_exchange(&rates.all[rate], value);
+    lifecycle_rates_changed(RATE_BIT(rate));
     lifecycle_unlock();
     return previous;
 }
 
 int sonde_set_cpu_hz(int hz)
 {
-    return (int)set_rate(&rates.cpu_hz, WIRE_CHOSE_CPU, hz);
+    return (int)set_rate(RATE_CPU, hz);
 }
 
 int64_t sonde_set_heap_rate(int64_t bytes)
 {
-    return set_rate(&rates.heap_rate, WIRE_CHOSE_HEAP, bytes);
+    return set_rate(RATE_HEAP, bytes);
 }
 
 int sonde_set_mutex_fraction(int fraction)
 {
-    return (int)set_rate(&rates.mutex_fraction, WIRE_CHOSE_MUTEX, fraction);
+    return (int)set_rate(RATE_MUTEX, fraction);
 }
 
 int64_t sonde_set_block_rate(int64_t nanoseconds)
 {
-    return set_rate(&rates.block_rate_ns, WIRE_CHOSE_BLOCK, nanoseconds);
+    return set_rate(RATE_BLOCK, nanoseconds);
 }

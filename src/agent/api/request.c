@@ -130,10 +130,9 @@ void request_note_reader(void)
     lifecycle_lock();
     struct recording *recording = recording_now();
     if (recording != NULL) {
-        if (!(rates.chosen & WIRE_CHOSE_MUTEX))
-            rates.mutex_fraction = WIRE_DEFAULT_MUTEX_FRACTION;
-        if (!(rates.chosen & WIRE_CHOSE_BLOCK))
-            rates.block_rate_ns = WIRE_DEFAULT_BLOCK_RATE_NS;
+        for (int rate = 0; rate < RATE_COUNT; rate++)
+            if (rate_spec(rate).waits_for_reader && !(rates.chosen & RATE_BIT(rate)))
+                rates.all[rate] = rate_spec(rate).default_value;
         rates_publish(recording);
     }
     lifecycle_unlock();

@@ -31,18 +31,17 @@ int64_t rates_cpu_period(void)
 void rates_publish(const struct recording *recording)
 {
     struct wire_header *header = recording->segment.header;
-    header->cpu_period_ns = rates_cpu_period();
-    header->heap_rate = rates.heap_rate;
-    header->mutex_fraction = rates.mutex_fraction;
-    header->block_rate_ns = rates.block_rate_ns;
-    if (rates.chosen & WIRE_CHOSE_MUTEX)
+    int64_t period_ns = rates_cpu_period();
+    for (int rate = 0; rate < RATE_COUNT; rate++)
+        header->rates.all[rate] = rate == RATE_CPU && period_ns != 0 ? SECOND_NS / period_ns : rates.all[rate];
+    if (rates.chosen & RATE_BIT(RATE_MUTEX))
         header->flags |= WIRE_MUTEX_CHOSEN;
 }
 
 uint32_t rates_mutex_fraction(const struct recording *recording)
 {
     uint32_t raised = recording->segment.header->mutex_override;
-    return raised != 0 && !(rates.chosen & WIRE_CHOSE_MUTEX) ? raised
+    return raised != 0 && !(rates.chosen & RATE_BIT(RATE_MUTEX)) ? raised
                                                              : (uint32_t)rates.mutex_fraction;
 }
 

@@ -33,8 +33,10 @@ static inline struct recording *recording_now(void)
 
 /* Kept here, where the host's stray writes to the segment do not reach. 0 is off. */
 struct rates {
-    _Atomic int64_t cpu_hz, heap_rate, mutex_fraction, block_rate_ns;
-    _Atomic uint32_t chosen; /* WIRE_CHOSE_ bits. */
+    union {
+        RATE_MEMBERS(_Atomic int64_t);
+    };
+    _Atomic uint32_t chosen; /* RATE_BITs. */
 };
 SHARED struct rates rates;
 

@@ -76,14 +76,9 @@ void lifecycle_rates_changed(uint32_t chosen)
 void lifecycle_take_rates(const struct wire_session *from)
 {
     uint32_t kept = set_by_program & ~(uint32_t)from->chosen;
-    if (!(kept & WIRE_CHOSE_CPU))
-        rates.cpu_hz = (int64_t)from->cpu_hz;
-    if (!(kept & WIRE_CHOSE_HEAP))
-        rates.heap_rate = (int64_t)from->heap_rate;
-    if (!(kept & WIRE_CHOSE_MUTEX))
-        rates.mutex_fraction = (int64_t)from->mutex_fraction;
-    if (!(kept & WIRE_CHOSE_BLOCK))
-        rates.block_rate_ns = (int64_t)from->block_rate_ns;
+    for (int rate = 0; rate < RATE_COUNT; rate++)
+        if (!(kept & RATE_BIT(rate)))
+            rates.all[rate] = from->rates.all[rate];
     set_by_program = kept;
     rates.chosen = kept | (uint32_t)from->chosen;
 }
@@ -138,10 +133,9 @@ void lifecycle_end(void)
     environment_follow(NULL);
     timer_cancel_invitations();
     timer_update(NULL);
-    if (!(set_by_program & WIRE_CHOSE_MUTEX))
-        rates.mutex_fraction = 0;
-    if (!(set_by_program & WIRE_CHOSE_BLOCK))
-        rates.block_rate_ns = 0;
+    for (int rate = 0; rate < RATE_COUNT; rate++)
+        if (rate_spec(rate).waits_for_reader && !(set_by_program & RATE_BIT(rate)))
+            rates.all[rate] = 0;
     rates.chosen = set_by_program;
 }
 
@@ -267,8 +261,9 @@ void agent_start_now(void)
     kernel_wipe_on_fork(&contention_table, sizeof contention_table);
     announce_start();
     environment_agent_path();
-    rates.cpu_hz = WIRE_DEFAULT_CPU_HZ;
-    rates.heap_rate = WIRE_DEFAULT_HEAP_RATE;
+    for (int rate = 0; rate < RATE_COUNT; rate++)
+        if (!rate_spec(rate).waits_for_reader)
+            rates.all[rate] = rate_spec(rate).default_value;
 
     blind_spots = (next_is_ours("malloc") ? 0 : WIRE_MALLOC_HIDDEN) |
                   (next_is_ours(NEXT_ONLY_IN_LIBC) ? 0 : WIRE_LIBC_HIDDEN) |

@@ -41,7 +41,7 @@ void lifecycle_end(void);
 const struct wire_session *lifecycle_session(void);
 const struct wire_session *lifecycle_inherited_session(void);
 
-/* Puts changed rates into force. `chosen` has the WIRE_CHOSE_ bits of those the program set. */
+/* Puts changed rates into force. `chosen` has the RATE_BITs of those the program set. */
 void lifecycle_rates_changed(uint32_t chosen);
 
 /* Signal-safe. Notes that the image is about to end, for WIRE_EXITING or WIRE_EXECUTING. */

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "collector/output/visibility.h"
-#include "collector/settings.h"
+#include "inspect/program.h"
+#include "settings/settings.h"
 
 #define AGENT_NAME "libsonde.so"
 #define PRELOAD_SEPARATORS " :"
@@ -170,7 +170,7 @@ static void readdress(const char *variable, pid_t launcher)
 int launch_execute(const struct launch *launch, const char *session)
 {
     settings_clear_environment();
-    if (!visibility_refuses_agent(launch->executable)) {
+    if (!program_refuses_agent(launch->executable)) {
         setenv(WIRE_SESSION_VARIABLE, session, 1);
         preload(launch->agent);
         calm_sanitizer();

@@ -115,7 +115,7 @@ void recorder_open(struct recorder *recorder, const struct settings *settings,
         return;
     }
     collector_session(recorder->collector, ready->session);
-    collector_folder(recorder->collector, ready->folder, sizeof ready->folder);
+    saver_folder(recorder->collector->saver, ready->folder, sizeof ready->folder);
 }
 
 struct vigil {
@@ -157,14 +157,14 @@ static void read_signal(struct vigil *vigil, bool *was_signalled)
     if (*was_signalled || vigil->link < 0)
         vigil->quit_ns = clock_ns(CLOCK_MONOTONIC) + (*was_signalled ? 0 : SHUTDOWN_NS);
     *was_signalled = true;
-    collector_save(vigil->recorder->collector, false);
+    saver_save(vigil->recorder->collector->saver, false);
 }
 
 static struct recorder_saved save(struct vigil *vigil, bool carries_on)
 {
     struct collector *collector = vigil->recorder->collector;
-    struct recorder_saved saved = {collector_save(collector, true), carries_on, ""};
-    collector_folder(collector, saved.folder, sizeof saved.folder);
+    struct recorder_saved saved = {saver_save(collector->saver, true), carries_on, ""};
+    saver_folder(collector->saver, saved.folder, sizeof saved.folder);
     return saved;
 }
 
@@ -199,16 +199,16 @@ static void keep_vigil(struct vigil *vigil)
     bool was_signalled = false;
     while (!vigil->is_abandoned) {
         eventfd_t news;
-        eventfd_read(collector_news(collector), &news);
-        enum collector_phase phase =
-            vigil->link < 0 || vigil->is_told ? collector_phase(collector) : COLLECTOR_RECORDING;
+        eventfd_read(collector->sources->news, &news);
+        enum recording_phase phase =
+            vigil->link < 0 || vigil->is_told ? collector_phase(collector) : RECORDING_RUNNING;
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-        if (phase == COLLECTOR_OVER || (vigil->quit_ns != 0 && now_ns >= vigil->quit_ns))
+        if (phase == RECORDING_OVER || (vigil->quit_ns != 0 && now_ns >= vigil->quit_ns))
             return;
         int64_t spare_ns = collector_spare_cpu_ns(collector);
         if (spare_ns == 0)
             return;
-        if (phase != COLLECTOR_OUTLIVED)
+        if (phase != RECORDING_OUTLIVED)
             vigil->hand_over_ns = 0;
         else if (!vigil->is_handed_over && vigil->hand_over_ns == 0)
             vigil->hand_over_ns = now_ns + STRAGGLER_NS;
@@ -217,7 +217,7 @@ static void keep_vigil(struct vigil *vigil)
 
         struct pollfd awaited[] = {{vigil->link, POLLIN, 0},
                                    {vigil->recorder->signals, POLLIN, 0},
-                                   {collector_news(collector), POLLIN, 0}};
+                                   {collector->sources->news, POLLIN, 0}};
         int64_t check_ns = spare_ns < LONGEST_CHECK_NS ? spare_ns / 2 : LONGEST_CHECK_NS / 2;
         int64_t deadline_ns = sooner(vigil->hand_over_ns, vigil->quit_ns);
         poll(

@@ -1,8 +1,8 @@
-/* processes.c: what collector.h tells about the live processes. */
+/* processes.c: what queries.h tells about the live processes. */
 #include <string.h>
 
 #include "base/proc.h"
-#include "collector/state.h"
+#include "collector/output/queries.h"
 
 /* The line is "PID (NAME) STATE PARENT …", and the name may hold anything. */
 static pid_t parent_of(pid_t pid)
@@ -14,68 +14,79 @@ static pid_t parent_of(pid_t pid)
     return parent;
 }
 
-void collector_list_processes(struct collector *collector, struct collector_processes *list)
+void query_list_processes(struct sources *sources, struct process_listing *list)
 {
-    collector_lock(collector);
-    collector_drain(collector);
-    FEED_EACH (feed, collector) {
-        struct process *process = &feed->process;
+    struct store *store = sources->store;
+    store_sync(store);
+    store_lock(store);
+    PROCESS_EACH (process, store) {
         struct buffer *arguments = &process->arguments;
         VEC_PUSH(&list->all,
                  {.pid = process->pid,
                   .age_ns = clock_ns(CLOCK_MONOTONIC) - process->start_ns,
-                  .name = catalog_text(collector->catalog, process->name),
+                  .name = catalog_text(store->catalog, process->name),
                   .executable =
                       arena_copy(&list->storage, process->executable, strlen(process->executable)),
                   .arguments = arena_copy(&list->storage, buffer_text(arguments), arguments->size),
                   .arguments_size = arguments->size});
     }
-    collector_unlock(collector);
+    store_unlock(store);
     VEC_EACH (process, &list->all)
         process->parent = parent_of(process->pid);
 }
 
-void collector_processes_free(struct collector_processes *list)
+void process_listing_free(struct process_listing *list)
 {
     VEC_FREE(&list->all);
     arena_free(&list->storage);
 }
 
 /* A fork may have loaded a library of its own. */
-static uint64_t locate_in_family(struct collector *collector, const struct process *chosen,
+static uint64_t locate_in_family(struct store *store, const struct process *chosen,
                                  uint64_t address)
 {
     uint64_t frame = process_locate(chosen, address);
-    FEED_EACH (feed, collector)
-        if (WIRE_FRAME_OBJECT(frame) == 0 && feed->process.family == chosen->family)
-            frame = process_locate(&feed->process, address);
+    PROCESS_EACH (process, store)
+        if (WIRE_FRAME_OBJECT(frame) == 0 && process->family == chosen->family)
+            frame = process_locate(process, address);
     return frame;
 }
 
-void collector_name_addresses(struct collector *collector, pid_t pid, const uint64_t *addresses,
+/* With `may_scan`, returns the process, held, if one of the addresses is in no object known of it. */
+static struct process *locate_all(struct store *store, pid_t pid, const uint64_t *addresses,
+                                  size_t count, uint64_t *frames, bool may_scan)
+{
+    bool lacks_object = false;
+    store_lock(store);
+    struct process *chosen = store_find_process(store, pid);
+    for (size_t i = 0; chosen != NULL && i < count; i++) {
+        lacks_object |= WIRE_FRAME_OBJECT(process_locate(chosen, addresses[i])) == 0;
+        frames[i] = locate_in_family(store, chosen, addresses[i]);
+    }
+    struct process *lacking = lacks_object && may_scan ? process_hold(chosen) : NULL;
+    store_unlock(store);
+    return lacking;
+}
+
+void query_name_addresses(struct sources *sources, pid_t pid, const uint64_t *addresses,
                               size_t count, const char **names)
 {
     enum { BATCH = 256 };
+    struct store *store = sources->store;
     bool has_scanned = false;
+    sources_sync(sources);
     for (size_t first = 0; first < count; first += BATCH) {
         uint64_t frames[BATCH] = {0};
         size_t size = count - first < BATCH ? count - first : BATCH;
-        collector_lock(collector);
-        collector_drain(collector);
-        struct process *chosen = pid ? collector_find_process(collector, pid) : collector->oldest;
-        for (size_t i = 0; chosen != NULL && i < size; i++) {
-            if (!has_scanned &&
-                WIRE_FRAME_OBJECT(process_locate(chosen, addresses[first + i])) == 0) {
-                process_scan_objects(chosen);
-                has_scanned = true;
-            }
-            frames[i] = locate_in_family(collector, chosen, addresses[first + i]);
+        struct process *lacking;
+        while ((lacking = locate_all(store, pid, addresses + first, size, frames, !has_scanned))) {
+            files_scan_objects(store, lacking);
+            process_release(lacking);
+            has_scanned = true;
         }
-        collector_unlock(collector);
-
         for (size_t i = 0; i < size; i++) {
             struct catalog_module module =
-                catalog_module(collector->catalog, WIRE_FRAME_OBJECT(frames[i]));
+                catalog_module(store->catalog, WIRE_FRAME_OBJECT(frames[i]));
             uint64_t address = WIRE_FRAME_ADDRESS(frames[i]);
             names[first + i] = NULL;
             if (address >= module.text_start && address < module.text_end) {

@@ -6,22 +6,56 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "collector/output/profiles.h"
-#include "collector/output/rlimits.h"
-#include "collector/state.h"
+#include "base/thread.h"
+#include "collector/output/queries.h"
+#include "collector/output/threads.h"
+#include "collector/output/traces.h"
+#include "collector/output/wording.h"
+#include "inspect/rlimits.h"
 #include "profile/formats/proto.h"
 
 /* Under a memory limit the first save is early, so that symbols are read while there is room. */
 #define FIRST_SAVE_NS (3 * NS_PER_S)
 #define SAVE_INTERVAL_NS (20 * NS_PER_S)
 
-void saver_init(struct saver *saver)
+struct output {
+    struct folder folder;
+    int64_t every_ns, keep, next_snapshot_ns;
+    bool has_failed; /* At the last attempt, which was reported. */
+};
+
+struct saver {
+    struct sources *sources;
+    struct store *store;
+    int64_t memory_limit;
+    pthread_t thread;
+    bool has_thread;
+
+    pthread_mutex_t lock; /* Held while saving. */
+    pthread_cond_t changed;
+    bool is_stopping;
+    VEC(struct output) outputs;
+    int64_t next_save_ns;
+    uint64_t saved_changes;
+    int quiet_saves;
+    int64_t last_headroom, saved_headroom; /* Of the cgroup's memory. */
+    bool has_lacked_memory;                /* For a save, which was reported. */
+};
+
+static void save_for_tracer(void *saver)
 {
-    *saver = (struct saver){.cgroup = cgroup_find(), .lock = PTHREAD_MUTEX_INITIALIZER};
-    saver->oom_kills_before = cgroup_oom_kills(&saver->cgroup);
-    saver->next_save_ns = clock_ns(CLOCK_MONOTONIC) +
-                          (cgroup_limit(&saver->cgroup) != 0 ? FIRST_SAVE_NS : SAVE_INTERVAL_NS);
-    pthread_cond_init(&saver->changed, NULL);
+    saver_save(saver, false);
+}
+
+struct saver *saver_create(struct sources *sources, int64_t memory_limit)
+{
+    struct saver *saver = xmalloc(sizeof *saver);
+    bool is_limited = cgroup_limit(&sources->store->cgroup) != 0;
+    *saver = (struct saver){sources, sources->store, memory_limit,
+                            .next_save_ns = clock_ns(CLOCK_MONOTONIC) + (is_limited ? FIRST_SAVE_NS : SAVE_INTERVAL_NS)};
+    sources->tracer->save = save_for_tracer;
+    sources->tracer->save_context = saver;
+    return saver;
 }
 
 static bool has_output(struct saver *saver, const struct settings *settings, pid_t pid)
@@ -83,24 +117,24 @@ static bool write_profile(const struct profile *profile, struct save *save, cons
     return is_written;
 }
 
-static bool write_profiles(struct collector *collector, struct save *save, bool at_end,
+static bool write_profiles(struct saver *saver, struct save *save, bool at_end,
                            struct error *err)
 {
     static const char *const always[] = {"heap",  "peak",  "growth",       "cpu",
                                          "mutex", "block", "threadcreate", "threads"};
     text_list names = {0};
     VEC_APPEND(&names, always, COUNT_OF(always));
-    if (collector_switched_off_by(collector, "wall") == NULL)
+    if (query_switched_off_by(saver->sources, "wall") == NULL)
         VEC_PUSH(&names, "wall");
-    collector_resource_names(collector, &names);
+    query_resource_names(saver->sources, &names);
     bool is_whole = true;
     for (size_t i = 0; i < names.count && is_whole; i++) {
         const char *name = names.items[i];
-        struct collector_query query = {.name = name, .at_end = at_end};
-        struct profile *profile = collector_profile(collector, query, err);
+        struct query query = {.name = name, .at_end = at_end};
+        struct profile *profile = query_profile(saver->sources, query, err);
         is_whole &= profile != NULL && write_profile(profile, save, name, err);
         if (profile != NULL && strcmp(name, "heap") == 0) {
-            profiles_heap_as_allocs(profile);
+            query_heap_as_allocs(profile);
             is_whole &= write_profile(profile, save, "allocs", err);
         }
         profile_destroy(profile);
@@ -116,19 +150,16 @@ enum outcome {
     SAVED,
 };
 
-static enum outcome write_recording(struct collector *collector, struct folder *folder, bool at_end,
+static enum outcome write_recording(struct saver *saver, struct folder *folder, bool at_end,
                                     bool needs_all, struct error *err)
 {
     if (!folder_ensure(folder, err))
         return errno == EEXIST ? FOLDER_TAKEN : NOT_SAVED;
     struct save save;
     bool has_profiles =
-        save_begin(&save, folder, err) && write_profiles(collector, &save, at_end, err);
-    bool is_whole = has_profiles;
-    for (size_t i = 0; is_whole && i < collector->part_states.count; i++)
-        if (collector_parts[i]->save != NULL)
-            is_whole =
-                collector_parts[i]->save(collector->part_states.items[i], &save, at_end, err);
+        save_begin(&save, folder, err) && write_profiles(saver, &save, at_end, err);
+    bool is_whole = has_profiles && query_save_thread_dumps(saver->sources, &save, at_end, err) &&
+                    tracing_save(saver->sources, &save, at_end, err);
     bool is_saved = (needs_all ? is_whole : has_profiles) && save_commit(&save, err);
     save_end(&save);
     return !is_saved ? NOT_SAVED : is_whole ? SAVED : SAVED_BUT_FOR_TRACE;
@@ -142,18 +173,18 @@ static void note_result(struct output *output, bool is_saved, const struct error
 }
 
 /* Rather than lose a recording, puts it wherever there is room. */
-static bool rescue(struct collector *collector, struct output *output, bool at_end, bool needs_all,
+static bool rescue(struct saver *saver, struct output *output, bool at_end, bool needs_all,
                    const struct error *cause)
 {
     const char *const places[] = {getenv("TMPDIR"), "/tmp", "/var/tmp"};
-    collector_warn(collector, "The recording is not in %s: %s.", output->folder.shown,
+    wording_note(saver->store, NOTE_WARNING, "The recording is not in %s: %s.", output->folder.shown,
                    cause->message);
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         struct folder spare;
         if (places[i] == NULL || *places[i] == '\0' ||
-            !folder_claim_new(&spare, places[i], "rescued", collector->first.pid, NULL))
+            !folder_claim_new(&spare, places[i], "rescued", saver->store->first.pid, NULL))
             continue;
-        if (write_recording(collector, &spare, at_end, needs_all, NULL) >= SAVED_BUT_FOR_TRACE) {
+        if (write_recording(saver, &spare, at_end, needs_all, NULL) >= SAVED_BUT_FOR_TRACE) {
             say("%s; the recording is in %s instead", cause->message, spare.shown);
             folder_release(&output->folder);
             output->folder = spare;
@@ -164,19 +195,19 @@ static bool rescue(struct collector *collector, struct output *output, bool at_e
     return false;
 }
 
-static bool save_output(struct collector *collector, struct output *output, bool at_end)
+static bool save_output(struct saver *saver, struct output *output, bool at_end)
 {
     struct error err;
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-    enum outcome outcome = write_recording(collector, &output->folder, at_end, false, &err);
+    enum outcome outcome = write_recording(saver, &output->folder, at_end, false, &err);
     if (outcome == SAVED)
-        collector_log(collector, "saved %s in %s", output->folder.shown,
+        wording_log(saver->store, "saved %s in %s", output->folder.shown,
                       text_duration(clock_ns(CLOCK_MONOTONIC) - start_ns).text);
     bool is_saved = outcome == SAVED;
     if (!is_saved && (at_end || outcome == FOLDER_TAKEN))
         is_saved =
-            rescue(collector, output, at_end, true, &err) ||
-            (outcome != SAVED_BUT_FOR_TRACE && rescue(collector, output, at_end, false, &err));
+            rescue(saver, output, at_end, true, &err) ||
+            (outcome != SAVED_BUT_FOR_TRACE && rescue(saver, output, at_end, false, &err));
     if (is_saved || !at_end) {
         note_result(output, is_saved, &err);
         return is_saved;
@@ -187,30 +218,29 @@ static bool save_output(struct collector *collector, struct output *output, bool
     return outcome == SAVED_BUT_FOR_TRACE;
 }
 
-static int64_t save_bytes(struct collector *collector)
+static int64_t save_bytes(struct saver *saver)
 {
-    collector_lock(collector);
-    size_t bytes = budget_save_bytes(collector);
-    collector_unlock(collector);
+    store_lock(saver->store);
+    size_t bytes = budget_save_bytes(saver->store) + recorder_unsaved_bytes(saver->sources->tracer);
+    store_unlock(saver->store);
     return (int64_t)bytes;
 }
 
 /* Symbol tables may take half of the limit, and never more than half of what the cgroup has left
  * during a save. Returns what it has left now, or INT64_MAX. */
-static int64_t ration_symbols(struct collector *collector, int64_t limit)
+static int64_t ration_symbols(struct saver *saver, int64_t limit)
 {
-    struct saver *saver = &collector->saver;
-    struct symbolizer *symbolizer = catalog_symbolizer(collector->catalog);
-    int64_t allowed = collector->settings->memory_limit / 2;
+    struct symbolizer *symbolizer = catalog_symbolizer(saver->store->catalog);
+    int64_t allowed = saver->memory_limit / 2;
     int64_t inherited = rlimits_memory_bytes();
     if (inherited != 0 && inherited / 4 < allowed)
         allowed = inherited / 4;
     int64_t headroom = INT64_MAX;
     if (limit > 0) {
-        int64_t used = cgroup_charged(&saver->cgroup);
-        used -= used > limit / 2 ? cgroup_file_cache(&saver->cgroup) : 0;
+        int64_t used = cgroup_charged(&saver->store->cgroup);
+        used -= used > limit / 2 ? cgroup_file_cache(&saver->store->cgroup) : 0;
         headroom = used < limit ? limit - used : 0;
-        int64_t spare = used > limit / 2 ? headroom - save_bytes(collector) : headroom;
+        int64_t spare = used > limit / 2 ? headroom - save_bytes(saver) : headroom;
         int64_t affordable = ((spare > 0 ? spare : 0) + (int64_t)symbolizer_bytes(symbolizer)) / 2;
         allowed = affordable < allowed ? affordable : allowed;
     }
@@ -220,13 +250,12 @@ static int64_t ration_symbols(struct collector *collector, int64_t limit)
 }
 
 /* Warns while a save still fits, so that the last files say why they are the last. */
-static bool has_room_to_save(struct collector *collector)
+static bool has_room_to_save(struct saver *saver)
 {
-    struct saver *saver = &collector->saver;
-    int64_t headroom = ration_symbols(collector, cgroup_limit(&saver->cgroup));
-    int64_t needed = saver->outputs.count > 0 ? save_bytes(collector) : 0;
+    int64_t headroom = ration_symbols(saver, cgroup_limit(&saver->store->cgroup));
+    int64_t needed = saver->outputs.count > 0 ? save_bytes(saver) : 0;
     if (headroom / 3 < needed)
-        collector_warn(collector, "The cgroup came close to its memory limit. Saving takes memory "
+        wording_note(saver->store, NOTE_WARNING, "The cgroup came close to its memory limit. Saving takes memory "
                                   "too, so any save that would not fit was left out.");
     if (headroom < needed && !saver->has_lacked_memory)
         say("not saving while the cgroup has only %s left, as that takes up to %s; recording "
@@ -236,44 +265,42 @@ static bool has_room_to_save(struct collector *collector)
     return headroom >= needed;
 }
 
-static bool save_outputs(struct collector *collector, bool at_end)
+static bool save_outputs(struct saver *saver, bool at_end)
 {
     bool are_saved = true;
-    VEC_EACH (output, &collector->saver.outputs)
-        are_saved &= save_output(collector, output, at_end);
+    VEC_EACH (output, &saver->outputs)
+        are_saved &= save_output(saver, output, at_end);
     return are_saved;
 }
 
-bool collector_save(struct collector *collector, bool at_end)
+bool saver_save(struct saver *saver, bool at_end)
 {
-    struct saver *saver = &collector->saver;
     pthread_mutex_lock(&saver->lock);
     if (at_end)
-        ration_symbols(collector, cgroup_limit(&saver->cgroup));
-    bool are_saved = (at_end || has_room_to_save(collector)) && save_outputs(collector, at_end);
+        ration_symbols(saver, cgroup_limit(&saver->store->cgroup));
+    bool are_saved = (at_end || has_room_to_save(saver)) && save_outputs(saver, at_end);
     if (at_end)
         saver->next_save_ns = clock_ns(CLOCK_MONOTONIC) + SAVE_INTERVAL_NS;
     pthread_mutex_unlock(&saver->lock);
     return are_saved;
 }
 
-void collector_folder(struct collector *collector, char *path, size_t size)
+void saver_folder(struct saver *saver, char *path, size_t size)
 {
-    struct saver *saver = &collector->saver;
     pthread_mutex_lock(&saver->lock);
     snprintf(path, size, "%s",
              saver->outputs.count > 0 ? saver->outputs.items[0].folder.shown : "");
     pthread_mutex_unlock(&saver->lock);
 }
 
-static void take_snapshot(struct collector *collector, struct output *output)
+static void take_snapshot(struct saver *saver, struct output *output)
 {
     struct error err;
     bool is_taken = folder_ensure(&output->folder, &err);
     if (is_taken) {
         struct save save;
         is_taken = save_begin(&save, &output->folder, &err) &&
-                   write_profiles(collector, &save, false, &err) &&
+                   write_profiles(saver, &save, false, &err) &&
                    save_as_snapshot(&save, output->keep, &err);
         save_end(&save);
     }
@@ -281,13 +308,12 @@ static void take_snapshot(struct collector *collector, struct output *output)
 }
 
 /* An idle host is saved once more after its last change, in case it fell into a deadlock. */
-static bool is_worth_saving(struct collector *collector)
+static bool is_worth_saving(struct saver *saver)
 {
-    struct saver *saver = &collector->saver;
-    collector_lock(collector);
-    uint64_t changes = collector->counters.changes + collector->ledger.processes;
-    bool is_tracing = collector->session.tracing;
-    collector_unlock(collector);
+    store_lock(saver->store);
+    uint64_t changes = saver->store->counters.changes + saver->store->stats.processes;
+    bool is_tracing = saver->store->features.session.tracing;
+    store_unlock(saver->store);
     saver->quiet_saves = changes == saver->saved_changes ? saver->quiet_saves + 1 : 0;
     saver->saved_changes = changes;
     bool has_failed = false;
@@ -323,21 +349,20 @@ static int64_t earlier(int64_t a, int64_t b)
 }
 
 /* Does what is due, and returns when to come back. */
-static int64_t do_chores(struct collector *collector)
+static int64_t do_chores(struct saver *saver)
 {
-    struct saver *saver = &collector->saver;
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    int64_t limit = cgroup_limit(&saver->cgroup);
-    int64_t headroom = ration_symbols(collector, limit);
+    int64_t limit = cgroup_limit(&saver->store->cgroup);
+    int64_t headroom = ration_symbols(saver, limit);
     bool is_urgent = is_closer_to_limit(saver, limit, headroom);
     if (is_urgent)
-        collector_log(collector, "only %s of the cgroup's %s are left", text_bytes(headroom).text,
+        wording_log(saver->store, "only %s of the cgroup's %s are left", text_bytes(headroom).text,
                       text_bytes(limit).text);
     if (is_urgent || now_ns >= saver->next_save_ns) {
         saver->next_save_ns = now_ns + SAVE_INTERVAL_NS;
-        if (has_room_to_save(collector) && (is_worth_saving(collector) || is_urgent))
-            save_outputs(collector, false);
-        ration_symbols(collector, limit);
+        if (has_room_to_save(saver) && (is_worth_saving(saver) || is_urgent))
+            save_outputs(saver, false);
+        ration_symbols(saver, limit);
         malloc_trim(0);
     }
     int64_t next_ns = earlier(saver->next_save_ns, now_ns + cgroup_interval_ns(saver, headroom));
@@ -345,8 +370,8 @@ static int64_t do_chores(struct collector *collector)
         if (output->every_ns == 0)
             continue;
         if (now_ns >= output->next_snapshot_ns) {
-            if (has_room_to_save(collector))
-                take_snapshot(collector, output);
+            if (has_room_to_save(saver))
+                take_snapshot(saver, output);
             int64_t late_ns = (now_ns - output->next_snapshot_ns) % output->every_ns;
             output->next_snapshot_ns = now_ns - late_ns + output->every_ns;
         }
@@ -357,25 +382,22 @@ static int64_t do_chores(struct collector *collector)
 
 static void *save_continually(void *argument)
 {
-    struct collector *collector = argument;
-    struct saver *saver = &collector->saver;
+    struct saver *saver = argument;
     pthread_mutex_lock(&saver->lock);
     while (!saver->is_stopping) {
-        int64_t next_ns = do_chores(collector);
+        int64_t next_ns = do_chores(saver);
         /* Even when saving takes all the time, others get a turn at the lock. */
         int64_t soonest_ns = clock_ns(CLOCK_MONOTONIC) + 10 * NS_PER_MS;
         next_ns = next_ns > soonest_ns ? next_ns : soonest_ns;
-        pthread_cond_clockwait(&saver->changed, &saver->lock, CLOCK_MONOTONIC,
-                               &(struct timespec){next_ns / NS_PER_S, next_ns % NS_PER_S});
+        thread_wait_until(&saver->changed, &saver->lock, next_ns);
     }
     pthread_mutex_unlock(&saver->lock);
     return NULL;
 }
 
-bool saver_start(struct collector *collector, struct error *err)
+bool saver_start(struct saver *saver, struct error *err)
 {
-    struct saver *saver = &collector->saver;
-    saver->has_thread = collector_spawn(&saver->thread, save_continually, collector, false);
+    saver->has_thread = thread_spawn(&saver->thread, save_continually, saver, THREAD_USUAL);
     return saver->has_thread || error_set_errno(err, "cannot start the collector's threads");
 }
 
@@ -390,10 +412,10 @@ void saver_stop(struct saver *saver)
     saver->has_thread = false;
 }
 
-void saver_free(struct saver *saver)
+void saver_destroy(struct saver *saver)
 {
     VEC_EACH (output, &saver->outputs)
         folder_release(&output->folder);
     VEC_FREE(&saver->outputs);
-    cgroup_free(&saver->cgroup);
+    free(saver);
 }

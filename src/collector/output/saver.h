@@ -8,36 +8,10 @@
 #ifndef SONDE_COLLECTOR_OUTPUT_SAVER_H
 #define SONDE_COLLECTOR_OUTPUT_SAVER_H
 
-#include <pthread.h>
+#include "collector/sources/sources.h"
+#include "settings/settings.h"
 
-#include "collector/collector.h"
-#include "collector/output/cgroup.h"
-#include "collector/output/folder.h"
-
-struct output {
-    struct folder folder;
-    int64_t every_ns, keep, next_snapshot_ns;
-    bool has_failed; /* At the last attempt, which was reported. */
-};
-
-struct saver {
-    struct cgroup cgroup; /* These two never change. */
-    int64_t oom_kills_before;
-    pthread_t thread;
-    bool has_thread;
-
-    pthread_mutex_t lock; /* Held while saving. */
-    pthread_cond_t changed;
-    bool is_stopping;
-    VEC(struct output) outputs;
-    int64_t next_save_ns;
-    uint64_t saved_changes;
-    int quiet_saves;
-    int64_t last_headroom, saved_headroom; /* Of the cgroup's memory. */
-    bool has_lacked_memory;                /* For a save, which was reported. */
-};
-
-void saver_init(struct saver *saver);
+struct saver *saver_create(struct sources *sources, int64_t memory_limit);
 
 /* Claims the folder that `settings` ask for, if any. `program` names a default one, or is NULL. */
 bool saver_add_output(struct saver *saver, const struct settings *settings, pid_t pid,
@@ -46,11 +20,18 @@ bool saver_add_output(struct saver *saver, const struct settings *settings, pid_
 /* Whether the folder that `settings` name is written already. */
 bool saver_has_output(struct saver *saver, const struct settings *settings, pid_t pid);
 
-bool saver_start(struct collector *collector, struct error *err);
+bool saver_start(struct saver *saver, struct error *err);
+
+/* Writes the files of every output folder now. `at_end` is as in struct query; the first folder
+ * then gives way to a temporary one if it cannot be written. Says what failed on stderr. */
+bool saver_save(struct saver *saver, bool at_end);
+
+/* Writes the path of the first output folder, as the user would type it; "" if there is none. */
+void saver_folder(struct saver *saver, char *path, size_t size);
 
 /* Waits for a save that is under way. */
 void saver_stop(struct saver *saver);
 
-void saver_free(struct saver *saver);
+void saver_destroy(struct saver *saver);
 
 #endif

@@ -2,44 +2,9 @@
 
 #include <string.h>
 
-#include "collector/output/profiles.h"
-#include "collector/output/status.h"
 #include "profile/filter.h"
 #include "profile/merge.h"
 #include "profile/runtime_frames.h"
-
-/* clang-format off */
-#define HEAP_TYPES {{"alloc_objects", "count"}, {"alloc_space", "bytes"}, \
-                    {"inuse_objects", "count"}, {"inuse_space", "bytes"}}
-#define WAIT_TYPES {{"contentions", "count"}, {"delay", "nanoseconds"}}
-
-static const struct shape shapes[] = {
-    {SHAPE_CPU, "cpu", TALLY_CPU, "cpu-hz",
-     {{"samples", "count"}, {"cpu", "nanoseconds"}}, {"cpu", "nanoseconds"}},
-    {SHAPE_HEAP, "heap", TALLY_HEAP, "heap-rate", HEAP_TYPES, {"space", "bytes"}},
-    {SHAPE_ALLOCS, "allocs", TALLY_HEAP, "heap-rate", HEAP_TYPES, {"space", "bytes"}},
-    {SHAPE_PEAK, "peak", TALLY_HEAP, "heap-rate",
-     {{"inuse_objects", "count"}, {"inuse_space", "bytes"}}, {"space", "bytes"}},
-    {SHAPE_GROWTH, "growth", TALLY_HEAP, "heap-rate",
-     {{"objects", "count"}, {"space", "bytes"}}, {"space", "bytes"}},
-    {SHAPE_MUTEX, "mutex", TALLY_MUTEX, "mutex-fraction", WAIT_TYPES, {"contentions", "count"}},
-    {SHAPE_BLOCK, "block", TALLY_BLOCK, "block-rate", WAIT_TYPES, {"contentions", "count"}},
-    {SHAPE_WALL, "wall", TALLY_WALL, "wall",
-     {{"samples", "count"}, {"wall", "nanoseconds"}}, {"wall", "nanoseconds"}},
-    {SHAPE_THREADCREATE, "threadcreate", TALLY_THREADCREATE, NULL,
-     {{"threadcreate", "count"}}, {"threadcreate", "count"}},
-    {SHAPE_THREADS, "threads", TALLY_KIND_COUNT, NULL, {{NULL}}, {NULL}},
-    {SHAPE_RESOURCE, NULL, TALLY_RESOURCES, NULL, {{"amount", "count"}}, {NULL, "count"}},
-};
-/* clang-format on */
-
-const struct shape *shape_find(const char *name)
-{
-    const struct shape *shape = shapes;
-    while (shape->name != NULL && strcmp(shape->name, name) != 0)
-        shape++;
-    return shape;
-}
 
 struct shaping {
     struct builder builder;

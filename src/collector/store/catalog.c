@@ -5,7 +5,6 @@
 
 #include "base/hash.h"
 #include "base/intern.h"
-#include "collector/store/offers.h"
 #include "profile/facts.h"
 #include "profile/runtime_frames.h"
 
@@ -21,7 +20,6 @@ struct catalog {
     pthread_mutex_t lock;
     size_t limit;
     struct symbolizer *symbolizer;
-    struct offers offers;
     struct intern texts, label_sets;
     uint32_t folded_text, folded_labels;
     VEC(struct catalog_module) modules;
@@ -57,7 +55,6 @@ void catalog_destroy(struct catalog *catalog)
     VEC_FREE(&catalog->modules);
     intern_free(&catalog->texts);
     intern_free(&catalog->label_sets);
-    offers_free(&catalog->offers);
     symbolizer_destroy(catalog->symbolizer);
     pthread_mutex_destroy(&catalog->lock);
     free(catalog);
@@ -66,11 +63,6 @@ void catalog_destroy(struct catalog *catalog)
 struct symbolizer *catalog_symbolizer(struct catalog *catalog)
 {
     return catalog->symbolizer;
-}
-
-struct offers *catalog_offers(struct catalog *catalog)
-{
-    return &catalog->offers;
 }
 
 static uint32_t add_lasting(const struct catalog *catalog, struct intern *table, const void *data,
@@ -132,17 +124,42 @@ uint32_t catalog_add_label(struct catalog *catalog, uint32_t parent, const char 
     return id;
 }
 
+static uint32_t push_module(struct catalog *catalog, struct catalog_module module)
+{
+    if (catalog->modules.count == CATALOG_MARKS)
+        return 0;
+    VEC_PUSH(&catalog->modules, module);
+    return catalog->modules.count - 1;
+}
+
 uint32_t catalog_add_module(struct catalog *catalog, struct catalog_module module)
 {
     pthread_mutex_lock(&catalog->lock);
     struct map_entry *entry = map_insert(&catalog->modules_by_symbols, (uintptr_t)module.symbols);
-    if (entry->value == 0 && catalog->modules.count < CATALOG_MARKS) {
-        entry->value = catalog->modules.count;
-        VEC_PUSH(&catalog->modules, module);
-    }
+    if (entry->value == 0)
+        entry->value = push_module(catalog, module);
     uint32_t id = entry->value;
     pthread_mutex_unlock(&catalog->lock);
     return id;
+}
+
+uint32_t catalog_add_provisional_module(struct catalog *catalog, struct catalog_module module)
+{
+    pthread_mutex_lock(&catalog->lock);
+    uint32_t id = push_module(catalog, module);
+    pthread_mutex_unlock(&catalog->lock);
+    return id;
+}
+
+void catalog_update_module(struct catalog *catalog, uint32_t id, struct symbol_object *symbols,
+                           uint64_t text_offset)
+{
+    pthread_mutex_lock(&catalog->lock);
+    if (id != 0) {
+        catalog->modules.items[id].symbols = symbols;
+        catalog->modules.items[id].text_offset = text_offset;
+    }
+    pthread_mutex_unlock(&catalog->lock);
 }
 
 struct catalog_module catalog_module(struct catalog *catalog, uint32_t module)
@@ -232,10 +249,11 @@ static const struct stack *find_stack(const struct catalog *catalog, uint32_t id
 
 uint32_t catalog_fold_stack(struct catalog *catalog, uint32_t stack)
 {
+    uint64_t frames[CATALOG_MAX_FRAMES];
+    size_t count = catalog_stack(catalog, stack, frames);
+    bool is_whole = stack != CATALOG_NO_STACK && frames[count - 1] != CATALOG_FOLDED_FRAME;
     pthread_mutex_lock(&catalog->lock);
-    const struct stack *found = find_stack(catalog, stack);
-    bool is_whole = found != NULL && found->frames[found->count - 1] != CATALOG_FOLDED_FRAME;
-    uint32_t id = is_whole ? add_folded(catalog, found->frames[0]) : CATALOG_FOLDED_STACK;
+    uint32_t id = is_whole ? add_folded(catalog, frames[0]) : CATALOG_FOLDED_STACK;
     pthread_mutex_unlock(&catalog->lock);
     return id;
 }
@@ -244,10 +262,9 @@ size_t catalog_stack(struct catalog *catalog, uint32_t stack, uint64_t frames[CA
 {
     pthread_mutex_lock(&catalog->lock);
     const struct stack *found = find_stack(catalog, stack);
-    size_t count = found ? found->count : 1;
-    if (found != NULL)
-        memcpy(frames, found->frames, count * sizeof *frames);
-    else
+    /* Again, since libc may not have been open when the stack was added. */
+    size_t count = found ? without_cancellation(catalog, found->frames, found->count, frames) : 1;
+    if (found == NULL)
         frames[0] = stack == CATALOG_NO_STACK ? CATALOG_TRUNCATED_FRAME : CATALOG_FOLDED_FRAME;
     pthread_mutex_unlock(&catalog->lock);
     return count;

@@ -44,9 +44,6 @@ void catalog_destroy(struct catalog *catalog);
 
 struct symbolizer *catalog_symbolizer(struct catalog *catalog);
 
-/* Guarded by the collector's lock, not the catalog's. */
-struct offers *catalog_offers(struct catalog *catalog);
-
 /* Id 0 is "". The text returned lasts as long as the catalog. */
 uint32_t catalog_add_text(struct catalog *catalog, const char *text);
 const char *catalog_text(struct catalog *catalog, uint32_t id);
@@ -59,6 +56,10 @@ const struct catalog_label *catalog_labels(struct catalog *catalog, uint32_t set
 
 /* Modules with the same `symbols` are one. Returns 0 when there are too many. */
 uint32_t catalog_add_module(struct catalog *catalog, struct catalog_module module);
+/* One that is equal to no other, for a file that is not open yet; and what opening it has shown. */
+uint32_t catalog_add_provisional_module(struct catalog *catalog, struct catalog_module module);
+void catalog_update_module(struct catalog *catalog, uint32_t id, struct symbol_object *symbols,
+                           uint64_t text_offset);
 /* All zero for module 0 and for the marks. */
 struct catalog_module catalog_module(struct catalog *catalog, uint32_t module);
 

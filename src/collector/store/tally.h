@@ -9,17 +9,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
-
-enum tally_kind {
-    TALLY_CPU,
-    TALLY_HEAP,
-    TALLY_MUTEX,
-    TALLY_BLOCK,
-    TALLY_WALL,
-    TALLY_THREADCREATE,
-    TALLY_RESOURCES,
-    TALLY_KIND_COUNT
-};
+#include "tables/kinds.h"
 
 /* Ids are the catalog's. It has no padding, so it can be hashed whole. */
 struct tally_key {

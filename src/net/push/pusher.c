@@ -5,10 +5,12 @@
 #include <signal.h>
 #include <string.h>
 
-#include "collector/budget.h"
 #include "net/fetch.h"
 #include "net/push/outbox.h"
 #include "profile/merge.h"
+#include "collector/output/wording.h"
+#include "collector/output/metadata.h"
+#include "collector/output/queries.h"
 
 #define SEND_TIMEOUT_MS 10000
 
@@ -28,7 +30,7 @@ struct pusher {
     pthread_t thread;
 
     /* The thread's own. */
-    struct collector_window *windows[COUNT_OF(by_interval)];
+    struct query_window *windows[COUNT_OF(by_interval)];
     int64_t interval_start_ns; /* Unix time. */
     struct outbox outbox;
     struct fetch_session session; /* Setting up TLS costs far more than a push. */
@@ -62,11 +64,11 @@ static int64_t now(void)
 static void open_windows(struct pusher *pusher)
 {
     for (size_t i = 0; i < COUNT_OF(by_interval); i++) {
-        struct collector_query query = {.name = by_interval[i]};
+        struct query query = {.name = by_interval[i]};
         bool is_unwanted = strcmp(query.name, "wall") == 0 &&
-                           collector_switched_off_by(pusher->collector, query.name) != NULL;
+                           query_switched_off_by(pusher->collector->sources, query.name) != NULL;
         if (pusher->windows[i] == NULL && !is_unwanted)
-            pusher->windows[i] = collector_window_open(pusher->collector, query, NULL);
+            pusher->windows[i] = query_window_open(pusher->collector->sources, query, NULL);
     }
 }
 
@@ -74,7 +76,7 @@ static void open_windows(struct pusher *pusher)
 static void name_service(struct pusher *pusher)
 {
     struct facts facts = {0};
-    collector_facts(pusher->collector, &facts);
+    query_facts(pusher->collector->sources, &facts);
     if (facts.command != NULL) {
         bool is_quoted = facts.command[0] == '\'';
         char *program = facts.command + is_quoted;
@@ -110,8 +112,8 @@ static void keep_types(struct profile *profile, const char *prefix)
  * files do. Consumes `interval`. */
 static struct profile *with_heap_at_end(struct pusher *pusher, struct profile *interval)
 {
-    struct collector_query query = {.name = "heap", .at_end = true};
-    struct profile *left = collector_profile(pusher->collector, query, NULL);
+    struct query query = {.name = "heap", .at_end = true};
+    struct profile *left = query_profile(pusher->collector->sources, query, NULL);
     keep_types(interval, "alloc_");
     keep_types(left, "inuse_");
     struct profile *both = profile_merge(interval, left, NULL);
@@ -128,7 +130,7 @@ static void end_interval(struct pusher *pusher, bool is_last)
     for (size_t i = 0; i < COUNT_OF(by_interval); i++) {
         if (pusher->windows[i] == NULL)
             continue;
-        struct profile *profile = collector_window_take(pusher->windows[i], true);
+        struct profile *profile = query_window_take(pusher->windows[i], true);
         if (is_last && strcmp(by_interval[i], "heap") == 0)
             profile = with_heap_at_end(pusher, profile);
         queue(pusher, by_interval[i], profile, end_ns);
@@ -137,10 +139,10 @@ static void end_interval(struct pusher *pusher, bool is_last)
     text_list snapshots = {0};
     VEC_PUSH(&snapshots, "threads");
     VEC_PUSH(&snapshots, "peak");
-    collector_resource_names(pusher->collector, &snapshots);
+    query_resource_names(pusher->collector->sources, &snapshots);
     VEC_EACH (name, &snapshots) {
-        struct collector_query query = {.name = *name, .at_end = is_last};
-        queue(pusher, *name, collector_profile(pusher->collector, query, NULL), end_ns);
+        struct query query = {.name = *name, .at_end = is_last};
+        queue(pusher, *name, query_profile(pusher->collector->sources, query, NULL), end_ns);
     }
     VEC_FREE(&snapshots);
     pusher->interval_start_ns = end_ns;
@@ -208,7 +210,7 @@ static void tell_outcome(struct pusher *pusher, int status, const char *reason,
 {
     const char *url = pusher->target.public_url;
     bool has_failed = status / 100 != 2;
-    collector_log(pusher->collector, "push to %s: status %d", url, status);
+    wording_log(pusher->collector->store, "push to %s: status %d", url, status);
     if (has_failed && !pusher->has_complained && status == OUTBOX_NO_ANSWER)
         say("cannot push: %s", err->message);
     else if (has_failed && !pusher->has_complained)
@@ -309,7 +311,7 @@ static void *push_until_finished(void *context)
 bool pusher_start(struct pusher *pusher, struct collector *collector, struct error *err)
 {
     pusher->collector = collector;
-    pusher->outbox.byte_limit = budget_answer_bytes(collector);
+    pusher->outbox.byte_limit = collector->store->table_limit;
     pusher->interval_start_ns = clock_ns(CLOCK_REALTIME);
     open_windows(pusher);
     sigset_t all;
@@ -335,7 +337,7 @@ void pusher_finish(struct pusher *pusher)
         say("%" PRIu64 " profile%s never reached %s", pusher->outbox.lost,
             pusher->outbox.lost == 1 ? "" : "s", pusher->target.public_url);
     for (size_t i = 0; i < COUNT_OF(by_interval); i++)
-        collector_window_close(pusher->windows[i]);
+        query_window_close(pusher->windows[i]);
     push_target_free(&pusher->target);
     free(pusher);
 }

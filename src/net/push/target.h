@@ -3,7 +3,7 @@
 #ifndef SONDE_NET_PUSH_TARGET_H
 #define SONDE_NET_PUSH_TARGET_H
 
-#include "collector/settings.h"
+#include "settings/settings.h"
 #include "net/http/message.h"
 
 /* Pyroscope allows 30 labels on a series, and adds some of its own. */

@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collector/output/wording.h"
+#include "collector/output/queries.h"
 
 bool capture_seconds(const struct call *call, int64_t *seconds)
 {
@@ -19,10 +21,10 @@ bool capture_wait(const struct call *call, int64_t nanoseconds)
                      "the client closed its side, so the window was given up");
 }
 
-const struct collector_process *capture_process(const struct call *call,
-                                                struct collector_processes *list)
+const struct listed_process *capture_process(const struct call *call,
+                                                struct process_listing *list)
 {
-    collector_list_processes(call->collector, list);
+    query_list_processes(call->collector->sources, list);
     VEC_EACH (process, &list->all)
         if (call->pid == 0 || process->pid == call->pid)
             return process;
@@ -37,18 +39,18 @@ const struct collector_process *capture_process(const struct call *call,
 
 bool capture_check_pid(const struct call *call)
 {
-    struct collector_processes list = {0};
+    struct process_listing list = {0};
     bool is_known = call->pid == 0 || capture_process(call, &list) != NULL;
-    collector_processes_free(&list);
+    process_listing_free(&list);
     return is_known;
 }
 
-static struct profile *capture_so_far(const struct call *call, struct collector_query query)
+static struct profile *capture_so_far(const struct call *call, struct query query)
 {
     if (!http_take_turn(call->request, call->response))
         return NULL;
     struct error err;
-    struct profile *profile = collector_profile(call->collector, query, &err);
+    struct profile *profile = query_profile(call->collector->sources, query, &err);
     if (profile == NULL) {
         http_fail(call->response, HTTP_NOT_FOUND, "%s", err.message);
     } else if (profile->samples.count == 0 && !capture_check_pid(call)) {
@@ -61,28 +63,28 @@ static struct profile *capture_so_far(const struct call *call, struct collector_
     return profile;
 }
 
-static struct profile *capture_window(const struct call *call, struct collector_query query,
+static struct profile *capture_window(const struct call *call, struct query query,
                                       int64_t seconds)
 {
     if (!capture_check_pid(call))
         return NULL;
     struct error err;
-    struct collector_window *window = collector_window_open(call->collector, query, &err);
+    struct query_window *window = query_window_open(call->collector->sources, query, &err);
     if (window == NULL) {
         http_fail(call->response, HTTP_NOT_FOUND, "%s", err.message);
         return NULL;
     }
-    collector_log(call->collector, "opened a window on %s for %d s", query.name, (int)seconds);
+    wording_log(call->collector->store, "opened a window on %s for %d s", query.name, (int)seconds);
     struct profile *profile = NULL;
     if (capture_wait(call, seconds * NS_PER_S) && http_take_turn(call->request, call->response))
-        profile = collector_window_take(window, query.one_address_space);
-    collector_window_close(window);
+        profile = query_window_take(window, query.one_address_space);
+    query_window_close(window);
     return profile;
 }
 
 struct profile *capture_profile(const struct call *call, struct capture capture)
 {
-    struct collector_query query = {
+    struct query query = {
         .name = call->profile, .pid = call->pid, .one_address_space = capture.one_address_space};
     collector_note_reader(call->collector);
     if (capture.seconds == 0 && call->pid == 0 && scrapes_has(capture.scraper, query.name))
@@ -106,7 +108,7 @@ void capture_release(const struct call *call, struct profile *profile)
 bool capture_explain_off(struct collector *collector, const char *profile, const char *prefix,
                          struct buffer *out)
 {
-    const char *setting = collector_switched_off_by(collector, profile);
+    const char *setting = query_switched_off_by(collector->sources, profile);
     /* A window switches wall time on for as long as it is open. */
     if (setting == NULL || strcmp(profile, "wall") == 0)
         return false;
@@ -120,7 +122,7 @@ void capture_refuse_size(const struct call *call, const char *cure)
     http_fail(call->response, HTTP_NO_ROOM,
               "this answer is larger than the %s that memory-limit (or the cgroup's limit) leaves "
               "for one; %s, or raise the limit",
-              text_bytes((int64_t)budget_answer_bytes(call->collector)).text, cure);
+              text_bytes((int64_t)call->collector->store->table_limit).text, cure);
 }
 
 void capture_attach(const struct call *call, const char *name, const char *suffix)

@@ -6,10 +6,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collector/threads/threads.h"
-#include "collector/tracing/tracing.h"
+#include "collector/output/threads.h"
+#include "collector/output/traces.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/write.h"
+#include "collector/output/queries.h"
 
 enum { DEBUG_BINARY, DEBUG_TEXT, DEBUG_DUMP };
 
@@ -67,7 +68,7 @@ static void send_profile(const struct call *call, struct wish wish)
         if (capture_explain_off(call->collector, call->profile, "%warn ", body))
             buffer_putc(body, '\n');
         if (!legacy_write_debug_text(profile, route_name(call),
-                                     budget_answer_bytes(call->collector), body))
+                                     call->collector->store->table_limit, body))
             capture_refuse_size(call, "leave debug out to get the whole profile in binary");
     } else {
         proto_encode_gzip(profile, body);
@@ -95,7 +96,7 @@ void answer_cpu_window(const struct call *call)
 
 void answer_wall(const struct call *call)
 {
-    bool has_whole_run = collector_switched_off_by(call->collector, call->profile) == NULL;
+    bool has_whole_run = query_switched_off_by(call->collector->sources, call->profile) == NULL;
     answer_with_default(call, has_whole_run ? 0 : DEFAULT_WINDOW_SECONDS);
 }
 
@@ -111,8 +112,8 @@ void answer_threads(const struct call *call)
         send_profile(call, wish);
     } else if (capture_check_pid(call)) {
         call->response->content_type = format != NULL ? HTTP_JSON : HTTP_TEXT;
-        if (!threads_dump(call->collector, call->pid, format != NULL ? THREADS_JSON : THREADS_TEXT,
-                          budget_answer_bytes(call->collector), &call->response->body))
+        if (!query_thread_dump(call->collector->sources, call->pid, format != NULL ? THREADS_JSON : THREADS_TEXT,
+                          call->collector->store->table_limit, &call->response->body))
             capture_refuse_size(call, "ask for one process or for the binary profile threads");
     }
 }
@@ -138,7 +139,7 @@ static bool put_flight(const struct call *call, struct error *err)
 {
     if (!http_take_turn(call->request, call->response))
         return false;
-    bool is_on = tracing_flight(call->collector, &call->response->body, err);
+    bool is_on = tracing_flight(call->collector->sources, &call->response->body, err);
     http_end_turn(call->request);
     return is_on;
 }
@@ -153,7 +154,7 @@ void answer_trace(const struct call *call)
     capture_attach(call, "trace", "");
     if (!has_seconds && (put_flight(call, NULL) || call->response->status != HTTP_OK))
         return;
-    struct tracing_window *window = tracing_window_open(call->collector, 0);
+    struct tracing_window *window = tracing_window_open(call->collector->sources, 0);
     bool is_wanted = capture_wait(call, (int64_t)(seconds * (double)NS_PER_S));
     is_wanted = is_wanted && http_take_turn(call->request, call->response);
     tracing_window_close(window, is_wanted ? &call->response->body : NULL);
@@ -174,14 +175,14 @@ void answer_flight(const struct call *call)
 
 void answer_cmdline(const struct call *call)
 {
-    struct collector_processes list = {0};
-    const struct collector_process *process = capture_process(call, &list);
+    struct process_listing list = {0};
+    const struct listed_process *process = capture_process(call, &list);
     if (process != NULL && process->arguments_size > 0)
         buffer_put(&call->response->body, process->arguments, process->arguments_size - 1);
-    collector_processes_free(&list);
+    process_listing_free(&list);
 }
 
-static void put_command(struct buffer *out, const struct collector_process *process)
+static void put_command(struct buffer *out, const struct listed_process *process)
 {
     size_t start = out->size;
     const char *end = process->arguments + process->arguments_size;
@@ -196,8 +197,8 @@ static void put_command(struct buffer *out, const struct collector_process *proc
 void answer_processes(const struct call *call)
 {
     struct buffer *body = &call->response->body;
-    struct collector_processes list = {0};
-    collector_list_processes(call->collector, &list);
+    struct process_listing list = {0};
+    query_list_processes(call->collector->sources, &list);
     VEC_EACH (process, &list.all) {
         buffer_printf(body, "%d\t%d\t%" PRId64 "\t", process->pid, process->parent,
                       process->age_ns / NS_PER_S);
@@ -206,5 +207,5 @@ void answer_processes(const struct call *call)
         put_command(body, process);
         buffer_putc(body, '\n');
     }
-    collector_processes_free(&list);
+    process_listing_free(&list);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "collector/output/queries.h"
 
 enum { MAX_LISTED_PROCESSES = 100 };
 
@@ -57,18 +58,18 @@ static void put_routes(const struct call *call)
         if (route->about != NULL)
             put_row(call, route->path + strlen(GO_PREFIX), route->profile, route->about);
     text_list names = {0};
-    collector_resource_names(call->collector, &names);
+    query_resource_names(call->collector->sources, &names);
     VEC_EACH (name, &names)
         put_row(call, *name, *name, "Counted by the program itself.");
     VEC_FREE(&names);
     buffer_printf(page, "</table>\n%s", usage);
 }
 
-static void put_processes(struct buffer *page, const struct collector_processes *list)
+static void put_processes(struct buffer *page, const struct process_listing *list)
 {
     buffer_puts(page, "<h2>Processes</h2>\n<table>\n");
     for (size_t i = 0; i < list->all.count && i < MAX_LISTED_PROCESSES; i++) {
-        const struct collector_process *process = &list->all.items[i];
+        const struct listed_process *process = &list->all.items[i];
         buffer_printf(page, "<tr><td>%d<td>", process->pid);
         text_put_markup(page, process->name);
         buffer_puts(page, " <code>");
@@ -84,15 +85,15 @@ static void put_processes(struct buffer *page, const struct collector_processes 
 void answer_index(const struct call *call)
 {
     struct buffer *page = &call->response->body;
-    struct collector_processes list = {0};
-    collector_list_processes(call->collector, &list);
+    struct process_listing list = {0};
+    query_list_processes(call->collector->sources, &list);
     buffer_printf(page, "%s<h1>", head);
     text_put_markup(page, list.all.count > 0 ? list.all.items[0].name : "Sonde");
     buffer_printf(page, "</h1>\n%s", views);
     put_routes(call);
     put_processes(page, &list);
     buffer_puts(page, "</html>\n");
-    collector_processes_free(&list);
+    process_listing_free(&list);
 
     call->response->content_type = HTTP_HTML;
     http_add_header(call->response, "Content-Security-Policy",

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "profile/formats/write.h"
+#include "collector/output/metadata.h"
 
 /* The profile for a legacy body, or NULL. If it is switched off, there is nothing to wait for:
  * the body starts with a warning, and the empty profile follows at once. */
@@ -48,7 +49,7 @@ void answer_legacy_growth(const struct call *call)
 static int64_t discarded_contentions(struct collector *collector)
 {
     struct facts facts = {0};
-    collector_facts(collector, &facts);
+    query_facts(collector->sources, &facts);
     int64_t count = facts.lost_contentions;
     facts_free(&facts);
     return count;
@@ -70,9 +71,9 @@ void answer_legacy_contention(const struct call *call)
 /* The executable, since servers rewrite their arguments. The Perl client cannot take a NUL. */
 void answer_legacy_cmdline(const struct call *call)
 {
-    struct collector_processes list = {0};
-    const struct collector_process *process = capture_process(call, &list);
+    struct process_listing list = {0};
+    const struct listed_process *process = capture_process(call, &list);
     if (process != NULL)
         buffer_puts(&call->response->body, process->executable);
-    collector_processes_free(&list);
+    process_listing_free(&list);
 }

@@ -3,7 +3,6 @@
 #ifndef SONDE_NET_ROUTES_ROUTE_H
 #define SONDE_NET_ROUTES_ROUTE_H
 
-#include "collector/budget.h"
 #include "collector/collector.h"
 #include "net/http/message.h"
 #include "net/routes/scrapes.h"
@@ -56,8 +55,8 @@ bool capture_seconds(const struct call *call, int64_t *seconds);
 bool capture_wait(const struct call *call, int64_t nanoseconds);
 
 /* The process in ?pid=, or else the first. It lives in `list`, which the caller frees. */
-const struct collector_process *capture_process(const struct call *call,
-                                                struct collector_processes *list);
+const struct listed_process *capture_process(const struct call *call,
+                                                struct process_listing *list);
 
 /* Whether ?pid= is absent or names a live process. */
 bool capture_check_pid(const struct call *call);

@@ -6,6 +6,8 @@
 #include "net/local.h"
 #include "net/routes/route.h"
 #include "net/web/web.h"
+#include "collector/output/wording.h"
+#include "collector/output/queries.h"
 
 #define VIEWS_PREFIX GO_PREFIX "ui/"
 #define OWN_AGENT "sonde/"
@@ -107,7 +109,7 @@ static struct route find_route(struct collector *collector, const char *path)
     struct route found = {0};
     text_list names = {0};
     if (strncmp(path, GO_PREFIX, strlen(GO_PREFIX)) == 0)
-        collector_resource_names(collector, &names);
+        query_resource_names(collector->sources, &names);
     VEC_EACH (name, &names)
         if (strcmp(*name, path + strlen(GO_PREFIX)) == 0)
             found = (struct route){path, answer_profile, .profile = *name};
@@ -170,7 +172,7 @@ void routes_answer(void *context, const struct http_request *request,
         web_handle(routes->views, request->path + strlen(VIEWS_PREFIX), request, response);
     else
         answer_from_table(routes, request, response);
-    collector_log(routes->collector, "%s %.100s%s%.100s: %d, %zu bytes", request->method,
+    wording_log(routes->collector->store, "%s %.100s%s%.100s: %d, %zu bytes", request->method,
                   request->path, *request->query != '\0' ? "?" : "", request->query,
                   response->status, response->body.size);
 }
@@ -181,7 +183,7 @@ void routes_list(struct routes *routes, struct buffer *out)
         buffer_put(out, route->path, strlen(route->path) + 1);
     buffer_put(out, VIEWS_PREFIX, sizeof VIEWS_PREFIX);
     text_list names = {0};
-    collector_resource_names(routes->collector, &names);
+    query_resource_names(routes->collector->sources, &names);
     VEC_EACH (name, &names)
         buffer_printf(out, GO_PREFIX "%s%c", *name, '\0');
     VEC_FREE(&names);

@@ -3,8 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "collector/budget.h"
-#include "collector/output/profiles.h"
+#include "collector/output/queries.h"
 #include "net/push/upload.h"
 #include "net/rollup.h"
 
@@ -24,7 +23,7 @@ static const struct rollup_limits pyroscope_limits = {UPLOAD_MAX_SAMPLES, UPLOAD
 
 struct totals {
     pthread_mutex_t lock;
-    struct collector_window *window; /* NULL until the first request. */
+    struct query_window *window; /* NULL until the first request. */
     struct rollup *rollup;
 };
 
@@ -47,7 +46,7 @@ void scrapes_destroy(struct scrapes *scrapes)
 {
     for (size_t i = 0; scrapes != NULL && i < COUNT_OF(subtracted); i++) {
         for (size_t j = 0; j < COUNT_OF(scrapes->totals[i]); j++) {
-            collector_window_close(scrapes->totals[i][j].window);
+            query_window_close(scrapes->totals[i][j].window);
             rollup_destroy(scrapes->totals[i][j].rollup);
         }
     }
@@ -75,19 +74,19 @@ struct profile *scrapes_take(struct scrapes *scrapes, enum scraper scraper, cons
     struct totals *totals = &scrapes->totals[index][is_pyroscope];
     pthread_mutex_lock(&totals->lock);
     if (totals->window == NULL) {
-        size_t room = budget_answer_bytes(scrapes->collector) / subtracted[index].room_divisor;
+        size_t room = scrapes->collector->store->table_limit / subtracted[index].room_divisor;
         struct rollup_limits limits = is_pyroscope ? pyroscope_limits : (struct rollup_limits){0};
         if (limits.bytes == 0 || room < limits.bytes)
             limits.bytes = room;
         totals->rollup = rollup_create(limits);
-        totals->window = profiles_open_totals(scrapes->collector, name);
+        totals->window = query_open_totals(scrapes->collector->sources, name);
     }
-    struct profile *profile = collector_window_take(totals->window, true);
+    struct profile *profile = query_window_take(totals->window, true);
     if (is_pyroscope)
         upload_strip(profile);
     profile = rollup_add(totals->rollup, profile);
     pthread_mutex_unlock(&totals->lock);
-    profiles_round_totals(profile, name);
+    query_round_totals(profile, name);
     profile->duration_ns = 0; /* Parca takes a profile with a duration for a difference. */
     return profile;
 }

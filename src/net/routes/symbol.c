@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 #include "net/routes/addresses.h"
+#include "collector/output/wording.h"
+#include "collector/output/queries.h"
 
 /* Clients only look for a number above 0. */
 #define HAS_SYMBOLS "num_symbols: 1\n"
@@ -54,8 +56,8 @@ static void put_names(const struct call *call, line_writer *put_line)
     size_t count = list.addresses.count;
     size_t unknown_count = 0;
     const char **names = xcalloc(count + 1, sizeof *names);
-    collector_name_addresses(call->collector, call->pid, list.addresses.items, count, names);
-    size_t limit = budget_answer_bytes(call->collector);
+    query_name_addresses(call->collector->sources, call->pid, list.addresses.items, count, names);
+    size_t limit = call->collector->store->table_limit;
     for (size_t i = 0; i < count && call->response->body.size <= limit; i++) {
         if (names[i] != NULL)
             put_line(&call->response->body, list.addresses.items[i], list.digits.items[i],
@@ -65,7 +67,7 @@ static void put_names(const struct call *call, line_writer *put_line)
     if (call->response->body.size > limit)
         capture_refuse_size(call, "ask for fewer addresses at a time");
     else
-        collector_log(call->collector, "symbol request: %zu answered, %zu unknown, %zu bad",
+        wording_log(call->collector->store, "symbol request: %zu answered, %zu unknown, %zu bad",
                       count - unknown_count, unknown_count, list.bad_count);
     free(names);
     address_list_free(&list);

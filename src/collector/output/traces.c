@@ -1,0 +1,317 @@
+#include "collector/output/traces.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "collector/output/wording.h"
+#include "trace/file/writer.h"
+
+#define FLIGHT_FILE_NAME "flight.sonde" /* When the whole run has the usual name. */
+#define REPLY_LIMIT ((size_t)1 << 30)
+
+struct tracing_window {
+    struct sources *sources;
+    struct take *take;
+};
+
+static void put_begin(const struct take *take, struct buffer *out)
+{
+    trace_put_begin(out, take->start,
+                    clock_ns(CLOCK_REALTIME) - (clock_ns(CLOCK_MONOTONIC) - take->start));
+}
+
+static void put_end(const struct take *take, struct buffer *out)
+{
+    if (take->is_full)
+        trace_put_note(out, "the trace is shorter than was asked for, as its events reached the "
+                            "limit on memory");
+    trace_put_end(out, MAX(take->start, take->end));
+}
+
+/* Appends a take that has ended as a whole file, and frees its reel. Hold no lock. */
+static void put_take(struct sources *sources, struct take *take, struct buffer *out)
+{
+    struct reel_progress progress = {0};
+    jobs_await(sources->jobs);
+    put_begin(take, out);
+    reel_write(&take->reel, take->recorder->store->catalog, &progress, out);
+    put_end(take, out);
+    map_free(&progress.named);
+    reel_free(&take->reel);
+}
+
+struct tracing_window *tracing_window_open(struct sources *sources, uint64_t owner)
+{
+    struct recorder *recorder = sources->tracer;
+    struct tracing_window *window = xmalloc(sizeof *window);
+    sources_sync(sources);
+    store_lock(sources->store);
+    window->sources = sources;
+    window->take = recorder_begin(recorder);
+    window->take->owner = owner;
+    recorder_round(recorder);
+    window->take->start = clock_ns(CLOCK_MONOTONIC);
+    store_unlock(sources->store);
+    return window;
+}
+
+void tracing_window_close(struct tracing_window *window, struct buffer *out)
+{
+    struct take *take = window->take;
+    struct sources *sources = window->sources;
+    struct recorder *recorder = sources->tracer;
+    free(window);
+    store_lock(recorder->store);
+    take->owner = 0;
+    if (out != NULL && !take->is_abandoned) {
+        int64_t end = recorder_catch_up(recorder);
+        take->end = take->is_full ? take->end : end;
+    }
+    if (!take->is_abandoned)
+        recorder_release(recorder, take);
+    store_unlock(recorder->store);
+    if (out != NULL)
+        put_take(sources, take, out);
+    reel_free(&take->reel);
+    free(take);
+}
+
+bool tracing_flight(struct sources *sources, struct buffer *out, struct error *err)
+{
+    struct recorder *recorder = sources->tracer;
+    struct take copy = {0};
+    store_lock(sources->store);
+    if (recorder->flight != NULL)
+        copy = recorder_flight_until(recorder, recorder_catch_up(recorder));
+    store_unlock(sources->store);
+    if (copy.recorder == NULL)
+        return error_set(err, "the flight recorder is off; start the program with --flight 10s");
+    put_take(sources, &copy, out);
+    return true;
+}
+
+/* The whole run's chunks that are not in its file yet.
+ * The result's `recorder` is NULL if the run is not traced. */
+static struct take unsaved_run(struct sources *sources)
+{
+    struct recorder *recorder = sources->tracer;
+    struct take copy = {0};
+    store_lock(recorder->store);
+    struct take *run = recorder->run;
+    if (run != NULL) {
+        int64_t end = recorder_catch_up(recorder);
+        copy = *run;
+        copy.end = run->is_full ? run->end : end;
+        copy.reel = (struct reel){0};
+        VEC_EACH (chunk, &run->reel.chunks)
+            reel_add(&copy.reel, *chunk);
+    }
+    store_unlock(recorder->store);
+    jobs_await(sources->jobs);
+    return copy;
+}
+
+/* Appends what the file lacks, short of its end. Returns what it would then hold. */
+static struct reel_progress put_rest(const struct run_file *file, const struct take *rest,
+                                     struct buffer *out)
+{
+    struct reel_progress progress = {.event_bytes = file->progress.event_bytes};
+    map_copy(&progress.named, &file->progress.named);
+    if (file->size == 0)
+        put_begin(rest, out);
+    reel_write(&rest->reel, rest->recorder->store->catalog, &progress, out);
+    return progress;
+}
+
+/* Appends the whole run so far, and frees the reel of `rest`. Needs `file_lock`. */
+static bool put_run(const struct run_file *file, struct take *rest, struct buffer *out,
+                    struct error *err)
+{
+    size_t start = out->size;
+    bool whole =
+        file->size == 0 || (lseek(file->fd, 0, SEEK_SET) == 0 &&
+                            file_read_fd(file->fd, TRACE_FILE_NAME, REPLY_LIMIT, out, err) &&
+                            (out->size - start >= file->size ||
+                             error_set(err, TRACE_FILE_NAME " was changed by another program")));
+    if (whole) {
+        out->size = start + file->size;
+        struct reel_progress progress = put_rest(file, rest, out);
+        put_end(rest, out);
+        map_free(&progress.named);
+    }
+    reel_free(&rest->reel);
+    return whole;
+}
+
+bool tracing_so_far(struct sources *sources, struct buffer *out, struct error *err)
+{
+    struct recorder *recorder = sources->tracer;
+    pthread_mutex_lock(&recorder->file_lock);
+    struct take rest = unsaved_run(sources);
+    bool done = rest.recorder != NULL && put_run(&recorder->file, &rest, out, err);
+    pthread_mutex_unlock(&recorder->file_lock);
+    if (rest.recorder != NULL)
+        return done;
+    return tracing_flight(sources, out, NULL) ||
+           error_set(err, "nothing is being traced; begin a trace, or set `trace` or `flight`");
+}
+
+/* Writes over the chunk that ended the file, if it had one. */
+static bool write_from(const struct run_file *file, const struct save *save,
+                       const struct buffer *bytes, struct error *err)
+{
+    return (ftruncate(file->fd, (off_t)file->size) == 0 &&
+            lseek(file->fd, (off_t)file->size, SEEK_SET) >= 0 &&
+            file_write_fd(file->fd, bytes->data, bytes->size)) ||
+           error_set_errno(err, "cannot write %s/" TRACE_FILE_NAME, save->folder->shown);
+}
+
+static bool begin_file(struct run_file *file, struct save *save, const struct buffer *bytes,
+                       struct error *err)
+{
+    fstat(save->folder->fd, &file->folder);
+    file->fd = save_place(save, TRACE_FILE_NAME, bytes, err);
+    return file->fd >= 0;
+}
+
+/* Adds what is new to the file, which gets its last chunk only when the recording may be over.
+ * What cannot be written is kept for the next time. */
+static bool extend_file(struct sources *sources, struct save *save, bool at_end, struct error *err)
+{
+    struct recorder *recorder = sources->tracer;
+    struct run_file *file = &recorder->file;
+    struct take rest = unsaved_run(sources);
+    struct buffer bytes = {0};
+    struct reel_progress progress = put_rest(file, &rest, &bytes);
+    size_t added = bytes.size;
+    if (at_end || rest.is_full)
+        put_end(&rest, &bytes);
+    bool written =
+        file->size == 0 ? begin_file(file, save, &bytes, err) : write_from(file, save, &bytes, err);
+    map_free(written ? &file->progress.named : &progress.named);
+    if (written) {
+        file->size += added;
+        file->progress = progress;
+        store_lock(recorder->store);
+        reel_drop(&recorder->run->reel, rest.reel.chunks.count);
+        store_unlock(recorder->store);
+    }
+    buffer_free(&bytes);
+    reel_free(&rest.reel);
+    return written;
+}
+
+static bool is_same_file(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+/* The first folder has the growing file. */
+static bool is_home(const struct run_file *file, const struct save *save)
+{
+    struct stat folder;
+    return file->size == 0 ||
+           (fstat(save->folder->fd, &folder) == 0 && is_same_file(&folder, &file->folder));
+}
+
+static bool is_intact(const struct run_file *file, const struct save *save)
+{
+    struct stat ours;
+    struct stat named;
+    if (fstat(file->fd, &ours) != 0 || ours.st_nlink == 0 || (size_t)ours.st_size < file->size)
+        return false;
+    return !is_home(file, save) ||
+           (fstatat(save->folder->fd, TRACE_FILE_NAME, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+            is_same_file(&named, &ours));
+}
+
+/* What follows a lost beginning cannot be read, so the run is taken afresh. Needs `file_lock`. */
+static void restart_if_removed(struct recorder *recorder, const struct save *save)
+{
+    struct run_file *file = &recorder->file;
+    if (file->size == 0 || is_intact(file, save))
+        return;
+    static const char note[] = TRACE_FILE_NAME
+        " was removed or cut short during the recording, so the trace begins after that.";
+    wording_note(recorder->store, NOTE_BLIND_SPOT, "%s", note);
+    say("%s", note); /* This save's profiles are already written, and it may be the last. */
+    map_free(&file->progress.named);
+    close(file->fd);
+    *file = (struct run_file){0};
+    store_lock(recorder->store);
+    struct take *lost = recorder->run;
+    recorder->run = recorder_begin(recorder);
+    recorder_release(recorder, lost);
+    store_unlock(recorder->store);
+    reel_free(&lost->reel);
+    free(lost);
+}
+
+/* Frees `bytes`. */
+static bool place_file(struct save *save, const char *name, struct buffer *bytes, struct error *err)
+{
+    int fd = save_place(save, name, bytes, err);
+    buffer_free(bytes);
+    return fd >= 0 && (close(fd) == 0 ||
+                       error_set_errno(err, "cannot write %s/%s", save->folder->shown, name));
+}
+
+/* Any folder but the first gets a copy at the end. */
+static bool save_run(struct sources *sources, struct save *save, bool at_end, struct error *err)
+{
+    struct recorder *recorder = sources->tracer;
+    pthread_mutex_lock(&recorder->file_lock);
+    restart_if_removed(recorder, save);
+    bool grows_here = is_home(&recorder->file, save);
+    bool saved = !grows_here || extend_file(sources, save, at_end, err);
+    pthread_mutex_unlock(&recorder->file_lock);
+    if (grows_here || !at_end)
+        return saved;
+    struct buffer bytes = {0};
+    saved = tracing_so_far(sources, &bytes, err) &&
+            place_file(save, TRACE_FILE_NAME, &bytes, err);
+    buffer_free(&bytes);
+    return saved;
+}
+
+static bool save_crashes(struct sources *sources, struct save *save, struct error *err)
+{
+    struct recorder *recorder = sources->tracer;
+    for (bool saved = true;;) {
+        store_lock(recorder->store);
+        struct crash crash = {0};
+        if (recorder->crashes.count > 0)
+            crash = recorder->crashes.items[--recorder->crashes.count];
+        store_unlock(recorder->store);
+        if (crash.pid == 0)
+            return saved;
+        struct buffer bytes = {0};
+        put_take(sources, &crash.take, &bytes);
+        char *name = xasprintf("flight-%d.sonde", crash.pid);
+        saved &= place_file(save, name, &bytes, err);
+        free(name);
+    }
+}
+
+bool tracing_save(struct sources *sources, struct save *save, bool at_end, struct error *err)
+{
+    struct recorder *recorder = sources->tracer;
+    store_lock(recorder->store);
+    bool has_run = recorder->run != NULL;
+    store_unlock(recorder->store);
+    bool saved = !has_run || save_run(sources, save, at_end, err);
+    struct buffer bytes = {0};
+    const char *flight = has_run ? FLIGHT_FILE_NAME : TRACE_FILE_NAME;
+    if (tracing_flight(sources, &bytes, NULL) &&
+        !place_file(save, flight, &bytes, err)) {
+        unlinkat(save->folder->fd, flight, 0); /* An older one would pass for the last stretch. */
+        saved = false;
+    }
+    return save_crashes(sources, save, err) && saved;
+}

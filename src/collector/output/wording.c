@@ -1,0 +1,217 @@
+#include "collector/output/wording.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "inspect/program.h"
+
+enum { MOST_NAMED = 5 };
+
+#define NO_PRELOAD                                                                                 \
+    ", so the loader refuses to preload the agent, and it has no samples. Run a plain copy of it."
+
+const char wording_memory_denied[] =
+    "Sonde may not read the program's memory, so some sleeping threads have cut stacks, and lock "
+    "holders are as they were when each wait began. Give sonde CAP_SYS_PTRACE (for a container, "
+    "--cap-add SYS_PTRACE), or keep the program under sonde's user and "
+    "kernel.yama.ptrace_scope below 2.";
+
+/* Each of these follows the note's name and, if it has one, its pid. */
+static const char *const fixed_texts[] = {
+    [NOTE_SEGMENT_DAMAGED] = "overwrote the memory that it shares with Sonde, perhaps through a wild "
+                             "pointer. Its later samples and its live heap were lost.",
+    [NOTE_BLOCKS_GROUPED] = "There were too many live blocks to follow each, so small ones were "
+                            "grouped. What was allocated is unchanged, but where only some of a "
+                            "stack's blocks were freed, what is live is an estimate. Raise heap-rate "
+                            "or memory-limit.",
+    [NOTE_IDS_SPENT] = "The recording has seen more files or stacks than it can number, so new ones "
+                       "are [unknown] or [folded]. Start a new recording.",
+    [NOTE_OTHER_PID_NAMESPACE] = "was not recorded: it is outside the collector's pid namespace.",
+    [NOTE_OUT_OF_DESCRIPTORS] =
+        "was not recorded: the collector is out of descriptors; raise `ulimit -n`.",
+    [NOTE_SEGMENT_MALFORMED] = "was not recorded: its shared memory is malformed.",
+    [NOTE_EXEC_UNSEEN] = "ran a program that the agent did not enter, as happens when it is static "
+                         "or setuid, has a `sonde run` of its own, or is held back by a seccomp "
+                         "filter or a low `ulimit -n` or `-v`. That program has no samples.",
+    [NOTE_MEMORY_DENIED] = wording_memory_denied,
+    [NOTE_NO_THREAD_FOR_WALL] =
+        "The collector could not start a thread, so `wall` is empty. Raise `ulimit -u`.",
+    [NOTE_JOINED] = "joined",
+    [NOTE_DEADLOCK] = "found a deadlock; `sonde threads` shows it",
+    [NOTE_TRACE_DROPPED] = "dropped the trace of a process that has ended",
+};
+
+static const char *const obstacle_texts[] = {
+    [OBSTACLE_SETUID] = "is setuid" NO_PRELOAD,
+    [OBSTACLE_SETGID] = "is setgid" NO_PRELOAD,
+    [OBSTACLE_CAPABILITIES] = "has file capabilities" NO_PRELOAD,
+    [OBSTACLE_STATIC] = "is statically linked, so the agent cannot be loaded into it, and it has no "
+                        "samples. Link it dynamically (without -static).",
+    [OBSTACLE_MUSL] = "was not recorded: it runs on musl, and the agent needs glibc.",
+    [OBSTACLE_FOREIGN] = "was not recorded: it is 32-bit or for another processor, so the agent "
+                         "cannot be loaded into it.",
+    [OBSTACLE_OLD_GLIBC] = "was not recorded: it runs on glibc %s, and the agent needs 2.35 or later.",
+    [OBSTACLE_UNREADABLE] =
+        "was not recorded: libsonde.so cannot be read under its root or by its user.",
+};
+
+static const char *const ending_texts[] = {[PROCESS_EXITED] = "exited",
+                                           [PROCESS_KILLED] = "was killed",
+                                           [PROCESS_REPLACED] = "ran another program",
+                                           [PROCESS_LEFT] = "stopped recording"};
+
+static const char *const cause_texts[CAUSE_COUNT] = {
+    [CAUSE_SIGNAL_BLOCKED] = "A thread had SIGURG, the sampling signal, blocked and pending.",
+    [CAUSE_SWITCHED_OFF] = "Sampling was switched off for part of the time.",
+    [CAUSE_NO_TIMER] = "The kernel refused a thread its timer.",
+    [CAUSE_SIGNAL_REFUSED] = "A sandbox or a thread's state ruled out the sampling signal's handler.",
+    [CAUSE_DROPPED] = "Samples were dropped because the collector fell behind.",
+    [CAUSE_DAMAGED] = "The memory that it shares with Sonde was overwritten.",
+};
+
+static const char *flag_text(enum wire_flag flag)
+{
+    switch (flag) {
+    case WIRE_LIBC_HIDDEN:
+        return "has libc before libsonde.so, so its allocations, locks and waits are not seen. Put "
+               "-lsonde first among its libraries, or start it with `sonde run`.";
+    case WIRE_STOPPED_BY_SANDBOX:
+        return "entered seccomp's strict mode, and nothing after that was recorded. Its live heap is "
+               "that of that moment, and may have been freed.";
+    case WIRE_CALLS_DISPATCHED:
+        return "has no CPU samples from a thread while that used Syscall User Dispatch for libc's "
+               "calls too, since no signal handler could have returned.";
+    case WIRE_STORAGE_UNDER_KEY:
+        return "has no CPU samples from a thread whose stack is under a protection key, since the "
+               "kernel would kill it at any signal.";
+    default:
+        return "has no CPU samples: the kernel refused the agent a handler for SIGURG, as a seccomp "
+               "filter may.";
+    }
+}
+
+static void put_note(struct buffer *out, const struct note *note)
+{
+    int64_t number = note->numbers[0];
+    if (note->name != NULL)
+        buffer_printf(out, note->pid != 0 ? "%s (pid %d) " : "%s ", note->name, note->pid);
+    switch (note->kind) {
+    case NOTE_WARNING:
+    case NOTE_BLIND_SPOT:
+        buffer_puts(out, note->detail ? note->detail : "Further notes like these were left out.");
+        break;
+    case NOTE_TOO_MANY_RESOURCES:
+        buffer_printf(out, "Only the program's first %" PRId64 " resource profiles were recorded.",
+                      number);
+        break;
+    case NOTE_SEGMENT_UNMAPPED:
+        buffer_printf(out, "was not recorded: the collector cannot map its shared memory: %s.",
+                      strerror((int)number));
+        break;
+    case NOTE_OBSTACLE:
+        buffer_printf(out, obstacle_texts[number], note->detail);
+        break;
+    case NOTE_AGENT_FLAG:
+        buffer_puts(out, flag_text(number));
+        break;
+    case NOTE_TOO_MANY_TRACED:
+        buffer_printf(out, "The trace leaves out threads and fibers beyond %" PRId64 " at one time.",
+                      number);
+        break;
+    case NOTE_ENDED:
+        buffer_puts(out, ending_texts[number]);
+        break;
+    case NOTE_FOLDED:
+        buffer_printf(out, "folded rare stacks: %s became %s", text_bytes(number).text,
+                      text_bytes(note->numbers[1]).text);
+        break;
+    default:
+        buffer_puts(out, fixed_texts[note->kind]);
+    }
+}
+
+void wording_add_note(struct warnings *sentences, const struct note *note)
+{
+    struct buffer text = {0};
+    put_note(&text, note);
+    warnings_add_once(sentences, "%s", buffer_text(&text));
+    buffer_free(&text);
+}
+
+void wording_print_note(struct note *note)
+{
+    struct warnings sentence = {0};
+    wording_add_note(&sentence, note);
+    say("%s", sentence.lines.items[0]);
+    warnings_free(&sentence);
+}
+
+void wording_add_shortfalls(struct warnings *sentences, struct catalog *catalog,
+                            const cpu_accounts *accounts)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < accounts->count && i < MOST_NAMED; i++, text.size = 0) {
+        const struct cpu_account *account = &accounts->items[i];
+        const char *name = catalog_text(catalog, account->name);
+        if (account->processes == 1)
+            buffer_printf(&text, "%s (pid %d)", name, account->pid);
+        else
+            buffer_printf(&text, "%" PRId64 " processes named %s", account->processes, name);
+        buffer_printf(&text, " used %s of CPU time, of which %s is in samples.",
+                      text_duration((int64_t)account->used_ns).text,
+                      account->sampled_ns > 0 ? text_duration((int64_t)account->sampled_ns).text : "none");
+        for (int cause = 0; cause < CAUSE_COUNT; cause++)
+            if (account->causes >> cause & 1)
+                buffer_printf(&text, " %s", cause_texts[cause]);
+        warnings_add(sentences, "%s", buffer_text(&text));
+    }
+    buffer_free(&text);
+    if (accounts->count > MOST_NAMED)
+        warnings_add(sentences, "Other names whose processes also fall short: %zu.",
+                     accounts->count - MOST_NAMED);
+}
+
+void wording_add_allocators(struct warnings *sentences, struct catalog *catalog,
+                            const struct map *executables)
+{
+    MAP_EACH (entry, executables) {
+        struct symbol_object *symbols = catalog_module(catalog, entry->key).symbols;
+        const char *name = basename(symbol_object_path(symbols));
+        const char *allocator = symbol_object_linkage(symbols).allocator;
+        if (allocator != NULL)
+            warnings_add_once(sentences,
+                              "%s has its allocator (%s) linked in statically, so the heap "
+                              "profiles miss what that allocates. Link the allocator as a shared "
+                              "library, or report its blocks through sonde.h.",
+                              name, allocator);
+        else if (entry->value)
+            warnings_add_once(sentences,
+                              "%s finds another malloc before Sonde's, so the heap profiles miss "
+                              "what that allocates. Put libsonde.so before the allocator, in "
+                              "LD_PRELOAD or among the libraries linked.",
+                              name);
+    }
+}
+
+void wording_note(struct store *store, enum note_kind kind, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *sentence = xvasprintf(format, args);
+    va_end(args);
+    notes_add(&store->notes, (struct note){kind, .detail = sentence});
+    free(sentence);
+}
+
+void wording_log(const struct store *store, const char *format, ...)
+{
+    if (!store->notes.is_verbose)
+        return;
+    va_list args;
+    va_start(args, format);
+    char *line = xvasprintf(format, args);
+    va_end(args);
+    say("%s", line);
+    free(line);
+}

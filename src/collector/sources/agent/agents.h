@@ -1,0 +1,66 @@
+/* agents.h: the processes that have an agent, from each one's hello to its end.
+ *
+ * For the intake thread, with the store's lock. Not signal-safe.
+ */
+#ifndef SONDE_COLLECTOR_SOURCES_AGENT_AGENTS_H
+#define SONDE_COLLECTOR_SOURCES_AGENT_AGENTS_H
+
+#include "collector/sources/agent/control.h"
+#include "collector/sources/agent/doorbells.h"
+#include "collector/sources/agent/listener.h"
+#include "collector/sources/outside/files.h"
+#include "collector/sources/threads/threads.h"
+#include "collector/sources/tracing/recorder.h"
+
+/* How long a child that was announced may take to greet. */
+#define AGENTS_GREETING_NS NS_PER_S
+
+/* A process that ended before all of its forks had greeted, whose blocks they may inherit. */
+struct exited_parent {
+    uint64_t id, family;
+    uint32_t name;
+    struct heap_owner *heap;
+    bool leaves_remains;
+    int expected_forks;
+    int64_t deadline_ns;
+};
+
+struct agents {
+    struct store *store;
+    struct files *files;
+    struct threads *threads;
+    struct recorder *tracer;
+    struct control control;
+    struct doorbells doorbells;
+    int ends;             /* An epoll of pidfds, each with its process as its data. */
+    int64_t clock_gap_ns; /* Ours, at the last hello (clocks.h). */
+    VEC(struct exited_parent) exited_parents;
+    int expected_children;       /* Announced, but yet to greet... */
+    int64_t expect_until_ns;     /* ...and how long they are given. */
+    VEC(struct process *) queue; /* The ring reader's, with the next. */
+    struct wire_record record;
+};
+
+/* For listener_serve, with the agents as its context. */
+void agents_admit(void *context, struct connection *connection);
+
+/* A pidfd that `ends` reports with `data`, or -1. */
+int agents_watch_pid(struct agents *agents, pid_t pid, void *data);
+
+/* Marks the image as ended, to be retired after its last record. It ended as its header says, or
+ * else as `presumed`. Only the first call counts. */
+void agents_mark_ended(struct agents *agents, struct process *process, enum process_ending presumed);
+
+/* Settles its heap and accounts, and takes it off the store's list. */
+void agents_retire(struct agents *agents, struct process *process);
+
+/* Stops reading a segment that was overwritten, and notes that. */
+void agents_give_up(struct agents *agents, struct process *process);
+
+/* Takes in the flags, rates and losses of its header. Cheap. */
+void agents_read_header(struct agents *agents, struct process *process);
+
+/* Ends the exited parents whose forks have all greeted or had their time, or else `all`. */
+void agents_settle_parents(struct agents *agents, bool all);
+
+#endif

@@ -1,0 +1,207 @@
+#include "collector/sources/agent/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+/* An agent speaks right after it connects, unless it is preempted or stopped in between. */
+enum { MAX_WAITING = 128, PATIENCE_S = 60 };
+
+static bool poll_for(const struct listener *listener, int fd, struct connection *connection)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
+    return epoll_ctl(listener->events, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+bool listener_open(struct listener *listener, struct error *err)
+{
+    struct wire_session *session = &listener->store->features.session;
+    if (getentropy(&session->name, sizeof session->name) != 0 ||
+        getentropy(session->secret, sizeof session->secret) != 0)
+        return error_set_errno(err, "cannot get random bytes for the session's secret");
+    session->listener = getpid();
+
+    struct sockaddr_un address;
+    socklen_t length = wire_session_address(session, &address);
+    listener->events = epoll_create1(EPOLL_CLOEXEC);
+    listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener->socket < 0 || bind(listener->socket, (struct sockaddr *)&address, length) != 0 ||
+        listen(listener->socket, LISTENER_BACKLOG) != 0 || !poll_for(listener, listener->socket, NULL))
+        return error_set_errno(err, "cannot listen for the agent");
+    listener->spare = fcntl(listener->events, F_DUPFD_CLOEXEC, 0);
+    return true;
+}
+
+static void hang_up(struct connection *connection)
+{
+    if (connection->fd >= 0)
+        close(connection->fd);
+    if (connection->segment_fd >= 0)
+        close(connection->segment_fd);
+    free(connection);
+}
+
+static void take_descriptors(struct connection *connection, struct msghdr *message)
+{
+    const struct cmsghdr *attached = CMSG_FIRSTHDR(message);
+    if (attached == NULL || attached->cmsg_level != SOL_SOCKET || attached->cmsg_type != SCM_RIGHTS)
+        return;
+    for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= attached->cmsg_len; at += sizeof(int)) {
+        int fd;
+        memcpy(&fd, CMSG_DATA(attached) + at, sizeof fd);
+        if (connection->segment_fd < 0)
+            connection->segment_fd = fd;
+        else
+            close(fd);
+    }
+}
+
+/* False once nothing more will come. */
+static bool receive(struct connection *connection)
+{
+    _Alignas(struct cmsghdr) char attached[CMSG_SPACE(sizeof(int))];
+    struct iovec rest = {(char *)&connection->greeting + connection->received,
+                         sizeof connection->greeting - connection->received};
+    struct msghdr message = {.msg_iov = &rest,
+                             .msg_iovlen = 1,
+                             .msg_control = attached,
+                             .msg_controllen = sizeof attached};
+    ssize_t got = recvmsg(connection->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (got <= 0)
+        return got < 0 && (errno == EAGAIN || errno == EINTR);
+    take_descriptors(connection, &message);
+    connection->received += got;
+    return connection->received < sizeof connection->greeting;
+}
+
+static bool is_authenticated(struct store *store, struct connection *connection)
+{
+    struct wire_greeting *greeting = &connection->greeting;
+    if ((greeting->secret[0] ^ store->features.session.secret[0]) | (greeting->secret[1] ^ store->features.session.secret[1])) {
+        store->stats.unauthenticated += connection->received > 0;
+        return false;
+    }
+    if (greeting->version != WIRE_VERSION || connection->received != sizeof *greeting) {
+        store->stats.other_versions++;
+        return false;
+    }
+    greeting->name[sizeof greeting->name - 1] = '\0';
+    greeting->executable[sizeof greeting->executable - 1] = '\0';
+    if (greeting->arguments_size > sizeof greeting->arguments)
+        greeting->arguments_size = sizeof greeting->arguments;
+    if (greeting->arguments_size > 0)
+        greeting->arguments[greeting->arguments_size - 1] = '\0';
+    return true;
+}
+
+/* A connection left in the queue would keep the socket readable for ever. */
+static bool reject_one(struct listener *listener)
+{
+    if (listener->spare >= 0)
+        close(listener->spare);
+    int fd = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC);
+    listener->accept_failed = fd < 0 && errno != EAGAIN;
+    if (fd >= 0) {
+        close(fd);
+        listener->store->stats.rejected++;
+    }
+    listener->spare = fcntl(listener->events, F_DUPFD_CLOEXEC, 0);
+    return fd >= 0;
+}
+
+/* When all places are taken, the oldest connection of another user gives way, or else the oldest. */
+static const struct connection *choose_to_drop(const struct listener *listener)
+{
+    if (listener->unauthenticated.count <= MAX_WAITING)
+        return NULL;
+    VEC_EACH (connection, &listener->unauthenticated)
+        if ((*connection)->rights.is_lower)
+            return *connection;
+    return listener->unauthenticated.items[0];
+}
+
+static void serve_ready(struct listener *listener)
+{
+    const struct connection *dropped = choose_to_drop(listener);
+    size_t kept = 0;
+    VEC_EACH (each, &listener->unauthenticated) {
+        struct connection *connection = *each;
+        bool may_wait = connection != dropped &&
+                        listener->store->now_ns - connection->since_ns < PATIENCE_S * NS_PER_S;
+        bool is_asked = connection->is_ready || !connection->is_polled || !may_wait;
+        connection->is_ready = false;
+        if ((!is_asked || receive(connection)) && may_wait) {
+            connection->is_polled =
+                connection->is_polled || poll_for(listener, connection->fd, connection);
+            listener->unauthenticated.items[kept++] = connection;
+            continue;
+        }
+        if (connection->is_polled)
+            epoll_ctl(listener->events, EPOLL_CTL_DEL, connection->fd, NULL);
+        if (is_authenticated(listener->store, connection))
+            listener->admit(listener->context, connection);
+        hang_up(connection);
+    }
+    listener->unauthenticated.count = kept;
+}
+
+/* False when the queue is empty. */
+static bool accept_one(struct listener *listener)
+{
+    int fd = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        return reject_one(listener);
+    listener->accept_failed = fd < 0 && errno != EAGAIN;
+    if (fd < 0)
+        return false;
+    struct ucred peer = {.uid = (uid_t)-1, .gid = (gid_t)-1};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    struct connection *connection = xmalloc(sizeof *connection);
+    *connection = (struct connection){fd, -1, peer.pid, rights_of_peer(peer.uid, peer.gid),
+                                      .since_ns = listener->store->now_ns};
+    VEC_PUSH(&listener->unauthenticated, connection);
+    return true;
+}
+
+static void find_ready(struct listener *listener)
+{
+    struct epoll_event events[MAX_WAITING + 2];
+    int count = listener->unauthenticated.count > 1
+                    ? epoll_wait(listener->events, events, COUNT_OF(events), 0)
+                    : 0;
+    for (int i = 0; i < count; i++)
+        if (events[i].data.ptr != NULL)
+            ((struct connection *)events[i].data.ptr)->is_ready = true;
+    if (listener->unauthenticated.count == 1)
+        listener->unauthenticated.items[0]->is_ready = true;
+}
+
+/* One at a time, so that a crowd needs few descriptors. Earlier connections are asked again first:
+ * the newcomer may be the same process after an exec. */
+bool listener_serve(struct listener *listener)
+{
+    for (int i = 0; i < LISTENER_BATCH; i++) {
+        bool has_accepted = accept_one(listener);
+        find_ready(listener);
+        serve_ready(listener);
+        if (!has_accepted)
+            return false;
+    }
+    return true;
+}
+
+void listener_close(struct listener *listener)
+{
+    VEC_EACH (connection, &listener->unauthenticated)
+        hang_up(*connection);
+    VEC_FREE(&listener->unauthenticated);
+    int *const descriptors[] = {&listener->socket, &listener->spare, &listener->events};
+    for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
+        if (*descriptors[i] >= 0)
+            close(*descriptors[i]);
+        *descriptors[i] = -1;
+    }
+}

@@ -1,0 +1,233 @@
+#include "collector/sources/agent/records.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "collector/store/clocks.h"
+#include "collector/sources/agent/definitions.h"
+#include "tables/kinds.h"
+
+enum { MAX_RESOURCES = 64, MAX_RESOURCE_NAME = 64 };
+
+static bool is_whole(const struct wire_record *record)
+{
+    static const size_t sizes[WIRE_TYPE_COUNT] = {
+        [WIRE_OBJECT] = sizeof(struct wire_object),
+        [WIRE_STACK] = sizeof(struct wire_stack),
+        [WIRE_LABEL] = sizeof(struct wire_label),
+        [WIRE_THREAD_NAME] = sizeof(struct wire_thread_name),
+        [WIRE_THREAD_CREATE] = sizeof(struct wire_thread_create),
+        [WIRE_THREAD_START] = sizeof(struct wire_thread_start),
+        [WIRE_THREAD_END] = sizeof(struct wire_thread_end),
+        [WIRE_FORK] = sizeof(struct wire_fork),
+        [WIRE_CPU] = sizeof(struct wire_cpu),
+        [WIRE_ALLOC] = sizeof(struct wire_alloc),
+        [WIRE_FREE] = sizeof(struct wire_free),
+        [WIRE_UNFREE] = sizeof(struct wire_free),
+        [WIRE_RESOURCE] = sizeof(struct wire_resource),
+        [WIRE_CONTENTION] = sizeof(struct wire_contention),
+        [WIRE_WAIT] = sizeof(struct wire_wait),
+        [WIRE_WAKE] = sizeof(struct wire_wake),
+        [WIRE_TAKE] = sizeof(struct wire_wake),
+        [WIRE_SUMS] = sizeof(struct wire_sums),
+        [WIRE_MARK] = sizeof(struct wire_mark),
+        [WIRE_FIBER] = sizeof(struct wire_fiber),
+        [WIRE_CLOCKS] = sizeof(struct wire_thread_end),
+    };
+    return record->type < WIRE_TYPE_COUNT && sizes[record->type] != 0 &&
+           record->size >= sizes[record->type];
+}
+
+bool record_prepare(const struct process *process, struct wire_record *record)
+{
+    if (!is_whole(record))
+        return false;
+    clocks_convert_record(record, process->agent.clock_offset_ns);
+    return true;
+}
+
+static bool is_amount(int64_t value)
+{
+    return value >= 0 && value < STORE_MAX_AMOUNT;
+}
+
+static bool take_cpu(struct agents *agents, struct process *process, uint32_t tid,
+                     const struct wire_cpu *cpu)
+{
+    /* One thread cannot have run for longer than its process has been recorded. */
+    double spent_ns = (double)cpu->period_ns * (double)cpu->periods;
+    if (cpu->period_ns <= 0 ||
+        spent_ns > (double)(agents->store->now_ns - process->start_ns + 60 * NS_PER_S))
+        return false;
+    struct tally_key key = process_key(process, tid, &cpu->origin);
+    store_count(agents->store, TALLY_CPU, &key, (double)cpu->periods, spent_ns);
+    struct recording_stats *stats = &agents->store->stats;
+    stats->cpu_stacks++;
+    stats->cpu_sampled_ns += spent_ns;
+    stats->cpu_truncated_ns += catalog_stack_is_truncated(key.stack) ? spent_ns : 0;
+    process->usage.cpu_ns += (int64_t)spent_ns;
+    process->usage.sampled_ns += (int64_t)spent_ns;
+    process->usage.was_busy = true;
+    return true;
+}
+
+static bool take_alloc(struct agents *agents, struct process *process, uint32_t tid,
+                       const struct wire_alloc *alloc)
+{
+    if (!is_amount((int64_t)alloc->size) || !is_amount((int64_t)alloc->rate))
+        return false;
+    struct tally_key key = process_key(process, tid, &alloc->origin);
+    key.detail = alloc->size;
+    heap_allocate(&agents->store->heap, process->heap, TALLY_HEAP, alloc->key, &key,
+                  heap_unsample(alloc->size, alloc->rate));
+    process->usage.was_busy = true;
+    return true;
+}
+
+/* A resource's name becomes a file's and a route's. Returns its text id, or 0 for one too many. */
+static uint32_t name_resource(struct agents *agents, const char *given)
+{
+    char name[MAX_RESOURCE_NAME + 2] = "";
+    size_t length = strnlen(given, MAX_RESOURCE_NAME);
+    for (size_t i = 0; i < length; i++) {
+        bool is_kept = isalnum((unsigned char)given[i]) || (i > 0 && strchr(".-", given[i]));
+        name[i] = (char)(is_kept ? given[i] : '_');
+    }
+    if (length == 0 || kinds_name_is_taken(name))
+        name[length] = '_';
+
+    uint32_t id = catalog_add_text(agents->store->catalog, name);
+    const char *kept = catalog_text(agents->store->catalog, id);
+    VEC_EACH (known, &agents->store->resources)
+        if (*known == kept)
+            return id;
+    if (agents->store->resources.count == MAX_RESOURCES || strcmp(kept, name) != 0) {
+        notes_add(&agents->store->notes, (struct note){NOTE_TOO_MANY_RESOURCES, .numbers = {(int64_t)agents->store->resources.count}});
+        return 0;
+    }
+    VEC_PUSH(&agents->store->resources, kept);
+    return id;
+}
+
+static bool take_resource(struct agents *agents, struct process *process, uint32_t tid,
+                          const struct wire_resource *resource)
+{
+    if (resource->amount <= -STORE_MAX_AMOUNT || resource->amount >= STORE_MAX_AMOUNT)
+        return false;
+    struct tally_key key = process_key(process, tid, &resource->origin);
+    key.word = name_resource(agents, resource->name);
+    if (key.word != 0)
+        heap_allocate(&agents->store->heap, process->heap, TALLY_RESOURCES, resource->key, &key,
+                      (struct tally_pair){1, (double)resource->amount});
+    return true;
+}
+
+static bool is_on_lock(uint32_t reason)
+{
+    return reason == WIRE_ON_MUTEX || reason == WIRE_ON_RWLOCK || reason == WIRE_ON_SPINLOCK ||
+           reason == WIRE_ON_CUSTOM || reason == WIRE_ON_FUTEX;
+}
+
+static struct tally_key wait_key(struct process *process, uint32_t tid, const struct wire_origin *origin,
+                                 uint32_t reason, uint64_t object)
+{
+    struct tally_key key = process_key(process, tid, origin);
+    key.reason = reason;
+    key.detail = is_on_lock(reason) ? process_locate(process, object) : 0;
+    return key;
+}
+
+static bool take_contention(struct agents *agents, struct process *process, uint32_t tid,
+                            const struct wire_contention *contention)
+{
+    if (!is_amount(contention->delay_ns) || contention->reason >= WIRE_REASON_COUNT)
+        return false;
+    struct tally_key key =
+        wait_key(process, tid, &contention->origin, contention->reason, contention->lock);
+    if (contention->reason == WIRE_ON_FUTEX)
+        key.futex_stack = process_stack(process, contention->waiter_stack);
+    store_count(agents->store, TALLY_MUTEX, &key, contention->count, (double)contention->delay_ns);
+    return true;
+}
+
+static bool take_wait(struct agents *agents, struct process *process, uint32_t tid,
+                      const struct wire_wait *wait)
+{
+    if (!is_amount(wait->duration_ns) || wait->block_rate_ns < 0 ||
+        wait->reason >= WIRE_REASON_COUNT)
+        return false;
+    if (wait->block_rate_ns == 0 || wait->duration_ns == 0)
+        return true;
+    struct tally_key key = wait_key(process, tid, &wait->origin, wait->reason, wait->object);
+    if (wait->reason == WIRE_ON_FUTEX)
+        key.futex_stack = key.stack;
+    int64_t delay_ns =
+        wait->duration_ns < wait->block_rate_ns ? wait->block_rate_ns : wait->duration_ns;
+    store_count(agents->store, TALLY_BLOCK, &key, (double)delay_ns / (double)wait->duration_ns,
+                    (double)delay_ns);
+    return true;
+}
+
+static void take_fork(struct agents *agents, struct process *process, const struct wire_fork *fork)
+{
+    agents->expected_children++;
+    agents->expect_until_ns = agents->store->now_ns + AGENTS_GREETING_NS;
+    if (fork->serial == 0)
+        return;
+    process->agent.expected_forks++;
+    process->agent.last_fork_ns = agents->store->now_ns;
+    heap_note_fork(process->heap, fork->serial);
+}
+
+static void take_thread_create(struct agents *agents, struct process *process, uint32_t tid,
+                               const struct wire_thread_create *create)
+{
+    struct tally_key key = process_key(process, tid, &create->origin);
+    store_count(agents->store, TALLY_THREADCREATE, &key, 1, 1);
+}
+
+/* False if its values are impossible. */
+static bool count_record(struct agents *agents, struct process *process,
+                         const struct wire_record *record)
+{
+    const void *body = record->body;
+    switch (record->type) {
+    case WIRE_CPU:
+        return take_cpu(agents, process, record->tid, body);
+    case WIRE_ALLOC:
+        return take_alloc(agents, process, record->tid, body);
+    case WIRE_RESOURCE:
+        return take_resource(agents, process, record->tid, body);
+    case WIRE_CONTENTION:
+        return take_contention(agents, process, record->tid, body);
+    case WIRE_WAIT:
+        return take_wait(agents, process, record->tid, body);
+    case WIRE_FREE:
+        heap_release(&agents->store->heap, process->heap, record->tid,
+                     ((const struct wire_free *)body)->key);
+        return true;
+    case WIRE_UNFREE:
+        heap_unrelease(&agents->store->heap, process->heap, record->tid,
+                       ((const struct wire_free *)body)->key);
+        return true;
+    case WIRE_FORK:
+        take_fork(agents, process, body);
+        return true;
+    case WIRE_THREAD_CREATE:
+        take_thread_create(agents, process, record->tid, body);
+        return true;
+    default:
+        definitions_take(agents->files, process, record);
+        return true;
+    }
+}
+
+void record_take(struct agents *agents, struct process *process, const struct wire_record *record)
+{
+    if (!count_record(agents, process, record)) {
+        agents->store->stats.lost[WIRE_LOST_OTHER]++;
+    } else if (record->type > WIRE_LABEL) {
+        threads_take_record(agents->threads, process, record);
+        recorder_take_record(agents->tracer, process, record);
+    }
+}

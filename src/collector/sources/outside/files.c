@@ -1,0 +1,252 @@
+#include "collector/sources/outside/files.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/proc.h"
+
+enum { FILES_PER_SWEEP = 8 };
+
+struct open_job {
+    struct job job;
+    struct files *files;
+    struct process *process;
+    struct rights rights;
+    uint32_t flags, index, serial; /* The object's. */
+    bool opens;                    /* Otherwise it only makes an offer. */
+    struct symbol_object *reserved;
+    struct symbol_source source;
+    struct catalog_module module;
+    _Atomic uint32_t id; /* The module's, once it has one. */
+    enum offer_result offer;
+    int offer_id;
+    char build_id[2 * sizeof((struct wire_object *)0)->build_id + 1];
+    char path[];
+};
+
+static void update_module(const struct open_job *open)
+{
+    catalog_update_module(open->files->store->catalog, open->id, open->module.symbols,
+                          open->module.text_offset);
+}
+
+static bool run_open(struct job *job)
+{
+    struct open_job *open = (struct open_job *)job;
+    struct catalog_module *module = &open->module;
+    if (open->opens) {
+        module->symbols = rights_open_object(&open->rights, catalog_symbolizer(open->process->catalog),
+                                             &open->source, open->process->executable);
+        if (open->flags & WIRE_OBJECT_NO_HEADERS)
+            symbol_offset_of_address(module->symbols, module->text_start, &module->text_offset);
+        update_module(open);
+    }
+    /* The executable's are offered unasked, since the first stack that lacks them is cut. */
+    if (open->flags & (WIRE_OBJECT_LACKS_TABLES | WIRE_OBJECT_EXECUTABLE))
+        open->offer = offers_make(&open->files->offers, module->symbols, open->source.pid,
+                                  open->flags & WIRE_OBJECT_LACKS_TABLES, &open->offer_id);
+    return open->offer == OFFER_MADE || (open->offer == OFFER_NONE && !open->opens);
+}
+
+static void finish_open(struct job *job)
+{
+    struct open_job *open = (struct open_job *)job;
+    struct process *process = open->process;
+    bool is_asked = open->flags & WIRE_OBJECT_LACKS_TABLES;
+    if (open->opens) {
+        update_module(open);
+        map_remove(&open->files->opening, (uintptr_t)open->reserved);
+    }
+    if (open->rights.is_lower)
+        process->rights = open->rights;
+    if (open->offer == OFFER_NONE && !is_asked && symbol_object_is_open(open->module.symbols))
+        map_insert(&open->files->plain_executables, open->id);
+    if ((open->offer == OFFER_MADE || (open->offer == OFFER_NONE && is_asked)) &&
+        process_has_agent(process))
+        process->agent.segment.header->tables[open->index % WIRE_TABLE_OFFERS] =
+            WIRE_OFFER(open->serial, open->offer_id);
+    process_release(process);
+}
+
+/* CLOCK_REALTIME at a time of the agent's; 0 for 0. */
+static int64_t real_time(int64_t time_ns)
+{
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    return time_ns > 0 && time_ns <= now_ns ? clock_ns(CLOCK_REALTIME) - (now_ns - time_ns) : 0;
+}
+
+static struct open_job *prepare(struct files *files, struct process *process,
+                                const struct wire_object *object)
+{
+    const char *path = object->flags & WIRE_OBJECT_VDSO ? "[vdso]" : object->path;
+    struct open_job *open = xmalloc(sizeof *open + strlen(path) + 1);
+    *open = (struct open_job){
+        .job = {run_open, finish_open},
+        .files = files,
+        .process = process,
+        .rights = process->rights,
+        .flags = object->flags,
+        .index = object->index,
+        .serial = object->serial,
+        .source = {open->path, open->build_id, process->pid, object->text_start,
+                   real_time(object->time_ns)},
+        .module = {NULL, object->bias, object->text_start - object->bias,
+                   object->text_end - object->bias, object->text_offset},
+    };
+    memcpy(open->path, path, strlen(path) + 1);
+    for (size_t i = 0; i < object->build_id_size && i < sizeof object->build_id; i++)
+        snprintf(open->build_id + 2 * i, 3, "%02x", object->build_id[i]);
+    return open;
+}
+
+static void submit(struct open_job *open)
+{
+    process_hold(open->process);
+    jobs_submit(open->files->jobs, &open->job);
+}
+
+/* A file that has kept one job waiting would use up the workers. */
+static bool needs_job(struct files *files, const struct open_job *open)
+{
+    const struct map_entry *opening = map_find(&files->opening, (uintptr_t)open->reserved);
+    if (opening != NULL && files->store->now_ns - (int64_t)opening->value > NS_PER_S)
+        return false;
+    return !symbol_object_is_open(open->reserved) ||
+           (open->flags & WIRE_OBJECT_EXECUTABLE && !map_find(&files->plain_executables, open->id));
+}
+
+uint32_t files_add_module(struct files *files, struct process *process,
+                          const struct wire_object *object)
+{
+    struct catalog *catalog = files->store->catalog;
+    struct open_job *open = prepare(files, process, object);
+    open->opens = true;
+    open->module.symbols = open->reserved =
+        symbolizer_reserve(catalog_symbolizer(catalog), open->path, open->build_id);
+    struct catalog_module module = open->module;
+    bool has_build_id = open->build_id[0] != '\0';
+    if (has_build_id)
+        open->id = catalog_add_module(catalog, module);
+    if (!needs_job(files, open)) {
+        free(open);
+        return catalog_add_module(catalog, module);
+    }
+    struct map_entry *opening = map_insert(&files->opening, (uintptr_t)open->reserved);
+    opening->value = opening->value != 0 ? opening->value : (uint64_t)files->store->now_ns;
+    submit(open);
+    if (!has_build_id)
+        open->id = jobs_await_briefly(files->jobs, &open->job)
+                       ? catalog_add_module(catalog, open->module)
+                       : catalog_add_provisional_module(catalog, module);
+    return open->id;
+}
+
+void files_offer_tables(struct files *files, struct process *process,
+                        const struct wire_object *object, uint32_t module)
+{
+    struct symbol_object *symbols = catalog_module(files->store->catalog, module).symbols;
+    /* The agent will ask again. */
+    if (symbols == NULL || map_find(&files->opening, (uintptr_t)symbols) != NULL)
+        return;
+    struct open_job *open = prepare(files, process, object);
+    open->module.symbols = symbols;
+    submit(open);
+}
+
+struct sweep_job {
+    struct job job;
+    struct symbolizer *symbolizer;
+    struct map in_use;
+};
+
+static bool run_sweep(struct job *job)
+{
+    struct sweep_job *sweep = (struct sweep_job *)job;
+    symbolizer_close_idle(sweep->symbolizer, &sweep->in_use);
+    map_free(&sweep->in_use);
+    return false;
+}
+
+/* Over weeks, the programs that have ended would use up descriptors and pin disk space. */
+void files_close_idle(struct files *files)
+{
+    struct store *store = files->store;
+    struct symbolizer *symbolizer = catalog_symbolizer(store->catalog);
+    size_t opened = symbolizer_files_opened(symbolizer);
+    size_t fresh = opened - files->swept;
+    if (fresh == 0 ||
+        (fresh < FILES_PER_SWEEP && store->now_ns - files->last_sweep_ns < STORE_IDLE_NS))
+        return;
+    files->swept = opened;
+    files->last_sweep_ns = store->now_ns;
+    struct sweep_job *sweep = xmalloc(sizeof *sweep);
+    *sweep = (struct sweep_job){{.run = run_sweep}, .symbolizer = symbolizer};
+    struct map modules = {0};
+    PROCESS_EACH (process, store)
+        VEC_EACH (object, &process->objects)
+            map_insert(&modules, object->module);
+    MAP_EACH (module, &modules)
+        map_insert(&sweep->in_use, (uintptr_t)catalog_module(store->catalog, module->key).symbols);
+    map_free(&modules);
+    jobs_submit(files->jobs, &sweep->job);
+}
+
+/* Its module is 0 if the mapping is of no ELF file. */
+static struct process_object scan_object(const struct process *process, struct rights *rights,
+                                         const struct proc_map *map, const struct proc_mapping *text)
+{
+    struct symbol_source source = {text->path, NULL, process->pid, text->start, 0};
+    struct catalog_module module = {
+        .symbols = rights_open_object(rights, catalog_symbolizer(process->catalog), &source,
+                                      process->executable),
+        .text_offset = text->offset,
+    };
+    /* The mapping may begin below its segment, but one page into it is inside, or its end is. */
+    uint64_t probe = 0;
+    while (!symbol_address_of_offset(module.symbols, text->offset + probe, &module.text_start))
+        if ((probe += 16) > 4096)
+            return (struct process_object){0};
+    module.text_start -= probe;
+    module.text_end = module.text_start + (text->end - text->start);
+    module.bias = text->start - module.text_start;
+
+    const struct proc_mapping *last = text;
+    const struct proc_mapping *end = map->mappings.items + map->mappings.count;
+    while (last + 1 < end && last[1].inode == text->inode)
+        last++;
+    bool has_bss = last + 1 < end && last[1].start == last->end && *last[1].path == '\0';
+    return (struct process_object){catalog_add_module(process->catalog, module), module.bias,
+                                   proc_map_file_start(map, text)->start, last[has_bss].end, 0};
+}
+
+void files_scan_objects(struct store *store, struct process *process)
+{
+    process_objects objects = {0};
+    store_lock(store);
+    struct rights rights = process->rights;
+    VEC_APPEND(&objects, process->objects.items, process->objects.count);
+    store_unlock(store);
+
+    size_t known = objects.count;
+    struct proc_map map = {0};
+    if (proc_map_read(&map, process->pid))
+        VEC_EACH (mapping, &map.mappings)
+            if (mapping->is_executable && mapping->inode != 0 &&
+                process_find_object(&objects, mapping->start) == NULL)
+                VEC_PUSH(&objects, scan_object(process, &rights, &map, mapping));
+    proc_map_free(&map);
+
+    store_lock(store);
+    for (size_t i = known; i < objects.count && !process->is_retired; i++)
+        if (process_find_object(&process->objects, objects.items[i].start) == NULL)
+            process_add_object(process, objects.items[i]);
+    store_unlock(store);
+    VEC_FREE(&objects);
+}
+
+void files_free(struct files *files)
+{
+    offers_free(&files->offers);
+    map_free(&files->opening);
+    map_free(&files->plain_executables);
+}

@@ -1,0 +1,269 @@
+#include "collector/sources/sources.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+#include "collector/sources/agent/ring_reader.h"
+#include "collector/store/clocks.h"
+
+#define RETRY_NS (25 * NS_PER_MS)
+
+enum { AWAIT_WAKE, AWAIT_ENDS, AWAIT_HELLOS, AWAITED_COUNT };
+
+/* An end or a reader's request takes effect once the hellos before it are in. A crowd on the socket
+ * may stretch that over several drains. */
+struct round {
+    uint64_t request;
+    int batches_left;
+    bool has_first_ended;
+    VEC(struct process *) ended; /* Each is held. */
+};
+
+bool sources_open(struct sources *sources, struct store *store, struct error *err)
+{
+    struct jobs *jobs = jobs_create(store);
+    struct threads *threads = threads_create(store);
+    struct recorder *tracer = recorder_create(store, threads);
+    *sources = (struct sources){
+        store, jobs, threads, tracer,
+        .files = {.store = store, .jobs = jobs},
+        .poller = {.store = store, .jobs = jobs},
+        .listener = {store, agents_admit, &sources->agents, -1, -1, -1},
+        .agents = {store, &sources->files, threads, tracer, .doorbells.store = store,
+                   .ends = epoll_create1(EPOLL_CLOEXEC), .clock_gap_ns = clocks_gap_ns()},
+        .news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .first_pidfd = -1,
+    };
+    if (sources->agents.ends < 0 || sources->news < 0 || store->requests.wake < 0)
+        return error_set_errno(err, "cannot start the collector");
+    sources->first_pidfd = agents_watch_pid(&sources->agents, store->first.pid, NULL);
+    sources->poller.watches_first = sources->first_pidfd < 0;
+    return listener_open(&sources->listener, err);
+}
+
+static void read_pidfds(struct sources *sources)
+{
+    struct epoll_event events[64];
+    int count;
+    do {
+        count = epoll_wait(sources->agents.ends, events, COUNT_OF(events), 0);
+        for (int i = 0; i < count; i++) {
+            struct process *process = events[i].data.ptr;
+            if (process == NULL)
+                sources->store->first.is_going = true;
+            else if (process->seen_ending == PROCESS_RUNNING)
+                process->seen_ending = PROCESS_KILLED;
+        }
+    } while (count == (int)COUNT_OF(events));
+}
+
+static void begin_round(struct sources *sources, struct round *round)
+{
+    struct store *store = sources->store;
+    round->request = store_latest_request(store);
+    round->batches_left = LISTENER_BACKLOG / LISTENER_BATCH + 1;
+    read_pidfds(sources);
+    round->has_first_ended = store->first.is_going && !store->first.is_gone;
+    PROCESS_EACH (process, store)
+        if (process->seen_ending != PROCESS_RUNNING)
+            VEC_PUSH(&round->ended, process_hold(process));
+}
+
+static void end_round(struct sources *sources, struct round *round, bool is_last)
+{
+    struct store *store = sources->store;
+    VEC_EACH (process, &round->ended) {
+        agents_mark_ended(&sources->agents, *process, (*process)->seen_ending);
+        process_release(*process);
+    }
+    round->ended.count = 0;
+    round->batches_left = 0;
+    /* Images of the first process may have had no pidfd, or arrived after its end. */
+    PROCESS_EACH (process, store) {
+        if (round->has_first_ended && process->pid == store->first.pid)
+            agents_mark_ended(&sources->agents, process, PROCESS_KILLED);
+        else if (is_last)
+            agents_mark_ended(&sources->agents, process,
+                              process->seen_ending ? process->seen_ending : PROCESS_LEFT);
+    }
+    store->first.is_gone |= round->has_first_ended;
+}
+
+static void update_phase(struct sources *sources)
+{
+    struct store *store = sources->store;
+    struct agents *agents = &sources->agents;
+    const struct first_process *first = &store->first;
+    if (agents->expected_children < 0 || store->now_ns >= agents->expect_until_ns || first->has_left)
+        agents->expected_children = 0;
+    bool expects_more = agents->expected_children > 0 || agents->exited_parents.count > 0;
+    enum recording_phase phase = RECORDING_RUNNING;
+    if ((first->is_gone || first->has_left) && (store->oldest != NULL || !expects_more))
+        phase = store->oldest != NULL ? RECORDING_OUTLIVED : RECORDING_OVER;
+    if (phase != store->phase)
+        eventfd_write(sources->news, 1);
+    store->phase = phase;
+}
+
+struct print_job {
+    struct job job;
+    struct sources *sources;
+    note_list notes;
+};
+
+static bool run_print(struct job *job)
+{
+    struct print_job *printing = (struct print_job *)job;
+    VEC_EACH (note, &printing->notes)
+        printing->sources->print(note);
+    note_list_free(&printing->notes);
+    return false;
+}
+
+/* stderr may be a pipe that nobody reads. */
+static void print_notes(struct sources *sources)
+{
+    note_list notes = notes_take_unprinted(&sources->store->notes);
+    if (notes.count == 0)
+        return;
+    struct print_job *printing = xmalloc(sizeof *printing);
+    *printing = (struct print_job){{.run = run_print}, sources, notes};
+    jobs_submit(sources->jobs, &printing->job);
+}
+
+static bool has_unhandled_end(const struct store *store)
+{
+    PROCESS_EACH (process, store)
+        if (process->seen_ending != PROCESS_RUNNING)
+            return true;
+    return store->first.is_going && !store->first.is_gone;
+}
+
+/* Returns when to drain again, if nothing wakes the thread before. */
+static int64_t drain(struct sources *sources, struct round *round, bool is_last)
+{
+    struct store *store = sources->store;
+    struct agents *agents = &sources->agents;
+    uint64_t earlier_request = round->request;
+    store->now_ns = clock_ns(CLOCK_MONOTONIC);
+    bool has_waiting_jobs = jobs_finish(sources->jobs);
+    if (round->batches_left == 0)
+        begin_round(sources, round);
+    if (!listener_serve(&sources->listener) || --round->batches_left == 0)
+        end_round(sources, round, is_last);
+    bool is_filling = ring_reader_drain(agents);
+    agents_settle_parents(agents, is_last);
+    budget_keep(&sources->budget, store);
+    files_close_idle(&sources->files);
+    bool is_asked = round->request != earlier_request;
+    if (poller_tick(&sources->poller, is_asked) || is_asked) {
+        PROCESS_EACH (process, store)
+            agents_read_header(agents, process);
+        heap_expire_remains(&store->heap, store->oldest ? store->now_ns : 0);
+    }
+    update_phase(sources);
+    threads_note_drain(sources->threads);
+    recorder_note_drain(sources->tracer);
+    print_notes(sources);
+
+    int64_t next_ns = sources->poller.next_ns;
+    if (store->first.is_gone && agents->expected_children > 0)
+        next_ns = MIN(next_ns, agents->expect_until_ns);
+    if (has_waiting_jobs || sources->listener.accept_failed)
+        next_ns = MIN(next_ns, store->now_ns + RETRY_NS);
+    return is_filling || has_unhandled_end(store) ? 0 : next_ns;
+}
+
+static void *take_in(void *argument)
+{
+    struct sources *sources = argument;
+    struct store *store = sources->store;
+    struct pollfd awaited[AWAITED_COUNT] = {[AWAIT_WAKE] = {store->requests.wake, POLLIN, 0},
+                                            [AWAIT_ENDS] = {sources->agents.ends, POLLIN, 0},
+                                            [AWAIT_HELLOS] = {-1, POLLIN, 0}};
+    struct round round = {0};
+    for (bool is_last = false; !is_last || round.batches_left > 0;) {
+        is_last |= round.batches_left == 0 && sources->is_stopping;
+        store_lock(store);
+        int64_t next_ns = drain(sources, &round, is_last);
+        store_unlock(store);
+        if (next_ns != 0)
+            doorbells_listen(&sources->agents.doorbells);
+        if (round.batches_left > 0)
+            continue;
+        store_serve_requests(store, round.request, !is_last);
+        /* A socket that cannot accept stays readable. */
+        awaited[AWAIT_HELLOS].fd = sources->listener.accept_failed ? -1 : sources->listener.events;
+        int64_t pause_ns = sources->is_stopping ? 0 : next_ns - clock_ns(CLOCK_MONOTONIC);
+        poll(awaited, AWAITED_COUNT, pause_ns > 0 ? (int)(pause_ns / NS_PER_MS) + 1 : 0);
+        if (awaited[AWAIT_WAKE].revents != 0)
+            eventfd_read(store->requests.wake, &(eventfd_t){0});
+    }
+    VEC_FREE(&round.ended);
+    return NULL;
+}
+
+bool sources_start(struct sources *sources, struct error *err)
+{
+    store_lock(sources->store);
+    sources_follow_features(sources);
+    store_unlock(sources->store);
+    store_serve_requests(sources->store, 0, true);
+    sources->has_thread = thread_spawn(&sources->thread, take_in, sources, THREAD_SMALL);
+    if (sources->has_thread)
+        return true;
+    error_set_errno(err, "cannot start the collector's threads");
+    store_serve_requests(sources->store, 0, false);
+    return false;
+}
+
+void sources_sync(struct sources *sources)
+{
+    store_sync(sources->store);
+    jobs_await(sources->jobs);
+}
+
+void sources_follow_features(struct sources *sources)
+{
+    threads_follow_features(sources->threads);
+    recorder_follow_features(sources->tracer);
+}
+
+void sources_stop(struct sources *sources)
+{
+    if (atomic_exchange(&sources->is_stopping, true))
+        return;
+    store_wake(sources->store);
+    if (sources->has_thread)
+        pthread_join(sources->thread, NULL);
+    listener_close(&sources->listener);
+    doorbells_close(&sources->agents.doorbells);
+    jobs_await(sources->jobs);
+    store_lock(sources->store);
+    jobs_finish(sources->jobs);
+    store_unlock(sources->store);
+    threads_stop(sources->threads);
+    recorder_stop(sources->tracer);
+}
+
+bool sources_destroy(struct sources *sources)
+{
+    sources_stop(sources);
+    control_free(&sources->agents.control);
+    if (!jobs_destroy(sources->jobs))
+        return false;
+    recorder_destroy(sources->tracer);
+    threads_destroy(sources->threads);
+    files_free(&sources->files);
+    const int descriptors[] = {sources->agents.ends, sources->news, sources->first_pidfd};
+    for (size_t i = 0; i < COUNT_OF(descriptors); i++)
+        if (descriptors[i] >= 0)
+            close(descriptors[i]);
+    VEC_FREE(&sources->agents.exited_parents);
+    VEC_FREE(&sources->agents.queue);
+    return true;
+}

@@ -1,0 +1,219 @@
+#include "collector/sources/threads/threads.h"
+
+#include "base/hash.h"
+#include "base/thread.h"
+#include "collector/sources/threads/wall.h"
+
+#define CHECK_PERIOD_NS (250 * NS_PER_MS)
+
+/* In the long run a chore gets one part in so many of a core, after a first burst. */
+enum { WALL_SHARE = 30, CHECK_SHARE = 2000 };
+#define BURST_NS (10 * NS_PER_MS)
+
+struct threads {
+    struct watchlist list;
+    struct wall wall; /* Under the store's lock. */
+
+    pthread_t watcher;
+    bool has_watcher;
+    pthread_mutex_t alarm_lock; /* Taken last. */
+    pthread_cond_t alarm;
+    bool is_wall_due, is_stopping;
+};
+
+static int64_t survey_for_wall(struct threads *threads)
+{
+    int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+    struct watchlist *list = &threads->list;
+    process_list live = {0};
+    struct survey survey = {0};
+    watchlist_get_live(list, 0, &live);
+    survey_add_live(&survey, &live, LOOK_STATES);
+    VEC_EACH (process, &live) {
+        if ((*process)->threads->is_denied) {
+            notes_add(&list->store->notes, (struct note){.kind = NOTE_MEMORY_DENIED});
+            break;
+        }
+    }
+    store_lock(list->store);
+    if (live.count == 0)
+        store_catch_up(list->store); /* A process may be waiting to be admitted. */
+    wall_update(&threads->wall, list->store, &survey.rows);
+    bool is_on = threads->wall.is_on;
+    store_unlock(list->store);
+    survey_free(&survey);
+    VEC_FREE(&live);
+    /* An uneven beat, so that a program with a steady one is not always seen at one phase. */
+    int64_t jitter = (int64_t)(hash_mix(0, start_ns) % WALL_PERIOD_NS) - WALL_PERIOD_NS / 2;
+    return is_on ? start_ns + WALL_PERIOD_NS + jitter : INT64_MAX;
+}
+
+static int64_t check(struct threads *threads)
+{
+    survey_forget_ended(&threads->list);
+    if (survey_check(&threads->list) > 0)
+        notes_add(&threads->list.store->notes, (struct note){.kind = NOTE_DEADLOCK});
+    store_lock(threads->list.store);
+    int64_t next_ns = store_time_after(clock_ns(CLOCK_MONOTONIC), store_pause_for_age(threads->list.store, CHECK_PERIOD_NS));
+    store_unlock(threads->list.store);
+    return next_ns;
+}
+
+struct chore {
+    int64_t (*run)(struct threads *threads); /* Returns when it wants its next turn. */
+    int64_t share;
+    int64_t due_ns;
+    int64_t paid_ns; /* When the CPU time used so far will be within the share. */
+};
+
+static void run_if_due(struct threads *threads, struct chore *chore)
+{
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (now < chore->due_ns)
+        return;
+    int64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    pthread_mutex_lock(&threads->list.survey_lock);
+    int64_t wanted_ns = chore->run(threads);
+    pthread_mutex_unlock(&threads->list.survey_lock);
+    if (chore->paid_ns < now)
+        chore->paid_ns = now;
+    chore->paid_ns += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * chore->share;
+    int64_t affordable_ns = chore->paid_ns - BURST_NS * chore->share;
+    chore->due_ns = wanted_ns > affordable_ns ? wanted_ns : affordable_ns;
+}
+
+/* Sleeps until a chore is due. False when it is time to stop. */
+static bool await_turn(struct threads *threads, struct chore *wall, const struct chore *checks)
+{
+    int64_t due = wall->due_ns < checks->due_ns ? wall->due_ns : checks->due_ns;
+    pthread_mutex_lock(&threads->alarm_lock);
+    if (!threads->is_wall_due && !threads->is_stopping)
+        thread_wait_until(&threads->alarm, &threads->alarm_lock, due);
+    if (threads->is_wall_due)
+        wall->due_ns = 0;
+    threads->is_wall_due = false;
+    bool goes_on = !threads->is_stopping;
+    pthread_mutex_unlock(&threads->alarm_lock);
+    return goes_on;
+}
+
+static void *watch(void *state)
+{
+    struct chore wall = {survey_for_wall, WALL_SHARE, INT64_MAX, 0};
+    struct chore checks = {check, CHECK_SHARE, 0, 0};
+    while (await_turn(state, &wall, &checks)) {
+        run_if_due(state, &wall);
+        run_if_due(state, &checks);
+    }
+    return NULL;
+}
+
+static void raise_flag(struct threads *threads, bool *flag)
+{
+    pthread_mutex_lock(&threads->alarm_lock);
+    *flag = true;
+    pthread_cond_signal(&threads->alarm);
+    pthread_mutex_unlock(&threads->alarm_lock);
+}
+
+struct threads *threads_create(struct store *store)
+{
+    struct threads *threads = xcalloc(1, sizeof *threads);
+    watchlist_init(&threads->list, store);
+    threads->has_watcher = thread_spawn(&threads->watcher, watch, threads, THREAD_USUAL);
+    if (!threads->has_watcher)
+        notes_add(&store->notes, (struct note){.kind = NOTE_NO_THREAD_FOR_WALL});
+    return threads;
+}
+
+void threads_stop(struct threads *threads)
+{
+    raise_flag(threads, &threads->is_stopping);
+    if (threads->has_watcher)
+        pthread_join(threads->watcher, NULL);
+    store_lock(threads->list.store);
+    wall_update(&threads->wall, threads->list.store, &(struct rows){0});
+    store_unlock(threads->list.store);
+}
+
+void threads_destroy(struct threads *threads)
+{
+    watchlist_free(&threads->list);
+    wall_free(&threads->wall);
+    free(threads);
+}
+
+void threads_begin_survey(struct threads *threads, pid_t pid, bool at_end, enum look_depth depth,
+                          struct survey *survey)
+{
+    struct watchlist *list = &threads->list;
+    pthread_mutex_lock(&list->survey_lock);
+    process_list live = {0};
+    watchlist_get_live(list, pid, &live);
+    survey_add_live(survey, &live, depth);
+    VEC_FREE(&live);
+    bool has_live = survey->rows.all.count > 0;
+    if (!has_live || at_end)
+        survey_add_ended(survey, list, pid, has_live);
+    deadlock_find(&survey->rows, &survey->deadlocks);
+}
+
+void threads_end_survey(struct threads *threads, struct survey *survey)
+{
+    survey_free(survey);
+    pthread_mutex_unlock(&threads->list.survey_lock);
+}
+
+uint32_t threads_parked_stack(struct threads *threads, struct process *process, uint32_t own_tid)
+{
+    struct store *store = threads->list.store;
+    pthread_mutex_lock(&threads->list.survey_lock);
+    struct row row;
+    bool is_parked =
+        !process->is_retired && look_at_one(process, own_tid, &row) && row.state != ROW_RUNNING;
+    if (is_parked && row.key.stack == CATALOG_NO_STACK) {
+        store_lock(store);
+        store_sync_rings(store);
+        if (!process->is_retired)
+            watched_complete_row(process, &row);
+        store_unlock(store);
+    }
+    pthread_mutex_unlock(&threads->list.survey_lock);
+    return is_parked ? row.key.stack : CATALOG_NO_STACK;
+}
+
+void threads_add_process(struct threads *threads, struct process *process)
+{
+    watchlist_add(&threads->list, process);
+    threads_follow_features(threads);
+}
+
+void threads_take_record(struct threads *threads, struct process *process,
+                         const struct wire_record *record)
+{
+    watched_note_record(process, record);
+    if (record->type == WIRE_CPU)
+        wall_note_sample(&threads->wall, threads->list.store, process, record->tid,
+                         (const void *)record->body);
+}
+
+void threads_end_process(struct threads *threads, struct process *process)
+{
+    watchlist_end(&threads->list, process);
+}
+
+void threads_note_drain(struct threads *threads)
+{
+    wall_count(&threads->wall, threads->list.store);
+}
+
+void threads_follow_features(struct threads *threads)
+{
+    if (wall_follow_features(&threads->wall, threads->list.store))
+        raise_flag(threads, &threads->is_wall_due);
+}
+
+void threads_complete_wall(struct threads *threads)
+{
+    wall_count_held(&threads->wall, threads->list.store);
+}

@@ -1,0 +1,75 @@
+/* notes.h: what happened to a recording that its reader should know, kept as data.
+ *
+ * Sources add notes, and output/wording.h makes sentences of them. Any thread; not signal-safe.
+ */
+#ifndef SONDE_COLLECTOR_STORE_NOTES_H
+#define SONDE_COLLECTOR_STORE_NOTES_H
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include "base/memory.h"
+
+enum note_kind {
+    /* Warnings: something was dropped, folded or not saved. */
+    NOTE_WARNING, /* `detail` is a whole sentence, from the output side. */
+    NOTE_SEGMENT_DAMAGED,
+    NOTE_TOO_MANY_RESOURCES, /* `numbers[0]` were kept. */
+    NOTE_BLOCKS_GROUPED,
+    NOTE_IDS_SPENT,
+
+    /* Blind spots: something could not be seen. */
+    NOTE_BLIND_SPOT, /* As NOTE_WARNING. */
+    NOTE_OTHER_PID_NAMESPACE,
+    NOTE_OUT_OF_DESCRIPTORS,
+    NOTE_SEGMENT_MALFORMED,
+    NOTE_SEGMENT_UNMAPPED, /* `numbers[0]` is the errno. */
+    NOTE_OBSTACLE,         /* `numbers[0]` is an obstacle (inspect/program.h), `detail` a version. */
+    NOTE_EXEC_UNSEEN,
+    NOTE_AGENT_FLAG, /* `numbers[0]` is a wire_flag. */
+    NOTE_MEMORY_DENIED,
+    NOTE_NO_THREAD_FOR_WALL,
+    NOTE_TOO_MANY_TRACED, /* `numbers[0]` is the limit. */
+
+    /* For the log alone. */
+    NOTE_JOINED,
+    NOTE_ENDED,  /* `numbers[0]` is a process_ending. */
+    NOTE_FOLDED, /* `numbers` are the bytes before and after. */
+    NOTE_DEADLOCK,
+    NOTE_TRACE_DROPPED,
+};
+
+struct note {
+    enum note_kind kind;
+    const char *name; /* Of a process or program. This and `detail` may be NULL. */
+    const char *detail;
+    pid_t pid;
+    int64_t numbers[2];
+};
+
+typedef VEC(struct note) note_list;
+
+/* Zero it, and set `is_verbose`. */
+struct notes {
+    pthread_mutex_t lock;
+    bool is_verbose;
+    note_list warnings, blind_spots; /* Each once. Past a limit, the last is zero. */
+    note_list unprinted;
+};
+
+/* Copies the note. One for the log is only printed, and only when verbose. */
+void notes_add(struct notes *notes, struct note note);
+
+/* Has a copy of the note printed on stderr. */
+void notes_print(struct notes *notes, struct note note);
+
+/* Appends copies of one of the first two lists. */
+void notes_copy(struct notes *notes, const note_list *list, note_list *copies);
+
+/* Hands over those that wait to be printed. */
+note_list notes_take_unprinted(struct notes *notes);
+
+void note_list_free(note_list *list);
+void notes_free(struct notes *notes);
+
+#endif

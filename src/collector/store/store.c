@@ -1,0 +1,200 @@
+#include "collector/store/store.h"
+
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum { CHECKS_PER_AGE = 4 };
+
+struct store *store_create(size_t table_limit)
+{
+    struct store *store = xmalloc(sizeof *store);
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    *store = (struct store){.catalog = catalog_create(table_limit),
+                            .table_limit = table_limit,
+                            .start_ns = now_ns,
+                            .now_ns = now_ns,
+                            .requests.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                            .heap.counters = &store->counters};
+    return store;
+}
+
+void store_destroy(struct store *store)
+{
+    if (store->requests.wake >= 0)
+        close(store->requests.wake);
+    heap_free(&store->heap);
+    counters_free(&store->counters);
+    catalog_destroy(store->catalog);
+    notes_free(&store->notes);
+    coverage_free(&store->stats.ended);
+    map_free(&store->stats.executables);
+    VEC_FREE(&store->resources);
+    buffer_free(&store->first.arguments);
+    free(store->features.drop_frames);
+    cgroup_free(&store->cgroup);
+    free(store);
+}
+
+/* One who waits holds the turnstile, so a busy intake cannot take the lock again before it. */
+void store_lock(struct store *store)
+{
+    pthread_mutex_lock(&store->turnstile);
+    pthread_mutex_lock(&store->lock);
+    pthread_mutex_unlock(&store->turnstile);
+}
+
+void store_unlock(struct store *store)
+{
+    pthread_mutex_unlock(&store->lock);
+}
+
+void store_wake(struct store *store)
+{
+    eventfd_write(store->requests.wake, 1);
+}
+
+void store_sync(struct store *store)
+{
+    struct drain_requests *requests = &store->requests;
+    pthread_mutex_lock(&requests->lock);
+    uint64_t request = ++requests->asked;
+    store_wake(store);
+    while (requests->is_open && requests->served < request)
+        pthread_cond_wait(&requests->done, &requests->lock);
+    pthread_mutex_unlock(&requests->lock);
+}
+
+void store_catch_up(struct store *store)
+{
+    store_unlock(store);
+    store_sync(store);
+    store_lock(store);
+}
+
+void store_sync_rings(struct store *store)
+{
+    bool has_unread = false;
+    PROCESS_EACH (process, store)
+        has_unread |= process_has_agent(process) && (process->agent.deferred.type != 0 ||
+                                                     wire_ring_used(&process->agent.segment.ring));
+    if (has_unread)
+        store_catch_up(store);
+}
+
+uint64_t store_latest_request(struct store *store)
+{
+    pthread_mutex_lock(&store->requests.lock);
+    uint64_t latest = store->requests.asked;
+    pthread_mutex_unlock(&store->requests.lock);
+    return latest;
+}
+
+void store_serve_requests(struct store *store, uint64_t latest, bool stays_open)
+{
+    struct drain_requests *requests = &store->requests;
+    pthread_mutex_lock(&requests->lock);
+    requests->served = latest;
+    requests->is_open = stays_open;
+    pthread_mutex_unlock(&requests->lock);
+    pthread_cond_broadcast(&requests->done);
+}
+
+static struct process **link_to(struct store *store, const struct process *process)
+{
+    struct process **link = &store->oldest;
+    while (*link != process)
+        link = &(*link)->next;
+    return link;
+}
+
+void store_add_process(struct store *store, struct process *process)
+{
+    *link_to(store, NULL) = process;
+    store->stats.last_start_ns = store->now_ns;
+    store_note(store, NOTE_JOINED, process, 0);
+}
+
+void store_remove_process(struct store *store, struct process *process)
+{
+    store_note(store, NOTE_ENDED, process, process->ending);
+    coverage_add(&store->stats.ended, process);
+    store->stats.cpu_ended_ns += (double)process->usage.cpu_ns;
+    store->stats.frees_lost += process->agent.frees_held;
+    store->stats.last_end_ns = store->now_ns;
+    *link_to(store, process) = process->next;
+    process_retire(process);
+    process_release(process);
+}
+
+struct process *store_find_process(struct store *store, pid_t pid)
+{
+    struct process *found = pid == 0 ? store->oldest : NULL;
+    PROCESS_EACH (process, store)
+        if (process->pid == pid)
+            found = process;
+    return found;
+}
+
+void store_note(struct store *store, enum note_kind kind, const struct process *process,
+                int64_t number)
+{
+    /* Without its pid, a blind spot is noted once for all the processes of a name. */
+    bool has_pid = kind < NOTE_BLIND_SPOT || kind >= NOTE_JOINED;
+    notes_add(&store->notes, (struct note){kind, catalog_text(store->catalog, process->name), NULL,
+                                           has_pid ? process->pid : 0, {number}});
+}
+
+void store_publish_to(const struct store *store, struct process *process)
+{
+    if (!process_has_agent(process))
+        return;
+    struct wire_header *header = process->agent.segment.header;
+    atomic_store(&header->tracing, store->features.session.tracing != 0);
+    atomic_store(&header->mutex_override, store->features.contention_readers > 0);
+}
+
+void store_publish(struct store *store)
+{
+    PROCESS_EACH (process, store)
+        store_publish_to(store, process);
+}
+
+int64_t store_end_ns(const struct store *store)
+{
+    return store->phase == RECORDING_OVER && store->stats.last_end_ns != 0
+               ? store->stats.last_end_ns
+               : store->now_ns;
+}
+
+bool store_is_counting(const struct store *store, enum tally_kind kind)
+{
+    return kind != TALLY_WALL || store->features.wall || store->counters.windows[kind].count > 0;
+}
+
+void store_count(struct store *store, enum tally_kind kind, const struct tally_key *key,
+                 double count, double amount)
+{
+    struct counters *counters = &store->counters;
+    struct tally_row change = {.key = *key, .total = {count, amount}};
+    if (kind != TALLY_WALL || store->features.wall)
+        counters_add(counters, kind, tally_find(&counters->tallies[kind], key), change.total,
+                     change.live);
+    else
+        VEC_EACH (window, &counters->windows[kind])
+            tally_add_row(*window, &change);
+}
+
+int64_t store_pause_for_age(const struct store *store, int64_t shortest_ns)
+{
+    int64_t age_ns = store->oldest != NULL ? store->now_ns - store->stats.last_start_ns : 0;
+    return MIN(MAX(age_ns / CHECKS_PER_AGE, shortest_ns), STORE_IDLE_NS);
+}
+
+int64_t store_time_after(int64_t now_ns, int64_t pause_ns)
+{
+    if (pause_ns < STORE_IDLE_NS)
+        return now_ns + pause_ns;
+    int64_t later_ns = now_ns + NS_PER_S;
+    return later_ns - later_ns % STORE_IDLE_NS;
+}

@@ -1,0 +1,1 @@
+sonde_module(inspect sonde_wire sonde_symbols)

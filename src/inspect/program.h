@@ -1,0 +1,25 @@
+/* program.h: tells from a program's file whether the agent can enter it.
+ * Reads files. Any thread; not signal-safe. */
+#ifndef SONDE_INSPECT_PROGRAM_H
+#define SONDE_INSPECT_PROGRAM_H
+
+#include "symbols/symbols.h"
+
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_SETUID,
+    OBSTACLE_SETGID,
+    OBSTACLE_CAPABILITIES,
+    OBSTACLE_STATIC,
+    OBSTACLE_MUSL,
+    OBSTACLE_FOREIGN,
+    OBSTACLE_OLD_GLIBC, /* Only an agent can find these two. */
+    OBSTACLE_UNREADABLE,
+};
+
+enum obstacle program_obstacle(struct symbolizer *symbolizer, const char *path);
+
+/* Whether its loader must not be given the agent. */
+bool program_refuses_agent(const char *path);
+
+#endif

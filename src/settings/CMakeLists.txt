@@ -1,0 +1,1 @@
+sonde_module(settings sonde_wire sonde_profile)
