@@ -35,7 +35,8 @@ static void expect_command(struct store *store, struct collector_host host, bool
         buffer_put(&store->first.arguments, *argument, strlen(*argument) + 1);
     settings_apply_reader(&store->features.session);
     store->first.lacks_summary = is_quiet || !host.has_parent;
-    enum obstacle obstacle = program_obstacle(catalog_symbolizer(store->catalog), host.executable);
+    enum obstacle obstacle =
+        program_obstacle(dictionary_symbolizer(store->dictionary), host.executable);
     if (obstacle == OBSTACLE_NONE)
         return;
     struct note note = {NOTE_OBSTACLE, basename(host.executable), .numbers = {obstacle}};
@@ -50,7 +51,8 @@ struct collector *collector_create(const struct settings *settings, struct colle
 {
     struct cgroup cgroup = cgroup_find();
     int64_t inherited = rlimits_memory_bytes();
-    int64_t limit = inherited != 0 ? MIN(inherited / 2, settings->memory_limit) : settings->memory_limit;
+    int64_t limit =
+        inherited != 0 ? MIN(inherited / 2, settings->memory_limit) : settings->memory_limit;
     struct store *store = store_create(budget_table_limit(limit, cgroup_limit(&cgroup)));
     store->cgroup = cgroup;
     store->oom_kills_before = cgroup_oom_kills(&cgroup);
@@ -133,7 +135,7 @@ void collector_destroy(struct collector *collector)
     if (collector == NULL)
         return;
     collector_stop(collector);
-    control_set_handler(&collector->sources->agents.control, NULL, NULL);
+    agent_requests_set_handler(&collector->sources->agents.control, NULL, NULL);
     saver_destroy(collector->saver);
     if (sources_destroy(collector->sources)) {
         free(collector->sources);
@@ -167,8 +169,10 @@ bool collector_refuse(const char *setting, struct error *err)
     return false;
 }
 
-/* The setting that would have the collector write a file that it does not write already, or NULL. */
-static const char *find_new_file(const struct enabled_features *features, const struct settings *asked)
+/* The setting that would have the collector write a file that it does not write already, or NULL.
+ */
+static const char *find_new_file(const struct enabled_features *features,
+                                 const struct settings *asked)
 {
     if (asked->trace && !features->trace)
         return "trace";
@@ -182,7 +186,8 @@ bool collector_configure(struct collector *collector, const struct control_clien
                          struct error *err)
 {
     if (!settings_check(asked, err) ||
-        (client->has_full_rights && !saver_add_output(collector->saver, asked, client->pid, NULL, err)))
+        (client->has_full_rights &&
+         !saver_add_output(collector->saver, asked, client->pid, NULL, err)))
         return false;
     if (!client->has_full_rights && settings_name_a_folder(asked) &&
         !saver_has_output(collector->saver, asked, client->pid))
@@ -206,7 +211,7 @@ bool collector_configure(struct collector *collector, const struct control_clien
 void collector_leave(struct collector *collector, const struct control_client *client)
 {
     struct store *store = collector->store;
-    struct control *control = &collector->sources->agents.control;
+    struct agent_requests *control = &collector->sources->agents.control;
     store_lock(store);
     PROCESS_EACH (process, store)
         if (process->id == client->segment_id && process->pid == client->pid)
@@ -216,5 +221,5 @@ void collector_leave(struct collector *collector, const struct control_client *c
     bool is_over = collector_phase(collector) == RECORDING_OVER;
     if (!is_over)
         saver_save(collector->saver, true);
-    control_answer_stop(control, client->fd, !is_over);
+    agent_requests_answer_stop(control, client->fd, !is_over);
 }

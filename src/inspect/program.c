@@ -55,6 +55,7 @@ enum obstacle program_obstacle(struct symbolizer *symbolizer, const char *path)
     enum obstacle privilege = privilege_gained(path);
     if (privilege != OBSTACLE_NONE)
         return privilege;
-    struct symbol_object *object = symbolizer_open(symbolizer, &(struct symbol_source){.path = path});
+    struct symbol_object *object =
+        symbolizer_open(symbolizer, &(struct symbol_source){.path = path});
     return symbol_object_linkage(object).is_static ? OBSTACLE_STATIC : OBSTACLE_NONE;
 }

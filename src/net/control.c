@@ -6,11 +6,11 @@
 #include <sys/socket.h>
 
 #include "base/map.h"
+#include "collector/output/queries.h"
 #include "collector/output/traces.h"
 #include "net/http/server.h"
 #include "profile/formats/proto.h"
 #include "wire/control.h"
-#include "collector/output/queries.h"
 
 enum { METHOD, PATH, QUERY, BODY };
 
@@ -236,7 +236,7 @@ struct control *control_start(struct collector *collector, struct routes *routes
                                 .context = context,
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
     sem_init(&control->turns, 0, HTTP_TURNS);
-    control_set_handler(&collector->sources->agents.control, on_asker, control);
+    agent_requests_set_handler(&collector->sources->agents.control, on_asker, control);
     return control;
 }
 
@@ -244,7 +244,7 @@ void control_stop(struct control *control)
 {
     if (control == NULL)
         return;
-    control_set_handler(&control->collector->sources->agents.control, NULL, NULL);
+    agent_requests_set_handler(&control->collector->sources->agents.control, NULL, NULL);
     MAP_EACH (entry, &control->trace_windows)
         tracing_window_close(entry->pointer, NULL);
     map_free(&control->trace_windows);

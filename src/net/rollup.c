@@ -1,5 +1,7 @@
 #include "net/rollup.h"
 
+#include "collector/output/row_snapshot.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -78,7 +80,7 @@ struct rollup_rank *rollup_rank(const struct profile *profile)
         order[i].sample = i;
     for (size_t type = 0; type < profile->sample_types.count; type++) {
         const char *unit = profile_text(profile, profile->sample_types.items[type].unit);
-        if (strcmp(unit, PROFILES_FRACTION) == 0)
+        if (strcmp(unit, FRACTION_UNIT_NAME) == 0)
             continue;
         double total = 1;
         for (size_t i = 0; i < count; i++)

@@ -26,8 +26,7 @@ static const struct fact {
     FACT(NUMBER, processes),
     FACT(NUMBER, live_processes),
     FACT(NUMBER, duration_ns),
-    EACH_RATE(RATE_FACT, )
-    FACT(NUMBER, cpu_actual_ns),
+    EACH_RATE(RATE_FACT, ) FACT(NUMBER, cpu_actual_ns),
     FACT(NUMBER, cpu_outside_ns),
     FACT(NUMBER, cpu_sampled_ns),
     FACT(NUMBER, cpu_truncated_ns),

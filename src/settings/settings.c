@@ -70,8 +70,7 @@ SETTER(set_cpu_hz)
 
 SETTER(set_heap_rate)
 {
-    return parse_bytes(off_as_zero(value), field_of(target, spec), err) &&
-           choose(target, spec);
+    return parse_bytes(off_as_zero(value), field_of(target, spec), err) && choose(target, spec);
 }
 
 SETTER(set_mutex_fraction)

@@ -33,7 +33,7 @@ struct object_tables {
 struct symbol_object {
     char *path; /* Fixed, as is the build id; neither needs the lock. */
     char build_id[BUILD_ID_TEXT_SIZE];
-    struct ranges cancellation; /* Fixed once `has_cancellation` is set. */
+    struct ranges cancellation;   /* Fixed once `has_cancellation` is set. */
     struct symbol_budget *budget; /* Or NULL. */
     atomic_bool was_found, holds_descriptor, has_cancellation;
     uint64_t last_use; /* Under the symbolizer's lock: the last sweep that found it in use. */

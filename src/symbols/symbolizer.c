@@ -67,7 +67,8 @@ static struct symbol_object *find_or_add(struct symbolizer *symbolizer, const ch
     uint32_t id = intern_add(&symbolizer->keys, key.data, key.size);
     if (id == symbolizer->objects.count) {
         VEC_PUSH(&symbolizer->objects,
-                 object_create(&symbolizer->budget, path, file ? file->build_id : build_id, NULL, EINPROGRESS));
+                 object_create(&symbolizer->budget, path, file ? file->build_id : build_id, NULL,
+                               EINPROGRESS));
         symbolizer->objects.items[id]->last_use = symbolizer->sweeps;
     }
     struct symbol_object *object = symbolizer->objects.items[id];
@@ -100,7 +101,8 @@ struct symbol_object *symbolizer_open_fd(struct symbolizer *symbolizer,
 {
     const char *path = source->path;
     const char *build_id = source->build_id ? source->build_id : "";
-    struct symbol_object *object = *build_id ? symbolizer_reserve(symbolizer, path, build_id) : NULL;
+    struct symbol_object *object =
+        *build_id ? symbolizer_reserve(symbolizer, path, build_id) : NULL;
     if (object != NULL && object->was_found)
         return object;
 

@@ -1,50 +1,143 @@
-/* kinds.h: the kinds of profile that Sonde makes. Signal-safe. */
+/* kinds.h: the kinds of profile that Sonde makes.
+ *
+ * The store's tables, a recording's files, the routes, pushing and the browser's lists all follow
+ * from this table. docs/contributing.md shows how to add a row. Signal-safe.
+ */
 #ifndef SONDE_TABLES_KINDS_H
 #define SONDE_TABLES_KINDS_H
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "tables/rates.h"
 
-/* The store's tables of samples. Several kinds may be made from one. */
-enum tally_kind {
-    TALLY_CPU,
-    TALLY_HEAP,
-    TALLY_MUTEX,
-    TALLY_BLOCK,
-    TALLY_WALL,
-    TALLY_THREADCREATE,
-    TALLY_RESOURCES,
-    TALLY_KIND_COUNT
+/* How a row of the store becomes a sample's values. */
+enum kind_values {
+    VALUES_ROUNDED, /* Its count and amount. */
+    VALUES_HEAP,    /* Those, then the live ones, with fractions cut off as in Go. */
+    VALUES_AT_PEAK, /* What was live when the heap was largest. */
+    VALUES_GROWTH,  /* What it added to the heap's high-water mark. */
+    VALUES_LIVE,    /* The live amount and count. */
+    VALUES_THREADS, /* There are no rows: the threads are inspected when someone asks. */
 };
 
-enum shape_id {
-    SHAPE_CPU,
-    SHAPE_HEAP,
-    SHAPE_ALLOCS,
-    SHAPE_PEAK,
-    SHAPE_GROWTH,
-    SHAPE_MUTEX,
-    SHAPE_BLOCK,
-    SHAPE_WALL,
-    SHAPE_THREADCREATE,
-    SHAPE_THREADS,
-    SHAPE_RESOURCE, /* Any of the program's own. */
+/* The labels that its samples have beside the thread's, the process's and the program's own. */
+enum kind_labels { LABELS_NONE, LABELS_BYTES, LABELS_WAIT, LABELS_LOCK, LABELS_STATE };
+
+enum kind_flag {
+    KIND_IS_TIME = 1 << 0,      /* Its amounts are a span's time, so the profile has a duration. */
+    KIND_IS_MOMENT = 1 << 1,    /* It describes a moment, so a window of it is only the change. */
+    KIND_IS_IN_GO = 1 << 2,     /* A Go program serves it too. */
+    KIND_IS_PUSHED = 1 << 3,    /* Each push has what it gained since the one before. */
+    KIND_IS_ON_DEMAND = 1 << 4, /* Counted only in a window, or if the setting of its name is on. */
 };
 
-struct shape {
-    enum shape_id id;
-    const char *name;
-    enum tally_kind kind; /* TALLY_KIND_COUNT for `threads`, which is not counted. */
-    enum rate rate;       /* That switches it off, or RATE_COUNT. */
-    const char *types[4][2];
+/* clang-format off */
+#define HEAP_TYPES {{"alloc_objects", "count"}, {"alloc_space", "bytes"},                          \
+                    {"inuse_objects", "count"}, {"inuse_space", "bytes"}}
+#define WAIT_TYPES {{"contentions", "count"}, {"delay", "nanoseconds"}}
+
+/* Its id, its name, the kind whose table of samples it reads, the rate that switches it off, and
+ * the other fields of struct profile_kind. */
+#define EACH_KIND(X)                                                                               \
+    X(KIND_CPU, "cpu", KIND_CPU, RATE_CPU,                                                         \
+      .about = "Where CPU time has gone since the start.",                                         \
+      .types = {{"samples", "count"}, {"cpu", "nanoseconds"}},                                     \
+      .period_type = {"cpu", "nanoseconds"},                                                       \
+      .flags = KIND_IS_TIME | KIND_IS_IN_GO | KIND_IS_PUSHED)                                      \
+    X(KIND_HEAP, "heap", KIND_HEAP, RATE_HEAP,                                                     \
+      .about = "What is live on the heap now.",                                                    \
+      .types = HEAP_TYPES, .period_type = {"space", "bytes"},                                      \
+      .values = VALUES_HEAP, .labels = LABELS_BYTES,                                               \
+      .flags = KIND_IS_MOMENT | KIND_IS_IN_GO | KIND_IS_PUSHED)                                    \
+    X(KIND_ALLOCS, "allocs", KIND_HEAP, RATE_HEAP,                                                 \
+      .about = "What has allocated, freed or not.",                                                \
+      .types = HEAP_TYPES, .default_type = "alloc_space", .period_type = {"space", "bytes"},       \
+      .values = VALUES_HEAP, .labels = LABELS_BYTES, .flags = KIND_IS_IN_GO)                       \
+    X(KIND_PEAK, "peak", KIND_HEAP, RATE_HEAP,                                                     \
+      .about = "What was live when the heap was largest.",                                         \
+      .types = {{"inuse_objects", "count"}, {"inuse_space", "bytes"}},                             \
+      .period_type = {"space", "bytes"},                                                           \
+      .values = VALUES_AT_PEAK, .labels = LABELS_BYTES, .flags = KIND_IS_MOMENT)                   \
+    X(KIND_GROWTH, "growth", KIND_HEAP, RATE_HEAP,                                                 \
+      .about = "Which allocations pushed that high-water mark up.",                                \
+      .types = {{"objects", "count"}, {"space", "bytes"}}, .period_type = {"space", "bytes"},      \
+      .values = VALUES_GROWTH, .labels = LABELS_BYTES, .flags = KIND_IS_MOMENT | KIND_IS_PUSHED)   \
+    X(KIND_MUTEX, "mutex", KIND_MUTEX, RATE_MUTEX,                                                 \
+      .about = "Who held a lock while others waited for it.",                                      \
+      .types = WAIT_TYPES, .period_type = {"contentions", "count"},                                \
+      .labels = LABELS_LOCK, .flags = KIND_IS_IN_GO | KIND_IS_PUSHED)                              \
+    X(KIND_BLOCK, "block", KIND_BLOCK, RATE_BLOCK,                                                 \
+      .about = "Who waited: for locks, conditions, I/O or sleep.",                                 \
+      .types = WAIT_TYPES, .period_type = {"contentions", "count"},                                \
+      .labels = LABELS_WAIT, .flags = KIND_IS_IN_GO | KIND_IS_PUSHED)                              \
+    X(KIND_WALL, "wall", KIND_WALL, RATE_NONE,                                                     \
+      .about = "Where elapsed time goes in every thread, running or waiting.",                     \
+      .types = {{"samples", "count"}, {"wall", "nanoseconds"}},                                    \
+      .period_type = {"wall", "nanoseconds"},                                                      \
+      .labels = LABELS_STATE, .flags = KIND_IS_TIME | KIND_IS_PUSHED | KIND_IS_ON_DEMAND)          \
+    X(KIND_THREADS, "threads", KIND_THREADS, RATE_NONE,                                            \
+      .about = "Where every thread is now. With debug=2, a dump for people, deadlocks first.",     \
+      .values = VALUES_THREADS, .flags = KIND_IS_MOMENT)                                           \
+    X(KIND_THREADCREATE, "threadcreate", KIND_THREADCREATE, RATE_NONE,                             \
+      .about = "Who started threads.",                                                             \
+      .types = {{"threadcreate", "count"}}, .period_type = {"threadcreate", "count"},              \
+      .flags = KIND_IS_MOMENT | KIND_IS_IN_GO | KIND_IS_PUSHED)
+/* clang-format on */
+
+/* The program's own resources share KIND_RESOURCE, which follows the kinds that have names. */
+#define KIND_ID(id, ...) id,
+enum kind_id { EACH_KIND(KIND_ID) KIND_RESOURCE, KIND_COUNT };
+
+struct profile_kind {
+    enum kind_id id;
+    const char
+        *name; /* NULL for KIND_RESOURCE, whose own name is its last type and its period's. */
+    enum kind_id table;
+    enum rate rate;
+    const char *about;
+    const char *types[4][2]; /* Each with its unit. */
+    const char *default_type;
     const char *period_type[2];
+    enum kind_values values;
+    enum kind_labels labels;
+    unsigned flags;
 };
 
-/* The shape of that name; that of a resource if there is none. */
-const struct shape *shape_find(const char *name);
+#define KIND_ROW(...) {__VA_ARGS__},
+static inline const struct profile_kind *kind_of(enum kind_id id)
+{
+    static const struct profile_kind kinds[KIND_COUNT] = {
+        EACH_KIND(KIND_ROW) /* and: */
+        {KIND_RESOURCE, NULL, KIND_RESOURCE, RATE_NONE, .types = {{"amount", "count"}},
+         .period_type = {NULL, "count"}, .values = VALUES_LIVE},
+    };
+    return &kinds[id];
+}
+
+/* Visits the kinds that have names. */
+#define KIND_EACH(kind)                                                                            \
+    for (const struct profile_kind *(kind) = kind_of(0); (kind)->name != NULL; (kind)++)
+
+/* The kind of that name; that of a resource if there is none. */
+static inline const struct profile_kind *kind_find(const char *name)
+{
+    KIND_EACH (kind)
+        if (strcmp(kind->name, name) == 0)
+            return kind;
+    return kind_of(KIND_RESOURCE);
+}
 
 /* Whether a profile or a route has this name, so that no resource may. */
-bool kinds_name_is_taken(const char *name);
+#define KIND_NAME(id, name, ...) name "\0"
+static inline bool kind_name_is_taken(const char *name)
+{
+    /* One string, since pointers would cost the agent a relocation each. */
+    const char *taken =
+        EACH_KIND(KIND_NAME) "profile\0goroutine\0trace\0flight\0cmdline\0symbol\0ui\0processes\0";
+    while (*taken != '\0' && strcmp(taken, name) != 0)
+        taken += strlen(taken) + 1;
+    return *taken != '\0';
+}
 
 #endif

@@ -14,7 +14,7 @@
     X(argument, RATE_BLOCK, block_rate_ns, "block-rate", 1000000, true)
 
 #define RATE_ID(unused, id, ...) id,
-enum rate { EACH_RATE(RATE_ID, ) RATE_COUNT };
+enum rate { EACH_RATE(RATE_ID, ) RATE_COUNT, RATE_NONE = RATE_COUNT };
 
 /* The members of a union: the rates by name, and `all` of them by id. */
 #define RATE_FIELD(type, id, field, ...) type field;

@@ -1,1 +1,1 @@
-sonde_module(wire sonde_tables)
+sonde_module(wire)

@@ -32,16 +32,16 @@ static struct wire_segment greet(struct collector *collector)
         layout);
     segment.header->magic = WIRE_MAGIC;
 
-    struct wire_greeting greeting = {WIRE_VERSION,
-                                     WIRE_GREET_EXEC,
-                                     {session.secret[0], session.secret[1]},
-                                     layout,
-                                     .start_ns = clock_ns(CLOCK_MONOTONIC),
-                                     .name = "fuzz"};
+    struct wire_greeting hello = {WIRE_VERSION,
+                                  WIRE_GREET_EXEC,
+                                  {session.secret[0], session.secret[1]},
+                                  layout,
+                                  .start_ns = clock_ns(CLOCK_MONOTONIC),
+                                  .name = "fuzz"};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {0};
     *(struct cmsghdr *)control = (struct cmsghdr){CMSG_LEN(sizeof memory), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA((struct cmsghdr *)control), &memory, sizeof memory);
-    struct msghdr message = {.msg_iov = &(struct iovec){&greeting, sizeof greeting},
+    struct msghdr message = {.msg_iov = &(struct iovec){&hello, sizeof hello},
                              .msg_iovlen = 1,
                              .msg_control = control,
                              .msg_controllen = sizeof control};

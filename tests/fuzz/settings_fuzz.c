@@ -14,8 +14,9 @@ static void check(const struct settings *settings)
     settings_check(settings, NULL);
     settings_apply(settings, &session);
     wire_session_format(&session, text);
-    if (settings->rates.cpu_hz < 0 || settings->rates.heap_rate < 0 || settings->rates.mutex_fraction < 0 ||
-        settings->rates.block_rate_ns < 0 || settings->every_ns < 0 || settings->memory_limit <= 0 ||
+    if (settings->rates.cpu_hz < 0 || settings->rates.heap_rate < 0 ||
+        settings->rates.mutex_fraction < 0 || settings->rates.block_rate_ns < 0 ||
+        settings->every_ns < 0 || settings->memory_limit <= 0 ||
         !wire_session_parse(text, &parsed) || memcmp(&parsed, &session, sizeof session) != 0)
         abort();
 }

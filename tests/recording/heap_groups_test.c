@@ -6,9 +6,9 @@
 
 enum { LIMIT = 4000, BLOCKS = 200000, SMALL = 32, LARGE = 1 << 20 };
 
-static void allocate(struct heap *heap, struct heap_owner *owner, uint64_t address, uint64_t size)
+static void allocate(struct heap *heap, struct process_heap *owner, uint64_t address, uint64_t size)
 {
-    heap_allocate(heap, owner, TALLY_HEAP, address, &(struct tally_key){.detail = size},
+    heap_allocate(heap, owner, KIND_HEAP, address, &(struct sample_key){.detail = size},
                   heap_unsample(size, 1));
     assert_true(heap->records <= LIMIT);
 }
@@ -21,9 +21,9 @@ static void assert_about(double bytes, double wanted)
 
 TEST(large_blocks_stay_exact_among_grouped_ones)
 {
-    struct counters counters = {0};
-    struct heap heap = {.counters = &counters, .record_limit = LIMIT};
-    struct heap_owner *owner = heap_owner_create(1, 0, NULL, 0);
+    struct sample_tables samples = {0};
+    struct heap heap = {.samples = &samples, .record_limit = LIMIT};
+    struct process_heap *owner = process_heap_create(1, 0, NULL, 0);
     for (uint64_t address = 1; address <= BLOCKS; address++)
         allocate(&heap, owner, address, address % 1000 == 0 ? LARGE : SMALL);
     double live = heap.live;
@@ -38,31 +38,31 @@ TEST(large_blocks_stay_exact_among_grouped_ones)
     for (uint64_t address = 2; address <= BLOCKS; address += 2)
         heap_release(&heap, owner, 1, address);
     assert_true(heap.live == 0 && heap.records == 0);
-    heap_owner_end(&heap, owner, false, 0);
+    process_heap_end(&heap, owner, false, 0);
     heap_free(&heap);
-    counters_free(&counters);
+    sample_tables_free(&samples);
 }
 
 TEST(a_daemon_inherits_its_share_of_grouped_blocks)
 {
-    struct counters counters = {0};
-    struct heap heap = {.counters = &counters, .record_limit = LIMIT};
-    struct heap_owner *parent = heap_owner_create(1, 0, NULL, 0);
+    struct sample_tables samples = {0};
+    struct heap heap = {.samples = &samples, .record_limit = LIMIT};
+    struct process_heap *parent = process_heap_create(1, 0, NULL, 0);
     for (uint64_t address = 1; address <= BLOCKS; address++)
         allocate(&heap, parent, address, SMALL);
     heap_note_fork(parent, 1);
-    struct heap_owner *daemon = heap_owner_create(2, 0, parent, 1);
+    struct process_heap *daemon = process_heap_create(2, 0, parent, 1);
     for (uint64_t address = 1; address <= BLOCKS / 2; address++) {
         heap_release(&heap, daemon, 2, address);
         assert_true(heap.records <= LIMIT * 5 / 4);
     }
     assert_true(heap.live == (double)BLOCKS * SMALL);
-    heap_owner_end(&heap, parent, false, 0);
+    process_heap_end(&heap, parent, false, 0);
     assert_about(heap.live, BLOCKS / 2.0 * SMALL);
-    heap_owner_end(&heap, daemon, false, 0);
+    process_heap_end(&heap, daemon, false, 0);
     assert_true(heap.live == 0 && heap.records == 0);
     heap_free(&heap);
-    counters_free(&counters);
+    sample_tables_free(&samples);
 }
 
 int main(void)

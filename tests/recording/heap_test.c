@@ -3,32 +3,32 @@
 #include "collector/store/heap.h"
 
 struct fixture {
-    struct counters counters;
+    struct sample_tables samples;
     struct heap heap;
 };
 
 static struct heap *open_heap(struct fixture *fixture)
 {
-    *fixture = (struct fixture){.heap.counters = &fixture->counters};
+    *fixture = (struct fixture){.heap.samples = &fixture->samples};
     return &fixture->heap;
 }
 
 static void close_heap(struct fixture *fixture)
 {
     heap_free(&fixture->heap);
-    counters_free(&fixture->counters);
+    sample_tables_free(&fixture->samples);
 }
 
-static void allocate(struct heap *heap, struct heap_owner *owner, uint64_t address, uint32_t stack,
-                     uint64_t size)
+static void allocate(struct heap *heap, struct process_heap *owner, uint64_t address,
+                     uint32_t stack, uint64_t size)
 {
-    heap_allocate(heap, owner, TALLY_HEAP, address, &(struct tally_key){.stack = stack},
+    heap_allocate(heap, owner, KIND_HEAP, address, &(struct sample_key){.stack = stack},
                   heap_unsample(size, 1));
 }
 
-static struct tally_row *row_at(struct heap *heap, size_t row)
+static struct sample_row *row_at(struct heap *heap, size_t row)
 {
-    return &heap->counters->tallies[TALLY_HEAP].rows.items[row];
+    return &heap->samples->tables[KIND_HEAP].rows.items[row];
 }
 
 static uint64_t next_random(uint64_t *seed)
@@ -44,13 +44,13 @@ TEST(samples_add_up_to_gos_worked_cases_and_back_to_nothing)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct fixture fixture;
         struct heap *heap = open_heap(&fixture);
-        struct heap_owner *owner = heap_owner_create(1, 0, NULL, 0);
+        struct process_heap *owner = process_heap_create(1, 0, NULL, 0);
         for (int64_t address = 1; address <= cases[i][0]; address++)
-            heap_allocate(heap, owner, TALLY_HEAP, address, &(struct tally_key){0},
+            heap_allocate(heap, owner, KIND_HEAP, address, &(struct sample_key){0},
                           heap_unsample(cases[i][1], 524288));
         assert_int_equal((int64_t)row_at(heap, 0)->live.count, cases[i][2]);
         assert_int_equal((int64_t)row_at(heap, 0)->live.amount, cases[i][3]);
-        heap_owner_end(heap, owner, false, 0);
+        process_heap_end(heap, owner, false, 0);
         assert_int_equal((int64_t)row_at(heap, 0)->total.amount, cases[i][3]);
         assert_true(row_at(heap, 0)->live.amount == 0 && heap->live == 0);
         close_heap(&fixture);
@@ -84,7 +84,7 @@ static void assert_like_model(struct heap *heap, const struct model *model)
 {
     int64_t at_peak[STACKS] = {0};
     int64_t growth[STACKS] = {0};
-    for (size_t row = 0; row < heap->counters->tallies[TALLY_HEAP].rows.count; row++) {
+    for (size_t row = 0; row < heap->samples->tables[KIND_HEAP].rows.count; row++) {
         at_peak[row_at(heap, row)->key.stack] += (int64_t)heap_at_peak(heap, row).amount;
         growth[row_at(heap, row)->key.stack] += (int64_t)heap_growth(heap, row).amount;
     }
@@ -100,32 +100,32 @@ TEST(peak_and_growth_match_a_plain_model_while_rows_merge)
         struct fixture fixture;
         struct model model = {0};
         struct heap *heap = open_heap(&fixture);
-        struct heap_owner *owner = heap_owner_create(1, 0, NULL, 0);
+        struct process_heap *owner = process_heap_create(1, 0, NULL, 0);
         for (int step = 1; step <= 500; step++) {
             size_t address = next_random(&seed) % ADDRESSES;
-            struct tally_key key = {next_random(&seed) % STACKS, .thread = step % 3};
+            struct sample_key key = {next_random(&seed) % STACKS, .thread = step % 3};
             int64_t size = next_random(&seed) % 2 ? 1 + (int64_t)(next_random(&seed) % 999) : 0;
             if (size > 0)
-                heap_allocate(heap, owner, TALLY_HEAP, address, &key, heap_unsample(size, 1));
+                heap_allocate(heap, owner, KIND_HEAP, address, &key, heap_unsample(size, 1));
             else
                 heap_release(heap, owner, 1, address);
             model_set(&model, address, key.stack, size);
             if (step % 97 == 0) {
-                VEC_EACH (row, &fixture.counters.tallies[TALLY_HEAP].rows)
+                VEC_EACH (row, &fixture.samples.tables[KIND_HEAP].rows)
                     row->key.thread = 0;
-                heap_merge_rows(heap, TALLY_HEAP);
+                heap_merge_rows(heap, KIND_HEAP);
             }
             assert_like_model(heap, &model);
         }
-        heap_owner_end(heap, owner, false, 0);
+        process_heap_end(heap, owner, false, 0);
         close_heap(&fixture);
     }
 }
 
-static struct heap_owner *fork_of(struct heap_owner *parent, uint32_t pid, uint32_t serial)
+static struct process_heap *fork_of(struct process_heap *parent, uint32_t pid, uint32_t serial)
 {
     heap_note_fork(parent, serial);
-    return heap_owner_create(pid, 0, parent, serial);
+    return process_heap_create(pid, 0, parent, serial);
 }
 
 TEST(a_daemon_inherits_what_it_still_has_whichever_ancestor_leaves_first)
@@ -133,21 +133,21 @@ TEST(a_daemon_inherits_what_it_still_has_whichever_ancestor_leaves_first)
     for (int middle_first = 0; middle_first < 2; middle_first++) {
         struct fixture fixture;
         struct heap *heap = open_heap(&fixture);
-        struct heap_owner *first = heap_owner_create(1, 0, NULL, 0);
+        struct process_heap *first = process_heap_create(1, 0, NULL, 0);
         for (uint64_t size = 1; size <= 100; size *= 10)
             allocate(heap, first, size, 0, size);
-        struct heap_owner *middle = fork_of(first, 2, 1);
+        struct process_heap *middle = fork_of(first, 2, 1);
         allocate(heap, first, 1000, 0, 1000);
         heap_release(heap, middle, 2, 10);
-        struct heap_owner *daemon = fork_of(middle, 3, 2);
+        struct process_heap *daemon = fork_of(middle, 3, 2);
         heap_release(heap, daemon, 3, 100);
-        heap_owner_end(heap, middle_first ? middle : first, true, 0);
-        heap_owner_end(heap, middle_first ? first : middle, true, 0);
+        process_heap_end(heap, middle_first ? middle : first, true, 0);
+        process_heap_end(heap, middle_first ? first : middle, true, 0);
         assert_int_equal((int64_t)heap->live, 1);
         heap_release(heap, daemon, 3, 1);
         assert_int_equal((int64_t)heap->live, 0);
         assert_int_equal((int64_t)heap->peak, 1111);
-        heap_owner_end(heap, daemon, true, 0);
+        process_heap_end(heap, daemon, true, 0);
         close_heap(&fixture);
     }
 }
@@ -156,37 +156,37 @@ TEST(a_block_lives_as_long_as_any_worker_does)
 {
     struct fixture fixture;
     struct heap *heap = open_heap(&fixture);
-    struct heap_owner *master = heap_owner_create(1, 0, NULL, 0);
+    struct process_heap *master = process_heap_create(1, 0, NULL, 0);
     allocate(heap, master, 1, 0, 500);
-    struct heap_owner *owners[] = {master, fork_of(master, 2, 1), fork_of(master, 3, 2)};
+    struct process_heap *owners[] = {master, fork_of(master, 2, 1), fork_of(master, 3, 2)};
     for (size_t i = 0; i < COUNT_OF(owners); i++) {
         assert_int_equal((int64_t)heap->live, 500);
-        heap_owner_end(heap, owners[i], true, 0);
+        process_heap_end(heap, owners[i], true, 0);
     }
     assert_int_equal((int64_t)heap->live, 0);
-    assert_int_equal(heap->remains.count, 1);
-    heap_expire_remains(heap, HEAP_REMAINS_NS + 1);
-    assert_int_equal(heap->remains.count, 0);
+    assert_int_equal(heap->at_exit.count, 1);
+    heap_expire_at_exit(heap, LIVE_AT_EXIT_NS + 1);
+    assert_int_equal(heap->at_exit.count, 0);
     close_heap(&fixture);
 }
 
 TEST(a_window_sees_only_what_changed_while_it_was_open)
 {
     struct fixture fixture;
-    struct tally window = {0};
+    struct sample_table window = {0};
     struct heap *heap = open_heap(&fixture);
-    struct heap_owner *owner = heap_owner_create(1, 0, NULL, 0);
+    struct process_heap *owner = process_heap_create(1, 0, NULL, 0);
     allocate(heap, owner, 1, 7, 300);
-    counters_open_window(&fixture.counters, TALLY_HEAP, &window);
+    sample_tables_open_window(&fixture.samples, KIND_HEAP, &window);
     heap_release(heap, owner, 1, 1);
     allocate(heap, owner, 2, 7, 20);
-    counters_close_window(&fixture.counters, TALLY_HEAP, &window);
+    sample_tables_close_window(&fixture.samples, KIND_HEAP, &window);
     allocate(heap, owner, 3, 7, 1);
     assert_int_equal(window.rows.count, 1);
     assert_int_equal((int64_t)window.rows.items[0].total.amount, 20);
     assert_int_equal((int64_t)window.rows.items[0].live.amount, -280);
-    tally_clear(&window);
-    heap_owner_end(heap, owner, false, 0);
+    sample_table_clear(&window);
+    process_heap_end(heap, owner, false, 0);
     close_heap(&fixture);
 }
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "collector/output/command_line.h"
-#include "settings/settings.h"
 #include "profile/facts.h"
+#include "settings/settings.h"
 
 static struct settings from_text(const char *text)
 {

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "collector/output/shapes.h"
+#include "collector/output/row_snapshot.h"
+#include "collector/sources/threads/process_threads.h"
 #include "collector/state.h"
-#include "collector/sources/threads/watched.h"
 #include "unit.h"
 
 #define DAY_NS (86400 * NS_PER_S)
@@ -29,15 +29,15 @@ TEST(old_sample_is_not_recent)
 
 static size_t remarks_on_wall(double threads, int64_t span_ns)
 {
-    struct catalog *catalog = catalog_create(1 << 20);
-    struct extract extract = {.shape = shape_find("wall"), .name = "wall"};
-    VEC_PUSH(&extract.rows, {.total = {1e9, threads * (double)span_ns}});
-    struct profile *profile = shape_build(catalog, &extract);
+    struct dictionary *dictionary = dictionary_create(1 << 20);
+    struct row_snapshot snapshot = {.kind = kind_find("wall"), .name = "wall"};
+    VEC_PUSH(&snapshot.rows, {.total = {1e9, threads * (double)span_ns}});
+    struct profile *profile = row_snapshot_to_profile(dictionary, &snapshot);
     size_t count = 0;
     VEC_EACH (comment, &profile->comments)
         count += strstr(profile_text(profile, *comment), "too low") != NULL;
     profile_destroy(profile);
-    catalog_destroy(catalog);
+    dictionary_destroy(dictionary);
     return count;
 }
 
@@ -50,18 +50,20 @@ TEST(total_that_no_longer_fits_is_said_to_be_too_low)
 TEST(states_keep_their_names_once_the_catalog_is_full)
 {
     static struct collector collector;
-    struct catalog *catalog = collector.catalog = catalog_create(1 << 20);
+    struct dictionary *dictionary = collector.dictionary = dictionary_create(1 << 20);
     struct watchlist list;
     watchlist_init(&list, &collector);
     char name[32];
     int serial = 0;
     do
         snprintf(name, sizeof name, "request-%d", serial++);
-    while (strcmp(catalog_text(catalog, catalog_add_text(catalog, name)), name) == 0);
-    assert_string_equal(catalog_text(catalog, catalog_add_text(catalog, "running")), "running");
-    assert_string_equal(catalog_text(catalog, catalog_add_text(catalog, "mutex")), "mutex");
+    while (strcmp(dictionary_text(dictionary, dictionary_add_text(dictionary, name)), name) == 0);
+    assert_string_equal(dictionary_text(dictionary, dictionary_add_text(dictionary, "running")),
+                        "running");
+    assert_string_equal(dictionary_text(dictionary, dictionary_add_text(dictionary, "mutex")),
+                        "mutex");
     watchlist_free(&list);
-    catalog_destroy(catalog);
+    dictionary_destroy(dictionary);
 }
 
 int main(void)

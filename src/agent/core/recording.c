@@ -5,7 +5,7 @@
 #include <string.h>
 
 struct recording_page recording_page;
-HOT_DATA struct rates rates;
+HOT_DATA struct live_rates rates;
 
 int64_t rates_tick(void)
 {
@@ -33,7 +33,8 @@ void rates_publish(const struct recording *recording)
     struct wire_header *header = recording->segment.header;
     int64_t period_ns = rates_cpu_period();
     for (int rate = 0; rate < RATE_COUNT; rate++)
-        header->rates.all[rate] = rate == RATE_CPU && period_ns != 0 ? SECOND_NS / period_ns : rates.all[rate];
+        header->rates.all[rate] =
+            rate == RATE_CPU && period_ns != 0 ? SECOND_NS / period_ns : rates.all[rate];
     if (rates.chosen & RATE_BIT(RATE_MUTEX))
         header->flags |= WIRE_MUTEX_CHOSEN;
 }
@@ -42,7 +43,7 @@ uint32_t rates_mutex_fraction(const struct recording *recording)
 {
     uint32_t raised = recording->segment.header->mutex_override;
     return raised != 0 && !(rates.chosen & RATE_BIT(RATE_MUTEX)) ? raised
-                                                             : (uint32_t)rates.mutex_fraction;
+                                                                 : (uint32_t)rates.mutex_fraction;
 }
 
 void recording_ring_doorbell(const struct recording *recording)

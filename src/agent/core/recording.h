@@ -32,13 +32,13 @@ static inline struct recording *recording_now(void)
 }
 
 /* Kept here, where the host's stray writes to the segment do not reach. 0 is off. */
-struct rates {
+struct live_rates {
     union {
         RATE_MEMBERS(_Atomic int64_t);
     };
     _Atomic uint32_t chosen; /* RATE_BITs. */
 };
-SHARED struct rates rates;
+SHARED struct live_rates rates;
 
 /* The time between CPU samples: no less than the kernel's tick, or 0 when off. */
 int64_t rates_cpu_period(void);

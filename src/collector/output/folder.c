@@ -17,14 +17,14 @@
 #include "base/memory.h"
 #include "base/proc.h"
 #include "profile/recording.h"
+#include "tables/kinds.h"
 
 #define ADVICE "choose another with -o, or -o none for no files"
 
+#define KIND_FILE(id, name, ...) name ".pb.gz",
 static const char *const recording_files[] = {
-    "cpu.pb.gz",   "heap.pb.gz",   "allocs.pb.gz", "peak.pb.gz",    "growth.pb.gz",
-    "mutex.pb.gz", "block.pb.gz",  "wall.pb.gz",   "threads.pb.gz", "threadcreate.pb.gz",
-    "threads.txt", "threads.json", "trace.sonde",  "flight*.sonde", RECORDING_UNFINISHED_FILE,
-};
+    "threads.txt",       "threads.json", "trace.sonde", "flight*.sonde", RECORDING_UNFINISHED_FILE,
+    EACH_KIND(KIND_FILE)};
 
 struct short_text folder_time_stamp(void)
 {

@@ -15,7 +15,7 @@
     "The agent's table of live blocks could not grow: millions were never seen to be freed, or "   \
     "memory ran out."
 
-struct gathering {
+struct metadata_build {
     struct facts *facts;
     unsigned kinds; /* Whose sentences go to `visible` too. */
     struct warnings visible;
@@ -26,16 +26,16 @@ struct gathering {
 };
 
 static void PRINTF_LIKE(3, 4)
-    warn(struct gathering *gathering, unsigned kinds, const char *format, ...)
+    warn(struct metadata_build *metadata_build, unsigned kinds, const char *format, ...)
 {
     struct buffer line = {0};
     va_list args;
     va_start(args, format);
     buffer_vprintf(&line, format, args);
     va_end(args);
-    warnings_add(&gathering->facts->warnings, "%s", buffer_text(&line));
-    if (kinds & gathering->kinds)
-        warnings_add(&gathering->visible, "%s", buffer_text(&line));
+    warnings_add(&metadata_build->facts->warnings, "%s", buffer_text(&line));
+    if (kinds & metadata_build->kinds)
+        warnings_add(&metadata_build->visible, "%s", buffer_text(&line));
     buffer_free(&line);
 }
 
@@ -72,9 +72,9 @@ static void read_cpu(const struct store *store, struct facts *facts)
             whole_number(round(stats->cpu_stacks * 1e9 / stats->cpu_sampled_ns));
 }
 
-static void read_stats(struct store *store, struct gathering *gathering)
+static void read_stats(struct store *store, struct metadata_build *metadata_build)
 {
-    struct facts *facts = gathering->facts;
+    struct facts *facts = metadata_build->facts;
     const struct recording_stats *stats = &store->stats;
     const struct first_process *first = &store->first;
     facts->command = first->arguments.size > 0 ? command_line_masked(&first->arguments) : NULL;
@@ -96,20 +96,20 @@ static void read_stats(struct store *store, struct gathering *gathering)
     facts->heap_peak_bytes = whole_number(store->heap.peak);
     read_cpu(store, facts);
     read_losses(store, facts);
-    map_copy(&gathering->executables, &stats->executables);
+    map_copy(&metadata_build->executables, &stats->executables);
 
-    if (first->is_gone && !first->has_greeted && !first->is_explained)
+    if (first->is_gone && !first->has_connected && !first->is_explained)
         warnings_add(
             &facts->unseen,
             "The program never reached the collector, so it has no samples. Its "
             "interpreter may be static or setuid, it may have ended while loading, or a "
             "seccomp filter or a low `ulimit -n`, `-v` or `-f` kept the agent from starting.");
-    gathering->unauthenticated = stats->unauthenticated;
-    gathering->other_versions = stats->other_versions;
-    gathering->rejected = stats->rejected;
-    gathering->has_unlisted_blocks = stats->lost[WIRE_LOST_UNLISTED] > 0;
-    if (gathering->kinds & ONLY(TALLY_CPU))
-        coverage_shortfalls(&stats->ended, store->oldest, &gathering->shortfalls);
+    metadata_build->unauthenticated = stats->unauthenticated;
+    metadata_build->other_versions = stats->other_versions;
+    metadata_build->rejected = stats->rejected;
+    metadata_build->has_unlisted_blocks = stats->lost[WIRE_LOST_UNLISTED] > 0;
+    if (metadata_build->kinds & ONLY(KIND_CPU))
+        coverage_shortfalls(&stats->ended, store->oldest, &metadata_build->shortfalls);
 }
 
 static void read_cgroup(const struct store *store, struct facts *facts)
@@ -121,51 +121,52 @@ static void read_cgroup(const struct store *store, struct facts *facts)
             cgroup_charged(&store->cgroup) - cgroup_file_cache(&store->cgroup);
 }
 
-static void word_losses(struct gathering *gathering)
+static void word_losses(struct metadata_build *metadata_build)
 {
-    const struct facts *facts = gathering->facts;
+    const struct facts *facts = metadata_build->facts;
     const struct {
         int64_t count;
         unsigned kinds;
         const char *what, *why;
     } losses[] = {
-        {facts->lost_frees, ONLY(TALLY_HEAP), "Frees that did not reach the collector",
+        {facts->lost_frees, ONLY(KIND_HEAP), "Frees that did not reach the collector",
          "The live heap reads too high."},
-        {facts->lost_contentions, ONLY(TALLY_MUTEX), "Lock contentions discarded",
+        {facts->lost_contentions, ONLY(KIND_MUTEX), "Lock contentions discarded",
          "Their holder was not seen, or the collector fell behind."},
-        {facts->lost_waits, ONLY(TALLY_BLOCK), "Waits dropped", TOO_SLOW},
+        {facts->lost_waits, ONLY(KIND_BLOCK), "Waits dropped", TOO_SLOW},
         {facts->lost_trace, 0, "Trace events dropped", TOO_SLOW},
-        {facts->lost_other, ONLY(TALLY_THREADCREATE), "Other records dropped",
+        {facts->lost_other, ONLY(KIND_THREADCREATE), "Other records dropped",
          "Some threads or labels may be missing."},
-        {facts->lost_timers, ONLY(TALLY_CPU), "Threads without CPU samples",
+        {facts->lost_timers, ONLY(KIND_CPU), "Threads without CPU samples",
          "The kernel refused a timer; raise `ulimit -i`, or allow timers in the seccomp filter."},
-        {facts->lost_slots, ONLY(TALLY_WALL) | ONLY(TALLY_KIND_COUNT),
+        {facts->lost_slots, ONLY(KIND_WALL) | ONLY(KIND_THREADS),
          "Threads or fibers whose waits were not followed", "There were too many at once."},
         {facts->lost_labels, ALL_KINDS, "Labels collapsed or left out",
          "There were too many distinct values."},
-        {gathering->unauthenticated, 0, "Connections refused", "They lacked the session's secret."},
-        {gathering->other_versions, ALL_KINDS, "Processes not recorded",
+        {metadata_build->unauthenticated, 0, "Connections refused",
+         "They lacked the session's secret."},
+        {metadata_build->other_versions, ALL_KINDS, "Processes not recorded",
          "Their libsonde.so is of another release."},
-        {gathering->rejected, ALL_KINDS, "Processes not recorded",
+        {metadata_build->rejected, ALL_KINDS, "Processes not recorded",
          "The collector ran out of descriptors; raise `ulimit -n`."},
         {facts->folded_stacks, ALL_KINDS, "Rare stacks folded into " FRAME_NAME_FOLDED,
          "Totals are unchanged; raise memory-limit to keep them all."},
     };
     if (facts->lost_cpu_ns > 0)
-        warn(gathering, ONLY(TALLY_CPU), "CPU samples dropped: %s. " TOO_SLOW,
+        warn(metadata_build, ONLY(KIND_CPU), "CPU samples dropped: %s. " TOO_SLOW,
              text_duration(facts->lost_cpu_ns).text);
     if (facts->lost_allocs > 0)
-        warn(gathering, ONLY(TALLY_HEAP) | ONLY(TALLY_RESOURCES),
+        warn(metadata_build, ONLY(KIND_HEAP) | ONLY(KIND_RESOURCE),
              "Heap samples dropped: %" PRId64 ", standing for about %s. %s", facts->lost_allocs,
              text_bytes(facts->lost_alloc_bytes).text,
-             gathering->has_unlisted_blocks ? TOO_MANY_BLOCKS : TOO_SLOW);
+             metadata_build->has_unlisted_blocks ? TOO_MANY_BLOCKS : TOO_SLOW);
     for (size_t i = 0; i < COUNT_OF(losses); i++)
         if (losses[i].count > 0)
-            warn(gathering, losses[i].kinds, "%s: %" PRId64 ". %s", losses[i].what, losses[i].count,
-                 losses[i].why);
+            warn(metadata_build, losses[i].kinds, "%s: %" PRId64 ". %s", losses[i].what,
+                 losses[i].count, losses[i].why);
 }
 
-static void word_notes(struct notes *notes, struct gathering *gathering)
+static void word_notes(struct notes *notes, struct metadata_build *metadata_build)
 {
     note_list copies = {0};
     struct warnings sentences = {0};
@@ -173,58 +174,59 @@ static void word_notes(struct notes *notes, struct gathering *gathering)
     size_t warning_count = copies.count;
     notes_copy(notes, &notes->blind_spots, &copies);
     for (size_t i = 0; i < copies.count; i++)
-        wording_add_note(i < warning_count ? &sentences : &gathering->facts->unseen, &copies.items[i]);
+        wording_add_note(i < warning_count ? &sentences : &metadata_build->facts->unseen,
+                         &copies.items[i]);
     VEC_EACH (line, &sentences.lines)
-        warn(gathering, ALL_KINDS, "%s", *line);
+        warn(metadata_build, ALL_KINDS, "%s", *line);
     warnings_free(&sentences);
     note_list_free(&copies);
 }
 
-static void gather(struct sources *sources, struct gathering *gathering)
+static void gather(struct sources *sources, struct metadata_build *metadata_build)
 {
     struct store *store = sources->store;
-    struct facts *facts = gathering->facts;
+    struct facts *facts = metadata_build->facts;
     poller_read_memory(&sources->poller);
     store_lock(store);
-    read_stats(store, gathering);
+    read_stats(store, metadata_build);
     store_unlock(store);
     read_cgroup(store, facts);
-    facts->folded_stacks = catalog_folded_stacks(store->catalog);
-    word_losses(gathering);
-    wording_add_shortfalls(&facts->unsampled, store->catalog, &gathering->shortfalls);
-    VEC_FREE(&gathering->shortfalls);
+    facts->folded_stacks = dictionary_folded_stacks(store->dictionary);
+    word_losses(metadata_build);
+    wording_add_shortfalls(&facts->unsampled, store->dictionary, &metadata_build->shortfalls);
+    VEC_FREE(&metadata_build->shortfalls);
     VEC_EACH (line, &facts->unsampled.lines)
-        warnings_add(&gathering->visible, "%s", *line);
-    word_notes(&store->notes, gathering);
+        warnings_add(&metadata_build->visible, "%s", *line);
+    word_notes(&store->notes, metadata_build);
     if (!proc_is_usable())
         warnings_add(&facts->unseen, "/proc is not mounted for this pid namespace, so resident "
                                      "memory and the states of threads are not known.");
 
     size_t for_all_kinds = facts->unseen.lines.count;
     if (facts->heap_rate != 0)
-        wording_add_allocators(&facts->unseen, store->catalog, &gathering->executables);
+        wording_add_allocators(&facts->unseen, store->dictionary, &metadata_build->executables);
     for (size_t i = 0; i < facts->unseen.lines.count; i++)
-        if (i < for_all_kinds || gathering->kinds & ONLY(TALLY_HEAP))
-            warnings_add(&gathering->visible, "%s", facts->unseen.lines.items[i]);
-    map_free(&gathering->executables);
+        if (i < for_all_kinds || metadata_build->kinds & ONLY(KIND_HEAP))
+            warnings_add(&metadata_build->visible, "%s", facts->unseen.lines.items[i]);
+    map_free(&metadata_build->executables);
 }
 
 void query_facts(struct sources *sources, struct facts *facts)
 {
-    struct gathering gathering = {.facts = facts};
+    struct metadata_build metadata_build = {.facts = facts};
     sources_sync(sources);
-    gather(sources, &gathering);
-    warnings_free(&gathering.visible);
+    gather(sources, &metadata_build);
+    warnings_free(&metadata_build.visible);
 }
 
 void query_annotate(struct sources *sources, struct profile *profile, const char *name)
 {
     struct facts facts = {0};
-    struct gathering gathering = {.facts = &facts, .kinds = ONLY(shape_find(name)->kind)};
-    gather(sources, &gathering);
-    VEC_EACH (line, &gathering.visible.lines)
+    struct metadata_build metadata_build = {.facts = &facts, .kinds = ONLY(kind_find(name)->table)};
+    gather(sources, &metadata_build);
+    VEC_EACH (line, &metadata_build.visible.lines)
         profile_add_comment(profile, *line);
     facts_write(&facts, profile);
-    warnings_free(&gathering.visible);
+    warnings_free(&metadata_build.visible);
     facts_free(&facts);
 }

@@ -1,4 +1,5 @@
-/* metadata.h: what a recording knows beside its samples. Any thread; hold no lock. Not signal-safe. */
+/* metadata.h: what a recording knows beside its samples. Any thread; hold no lock. Not signal-safe.
+ */
 #ifndef SONDE_COLLECTOR_OUTPUT_METADATA_H
 #define SONDE_COLLECTOR_OUTPUT_METADATA_H
 

@@ -17,14 +17,14 @@ static void put_if_known(struct json *json, const char *key, bool is_known, int6
         json_string(json, key, NULL);
 }
 
-static void put_stack(struct json *json, const char *key, struct catalog *catalog, uint32_t stack,
-                      bool is_known)
+static void put_stack(struct json *json, const char *key, struct dictionary *dictionary,
+                      uint32_t stack, bool is_known)
 {
-    uint64_t frames[CATALOG_MAX_FRAMES];
-    size_t count = is_known ? catalog_stack(catalog, stack, frames) : 0;
+    uint64_t frames[DICTIONARY_MAX_FRAMES];
+    size_t count = is_known ? dictionary_stack(dictionary, stack, frames) : 0;
     json_begin_array(json, key);
     for (size_t i = 0; i < count; i++) {
-        struct symbol_chain chain = catalog_name_frame(catalog, frames[i]);
+        struct symbol_chain chain = dictionary_name_frame(dictionary, frames[i]);
         for (uint32_t j = 0; j < chain.count; j++) {
             json_begin_object(json, NULL);
             json_string(json, "function", chain.frames[j].name);
@@ -37,55 +37,56 @@ static void put_stack(struct json *json, const char *key, struct catalog *catalo
     json_end_array(json);
 }
 
-static void put_labels(struct json *json, struct catalog *catalog, uint32_t set)
+static void put_labels(struct json *json, struct dictionary *dictionary, uint32_t set)
 {
     size_t count;
-    const struct catalog_label *labels = catalog_labels(catalog, set, &count);
+    const struct dictionary_label *labels = dictionary_labels(dictionary, set, &count);
     json_begin_object(json, "labels");
     for (size_t i = 0; i < count; i++)
-        json_string(json, catalog_text(catalog, labels[i].key),
-                    catalog_text(catalog, labels[i].value));
+        json_string(json, dictionary_text(dictionary, labels[i].key),
+                    dictionary_text(dictionary, labels[i].value));
     json_end_object(json);
 }
 
-static void put_row(struct json *json, const struct survey *survey, const struct row *row,
-                    struct buffer *text)
+static void put_thread(struct json *json, const struct thread_snapshot *snapshot,
+                       const struct thread_state *thread, struct buffer *text)
 {
-    struct catalog *catalog = row->process->catalog;
+    struct dictionary *dictionary = thread->process->dictionary;
     json_begin_object(json, NULL);
-    json_int(json, "id", row_is_fiber(row) ? row->slot.serial : row->tid);
-    json_int(json, "pid", row->process->pid);
-    json_string(json, "process", catalog_text(catalog, row->key.process));
-    json_string(json, "name", catalog_text(catalog, row->key.thread));
-    json_string(json, "kind", row_is_fiber(row) ? "fiber" : "thread");
-    json_string(json, "state", row_state_name(row));
-    put_if_known(json, "waited_ns", describe_is_timed(row), row->seen_ns - row->since_ns);
-    describe_wait(survey, row, text);
+    json_int(json, "id", thread_is_fiber(thread) ? thread->slot.serial : thread->tid);
+    json_int(json, "pid", thread->process->pid);
+    json_string(json, "process", dictionary_text(dictionary, thread->key.process));
+    json_string(json, "name", dictionary_text(dictionary, thread->key.thread));
+    json_string(json, "kind", thread_is_fiber(thread) ? "fiber" : "thread");
+    json_string(json, "state", thread_activity_name(thread));
+    put_if_known(json, "waited_ns", describe_is_timed(thread), thread->seen_ns - thread->since_ns);
+    describe_wait(snapshot, thread, text);
     put_text(json, "detail", text);
-    if (row->object != 0 && describe_is_locking(row))
-        catalog_put_lock_name(catalog, row->lock, text);
+    if (thread->object != 0 && describe_is_locking(thread))
+        dictionary_put_lock_name(dictionary, thread->lock, text);
     put_text(json, "lock", text);
-    put_if_known(
-        json, "holder", row->holder.kind == HOLDER_THREAD || row->holder.kind == HOLDER_EXITED,
-        row->awaited == NO_ROW ? row->holder.own_tid : survey->rows.all.items[row->awaited].tid);
-    put_labels(json, catalog, row->key.labels);
-    put_stack(json, "stack", catalog, row->key.stack, true);
-    json_bool(json, "stack_is_sample", row->stack_is_sample);
-    put_if_known(json, "created_by", row->slot.creator_tid != 0,
-                 row->creator == NO_ROW ? row->slot.creator_tid
-                                        : survey->rows.all.items[row->creator].tid);
-    put_stack(json, "creator_stack", catalog, row->creator_stack,
-              row->creator_stack != CATALOG_NO_STACK);
+    put_if_known(json, "holder",
+                 thread->holder.kind == HOLDER_THREAD || thread->holder.kind == HOLDER_EXITED,
+                 thread->awaited == NO_THREAD ? thread->holder.own_tid
+                                              : snapshot->states.all.items[thread->awaited].tid);
+    put_labels(json, dictionary, thread->key.labels);
+    put_stack(json, "stack", dictionary, thread->key.stack, true);
+    json_bool(json, "stack_is_sample", thread->stack_is_sample);
+    put_if_known(json, "created_by", thread->slot.creator_tid != 0,
+                 thread->creator == NO_THREAD ? thread->slot.creator_tid
+                                              : snapshot->states.all.items[thread->creator].tid);
+    put_stack(json, "creator_stack", dictionary, thread->creator_stack,
+              thread->creator_stack != DICTIONARY_NO_STACK);
     json_end_object(json);
 }
 
-static void put_deadlock(struct json *json, const struct survey *survey,
+static void put_deadlock(struct json *json, const struct thread_snapshot *snapshot,
                          const struct deadlock *deadlock, struct buffer *text)
 {
     json_begin_object(json, NULL);
     json_string(json, "kind", deadlock->kind == DEADLOCK_CYCLE ? "cycle" : "owner_exited");
     json_bool(json, "confirmed", deadlock->is_confirmed);
-    describe_deadlock(survey, deadlock, text);
+    describe_deadlock(snapshot, deadlock, text);
     put_text(json, "summary", text);
     json_begin_array(json, "threads");
     VEC_EACH (member, &deadlock->members)
@@ -94,18 +95,19 @@ static void put_deadlock(struct json *json, const struct survey *survey,
     json_end_object(json);
 }
 
-void survey_print_json(const struct survey *survey, size_t limit, struct buffer *out)
+void thread_snapshot_print_json(const struct thread_snapshot *snapshot, size_t limit,
+                                struct buffer *out)
 {
     struct json json = {.out = out};
     struct buffer text = {0};
     json_begin_object(&json, NULL);
     bool has_ended = true;
-    VEC_EACH (row, &survey->rows.all)
-        has_ended &= row->process->threads->is_judged;
+    VEC_EACH (thread, &snapshot->states.all)
+        has_ended &= thread->process->threads->is_checked;
     json_bool(&json, "ended", has_ended);
 
     struct warnings notes = {0};
-    describe_limits(survey, &notes);
+    describe_limits(snapshot, &notes);
     json_begin_array(&json, "notes");
     VEC_EACH (note, &notes.lines)
         json_string(&json, NULL, *note);
@@ -113,18 +115,18 @@ void survey_print_json(const struct survey *survey, size_t limit, struct buffer 
     warnings_free(&notes);
 
     json_begin_array(&json, "deadlocks");
-    VEC_EACH (deadlock, &survey->deadlocks.all)
-        put_deadlock(&json, survey, deadlock, &text);
+    VEC_EACH (deadlock, &snapshot->deadlocks.all)
+        put_deadlock(&json, snapshot, deadlock, &text);
     json_end_array(&json);
     json_begin_array(&json, "stalls");
-    VEC_EACH (stall, &survey->deadlocks.stalls)
-        put_deadlock(&json, survey, stall, &text);
+    VEC_EACH (stall, &snapshot->deadlocks.stalls)
+        put_deadlock(&json, snapshot, stall, &text);
     json_end_array(&json);
 
     json_begin_array(&json, "threads");
-    VEC_EACH (row, &survey->rows.all)
+    VEC_EACH (thread, &snapshot->states.all)
         if (out->size <= limit)
-            put_row(&json, survey, row, &text);
+            put_thread(&json, snapshot, thread, &text);
     json_end_array(&json);
     json_end_object(&json);
     buffer_putc(out, '\n');

@@ -24,7 +24,7 @@ void query_list_processes(struct sources *sources, struct process_listing *list)
         VEC_PUSH(&list->all,
                  {.pid = process->pid,
                   .age_ns = clock_ns(CLOCK_MONOTONIC) - process->start_ns,
-                  .name = catalog_text(store->catalog, process->name),
+                  .name = dictionary_text(store->dictionary, process->name),
                   .executable =
                       arena_copy(&list->storage, process->executable, strlen(process->executable)),
                   .arguments = arena_copy(&list->storage, buffer_text(arguments), arguments->size),
@@ -52,7 +52,8 @@ static uint64_t locate_in_family(struct store *store, const struct process *chos
     return frame;
 }
 
-/* With `may_scan`, returns the process, held, if one of the addresses is in no object known of it. */
+/* With `may_scan`, returns the process, held, if one of the addresses is in no object known of it.
+ */
 static struct process *locate_all(struct store *store, pid_t pid, const uint64_t *addresses,
                                   size_t count, uint64_t *frames, bool may_scan)
 {
@@ -69,7 +70,7 @@ static struct process *locate_all(struct store *store, pid_t pid, const uint64_t
 }
 
 void query_name_addresses(struct sources *sources, pid_t pid, const uint64_t *addresses,
-                              size_t count, const char **names)
+                          size_t count, const char **names)
 {
     enum { BATCH = 256 };
     struct store *store = sources->store;
@@ -85,8 +86,8 @@ void query_name_addresses(struct sources *sources, pid_t pid, const uint64_t *ad
             has_scanned = true;
         }
         for (size_t i = 0; i < size; i++) {
-            struct catalog_module module =
-                catalog_module(store->catalog, WIRE_FRAME_OBJECT(frames[i]));
+            struct dictionary_module module =
+                dictionary_module(store->dictionary, WIRE_FRAME_OBJECT(frames[i]));
             uint64_t address = WIRE_FRAME_ADDRESS(frames[i]);
             names[first + i] = NULL;
             if (address >= module.text_start && address < module.text_end) {

@@ -3,164 +3,164 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "collector/output/shapes.h"
 #include "collector/output/metadata.h"
+#include "collector/output/row_snapshot.h"
 #include "collector/output/threads.h"
 #include "profile/merge.h"
+
+#define KIND_IN_LIST(id, name, ...) name ", "
+#define KIND_NAMES EACH_KIND(KIND_IN_LIST)
 
 struct query_window {
     struct sources *sources;
     struct query query;
-    const struct shape *shape;
+    const struct profile_kind *kind;
     int64_t since_ns;
-    struct tally changes;
+    struct sample_table changes;
     bool with_fractions;
     struct profile *base; /* Instead, for the profiles that are not sums. */
 };
 
 /* Which rows a query is about. */
-struct selection {
+struct row_filter {
     pid_t pid;
     uint32_t resource;
     uint32_t process; /* For one address space: the name of its ended members... */
     struct map live;  /* ...and by pid, the name of a live member or 0 for a stranger. */
 };
 
-void query_heap_as_allocs(struct profile *profile)
+static bool is_selected(const struct row_filter *filter, const struct sample_key *key)
 {
-    profile->default_sample_type = profile_intern(profile, "alloc_space");
-}
-
-static bool is_selected(const struct selection *selection, const struct tally_key *key)
-{
-    if ((selection->pid != 0 && key->pid != (uint32_t)selection->pid) ||
-        (selection->resource != 0 && key->word != selection->resource))
+    if ((filter->pid != 0 && key->pid != (uint32_t)filter->pid) ||
+        (filter->resource != 0 && key->word != filter->resource))
         return false;
-    const struct map_entry *live = map_find(&selection->live, key->pid);
-    return selection->process == 0 || key->process == (live ? live->value : selection->process);
+    const struct map_entry *live = map_find(&filter->live, key->pid);
+    return filter->process == 0 || key->process == (live ? live->value : filter->process);
 }
 
-static struct selection select_rows(struct store *store, struct query query,
-                                    struct extract *extract)
+static struct row_filter select_rows(struct store *store, struct query query,
+                                     struct row_snapshot *snapshot)
 {
-    struct selection selection = {.pid = query.pid};
-    if (extract->shape->id == SHAPE_RESOURCE)
-        selection.resource = catalog_add_text(store->catalog, query.name);
+    struct row_filter filter = {.pid = query.pid};
+    if (snapshot->kind->id == KIND_RESOURCE)
+        filter.resource = dictionary_add_text(store->dictionary, query.name);
     const struct process *chosen = store_find_process(store, query.pid);
-    extract->executable_module = store->first.executable_module;
+    snapshot->executable_module = store->first.executable_module;
     if (chosen == NULL || (query.pid == 0 && !query.one_address_space))
-        return selection;
+        return filter;
 
-    extract->executable_module = chosen->executable_module;
-    selection.process = query.one_address_space ? chosen->name : 0;
+    snapshot->executable_module = chosen->executable_module;
+    filter.process = query.one_address_space ? chosen->name : 0;
     PROCESS_EACH (process, store) {
         bool is_member = process->family == chosen->family;
-        map_insert(&selection.live, process->pid)->value = is_member ? process->name : 0;
-        VEC_EACH (object, process.objects)
-            if (process == chosen ||
-                (is_member && !map_find(&extract->biases, object->module)))
-                map_insert(&extract->biases, object->module)->value = object->bias;
+        map_insert(&filter.live, process->pid)->value = is_member ? process->name : 0;
+        VEC_EACH (object, &process->objects)
+            if (process == chosen || (is_member && !map_find(&snapshot->biases, object->module)))
+                map_insert(&snapshot->biases, object->module)->value = object->bias;
     }
-    return selection;
+    return filter;
 }
 
-static int64_t period_of(const struct store *store, const struct shape *shape)
+static int64_t period_of(const struct store *store, const struct profile_kind *kind)
 {
-    if (shape->rate != RATE_CPU && shape->rate != RATE_HEAP)
+    if (kind->rate != RATE_CPU && kind->rate != RATE_HEAP)
         return 1;
-    int64_t rate = store->stats.rates.all[shape->rate];
-    rate = rate != 0 ? rate : store->features.session.rates.all[shape->rate];
-    return shape->rate == RATE_HEAP ? rate : NS_PER_S / (rate != 0 ? rate : rate_spec(RATE_CPU).default_value);
+    int64_t rate = store->stats.rates.all[kind->rate];
+    rate = rate != 0 ? rate : store->features.session.rates.all[kind->rate];
+    return kind->rate == RATE_HEAP
+               ? rate
+               : NS_PER_S / (rate != 0 ? rate : rate_spec(RATE_CPU).default_value);
 }
 
-static void copy_high_water(const struct store *store, const struct selection *selection,
-                            struct extract *extract)
+static void copy_high_water(const struct store *store, const struct row_filter *filter,
+                            struct row_snapshot *snapshot)
 {
-    const struct tally *tally = &store->counters.tallies[TALLY_HEAP];
+    const struct sample_table *table = &store->samples.tables[KIND_HEAP];
     double peak = 0;
-    for (size_t row = 0; row < tally->rows.count; row++) {
-        struct tally_pair at_peak = heap_at_peak(&store->heap, row);
-        struct tally_pair value =
-            extract->shape->id == SHAPE_PEAK ? at_peak : heap_growth(&store->heap, row);
+    for (size_t row = 0; row < table->rows.count; row++) {
+        struct sample_sum at_peak = heap_at_peak(&store->heap, row);
+        struct sample_sum value =
+            snapshot->kind->values == VALUES_AT_PEAK ? at_peak : heap_growth(&store->heap, row);
         peak += trunc(at_peak.amount);
-        if (value.count != 0 && is_selected(selection, &tally->rows.items[row].key))
-            VEC_PUSH(&extract->rows, {.key = tally->rows.items[row].key, .total = value});
+        if (value.count != 0 && is_selected(filter, &table->rows.items[row].key))
+            VEC_PUSH(&snapshot->rows, {.key = table->rows.items[row].key, .total = value});
     }
-    if (selection->pid == 0 && selection->process == 0)
-        extract->exact_amount = whole_number(peak);
+    if (filter->pid == 0 && filter->process == 0)
+        snapshot->exact_amount = whole_number(peak);
 }
 
 /* Returns whether several processes left something. Their rows may have lost the pid, so their
  * times tell them apart too. */
-static bool add_remains(const struct store *store, struct extract *extract)
+static bool add_live_at_exit(const struct store *store, struct row_snapshot *snapshot)
 {
     struct map owners = {0};
-    VEC_EACH (remains, &store->heap.remains) {
-        if (remains->kind != extract->shape->kind ||
-            remains->end_ns < store_end_ns(store) - HEAP_REMAINS_NS)
+    VEC_EACH (at_exit, &store->heap.at_exit) {
+        if (at_exit->kind != snapshot->kind->table ||
+            at_exit->end_ns < store_end_ns(store) - LIVE_AT_EXIT_NS)
             continue;
-        tally_pair_add(&extract->rows.items[remains->row].live, remains->weight);
-        map_insert(&owners, hash_mix(remains->end_ns, extract->rows.items[remains->row].key.pid));
+        sample_sum_add(&snapshot->rows.items[at_exit->row].live, at_exit->weight);
+        map_insert(&owners, hash_mix(at_exit->end_ns, snapshot->rows.items[at_exit->row].key.pid));
     }
     size_t count = owners.count;
     map_free(&owners);
     return count > 1;
 }
 
-static void keep_selected(const struct selection *selection, struct extract *extract)
+static void keep_selected(const struct row_filter *filter, struct row_snapshot *snapshot)
 {
     size_t kept = 0;
-    VEC_EACH (row, &extract->rows)
-        if (is_selected(selection, &row->key))
-            extract->rows.items[kept++] = *row;
-    extract->rows.count = kept;
+    VEC_EACH (row, &snapshot->rows)
+        if (is_selected(filter, &row->key))
+            snapshot->rows.items[kept++] = *row;
+    snapshot->rows.count = kept;
 }
 
 /* Keeps a window's totals, and takes what is live from the whole recording. */
-static void replace_live(struct tally *changes, const struct tally *whole)
+static void replace_live(struct sample_table *changes, const struct sample_table *whole)
 {
     VEC_EACH (row, &changes->rows)
-        row->live = (struct tally_pair){0};
+        row->live = (struct sample_sum){0};
     VEC_EACH (row, &whole->rows)
         if (row->live.count != 0)
-            tally_add_row(changes, &(struct tally_row){.key = row->key, .live = row->live});
+            sample_table_add_row(changes, &(struct sample_row){.key = row->key, .live = row->live});
 }
 
 /* Takes the rows from the window and empties that, or else from the whole recording. */
 static struct profile *build_counted(struct sources *sources, struct query query,
                                      struct query_window *window, bool current_inuse)
 {
-    struct tally *changes = window != NULL ? &window->changes : NULL;
-    const struct shape *shape = shape_find(query.name);
-    struct extract extract = {.shape = shape, .name = query.name};
-    bool sums_remains = false;
+    struct sample_table *changes = window != NULL ? &window->changes : NULL;
+    const struct profile_kind *kind = kind_find(query.name);
+    struct row_snapshot snapshot = {.kind = kind, .name = query.name};
+    bool sums_exits = false;
     struct store *store = sources->store;
     store_lock(store);
-    if (shape->kind == TALLY_WALL)
+    if (kind->table == KIND_WALL)
         threads_complete_wall(sources->threads);
-    struct selection selection = select_rows(store, query, &extract);
-    const struct tally *whole = &store->counters.tallies[shape->kind];
-    if (shape->id == SHAPE_PEAK || shape->id == SHAPE_GROWTH) {
-        copy_high_water(store, &selection, &extract);
+    struct row_filter filter = select_rows(store, query, &snapshot);
+    const struct sample_table *whole = &store->samples.tables[kind->table];
+    if (kind->values == VALUES_AT_PEAK || kind->values == VALUES_GROWTH) {
+        copy_high_water(store, &filter, &snapshot);
     } else if (changes != NULL) {
         if (current_inuse)
             replace_live(changes, whole);
-        VEC_APPEND(&extract.rows, changes->rows.items, changes->rows.count);
-        tally_clear(changes);
-        extract.with_fractions = window->with_fractions;
+        VEC_APPEND(&snapshot.rows, changes->rows.items, changes->rows.count);
+        sample_table_clear(changes);
+        snapshot.with_fractions = window->with_fractions;
     } else {
-        VEC_APPEND(&extract.rows, whole->rows.items, whole->rows.count);
-        sums_remains = query.at_end && add_remains(store, &extract);
+        VEC_APPEND(&snapshot.rows, whole->rows.items, whole->rows.count);
+        sums_exits = query.at_end && add_live_at_exit(store, &snapshot);
     }
-    extract.period = period_of(store, shape);
-    extract.drop_frames = store->features.drop_frames ? xstrdup(store->features.drop_frames) : NULL;
+    snapshot.period = period_of(store, kind);
+    snapshot.drop_frames =
+        store->features.drop_frames ? xstrdup(store->features.drop_frames) : NULL;
     store_unlock(store);
 
     jobs_await(sources->jobs);
-    keep_selected(&selection, &extract);
-    map_free(&selection.live);
-    struct profile *profile = shape_build(store->catalog, &extract);
-    if (sums_remains)
+    keep_selected(&filter, &snapshot);
+    map_free(&filter.live);
+    struct profile *profile = row_snapshot_to_profile(store->dictionary, &snapshot);
+    if (sums_exits)
         profile_add_comment(profile, "What is in use was left by several processes, which ended "
                                      "in the last 5 s of the recording. The pid label says which.");
     return profile;
@@ -168,7 +168,7 @@ static struct profile *build_counted(struct sources *sources, struct query query
 
 static struct profile *build_whole(struct sources *sources, struct query query)
 {
-    return shape_find(query.name)->id == SHAPE_THREADS
+    return kind_find(query.name)->values == VALUES_THREADS
                ? query_thread_profile(sources, query.pid, query.at_end)
                : build_counted(sources, query, NULL, false);
 }
@@ -180,17 +180,16 @@ static bool check_query(struct sources *sources, struct query query, int64_t *un
     struct store *store = sources->store;
     sources_sync(sources);
     store_lock(store);
-    bool is_known = shape_find(query.name)->id != SHAPE_RESOURCE;
+    bool is_known = kind_find(query.name)->id != KIND_RESOURCE;
     VEC_EACH (name, &store->resources)
         is_known |= strcmp(*name, query.name) == 0;
     bool is_live = store_find_process(store, query.pid) != NULL;
     *until_ns = store_end_ns(store);
     store_unlock(store);
     if (!is_known)
-        return error_set(err,
-                         "there is no profile '%s'; choose from cpu, heap, allocs, peak, growth, "
-                         "mutex, block, wall, threads, threadcreate and the program's own",
-                         query.name);
+        return error_set(
+            err, "there is no profile '%s'; choose from " KIND_NAMES "and the program's own",
+            query.name);
     return is_live || !query.one_address_space || error_set(err, "no such process is running");
 }
 
@@ -198,14 +197,15 @@ static bool check_query(struct sources *sources, struct query query, int64_t *un
 static void stamp(struct sources *sources, struct profile *profile, const char *name,
                   int64_t since_ns, int64_t until_ns)
 {
-    const struct shape *shape = shape_find(name);
-    bool is_span = shape->kind == TALLY_CPU || shape->kind == TALLY_WALL;
+    const struct profile_kind *kind = kind_find(name);
+    bool is_span = kind->flags & KIND_IS_TIME;
     int64_t wall_less_monotonic = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC);
     profile->time_ns = wall_less_monotonic + (is_span ? since_ns : until_ns);
     profile->duration_ns = is_span ? until_ns - since_ns : 0;
-    const char *setting = shape->id == SHAPE_WALL || profile->samples.count > 0 || !shape->name
-                              ? NULL
-                              : query_switched_off_by(sources, shape->name);
+    const char *setting =
+        kind->flags & KIND_IS_ON_DEMAND || profile->samples.count > 0 || !kind->name
+            ? NULL
+            : query_switched_off_by(sources, kind->name);
     if (setting != NULL) {
         char *note = xasprintf("This profile is switched off, because %s is 0.", setting);
         profile_add_comment(profile, note);
@@ -214,8 +214,7 @@ static void stamp(struct sources *sources, struct profile *profile, const char *
     query_annotate(sources, profile, name);
 }
 
-struct profile *query_profile(struct sources *sources, struct query query,
-                                  struct error *err)
+struct profile *query_profile(struct sources *sources, struct query query, struct error *err)
 {
     int64_t until_ns;
     if (!check_query(sources, query, &until_ns, err))
@@ -225,13 +224,14 @@ struct profile *query_profile(struct sources *sources, struct query query,
     return profile;
 }
 
-static bool is_a_sum(const struct shape *shape)
+static bool is_a_sum(const struct profile_kind *kind)
 {
-    return shape->id != SHAPE_PEAK && shape->id != SHAPE_GROWTH && shape->id != SHAPE_THREADS;
+    return kind->values != VALUES_AT_PEAK && kind->values != VALUES_GROWTH &&
+           kind->values != VALUES_THREADS;
 }
 
-struct query_window *query_window_open(struct sources *sources,
-                                               struct query query, struct error *err)
+struct query_window *query_window_open(struct sources *sources, struct query query,
+                                       struct error *err)
 {
     struct store *store = sources->store;
     if (!check_query(sources, query, &(int64_t){0}, err))
@@ -240,17 +240,17 @@ struct query_window *query_window_open(struct sources *sources,
     window->sources = sources;
     window->query = query;
     window->query.name = xstrdup(query.name);
-    window->shape = shape_find(query.name);
+    window->kind = kind_find(query.name);
     window->since_ns = clock_ns(CLOCK_MONOTONIC);
-    if (!is_a_sum(window->shape)) {
+    if (!is_a_sum(window->kind)) {
         window->base = build_whole(sources, query);
         return window;
     }
     store_lock(store);
-    if (window->shape->kind == TALLY_WALL)
+    if (window->kind->table == KIND_WALL)
         threads_complete_wall(sources->threads);
-    counters_open_window(&store->counters, window->shape->kind, &window->changes);
-    if (window->shape->kind == TALLY_WALL)
+    sample_tables_open_window(&store->samples, window->kind->table, &window->changes);
+    if (window->kind->table == KIND_WALL)
         sources_follow_features(sources);
     store_unlock(store);
     return window;
@@ -258,14 +258,13 @@ struct query_window *query_window_open(struct sources *sources,
 
 struct query_window *query_open_totals(struct sources *sources, const char *name)
 {
-    struct query_window *window =
-        query_window_open(sources, (struct query){.name = name}, NULL);
+    struct query_window *window = query_window_open(sources, (struct query){.name = name}, NULL);
     struct store *store = sources->store;
     window->with_fractions = true;
     store_lock(store);
-    tally_clear(&window->changes);
-    VEC_EACH (row, &store->counters.tallies[window->shape->kind].rows)
-        tally_add_row(&window->changes, row);
+    sample_table_clear(&window->changes);
+    VEC_EACH (row, &store->samples.tables[window->kind->table].rows)
+        sample_table_add_row(&window->changes, row);
     store_unlock(store);
     return window;
 }
@@ -277,12 +276,12 @@ static bool has_value(struct profile *profile, size_t sample, __attribute__((unu
 
 void query_round_totals(struct profile *profile, const char *name)
 {
-    int64_t half = shape_find(name)->kind == TALLY_HEAP ? 0 : SHAPE_FRACTION_UNITS / 2;
-    size_t kept = profile->sample_types.count - SHAPE_FRACTION_TYPES;
+    int64_t half = kind_find(name)->table == KIND_HEAP ? 0 : FRACTION_UNITS / 2;
+    size_t kept = profile->sample_types.count - FRACTION_TYPES;
     for (size_t sample = 0; sample < profile->samples.count; sample++) {
         int64_t *values = profile_values(profile, sample);
-        for (size_t i = 0; i < SHAPE_FRACTION_TYPES; i++)
-            if (__builtin_add_overflow(values[i], (values[kept + i] + half) / SHAPE_FRACTION_UNITS,
+        for (size_t i = 0; i < FRACTION_TYPES; i++)
+            if (__builtin_add_overflow(values[i], (values[kept + i] + half) / FRACTION_UNITS,
                                        &values[i]))
                 values[i] = INT64_MAX;
         memmove(profile->values.items + sample * kept, values, kept * sizeof *values);
@@ -321,12 +320,12 @@ void query_window_close(struct query_window *window)
     struct store *store = sources->store;
     if (window->base == NULL) {
         store_lock(store);
-        counters_close_window(&store->counters, window->shape->kind, &window->changes);
-        if (window->shape->kind == TALLY_WALL)
+        sample_tables_close_window(&store->samples, window->kind->table, &window->changes);
+        if (window->kind->table == KIND_WALL)
             sources_follow_features(sources);
         store_unlock(store);
     }
-    tally_clear(&window->changes);
+    sample_table_clear(&window->changes);
     profile_destroy(window->base);
     free((char *)window->query.name);
     free(window);
@@ -334,21 +333,21 @@ void query_window_close(struct query_window *window)
 
 const char *query_switched_off_by(struct sources *sources, const char *name)
 {
-    const struct shape *shape = shape_find(name);
-    enum rate rate = shape->rate;
-    if (rate == RATE_COUNT && shape->kind != TALLY_WALL)
+    const struct profile_kind *kind = kind_find(name);
+    enum rate rate = kind->rate;
+    if (rate == RATE_NONE && kind->table != KIND_WALL)
         return NULL;
     struct store *store = sources->store;
     store_lock(store);
-    bool is_recorded = rate == RATE_COUNT
-                           ? store->features.wall
-                           : store->oldest == NULL && (store->features.session.rates.all[rate] != 0 ||
-                                                       store->stats.rates.all[rate] != 0);
+    bool is_recorded = rate == RATE_NONE ? store->features.wall
+                                         : store->oldest == NULL &&
+                                               (store->features.session.rates.all[rate] != 0 ||
+                                                store->stats.rates.all[rate] != 0);
     PROCESS_EACH (process, store)
-        is_recorded |= rate != RATE_COUNT && process_has_agent(process) &&
+        is_recorded |= rate != RATE_NONE && process_has_agent(process) &&
                        process->agent.segment.header->rates.all[rate] != 0;
     store_unlock(store);
-    return is_recorded ? NULL : rate == RATE_COUNT ? "wall" : rate_spec(rate).setting;
+    return is_recorded ? NULL : rate == RATE_NONE ? kind->name : rate_spec(rate).setting;
 }
 
 void query_resource_names(struct sources *sources, text_list *names)

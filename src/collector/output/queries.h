@@ -25,12 +25,11 @@ struct query {
 
 /* Symbolized and unsampled, with its facts, covering the whole recording so far. NULL for an
  * unknown name, or if one address space is asked for and no such process lives. */
-struct profile *query_profile(struct sources *sources, struct query query,
-                                  struct error *err);
+struct profile *query_profile(struct sources *sources, struct query query, struct error *err);
 
 /* Any number of windows may be open. The query is copied. Fails as query_profile does. */
-struct query_window *query_window_open(struct sources *sources,
-                                               struct query query, struct error *err);
+struct query_window *query_window_open(struct sources *sources, struct query query,
+                                       struct error *err);
 
 /* What changed since the window opened or was last taken, with that duration and the time of its
  * end (for `cpu` and `wall`, of its start). The window stays open and misses nothing. With
@@ -47,9 +46,6 @@ const char *query_switched_off_by(struct sources *sources, const char *name);
 /* Appends the names of the program's own profiles, which last as long as the store. They are
  * made of letters, digits, '_', '.' and '-'. */
 void query_resource_names(struct sources *sources, text_list *names);
-
-/* Turns `heap` into `allocs`, which differs only in what it shows first. */
-void query_heap_as_allocs(struct profile *profile);
 
 /* A window on a heap or a wait profile that starts out with the whole recording so far. Its
  * profiles can be summed without loss: they end in two more types, with the fractions of the first
@@ -81,6 +77,6 @@ void process_listing_free(struct process_listing *list);
 /* Sets `names[i]` to the outermost function at run-time address `addresses[i]` of process `pid`
  * (if 0, the first live one), or to NULL. Names last as long as the store. */
 void query_name_addresses(struct sources *sources, pid_t pid, const uint64_t *addresses,
-                              size_t count, const char **names);
+                          size_t count, const char **names);
 
 #endif

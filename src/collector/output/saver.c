@@ -52,7 +52,8 @@ struct saver *saver_create(struct sources *sources, int64_t memory_limit)
     struct saver *saver = xmalloc(sizeof *saver);
     bool is_limited = cgroup_limit(&sources->store->cgroup) != 0;
     *saver = (struct saver){sources, sources->store, memory_limit,
-                            .next_save_ns = clock_ns(CLOCK_MONOTONIC) + (is_limited ? FIRST_SAVE_NS : SAVE_INTERVAL_NS)};
+                            .next_save_ns = clock_ns(CLOCK_MONOTONIC) +
+                                            (is_limited ? FIRST_SAVE_NS : SAVE_INTERVAL_NS)};
     sources->tracer->save = save_for_tracer;
     sources->tracer->save_context = saver;
     return saver;
@@ -117,28 +118,31 @@ static bool write_profile(const struct profile *profile, struct save *save, cons
     return is_written;
 }
 
-static bool write_profiles(struct saver *saver, struct save *save, bool at_end,
-                           struct error *err)
+static bool write_profiles(struct saver *saver, struct save *save, bool at_end, struct error *err)
 {
-    static const char *const always[] = {"heap",  "peak",  "growth",       "cpu",
-                                         "mutex", "block", "threadcreate", "threads"};
     text_list names = {0};
-    VEC_APPEND(&names, always, COUNT_OF(always));
-    if (query_switched_off_by(saver->sources, "wall") == NULL)
-        VEC_PUSH(&names, "wall");
+    KIND_EACH (kind)
+        if (!(kind->flags & KIND_IS_ON_DEMAND) ||
+            !query_switched_off_by(saver->sources, kind->name))
+            VEC_PUSH(&names, kind->name);
     query_resource_names(saver->sources, &names);
+    struct profile *profile = NULL;
     bool is_whole = true;
     for (size_t i = 0; i < names.count && is_whole; i++) {
         const char *name = names.items[i];
-        struct query query = {.name = name, .at_end = at_end};
-        struct profile *profile = query_profile(saver->sources, query, err);
-        is_whole &= profile != NULL && write_profile(profile, save, name, err);
-        if (profile != NULL && strcmp(name, "heap") == 0) {
-            query_heap_as_allocs(profile);
-            is_whole &= write_profile(profile, save, "allocs", err);
+        const struct profile_kind *kind = kind_find(name);
+        /* `allocs` is `heap` with another default, so the two files always agree. */
+        if (kind->default_type != NULL && i > 0 &&
+            kind_find(names.items[i - 1])->id == kind->table) {
+            profile->default_sample_type = profile_intern(profile, kind->default_type);
+        } else {
+            profile_destroy(profile);
+            profile =
+                query_profile(saver->sources, (struct query){.name = name, .at_end = at_end}, err);
         }
-        profile_destroy(profile);
+        is_whole = profile != NULL && write_profile(profile, save, name, err);
     }
+    profile_destroy(profile);
     VEC_FREE(&names);
     return is_whole;
 }
@@ -156,8 +160,7 @@ static enum outcome write_recording(struct saver *saver, struct folder *folder, 
     if (!folder_ensure(folder, err))
         return errno == EEXIST ? FOLDER_TAKEN : NOT_SAVED;
     struct save save;
-    bool has_profiles =
-        save_begin(&save, folder, err) && write_profiles(saver, &save, at_end, err);
+    bool has_profiles = save_begin(&save, folder, err) && write_profiles(saver, &save, at_end, err);
     bool is_whole = has_profiles && query_save_thread_dumps(saver->sources, &save, at_end, err) &&
                     tracing_save(saver->sources, &save, at_end, err);
     bool is_saved = (needs_all ? is_whole : has_profiles) && save_commit(&save, err);
@@ -177,8 +180,8 @@ static bool rescue(struct saver *saver, struct output *output, bool at_end, bool
                    const struct error *cause)
 {
     const char *const places[] = {getenv("TMPDIR"), "/tmp", "/var/tmp"};
-    wording_note(saver->store, NOTE_WARNING, "The recording is not in %s: %s.", output->folder.shown,
-                   cause->message);
+    wording_note(saver->store, NOTE_WARNING, "The recording is not in %s: %s.",
+                 output->folder.shown, cause->message);
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         struct folder spare;
         if (places[i] == NULL || *places[i] == '\0' ||
@@ -202,12 +205,11 @@ static bool save_output(struct saver *saver, struct output *output, bool at_end)
     enum outcome outcome = write_recording(saver, &output->folder, at_end, false, &err);
     if (outcome == SAVED)
         wording_log(saver->store, "saved %s in %s", output->folder.shown,
-                      text_duration(clock_ns(CLOCK_MONOTONIC) - start_ns).text);
+                    text_duration(clock_ns(CLOCK_MONOTONIC) - start_ns).text);
     bool is_saved = outcome == SAVED;
     if (!is_saved && (at_end || outcome == FOLDER_TAKEN))
-        is_saved =
-            rescue(saver, output, at_end, true, &err) ||
-            (outcome != SAVED_BUT_FOR_TRACE && rescue(saver, output, at_end, false, &err));
+        is_saved = rescue(saver, output, at_end, true, &err) ||
+                   (outcome != SAVED_BUT_FOR_TRACE && rescue(saver, output, at_end, false, &err));
     if (is_saved || !at_end) {
         note_result(output, is_saved, &err);
         return is_saved;
@@ -221,16 +223,16 @@ static bool save_output(struct saver *saver, struct output *output, bool at_end)
 static int64_t save_bytes(struct saver *saver)
 {
     store_lock(saver->store);
-    size_t bytes = budget_save_bytes(saver->store) + recorder_unsaved_bytes(saver->sources->tracer);
+    size_t bytes = budget_save_bytes(saver->store) + tracer_unsaved_bytes(saver->sources->tracer);
     store_unlock(saver->store);
     return (int64_t)bytes;
 }
 
 /* Symbol tables may take half of the limit, and never more than half of what the cgroup has left
  * during a save. Returns what it has left now, or INT64_MAX. */
-static int64_t ration_symbols(struct saver *saver, int64_t limit)
+static int64_t limit_symbols(struct saver *saver, int64_t limit)
 {
-    struct symbolizer *symbolizer = catalog_symbolizer(saver->store->catalog);
+    struct symbolizer *symbolizer = dictionary_symbolizer(saver->store->dictionary);
     int64_t allowed = saver->memory_limit / 2;
     int64_t inherited = rlimits_memory_bytes();
     if (inherited != 0 && inherited / 4 < allowed)
@@ -252,11 +254,12 @@ static int64_t ration_symbols(struct saver *saver, int64_t limit)
 /* Warns while a save still fits, so that the last files say why they are the last. */
 static bool has_room_to_save(struct saver *saver)
 {
-    int64_t headroom = ration_symbols(saver, cgroup_limit(&saver->store->cgroup));
+    int64_t headroom = limit_symbols(saver, cgroup_limit(&saver->store->cgroup));
     int64_t needed = saver->outputs.count > 0 ? save_bytes(saver) : 0;
     if (headroom / 3 < needed)
-        wording_note(saver->store, NOTE_WARNING, "The cgroup came close to its memory limit. Saving takes memory "
-                                  "too, so any save that would not fit was left out.");
+        wording_note(saver->store, NOTE_WARNING,
+                     "The cgroup came close to its memory limit. Saving takes memory "
+                     "too, so any save that would not fit was left out.");
     if (headroom < needed && !saver->has_lacked_memory)
         say("not saving while the cgroup has only %s left, as that takes up to %s; recording "
             "goes on",
@@ -277,7 +280,7 @@ bool saver_save(struct saver *saver, bool at_end)
 {
     pthread_mutex_lock(&saver->lock);
     if (at_end)
-        ration_symbols(saver, cgroup_limit(&saver->store->cgroup));
+        limit_symbols(saver, cgroup_limit(&saver->store->cgroup));
     bool are_saved = (at_end || has_room_to_save(saver)) && save_outputs(saver, at_end);
     if (at_end)
         saver->next_save_ns = clock_ns(CLOCK_MONOTONIC) + SAVE_INTERVAL_NS;
@@ -311,7 +314,7 @@ static void take_snapshot(struct saver *saver, struct output *output)
 static bool is_worth_saving(struct saver *saver)
 {
     store_lock(saver->store);
-    uint64_t changes = saver->store->counters.changes + saver->store->stats.processes;
+    uint64_t changes = saver->store->samples.changes + saver->store->stats.processes;
     bool is_tracing = saver->store->features.session.tracing;
     store_unlock(saver->store);
     saver->quiet_saves = changes == saver->saved_changes ? saver->quiet_saves + 1 : 0;
@@ -349,20 +352,20 @@ static int64_t earlier(int64_t a, int64_t b)
 }
 
 /* Does what is due, and returns when to come back. */
-static int64_t do_chores(struct saver *saver)
+static int64_t do_periodic_work(struct saver *saver)
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     int64_t limit = cgroup_limit(&saver->store->cgroup);
-    int64_t headroom = ration_symbols(saver, limit);
+    int64_t headroom = limit_symbols(saver, limit);
     bool is_urgent = is_closer_to_limit(saver, limit, headroom);
     if (is_urgent)
         wording_log(saver->store, "only %s of the cgroup's %s are left", text_bytes(headroom).text,
-                      text_bytes(limit).text);
+                    text_bytes(limit).text);
     if (is_urgent || now_ns >= saver->next_save_ns) {
         saver->next_save_ns = now_ns + SAVE_INTERVAL_NS;
         if (has_room_to_save(saver) && (is_worth_saving(saver) || is_urgent))
             save_outputs(saver, false);
-        ration_symbols(saver, limit);
+        limit_symbols(saver, limit);
         malloc_trim(0);
     }
     int64_t next_ns = earlier(saver->next_save_ns, now_ns + cgroup_interval_ns(saver, headroom));
@@ -385,7 +388,7 @@ static void *save_continually(void *argument)
     struct saver *saver = argument;
     pthread_mutex_lock(&saver->lock);
     while (!saver->is_stopping) {
-        int64_t next_ns = do_chores(saver);
+        int64_t next_ns = do_periodic_work(saver);
         /* Even when saving takes all the time, others get a turn at the lock. */
         int64_t soonest_ns = clock_ns(CLOCK_MONOTONIC) + 10 * NS_PER_MS;
         next_ns = next_ns > soonest_ns ? next_ns : soonest_ns;

@@ -26,7 +26,9 @@ bool query_save_thread_dumps(struct sources *sources, struct save *save, bool at
                              struct error *err);
 
 /* Each leaves threads out once `out` has passed `limit` bytes. */
-void survey_print_text(const struct survey *survey, size_t limit, struct buffer *out);
-void survey_print_json(const struct survey *survey, size_t limit, struct buffer *out);
+void thread_snapshot_print_text(const struct thread_snapshot *snapshot, size_t limit,
+                                struct buffer *out);
+void thread_snapshot_print_json(const struct thread_snapshot *snapshot, size_t limit,
+                                struct buffer *out);
 
 #endif

@@ -17,120 +17,120 @@
 
 struct tracing_window {
     struct sources *sources;
-    struct take *take;
+    struct trace_capture *capture;
 };
 
-static void put_begin(const struct take *take, struct buffer *out)
+static void put_begin(const struct trace_capture *capture, struct buffer *out)
 {
-    trace_put_begin(out, take->start,
-                    clock_ns(CLOCK_REALTIME) - (clock_ns(CLOCK_MONOTONIC) - take->start));
+    trace_put_begin(out, capture->start,
+                    clock_ns(CLOCK_REALTIME) - (clock_ns(CLOCK_MONOTONIC) - capture->start));
 }
 
-static void put_end(const struct take *take, struct buffer *out)
+static void put_end(const struct trace_capture *capture, struct buffer *out)
 {
-    if (take->is_full)
+    if (capture->is_full)
         trace_put_note(out, "the trace is shorter than was asked for, as its events reached the "
                             "limit on memory");
-    trace_put_end(out, MAX(take->start, take->end));
+    trace_put_end(out, MAX(capture->start, capture->end));
 }
 
-/* Appends a take that has ended as a whole file, and frees its reel. Hold no lock. */
-static void put_take(struct sources *sources, struct take *take, struct buffer *out)
+/* Appends a capture that has ended as a whole file, and frees its chunks. Hold no lock. */
+static void put_capture(struct sources *sources, struct trace_capture *capture, struct buffer *out)
 {
-    struct reel_progress progress = {0};
+    struct chunk_list_progress progress = {0};
     jobs_await(sources->jobs);
-    put_begin(take, out);
-    reel_write(&take->reel, take->recorder->store->catalog, &progress, out);
-    put_end(take, out);
+    put_begin(capture, out);
+    chunk_list_write(&capture->chunks, capture->tracer->store->dictionary, &progress, out);
+    put_end(capture, out);
     map_free(&progress.named);
-    reel_free(&take->reel);
+    chunk_list_free(&capture->chunks);
 }
 
 struct tracing_window *tracing_window_open(struct sources *sources, uint64_t owner)
 {
-    struct recorder *recorder = sources->tracer;
+    struct tracer *tracer = sources->tracer;
     struct tracing_window *window = xmalloc(sizeof *window);
     sources_sync(sources);
     store_lock(sources->store);
     window->sources = sources;
-    window->take = recorder_begin(recorder);
-    window->take->owner = owner;
-    recorder_round(recorder);
-    window->take->start = clock_ns(CLOCK_MONOTONIC);
+    window->capture = tracer_begin(tracer);
+    window->capture->owner = owner;
+    tracer_round(tracer);
+    window->capture->start = clock_ns(CLOCK_MONOTONIC);
     store_unlock(sources->store);
     return window;
 }
 
 void tracing_window_close(struct tracing_window *window, struct buffer *out)
 {
-    struct take *take = window->take;
+    struct trace_capture *capture = window->capture;
     struct sources *sources = window->sources;
-    struct recorder *recorder = sources->tracer;
+    struct tracer *tracer = sources->tracer;
     free(window);
-    store_lock(recorder->store);
-    take->owner = 0;
-    if (out != NULL && !take->is_abandoned) {
-        int64_t end = recorder_catch_up(recorder);
-        take->end = take->is_full ? take->end : end;
+    store_lock(tracer->store);
+    capture->owner = 0;
+    if (out != NULL && !capture->is_abandoned) {
+        int64_t end = tracer_catch_up(tracer);
+        capture->end = capture->is_full ? capture->end : end;
     }
-    if (!take->is_abandoned)
-        recorder_release(recorder, take);
-    store_unlock(recorder->store);
+    if (!capture->is_abandoned)
+        tracer_release(tracer, capture);
+    store_unlock(tracer->store);
     if (out != NULL)
-        put_take(sources, take, out);
-    reel_free(&take->reel);
-    free(take);
+        put_capture(sources, capture, out);
+    chunk_list_free(&capture->chunks);
+    free(capture);
 }
 
 bool tracing_flight(struct sources *sources, struct buffer *out, struct error *err)
 {
-    struct recorder *recorder = sources->tracer;
-    struct take copy = {0};
+    struct tracer *tracer = sources->tracer;
+    struct trace_capture copy = {0};
     store_lock(sources->store);
-    if (recorder->flight != NULL)
-        copy = recorder_flight_until(recorder, recorder_catch_up(recorder));
+    if (tracer->flight != NULL)
+        copy = tracer_flight_until(tracer, tracer_catch_up(tracer));
     store_unlock(sources->store);
-    if (copy.recorder == NULL)
+    if (copy.tracer == NULL)
         return error_set(err, "the flight recorder is off; start the program with --flight 10s");
-    put_take(sources, &copy, out);
+    put_capture(sources, &copy, out);
     return true;
 }
 
 /* The whole run's chunks that are not in its file yet.
- * The result's `recorder` is NULL if the run is not traced. */
-static struct take unsaved_run(struct sources *sources)
+ * The result's `tracer` is NULL if the run is not traced. */
+static struct trace_capture unsaved_run(struct sources *sources)
 {
-    struct recorder *recorder = sources->tracer;
-    struct take copy = {0};
-    store_lock(recorder->store);
-    struct take *run = recorder->run;
+    struct tracer *tracer = sources->tracer;
+    struct trace_capture copy = {0};
+    store_lock(tracer->store);
+    struct trace_capture *run = tracer->run;
     if (run != NULL) {
-        int64_t end = recorder_catch_up(recorder);
+        int64_t end = tracer_catch_up(tracer);
         copy = *run;
         copy.end = run->is_full ? run->end : end;
-        copy.reel = (struct reel){0};
-        VEC_EACH (chunk, &run->reel.chunks)
-            reel_add(&copy.reel, *chunk);
+        copy.chunks = (struct chunk_list){0};
+        VEC_EACH (chunk, &run->chunks.chunks)
+            chunk_list_add(&copy.chunks, *chunk);
     }
-    store_unlock(recorder->store);
+    store_unlock(tracer->store);
     jobs_await(sources->jobs);
     return copy;
 }
 
 /* Appends what the file lacks, short of its end. Returns what it would then hold. */
-static struct reel_progress put_rest(const struct run_file *file, const struct take *rest,
-                                     struct buffer *out)
+static struct chunk_list_progress put_rest(const struct run_file *file,
+                                           const struct trace_capture *rest, struct buffer *out)
 {
-    struct reel_progress progress = {.event_bytes = file->progress.event_bytes};
+    struct chunk_list_progress progress = {.event_bytes = file->progress.event_bytes};
     map_copy(&progress.named, &file->progress.named);
     if (file->size == 0)
         put_begin(rest, out);
-    reel_write(&rest->reel, rest->recorder->store->catalog, &progress, out);
+    chunk_list_write(&rest->chunks, rest->tracer->store->dictionary, &progress, out);
     return progress;
 }
 
-/* Appends the whole run so far, and frees the reel of `rest`. Needs `file_lock`. */
-static bool put_run(const struct run_file *file, struct take *rest, struct buffer *out,
+/* Appends the whole run so far, and frees the list of `rest`. Needs `file_lock`. */
+static bool put_run(const struct run_file *file, struct trace_capture *rest, struct buffer *out,
                     struct error *err)
 {
     size_t start = out->size;
@@ -141,22 +141,22 @@ static bool put_run(const struct run_file *file, struct take *rest, struct buffe
                              error_set(err, TRACE_FILE_NAME " was changed by another program")));
     if (whole) {
         out->size = start + file->size;
-        struct reel_progress progress = put_rest(file, rest, out);
+        struct chunk_list_progress progress = put_rest(file, rest, out);
         put_end(rest, out);
         map_free(&progress.named);
     }
-    reel_free(&rest->reel);
+    chunk_list_free(&rest->chunks);
     return whole;
 }
 
 bool tracing_so_far(struct sources *sources, struct buffer *out, struct error *err)
 {
-    struct recorder *recorder = sources->tracer;
-    pthread_mutex_lock(&recorder->file_lock);
-    struct take rest = unsaved_run(sources);
-    bool done = rest.recorder != NULL && put_run(&recorder->file, &rest, out, err);
-    pthread_mutex_unlock(&recorder->file_lock);
-    if (rest.recorder != NULL)
+    struct tracer *tracer = sources->tracer;
+    pthread_mutex_lock(&tracer->file_lock);
+    struct trace_capture rest = unsaved_run(sources);
+    bool done = rest.tracer != NULL && put_run(&tracer->file, &rest, out, err);
+    pthread_mutex_unlock(&tracer->file_lock);
+    if (rest.tracer != NULL)
         return done;
     return tracing_flight(sources, out, NULL) ||
            error_set(err, "nothing is being traced; begin a trace, or set `trace` or `flight`");
@@ -184,11 +184,11 @@ static bool begin_file(struct run_file *file, struct save *save, const struct bu
  * What cannot be written is kept for the next time. */
 static bool extend_file(struct sources *sources, struct save *save, bool at_end, struct error *err)
 {
-    struct recorder *recorder = sources->tracer;
-    struct run_file *file = &recorder->file;
-    struct take rest = unsaved_run(sources);
+    struct tracer *tracer = sources->tracer;
+    struct run_file *file = &tracer->file;
+    struct trace_capture rest = unsaved_run(sources);
     struct buffer bytes = {0};
-    struct reel_progress progress = put_rest(file, &rest, &bytes);
+    struct chunk_list_progress progress = put_rest(file, &rest, &bytes);
     size_t added = bytes.size;
     if (at_end || rest.is_full)
         put_end(&rest, &bytes);
@@ -198,12 +198,12 @@ static bool extend_file(struct sources *sources, struct save *save, bool at_end,
     if (written) {
         file->size += added;
         file->progress = progress;
-        store_lock(recorder->store);
-        reel_drop(&recorder->run->reel, rest.reel.chunks.count);
-        store_unlock(recorder->store);
+        store_lock(tracer->store);
+        chunk_list_drop(&tracer->run->chunks, rest.chunks.chunks.count);
+        store_unlock(tracer->store);
     }
     buffer_free(&bytes);
-    reel_free(&rest.reel);
+    chunk_list_free(&rest.chunks);
     return written;
 }
 
@@ -232,24 +232,24 @@ static bool is_intact(const struct run_file *file, const struct save *save)
 }
 
 /* What follows a lost beginning cannot be read, so the run is taken afresh. Needs `file_lock`. */
-static void restart_if_removed(struct recorder *recorder, const struct save *save)
+static void restart_if_removed(struct tracer *tracer, const struct save *save)
 {
-    struct run_file *file = &recorder->file;
+    struct run_file *file = &tracer->file;
     if (file->size == 0 || is_intact(file, save))
         return;
     static const char note[] = TRACE_FILE_NAME
         " was removed or cut short during the recording, so the trace begins after that.";
-    wording_note(recorder->store, NOTE_BLIND_SPOT, "%s", note);
+    wording_note(tracer->store, NOTE_BLIND_SPOT, "%s", note);
     say("%s", note); /* This save's profiles are already written, and it may be the last. */
     map_free(&file->progress.named);
     close(file->fd);
     *file = (struct run_file){0};
-    store_lock(recorder->store);
-    struct take *lost = recorder->run;
-    recorder->run = recorder_begin(recorder);
-    recorder_release(recorder, lost);
-    store_unlock(recorder->store);
-    reel_free(&lost->reel);
+    store_lock(tracer->store);
+    struct trace_capture *lost = tracer->run;
+    tracer->run = tracer_begin(tracer);
+    tracer_release(tracer, lost);
+    store_unlock(tracer->store);
+    chunk_list_free(&lost->chunks);
     free(lost);
 }
 
@@ -265,34 +265,33 @@ static bool place_file(struct save *save, const char *name, struct buffer *bytes
 /* Any folder but the first gets a copy at the end. */
 static bool save_run(struct sources *sources, struct save *save, bool at_end, struct error *err)
 {
-    struct recorder *recorder = sources->tracer;
-    pthread_mutex_lock(&recorder->file_lock);
-    restart_if_removed(recorder, save);
-    bool grows_here = is_home(&recorder->file, save);
+    struct tracer *tracer = sources->tracer;
+    pthread_mutex_lock(&tracer->file_lock);
+    restart_if_removed(tracer, save);
+    bool grows_here = is_home(&tracer->file, save);
     bool saved = !grows_here || extend_file(sources, save, at_end, err);
-    pthread_mutex_unlock(&recorder->file_lock);
+    pthread_mutex_unlock(&tracer->file_lock);
     if (grows_here || !at_end)
         return saved;
     struct buffer bytes = {0};
-    saved = tracing_so_far(sources, &bytes, err) &&
-            place_file(save, TRACE_FILE_NAME, &bytes, err);
+    saved = tracing_so_far(sources, &bytes, err) && place_file(save, TRACE_FILE_NAME, &bytes, err);
     buffer_free(&bytes);
     return saved;
 }
 
 static bool save_crashes(struct sources *sources, struct save *save, struct error *err)
 {
-    struct recorder *recorder = sources->tracer;
+    struct tracer *tracer = sources->tracer;
     for (bool saved = true;;) {
-        store_lock(recorder->store);
+        store_lock(tracer->store);
         struct crash crash = {0};
-        if (recorder->crashes.count > 0)
-            crash = recorder->crashes.items[--recorder->crashes.count];
-        store_unlock(recorder->store);
+        if (tracer->crashes.count > 0)
+            crash = tracer->crashes.items[--tracer->crashes.count];
+        store_unlock(tracer->store);
         if (crash.pid == 0)
             return saved;
         struct buffer bytes = {0};
-        put_take(sources, &crash.take, &bytes);
+        put_capture(sources, &crash.capture, &bytes);
         char *name = xasprintf("flight-%d.sonde", crash.pid);
         saved &= place_file(save, name, &bytes, err);
         free(name);
@@ -301,15 +300,14 @@ static bool save_crashes(struct sources *sources, struct save *save, struct erro
 
 bool tracing_save(struct sources *sources, struct save *save, bool at_end, struct error *err)
 {
-    struct recorder *recorder = sources->tracer;
-    store_lock(recorder->store);
-    bool has_run = recorder->run != NULL;
-    store_unlock(recorder->store);
+    struct tracer *tracer = sources->tracer;
+    store_lock(tracer->store);
+    bool has_run = tracer->run != NULL;
+    store_unlock(tracer->store);
     bool saved = !has_run || save_run(sources, save, at_end, err);
     struct buffer bytes = {0};
     const char *flight = has_run ? FLIGHT_FILE_NAME : TRACE_FILE_NAME;
-    if (tracing_flight(sources, &bytes, NULL) &&
-        !place_file(save, flight, &bytes, err)) {
+    if (tracing_flight(sources, &bytes, NULL) && !place_file(save, flight, &bytes, err)) {
         unlinkat(save->folder->fd, flight, 0); /* An older one would pass for the last stretch. */
         saved = false;
     }

@@ -19,14 +19,17 @@ const char wording_memory_denied[] =
 
 /* Each of these follows the note's name and, if it has one, its pid. */
 static const char *const fixed_texts[] = {
-    [NOTE_SEGMENT_DAMAGED] = "overwrote the memory that it shares with Sonde, perhaps through a wild "
-                             "pointer. Its later samples and its live heap were lost.",
-    [NOTE_BLOCKS_GROUPED] = "There were too many live blocks to follow each, so small ones were "
-                            "grouped. What was allocated is unchanged, but where only some of a "
-                            "stack's blocks were freed, what is live is an estimate. Raise heap-rate "
-                            "or memory-limit.",
-    [NOTE_IDS_SPENT] = "The recording has seen more files or stacks than it can number, so new ones "
-                       "are [unknown] or [folded]. Start a new recording.",
+    [NOTE_SEGMENT_DAMAGED] =
+        "overwrote the memory that it shares with Sonde, perhaps through a wild "
+        "pointer. Its later samples and its live heap were lost.",
+    [NOTE_BLOCKS_GROUPED] =
+        "There were too many live blocks to follow each, so small ones were "
+        "grouped. What was allocated is unchanged, but where only some of a "
+        "stack's blocks were freed, what is live is an estimate. Raise heap-rate "
+        "or memory-limit.",
+    [NOTE_IDS_SPENT] =
+        "The recording has seen more files or stacks than it can number, so new ones "
+        "are [unknown] or [folded]. Start a new recording.",
     [NOTE_OTHER_PID_NAMESPACE] = "was not recorded: it is outside the collector's pid namespace.",
     [NOTE_OUT_OF_DESCRIPTORS] =
         "was not recorded: the collector is out of descriptors; raise `ulimit -n`.",
@@ -46,12 +49,14 @@ static const char *const obstacle_texts[] = {
     [OBSTACLE_SETUID] = "is setuid" NO_PRELOAD,
     [OBSTACLE_SETGID] = "is setgid" NO_PRELOAD,
     [OBSTACLE_CAPABILITIES] = "has file capabilities" NO_PRELOAD,
-    [OBSTACLE_STATIC] = "is statically linked, so the agent cannot be loaded into it, and it has no "
-                        "samples. Link it dynamically (without -static).",
+    [OBSTACLE_STATIC] =
+        "is statically linked, so the agent cannot be loaded into it, and it has no "
+        "samples. Link it dynamically (without -static).",
     [OBSTACLE_MUSL] = "was not recorded: it runs on musl, and the agent needs glibc.",
     [OBSTACLE_FOREIGN] = "was not recorded: it is 32-bit or for another processor, so the agent "
                          "cannot be loaded into it.",
-    [OBSTACLE_OLD_GLIBC] = "was not recorded: it runs on glibc %s, and the agent needs 2.35 or later.",
+    [OBSTACLE_OLD_GLIBC] =
+        "was not recorded: it runs on glibc %s, and the agent needs 2.35 or later.",
     [OBSTACLE_UNREADABLE] =
         "was not recorded: libsonde.so cannot be read under its root or by its user.",
 };
@@ -65,7 +70,8 @@ static const char *const cause_texts[CAUSE_COUNT] = {
     [CAUSE_SIGNAL_BLOCKED] = "A thread had SIGURG, the sampling signal, blocked and pending.",
     [CAUSE_SWITCHED_OFF] = "Sampling was switched off for part of the time.",
     [CAUSE_NO_TIMER] = "The kernel refused a thread its timer.",
-    [CAUSE_SIGNAL_REFUSED] = "A sandbox or a thread's state ruled out the sampling signal's handler.",
+    [CAUSE_SIGNAL_REFUSED] =
+        "A sandbox or a thread's state ruled out the sampling signal's handler.",
     [CAUSE_DROPPED] = "Samples were dropped because the collector fell behind.",
     [CAUSE_DAMAGED] = "The memory that it shares with Sonde was overwritten.",
 };
@@ -77,7 +83,8 @@ static const char *flag_text(enum wire_flag flag)
         return "has libc before libsonde.so, so its allocations, locks and waits are not seen. Put "
                "-lsonde first among its libraries, or start it with `sonde run`.";
     case WIRE_STOPPED_BY_SANDBOX:
-        return "entered seccomp's strict mode, and nothing after that was recorded. Its live heap is "
+        return "entered seccomp's strict mode, and nothing after that was recorded. Its live heap "
+               "is "
                "that of that moment, and may have been freed.";
     case WIRE_CALLS_DISPATCHED:
         return "has no CPU samples from a thread while that used Syscall User Dispatch for libc's "
@@ -86,7 +93,8 @@ static const char *flag_text(enum wire_flag flag)
         return "has no CPU samples from a thread whose stack is under a protection key, since the "
                "kernel would kill it at any signal.";
     default:
-        return "has no CPU samples: the kernel refused the agent a handler for SIGURG, as a seccomp "
+        return "has no CPU samples: the kernel refused the agent a handler for SIGURG, as a "
+               "seccomp "
                "filter may.";
     }
 }
@@ -116,8 +124,8 @@ static void put_note(struct buffer *out, const struct note *note)
         buffer_puts(out, flag_text(number));
         break;
     case NOTE_TOO_MANY_TRACED:
-        buffer_printf(out, "The trace leaves out threads and fibers beyond %" PRId64 " at one time.",
-                      number);
+        buffer_printf(
+            out, "The trace leaves out threads and fibers beyond %" PRId64 " at one time.", number);
         break;
     case NOTE_ENDED:
         buffer_puts(out, ending_texts[number]);
@@ -147,20 +155,21 @@ void wording_print_note(struct note *note)
     warnings_free(&sentence);
 }
 
-void wording_add_shortfalls(struct warnings *sentences, struct catalog *catalog,
+void wording_add_shortfalls(struct warnings *sentences, struct dictionary *dictionary,
                             const cpu_accounts *accounts)
 {
     struct buffer text = {0};
     for (size_t i = 0; i < accounts->count && i < MOST_NAMED; i++, text.size = 0) {
         const struct cpu_account *account = &accounts->items[i];
-        const char *name = catalog_text(catalog, account->name);
+        const char *name = dictionary_text(dictionary, account->name);
         if (account->processes == 1)
             buffer_printf(&text, "%s (pid %d)", name, account->pid);
         else
             buffer_printf(&text, "%" PRId64 " processes named %s", account->processes, name);
         buffer_printf(&text, " used %s of CPU time, of which %s is in samples.",
                       text_duration((int64_t)account->used_ns).text,
-                      account->sampled_ns > 0 ? text_duration((int64_t)account->sampled_ns).text : "none");
+                      account->sampled_ns > 0 ? text_duration((int64_t)account->sampled_ns).text
+                                              : "none");
         for (int cause = 0; cause < CAUSE_COUNT; cause++)
             if (account->causes >> cause & 1)
                 buffer_printf(&text, " %s", cause_texts[cause]);
@@ -172,11 +181,11 @@ void wording_add_shortfalls(struct warnings *sentences, struct catalog *catalog,
                      accounts->count - MOST_NAMED);
 }
 
-void wording_add_allocators(struct warnings *sentences, struct catalog *catalog,
+void wording_add_allocators(struct warnings *sentences, struct dictionary *dictionary,
                             const struct map *executables)
 {
     MAP_EACH (entry, executables) {
-        struct symbol_object *symbols = catalog_module(catalog, entry->key).symbols;
+        struct symbol_object *symbols = dictionary_module(dictionary, entry->key).symbols;
         const char *name = basename(symbol_object_path(symbols));
         const char *allocator = symbol_object_linkage(symbols).allocator;
         if (allocator != NULL)

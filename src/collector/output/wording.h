@@ -15,12 +15,12 @@ void wording_add_note(struct warnings *sentences, const struct note *note);
 void wording_print_note(struct note *note);
 
 /* Adds a sentence for each of the first few accounts. */
-void wording_add_shortfalls(struct warnings *sentences, struct catalog *catalog,
+void wording_add_shortfalls(struct warnings *sentences, struct dictionary *dictionary,
                             const cpu_accounts *accounts);
 
 /* Adds a sentence for each of the stats' `executables` whose allocator is out of reach. Reads
  * symbol tables: hold no lock. */
-void wording_add_allocators(struct warnings *sentences, struct catalog *catalog,
+void wording_add_allocators(struct warnings *sentences, struct dictionary *dictionary,
                             const struct map *executables);
 
 /* Keeps a sentence of the caller's as a NOTE_WARNING or a NOTE_BLIND_SPOT. */

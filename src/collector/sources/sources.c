@@ -27,9 +27,12 @@ bool sources_open(struct sources *sources, struct store *store, struct error *er
 {
     struct jobs *jobs = jobs_create(store);
     struct threads *threads = threads_create(store);
-    struct recorder *tracer = recorder_create(store, threads);
+    struct tracer *tracer = tracer_create(store, threads);
     *sources = (struct sources){
-        store, jobs, threads, tracer,
+        store,
+        jobs,
+        threads,
+        tracer,
         .files = {.store = store, .jobs = jobs},
         .poller = {.store = store, .jobs = jobs},
         .listener = {store, agents_admit, &sources->agents, -1, -1, -1},
@@ -98,7 +101,8 @@ static void update_phase(struct sources *sources)
     struct store *store = sources->store;
     struct agents *agents = &sources->agents;
     const struct first_process *first = &store->first;
-    if (agents->expected_children < 0 || store->now_ns >= agents->expect_until_ns || first->has_left)
+    if (agents->expected_children < 0 || store->now_ns >= agents->expect_until_ns ||
+        first->has_left)
         agents->expected_children = 0;
     bool expects_more = agents->expected_children > 0 || agents->exited_parents.count > 0;
     enum recording_phase phase = RECORDING_RUNNING;
@@ -163,11 +167,11 @@ static int64_t drain(struct sources *sources, struct round *round, bool is_last)
     if (poller_tick(&sources->poller, is_asked) || is_asked) {
         PROCESS_EACH (process, store)
             agents_read_header(agents, process);
-        heap_expire_remains(&store->heap, store->oldest ? store->now_ns : 0);
+        heap_expire_at_exit(&store->heap, store->oldest ? store->now_ns : 0);
     }
     update_phase(sources);
     threads_note_drain(sources->threads);
-    recorder_note_drain(sources->tracer);
+    tracer_note_drain(sources->tracer);
     print_notes(sources);
 
     int64_t next_ns = sources->poller.next_ns;
@@ -230,7 +234,7 @@ void sources_sync(struct sources *sources)
 void sources_follow_features(struct sources *sources)
 {
     threads_follow_features(sources->threads);
-    recorder_follow_features(sources->tracer);
+    tracer_follow_features(sources->tracer);
 }
 
 void sources_stop(struct sources *sources)
@@ -247,16 +251,16 @@ void sources_stop(struct sources *sources)
     jobs_finish(sources->jobs);
     store_unlock(sources->store);
     threads_stop(sources->threads);
-    recorder_stop(sources->tracer);
+    tracer_stop(sources->tracer);
 }
 
 bool sources_destroy(struct sources *sources)
 {
     sources_stop(sources);
-    control_free(&sources->agents.control);
+    agent_requests_free(&sources->agents.control);
     if (!jobs_destroy(sources->jobs))
         return false;
-    recorder_destroy(sources->tracer);
+    tracer_destroy(sources->tracer);
     threads_destroy(sources->threads);
     files_free(&sources->files);
     const int descriptors[] = {sources->agents.ends, sources->news, sources->first_pidfd};

@@ -14,7 +14,7 @@ struct sources {
     struct store *store;
     struct jobs *jobs;
     struct threads *threads;
-    struct recorder *tracer;
+    struct tracer *tracer;
     struct files files;
     struct poller poller;
     struct listener listener;
@@ -36,7 +36,8 @@ bool sources_open(struct sources *sources, struct store *store, struct error *er
 /* Set `print` first. */
 bool sources_start(struct sources *sources, struct error *err);
 
-/* For a reader: takes in all that has happened, and waits for the files that name it. Hold no lock. */
+/* For a reader: takes in all that has happened, and waits for the files that name it. Hold no lock.
+ */
 void sources_sync(struct sources *sources);
 
 /* Follows the store's `features`, and its windows on `wall`. Needs the store's lock. */
@@ -45,7 +46,8 @@ void sources_follow_features(struct sources *sources);
 /* Drains for the last time and tells any agents left to go quiet. Readers go on working. */
 void sources_stop(struct sources *sources);
 
-/* No control client may be left. False if a job is hung, which the sources and the store must then outlive. */
+/* No control client may be left. False if a job is hung, which the sources and the store must then
+ * outlive. */
 bool sources_destroy(struct sources *sources);
 
 #endif

@@ -24,7 +24,7 @@ size_t budget_table_limit(int64_t memory_limit, int64_t cgroup_limit)
 
 static size_t table_bytes(struct store *store)
 {
-    size_t bytes = catalog_bytes(store->catalog) + counters_bytes(&store->counters) +
+    size_t bytes = dictionary_bytes(store->dictionary) + sample_tables_bytes(&store->samples) +
                    store->heap.history.count * sizeof(struct heap_history);
     PROCESS_EACH (process, store)
         bytes += process->agent.stacks.capacity * sizeof(struct map_entry);
@@ -32,16 +32,16 @@ static size_t table_bytes(struct store *store)
 }
 
 /* Returns whether any key has changed. */
-static bool drop_ended_pids(struct tally *tally, int kind, const struct map *live)
+static bool drop_ended_pids(struct sample_table *table, int kind, const struct map *live)
 {
     bool has_changed = false;
-    VEC_EACH (row, &tally->rows) {
+    VEC_EACH (row, &table->rows) {
         if (row->key.pid == 0 || map_find(live, row->key.pid) != NULL)
             continue;
         has_changed = true;
         row->key.pid = 0;
         /* A lock's address means nothing without its process; a global's name does. */
-        if (kind != TALLY_HEAP && WIRE_FRAME_OBJECT(row->key.detail) == 0)
+        if (kind != KIND_HEAP && WIRE_FRAME_OBJECT(row->key.detail) == 0)
             row->key.detail = 0;
     }
     return has_changed;
@@ -53,20 +53,20 @@ static void merge_ended_processes(struct budget *budget, struct store *store)
     map_insert(&live, store->first.pid);
     PROCESS_EACH (process, store)
         map_insert(&live, process->pid);
-    for (int kind = 0; kind < TALLY_KIND_COUNT; kind++) {
-        if (drop_ended_pids(&store->counters.tallies[kind], kind, &live))
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        if (drop_ended_pids(&store->samples.tables[kind], kind, &live))
             heap_merge_rows(&store->heap, kind);
-        VEC_EACH (window, &store->counters.windows[kind])
+        VEC_EACH (window, &store->samples.windows[kind])
             if (drop_ended_pids(*window, kind, &live))
-                free(tally_merge_rows(*window));
+                free(sample_table_merge_rows(*window));
     }
     map_free(&live);
-    budget->rows_after_merge = counters_rows(&store->counters);
+    budget->rows_after_merge = sample_tables_rows(&store->samples);
 }
 
 struct ranked {
     double share;
-    struct tally_key *key;
+    struct sample_key *key;
 };
 
 static int compare_ranks(const void *a, const void *b)
@@ -74,10 +74,10 @@ static int compare_ranks(const void *a, const void *b)
     return COMPARE(((const struct ranked *)a)->share, ((const struct ranked *)b)->share);
 }
 
-static void fold_key(struct catalog *catalog, struct tally_key *key)
+static void fold_key(struct dictionary *dictionary, struct sample_key *key)
 {
-    *key = (struct tally_key){
-        .stack = catalog_fold_stack(catalog, key->stack),
+    *key = (struct sample_key){
+        .stack = dictionary_fold_stack(dictionary, key->stack),
         .process = key->process,
         .pid = key->pid,
         .word = key->word,
@@ -87,31 +87,31 @@ static void fold_key(struct catalog *catalog, struct tally_key *key)
 }
 
 /* A row is rare if it is a small part of the total, of what is live and of the peak alike. */
-static void fold_rare_rows(struct store *store, struct tally *tally)
+static void fold_rare_rows(struct store *store, struct sample_table *table)
 {
     double total = 1;
     double live = 1;
-    VEC_EACH (row, &tally->rows) {
+    VEC_EACH (row, &table->rows) {
         total += fabs(row->total.amount);
         live += fabs(row->live.amount);
     }
     VEC(struct ranked) ranks = {0};
-    VEC_EACH (row, &tally->rows) {
+    VEC_EACH (row, &table->rows) {
         double share = fabs(row->total.amount) / total + fabs(row->live.amount) / live;
-        if (tally == &store->counters.tallies[TALLY_HEAP])
-            share += heap_at_peak(&store->heap, row - tally->rows.items).amount /
-                     (store->heap.peak + 1);
+        if (table == &store->samples.tables[KIND_HEAP])
+            share +=
+                heap_at_peak(&store->heap, row - table->rows.items).amount / (store->heap.peak + 1);
         VEC_PUSH(&ranks, {share, &row->key});
     }
     VEC_SORT(&ranks, compare_ranks);
     for (size_t i = 0; i < ranks.count / 2; i++)
-        fold_key(store->catalog, ranks.items[i].key);
+        fold_key(store->dictionary, ranks.items[i].key);
     VEC_FREE(&ranks);
 }
 
-static void mark_rows(const struct tally *tally, struct map *kept)
+static void mark_rows(const struct sample_table *table, struct map *kept)
 {
-    VEC_EACH (row, &tally->rows) {
+    VEC_EACH (row, &table->rows) {
         map_insert(kept, row->key.stack);
         map_insert(kept, row->key.futex_stack);
     }
@@ -120,9 +120,9 @@ static void mark_rows(const struct tally *tally, struct map *kept)
 static void forget_unused_stacks(struct store *store)
 {
     struct map kept = {0};
-    for (int kind = 0; kind < TALLY_KIND_COUNT; kind++) {
-        mark_rows(&store->counters.tallies[kind], &kept);
-        VEC_EACH (window, &store->counters.windows[kind])
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        mark_rows(&store->samples.tables[kind], &kept);
+        VEC_EACH (window, &store->samples.windows[kind])
             mark_rows(*window, &kept);
     }
     int64_t since = (store->now_ns - store->features.flight_ns) / NS_PER_S - RECENT_S;
@@ -130,23 +130,23 @@ static void forget_unused_stacks(struct store *store)
         process_mark_stacks(process, since > 0 ? since : 0, &kept);
     PROCESS_EACH (process, store)
         process_keep_stacks(process, &kept);
-    catalog_keep_stacks(store->catalog, &kept);
+    dictionary_keep_stacks(store->dictionary, &kept);
     map_free(&kept);
 }
 
 static void fold(struct budget *budget, struct store *store, size_t bytes)
 {
-    struct counters *counters = &store->counters;
-    size_t few_rows = counters_rows(counters) / TALLY_KIND_COUNT / 2 + 64;
-    for (int kind = 0; kind < TALLY_KIND_COUNT; kind++) {
-        if (counters->tallies[kind].rows.count > few_rows) {
-            fold_rare_rows(store, &counters->tallies[kind]);
+    struct sample_tables *samples = &store->samples;
+    size_t few_rows = sample_tables_rows(samples) / KIND_COUNT / 2 + 64;
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        if (samples->tables[kind].rows.count > few_rows) {
+            fold_rare_rows(store, &samples->tables[kind]);
             heap_merge_rows(&store->heap, kind);
         }
-        VEC_EACH (window, &counters->windows[kind]) {
+        VEC_EACH (window, &samples->windows[kind]) {
             if ((*window)->rows.count > few_rows) {
                 fold_rare_rows(store, *window);
-                free(tally_merge_rows(*window));
+                free(sample_table_merge_rows(*window));
             }
         }
     }
@@ -154,7 +154,9 @@ static void fold(struct budget *budget, struct store *store, size_t bytes)
     malloc_trim(0);
     budget->last_fold_ns = store->now_ns;
     budget->bytes_after_fold = table_bytes(store);
-    notes_add(&store->notes, (struct note){NOTE_FOLDED, .numbers = {(int64_t)bytes, (int64_t)budget->bytes_after_fold}});
+    notes_add(
+        &store->notes,
+        (struct note){NOTE_FOLDED, .numbers = {(int64_t)bytes, (int64_t)budget->bytes_after_fold}});
 }
 
 size_t budget_save_bytes(struct store *store)
@@ -167,11 +169,11 @@ void budget_keep(struct budget *budget, struct store *store)
     store->heap.record_limit = store->table_limit / RECORD_BYTES;
     if (store->heap.joins > 0)
         notes_add(&store->notes, (struct note){.kind = NOTE_BLOCKS_GROUPED});
-    size_t rows = counters_rows(&store->counters);
+    size_t rows = sample_tables_rows(&store->samples);
     if (store->now_ns - budget->last_check_ns < CHECK_INTERVAL_NS)
         return;
     budget->last_check_ns = store->now_ns;
-    if (catalog_is_spent(store->catalog))
+    if (dictionary_is_spent(store->dictionary))
         notes_add(&store->notes, (struct note){.kind = NOTE_IDS_SPENT});
     if (rows > MANY_ROWS && rows > 2 * budget->rows_after_merge)
         merge_ended_processes(budget, store);

@@ -1,6 +1,6 @@
 /* budget.h: holds the store under `memory-limit`. Not signal-safe.
  *
- * Half of the limit is for symbol tables, an eighth for stacks and counters, an eighth for the
+ * Half of the limit is for symbol tables, an eighth for stacks and samples, an eighth for the
  * records of live blocks, and the rest for traces and for making profiles. That eighth is the
  * store's `table_limit`, which also bounds the flight recorder and an answer in text. Totals never
  * change.

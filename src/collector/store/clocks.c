@@ -59,4 +59,3 @@ void clocks_convert_record(struct wire_record *record, int64_t offset_ns)
     time_ns = clocks_convert(time_ns, offset_ns);
     memcpy((char *)record->body + at, &time_ns, sizeof time_ns);
 }
-

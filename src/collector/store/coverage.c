@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 
-/* The most that a process uses between its greeting and its first timer, and after its last. */
+/* The most that a process uses between its hello and its first timer, and after its last. */
 #define START_AND_END_NS NS_PER_MS
 
 static double missing_ns(const struct cpu_account *account)
@@ -25,8 +25,10 @@ static bool falls_short(const struct cpu_account *account)
 static struct cpu_account account_of(const struct process *process)
 {
     const struct process_usage *usage = &process->usage;
-    return (struct cpu_account){(double)usage->used_ns, (double)usage->sampled_ns, usage->period_ns,
-                                1, process->name, process->pid, usage->causes};
+    return (struct cpu_account){(double)usage->used_ns, (double)usage->sampled_ns,
+                                usage->period_ns,       1,
+                                process->name,          process->pid,
+                                usage->causes};
 }
 
 bool coverage_falls_short(const struct process *process)

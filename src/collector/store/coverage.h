@@ -45,7 +45,8 @@ bool coverage_falls_short(const struct process *process);
 
 void coverage_add(struct coverage *coverage, const struct process *process);
 
-/* Appends the accounts that fall short, worst first, counting the live processes from `oldest` on. */
+/* Appends the accounts that fall short, worst first, counting the live processes from `oldest` on.
+ */
 void coverage_shortfalls(const struct coverage *ended, const struct process *oldest,
                          cpu_accounts *found);
 

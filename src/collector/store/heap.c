@@ -14,21 +14,21 @@ struct release {
     uint32_t merges;
 };
 
-struct heap_owner {
+struct process_heap {
     uint32_t pid, name;
     struct map blocks; /* Indexes, by address. */
     uint32_t last_fork;
     bool is_listed; /* Among the heap's owners. */
 
-    struct heap_owner *parent;
-    uint32_t fork_serial;           /* It has copies of the parent's blocks born before this... */
-    struct map freed_copies;        /* ...but for these, each with `last_fork` as it was freed. */
-    VEC(struct heap_owner *) forks; /* Oldest first. */
+    struct process_heap *parent;
+    uint32_t fork_serial;             /* It has copies of the parent's blocks born before this... */
+    struct map freed_copies;          /* ...but for these, each with `last_fork` as it was freed. */
+    VEC(struct process_heap *) forks; /* Oldest first. */
 
     struct release releases[RELEASE_MEMORY]; /* The last of each thread, by its id. */
 };
 
-static const struct tally_pair nothing;
+static const struct sample_sum nothing;
 
 /* With few bits after the point, sums are exact: what was added and taken away leaves 0. */
 static double coarse(double value)
@@ -36,17 +36,17 @@ static double coarse(double value)
     return round(value * 0x1p16) * 0x1p-16;
 }
 
-static struct tally_pair negated(struct tally_pair pair)
+static struct sample_sum negated(struct sample_sum pair)
 {
-    return (struct tally_pair){-pair.count, -pair.amount};
+    return (struct sample_sum){-pair.count, -pair.amount};
 }
 
-struct tally_pair heap_unsample(uint64_t size, uint64_t rate)
+struct sample_sum heap_unsample(uint64_t size, uint64_t rate)
 {
     if (rate <= 1 || size == 0)
-        return (struct tally_pair){1, (double)size};
+        return (struct sample_sum){1, (double)size};
     double scale = unsample_weight((double)size, (int64_t)rate);
-    return (struct tally_pair){coarse(scale), coarse(scale * (double)size)};
+    return (struct sample_sum){coarse(scale), coarse(scale * (double)size)};
 }
 
 static struct heap_history *history_of(struct heap *heap, uint32_t row)
@@ -56,35 +56,35 @@ static struct heap_history *history_of(struct heap *heap, uint32_t row)
     return &heap->history.items[row];
 }
 
-struct tally_pair heap_at_peak(const struct heap *heap, uint32_t row)
+struct sample_sum heap_at_peak(const struct heap *heap, uint32_t row)
 {
     const struct heap_history *history = &heap->history.items[row];
     return history->peak_serial == heap->peak_serial
                ? history->at_peak
-               : heap->counters->tallies[TALLY_HEAP].rows.items[row].live;
+               : heap->samples->tables[KIND_HEAP].rows.items[row].live;
 }
 
-struct tally_pair heap_growth(const struct heap *heap, uint32_t row)
+struct sample_sum heap_growth(const struct heap *heap, uint32_t row)
 {
     return heap->history.items[row].growth;
 }
 
-static void change(struct heap *heap, const struct heap_block *block, struct tally_pair total,
-                   struct tally_pair live)
+static void change(struct heap *heap, const struct heap_block *block, struct sample_sum total,
+                   struct sample_sum live)
 {
-    if (block->kind == TALLY_HEAP) {
+    if (block->kind == KIND_HEAP) {
         struct heap_history *history = history_of(heap, block->row);
         history->at_peak = heap_at_peak(heap, block->row);
         history->peak_serial = heap->peak_serial;
         heap->live += live.amount;
         if (heap->live > heap->peak) {
-            tally_pair_add(&history->growth,
-                           (struct tally_pair){live.count, heap->live - heap->peak});
+            sample_sum_add(&history->growth,
+                           (struct sample_sum){live.count, heap->live - heap->peak});
             heap->peak = heap->live;
             heap->peak_serial++;
         }
     }
-    counters_add(heap->counters, block->kind, block->row, total, live);
+    sample_tables_add(heap->samples, block->kind, block->row, total, live);
 }
 
 /* Takes a block out of the pool and of the live totals. */
@@ -98,8 +98,8 @@ static struct heap_block remove_block(struct heap *heap, size_t index)
     return block;
 }
 
-static void add_block(struct heap *heap, struct heap_owner *owner, uint64_t address,
-                      struct heap_block block, struct tally_pair total)
+static void add_block(struct heap *heap, struct process_heap *owner, uint64_t address,
+                      struct heap_block block, struct sample_sum total)
 {
     size_t before = owner->blocks.count;
     struct map_entry *entry = map_insert(&owner->blocks, address);
@@ -116,34 +116,34 @@ static void add_block(struct heap *heap, struct heap_owner *owner, uint64_t addr
     change(heap, &block, total, block.weight);
 }
 
-static void forget_freed_copies(struct heap *heap, struct heap_owner *owner)
+static void forget_freed_copies(struct heap *heap, struct process_heap *owner)
 {
     heap->records -= owner->freed_copies.count;
     map_free(&owner->freed_copies);
 }
 
-static double mass_of(const struct heap_block *block)
+static double weight_of(const struct heap_block *block)
 {
     return block->weight.count + fabs(block->weight.amount);
 }
 
-/* The least power of two such that groups of that mass would halve the number of blocks. */
-static double group_mass(const struct heap *heap)
+/* The least power of two such that groups of that weight would halve the number of blocks. */
+static double group_weight(const struct heap *heap)
 {
     enum { CLASSES = 128 };
-    struct tally_pair classes[CLASSES] = {0};
+    struct sample_sum classes[CLASSES] = {0};
     double all = 0;
     VEC_EACH (block, &heap->blocks) {
         if (!block->is_used)
             continue;
-        int class = ilogb(fmin(fmax(mass_of(block), 1), ldexp(1, CLASSES - 1)));
-        tally_pair_add(&classes[class], (struct tally_pair){1, mass_of(block)});
+        int class = ilogb(fmin(fmax(weight_of(block), 1), ldexp(1, CLASSES - 1)));
+        sample_sum_add(&classes[class], (struct sample_sum){1, weight_of(block)});
         all++;
     }
-    struct tally_pair light = {0};
+    struct sample_sum light = {0};
     int class = 0;
     while (class < CLASSES && light.count - ldexp(light.amount, -class) < all / 2)
-        tally_pair_add(&light, classes[class ++]);
+        sample_sum_add(&light, classes[class ++]);
     return ldexp(1, class);
 }
 
@@ -153,27 +153,27 @@ static size_t join_blocks(struct heap *heap, size_t one, size_t other)
     struct heap_block *blocks = heap->blocks.items;
     double chance = (double)(hash_mix(hash_mix(0, ++heap->joins), 1) >> 11) * 0x1p-53;
     bool is_first =
-        chance * (mass_of(&blocks[one]) + mass_of(&blocks[other])) < mass_of(&blocks[one]);
+        chance * (weight_of(&blocks[one]) + weight_of(&blocks[other])) < weight_of(&blocks[one]);
     size_t kept = is_first ? one : other;
     size_t gone = is_first ? other : one;
-    tally_pair_add(&blocks[kept].weight, blocks[gone].weight);
+    sample_sum_add(&blocks[kept].weight, blocks[gone].weight);
     blocks[gone] = (struct heap_block){.row = heap->first_unused};
     heap->first_unused = gone + 1;
     heap->records--;
     return kept;
 }
 
-static void group_blocks(struct heap *heap, struct heap_owner *owner, double mass)
+static void group_blocks(struct heap *heap, struct process_heap *owner, double weight)
 {
     struct map open = {0}; /* By row: the index + 1 of a group that is still too light. */
     MAP_EACH (entry, &owner->blocks) {
         const struct heap_block *block = &heap->blocks.items[entry->value];
-        if (mass_of(block) >= mass)
+        if (weight_of(block) >= weight)
             continue;
         struct map_entry *group = map_insert(&open, (uint64_t)block->kind << 32 | block->row);
         size_t kept =
             group->value ? join_blocks(heap, group->value - 1, entry->value) : entry->value;
-        group->value = mass_of(&heap->blocks.items[kept]) < mass ? kept + 1 : 0;
+        group->value = weight_of(&heap->blocks.items[kept]) < weight ? kept + 1 : 0;
     }
     map_free(&open);
 
@@ -186,11 +186,11 @@ static void group_blocks(struct heap *heap, struct heap_owner *owner, double mas
 }
 
 /* The free of a block that was grouped away looks like that of a copy. */
-static void keep_true_copies(struct heap *heap, struct heap_owner *owner)
+static void keep_true_copies(struct heap *heap, struct process_heap *owner)
 {
     struct map kept = {0};
     MAP_EACH (freed, &owner->freed_copies) {
-        const struct heap_owner *holder = owner->parent;
+        const struct process_heap *holder = owner->parent;
         while (holder != NULL && map_find(&holder->blocks, freed->key) == NULL)
             holder = holder->parent;
         if (holder != NULL)
@@ -201,51 +201,51 @@ static void keep_true_copies(struct heap *heap, struct heap_owner *owner)
     heap->records += kept.count;
 }
 
-static void thin(struct heap *heap)
+static void coalesce(struct heap *heap)
 {
     size_t at_first = heap->records;
     MAP_EACH (owner, &heap->owners)
         keep_true_copies(heap, owner->pointer);
     if (heap->records <= at_first / 2)
         return;
-    double mass = group_mass(heap);
+    double weight = group_weight(heap);
     MAP_EACH (owner, &heap->owners)
-        group_blocks(heap, owner->pointer, mass);
+        group_blocks(heap, owner->pointer, weight);
     MAP_EACH (owner, &heap->owners)
         keep_true_copies(heap, owner->pointer);
 }
 
-static void list_owner(struct heap *heap, struct heap_owner *owner)
+static void list_owner(struct heap *heap, struct process_heap *owner)
 {
     if (!owner->is_listed)
         map_insert(&heap->owners, (uintptr_t)owner)->pointer = owner;
     owner->is_listed = true;
 }
 
-/* Call before `owner` gains a record. What could not be thinned is tried again once it has grown.
+/* Call before `owner` gains a record. What could not be coalesced is tried again once it has grown.
  */
-static void make_room(struct heap *heap, struct heap_owner *owner)
+static void make_room(struct heap *heap, struct process_heap *owner)
 {
     list_owner(heap, owner);
-    if (heap->records < heap->records_after_thinning)
-        heap->records_after_thinning = heap->records;
+    if (heap->records < heap->records_after_coalescing)
+        heap->records_after_coalescing = heap->records;
     if (heap->record_limit == 0 || heap->records < heap->record_limit ||
-        heap->records < heap->records_after_thinning / 4 * 5)
+        heap->records < heap->records_after_coalescing / 4 * 5)
         return;
-    thin(heap);
-    heap->records_after_thinning = heap->records;
+    coalesce(heap);
+    heap->records_after_coalescing = heap->records;
 }
 
-void heap_allocate(struct heap *heap, struct heap_owner *owner, enum tally_kind kind,
-                   uint64_t address, const struct tally_key *key, struct tally_pair weight)
+void heap_allocate(struct heap *heap, struct process_heap *owner, enum kind_id kind,
+                   uint64_t address, const struct sample_key *key, struct sample_sum weight)
 {
     make_room(heap, owner);
-    uint32_t row = tally_find(&heap->counters->tallies[kind], key);
+    uint32_t row = sample_table_find(&heap->samples->tables[kind], key);
     add_block(heap, owner, address, (struct heap_block){weight, row, owner->last_fork, kind, true},
               weight);
 }
 
-static void note_freed_copy(struct heap *heap, struct heap_owner *owner, uint64_t address,
+static void note_freed_copy(struct heap *heap, struct process_heap *owner, uint64_t address,
                             uint32_t when)
 {
     if (owner->parent == NULL || map_find(&owner->freed_copies, address) != NULL)
@@ -254,7 +254,7 @@ static void note_freed_copy(struct heap *heap, struct heap_owner *owner, uint64_
     heap->records++;
 }
 
-void heap_release(struct heap *heap, struct heap_owner *owner, uint32_t tid, uint64_t address)
+void heap_release(struct heap *heap, struct process_heap *owner, uint32_t tid, uint64_t address)
 {
     make_room(heap, owner);
     struct map_entry *entry = map_find(&owner->blocks, address);
@@ -268,7 +268,7 @@ void heap_release(struct heap *heap, struct heap_owner *owner, uint32_t tid, uin
     map_remove(&owner->blocks, address);
 }
 
-void heap_unrelease(struct heap *heap, struct heap_owner *owner, uint32_t tid, uint64_t address)
+void heap_unrelease(struct heap *heap, struct process_heap *owner, uint32_t tid, uint64_t address)
 {
     struct release *last = &owner->releases[tid % RELEASE_MEMORY];
     if (last->address != address)
@@ -280,7 +280,7 @@ void heap_unrelease(struct heap *heap, struct heap_owner *owner, uint32_t tid, u
     *last = (struct release){0};
 }
 
-static void adopt(struct heap_owner *parent, struct heap_owner *fork, uint32_t serial)
+static void adopt(struct process_heap *parent, struct process_heap *fork, uint32_t serial)
 {
     fork->parent = parent;
     fork->fork_serial = serial;
@@ -288,23 +288,24 @@ static void adopt(struct heap_owner *parent, struct heap_owner *fork, uint32_t s
         VEC_PUSH(&parent->forks, fork);
 }
 
-struct heap_owner *heap_owner_create(uint32_t pid, uint32_t name, struct heap_owner *parent,
-                                     uint32_t fork_serial)
+struct process_heap *process_heap_create(uint32_t pid, uint32_t name, struct process_heap *parent,
+                                         uint32_t fork_serial)
 {
-    struct heap_owner *owner = xcalloc(1, sizeof *owner);
+    struct process_heap *owner = xcalloc(1, sizeof *owner);
     owner->pid = pid;
     owner->name = name;
     adopt(parent, owner, fork_serial);
     return owner;
 }
 
-void heap_note_fork(struct heap_owner *owner, uint32_t serial)
+void heap_note_fork(struct process_heap *owner, uint32_t serial)
 {
     if (serial > owner->last_fork)
         owner->last_fork = serial;
 }
 
-static struct heap_owner *find_heir(const struct heap_owner *owner, uint64_t address, uint32_t born)
+static struct process_heap *find_inheriting_child(const struct process_heap *owner,
+                                                  uint64_t address, uint32_t born)
 {
     VEC_EACH (fork, &owner->forks)
         if (born < (*fork)->fork_serial && map_find(&(*fork)->freed_copies, address) == NULL &&
@@ -313,31 +314,31 @@ static struct heap_owner *find_heir(const struct heap_owner *owner, uint64_t add
     return NULL;
 }
 
-static void pass_on(struct heap *heap, struct heap_owner *heir, uint64_t address,
+static void pass_on(struct heap *heap, struct process_heap *child, uint64_t address,
                     struct heap_block block)
 {
-    struct tally *tally = &heap->counters->tallies[block.kind];
-    struct tally_key key = tally->rows.items[block.row].key;
-    key.pid = heir->pid;
-    key.process = heir->name;
-    block.row = tally_find(tally, &key);
+    struct sample_table *table = &heap->samples->tables[block.kind];
+    struct sample_key key = table->rows.items[block.row].key;
+    key.pid = child->pid;
+    key.process = child->name;
+    block.row = sample_table_find(table, &key);
     block.born = 0;
-    list_owner(heap, heir);
-    add_block(heap, heir, address, block, nothing);
+    list_owner(heap, child);
+    add_block(heap, child, address, block, nothing);
 }
 
-/* `by_row` finds the remains that this process has left already. */
+/* `by_row` finds what this process has left already. */
 static void leave(struct heap *heap, struct map *by_row, struct heap_block block, int64_t end_ns)
 {
     struct map_entry *entry = map_insert(by_row, (uint64_t)block.kind << 32 | block.row);
     if (entry->value == 0) {
-        VEC_PUSH(&heap->remains, {.end_ns = end_ns, .row = block.row, .kind = block.kind});
-        entry->value = heap->remains.count;
+        VEC_PUSH(&heap->at_exit, {.end_ns = end_ns, .row = block.row, .kind = block.kind});
+        entry->value = heap->at_exit.count;
     }
-    tally_pair_add(&heap->remains.items[entry->value - 1].weight, block.weight);
+    sample_sum_add(&heap->at_exit.items[entry->value - 1].weight, block.weight);
 }
 
-static void leave_parent(struct heap_owner *owner)
+static void leave_parent(struct process_heap *owner)
 {
     if (owner->parent == NULL)
         return;
@@ -350,7 +351,7 @@ static void leave_parent(struct heap_owner *owner)
 
 /* Forks hold copies of a grandparent's blocks too. Without one, the oldest fork has just taken
  * what its siblings hold, and those blocks count as born before serial 1. */
-static void rehome_forks(struct heap *heap, struct heap_owner *owner)
+static void reparent_forks(struct heap *heap, struct process_heap *owner)
 {
     if (owner->parent == NULL && owner->forks.count > 0)
         forget_freed_copies(heap, owner->forks.items[0]);
@@ -366,8 +367,8 @@ static void rehome_forks(struct heap *heap, struct heap_owner *owner)
     }
 }
 
-void heap_owner_end(struct heap *heap, struct heap_owner *owner, bool leaves_remains,
-                    int64_t end_ns)
+void process_heap_end(struct heap *heap, struct process_heap *owner, bool has_exited,
+                      int64_t end_ns)
 {
     /* What a daemon has freed is no leak of the parent that it carries on for. */
     uint32_t youngest_fork = 0;
@@ -376,15 +377,15 @@ void heap_owner_end(struct heap *heap, struct heap_owner *owner, bool leaves_rem
     struct map by_row = {0};
     MAP_EACH (entry, &owner->blocks) {
         struct heap_block block = remove_block(heap, entry->value);
-        struct heap_owner *heir = find_heir(owner, entry->key, block.born);
-        if (heir != NULL)
-            pass_on(heap, heir, entry->key, block);
-        else if (leaves_remains && block.born >= youngest_fork)
+        struct process_heap *child = find_inheriting_child(owner, entry->key, block.born);
+        if (child != NULL)
+            pass_on(heap, child, entry->key, block);
+        else if (has_exited && block.born >= youngest_fork)
             leave(heap, &by_row, block, end_ns);
     }
     map_free(&by_row);
     leave_parent(owner);
-    rehome_forks(heap, owner);
+    reparent_forks(heap, owner);
     map_free(&owner->blocks);
     forget_freed_copies(heap, owner);
     map_remove(&heap->owners, (uintptr_t)owner);
@@ -392,16 +393,16 @@ void heap_owner_end(struct heap *heap, struct heap_owner *owner, bool leaves_rem
     free(owner);
 }
 
-void heap_expire_remains(struct heap *heap, int64_t now_ns)
+void heap_expire_at_exit(struct heap *heap, int64_t now_ns)
 {
     size_t old = 0;
-    while (old < heap->remains.count && heap->remains.items[old].end_ns < now_ns - HEAP_REMAINS_NS)
+    while (old < heap->at_exit.count && heap->at_exit.items[old].end_ns < now_ns - LIVE_AT_EXIT_NS)
         old++;
     if (old == 0)
         return;
-    heap->remains.count -= old;
-    memmove(heap->remains.items, heap->remains.items + old,
-            heap->remains.count * sizeof *heap->remains.items);
+    heap->at_exit.count -= old;
+    memmove(heap->at_exit.items, heap->at_exit.items + old,
+            heap->at_exit.count * sizeof *heap->at_exit.items);
 }
 
 static void merge_history(struct heap *heap, const uint32_t *moved)
@@ -411,25 +412,25 @@ static void merge_history(struct heap *heap, const uint32_t *moved)
     heap->history = (__typeof__(heap->history)){0};
     for (size_t row = 0; row < count; row++) {
         struct heap_history *merged = history_of(heap, moved[row]);
-        tally_pair_add(&merged->at_peak, old[row].at_peak);
-        tally_pair_add(&merged->growth, old[row].growth);
+        sample_sum_add(&merged->at_peak, old[row].at_peak);
+        sample_sum_add(&merged->growth, old[row].growth);
     }
     free(old);
 }
 
-void heap_merge_rows(struct heap *heap, enum tally_kind kind)
+void heap_merge_rows(struct heap *heap, enum kind_id kind)
 {
-    for (size_t row = 0; kind == TALLY_HEAP && row < heap->history.count; row++)
+    for (size_t row = 0; kind == KIND_HEAP && row < heap->history.count; row++)
         heap->history.items[row].at_peak = heap_at_peak(heap, row);
-    uint32_t *moved = tally_merge_rows(&heap->counters->tallies[kind]);
-    if (kind == TALLY_HEAP)
+    uint32_t *moved = sample_table_merge_rows(&heap->samples->tables[kind]);
+    if (kind == KIND_HEAP)
         merge_history(heap, moved);
     VEC_EACH (block, &heap->blocks)
         if (block->is_used && block->kind == kind)
             block->row = moved[block->row];
-    VEC_EACH (remains, &heap->remains)
-        if (remains->kind == kind)
-            remains->row = moved[remains->row];
+    VEC_EACH (at_exit, &heap->at_exit)
+        if (at_exit->kind == kind)
+            at_exit->row = moved[at_exit->row];
     heap->merges++;
     free(moved);
 }
@@ -439,5 +440,5 @@ void heap_free(struct heap *heap)
     map_free(&heap->owners);
     VEC_FREE(&heap->history);
     VEC_FREE(&heap->blocks);
-    VEC_FREE(&heap->remains);
+    VEC_FREE(&heap->at_exit);
 }

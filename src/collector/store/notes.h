@@ -6,6 +6,8 @@
 #define SONDE_COLLECTOR_STORE_NOTES_H
 
 #include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/memory.h"
@@ -24,7 +26,7 @@ enum note_kind {
     NOTE_OUT_OF_DESCRIPTORS,
     NOTE_SEGMENT_MALFORMED,
     NOTE_SEGMENT_UNMAPPED, /* `numbers[0]` is the errno. */
-    NOTE_OBSTACLE,         /* `numbers[0]` is an obstacle (inspect/program.h), `detail` a version. */
+    NOTE_OBSTACLE, /* `numbers[0]` is an obstacle (inspect/program.h), `detail` a version. */
     NOTE_EXEC_UNSEEN,
     NOTE_AGENT_FLAG, /* `numbers[0]` is a wire_flag. */
     NOTE_MEMORY_DENIED,

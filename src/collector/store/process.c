@@ -6,14 +6,14 @@
 #include "base/clock.h"
 #include "collector/store/clocks.h"
 
-struct process *process_create(struct catalog *catalog, pid_t pid, const char *name,
+struct process *process_create(struct dictionary *dictionary, pid_t pid, const char *name,
                                const char *executable)
 {
     struct process *process = xmalloc(sizeof *process);
-    *process = (struct process){.catalog = catalog,
+    *process = (struct process){.dictionary = dictionary,
                                 .pid = pid,
                                 .own_pid = pid,
-                                .name = catalog_add_text(catalog, name),
+                                .name = dictionary_add_text(dictionary, name),
                                 .executable = xstrdup(executable),
                                 .start_ns = clock_ns(CLOCK_MONOTONIC),
                                 .references = 1,
@@ -65,7 +65,8 @@ uint32_t process_stack(struct process *process, uint64_t wire_stack)
     struct process_agent *agent = &process->agent;
     struct map_entry *entry = map_find(&agent->stacks, wire_stack);
     if (entry == NULL)
-        return wire_stack != 0 && agent->has_forgotten ? CATALOG_FOLDED_STACK : CATALOG_NO_STACK;
+        return wire_stack != 0 && agent->has_forgotten ? DICTIONARY_FOLDED_STACK
+                                                       : DICTIONARY_NO_STACK;
     entry->value = (uint64_t)agent->second << 32 | (uint32_t)entry->value;
     return (uint32_t)entry->value;
 }
@@ -81,10 +82,10 @@ uint32_t process_thread_name(const struct process *process, uint32_t tid)
     return name != 0 ? name : process->name;
 }
 
-struct tally_key process_key(struct process *process, uint32_t tid,
-                             const struct wire_origin *origin)
+struct sample_key process_key(struct process *process, uint32_t tid,
+                              const struct wire_origin *origin)
 {
-    return (struct tally_key){
+    return (struct sample_key){
         .stack = process_stack(process, origin->stack),
         .labels = process_labels(process, origin->labels),
         .thread = process_thread_name(process, tid),

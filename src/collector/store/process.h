@@ -1,4 +1,5 @@
-/* process.h: one process image: who it is, what it has loaded and used, and its agent if it has one.
+/* process.h: one process image: who it is, what it has loaded and used, and its agent if it has
+ * one.
  *
  * An exec ends one image and starts another with the same pid. The store's lock guards all but the
  * identity, which never changes. Not signal-safe.
@@ -9,8 +10,8 @@
 #include <pthread.h>
 
 #include "base/memory.h"
-#include "collector/store/catalog.h"
-#include "collector/store/tally.h"
+#include "collector/store/dictionary.h"
+#include "collector/store/sample_table.h"
 #include "inspect/rights.h"
 #include "wire/session.h"
 
@@ -76,7 +77,7 @@ struct process_agent {
 
     /* What its records have defined, by its own ids. */
     struct map modules, label_sets, thread_names;
-    struct map stacks;  /* The catalog's id, below the second of its last use. */
+    struct map stacks;  /* The dictionary's id, below the second of its last use. */
     uint32_t second;    /* Of the current drain. */
     bool has_forgotten; /* Stacks, at the memory limit. */
     uint32_t ended_threads[32], ended_thread_count; /* The latest, whose names are still kept. */
@@ -84,7 +85,7 @@ struct process_agent {
 
 struct process {
     /* Its identity. */
-    struct catalog *catalog;
+    struct dictionary *dictionary;
     uint64_t id;
     uint64_t family; /* The same for forks of one image, which share their addresses. */
     pid_t pid;       /* As the collector sees it... */
@@ -105,13 +106,13 @@ struct process {
     bool is_superseded;     /* By a later image with its pid. */
     bool is_exec_checked;   /* What it has executed is being looked at... */
     bool is_exec_explained; /* ...and a note says why the agent is not in that. */
-    atomic_bool is_retired;      /* It is off the store's list, and only its identity is left. */
+    atomic_bool is_retired; /* It is off the store's list, and only its identity is left. */
 
     struct rights rights;
     uint32_t executable_module;
-    process_objects objects;  /* Those not known to be unloaded, newest last. */
-    process_objects unloaded; /* Those whose addresses no other is known to have taken. */
-    struct heap_owner *heap;  /* NULL if its frees are not seen. */
+    process_objects objects;   /* Those not known to be unloaded, newest last. */
+    process_objects unloaded;  /* Those whose addresses no other is known to have taken. */
+    struct process_heap *heap; /* NULL if its frees are not seen. */
     struct process_usage usage;
 
     pthread_mutex_t segment_lock; /* Held to unmap the segment, and to read slots unlocked. */
@@ -121,7 +122,7 @@ struct process {
 };
 
 /* Has one reference, and no agent. Fill in the rest of its identity before sharing it. */
-struct process *process_create(struct catalog *catalog, pid_t pid, const char *name,
+struct process *process_create(struct dictionary *dictionary, pid_t pid, const char *name,
                                const char *executable);
 
 /* Any thread, without the lock. The last release frees it. */
@@ -141,7 +142,7 @@ static inline bool process_has_own_namespace(const struct process *process)
     return process->pid != process->own_pid;
 }
 
-/* Each turns one of the agent's ids into the catalog's, and an unknown one into 0. */
+/* Each turns one of the agent's ids into the dictionary's, and an unknown one into 0. */
 uint32_t process_stack(struct process *process, uint64_t wire_stack);
 uint32_t process_labels(const struct process *process, uint32_t wire_labels);
 
@@ -149,13 +150,14 @@ uint32_t process_labels(const struct process *process, uint32_t wire_labels);
 uint32_t process_thread_name(const struct process *process, uint32_t tid);
 
 /* A key with the stack, labels, names and pid filled in. */
-struct tally_key process_key(struct process *process, uint32_t tid,
-                             const struct wire_origin *origin);
+struct sample_key process_key(struct process *process, uint32_t tid,
+                              const struct wire_origin *origin);
 
 /* The object that holds a run-time address, or NULL. Needs no lock for a private list. */
 const struct process_object *process_find_object(const process_objects *objects, uint64_t address);
 
-/* A run-time address of code or data as a catalog frame; module 0 if no known object holds it. */
+/* A run-time address of code or data as a dictionary frame; module 0 if no known object holds it.
+ */
 uint64_t process_locate(const struct process *process, uint64_t address);
 
 /* Adds an object, in place of any that lay at its addresses. */

@@ -10,12 +10,12 @@ struct store *store_create(size_t table_limit)
 {
     struct store *store = xmalloc(sizeof *store);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    *store = (struct store){.catalog = catalog_create(table_limit),
+    *store = (struct store){.dictionary = dictionary_create(table_limit),
                             .table_limit = table_limit,
                             .start_ns = now_ns,
                             .now_ns = now_ns,
                             .requests.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                            .heap.counters = &store->counters};
+                            .heap.samples = &store->samples};
     return store;
 }
 
@@ -24,8 +24,8 @@ void store_destroy(struct store *store)
     if (store->requests.wake >= 0)
         close(store->requests.wake);
     heap_free(&store->heap);
-    counters_free(&store->counters);
-    catalog_destroy(store->catalog);
+    sample_tables_free(&store->samples);
+    dictionary_destroy(store->dictionary);
     notes_free(&store->notes);
     coverage_free(&store->stats.ended);
     map_free(&store->stats.executables);
@@ -36,12 +36,12 @@ void store_destroy(struct store *store)
     free(store);
 }
 
-/* One who waits holds the turnstile, so a busy intake cannot take the lock again before it. */
+/* One who waits holds `waiter_lock`, so a busy intake cannot take the lock again before it. */
 void store_lock(struct store *store)
 {
-    pthread_mutex_lock(&store->turnstile);
+    pthread_mutex_lock(&store->waiter_lock);
     pthread_mutex_lock(&store->lock);
-    pthread_mutex_unlock(&store->turnstile);
+    pthread_mutex_unlock(&store->waiter_lock);
 }
 
 void store_unlock(struct store *store)
@@ -141,8 +141,11 @@ void store_note(struct store *store, enum note_kind kind, const struct process *
 {
     /* Without its pid, a blind spot is noted once for all the processes of a name. */
     bool has_pid = kind < NOTE_BLIND_SPOT || kind >= NOTE_JOINED;
-    notes_add(&store->notes, (struct note){kind, catalog_text(store->catalog, process->name), NULL,
-                                           has_pid ? process->pid : 0, {number}});
+    notes_add(&store->notes, (struct note){kind,
+                                           dictionary_text(store->dictionary, process->name),
+                                           NULL,
+                                           has_pid ? process->pid : 0,
+                                           {number}});
 }
 
 void store_publish_to(const struct store *store, struct process *process)
@@ -167,22 +170,22 @@ int64_t store_end_ns(const struct store *store)
                : store->now_ns;
 }
 
-bool store_is_counting(const struct store *store, enum tally_kind kind)
+bool store_is_counting(const struct store *store, enum kind_id kind)
 {
-    return kind != TALLY_WALL || store->features.wall || store->counters.windows[kind].count > 0;
+    return kind != KIND_WALL || store->features.wall || store->samples.windows[kind].count > 0;
 }
 
-void store_count(struct store *store, enum tally_kind kind, const struct tally_key *key,
-                 double count, double amount)
+void store_count(struct store *store, enum kind_id kind, const struct sample_key *key, double count,
+                 double amount)
 {
-    struct counters *counters = &store->counters;
-    struct tally_row change = {.key = *key, .total = {count, amount}};
-    if (kind != TALLY_WALL || store->features.wall)
-        counters_add(counters, kind, tally_find(&counters->tallies[kind], key), change.total,
-                     change.live);
+    struct sample_tables *samples = &store->samples;
+    struct sample_row change = {.key = *key, .total = {count, amount}};
+    if (kind != KIND_WALL || store->features.wall)
+        sample_tables_add(samples, kind, sample_table_find(&samples->tables[kind], key),
+                          change.total, change.live);
     else
-        VEC_EACH (window, &counters->windows[kind])
-            tally_add_row(*window, &change);
+        VEC_EACH (window, &samples->windows[kind])
+            sample_table_add_row(*window, &change);
 }
 
 int64_t store_pause_for_age(const struct store *store, int64_t shortest_ns)

@@ -2,11 +2,12 @@
  *
  * Sources fill it and queries copy from it. One lock guards it, and the intake thread needs that
  * to read the rings, so never touch a file or a socket, symbolize or wait while holding it. The
- * catalog and the notes have locks of their own. Not signal-safe.
+ * dictionary and the notes have locks of their own. Not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_STORE_STORE_H
 #define SONDE_COLLECTOR_STORE_STORE_H
 
+#include "base/option.h"
 #include "collector/store/coverage.h"
 #include "collector/store/heap.h"
 #include "collector/store/notes.h"
@@ -24,7 +25,7 @@ enum recording_phase { RECORDING_RUNNING, RECORDING_OUTLIVED, RECORDING_OVER };
 /* The process that the recording is about. Its pid outlives any one image. */
 struct first_process {
     pid_t pid;
-    bool has_greeted;
+    bool has_connected;
     bool is_explained;        /* A note says why it will not greet. */
     bool lacks_summary;       /* Nobody will print the notes, so that one is printed at once. */
     bool may_leave, has_left; /* It started this collector itself; and has stopped recording. */
@@ -53,7 +54,7 @@ struct recording_stats {
     int64_t frees_lost;
     int64_t unauthenticated, other_versions, rejected; /* Connections. */
     int64_t resident_bytes, resident_anonymous_bytes, resident_heap_bytes, resident_peak_bytes;
-    union rates rates; /* The latest that were not 0. */
+    union rates rates;      /* The latest that were not 0. */
     struct map executables; /* By module: 1 if its malloc was not the agent's. */
     struct coverage ended;
 };
@@ -68,7 +69,7 @@ struct drain_requests {
 };
 
 struct store {
-    struct catalog *catalog;
+    struct dictionary *dictionary;
     struct notes notes;
     size_t table_limit; /* In bytes. See budget.h. */
     int64_t start_ns;
@@ -76,14 +77,14 @@ struct store {
     int64_t oom_kills_before;
     _Atomic enum recording_phase phase;
     struct drain_requests requests;
-    pthread_mutex_t turnstile, lock;
+    pthread_mutex_t waiter_lock, lock;
 
     /* The rest is guarded by `lock`. */
     int64_t now_ns; /* Of the current or last drain. */
     struct enabled_features features;
     struct first_process first;
     struct process *oldest;
-    struct counters counters;
+    struct sample_tables samples;
     struct heap heap;
     text_list resources;
     struct recording_stats stats;
@@ -107,8 +108,8 @@ void store_unlock(struct store *store);
  * that thread is not running. Hold no lock. */
 void store_sync(struct store *store);
 
-/* The same for one who holds the lock, which is let go meanwhile. The second waits only for what the
- * rings hold, which is often nothing. */
+/* The same for one who holds the lock, which is let go meanwhile. The second waits only for what
+ * the rings hold, which is often nothing. */
 void store_catch_up(struct store *store);
 void store_sync_rings(struct store *store);
 
@@ -139,12 +140,12 @@ void store_publish(struct store *store);
 /* Now, or when the last process ended. */
 int64_t store_end_ns(const struct store *store);
 
-/* Whether anyone wants this kind counted: for TALLY_WALL, the setting or an open window. */
-bool store_is_counting(const struct store *store, enum tally_kind kind);
+/* Whether anyone wants this kind counted: for KIND_WALL, the setting or an open window. */
+bool store_is_counting(const struct store *store, enum kind_id kind);
 
 /* Adds to the recording and to the open windows. */
-void store_count(struct store *store, enum tally_kind kind, const struct tally_key *key,
-                 double count, double amount);
+void store_count(struct store *store, enum kind_id kind, const struct sample_key *key, double count,
+                 double amount);
 
 /* When a check of the processes should next run: in `shortest_ns` while one of them is young, and
  * later once in STORE_IDLE_NS, when other threads wake too and caches are warm. */

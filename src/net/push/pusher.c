@@ -5,12 +5,12 @@
 #include <signal.h>
 #include <string.h>
 
+#include "collector/output/metadata.h"
+#include "collector/output/queries.h"
+#include "collector/output/wording.h"
 #include "net/fetch.h"
 #include "net/push/outbox.h"
 #include "profile/merge.h"
-#include "collector/output/wording.h"
-#include "collector/output/metadata.h"
-#include "collector/output/queries.h"
 
 #define SEND_TIMEOUT_MS 10000
 

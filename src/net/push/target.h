@@ -3,8 +3,8 @@
 #ifndef SONDE_NET_PUSH_TARGET_H
 #define SONDE_NET_PUSH_TARGET_H
 
-#include "settings/settings.h"
 #include "net/http/message.h"
+#include "settings/settings.h"
 
 /* Pyroscope allows 30 labels on a series, and adds some of its own. */
 enum { PUSH_MAX_LABELS = 24, PUSH_MAX_OWN_LABELS = 20, PUSH_MAX_VALUE_BYTES = 2048 };

@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "base/json.h"
-#include "collector/output/shapes.h"
+#include "collector/output/row_snapshot.h"
 #include "net/rollup.h"
 #include "profile/filter.h"
 #include "profile/formats/gzip.h"
@@ -28,7 +28,7 @@ static bool is_one_of(const char *text, const char *const *choices, size_t count
 
 static bool is_resource(const char *name)
 {
-    return shape_find(name)->id == SHAPE_RESOURCE;
+    return kind_find(name)->id == KIND_RESOURCE;
 }
 
 /* Pyroscope files a profile by words in its types' names, and only failing that under the last

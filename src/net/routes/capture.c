@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collector/output/wording.h"
 #include "collector/output/queries.h"
+#include "collector/output/wording.h"
 
 bool capture_seconds(const struct call *call, int64_t *seconds)
 {
@@ -21,8 +21,7 @@ bool capture_wait(const struct call *call, int64_t nanoseconds)
                      "the client closed its side, so the window was given up");
 }
 
-const struct listed_process *capture_process(const struct call *call,
-                                                struct process_listing *list)
+const struct listed_process *capture_process(const struct call *call, struct process_listing *list)
 {
     query_list_processes(call->collector->sources, list);
     VEC_EACH (process, &list->all)
@@ -63,8 +62,7 @@ static struct profile *capture_so_far(const struct call *call, struct query quer
     return profile;
 }
 
-static struct profile *capture_window(const struct call *call, struct query query,
-                                      int64_t seconds)
+static struct profile *capture_window(const struct call *call, struct query query, int64_t seconds)
 {
     if (!capture_check_pid(call))
         return NULL;

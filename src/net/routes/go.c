@@ -6,11 +6,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collector/output/queries.h"
 #include "collector/output/threads.h"
 #include "collector/output/traces.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/write.h"
-#include "collector/output/queries.h"
 
 enum { DEBUG_BINARY, DEBUG_TEXT, DEBUG_DUMP };
 
@@ -67,8 +67,8 @@ static void send_profile(const struct call *call, struct wish wish)
     if (wish.debug != DEBUG_BINARY) {
         if (capture_explain_off(call->collector, call->profile, "%warn ", body))
             buffer_putc(body, '\n');
-        if (!legacy_write_debug_text(profile, route_name(call),
-                                     call->collector->store->table_limit, body))
+        if (!legacy_write_debug_text(profile, route_name(call), call->collector->store->table_limit,
+                                     body))
             capture_refuse_size(call, "leave debug out to get the whole profile in binary");
     } else {
         proto_encode_gzip(profile, body);
@@ -112,8 +112,9 @@ void answer_threads(const struct call *call)
         send_profile(call, wish);
     } else if (capture_check_pid(call)) {
         call->response->content_type = format != NULL ? HTTP_JSON : HTTP_TEXT;
-        if (!query_thread_dump(call->collector->sources, call->pid, format != NULL ? THREADS_JSON : THREADS_TEXT,
-                          call->collector->store->table_limit, &call->response->body))
+        if (!query_thread_dump(call->collector->sources, call->pid,
+                               format != NULL ? THREADS_JSON : THREADS_TEXT,
+                               call->collector->store->table_limit, &call->response->body))
             capture_refuse_size(call, "ask for one process or for the binary profile threads");
     }
 }

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "profile/formats/write.h"
 #include "collector/output/metadata.h"
+#include "profile/formats/write.h"
 
 /* The profile for a legacy body, or NULL. If it is switched off, there is nothing to wait for:
  * the body starts with a warning, and the empty profile follows at once. */

@@ -4,6 +4,7 @@
 #define SONDE_NET_ROUTES_ROUTE_H
 
 #include "collector/collector.h"
+#include "collector/output/queries.h"
 #include "net/http/message.h"
 #include "net/routes/scrapes.h"
 
@@ -55,8 +56,7 @@ bool capture_seconds(const struct call *call, int64_t *seconds);
 bool capture_wait(const struct call *call, int64_t nanoseconds);
 
 /* The process in ?pid=, or else the first. It lives in `list`, which the caller frees. */
-const struct listed_process *capture_process(const struct call *call,
-                                                struct process_listing *list);
+const struct listed_process *capture_process(const struct call *call, struct process_listing *list);
 
 /* Whether ?pid= is absent or names a live process. */
 bool capture_check_pid(const struct call *call);

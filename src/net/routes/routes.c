@@ -3,11 +3,11 @@
 #include <limits.h>
 #include <string.h>
 
+#include "collector/output/queries.h"
+#include "collector/output/wording.h"
 #include "net/local.h"
 #include "net/routes/route.h"
 #include "net/web/web.h"
-#include "collector/output/wording.h"
-#include "collector/output/queries.h"
 
 #define VIEWS_PREFIX GO_PREFIX "ui/"
 #define OWN_AGENT "sonde/"
@@ -173,8 +173,8 @@ void routes_answer(void *context, const struct http_request *request,
     else
         answer_from_table(routes, request, response);
     wording_log(routes->collector->store, "%s %.100s%s%.100s: %d, %zu bytes", request->method,
-                  request->path, *request->query != '\0' ? "?" : "", request->query,
-                  response->status, response->body.size);
+                request->path, *request->query != '\0' ? "?" : "", request->query, response->status,
+                response->body.size);
 }
 
 void routes_list(struct routes *routes, struct buffer *out)

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "net/routes/addresses.h"
-#include "collector/output/wording.h"
 #include "collector/output/queries.h"
+#include "collector/output/wording.h"
+#include "net/routes/addresses.h"
 
 /* Clients only look for a number above 0. */
 #define HAS_SYMBOLS "num_symbols: 1\n"
@@ -68,7 +68,7 @@ static void put_names(const struct call *call, line_writer *put_line)
         capture_refuse_size(call, "ask for fewer addresses at a time");
     else
         wording_log(call->collector->store, "symbol request: %zu answered, %zu unknown, %zu bad",
-                      count - unknown_count, unknown_count, list.bad_count);
+                    count - unknown_count, unknown_count, list.bad_count);
     free(names);
     address_list_free(&list);
     http_end_turn(request);

@@ -40,7 +40,7 @@ int agents_watch_pid(struct agents *agents, pid_t pid, void *data)
 /* Without the seal, the host could shrink the file and fault our reads. */
 static void *map_segment(struct store *store, const struct connection *connection, size_t size)
 {
-    struct note failure = {NOTE_SEGMENT_MALFORMED, .name = connection->greeting.name};
+    struct note failure = {NOTE_SEGMENT_MALFORMED, .name = connection->hello.name};
     struct stat status;
     int fd = connection->segment_fd;
     int seals = fcntl(fd, F_GET_SEALS);
@@ -61,8 +61,8 @@ static void *map_segment(struct store *store, const struct connection *connectio
 }
 
 /* A fork keeps its parent's name, which the kernel takes from the thread that forked. */
-static struct heap_owner *join_parent(struct agents *agents, struct process *fork,
-                                      uint64_t parent_id)
+static struct process_heap *join_parent(struct agents *agents, struct process *fork,
+                                        uint64_t parent_id)
 {
     PROCESS_EACH (parent, agents->store) {
         if (parent->id == parent_id) {
@@ -86,24 +86,24 @@ static struct heap_owner *join_parent(struct agents *agents, struct process *for
 static struct process *describe(struct agents *agents, const struct connection *connection)
 {
     struct store *store = agents->store;
-    const struct wire_greeting *greeting = &connection->greeting;
+    const struct wire_greeting *hello = &connection->hello;
     struct process *process =
-        process_create(store->catalog, connection->pid, greeting->name, greeting->executable);
-    process->id = process->family = greeting->id;
-    process->own_pid = (pid_t)greeting->pid;
+        process_create(store->dictionary, connection->pid, hello->name, hello->executable);
+    process->id = process->family = hello->id;
+    process->own_pid = (pid_t)hello->pid;
     process->rights = connection->rights;
-    process->began_by = greeting->kind;
+    process->began_by = hello->kind;
     process->is_first = process->pid == store->first.pid && !store->first.is_gone;
-    buffer_put(&process->arguments, greeting->arguments, greeting->arguments_size);
-    process->agent.clock_offset_ns = clocks_offset_ns(greeting->clock_gap_ns, &agents->clock_gap_ns);
-    int64_t start_ns = clocks_convert(greeting->start_ns, process->agent.clock_offset_ns);
+    buffer_put(&process->arguments, hello->arguments, hello->arguments_size);
+    process->agent.clock_offset_ns = clocks_offset_ns(hello->clock_gap_ns, &agents->clock_gap_ns);
+    int64_t start_ns = clocks_convert(hello->start_ns, process->agent.clock_offset_ns);
     if (start_ns >= store->start_ns && start_ns <= process->start_ns)
         process->start_ns = start_ns;
-    process->usage.start_cpu_ns = MAX(greeting->start_cpu_ns, 0);
+    process->usage.start_cpu_ns = MAX(hello->start_cpu_ns, 0);
 
-    struct heap_owner *parent =
-        greeting->kind == WIRE_GREET_FORK ? join_parent(agents, process, greeting->parent_id) : NULL;
-    process->heap = heap_owner_create(process->pid, process->name, parent, greeting->fork_serial);
+    struct process_heap *parent =
+        hello->kind == WIRE_GREET_FORK ? join_parent(agents, process, hello->parent_id) : NULL;
+    process->heap = process_heap_create(process->pid, process->name, parent, hello->fork_serial);
     return process;
 }
 
@@ -111,7 +111,7 @@ static struct process *describe(struct agents *agents, const struct connection *
 static bool supersede(struct agents *agents, const struct connection *connection)
 {
     bool is_new = true;
-    enum wire_greeting_kind kind = connection->greeting.kind;
+    enum wire_greeting_kind kind = connection->hello.kind;
     PROCESS_EACH (old, agents->store) {
         if (old->pid != connection->pid)
             continue;
@@ -128,11 +128,11 @@ static bool supersede(struct agents *agents, const struct connection *connection
 static void count_arrival(struct agents *agents, const struct process *process, bool is_new)
 {
     struct first_process *first = &agents->store->first;
-    agents->store->stats.processes += process->is_first ? !first->has_greeted : is_new;
+    agents->store->stats.processes += process->is_first ? !first->has_connected : is_new;
     agents->expected_children -= is_new && !process->is_first;
     if (!process->is_first)
         return;
-    first->has_greeted = true;
+    first->has_connected = true;
     first->has_left = false;
     if (first->arguments.size == 0)
         buffer_put(&first->arguments, process->arguments.data, process->arguments.size);
@@ -141,13 +141,13 @@ static void count_arrival(struct agents *agents, const struct process *process, 
 static void admit_process(struct agents *agents, const struct connection *connection)
 {
     bool is_new = supersede(agents, connection);
-    size_t size = wire_segment_size(connection->greeting.layout);
+    size_t size = wire_segment_size(connection->hello.layout);
     void *base = map_segment(agents->store, connection, size);
     if (base == NULL)
         return;
     struct process *process = describe(agents, connection);
     process->agent.mapped_size = size;
-    process->agent.segment = wire_segment_view(base, connection->greeting.layout);
+    process->agent.segment = wire_segment_view(base, connection->hello.layout);
     store_add_process(agents->store, process);
     count_arrival(agents, process, is_new);
 
@@ -161,14 +161,14 @@ static void admit_process(struct agents *agents, const struct connection *connec
     else
         doorbells_add(&agents->doorbells, doorbell);
     threads_add_process(agents->threads, process);
-    recorder_add_process(agents->tracer, process);
+    tracer_add_process(agents->tracer, process);
 }
 
 /* A hello that says why a program runs without the agent. */
 static void note_refusal(struct store *store, const struct connection *connection)
 {
-    const struct wire_greeting *greeting = &connection->greeting;
-    uint32_t kind = greeting->kind;
+    const struct wire_greeting *hello = &connection->hello;
+    uint32_t kind = hello->kind;
     enum obstacle obstacle = kind == WIRE_GREET_OLD_GLIBC    ? OBSTACLE_OLD_GLIBC
                              : kind == WIRE_GREET_MUSL       ? OBSTACLE_MUSL
                              : kind == WIRE_GREET_FOREIGN    ? OBSTACLE_FOREIGN
@@ -176,13 +176,13 @@ static void note_refusal(struct store *store, const struct connection *connectio
                                                              : OBSTACLE_NONE;
     if (obstacle == OBSTACLE_NONE)
         return;
-    struct note note = {NOTE_OBSTACLE, basename(greeting->executable),
-                        obstacle == OBSTACLE_OLD_GLIBC ? greeting->name : NULL, .numbers = {obstacle}};
+    struct note note = {NOTE_OBSTACLE, basename(hello->executable),
+                        obstacle == OBSTACLE_OLD_GLIBC ? hello->name : NULL, .numbers = {obstacle}};
     notes_add(&store->notes, note);
     PROCESS_EACH (process, store)
         process->is_exec_explained |= process->pid == connection->pid;
     struct first_process *first = &store->first;
-    if (connection->pid == first->pid && !first->has_greeted && !first->is_explained) {
+    if (connection->pid == first->pid && !first->has_connected && !first->is_explained) {
         first->is_explained = true;
         if (first->lacks_summary)
             notes_print(&store->notes, note);
@@ -192,13 +192,13 @@ static void note_refusal(struct store *store, const struct connection *connectio
 void agents_admit(void *context, struct connection *connection)
 {
     struct agents *agents = context;
-    const struct wire_greeting *greeting = &connection->greeting;
-    if (greeting->kind == WIRE_GREET_CONTROL) {
-        control_accept(&agents->control,
-                       (struct control_client){connection->fd, connection->pid, greeting->id,
-                                               .rights = connection->rights});
+    const struct wire_greeting *hello = &connection->hello;
+    if (hello->kind == WIRE_GREET_CONTROL) {
+        agent_requests_accept(&agents->control,
+                              (struct control_client){connection->fd, connection->pid, hello->id,
+                                                      .rights = connection->rights});
         connection->fd = -1;
-    } else if (greeting->kind >= WIRE_GREET_EXEC && greeting->kind <= WIRE_GREET_START) {
+    } else if (hello->kind >= WIRE_GREET_EXEC && hello->kind <= WIRE_GREET_START) {
         admit_process(agents, connection);
     } else {
         note_refusal(agents->store, connection);
@@ -222,7 +222,7 @@ void agents_give_up(struct agents *agents, struct process *process)
     silence(agent->segment.header);
     doorbells_remove(&agents->doorbells, &agent->segment.header->doorbell);
     /* Its frees will not be seen, so its blocks would look like leaks. */
-    heap_owner_end(&agents->store->heap, process->heap, false, agents->store->now_ns);
+    process_heap_end(&agents->store->heap, process->heap, false, agents->store->now_ns);
     process->heap = NULL;
     store_note(agents->store, NOTE_SEGMENT_DAMAGED, process, 0);
 }
@@ -237,7 +237,8 @@ static void note_executable(struct store *store, const struct process *process)
     struct map *executables = &store->stats.executables;
     bool is_hidden = process->agent.flags & WIRE_MALLOC_HIDDEN;
     bool matters = is_hidden || process->is_first || process->usage.cpu_ns > 50 * NS_PER_MS;
-    if (matters && !(process->agent.flags & WIRE_LIBC_HIDDEN) && executables->count < MAX_EXECUTABLES)
+    if (matters && !(process->agent.flags & WIRE_LIBC_HIDDEN) &&
+        executables->count < MAX_EXECUTABLES)
         map_insert(executables, process->executable_module)->value |= is_hidden;
 }
 
@@ -247,14 +248,14 @@ static bool read_counts(struct recording_stats *stats, struct process_agent *age
     const struct wire_header *header = agent->segment.header;
     union rates rates;
     int64_t lost[WIRE_LOSS_COUNT];
-    bool is_sound = header->magic == WIRE_MAGIC;
+    bool is_valid = header->magic == WIRE_MAGIC;
     for (int rate = 0; rate < RATE_COUNT; rate++)
-        is_sound &= (rates.all[rate] = header->rates.all[rate]) >= 0;
+        is_valid &= (rates.all[rate] = header->rates.all[rate]) >= 0;
     for (int loss = 0; loss < WIRE_LOSS_COUNT; loss++) {
         lost[loss] = (int64_t)header->lost[loss];
-        is_sound &= lost[loss] >= agent->lost[loss] && lost[loss] < STORE_MAX_AMOUNT;
+        is_valid &= lost[loss] >= agent->lost[loss] && lost[loss] < STORE_MAX_AMOUNT;
     }
-    if (!is_sound)
+    if (!is_valid)
         return false;
     agent->rates = rates;
     for (int rate = 0; rate < RATE_COUNT; rate++)
@@ -320,13 +321,14 @@ void agents_mark_ended(struct agents *agents, struct process *process, enum proc
 static void settle_heap(struct agents *agents, const struct process *process)
 {
     struct store *store = agents->store;
-    bool leaves_remains = process->ending != PROCESS_REPLACED;
-    int64_t deadline_ns = process->agent.last_fork_ns + AGENTS_GREETING_NS;
+    bool has_exited = process->ending != PROCESS_REPLACED;
+    int64_t deadline_ns = process->agent.last_fork_ns + AGENTS_HELLO_NS;
     if (process->agent.expected_forks > 0 && store->now_ns < deadline_ns)
-        VEC_PUSH(&agents->exited_parents, {process->id, process->family, process->name, process->heap,
-                                           leaves_remains, process->agent.expected_forks, deadline_ns});
+        VEC_PUSH(&agents->exited_parents,
+                 {process->id, process->family, process->name, process->heap, has_exited,
+                  process->agent.expected_forks, deadline_ns});
     else
-        heap_owner_end(&store->heap, process->heap, leaves_remains, store->now_ns);
+        process_heap_end(&store->heap, process->heap, has_exited, store->now_ns);
 }
 
 void agents_settle_parents(struct agents *agents, bool all)
@@ -337,7 +339,7 @@ void agents_settle_parents(struct agents *agents, bool all)
         if (parent->expected_forks > 0 && store->now_ns < parent->deadline_ns && !all)
             agents->exited_parents.items[kept++] = *parent;
         else
-            heap_owner_end(&store->heap, parent->heap, parent->leaves_remains, store->now_ns);
+            process_heap_end(&store->heap, parent->heap, parent->has_exited, store->now_ns);
     }
     agents->exited_parents.count = kept;
 }
@@ -349,8 +351,9 @@ void agents_retire(struct agents *agents, struct process *process)
     usage->cpu_ns = usage->used_ns = usage->is_final ? usage->used_ns : usage->cpu_ns;
     agents_read_header(agents, process);
     threads_end_process(agents->threads, process);
-    recorder_end_process(agents->tracer, process);
-    if (process->ending == PROCESS_REPLACED && !process->is_superseded && !process->is_exec_explained)
+    tracer_end_process(agents->tracer, process);
+    if (process->ending == PROCESS_REPLACED && !process->is_superseded &&
+        !process->is_exec_explained)
         store_note(store, NOTE_EXEC_UNSEEN, process, 0);
     if (process->is_first && !store->first.is_told && !process->is_superseded)
         store->first.ending = process->ending == PROCESS_KILLED && !process->agent.is_damaged

@@ -5,22 +5,22 @@
 #ifndef SONDE_COLLECTOR_SOURCES_AGENT_AGENTS_H
 #define SONDE_COLLECTOR_SOURCES_AGENT_AGENTS_H
 
-#include "collector/sources/agent/control.h"
 #include "collector/sources/agent/doorbells.h"
 #include "collector/sources/agent/listener.h"
+#include "collector/sources/agent/requests.h"
 #include "collector/sources/outside/files.h"
 #include "collector/sources/threads/threads.h"
-#include "collector/sources/tracing/recorder.h"
+#include "collector/sources/tracing/tracer.h"
 
 /* How long a child that was announced may take to greet. */
-#define AGENTS_GREETING_NS NS_PER_S
+#define AGENTS_HELLO_NS NS_PER_S
 
 /* A process that ended before all of its forks had greeted, whose blocks they may inherit. */
 struct exited_parent {
     uint64_t id, family;
     uint32_t name;
-    struct heap_owner *heap;
-    bool leaves_remains;
+    struct process_heap *heap;
+    bool has_exited;
     int expected_forks;
     int64_t deadline_ns;
 };
@@ -29,8 +29,8 @@ struct agents {
     struct store *store;
     struct files *files;
     struct threads *threads;
-    struct recorder *tracer;
-    struct control control;
+    struct tracer *tracer;
+    struct agent_requests control;
     struct doorbells doorbells;
     int ends;             /* An epoll of pidfds, each with its process as its data. */
     int64_t clock_gap_ns; /* Ours, at the last hello (clocks.h). */
@@ -49,7 +49,8 @@ int agents_watch_pid(struct agents *agents, pid_t pid, void *data);
 
 /* Marks the image as ended, to be retired after its last record. It ended as its header says, or
  * else as `presumed`. Only the first call counts. */
-void agents_mark_ended(struct agents *agents, struct process *process, enum process_ending presumed);
+void agents_mark_ended(struct agents *agents, struct process *process,
+                       enum process_ending presumed);
 
 /* Settles its heap and accounts, and takes it off the store's list. */
 void agents_retire(struct agents *agents, struct process *process);

@@ -35,7 +35,7 @@ static void define_object(struct files *files, struct process *process,
     if (object->flags & WIRE_OBJECT_UNLOADED) {
         unload_object(process, object->serial);
     } else if (object->flags & WIRE_OBJECT_LACKS_TABLES) {
-        files_offer_tables(files, process, object, module_of(process, object->index));
+        files_share_tables(files, process, object, module_of(process, object->index));
     } else {
         uint32_t module = files_add_module(files, process, object);
         map_insert(&process->agent.modules, object->index)->value = module;
@@ -48,7 +48,7 @@ static void define_object(struct files *files, struct process *process,
 
 static void define_stack(struct process *process, const struct wire_stack *stack, size_t size)
 {
-    uint64_t frames[WIRE_MAX_FRAMES + CATALOG_MAX_FRAMES];
+    uint64_t frames[WIRE_MAX_FRAMES + DICTIONARY_MAX_FRAMES];
     size_t count = stack->frame_count;
     if (stack->id == 0 || count > WIRE_MAX_FRAMES || count > (size - sizeof *stack) / 8)
         return;
@@ -60,16 +60,17 @@ static void define_stack(struct process *process, const struct wire_stack *stack
         frames[i] = WIRE_FRAME(module, stack->frames[i]);
     }
     if (stack->parent != 0)
-        count +=
-            catalog_stack(process->catalog, process_stack(process, stack->parent), frames + count);
+        count += dictionary_stack(process->dictionary, process_stack(process, stack->parent),
+                                  frames + count);
     else if (stack->flags & WIRE_STACK_TRUNCATED)
-        frames[count++] = CATALOG_TRUNCATED_FRAME;
-    if (count > CATALOG_MAX_FRAMES) {
-        count = CATALOG_MAX_FRAMES;
-        frames[count - 1] = CATALOG_TRUNCATED_FRAME;
+        frames[count++] = DICTIONARY_TRUNCATED_FRAME;
+    if (count > DICTIONARY_MAX_FRAMES) {
+        count = DICTIONARY_MAX_FRAMES;
+        frames[count - 1] = DICTIONARY_TRUNCATED_FRAME;
     }
-    uint32_t id = catalog_add_stack(process->catalog, frames, count);
-    map_insert(&process->agent.stacks, stack->id)->value = (uint64_t)process->agent.second << 32 | id;
+    uint32_t id = dictionary_add_stack(process->dictionary, frames, count);
+    map_insert(&process->agent.stacks, stack->id)->value =
+        (uint64_t)process->agent.second << 32 | id;
 }
 
 static void define_label(struct process *process, const struct wire_label *label, size_t size)
@@ -77,8 +78,8 @@ static void define_label(struct process *process, const struct wire_label *label
     size_t key_size = strlen(label->text) + 1;
     if (label->id == 0 || label->id > WIRE_MAX_LABEL_SETS || sizeof *label + key_size > size)
         return;
-    uint32_t set = catalog_add_label(process->catalog, process_labels(process, label->parent),
-                                     label->text, label->text + key_size);
+    uint32_t set = dictionary_add_label(process->dictionary, process_labels(process, label->parent),
+                                        label->text, label->text + key_size);
     map_insert(&process->agent.label_sets, label->id)->value = set;
 }
 
@@ -88,13 +89,15 @@ static void name_thread(struct process *process, uint32_t tid, const struct wire
     memcpy(name, given->name, WIRE_NAME_SIZE);
     if (process->agent.thread_names.count >= MAX_THREAD_NAMES)
         map_free(&process->agent.thread_names);
-    map_insert(&process->agent.thread_names, tid)->value = catalog_add_text(process->catalog, name);
+    map_insert(&process->agent.thread_names, tid)->value =
+        dictionary_add_text(process->dictionary, name);
 }
 
 static void end_thread(struct process *process, uint32_t tid)
 {
     size_t turn = process->agent.ended_thread_count++ % COUNT_OF(process->agent.ended_threads);
-    struct map_entry *entry = map_find(&process->agent.thread_names, process->agent.ended_threads[turn]);
+    struct map_entry *entry =
+        map_find(&process->agent.thread_names, process->agent.ended_threads[turn]);
     if (entry != NULL && entry->value & THREAD_ENDED)
         map_remove(&process->agent.thread_names, entry->key);
     process->agent.ended_threads[turn] = tid;
@@ -103,7 +106,8 @@ static void end_thread(struct process *process, uint32_t tid)
         entry->value |= THREAD_ENDED;
 }
 
-void definitions_take(struct files *files, struct process *process, const struct wire_record *record)
+void definitions_take(struct files *files, struct process *process,
+                      const struct wire_record *record)
 {
     const void *body = record->body;
     if (record->type == WIRE_OBJECT)

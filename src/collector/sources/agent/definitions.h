@@ -1,4 +1,4 @@
-/* definitions.h: turns the ids that an agent defines into the catalog's.
+/* definitions.h: turns the ids that an agent defines into the dictionary's.
  * For the intake thread, with the store's lock. Not signal-safe. */
 #ifndef SONDE_COLLECTOR_SOURCES_AGENT_DEFINITIONS_H
 #define SONDE_COLLECTOR_SOURCES_AGENT_DEFINITIONS_H

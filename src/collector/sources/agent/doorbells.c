@@ -37,7 +37,8 @@ static size_t list_awaited(struct doorbell_waiter *waiter, struct awaited *list)
     list[count++] =
         (struct awaited){waiter->changes, (uintptr_t)&waiter->changes, WAITV_32_BITS, 0};
     for (size_t i = 0; i < waiter->doorbells.count && !waiter->has_rung; i++)
-        list[count++] = (struct awaited){1, (uintptr_t)waiter->doorbells.items[i], WAITV_32_BITS, 0};
+        list[count++] =
+            (struct awaited){1, (uintptr_t)waiter->doorbells.items[i], WAITV_32_BITS, 0};
     return count;
 }
 
@@ -69,7 +70,8 @@ static void *listen_to_doorbells(void *argument)
             return NULL;
         if (has_rung)
             store_wake(all->store);
-        has_rung = wait_for_any(list, count, all->per_waiter > 1) && waiter->changes == list[0].value;
+        has_rung =
+            wait_for_any(list, count, all->per_waiter > 1) && waiter->changes == list[0].value;
     }
 }
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* An agent speaks right after it connects, unless it is preempted or stopped in between. */
-enum { MAX_WAITING = 128, PATIENCE_S = 60 };
+enum { MAX_WAITING = 128, TIMEOUT_S = 60 };
 
 static bool poll_for(const struct listener *listener, int fd, struct connection *connection)
 {
@@ -29,7 +29,8 @@ bool listener_open(struct listener *listener, struct error *err)
     listener->events = epoll_create1(EPOLL_CLOEXEC);
     listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (listener->socket < 0 || bind(listener->socket, (struct sockaddr *)&address, length) != 0 ||
-        listen(listener->socket, LISTENER_BACKLOG) != 0 || !poll_for(listener, listener->socket, NULL))
+        listen(listener->socket, LISTENER_BACKLOG) != 0 ||
+        !poll_for(listener, listener->socket, NULL))
         return error_set_errno(err, "cannot listen for the agent");
     listener->spare = fcntl(listener->events, F_DUPFD_CLOEXEC, 0);
     return true;
@@ -63,8 +64,8 @@ static void take_descriptors(struct connection *connection, struct msghdr *messa
 static bool receive(struct connection *connection)
 {
     _Alignas(struct cmsghdr) char attached[CMSG_SPACE(sizeof(int))];
-    struct iovec rest = {(char *)&connection->greeting + connection->received,
-                         sizeof connection->greeting - connection->received};
+    struct iovec rest = {(char *)&connection->hello + connection->received,
+                         sizeof connection->hello - connection->received};
     struct msghdr message = {.msg_iov = &rest,
                              .msg_iovlen = 1,
                              .msg_control = attached,
@@ -74,26 +75,27 @@ static bool receive(struct connection *connection)
         return got < 0 && (errno == EAGAIN || errno == EINTR);
     take_descriptors(connection, &message);
     connection->received += got;
-    return connection->received < sizeof connection->greeting;
+    return connection->received < sizeof connection->hello;
 }
 
 static bool is_authenticated(struct store *store, struct connection *connection)
 {
-    struct wire_greeting *greeting = &connection->greeting;
-    if ((greeting->secret[0] ^ store->features.session.secret[0]) | (greeting->secret[1] ^ store->features.session.secret[1])) {
+    struct wire_greeting *hello = &connection->hello;
+    if ((hello->secret[0] ^ store->features.session.secret[0]) |
+        (hello->secret[1] ^ store->features.session.secret[1])) {
         store->stats.unauthenticated += connection->received > 0;
         return false;
     }
-    if (greeting->version != WIRE_VERSION || connection->received != sizeof *greeting) {
+    if (hello->version != WIRE_VERSION || connection->received != sizeof *hello) {
         store->stats.other_versions++;
         return false;
     }
-    greeting->name[sizeof greeting->name - 1] = '\0';
-    greeting->executable[sizeof greeting->executable - 1] = '\0';
-    if (greeting->arguments_size > sizeof greeting->arguments)
-        greeting->arguments_size = sizeof greeting->arguments;
-    if (greeting->arguments_size > 0)
-        greeting->arguments[greeting->arguments_size - 1] = '\0';
+    hello->name[sizeof hello->name - 1] = '\0';
+    hello->executable[sizeof hello->executable - 1] = '\0';
+    if (hello->arguments_size > sizeof hello->arguments)
+        hello->arguments_size = sizeof hello->arguments;
+    if (hello->arguments_size > 0)
+        hello->arguments[hello->arguments_size - 1] = '\0';
     return true;
 }
 
@@ -112,7 +114,8 @@ static bool reject_one(struct listener *listener)
     return fd >= 0;
 }
 
-/* When all places are taken, the oldest connection of another user gives way, or else the oldest. */
+/* When all places are taken, the oldest connection of another user gives way, or else the oldest.
+ */
 static const struct connection *choose_to_drop(const struct listener *listener)
 {
     if (listener->unauthenticated.count <= MAX_WAITING)
@@ -130,7 +133,7 @@ static void serve_ready(struct listener *listener)
     VEC_EACH (each, &listener->unauthenticated) {
         struct connection *connection = *each;
         bool may_wait = connection != dropped &&
-                        listener->store->now_ns - connection->since_ns < PATIENCE_S * NS_PER_S;
+                        listener->store->now_ns - connection->since_ns < TIMEOUT_S * NS_PER_S;
         bool is_asked = connection->is_ready || !connection->is_polled || !may_wait;
         connection->is_ready = false;
         if ((!is_asked || receive(connection)) && may_wait) {

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "collector/store/clocks.h"
 #include "collector/sources/agent/definitions.h"
+#include "collector/store/clocks.h"
 #include "tables/kinds.h"
 
 enum { MAX_RESOURCES = 64, MAX_RESOURCE_NAME = 64 };
@@ -59,12 +59,12 @@ static bool take_cpu(struct agents *agents, struct process *process, uint32_t ti
     if (cpu->period_ns <= 0 ||
         spent_ns > (double)(agents->store->now_ns - process->start_ns + 60 * NS_PER_S))
         return false;
-    struct tally_key key = process_key(process, tid, &cpu->origin);
-    store_count(agents->store, TALLY_CPU, &key, (double)cpu->periods, spent_ns);
+    struct sample_key key = process_key(process, tid, &cpu->origin);
+    store_count(agents->store, KIND_CPU, &key, (double)cpu->periods, spent_ns);
     struct recording_stats *stats = &agents->store->stats;
     stats->cpu_stacks++;
     stats->cpu_sampled_ns += spent_ns;
-    stats->cpu_truncated_ns += catalog_stack_is_truncated(key.stack) ? spent_ns : 0;
+    stats->cpu_truncated_ns += dictionary_stack_is_truncated(key.stack) ? spent_ns : 0;
     process->usage.cpu_ns += (int64_t)spent_ns;
     process->usage.sampled_ns += (int64_t)spent_ns;
     process->usage.was_busy = true;
@@ -76,9 +76,9 @@ static bool take_alloc(struct agents *agents, struct process *process, uint32_t 
 {
     if (!is_amount((int64_t)alloc->size) || !is_amount((int64_t)alloc->rate))
         return false;
-    struct tally_key key = process_key(process, tid, &alloc->origin);
+    struct sample_key key = process_key(process, tid, &alloc->origin);
     key.detail = alloc->size;
-    heap_allocate(&agents->store->heap, process->heap, TALLY_HEAP, alloc->key, &key,
+    heap_allocate(&agents->store->heap, process->heap, KIND_HEAP, alloc->key, &key,
                   heap_unsample(alloc->size, alloc->rate));
     process->usage.was_busy = true;
     return true;
@@ -93,16 +93,18 @@ static uint32_t name_resource(struct agents *agents, const char *given)
         bool is_kept = isalnum((unsigned char)given[i]) || (i > 0 && strchr(".-", given[i]));
         name[i] = (char)(is_kept ? given[i] : '_');
     }
-    if (length == 0 || kinds_name_is_taken(name))
+    if (length == 0 || kind_name_is_taken(name))
         name[length] = '_';
 
-    uint32_t id = catalog_add_text(agents->store->catalog, name);
-    const char *kept = catalog_text(agents->store->catalog, id);
+    uint32_t id = dictionary_add_text(agents->store->dictionary, name);
+    const char *kept = dictionary_text(agents->store->dictionary, id);
     VEC_EACH (known, &agents->store->resources)
         if (*known == kept)
             return id;
     if (agents->store->resources.count == MAX_RESOURCES || strcmp(kept, name) != 0) {
-        notes_add(&agents->store->notes, (struct note){NOTE_TOO_MANY_RESOURCES, .numbers = {(int64_t)agents->store->resources.count}});
+        notes_add(&agents->store->notes,
+                  (struct note){NOTE_TOO_MANY_RESOURCES,
+                                .numbers = {(int64_t)agents->store->resources.count}});
         return 0;
     }
     VEC_PUSH(&agents->store->resources, kept);
@@ -114,11 +116,11 @@ static bool take_resource(struct agents *agents, struct process *process, uint32
 {
     if (resource->amount <= -STORE_MAX_AMOUNT || resource->amount >= STORE_MAX_AMOUNT)
         return false;
-    struct tally_key key = process_key(process, tid, &resource->origin);
+    struct sample_key key = process_key(process, tid, &resource->origin);
     key.word = name_resource(agents, resource->name);
     if (key.word != 0)
-        heap_allocate(&agents->store->heap, process->heap, TALLY_RESOURCES, resource->key, &key,
-                      (struct tally_pair){1, (double)resource->amount});
+        heap_allocate(&agents->store->heap, process->heap, KIND_RESOURCE, resource->key, &key,
+                      (struct sample_sum){1, (double)resource->amount});
     return true;
 }
 
@@ -128,10 +130,11 @@ static bool is_on_lock(uint32_t reason)
            reason == WIRE_ON_CUSTOM || reason == WIRE_ON_FUTEX;
 }
 
-static struct tally_key wait_key(struct process *process, uint32_t tid, const struct wire_origin *origin,
-                                 uint32_t reason, uint64_t object)
+static struct sample_key wait_key(struct process *process, uint32_t tid,
+                                  const struct wire_origin *origin, uint32_t reason,
+                                  uint64_t object)
 {
-    struct tally_key key = process_key(process, tid, origin);
+    struct sample_key key = process_key(process, tid, origin);
     key.reason = reason;
     key.detail = is_on_lock(reason) ? process_locate(process, object) : 0;
     return key;
@@ -142,11 +145,11 @@ static bool take_contention(struct agents *agents, struct process *process, uint
 {
     if (!is_amount(contention->delay_ns) || contention->reason >= WIRE_REASON_COUNT)
         return false;
-    struct tally_key key =
+    struct sample_key key =
         wait_key(process, tid, &contention->origin, contention->reason, contention->lock);
     if (contention->reason == WIRE_ON_FUTEX)
         key.futex_stack = process_stack(process, contention->waiter_stack);
-    store_count(agents->store, TALLY_MUTEX, &key, contention->count, (double)contention->delay_ns);
+    store_count(agents->store, KIND_MUTEX, &key, contention->count, (double)contention->delay_ns);
     return true;
 }
 
@@ -158,20 +161,20 @@ static bool take_wait(struct agents *agents, struct process *process, uint32_t t
         return false;
     if (wait->block_rate_ns == 0 || wait->duration_ns == 0)
         return true;
-    struct tally_key key = wait_key(process, tid, &wait->origin, wait->reason, wait->object);
+    struct sample_key key = wait_key(process, tid, &wait->origin, wait->reason, wait->object);
     if (wait->reason == WIRE_ON_FUTEX)
         key.futex_stack = key.stack;
     int64_t delay_ns =
         wait->duration_ns < wait->block_rate_ns ? wait->block_rate_ns : wait->duration_ns;
-    store_count(agents->store, TALLY_BLOCK, &key, (double)delay_ns / (double)wait->duration_ns,
-                    (double)delay_ns);
+    store_count(agents->store, KIND_BLOCK, &key, (double)delay_ns / (double)wait->duration_ns,
+                (double)delay_ns);
     return true;
 }
 
 static void take_fork(struct agents *agents, struct process *process, const struct wire_fork *fork)
 {
     agents->expected_children++;
-    agents->expect_until_ns = agents->store->now_ns + AGENTS_GREETING_NS;
+    agents->expect_until_ns = agents->store->now_ns + AGENTS_HELLO_NS;
     if (fork->serial == 0)
         return;
     process->agent.expected_forks++;
@@ -182,8 +185,8 @@ static void take_fork(struct agents *agents, struct process *process, const stru
 static void take_thread_create(struct agents *agents, struct process *process, uint32_t tid,
                                const struct wire_thread_create *create)
 {
-    struct tally_key key = process_key(process, tid, &create->origin);
-    store_count(agents->store, TALLY_THREADCREATE, &key, 1, 1);
+    struct sample_key key = process_key(process, tid, &create->origin);
+    store_count(agents->store, KIND_THREADCREATE, &key, 1, 1);
 }
 
 /* False if its values are impossible. */
@@ -228,6 +231,6 @@ void record_take(struct agents *agents, struct process *process, const struct wi
         agents->store->stats.lost[WIRE_LOST_OTHER]++;
     } else if (record->type > WIRE_LABEL) {
         threads_take_record(agents->threads, process, record);
-        recorder_take_record(agents->tracer, process, record);
+        tracer_take_record(agents->tracer, process, record);
     }
 }

@@ -33,7 +33,8 @@ static void take_deferred(struct agents *agents, struct process *process)
     struct wire_record *record = &agents->record;
     record->type = process->agent.deferred.type;
     record->tid = process->agent.deferred.tid;
-    record->size = record->type == WIRE_ALLOC ? sizeof process->agent.deferred.alloc : sizeof process->agent.deferred.free;
+    record->size = record->type == WIRE_ALLOC ? sizeof process->agent.deferred.alloc
+                                              : sizeof process->agent.deferred.free;
     memcpy(record->body, &process->agent.deferred.alloc, sizeof process->agent.deferred.alloc);
     record_take(agents, process, record);
 }
@@ -90,14 +91,16 @@ static bool advance(struct agents *agents, struct process *process, bool is_alon
  * for the next one, which is sure to see whatever came before it in other processes. */
 static bool must_wait(const struct agents *agents, const struct process *process)
 {
-    return process->ending == PROCESS_RUNNING && process->agent.deferred.time_ns > agents->store->now_ns &&
+    return process->ending == PROCESS_RUNNING &&
+           process->agent.deferred.time_ns > agents->store->now_ns &&
            process->agent.deferred.time_ns <= clock_ns(CLOCK_MONOTONIC);
 }
 
 static void sift_down(struct process **queue, size_t count, size_t at)
 {
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && queue[child + 1]->agent.deferred.time_ns < queue[child]->agent.deferred.time_ns;
+        child += child + 1 < count &&
+                 queue[child + 1]->agent.deferred.time_ns < queue[child]->agent.deferred.time_ns;
         if (queue[at]->agent.deferred.time_ns <= queue[child]->agent.deferred.time_ns)
             return;
         struct process *later = queue[at];
@@ -111,7 +114,8 @@ static void begin(struct agents *agents, struct process *process)
     struct wire_segment *segment = &process->agent.segment;
     process->agent.second = agents->store->now_ns / NS_PER_S;
     process->agent.drain_from = segment->ring.read;
-    if (has_ring(process) && (!wire_ring_begin(&segment->ring) || segment->header->magic != WIRE_MAGIC))
+    if (has_ring(process) &&
+        (!wire_ring_begin(&segment->ring) || segment->header->magic != WIRE_MAGIC))
         agents_give_up(agents, process);
 }
 
@@ -143,7 +147,8 @@ bool ring_reader_drain(struct agents *agents)
         begin(agents, process);
     PROCESS_EACH (process, agents->store) {
         catch_exit(agents, process);
-        if ((process->agent.deferred.type != 0 && !process->agent.is_damaged) || advance(agents, process, is_alone))
+        if ((process->agent.deferred.type != 0 && !process->agent.is_damaged) ||
+            advance(agents, process, is_alone))
             VEC_PUSH(&agents->queue, process);
     }
     struct process **queue = agents->queue.items;

@@ -13,39 +13,41 @@ struct open_job {
     struct process *process;
     struct rights rights;
     uint32_t flags, index, serial; /* The object's. */
-    bool opens;                    /* Otherwise it only makes an offer. */
+    bool opens;                    /* Otherwise it only shares its tables. */
     struct symbol_object *reserved;
     struct symbol_source source;
-    struct catalog_module module;
+    struct dictionary_module module;
     _Atomic uint32_t id; /* The module's, once it has one. */
-    enum offer_result offer;
-    int offer_id;
+    enum share_result shared;
+    int shared_id;
     char build_id[2 * sizeof((struct wire_object *)0)->build_id + 1];
     char path[];
 };
 
 static void update_module(const struct open_job *open)
 {
-    catalog_update_module(open->files->store->catalog, open->id, open->module.symbols,
-                          open->module.text_offset);
+    dictionary_update_module(open->files->store->dictionary, open->id, open->module.symbols,
+                             open->module.text_offset);
 }
 
 static bool run_open(struct job *job)
 {
     struct open_job *open = (struct open_job *)job;
-    struct catalog_module *module = &open->module;
+    struct dictionary_module *module = &open->module;
     if (open->opens) {
-        module->symbols = rights_open_object(&open->rights, catalog_symbolizer(open->process->catalog),
-                                             &open->source, open->process->executable);
+        module->symbols =
+            rights_open_object(&open->rights, dictionary_symbolizer(open->process->dictionary),
+                               &open->source, open->process->executable);
         if (open->flags & WIRE_OBJECT_NO_HEADERS)
             symbol_offset_of_address(module->symbols, module->text_start, &module->text_offset);
         update_module(open);
     }
-    /* The executable's are offered unasked, since the first stack that lacks them is cut. */
+    /* The executable's are shared unasked, since the first stack that lacks them is cut. */
     if (open->flags & (WIRE_OBJECT_LACKS_TABLES | WIRE_OBJECT_EXECUTABLE))
-        open->offer = offers_make(&open->files->offers, module->symbols, open->source.pid,
-                                  open->flags & WIRE_OBJECT_LACKS_TABLES, &open->offer_id);
-    return open->offer == OFFER_MADE || (open->offer == OFFER_NONE && !open->opens);
+        open->shared =
+            shared_tables_add(&open->files->shared_tables, module->symbols, open->source.pid,
+                              open->flags & WIRE_OBJECT_LACKS_TABLES, &open->shared_id);
+    return open->shared == SHARE_DONE || (open->shared == SHARE_NONE && !open->opens);
 }
 
 static void finish_open(struct job *job)
@@ -59,12 +61,12 @@ static void finish_open(struct job *job)
     }
     if (open->rights.is_lower)
         process->rights = open->rights;
-    if (open->offer == OFFER_NONE && !is_asked && symbol_object_is_open(open->module.symbols))
+    if (open->shared == SHARE_NONE && !is_asked && symbol_object_is_open(open->module.symbols))
         map_insert(&open->files->plain_executables, open->id);
-    if ((open->offer == OFFER_MADE || (open->offer == OFFER_NONE && is_asked)) &&
+    if ((open->shared == SHARE_DONE || (open->shared == SHARE_NONE && is_asked)) &&
         process_has_agent(process))
         process->agent.segment.header->tables[open->index % WIRE_TABLE_OFFERS] =
-            WIRE_OFFER(open->serial, open->offer_id);
+            WIRE_OFFER(open->serial, open->shared_id);
     process_release(process);
 }
 
@@ -118,33 +120,33 @@ static bool needs_job(struct files *files, const struct open_job *open)
 uint32_t files_add_module(struct files *files, struct process *process,
                           const struct wire_object *object)
 {
-    struct catalog *catalog = files->store->catalog;
+    struct dictionary *dictionary = files->store->dictionary;
     struct open_job *open = prepare(files, process, object);
     open->opens = true;
     open->module.symbols = open->reserved =
-        symbolizer_reserve(catalog_symbolizer(catalog), open->path, open->build_id);
-    struct catalog_module module = open->module;
+        symbolizer_reserve(dictionary_symbolizer(dictionary), open->path, open->build_id);
+    struct dictionary_module module = open->module;
     bool has_build_id = open->build_id[0] != '\0';
     if (has_build_id)
-        open->id = catalog_add_module(catalog, module);
+        open->id = dictionary_add_module(dictionary, module);
     if (!needs_job(files, open)) {
         free(open);
-        return catalog_add_module(catalog, module);
+        return dictionary_add_module(dictionary, module);
     }
     struct map_entry *opening = map_insert(&files->opening, (uintptr_t)open->reserved);
     opening->value = opening->value != 0 ? opening->value : (uint64_t)files->store->now_ns;
     submit(open);
     if (!has_build_id)
         open->id = jobs_await_briefly(files->jobs, &open->job)
-                       ? catalog_add_module(catalog, open->module)
-                       : catalog_add_provisional_module(catalog, module);
+                       ? dictionary_add_module(dictionary, open->module)
+                       : dictionary_add_provisional_module(dictionary, module);
     return open->id;
 }
 
-void files_offer_tables(struct files *files, struct process *process,
+void files_share_tables(struct files *files, struct process *process,
                         const struct wire_object *object, uint32_t module)
 {
-    struct symbol_object *symbols = catalog_module(files->store->catalog, module).symbols;
+    struct symbol_object *symbols = dictionary_module(files->store->dictionary, module).symbols;
     /* The agent will ask again. */
     if (symbols == NULL || map_find(&files->opening, (uintptr_t)symbols) != NULL)
         return;
@@ -171,7 +173,7 @@ static bool run_sweep(struct job *job)
 void files_close_idle(struct files *files)
 {
     struct store *store = files->store;
-    struct symbolizer *symbolizer = catalog_symbolizer(store->catalog);
+    struct symbolizer *symbolizer = dictionary_symbolizer(store->dictionary);
     size_t opened = symbolizer_files_opened(symbolizer);
     size_t fresh = opened - files->swept;
     if (fresh == 0 ||
@@ -186,18 +188,20 @@ void files_close_idle(struct files *files)
         VEC_EACH (object, &process->objects)
             map_insert(&modules, object->module);
     MAP_EACH (module, &modules)
-        map_insert(&sweep->in_use, (uintptr_t)catalog_module(store->catalog, module->key).symbols);
+        map_insert(&sweep->in_use,
+                   (uintptr_t)dictionary_module(store->dictionary, module->key).symbols);
     map_free(&modules);
     jobs_submit(files->jobs, &sweep->job);
 }
 
 /* Its module is 0 if the mapping is of no ELF file. */
 static struct process_object scan_object(const struct process *process, struct rights *rights,
-                                         const struct proc_map *map, const struct proc_mapping *text)
+                                         const struct proc_map *map,
+                                         const struct proc_mapping *text)
 {
     struct symbol_source source = {text->path, NULL, process->pid, text->start, 0};
-    struct catalog_module module = {
-        .symbols = rights_open_object(rights, catalog_symbolizer(process->catalog), &source,
+    struct dictionary_module module = {
+        .symbols = rights_open_object(rights, dictionary_symbolizer(process->dictionary), &source,
                                       process->executable),
         .text_offset = text->offset,
     };
@@ -215,7 +219,7 @@ static struct process_object scan_object(const struct process *process, struct r
     while (last + 1 < end && last[1].inode == text->inode)
         last++;
     bool has_bss = last + 1 < end && last[1].start == last->end && *last[1].path == '\0';
-    return (struct process_object){catalog_add_module(process->catalog, module), module.bias,
+    return (struct process_object){dictionary_add_module(process->dictionary, module), module.bias,
                                    proc_map_file_start(map, text)->start, last[has_bss].end, 0};
 }
 
@@ -246,7 +250,7 @@ void files_scan_objects(struct store *store, struct process *process)
 
 void files_free(struct files *files)
 {
-    offers_free(&files->offers);
+    shared_tables_free(&files->shared_tables);
     map_free(&files->opening);
     map_free(&files->plain_executables);
 }

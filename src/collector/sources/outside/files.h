@@ -8,13 +8,13 @@
 #define SONDE_COLLECTOR_SOURCES_OUTSIDE_FILES_H
 
 #include "collector/sources/outside/jobs.h"
-#include "collector/sources/outside/offers.h"
+#include "collector/sources/outside/shared_tables.h"
 
 /* Set `store` and `jobs` in a zeroed one. */
 struct files {
     struct store *store;
     struct jobs *jobs;
-    struct offers offers;
+    struct shared_tables shared_tables;
     /* Under the store's lock. */
     struct map opening;           /* By object: when a job that has not finished was submitted. */
     struct map plain_executables; /* Modules that have no unwind tables to offer. */
@@ -27,7 +27,7 @@ uint32_t files_add_module(struct files *files, struct process *process,
                           const struct wire_object *object);
 
 /* For the intake thread: has the agent sent the unwind tables that it lacks for that module. */
-void files_offer_tables(struct files *files, struct process *process,
+void files_share_tables(struct files *files, struct process *process,
                         const struct wire_object *object, uint32_t module);
 
 /* For the intake thread: now and then, has the files of ended programs closed. */

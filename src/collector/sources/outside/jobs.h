@@ -27,7 +27,8 @@ void jobs_submit(struct jobs *jobs, struct job *job);
  * most, and not at all while another is stuck. Returns whether it has run. */
 bool jobs_await_briefly(struct jobs *jobs, const struct job *job);
 
-/* For the intake thread: finishes the jobs that have run. Returns whether others wait their turn. */
+/* For the intake thread: finishes the jobs that have run. Returns whether others wait their turn.
+ */
 bool jobs_finish(struct jobs *jobs);
 
 /* Waits until the jobs submitted so far have run, but for those that are taken to be hung. Hold no

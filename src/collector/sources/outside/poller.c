@@ -16,7 +16,7 @@
 enum { FEW_PROCESSES = 8 };
 
 /* Each flag is a question, and is replaced by its answer. */
-struct question {
+struct request {
     struct process *process;
     bool wants_memory, is_exiting, has_ended, holds_signal;
     struct resident_memory memory;
@@ -25,20 +25,20 @@ struct question {
 struct poll {
     struct job job;
     struct poller *poller;
-    VEC(struct question) questions;
+    VEC(struct request) requests;
     int64_t heap_bytes;
     pid_t ended_first; /* Likewise. */
 };
 
-static void ask(struct poll *poll, struct process *process, struct question question)
+static void ask(struct poll *poll, struct process *process, struct request request)
 {
-    if (!question.wants_memory && !question.has_ended && !question.holds_signal)
+    if (!request.wants_memory && !request.has_ended && !request.holds_signal)
         return;
-    question.process = process_hold(process);
-    question.is_exiting = process->agent.flags & WIRE_EXITING;
-    if (question.wants_memory)
+    request.process = process_hold(process);
+    request.is_exiting = process->agent.flags & WIRE_EXITING;
+    if (request.wants_memory)
         process->usage.used_at_poll_ns = process->usage.used_ns;
-    VEC_PUSH(&poll->questions, question);
+    VEC_PUSH(&poll->requests, request);
 }
 
 static bool run_poll(struct job *job)
@@ -47,13 +47,13 @@ static bool run_poll(struct job *job)
     if (poll->ended_first != 0 && !usage_has_ended(poll->ended_first))
         poll->ended_first = 0;
     bool is_urgent = poll->ended_first != 0;
-    VEC_EACH (question, &poll->questions) {
-        pid_t pid = question->process->pid;
-        if (question->wants_memory)
-            question->memory = usage_read_memory(pid, !question->is_exiting);
-        question->has_ended = question->has_ended && usage_has_ended(pid);
-        question->holds_signal = question->holds_signal && usage_holds_signal(pid, SIGURG);
-        is_urgent |= question->has_ended;
+    VEC_EACH (request, &poll->requests) {
+        pid_t pid = request->process->pid;
+        if (request->wants_memory)
+            request->memory = usage_read_memory(pid, !request->is_exiting);
+        request->has_ended = request->has_ended && usage_has_ended(pid);
+        request->holds_signal = request->holds_signal && usage_holds_signal(pid, SIGURG);
+        is_urgent |= request->has_ended;
     }
     return is_urgent;
 }
@@ -81,7 +81,7 @@ static void take_answers(struct poll *poll)
 {
     struct store *store = poll->poller->store;
     store->first.is_going |= poll->ended_first != 0;
-    VEC_EACH (answer, &poll->questions) {
+    VEC_EACH (answer, &poll->requests) {
         struct process *process = answer->process;
         if (answer->memory.bytes > 0) {
             process->usage.resident_bytes = answer->memory.bytes;
@@ -92,7 +92,7 @@ static void take_answers(struct poll *poll)
             process->seen_ending = PROCESS_KILLED;
         process_release(process);
     }
-    VEC_FREE(&poll->questions);
+    VEC_FREE(&poll->requests);
     sum_resident(store, poll->heap_bytes);
 }
 
@@ -114,7 +114,7 @@ void poller_read_memory(struct poller *poller)
         const struct process_usage *usage = &process->usage;
         if ((is_stale || ++count <= FEW_PROCESSES) &&
             (usage->used_ns != usage->used_at_poll_ns || usage->resident_bytes == 0))
-            ask(&poll, process, (struct question){.wants_memory = true});
+            ask(&poll, process, (struct request){.wants_memory = true});
     }
     store_unlock(store);
     run_poll(&poll.job);
@@ -137,7 +137,8 @@ static bool run_exec_check(struct job *job)
     struct exec_check *check = (struct exec_check *)job;
     if (proc_read_link(check->process->pid, "exe", check->path, sizeof check->path) &&
         strcmp(check->path, check->process->executable) != 0)
-        check->obstacle = program_obstacle(catalog_symbolizer(check->store->catalog), check->path);
+        check->obstacle =
+            program_obstacle(dictionary_symbolizer(check->store->dictionary), check->path);
     return check->obstacle != OBSTACLE_NONE;
 }
 
@@ -147,8 +148,8 @@ static void finish_exec_check(struct job *job)
     struct process *process = check->process;
     process->is_exec_checked = false;
     if (check->obstacle != OBSTACLE_NONE) {
-        notes_add(&check->store->notes,
-                  (struct note){NOTE_OBSTACLE, basename(check->path), .numbers = {check->obstacle}});
+        notes_add(&check->store->notes, (struct note){NOTE_OBSTACLE, basename(check->path),
+                                                      .numbers = {check->obstacle}});
         process->is_exec_explained = true;
     }
     if (process->is_exec_explained)
@@ -163,7 +164,8 @@ static void check_exec(struct poller *poller, struct process *process)
         return;
     process->is_exec_checked = true;
     struct exec_check *check = xmalloc(sizeof *check);
-    *check = (struct exec_check){{run_exec_check, finish_exec_check}, poller->store,
+    *check = (struct exec_check){.job = {.run = run_exec_check, .finish = finish_exec_check},
+                                 .store = poller->store,
                                  .process = process_hold(process)};
     jobs_submit(poller->jobs, &check->job);
 }
@@ -171,7 +173,8 @@ static void check_exec(struct poller *poller, struct process *process)
 static bool is_short_without_cause(struct process *process, int64_t now_ns)
 {
     struct process_usage *usage = &process->usage;
-    if (usage->causes != 0 || now_ns < usage->next_signal_check_ns || !coverage_falls_short(process))
+    if (usage->causes != 0 || now_ns < usage->next_signal_check_ns ||
+        !coverage_falls_short(process))
         return false;
     usage->next_signal_check_ns = now_ns + NS_PER_S;
     return true;
@@ -183,7 +186,9 @@ static bool start_poll(struct poller *poller)
     struct store *store = poller->store;
     bool is_full = store->now_ns - poller->last_full_ns >= STORE_IDLE_NS - BUSY_NS;
     poller->last_full_ns = is_full ? store->now_ns : poller->last_full_ns;
-    struct poll poll = {{run_poll, finish_poll}, poller, .heap_bytes = whole_number(store->heap.live)};
+    struct poll poll = {.job = {.run = run_poll, .finish = finish_poll},
+                        .poller = poller,
+                        .heap_bytes = whole_number(store->heap.live)};
     poll.ended_first = poller->watches_first && !store->first.is_gone ? store->first.pid : 0;
     bool was_busy = false;
     size_t count = 0;
@@ -197,13 +202,13 @@ static bool start_poll(struct poller *poller)
         if (is_due)
             process_read_clock(process);
         ask(&poll, process,
-            (struct question){.wants_memory = is_due,
-                              .has_ended = is_full && process->pidfd < 0,
-                              .holds_signal = is_short_without_cause(process, store->now_ns)});
+            (struct request){.wants_memory = is_due,
+                             .has_ended = is_full && process->pidfd < 0,
+                             .holds_signal = is_short_without_cause(process, store->now_ns)});
         if (is_full)
             check_exec(poller, process);
     }
-    poller->is_polling = poll.questions.count > 0 || poll.ended_first != 0;
+    poller->is_polling = poll.requests.count > 0 || poll.ended_first != 0;
     if (poller->is_polling)
         jobs_submit(poller->jobs, memcpy(xmalloc(sizeof poll), &poll, sizeof poll));
     else

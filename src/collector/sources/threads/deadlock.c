@@ -13,16 +13,16 @@
 enum { MUTEX_IS_SHARED = 128, RWLOCK_READER_SHIFT = 3 };
 #define MUTEX_OWNER_INCONSISTENT (INT32_MAX - 1)
 
-static bool read_lock(const struct row *row, struct holder *holder)
+static bool read_lock(const struct thread_state *thread, struct holder *holder)
 {
     union {
         pthread_mutex_t mutex;
         pthread_rwlock_t rwlock;
     } lock;
-    bool is_mutex = row->reason == WIRE_ON_MUTEX;
-    if (!proc_read_memory((pid_t)row->tid, row->object, &lock,
+    bool is_mutex = thread->reason == WIRE_ON_MUTEX;
+    if (!proc_read_memory((pid_t)thread->tid, thread->object, &lock,
                           is_mutex ? sizeof lock.mutex : sizeof lock.rwlock)) {
-        row->process->threads->is_denied |= errno == EPERM || errno == ENOSYS;
+        thread->process->threads->is_denied |= errno == EPERM || errno == ENOSYS;
         return false;
     }
     int owner = is_mutex ? lock.mutex.__data.__owner : lock.rwlock.__data.__cur_writer;
@@ -41,66 +41,66 @@ static bool read_lock(const struct row *row, struct holder *holder)
     return true;
 }
 
-static bool holder_is_gone(const struct row *row)
+static bool holder_is_gone(const struct thread_state *thread)
 {
-    const struct process *process = row->process;
-    pid_t holder = (pid_t)row->holder.own_tid;
+    const struct process *process = thread->process;
+    pid_t holder = (pid_t)thread->holder.own_tid;
     if (task_exists(process->pid, process_has_own_namespace(process), holder))
         return false;
     /* Unless the lock says that it is private, another process may hold it. */
-    if (row->holder.is_confirmed && !row->holder.is_shared)
+    if (thread->holder.is_confirmed && !thread->holder.is_shared)
         return true;
     return !process_has_own_namespace(process) && kill(holder, 0) != 0 && errno == ESRCH;
 }
 
-static void read_holder(struct row *row)
+static void read_holder(struct thread_state *thread)
 {
-    bool was_read = read_lock(row, &row->holder);
-    if (row->holder.kind != HOLDER_THREAD)
+    bool was_read = read_lock(thread, &thread->holder);
+    if (thread->holder.kind != HOLDER_THREAD)
         return;
     /* A thread that has just got the lock has not yet said that its wait is over. */
-    if (row->holder.own_tid == row->own_tid) {
-        if ((row->slot.wait_owner & ~WIRE_HAS_DEADLINE) != row->own_tid ||
-            row->slot.reason != row->reason)
-            row->holder.kind = HOLDER_NOBODY;
+    if (thread->holder.own_tid == thread->own_tid) {
+        if ((thread->slot.wait_owner & ~WIRE_HAS_DEADLINE) != thread->own_tid ||
+            thread->slot.reason != thread->reason)
+            thread->holder.kind = HOLDER_NOBODY;
         return;
     }
     /* It may have let go just before it ended; and the kernel hands a robust mutex on. */
-    struct holder again = row->holder;
-    if (holder_is_gone(row) && (!was_read || read_lock(row, &again)) &&
-        again.kind == HOLDER_THREAD && again.own_tid == row->holder.own_tid)
-        row->holder.kind = HOLDER_EXITED;
+    struct holder again = thread->holder;
+    if (holder_is_gone(thread) && (!was_read || read_lock(thread, &again)) &&
+        again.kind == HOLDER_THREAD && again.own_tid == thread->holder.own_tid)
+        thread->holder.kind = HOLDER_EXITED;
 }
 
 /* The kernel resumes a futex wait through restart_syscall only if it has a timeout. */
-static void read_timeout(struct row *row)
+static void read_timeout(struct thread_state *thread)
 {
     enum { FUTEX_TIMEOUT_ARGUMENT = 3 };
     struct task_call call;
-    if (!task_read_call((struct task){row->process->pid, (pid_t)row->tid}, &call)) {
-        row->is_awake = errno == EAGAIN;
+    if (!task_read_call((struct task){thread->process->pid, (pid_t)thread->tid}, &call)) {
+        thread->is_awake = errno == EAGAIN;
         return;
     }
-    row->is_awake = call.number != SYS_futex && call.number != SYS_restart_syscall;
-    row->has_timeout = !row->is_awake && call.arguments[FUTEX_TIMEOUT_ARGUMENT] != 0;
+    thread->is_awake = call.number != SYS_futex && call.number != SYS_restart_syscall;
+    thread->has_timeout = !thread->is_awake && call.arguments[FUTEX_TIMEOUT_ARGUMENT] != 0;
 }
 
-void deadlock_read_holders(struct rows *rows)
+void deadlock_read_holders(struct thread_states *states)
 {
-    VEC_EACH (row, &rows->all) {
-        if (row_is_fiber(row))
+    VEC_EACH (thread, &states->all) {
+        if (thread_is_fiber(thread))
             continue;
-        if (reason_has_owner(row->reason))
-            read_holder(row);
-        if (row->reason == WIRE_ON_JOIN || row->holder.kind == HOLDER_THREAD ||
-            row->holder.kind == HOLDER_EXITED)
-            read_timeout(row);
+        if (reason_has_owner(thread->reason))
+            read_holder(thread);
+        if (thread->reason == WIRE_ON_JOIN || thread->holder.kind == HOLDER_THREAD ||
+            thread->holder.kind == HOLDER_EXITED)
+            read_timeout(thread);
     }
-    VEC_EACH (row, &rows->all) {
-        if ((reason_has_owner(row->reason) || row->reason == WIRE_ON_JOIN) &&
-            !watched_slot_is_unchanged(row)) {
-            row->holder = (struct holder){.kind = HOLDER_NOBODY};
-            row->has_moved = true;
+    VEC_EACH (thread, &states->all) {
+        if ((reason_has_owner(thread->reason) || thread->reason == WIRE_ON_JOIN) &&
+            !process_threads_slot_is_unchanged(thread)) {
+            thread->holder = (struct holder){.kind = HOLDER_NOBODY};
+            thread->has_moved = true;
         }
     }
 }
@@ -110,119 +110,122 @@ struct directory {
     struct map by_tid, by_handle, anywhere;
 };
 
-static uint64_t key_of(const struct row *row, uint32_t id)
+static uint64_t key_of(const struct thread_state *thread, uint32_t id)
 {
-    return (uint64_t)row->process->pid << 32 | id;
+    return (uint64_t)thread->process->pid << 32 | id;
 }
 
-static uint64_t handle_key(const struct row *row, uint64_t handle)
+static uint64_t handle_key(const struct thread_state *thread, uint64_t handle)
 {
-    return hash_mix(hash_mix(0, row->process->pid), handle);
+    return hash_mix(hash_mix(0, thread->process->pid), handle);
 }
 
-static uint32_t row_at(const struct map *rows, uint64_t key)
+static uint32_t thread_at(const struct map *states, uint64_t key)
 {
-    const struct map_entry *entry = map_find(rows, key);
-    return entry ? entry->value : NO_ROW;
+    const struct map_entry *entry = map_find(states, key);
+    return entry ? entry->value : NO_THREAD;
 }
 
-static uint32_t awaited_by(const struct directory *directory, const struct row *row)
+static uint32_t awaited_by(const struct directory *directory, const struct thread_state *thread)
 {
-    if (row_is_fiber(row) || row->has_moved)
-        return NO_ROW;
-    if (row->reason == WIRE_ON_JOIN)
-        return row->object ? row_at(&directory->by_handle, handle_key(row, row->object)) : NO_ROW;
-    if (row->holder.kind != HOLDER_THREAD)
-        return NO_ROW;
-    uint32_t holder = row_at(&directory->by_tid, key_of(row, row->holder.own_tid));
-    bool may_be_elsewhere = row->holder.is_shared || !row->holder.is_confirmed;
-    if (holder == NO_ROW && may_be_elsewhere && !process_has_own_namespace(row->process))
-        holder = row_at(&directory->anywhere, row->holder.own_tid);
+    if (thread_is_fiber(thread) || thread->has_moved)
+        return NO_THREAD;
+    if (thread->reason == WIRE_ON_JOIN)
+        return thread->object ? thread_at(&directory->by_handle, handle_key(thread, thread->object))
+                              : NO_THREAD;
+    if (thread->holder.kind != HOLDER_THREAD)
+        return NO_THREAD;
+    uint32_t holder = thread_at(&directory->by_tid, key_of(thread, thread->holder.own_tid));
+    bool may_be_elsewhere = thread->holder.is_shared || !thread->holder.is_confirmed;
+    if (holder == NO_THREAD && may_be_elsewhere && !process_has_own_namespace(thread->process))
+        holder = thread_at(&directory->anywhere, thread->holder.own_tid);
     return holder;
 }
 
-static void link_rows(struct rows *rows)
+static void link_threads(struct thread_states *states)
 {
     struct directory directory = {0};
-    for (size_t i = 0; i < rows->all.count; i++) {
-        const struct row *row = &rows->all.items[i];
-        if (row_is_fiber(row))
+    for (size_t i = 0; i < states->all.count; i++) {
+        const struct thread_state *thread = &states->all.items[i];
+        if (thread_is_fiber(thread))
             continue;
-        map_insert(&directory.by_tid, key_of(row, row->own_tid))->value = i;
-        map_insert(&directory.by_handle, handle_key(row, row->slot.handle))->value = i;
-        map_insert(&directory.anywhere, row->tid)->value = i;
+        map_insert(&directory.by_tid, key_of(thread, thread->own_tid))->value = i;
+        map_insert(&directory.by_handle, handle_key(thread, thread->slot.handle))->value = i;
+        map_insert(&directory.anywhere, thread->tid)->value = i;
     }
-    VEC_EACH (row, &rows->all) {
-        row->awaited = awaited_by(&directory, row);
-        row->creator = row_at(&directory.by_tid, key_of(row, row->slot.creator_tid));
+    VEC_EACH (thread, &states->all) {
+        thread->awaited = awaited_by(&directory, thread);
+        thread->creator = thread_at(&directory.by_tid, key_of(thread, thread->slot.creator_tid));
         /* A younger thread has only inherited the id. */
-        if (row->creator != NO_ROW &&
-            rows->all.items[row->creator].slot.created_ns > row->slot.created_ns)
-            row->creator = NO_ROW;
+        if (thread->creator != NO_THREAD &&
+            states->all.items[thread->creator].slot.created_ns > thread->slot.created_ns)
+            thread->creator = NO_THREAD;
     }
     map_free(&directory.by_tid);
     map_free(&directory.by_handle);
     map_free(&directory.anywhere);
 }
 
-static bool is_confirmed(const struct row *row)
+static bool is_confirmed(const struct thread_state *thread)
 {
-    return row->reason == WIRE_ON_JOIN || row->holder.is_confirmed;
+    return thread->reason == WIRE_ON_JOIN || thread->holder.is_confirmed;
 }
 
-static bool is_credible(const struct row *row)
+static bool is_plausible(const struct thread_state *thread)
 {
-    if (row->is_awake)
+    if (thread->is_awake)
         return false;
     int64_t shortest =
-        row->is_in_traffic ? SHORTEST_UNCONFIRMED_IN_TRAFFIC_NS : SHORTEST_UNCONFIRMED_NS;
-    return is_confirmed(row) || (row->since_ns != 0 && row->seen_ns - row->since_ns >= shortest);
+        thread->is_contended ? SHORTEST_UNCONFIRMED_CONTENDED_NS : SHORTEST_UNCONFIRMED_NS;
+    return is_confirmed(thread) ||
+           (thread->since_ns != 0 && thread->seen_ns - thread->since_ns >= shortest);
 }
 
-static void add_member(struct deadlock *deadlock, const struct rows *rows, uint32_t member)
+static void add_member(struct deadlock *deadlock, const struct thread_states *states,
+                       uint32_t member)
 {
-    deadlock->is_confirmed &= is_confirmed(&rows->all.items[member]);
-    deadlock->is_stall |= rows->all.items[member].has_timeout;
+    deadlock->is_confirmed &= is_confirmed(&states->all.items[member]);
+    deadlock->is_stall |= states->all.items[member].has_timeout;
     VEC_PUSH(&deadlock->members, member);
 }
 
-/* Each row awaits at most one other, so a walk that meets its own trail has found a cycle. */
-static void find_cycles(const struct rows *rows, struct deadlocks *found)
+/* Each thread awaits at most one other, so a walk that meets its own trail has found a cycle. */
+static void find_cycles(const struct thread_states *states, struct deadlocks *found)
 {
-    const struct row *all = rows->all.items;
-    uint32_t *trail = xcalloc(rows->all.count + 1, sizeof *trail);
-    for (uint32_t start = 0; start < rows->all.count; start++) {
+    const struct thread_state *all = states->all.items;
+    uint32_t *trail = xcalloc(states->all.count + 1, sizeof *trail);
+    for (uint32_t start = 0; start < states->all.count; start++) {
         uint32_t at = start;
-        while (at != NO_ROW && trail[at] == 0) {
+        while (at != NO_THREAD && trail[at] == 0) {
             trail[at] = start + 1;
-            at = is_credible(&all[at]) ? all[at].awaited : NO_ROW;
+            at = is_plausible(&all[at]) ? all[at].awaited : NO_THREAD;
         }
-        if (at == NO_ROW || trail[at] != start + 1)
+        if (at == NO_THREAD || trail[at] != start + 1)
             continue;
         struct deadlock cycle = {.kind = DEADLOCK_CYCLE, .is_confirmed = true};
         for (uint32_t member = at; member != at || cycle.members.count == 0;
              member = all[member].awaited)
-            add_member(&cycle, rows, member);
+            add_member(&cycle, states, member);
         VEC_PUSH(&found->all, cycle);
     }
     free(trail);
 }
 
 /* For each thread that left with locks held, one deadlock, or stall, or one of each. */
-static void find_abandoned_locks(const struct rows *rows, struct deadlocks *found)
+static void find_abandoned_locks(const struct thread_states *states, struct deadlocks *found)
 {
     struct map by_owner = {0}; /* The deadlock's index, plus 1. */
-    for (uint32_t i = 0; i < rows->all.count; i++) {
-        const struct row *row = &rows->all.items[i];
-        if (row->holder.kind != HOLDER_EXITED || !is_credible(row))
+    for (uint32_t i = 0; i < states->all.count; i++) {
+        const struct thread_state *thread = &states->all.items[i];
+        if (thread->holder.kind != HOLDER_EXITED || !is_plausible(thread))
             continue;
-        struct map_entry *entry =
-            map_insert(&by_owner, key_of(row, row->holder.own_tid) << 1 | row->has_timeout);
+        struct map_entry *entry = map_insert(
+            &by_owner, key_of(thread, thread->holder.own_tid) << 1 | thread->has_timeout);
         if (entry->value == 0) {
             VEC_PUSH(&found->all, {.kind = DEADLOCK_OWNER_EXITED, .is_confirmed = true});
             entry->value = found->all.count;
         }
-        add_member(&found->all.items[entry->value - 1], rows, i);
+        add_member(&found->all.items[entry->value - 1], states, i);
     }
     map_free(&by_owner);
 }
@@ -230,20 +233,20 @@ static void find_abandoned_locks(const struct rows *rows, struct deadlocks *foun
 static void set_stalls_apart(struct deadlocks *found)
 {
     size_t kept = 0;
-    VEC_EACH (knot, &found->all) {
-        if (knot->is_stall)
-            VEC_PUSH(&found->stalls, *knot);
+    VEC_EACH (cycle, &found->all) {
+        if (cycle->is_stall)
+            VEC_PUSH(&found->stalls, *cycle);
         else
-            found->all.items[kept++] = *knot;
+            found->all.items[kept++] = *cycle;
     }
     found->all.count = kept;
 }
 
-void deadlock_find(struct rows *rows, struct deadlocks *found)
+void deadlock_find(struct thread_states *states, struct deadlocks *found)
 {
-    link_rows(rows);
-    find_cycles(rows, found);
-    find_abandoned_locks(rows, found);
+    link_threads(states);
+    find_cycles(states, found);
+    find_abandoned_locks(states, found);
     set_stalls_apart(found);
 }
 

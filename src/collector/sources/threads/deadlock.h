@@ -1,14 +1,14 @@
 /* deadlock.h: who waits for whom, and which waits can never end.
  *
- * Threads are looked at one after another, so a cycle could be an illusion. It is real when each
+ * Threads are inspected one after another, so a cycle could be an illusion. It is real when each
  * member was in one and the same wait before and after all the owners were read.
- * If one of those waits has a timeout, the knot comes undone by itself, and is only a stall.
- * Needs `survey_lock`; not signal-safe.
+ * If one of those waits has a timeout, the cycle ends by itself, and is only a stall.
+ * Needs `inspect_lock`; not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_SOURCES_THREADS_DEADLOCK_H
 #define SONDE_COLLECTOR_SOURCES_THREADS_DEADLOCK_H
 
-#include "collector/sources/threads/watched.h"
+#include "collector/sources/threads/process_threads.h"
 
 enum deadlock_kind { DEADLOCK_CYCLE, DEADLOCK_OWNER_EXITED };
 
@@ -16,7 +16,7 @@ struct deadlock {
     enum deadlock_kind kind;
     bool is_confirmed;     /* Every holder was read from its lock. */
     bool is_stall;         /* A timeout will end it. */
-    VEC(uint32_t) members; /* Rows. In a cycle, each waits for the next. */
+    VEC(uint32_t) members; /* Indexes of threads. In a cycle, each waits for the next. */
 };
 
 struct deadlocks {
@@ -25,11 +25,11 @@ struct deadlocks {
 };
 
 /* Reads the holder of each lock that is waited for, and whether the wait has a timeout. Call it
- * once every row has been looked at. */
-void deadlock_read_holders(struct rows *rows);
+ * once every thread has been inspected. */
+void deadlock_read_holders(struct thread_states *states);
 
-/* Sets each row's `awaited` and `creator`, and fills the empty `found`. */
-void deadlock_find(struct rows *rows, struct deadlocks *found);
+/* Sets each thread's `awaited` and `creator`, and fills the empty `found`. */
+void deadlock_find(struct thread_states *states, struct deadlocks *found);
 
 void deadlocks_free(struct deadlocks *deadlocks);
 

@@ -9,7 +9,7 @@ enum { PAGE = 4096 };
 
 /* The page of the stack that was read last. */
 struct window {
-    const struct row *row;
+    const struct thread_state *thread;
     uint64_t start;
     char bytes[PAGE];
 };
@@ -21,10 +21,10 @@ static bool read_word(void *context, uint64_t address, uint64_t *word)
     if (start == 0 || address - start > PAGE - sizeof *word)
         return false;
     if (start != window->start) {
-        bool was_read = proc_read_memory((pid_t)window->row->tid, start, window->bytes, PAGE);
+        bool was_read = proc_read_memory((pid_t)window->thread->tid, start, window->bytes, PAGE);
         window->start = was_read ? start : 0;
         if (!was_read) {
-            window->row->process->threads->is_denied |= errno == EPERM || errno == ENOSYS;
+            window->thread->process->threads->is_denied |= errno == EPERM || errno == ENOSYS;
             return false;
         }
     }
@@ -37,17 +37,18 @@ static bool is_agent(const struct symbol_object *object)
     return strncmp(basename(symbol_object_path(object)), "libsonde.so", 11) == 0;
 }
 
-void parked_unwind(const struct row *row, struct unwind_state state, struct parked_stack *stack)
+void parked_unwind(const struct thread_state *thread, struct unwind_state state,
+                   struct parked_stack *stack)
 {
-    struct window window = {.row = row};
+    struct window window = {.thread = thread};
     enum unwind_result result = UNWIND_CALLER;
     size_t certain = 0;
     stack->count = 0;
     for (size_t steps = 0; steps < WIRE_MAX_FRAMES && result == UNWIND_CALLER; steps++) {
         uint64_t pc = state.registers[REGISTER_PC] - !state.was_interrupted;
-        const struct process_object *object = watched_find_object(row->process, pc);
+        const struct process_object *object = process_threads_find_object(thread->process, pc);
         struct symbol_object *symbols =
-            object ? catalog_module(row->process->catalog, object->module).symbols : NULL;
+            object ? dictionary_module(thread->process->dictionary, object->module).symbols : NULL;
         if (symbols == NULL) {
             stack->frames[stack->count++] = WIRE_FRAME(0, pc);
             certain += !state.is_inferred;
@@ -61,7 +62,7 @@ void parked_unwind(const struct row *row, struct unwind_state state, struct park
                                (struct unwind_memory){read_word, &window});
     }
     if (result != UNWIND_ROOT || stack->count == 0) {
-        stack->frames[certain] = CATALOG_TRUNCATED_FRAME;
+        stack->frames[certain] = DICTIONARY_TRUNCATED_FRAME;
         stack->count = certain + 1;
     }
 }

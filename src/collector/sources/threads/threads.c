@@ -11,7 +11,7 @@ enum { WALL_SHARE = 30, CHECK_SHARE = 2000 };
 #define BURST_NS (10 * NS_PER_MS)
 
 struct threads {
-    struct watchlist list;
+    struct thread_registry list;
     struct wall wall; /* Under the store's lock. */
 
     pthread_t watcher;
@@ -21,14 +21,14 @@ struct threads {
     bool is_wall_due, is_stopping;
 };
 
-static int64_t survey_for_wall(struct threads *threads)
+static int64_t inspect_for_wall(struct threads *threads)
 {
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-    struct watchlist *list = &threads->list;
+    struct thread_registry *list = &threads->list;
     process_list live = {0};
-    struct survey survey = {0};
-    watchlist_get_live(list, 0, &live);
-    survey_add_live(&survey, &live, LOOK_STATES);
+    struct thread_snapshot snapshot = {0};
+    thread_registry_get_live(list, 0, &live);
+    thread_snapshot_add_live(&snapshot, &live, INSPECT_STATES);
     VEC_EACH (process, &live) {
         if ((*process)->threads->is_denied) {
             notes_add(&list->store->notes, (struct note){.kind = NOTE_MEMORY_DENIED});
@@ -38,10 +38,10 @@ static int64_t survey_for_wall(struct threads *threads)
     store_lock(list->store);
     if (live.count == 0)
         store_catch_up(list->store); /* A process may be waiting to be admitted. */
-    wall_update(&threads->wall, list->store, &survey.rows);
+    wall_update(&threads->wall, list->store, &snapshot.states);
     bool is_on = threads->wall.is_on;
     store_unlock(list->store);
-    survey_free(&survey);
+    thread_snapshot_free(&snapshot);
     VEC_FREE(&live);
     /* An uneven beat, so that a program with a steady one is not always seen at one phase. */
     int64_t jitter = (int64_t)(hash_mix(0, start_ns) % WALL_PERIOD_NS) - WALL_PERIOD_NS / 2;
@@ -50,40 +50,41 @@ static int64_t survey_for_wall(struct threads *threads)
 
 static int64_t check(struct threads *threads)
 {
-    survey_forget_ended(&threads->list);
-    if (survey_check(&threads->list) > 0)
+    thread_snapshot_forget_ended(&threads->list);
+    if (thread_snapshot_check(&threads->list) > 0)
         notes_add(&threads->list.store->notes, (struct note){.kind = NOTE_DEADLOCK});
     store_lock(threads->list.store);
-    int64_t next_ns = store_time_after(clock_ns(CLOCK_MONOTONIC), store_pause_for_age(threads->list.store, CHECK_PERIOD_NS));
+    int64_t next_ns = store_time_after(clock_ns(CLOCK_MONOTONIC),
+                                       store_pause_for_age(threads->list.store, CHECK_PERIOD_NS));
     store_unlock(threads->list.store);
     return next_ns;
 }
 
-struct chore {
+struct work {
     int64_t (*run)(struct threads *threads); /* Returns when it wants its next turn. */
     int64_t share;
     int64_t due_ns;
     int64_t paid_ns; /* When the CPU time used so far will be within the share. */
 };
 
-static void run_if_due(struct threads *threads, struct chore *chore)
+static void run_if_due(struct threads *threads, struct work *work)
 {
     int64_t now = clock_ns(CLOCK_MONOTONIC);
-    if (now < chore->due_ns)
+    if (now < work->due_ns)
         return;
     int64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    pthread_mutex_lock(&threads->list.survey_lock);
-    int64_t wanted_ns = chore->run(threads);
-    pthread_mutex_unlock(&threads->list.survey_lock);
-    if (chore->paid_ns < now)
-        chore->paid_ns = now;
-    chore->paid_ns += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * chore->share;
-    int64_t affordable_ns = chore->paid_ns - BURST_NS * chore->share;
-    chore->due_ns = wanted_ns > affordable_ns ? wanted_ns : affordable_ns;
+    pthread_mutex_lock(&threads->list.inspect_lock);
+    int64_t wanted_ns = work->run(threads);
+    pthread_mutex_unlock(&threads->list.inspect_lock);
+    if (work->paid_ns < now)
+        work->paid_ns = now;
+    work->paid_ns += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * work->share;
+    int64_t affordable_ns = work->paid_ns - BURST_NS * work->share;
+    work->due_ns = wanted_ns > affordable_ns ? wanted_ns : affordable_ns;
 }
 
 /* Sleeps until a chore is due. False when it is time to stop. */
-static bool await_turn(struct threads *threads, struct chore *wall, const struct chore *checks)
+static bool await_turn(struct threads *threads, struct work *wall, const struct work *checks)
 {
     int64_t due = wall->due_ns < checks->due_ns ? wall->due_ns : checks->due_ns;
     pthread_mutex_lock(&threads->alarm_lock);
@@ -99,8 +100,8 @@ static bool await_turn(struct threads *threads, struct chore *wall, const struct
 
 static void *watch(void *state)
 {
-    struct chore wall = {survey_for_wall, WALL_SHARE, INT64_MAX, 0};
-    struct chore checks = {check, CHECK_SHARE, 0, 0};
+    struct work wall = {inspect_for_wall, WALL_SHARE, INT64_MAX, 0};
+    struct work checks = {check, CHECK_SHARE, 0, 0};
     while (await_turn(state, &wall, &checks)) {
         run_if_due(state, &wall);
         run_if_due(state, &checks);
@@ -119,7 +120,7 @@ static void raise_flag(struct threads *threads, bool *flag)
 struct threads *threads_create(struct store *store)
 {
     struct threads *threads = xcalloc(1, sizeof *threads);
-    watchlist_init(&threads->list, store);
+    thread_registry_init(&threads->list, store);
     threads->has_watcher = thread_spawn(&threads->watcher, watch, threads, THREAD_USUAL);
     if (!threads->has_watcher)
         notes_add(&store->notes, (struct note){.kind = NOTE_NO_THREAD_FOR_WALL});
@@ -132,66 +133,66 @@ void threads_stop(struct threads *threads)
     if (threads->has_watcher)
         pthread_join(threads->watcher, NULL);
     store_lock(threads->list.store);
-    wall_update(&threads->wall, threads->list.store, &(struct rows){0});
+    wall_update(&threads->wall, threads->list.store, &(struct thread_states){0});
     store_unlock(threads->list.store);
 }
 
 void threads_destroy(struct threads *threads)
 {
-    watchlist_free(&threads->list);
+    thread_registry_free(&threads->list);
     wall_free(&threads->wall);
     free(threads);
 }
 
-void threads_begin_survey(struct threads *threads, pid_t pid, bool at_end, enum look_depth depth,
-                          struct survey *survey)
+void threads_begin_snapshot(struct threads *threads, pid_t pid, bool at_end,
+                            enum inspect_depth depth, struct thread_snapshot *snapshot)
 {
-    struct watchlist *list = &threads->list;
-    pthread_mutex_lock(&list->survey_lock);
+    struct thread_registry *list = &threads->list;
+    pthread_mutex_lock(&list->inspect_lock);
     process_list live = {0};
-    watchlist_get_live(list, pid, &live);
-    survey_add_live(survey, &live, depth);
+    thread_registry_get_live(list, pid, &live);
+    thread_snapshot_add_live(snapshot, &live, depth);
     VEC_FREE(&live);
-    bool has_live = survey->rows.all.count > 0;
+    bool has_live = snapshot->states.all.count > 0;
     if (!has_live || at_end)
-        survey_add_ended(survey, list, pid, has_live);
-    deadlock_find(&survey->rows, &survey->deadlocks);
+        thread_snapshot_add_ended(snapshot, list, pid, has_live);
+    deadlock_find(&snapshot->states, &snapshot->deadlocks);
 }
 
-void threads_end_survey(struct threads *threads, struct survey *survey)
+void threads_end_snapshot(struct threads *threads, struct thread_snapshot *snapshot)
 {
-    survey_free(survey);
-    pthread_mutex_unlock(&threads->list.survey_lock);
+    thread_snapshot_free(snapshot);
+    pthread_mutex_unlock(&threads->list.inspect_lock);
 }
 
-uint32_t threads_parked_stack(struct threads *threads, struct process *process, uint32_t own_tid)
+uint32_t threads_sleeping_stack(struct threads *threads, struct process *process, uint32_t own_tid)
 {
     struct store *store = threads->list.store;
-    pthread_mutex_lock(&threads->list.survey_lock);
-    struct row row;
-    bool is_parked =
-        !process->is_retired && look_at_one(process, own_tid, &row) && row.state != ROW_RUNNING;
-    if (is_parked && row.key.stack == CATALOG_NO_STACK) {
+    pthread_mutex_lock(&threads->list.inspect_lock);
+    struct thread_state thread;
+    bool is_asleep_outside = !process->is_retired && inspect_one(process, own_tid, &thread) &&
+                             thread.state != THREAD_RUNNING;
+    if (is_asleep_outside && thread.key.stack == DICTIONARY_NO_STACK) {
         store_lock(store);
         store_sync_rings(store);
         if (!process->is_retired)
-            watched_complete_row(process, &row);
+            process_threads_complete(process, &thread);
         store_unlock(store);
     }
-    pthread_mutex_unlock(&threads->list.survey_lock);
-    return is_parked ? row.key.stack : CATALOG_NO_STACK;
+    pthread_mutex_unlock(&threads->list.inspect_lock);
+    return is_asleep_outside ? thread.key.stack : DICTIONARY_NO_STACK;
 }
 
 void threads_add_process(struct threads *threads, struct process *process)
 {
-    watchlist_add(&threads->list, process);
+    thread_registry_add(&threads->list, process);
     threads_follow_features(threads);
 }
 
 void threads_take_record(struct threads *threads, struct process *process,
                          const struct wire_record *record)
 {
-    watched_note_record(process, record);
+    process_threads_note_record(process, record);
     if (record->type == WIRE_CPU)
         wall_note_sample(&threads->wall, threads->list.store, process, record->tid,
                          (const void *)record->body);
@@ -199,7 +200,7 @@ void threads_take_record(struct threads *threads, struct process *process,
 
 void threads_end_process(struct threads *threads, struct process *process)
 {
-    watchlist_end(&threads->list, process);
+    thread_registry_end(&threads->list, process);
 }
 
 void threads_note_drain(struct threads *threads)

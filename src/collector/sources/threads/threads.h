@@ -1,13 +1,13 @@
 /* threads.h: where every thread is now, deadlocks, and the `wall` profile.
  *
  * No thread is ever woken or stopped. Waits come from the slots that the agent keeps, other
- * sleeps from /proc, parked stacks from the process's memory, and a running thread's stack from
+ * sleeps from /proc, sleepers' stacks from the process's memory, and a running thread's stack from
  * its latest CPU sample. Any thread; not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_SOURCES_THREADS_THREADS_H
 #define SONDE_COLLECTOR_SOURCES_THREADS_THREADS_H
 
-#include "collector/sources/threads/survey.h"
+#include "collector/sources/threads/thread_snapshot.h"
 
 struct threads;
 
@@ -15,20 +15,20 @@ struct threads;
 
 struct threads *threads_create(struct store *store);
 
-/* Ends its thread. Surveys go on working. */
+/* Ends its thread. Snapshots go on working. */
 void threads_stop(struct threads *threads);
 void threads_destroy(struct threads *threads);
 
-/* Fills the zeroed survey with process `pid`, or with 0 with all. Once no process lives, it shows
+/* Fills the zeroed snapshot with process `pid`, or with 0 with all. Once no process lives, it shows
  * where the threads were at the end; with `at_end`, it shows those that ended deadlocked in any
- * case. Other surveys wait until threads_end_survey. */
-void threads_begin_survey(struct threads *threads, pid_t pid, bool at_end, enum look_depth depth,
-                          struct survey *survey);
-void threads_end_survey(struct threads *threads, struct survey *survey);
+ * case. Other snapshots wait until threads_end_snapshot. */
+void threads_begin_snapshot(struct threads *threads, pid_t pid, bool at_end,
+                            enum inspect_depth depth, struct thread_snapshot *snapshot);
+void threads_end_snapshot(struct threads *threads, struct thread_snapshot *snapshot);
 
-/* The catalog's stack of one thread, by its id in its own namespace, if it is asleep now;
- * else CATALOG_NO_STACK. */
-uint32_t threads_parked_stack(struct threads *threads, struct process *process, uint32_t own_tid);
+/* The dictionary's stack of one thread, by its id in its own namespace, if it is asleep now;
+ * else DICTIONARY_NO_STACK. */
+uint32_t threads_sleeping_stack(struct threads *threads, struct process *process, uint32_t own_tid);
 
 /* The rest need the store's lock. */
 

@@ -1,9 +1,9 @@
 /* wall.h: counts elapsed time by stack and state.
  *
- * What a survey saw is taken to hold until the next one. Time is counted whenever the rings are
- * drained, so a window's edges are exact however far apart the surveys are.
+ * What a snapshot saw is taken to hold until the next one. Time is counted whenever the rings are
+ * drained, so a window's edges are exact however far apart the snapshots are.
  *
- * A survey that shares a core with a thread tends to run when that thread sleeps, and so misses
+ * A snapshot that shares a core with a thread tends to run when that thread sleeps, and so misses
  * short bursts of work. The scheduler's totals correct that: each thread has an account of the
  * running time that it is owed, which is paid out of its next interval.
  *
@@ -19,20 +19,20 @@
 #define SONDE_COLLECTOR_SOURCES_THREADS_WALL_H
 
 #include "base/clock.h"
-#include "collector/sources/threads/watched.h"
+#include "collector/sources/threads/process_threads.h"
 
-/* The time between surveys, while they are cheap, and so the time that one sample stands for. */
+/* The time between snapshots, while they are cheap, and so the time that one sample stands for. */
 #define WALL_PERIOD_NS (10 * NS_PER_MS)
 
 struct wall_account {
     struct task_times times;
     uint32_t sequence;
     bool was_running;
-    double running_share; /* Of the time since the last survey. */
+    double running_share; /* Of the time since the last snapshot. */
     double owed_ns;       /* Negative when too much was counted as running. */
     double uncovered_ns;  /* CPU time used, less what its samples carried. */
     bool is_unsampled;
-    struct tally_key last_wait; /* Its `word` is 0 until a wait has been seen. */
+    struct sample_key last_wait; /* Its `word` is 0 until a wait has been seen. */
 };
 
 struct wall_accounts {
@@ -42,19 +42,19 @@ struct wall_accounts {
 
 /* The running time of a thread that has no sample yet. */
 struct wall_held {
-    struct tally_key key;
-    double share; /* Of the time since the last survey. */
+    struct sample_key key;
+    double share; /* Of the time since the last snapshot. */
     double ns;    /* Not counted yet. */
     bool is_present;
 };
 
 struct wall {
-    bool is_on, has_survey;
-    int64_t counted_until_ns, surveyed_ns;
+    bool is_on, has_snapshot;
+    int64_t counted_until_ns, snapshot_ns;
     struct wall_accounts accounts;
-    struct tally threads; /* How many are in each place. */
-    struct map sampled;   /* From a thread to the time in its samples since the last survey. */
-    struct map held;      /* From a thread to its struct wall_held. */
+    struct sample_table threads; /* How many are in each place. */
+    struct map sampled; /* From a thread to the time in its samples since the last snapshot. */
+    struct map held;    /* From a thread to its struct wall_held. */
 };
 
 /* Starts or stops counting, as store_is_counting now says. Returns whether it started. */
@@ -70,8 +70,8 @@ void wall_note_sample(struct wall *wall, struct store *store, struct process *pr
 /* Counts all held time with what is known of its stack, so that the totals are whole. */
 void wall_count_held(struct wall *wall, struct store *store);
 
-/* From now on, the threads are where `rows` says. */
-void wall_update(struct wall *wall, struct store *store, const struct rows *rows);
+/* From now on, the threads are where `states` says. */
+void wall_update(struct wall *wall, struct store *store, const struct thread_states *states);
 
 /* Leaves it empty. */
 void wall_free(struct wall *wall);

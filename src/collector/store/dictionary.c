@@ -1,0 +1,369 @@
+#include "collector/store/dictionary.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "base/hash.h"
+#include "base/intern.h"
+#include "profile/facts.h"
+#include "profile/runtime_frames.h"
+
+/* Text and label sets are never forgotten, so each gets only this part of the limit. */
+enum { LASTING_SHARE = 8, STACK_OVERHEAD = 80 };
+
+struct stack {
+    uint32_t id, count;
+    uint64_t frames[];
+};
+
+struct dictionary {
+    pthread_mutex_t lock;
+    size_t limit;
+    struct symbolizer *symbolizer;
+    struct intern texts, label_sets;
+    uint32_t folded_text, folded_labels;
+    VEC(struct dictionary_module) modules;
+    struct map modules_by_symbols;
+    struct map stacks_by_id, stacks_by_hash;
+    uint32_t last_serial;
+    size_t stack_bytes;
+    int64_t folded_stacks;
+};
+
+struct dictionary *dictionary_create(size_t limit)
+{
+    struct dictionary *dictionary = xcalloc(1, sizeof *dictionary);
+    pthread_mutex_init(&dictionary->lock, NULL);
+    dictionary->limit = SIZE_MAX;
+    dictionary->symbolizer = symbolizer_create();
+    dictionary_add_text(dictionary, "");
+    dictionary->folded_text = dictionary_add_text(dictionary, FRAME_NAME_FOLDED);
+    intern_add(&dictionary->label_sets, "", 0);
+    dictionary->folded_labels = dictionary_add_label(dictionary, 0, "labels", FRAME_NAME_FOLDED);
+    VEC_PUSH(&dictionary->modules, {0});
+    dictionary->limit = limit;
+    return dictionary;
+}
+
+void dictionary_destroy(struct dictionary *dictionary)
+{
+    MAP_EACH (entry, &dictionary->stacks_by_id)
+        free(entry->pointer);
+    map_free(&dictionary->stacks_by_id);
+    map_free(&dictionary->stacks_by_hash);
+    map_free(&dictionary->modules_by_symbols);
+    VEC_FREE(&dictionary->modules);
+    intern_free(&dictionary->texts);
+    intern_free(&dictionary->label_sets);
+    symbolizer_destroy(dictionary->symbolizer);
+    pthread_mutex_destroy(&dictionary->lock);
+    free(dictionary);
+}
+
+struct symbolizer *dictionary_symbolizer(struct dictionary *dictionary)
+{
+    return dictionary->symbolizer;
+}
+
+static uint32_t add_lasting(const struct dictionary *dictionary, struct intern *table,
+                            const void *data, size_t size, uint32_t when_full)
+{
+    if (intern_bytes(table) <= dictionary->limit / LASTING_SHARE)
+        return intern_add(table, data, size);
+    uint32_t id = intern_find(table, data, size);
+    return id != INTERN_NONE ? id : when_full;
+}
+
+uint32_t dictionary_add_text(struct dictionary *dictionary, const char *text)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    uint32_t id =
+        add_lasting(dictionary, &dictionary->texts, text, strlen(text), dictionary->folded_text);
+    pthread_mutex_unlock(&dictionary->lock);
+    return id;
+}
+
+const char *dictionary_text(struct dictionary *dictionary, uint32_t id)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    const char *text = intern_data(&dictionary->texts, id);
+    pthread_mutex_unlock(&dictionary->lock);
+    return text;
+}
+
+const struct dictionary_label *dictionary_labels(struct dictionary *dictionary, uint32_t set,
+                                                 size_t *count)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    const struct dictionary_label *labels = intern_data(&dictionary->label_sets, set);
+    *count = intern_size(&dictionary->label_sets, set) / sizeof *labels;
+    pthread_mutex_unlock(&dictionary->lock);
+    return labels;
+}
+
+/* Sets are sorted by key, so the order of pushes does not make two of one. */
+uint32_t dictionary_add_label(struct dictionary *dictionary, uint32_t parent, const char *key,
+                              const char *value)
+{
+    struct dictionary_label added = {dictionary_add_text(dictionary, key),
+                                     dictionary_add_text(dictionary, value)};
+    size_t old_count;
+    const struct dictionary_label *old = dictionary_labels(dictionary, parent, &old_count);
+    struct dictionary_label set[DICTIONARY_MAX_LABELS + 1];
+    size_t count = 0;
+    for (size_t i = 0; i < old_count && old[i].key < added.key; i++)
+        set[count++] = old[i];
+    set[count++] = added;
+    for (size_t i = 0; i < old_count; i++)
+        if (old[i].key > added.key)
+            set[count++] = old[i];
+    if (count > DICTIONARY_MAX_LABELS)
+        return parent;
+
+    pthread_mutex_lock(&dictionary->lock);
+    uint32_t id = add_lasting(dictionary, &dictionary->label_sets, set, count * sizeof *set,
+                              dictionary->folded_labels);
+    pthread_mutex_unlock(&dictionary->lock);
+    return id;
+}
+
+static uint32_t push_module(struct dictionary *dictionary, struct dictionary_module module)
+{
+    if (dictionary->modules.count == DICTIONARY_MARKS)
+        return 0;
+    VEC_PUSH(&dictionary->modules, module);
+    return dictionary->modules.count - 1;
+}
+
+uint32_t dictionary_add_module(struct dictionary *dictionary, struct dictionary_module module)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    struct map_entry *entry =
+        map_insert(&dictionary->modules_by_symbols, (uintptr_t)module.symbols);
+    if (entry->value == 0)
+        entry->value = push_module(dictionary, module);
+    uint32_t id = entry->value;
+    pthread_mutex_unlock(&dictionary->lock);
+    return id;
+}
+
+uint32_t dictionary_add_provisional_module(struct dictionary *dictionary,
+                                           struct dictionary_module module)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    uint32_t id = push_module(dictionary, module);
+    pthread_mutex_unlock(&dictionary->lock);
+    return id;
+}
+
+void dictionary_update_module(struct dictionary *dictionary, uint32_t id,
+                              struct symbol_object *symbols, uint64_t text_offset)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    if (id != 0) {
+        dictionary->modules.items[id].symbols = symbols;
+        dictionary->modules.items[id].text_offset = text_offset;
+    }
+    pthread_mutex_unlock(&dictionary->lock);
+}
+
+struct dictionary_module dictionary_module(struct dictionary *dictionary, uint32_t module)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    struct dictionary_module found =
+        dictionary->modules.items[module < dictionary->modules.count ? module : 0];
+    pthread_mutex_unlock(&dictionary->lock);
+    return found;
+}
+
+static uint64_t hash_frames(const uint64_t *frames, size_t count)
+{
+    return hash_bytes(frames, count * sizeof *frames);
+}
+
+static size_t stack_bytes(size_t count)
+{
+    return STACK_OVERHEAD + count * sizeof(uint64_t);
+}
+
+/* The stack's id, or DICTIONARY_FOLDED_STACK if it is new and `limit` leaves no room. */
+static uint32_t add_stack(struct dictionary *dictionary, const uint64_t *frames, size_t count,
+                          size_t limit)
+{
+    uint64_t hash = hash_frames(frames, count);
+    const struct map_entry *entry = map_find(&dictionary->stacks_by_hash, hash);
+    struct stack *stack = entry ? entry->pointer : NULL;
+    if (stack && stack->count == count && !memcmp(stack->frames, frames, count * sizeof *frames))
+        return stack->id;
+    if (dictionary->stack_bytes > limit || dictionary->last_serial == INT32_MAX)
+        return DICTIONARY_FOLDED_STACK;
+
+    stack = xmalloc(sizeof *stack + count * sizeof *frames);
+    stack->id = ++dictionary->last_serial * 2 + (frames[count - 1] != DICTIONARY_TRUNCATED_FRAME);
+    stack->count = count;
+    memcpy(stack->frames, frames, count * sizeof *frames);
+    map_insert(&dictionary->stacks_by_hash, hash)->pointer = stack;
+    map_insert(&dictionary->stacks_by_id, stack->id)->pointer = stack;
+    dictionary->stack_bytes += stack_bytes(count);
+    return stack->id;
+}
+
+/* Keeping the leaf keeps flat totals right, and costs at most one entry for each address. */
+static uint32_t add_folded(struct dictionary *dictionary, uint64_t leaf)
+{
+    dictionary->folded_stacks++;
+    return add_stack(dictionary, (uint64_t[]){leaf, DICTIONARY_FOLDED_FRAME}, 2,
+                     dictionary->limit + dictionary->limit / LASTING_SHARE);
+}
+
+static size_t without_cancellation(const struct dictionary *dictionary, const uint64_t *frames,
+                                   size_t count, uint64_t *kept)
+{
+    size_t kept_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t module = WIRE_FRAME_OBJECT(frames[i]);
+        bool has_caller = i + 1 < count && WIRE_FRAME_OBJECT(frames[i + 1]) != DICTIONARY_MARKS;
+        const struct symbol_object *symbols =
+            module < dictionary->modules.count ? dictionary->modules.items[module].symbols : NULL;
+        if (!has_caller || symbols == NULL ||
+            !symbol_is_cancellation(symbols, WIRE_FRAME_ADDRESS(frames[i])))
+            kept[kept_count++] = frames[i];
+    }
+    return kept_count;
+}
+
+uint32_t dictionary_add_stack(struct dictionary *dictionary, const uint64_t *frames, size_t count)
+{
+    if (count == 0 || count > DICTIONARY_MAX_FRAMES)
+        return DICTIONARY_NO_STACK;
+    pthread_mutex_lock(&dictionary->lock);
+    uint64_t kept[DICTIONARY_MAX_FRAMES];
+    count = without_cancellation(dictionary, frames, count, kept);
+    uint32_t id = add_stack(dictionary, kept, count, dictionary->limit);
+    if (id == DICTIONARY_FOLDED_STACK)
+        id = add_folded(dictionary, kept[0]);
+    pthread_mutex_unlock(&dictionary->lock);
+    return id;
+}
+
+static const struct stack *find_stack(const struct dictionary *dictionary, uint32_t id)
+{
+    const struct map_entry *entry = map_find(&dictionary->stacks_by_id, id);
+    return entry ? entry->pointer : NULL;
+}
+
+uint32_t dictionary_fold_stack(struct dictionary *dictionary, uint32_t stack)
+{
+    uint64_t frames[DICTIONARY_MAX_FRAMES];
+    size_t count = dictionary_stack(dictionary, stack, frames);
+    bool is_whole = stack != DICTIONARY_NO_STACK && frames[count - 1] != DICTIONARY_FOLDED_FRAME;
+    pthread_mutex_lock(&dictionary->lock);
+    uint32_t id = is_whole ? add_folded(dictionary, frames[0]) : DICTIONARY_FOLDED_STACK;
+    pthread_mutex_unlock(&dictionary->lock);
+    return id;
+}
+
+size_t dictionary_stack(struct dictionary *dictionary, uint32_t stack,
+                        uint64_t frames[DICTIONARY_MAX_FRAMES])
+{
+    pthread_mutex_lock(&dictionary->lock);
+    const struct stack *found = find_stack(dictionary, stack);
+    /* Again, since libc may not have been open when the stack was added. */
+    size_t count =
+        found ? without_cancellation(dictionary, found->frames, found->count, frames) : 1;
+    if (found == NULL)
+        frames[0] =
+            stack == DICTIONARY_NO_STACK ? DICTIONARY_TRUNCATED_FRAME : DICTIONARY_FOLDED_FRAME;
+    pthread_mutex_unlock(&dictionary->lock);
+    return count;
+}
+
+void dictionary_keep_stacks(struct dictionary *dictionary, const struct map *kept)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    struct map old = dictionary->stacks_by_id;
+    dictionary->stacks_by_id = (struct map){0};
+    map_free(&dictionary->stacks_by_hash);
+    MAP_EACH (entry, &old) {
+        struct stack *stack = entry->pointer;
+        if (map_find(kept, stack->id) == NULL) {
+            dictionary->stack_bytes -= stack_bytes(stack->count);
+            free(stack);
+            continue;
+        }
+        uint64_t hash = hash_frames(stack->frames, stack->count);
+        map_insert(&dictionary->stacks_by_hash, hash)->pointer = stack;
+        map_insert(&dictionary->stacks_by_id, stack->id)->pointer = stack;
+    }
+    map_free(&old);
+    pthread_mutex_unlock(&dictionary->lock);
+}
+
+struct symbol_chain dictionary_name_frame(struct dictionary *dictionary, uint64_t frame)
+{
+    static const struct symbol_frame marks[] = {
+        {FRAME_NAME_UNKNOWN, "", "", 0, 0},
+        {FRAME_NAME_TRUNCATED, "", "", 0, 0},
+        {FRAME_NAME_FOLDED, "", "", 0, 0},
+        {FRAME_NAME_UNSAMPLED, "", "", 0, 0},
+    };
+    struct symbol_object *symbols = dictionary_module(dictionary, WIRE_FRAME_OBJECT(frame)).symbols;
+    if (symbols != NULL)
+        return symbol_lookup(symbols, WIRE_FRAME_ADDRESS(frame));
+    bool is_mark = frame >= DICTIONARY_TRUNCATED_FRAME && frame <= DICTIONARY_UNSAMPLED_FRAME;
+    size_t mark = is_mark ? WIRE_FRAME_ADDRESS(frame) : 0;
+    return (struct symbol_chain){&marks[mark], 1, true};
+}
+
+void dictionary_put_lock_name(struct dictionary *dictionary, uint64_t lock, struct buffer *out)
+{
+    struct dictionary_module module = dictionary_module(dictionary, WIRE_FRAME_OBJECT(lock));
+    uint64_t address = WIRE_FRAME_ADDRESS(lock);
+    const char *name = module.symbols ? symbol_lookup_data(module.symbols, address) : NULL;
+    if (name != NULL)
+        buffer_puts(out, name);
+    else
+        buffer_printf(out, "0x%" PRIx64, module.bias + address);
+}
+
+bool dictionary_stack_is_lock(struct dictionary *dictionary, uint32_t stack)
+{
+    enum { DEEPEST_LOCK_FRAME = 24 };
+    uint64_t frames[DICTIONARY_MAX_FRAMES];
+    size_t count = dictionary_stack(dictionary, stack, frames);
+    VEC(const char *) names = {0};
+    for (size_t i = 0; i < count && i < DEEPEST_LOCK_FRAME; i++) {
+        struct symbol_chain chain = dictionary_name_frame(dictionary, frames[i]);
+        for (size_t line = 0; line < chain.count; line++)
+            VEC_PUSH(&names, chain.frames[line].name);
+    }
+    bool is_lock = runtime_stack_is_lock(names.items, names.count);
+    VEC_FREE(&names);
+    return is_lock;
+}
+
+size_t dictionary_bytes(struct dictionary *dictionary)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    size_t bytes = dictionary->stack_bytes + intern_bytes(&dictionary->texts) +
+                   intern_bytes(&dictionary->label_sets);
+    pthread_mutex_unlock(&dictionary->lock);
+    return bytes;
+}
+
+bool dictionary_is_spent(struct dictionary *dictionary)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    bool is_spent =
+        dictionary->modules.count == DICTIONARY_MARKS || dictionary->last_serial == INT32_MAX;
+    pthread_mutex_unlock(&dictionary->lock);
+    return is_spent;
+}
+
+int64_t dictionary_folded_stacks(struct dictionary *dictionary)
+{
+    pthread_mutex_lock(&dictionary->lock);
+    int64_t count = dictionary->folded_stacks;
+    pthread_mutex_unlock(&dictionary->lock);
+    return count;
+}

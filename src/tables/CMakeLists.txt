@@ -1,1 +1,0 @@
-sonde_module(tables)
