@@ -1,4 +1,4 @@
-# Run as a script: turns the pages in SOURCE into the C file OUTPUT, for net/web/assets.h.
+# Run as a script: turns the pages in SOURCE into the C file OUTPUT, for ui/assets.h.
 
 cmake_policy(VERSION 3.22)
 
@@ -34,7 +34,7 @@ function(append_asset name text)
   set(code "${code}" PARENT_SCOPE)
 endfunction()
 
-set(code "#include \"net/web/assets.h\"\n\nconst struct web_asset web_assets[] = {\n")
+set(code "#include \"ui/assets.h\"\n\nconst struct web_asset web_assets[] = {\n")
 file(GLOB_RECURSE pages RELATIVE ${SOURCE} ${SOURCE}/*.html ${SOURCE}/*.js ${SOURCE}/*.css
   ${SOURCE}/*.svg)
 list(REMOVE_ITEM pages ${standalone_entry})

@@ -1,4 +1,4 @@
-// What the server answers. The endpoints are in src/net/web/; only these pages use them.
+// What the server answers. The handlers are in src/ui/; only these pages use them.
 
 interface Answers {
   session: Session;
@@ -27,12 +27,12 @@ interface Session {
   has_threads: boolean;
   has_trace: boolean;
   warnings: string[];
-  entries: Entry[];
+  loaded_profiles: LoadedProfile[];
   /** What can be captured. Empty unless a running program is being viewed. */
   live_profiles: string[];
 }
 
-interface Entry {
+interface LoadedProfile {
   id: string;
   name: string;
   title: string;

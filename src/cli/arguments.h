@@ -3,9 +3,9 @@
  * An option has one dash or two, '_' or '-' in its name, and its value after '=' or in the next
  * argument. Options may follow operands, and "--" ends them.
  *
- *     struct job job = {0};
+ *     struct report_request request = {0};
  *     struct arguments args;
- *     if (!arguments_parse(&args, argc, argv, (void *[]){&job}))
+ *     if (!arguments_parse(&args, argc, argv, (void *[]){&request}))
  *         return args.status;
  */
 #ifndef SONDE_CLI_ARGUMENTS_H

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "cli/record/recorder.h"
+#include "cli/record/collector_process.h"
 
 static bool read_settings(struct settings *settings, struct error *err)
 {
@@ -21,7 +21,7 @@ static bool read_settings(struct settings *settings, struct error *err)
     return is_good;
 }
 
-static void answer(int fd, struct recorder_ready *ready, int cause)
+static void answer(int fd, struct collector_ready *ready, int cause)
 {
     for (char *end; (end = strchr(ready->err.message, '\n')) != NULL;)
         *end = ' ';
@@ -41,17 +41,18 @@ static int run_collect(int argc, char **argv)
     }
     int out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     struct settings settings;
-    struct recorder recorder;
-    struct recorder_ready ready = {0};
+    struct collector_process process;
+    struct collector_ready ready = {0};
     int cause = EINVAL;
     settings_init(&settings);
     if (read_settings(&settings, &ready.err)) {
-        recorder_open(&recorder, &settings, (struct collector_host){.pid = pid}, out, &ready);
+        collector_process_open(&process, &settings, (struct collector_host){.pid = pid}, out,
+                               &ready);
         cause = ready.cause;
     }
     answer(out, &ready, cause);
     if (ready.is_ready)
-        recorder_serve(&recorder, -1);
+        collector_process_serve(&process, -1);
     settings_free(&settings);
     return ready.is_ready ? STATUS_OK : STATUS_BAD_INPUT;
 }

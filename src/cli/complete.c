@@ -14,7 +14,7 @@ static bool starts_with(const char *text, const char *start)
 }
 
 /* The next word of each command whose name starts with `family`: "" or "trace ". */
-static void offer_commands(struct buffer *out, const char *family, const char *typed)
+static void put_commands(struct buffer *out, const char *family, const char *typed)
 {
     char *previous = NULL;
     COMMAND_EACH (command) {
@@ -30,7 +30,7 @@ static void offer_commands(struct buffer *out, const char *family, const char *t
     free(previous);
 }
 
-static void offer_options(struct buffer *out, const struct command *command, const char *typed)
+static void put_options(struct buffer *out, const struct command *command, const char *typed)
 {
     /* Whoever has typed "-c" is used to pprof's one dash. */
     const char *dashes = typed[1] != '\0' && typed[1] != '-' ? "-" : "--";
@@ -40,7 +40,7 @@ static void offer_options(struct buffer *out, const struct command *command, con
                 buffer_printf(out, "%s%s\t%s\n", dashes, spec->name, spec->help);
 }
 
-static void offer_values(struct buffer *out, const struct option_spec *spec, const char *typed)
+static void put_values(struct buffer *out, const struct option_spec *spec, const char *typed)
 {
     if (spec == NULL || spec->choices == NULL) {
         buffer_puts(out, ":files\n");
@@ -63,8 +63,8 @@ static const struct option_spec *option_in(const struct command *command, const 
     return spec;
 }
 
-static void offer_arguments(struct buffer *out, const struct command *command, char **words,
-                            int first, int last)
+static void put_arguments(struct buffer *out, const struct command *command, char **words,
+                          int first, int last)
 {
     const char *value;
     for (int at = first; at <= last; at++) {
@@ -75,15 +75,15 @@ static void offer_arguments(struct buffer *out, const struct command *command, c
         }
         const struct option_spec *spec = option_in(command, words[at], &value);
         if (spec != NULL && spec->value_name != NULL && value == NULL && ++at == last) {
-            offer_values(out, spec, words[last]);
+            put_values(out, spec, words[last]);
             return;
         }
     }
     const struct option_spec *spec = option_in(command, words[last], &value);
     if (value != NULL)
-        offer_values(out, spec, value);
+        put_values(out, spec, value);
     else if (words[last][0] == '-')
-        offer_options(out, command, words[last]);
+        put_options(out, command, words[last]);
     else
         buffer_puts(out, ":files\n");
 }
@@ -94,16 +94,16 @@ static int run_complete(int argc, char **argv)
     int last = argc - 1;
     int first = last > 1 && strcmp(argv[1], "help") == 0 ? 2 : 1;
     if (last <= first) {
-        offer_commands(&out, "", last == first ? argv[last] : "");
+        put_commands(&out, "", last == first ? argv[last] : "");
     } else {
         char *family = xasprintf("%s ", argv[first]);
         char *two_words = xasprintf("%s%s", family, argv[first + 1]);
         const struct command *subcommand = last > first + 1 ? command_find(two_words) : NULL;
         const struct command *command = subcommand ? subcommand : command_find(argv[first]);
         if (command != NULL)
-            offer_arguments(&out, command, argv, first + (subcommand ? 2 : 1), last);
+            put_arguments(&out, command, argv, first + (subcommand ? 2 : 1), last);
         else if (last == first + 1)
-            offer_commands(&out, family, argv[last]);
+            put_commands(&out, family, argv[last]);
         free(two_words);
         free(family);
     }

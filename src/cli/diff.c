@@ -128,11 +128,13 @@ static int compare(struct comparison *comparison, const struct arguments *args)
 
 static int run_diff(int argc, char **argv)
 {
-    struct comparison job = {.limit = -1, .view = view_options_default()};
+    struct comparison request = {.limit = -1, .view = view_options_default()};
     struct arguments args;
-    void *targets[] = {&job, &job.output, &job.view, &job.view, &job.view, &job.reading};
-    int status = arguments_parse(&args, argc, argv, targets) ? compare(&job, &args) : args.status;
-    reading_free(&job.reading);
+    void *targets[] = {&request,      &request.output, &request.view,
+                       &request.view, &request.view,   &request.reading};
+    int status =
+        arguments_parse(&args, argc, argv, targets) ? compare(&request, &args) : args.status;
+    reading_free(&request.reading);
     return status;
 }
 

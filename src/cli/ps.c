@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/output.h"
-#include "net/local.h"
+#include "load/local.h"
 
 enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 

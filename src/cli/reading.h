@@ -4,7 +4,7 @@
 #define SONDE_CLI_READING_H
 
 #include "cli/arguments.h"
-#include "net/source.h"
+#include "load/source.h"
 
 /* Starts zeroed. */
 struct reading {

@@ -4,21 +4,21 @@
 #include "cli/reading.h"
 #include "cli/summary.h"
 
-struct report_job {
+struct report_options {
     bool all, fold_runtime;
 };
 
 static const struct option_group report_option_group = {
     "Report",
     (const struct option_spec[]){
-        OPTION("all", FLAG, struct report_job, all, NULL, "Show more than fits one screen"),
-        OPTION("fold_runtime", FLAG, struct report_job, fold_runtime, NULL,
+        OPTION("all", FLAG, struct report_options, all, NULL, "Show more than fits one screen"),
+        OPTION("fold_runtime", FLAG, struct report_options, fold_runtime, NULL,
                "Charge allocator, lock and runtime internals to their callers (on)"),
         {0},
     },
 };
 
-static int write_findings(const struct findings *findings, const struct report_job *job,
+static int write_findings(const struct findings *findings, const struct report_options *asked,
                           const struct output_options *output)
 {
     struct page page = {.color = output_wants_color(output->path)};
@@ -28,13 +28,13 @@ static int write_findings(const struct findings *findings, const struct report_j
     } else {
         struct findings_layout layout =
             summary_layout(output_is_stdout(output->path) ? STDOUT_FILENO : -1);
-        layout.lines = job->all ? 0 : layout.lines;
+        layout.lines = asked->all ? 0 : layout.lines;
         findings_print(&page, findings, layout);
     }
     return output_finish(&page.text, output->path);
 }
 
-static int report(const struct arguments *args, const struct report_job *job,
+static int report(const struct arguments *args, const struct report_options *asked,
                   struct reading *reading, const struct output_options *output)
 {
     if (reading->bases.count + reading->diff_bases.count > 0)
@@ -47,27 +47,27 @@ static int report(const struct arguments *args, const struct report_job *job,
         return arguments_reject(args, "%s", err.message);
 
     struct source_list sources = {(const char *const *)args->operands, (size_t)args->count};
-    struct findings_options options = {.row_count = job->all ? SUMMARY_ALL_ROWS : SUMMARY_ROWS,
-                                       .keep_runtime = !job->fold_runtime};
+    struct findings_options options = {.row_count = asked->all ? SUMMARY_ALL_ROWS : SUMMARY_ROWS,
+                                       .keep_runtime = !asked->fold_runtime};
     struct findings findings = {0};
     struct warnings warnings = {0};
     bool ok = summary_load(&findings, sources, &reading->source, options, &warnings, &err);
     warnings_say(&warnings);
     if (!ok)
         say("%s", err.message);
-    status = ok ? write_findings(&findings, job, output) : STATUS_BAD_INPUT;
+    status = ok ? write_findings(&findings, asked, output) : STATUS_BAD_INPUT;
     findings_free(&findings);
     return status;
 }
 
 static int run_report(int argc, char **argv)
 {
-    struct report_job job = {.fold_runtime = true};
+    struct report_options asked = {.fold_runtime = true};
     struct reading reading = {0};
     struct output_options output = {0};
     struct arguments args;
-    int status = arguments_parse(&args, argc, argv, (void *[]){&job, &reading, &output})
-                     ? report(&args, &job, &reading, &output)
+    int status = arguments_parse(&args, argc, argv, (void *[]){&asked, &reading, &output})
+                     ? report(&args, &asked, &reading, &output)
                      : args.status;
     reading_free(&reading);
     return status;

@@ -1,38 +1,42 @@
 /* reports.c: the commands that make one report of one profile. */
-#include "cli/job.h"
+#include "cli/report_request.h"
 
 #define OUTPUT_OPTIONS(formats)                                                                    \
-    OPTION("output", TEXT, struct job, output, "FILE", "Write to a file", .alias = "o"),           \
-        OPTION("format", TEXT, struct job, format, "FORMAT", "Write as", .choices = (formats))
+    OPTION("output", TEXT, struct report_request, output, "FILE", "Write to a file",               \
+           .alias = "o"),                                                                          \
+        OPTION("format", TEXT, struct report_request, format, "FORMAT", "Write as",                \
+               .choices = (formats))
 
 static const struct option_spec table_options[] = {OUTPUT_OPTIONS(table_formats), {0}};
 static const struct option_spec graph_options[] = {OUTPUT_OPTIONS(graph_formats), {0}};
 static const struct option_spec convert_options[] = {OUTPUT_OPTIONS(convert_formats), {0}};
 static const struct option_spec flame_options[] = {
     OUTPUT_OPTIONS(flame_formats),
-    OPTION("inverted", FLAG, struct job, inverted, NULL, "Start from the leaves"),
+    OPTION("inverted", FLAG, struct report_request, inverted, NULL, "Start from the leaves"),
     {0},
 };
 
-static int run_job(struct job *job, struct reading *reading, struct arguments *args)
+static int run_request(struct report_request *request, struct reading *reading,
+                       struct arguments *args)
 {
-    if (job->kind->takes_pattern) {
+    if (request->type->takes_pattern) {
         if (args->count < 2)
             return arguments_reject(args, "name the functions, as a pattern, and then a profile");
-        job->pattern = *args->operands++;
+        request->pattern = *args->operands++;
         args->count--;
     }
-    return job_run_command(job, reading, args);
+    return report_request_run_command(request, reading, args);
 }
 
-static int run_report(const struct report_kind *kind, int argc, char **argv)
+static int run_report(const struct report_type *type, int argc, char **argv)
 {
-    struct job job = {.kind = kind, .view = view_options_default()};
+    struct report_request request = {.type = type, .view = view_options_default()};
     struct reading reading = {0};
     struct arguments args;
-    void *targets[] = {&job, &job.view, &job.view, &job.view, &reading};
-    int status =
-        arguments_parse(&args, argc, argv, targets) ? run_job(&job, &reading, &args) : args.status;
+    void *targets[] = {&request, &request.view, &request.view, &request.view, &reading};
+    int status = arguments_parse(&args, argc, argv, targets)
+                     ? run_request(&request, &reading, &args)
+                     : args.status;
     reading_free(&reading);
     return status;
 }

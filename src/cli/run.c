@@ -9,23 +9,24 @@
 #include "base/file.h"
 #include "cli/arguments.h"
 #include "cli/output.h"
+#include "cli/record/descriptors.h"
 #include "cli/record/launch.h"
 #include "cli/record/supervisor.h"
 #include "cli/summary.h"
 
-struct run {
+struct run_state {
     struct settings settings;
     bool exec;
-    struct launch launch;
+    struct launch_plan launch;
     int link; /* To the collector. */
     pid_t collector;
-    struct recorder_ready ready;
+    struct collector_ready ready;
 };
 
 static const struct option_group run_options = {
     "Options",
     (const struct option_spec[]){
-        OPTION("exec", FLAG, struct run, exec, NULL,
+        OPTION("exec", FLAG, struct run_state, exec, NULL,
                "Become the command, keeping this pid, and print no summary"),
         {0},
     },
@@ -37,7 +38,7 @@ static bool receive(int fd, void *message, size_t size)
     ssize_t got;
     do
         got = recv(fd, message, size, 0);
-    while (got < 0 ? errno == EINTR : got == sizeof(struct broadcast_report));
+    while (got < 0 ? errno == EINTR : got == sizeof(struct group_signal_report));
     return got == (ssize_t)size;
 }
 
@@ -51,22 +52,22 @@ static bool make_link(int ends[2])
     return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0;
 }
 
-static _Noreturn void be_collector(struct run *run, pid_t host_pid, int link)
+static _Noreturn void be_collector(struct run_state *run, pid_t host_pid, int link)
 {
     /* A program that waits for all of its children must not find the collector among them. */
     if (run->exec && fork() != 0)
         _exit(0);
     struct collector_host host = {host_pid, run->launch.executable, run->launch.arguments,
                                   .has_parent = !run->exec};
-    struct recorder recorder;
-    recorder_open(&recorder, &run->settings, host, link, &run->ready);
+    struct collector_process process;
+    collector_process_open(&process, &run->settings, host, link, &run->ready);
     transmit(link, &run->ready, sizeof run->ready);
     if (run->ready.is_ready)
-        recorder_serve(&recorder, link);
+        collector_process_serve(&process, link);
     exit(0);
 }
 
-static bool start_collector(struct run *run, pid_t host_pid)
+static bool start_collector(struct run_state *run, pid_t host_pid)
 {
     int ends[2];
     if (!make_link(ends) || (run->collector = fork()) < 0) {
@@ -87,15 +88,14 @@ static bool start_collector(struct run *run, pid_t host_pid)
 }
 
 /* Waits, so that the empty folder is gone and the port is free when `run` returns. */
-static void abandon(struct run *run)
+static void abandon(struct run_state *run)
 {
-    struct recorder_saved saved;
-    transmit(run->link, &(struct recorder_ending){.has_run = false},
-             sizeof(struct recorder_ending));
+    struct collector_saved saved;
+    transmit(run->link, &(struct command_ending){.has_run = false}, sizeof(struct command_ending));
     receive(run->link, &saved, sizeof saved);
 }
 
-static int become_command(struct run *run)
+static int become_command(struct run_state *run)
 {
     if (getpid() == 1 && !run->settings.quiet)
         say("as a container's first process, the command takes the collector with it when it "
@@ -109,7 +109,8 @@ static int become_command(struct run *run)
 
 /* The command is forked first, so that its pid can name the folder, and waits at `gate` for the
  * session. An exec closes the gate; a byte there says that it failed. */
-static _Noreturn void be_command(struct run *run, const struct inheritance *inheritance, int gate)
+static _Noreturn void be_command(struct run_state *run, const struct inheritance *inheritance,
+                                 int gate)
 {
     if (!receive(gate, run->ready.session, sizeof run->ready.session))
         _exit(STATUS_OWN_FAILURE);
@@ -119,7 +120,7 @@ static _Noreturn void be_command(struct run *run, const struct inheritance *inhe
     _exit(status);
 }
 
-static void print_summary(const struct run *run, const struct recorder_saved *saved)
+static void print_summary(const struct run_state *run, const struct collector_saved *saved)
 {
     if (run->settings.quiet || !saved->is_saved)
         return;
@@ -134,10 +135,10 @@ static void print_summary(const struct run *run, const struct recorder_saved *sa
             saved->folder[0] ? ", and the files are written again when the last one ends" : "");
 }
 
-static void explain_lost_collector(const struct run *run)
+static void explain_lost_collector(const struct run_state *run)
 {
     char *path = xasprintf("%s/cpu.pb.gz", run->ready.folder);
-    struct recorder_saved saved = {.is_saved = run->ready.folder[0] && access(path, F_OK) == 0};
+    struct collector_saved saved = {.is_saved = run->ready.folder[0] && access(path, F_OK) == 0};
     memcpy(saved.folder, run->ready.folder, sizeof saved.folder);
     print_summary(run, &saved);
     say("the collector was killed before the command ended, %s",
@@ -155,14 +156,14 @@ static void allow_interrupt(void)
     sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
 }
 
-static void finish(struct run *run, const struct recorder_ending *ending)
+static void finish(struct run_state *run, const struct command_ending *ending)
 {
     allow_interrupt();
     /* Until it is reaped, the pid is still the collector's. */
     if (waitpid(run->collector, NULL, WNOHANG) == 0)
         kill(run->collector, SIGCONT);
     transmit(run->link, ending, sizeof *ending);
-    struct recorder_saved saved;
+    struct collector_saved saved;
     if (!receive(run->link, &saved, sizeof saved)) {
         explain_lost_collector(run);
         return;
@@ -172,7 +173,7 @@ static void finish(struct run *run, const struct recorder_ending *ending)
         waitpid(run->collector, NULL, 0);
 }
 
-static int supervise_command(struct run *run)
+static int supervise_command(struct run_state *run)
 {
     struct inheritance inheritance;
     supervisor_prepare(&inheritance);
@@ -187,19 +188,19 @@ static int supervise_command(struct run *run)
         be_command(run, &inheritance, gate[1]);
 
     /* A pipe's reader should see its end when the command closes it. */
-    recorder_release_stream(STDIN_FILENO);
-    recorder_release_stream(STDOUT_FILENO);
-    recorder_close_others(gate[0]);
-    struct broadcast broadcast;
-    broadcast_start(&broadcast, run->launch.agent);
+    descriptors_release(STDIN_FILENO);
+    descriptors_release(STDOUT_FILENO);
+    descriptors_close_others(gate[0]);
+    struct group_signals group_signals;
+    group_signals_start(&group_signals, run->launch.agent);
     bool is_ready = start_collector(run, command);
-    broadcast.collector.link = is_ready ? run->link : -1;
+    group_signals.collector.link = is_ready ? run->link : -1;
     if (is_ready)
         transmit(gate[0], run->ready.session, sizeof run->ready.session);
     bool has_run = is_ready && !receive(gate[0], &(char){0}, 1);
     close(gate[0]);
-    struct recorder_ending ending = supervisor_wait(command, &broadcast);
-    broadcast_stop(&broadcast);
+    struct command_ending ending = supervisor_wait(command, &group_signals);
+    group_signals_stop(&group_signals);
     if (has_run)
         finish(run, &ending);
     else if (is_ready)
@@ -208,7 +209,7 @@ static int supervise_command(struct run *run)
 }
 
 /* Returns whether to go on, or else leaves the status in `args`. */
-static bool read_settings(struct run *run, struct arguments *args, int argc, char **argv)
+static bool read_settings(struct run_state *run, struct arguments *args, int argc, char **argv)
 {
     struct error err;
     struct warnings warnings = {0};
@@ -232,13 +233,13 @@ static bool read_settings(struct run *run, struct arguments *args, int argc, cha
 
 static int run_run(int argc, char **argv)
 {
-    struct run run = {0};
+    struct run_state run = {0};
     struct arguments args;
     settings_init(&run.settings);
     /* Our own descriptors must not pass for a standard stream that the command was to lack. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
-            recorder_release_stream(fd);
+            descriptors_release(fd);
     bool is_good = read_settings(&run, &args, argc, argv);
     int status = is_good ? launch_prepare(&run.launch, args.operands) : args.status;
     if (is_good && status == 0)

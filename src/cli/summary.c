@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "net/source_live.h"
+#include "load/source_live.h"
 
 enum { PLAIN_COLUMNS = 100, PLAIN_LINES = 40, WIDEST = 140, PROMPT_LINES = 2 };
 
-struct loading {
+struct summary_loader {
     struct source_list sources;
     struct source_options options;
     struct warnings *warnings;
@@ -63,8 +63,8 @@ static bool are_recordings(struct source_list sources)
 }
 
 /* Loads one profile of every source that can have it. `route` is its name on a server. */
-static struct profile *load_named(struct loading *loading, const char *name, const char *route,
-                                  bool is_expected)
+static struct profile *load_named(struct summary_loader *loading, const char *name,
+                                  const char *route, bool is_expected)
 {
     VEC(char *) names = {0};
     for (size_t i = 0; i < loading->sources.count; i++) {
@@ -97,7 +97,7 @@ static struct profile *load_named(struct loading *loading, const char *name, con
 
 static struct profile *load_profile(void *context, const char *name)
 {
-    struct loading *loading = context;
+    struct summary_loader *loading = context;
     if (!is_server(loading->sources.names[0]))
         return load_named(loading, name, name, true);
     /* The server may be a Go program, which has some of these and knows CPU time as `profile`. */
@@ -106,7 +106,7 @@ static struct profile *load_profile(void *context, const char *name)
     return profile == NULL && is_cpu ? load_named(loading, name, "profile", true) : profile;
 }
 
-static bool load_recording(struct findings *findings, struct loading *loading,
+static bool load_recording(struct findings *findings, struct summary_loader *loading,
                            const struct findings_options *options)
 {
     if (findings_of_recording(findings, load_profile, loading, options))
@@ -152,7 +152,7 @@ bool summary_load(struct findings *findings, struct source_list sources,
     options.source = buffer_text(&typed);
     bool ok;
     if (source_options->profile_name == NULL && are_recordings(sources)) {
-        struct loading loading = {sources, *source_options, warnings, err, false};
+        struct summary_loader loading = {sources, *source_options, warnings, err, false};
         options.has_trace = sources.count == 1 && holds(sources.names[0], "trace", ".sonde");
         ok = load_recording(findings, &loading, &options);
     } else {

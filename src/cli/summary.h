@@ -2,7 +2,7 @@
 #ifndef SONDE_CLI_SUMMARY_H
 #define SONDE_CLI_SUMMARY_H
 
-#include "net/source.h"
+#include "load/source.h"
 #include "report/findings/print.h"
 
 /* Rows of each table: enough for any screen, and with `report --all`. */

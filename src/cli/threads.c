@@ -8,7 +8,7 @@
 #include "cli/arguments.h"
 #include "cli/output.h"
 #include "collector/output/threads.h"
-#include "net/source.h"
+#include "load/source.h"
 #include "profile/recording.h"
 
 enum { LARGEST_DUMP = 1 << 30 };

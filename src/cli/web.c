@@ -8,12 +8,12 @@
 
 #include "cli/progress.h"
 #include "cli/reading.h"
-#include "net/http/server.h"
-#include "net/web/open.h"
-#include "net/web/remote.h"
+#include "http/server.h"
 #include "report/options.h"
+#include "ui/open.h"
+#include "ui/remote.h"
 
-struct viewing {
+struct web_options {
     const char *address, *token;
     bool no_browser;
     struct view_options view;
@@ -24,11 +24,11 @@ struct viewing {
 static const struct option_group serving_options = {
     "Serving",
     (const struct option_spec[]){
-        OPTION("http", TEXT, struct viewing, address, "ADDRESS",
+        OPTION("http", TEXT, struct web_options, address, "ADDRESS",
                "Listen on HOST:PORT, :PORT or unix:PATH (a free port on loopback)"),
-        OPTION("http-token", TEXT, struct viewing, token, "TOKEN",
+        OPTION("http-token", TEXT, struct web_options, token, "TOKEN",
                "Required beyond loopback, unless it is none; @FILE reads it from a file"),
-        OPTION("no_browser", FLAG, struct viewing, no_browser, NULL, "Only print the address"),
+        OPTION("no_browser", FLAG, struct web_options, no_browser, NULL, "Only print the address"),
         {0},
     },
 };
@@ -55,48 +55,48 @@ static void put_view_options(struct buffer *start, const struct view_options *op
     }
 }
 
-static bool load(struct viewing *job, struct source_list sources, struct web *web,
+static bool load(struct web_options *web, struct source_list sources, struct viewer *viewer,
                  struct buffer *start, struct error *err)
 {
-    const struct reading *reading = &job->reading;
+    const struct reading *reading = &web->reading;
     bool labelled = reading->diff_bases.count > 0;
     const text_list *bases = labelled ? &reading->diff_bases : &reading->bases;
-    job->remote = (struct remote){sources.names[0], reading->source};
-    if (sources.count == 1 && bases->count == 0 && remote_attach(&job->remote, web, start))
+    web->remote = (struct remote){sources.names[0], reading->source};
+    if (sources.count == 1 && bases->count == 0 && remote_attach(&web->remote, viewer, start))
         return true;
     struct progress progress = progress_start();
     struct source_options options = reading->source;
     options.progress = progress_show;
     options.context = &progress;
-    bool opened = web_open(web, sources, (struct source_list){bases->items, bases->count},
-                           labelled ? "diff_base" : "base", &options, start, err);
+    bool opened = viewer_open(viewer, sources, (struct source_list){bases->items, bases->count},
+                              labelled ? "diff_base" : "base", &options, start, err);
     progress_end(&progress);
     return opened;
 }
 
 /* NULL, after saying why, if the sources cannot be read. */
-static struct web *open_viewer(struct viewing *job, struct source_list sources)
+static struct viewer *open_viewer(struct web_options *web, struct source_list sources)
 {
     char *last = fetch_public_url(sources.names[sources.count - 1]);
     char *title =
         sources.count > 1 ? xasprintf("%s and %zu more", last, sources.count - 1) : xstrdup(last);
-    struct web *web = web_create(title);
+    struct viewer *viewer = viewer_create(title);
     struct buffer start = {0};
     struct error err;
-    if (load(job, sources, web, &start, &err)) {
-        put_view_options(&start, &job->view);
-        buffer_puts(&start, job->reading.normalize ? "&normalize=1" : "");
-        web_set_start(web, start.size > 0 ? buffer_text(&start) + 1 : "");
-        web_set_source_paths(web, job->view.source_path, job->view.trim_path);
+    if (load(web, sources, viewer, &start, &err)) {
+        put_view_options(&start, &web->view);
+        buffer_puts(&start, web->reading.normalize ? "&normalize=1" : "");
+        viewer_set_start(viewer, start.size > 0 ? buffer_text(&start) + 1 : "");
+        viewer_set_source_paths(viewer, web->view.source_path, web->view.trim_path);
     } else {
         say("%s", err.message);
-        web_destroy(web);
-        web = NULL;
+        viewer_destroy(viewer);
+        viewer = NULL;
     }
     buffer_free(&start);
     free(title);
     free(last);
-    return web;
+    return viewer;
 }
 
 static void open_browser(char *url)
@@ -127,12 +127,13 @@ static void open_browser(char *url)
     posix_spawn_file_actions_destroy(&files);
 }
 
-static void answer(void *web, const struct http_request *request, struct http_response *response)
+static void answer(void *viewer, const struct http_request *request, struct http_response *response)
 {
-    web_handle(web, request->path + (*request->path == '/'), request, response);
+    viewer_handle(viewer, request->path + (*request->path == '/'), request, response);
 }
 
-static int serve(const struct viewing *job, const struct http_listener *listener, struct web *web)
+static int serve(const struct web_options *web, const struct http_listener *listener,
+                 struct viewer *viewer)
 {
     sigset_t endings;
     sigemptyset(&endings);
@@ -140,14 +141,14 @@ static int serve(const struct viewing *job, const struct http_listener *listener
     sigaddset(&endings, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &endings, NULL);
     struct error err;
-    struct http_server *server = http_server_start(listener, answer, web, &err);
+    struct http_server *server = http_server_start(listener, answer, viewer, &err);
     if (server == NULL) {
         say("%s", err.message);
         return STATUS_BAD_INPUT;
     }
     bool is_port = listener->reach != HTTP_REACH_OWNER;
     say("serving %s%s (Ctrl-C stops)", listener->url, is_port ? "/" : "");
-    if (!job->no_browser && is_port)
+    if (!web->no_browser && is_port)
         open_browser(listener->url);
     sigwait(&endings, &(int){0});
     /* A second Ctrl-C does not wait for a slow answer. */
@@ -156,37 +157,37 @@ static int serve(const struct viewing *job, const struct http_listener *listener
     return STATUS_OK;
 }
 
-static int view_sources(struct viewing *job, const struct arguments *args)
+static int view_sources(struct web_options *web, const struct arguments *args)
 {
     struct error err;
-    if (!view_options_check(&job->view, &err))
+    if (!view_options_check(&web->view, &err))
         return arguments_reject(args, "%s", err.message);
-    int status = reading_prepare(&job->reading, args);
+    int status = reading_prepare(&web->reading, args);
     if (status != STATUS_OK)
         return status;
     /* Before a load that may be long. */
     struct http_listener *listener =
-        http_listen(job->address ? job->address : ":0", job->token, &err);
+        http_listen(web->address ? web->address : ":0", web->token, &err);
     if (listener == NULL) {
         say("%s", err.message);
         return STATUS_BAD_INPUT;
     }
-    struct web *web =
-        open_viewer(job, (struct source_list){(const char *const *)args->operands, args->count});
-    status = web != NULL ? serve(job, listener, web) : STATUS_BAD_INPUT;
-    web_destroy(web);
+    struct viewer *viewer =
+        open_viewer(web, (struct source_list){(const char *const *)args->operands, args->count});
+    status = viewer != NULL ? serve(web, listener, viewer) : STATUS_BAD_INPUT;
+    viewer_destroy(viewer);
     http_listener_close(listener);
     return status;
 }
 
 static int run_web(int argc, char **argv)
 {
-    struct viewing job = {.view = view_options_default()};
+    struct web_options web = {.view = view_options_default()};
     struct arguments args;
-    void *targets[] = {&job, &job.view, &job.view, &job.view, &job.reading};
+    void *targets[] = {&web, &web.view, &web.view, &web.view, &web.reading};
     int status =
-        arguments_parse(&args, argc, argv, targets) ? view_sources(&job, &args) : args.status;
-    reading_free(&job.reading);
+        arguments_parse(&args, argc, argv, targets) ? view_sources(&web, &args) : args.status;
+    reading_free(&web.reading);
     return status;
 }
 

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include "net/http/access.h"
-#include "net/routes/addresses.h"
+#include "http/access.h"
+#include "service/routes/addresses.h"
 
 static void check_target(const char *text)
 {

@@ -1,4 +1,4 @@
-/* The legacy bodies, read back by the rules of pprof's readers. tests/net has the real clients. */
+/* The legacy bodies, read back by the rules of pprof's readers. tests/service has real clients. */
 #include "unit.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-"""tests/net/programs/shop.cc running under Sonde, and an HTTP client for it."""
+"""tests/service/programs/shop.cc running under Sonde, and an HTTP client for it."""
 
 import http.client
 import re

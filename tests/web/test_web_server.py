@@ -120,7 +120,7 @@ def test_one_damaged_file_does_not_hide_a_recordings_others(sonde, profile):
     sonde("convert", "-o", "recording/heap.pb.gz", profile)
     Path("recording/cpu.pb.gz").write_bytes(b"\x1f\x8b cut")
     session = json.loads(get(f"{serve(sonde, 'recording')}api/session")[2])
-    assert [entry["id"] for entry in session["entries"]] == ["heap"]
+    assert [loaded["id"] for loaded in session["loaded_profiles"]] == ["heap"]
     assert "cpu.pb.gz" in session["warnings"][0]
 
 
@@ -140,6 +140,6 @@ def test_a_recordings_snapshots_are_bases(sonde, profile):
     sonde("convert", "-o", "recording/snapshots/20260101T000000Z/heap.pb.gz", profile)
     sonde("convert", "-o", "recording/heap.pb.gz", write_folded("later.folded", {"main;work": 8}))
     site = serve(sonde, "recording")
-    _, snapshot = json.loads(get(f"{site}api/session")[2])["entries"]
+    _, snapshot = json.loads(get(f"{site}api/session")[2])["loaded_profiles"]
     change = json.loads(get(f"{site}api/compare?diff_base={snapshot['id']}")[2])["sum"]
     assert (change["base"], change["value"]) == (3, 8)

@@ -81,7 +81,7 @@ export class Capture {
       this.seconds.value = `${SNAPSHOTS.includes(name) ? 0 : FIRST_WINDOW}`;
     this.lastName = name;
     if (route[shows]?.includes("@")) return false;
-    const earlier = this.session.entries.findLast((entry) => entry.name === name);
+    const earlier = this.session.loaded_profiles.findLast((loaded) => loaded.name === name);
     const reused = route[shows] === undefined && earlier?.role === "capture" && earlier.id;
     const id =
       reused ||

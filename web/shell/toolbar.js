@@ -9,12 +9,12 @@ import { BASE_CHOICES, pick, TRACE_CHOICES } from "./links.js";
 /** @typedef {import("../lib/route.js").Route} Route */
 
 /**
- * The entry that the address names, else the first.
+ * The profile that the address names, else the first.
  * @param {Session} session
  * @param {Route} route
  */
-export function chosenEntry({ entries }, { profile }) {
-  return profile ? entries.find(({ id }) => id === profile) : entries[0];
+export function chosenProfile({ loaded_profiles }, { profile }) {
+  return profile ? loaded_profiles.find(({ id }) => id === profile) : loaded_profiles[0];
 }
 
 /**
@@ -22,23 +22,23 @@ export function chosenEntry({ entries }, { profile }) {
  * @param {Route} route
  */
 function profileOptions(session, route) {
-  const chosen = chosenEntry(session, route);
+  const chosen = chosenProfile(session, route);
   /** @type {(id: string, type: string, text: string, selected: boolean) => HTMLElement} */
   const option = (id, type, text, selected) =>
     h("option", { value: JSON.stringify([id, type]), selected }, text);
-  const listed = session.entries.filter((entry) => entry.role !== "base" || entry === chosen);
-  const groups = listed.map((entry) => {
-    const wanted = route.sample_index ?? entry.default_type;
-    const options = entry.sample_types.map((type, at) => {
-      const selected = entry === chosen && (type === wanted || String(at) === wanted);
+  const listed = session.loaded_profiles.filter((loaded) => loaded.role !== "base" || loaded === chosen);
+  const groups = listed.map((loaded) => {
+    const wanted = route.sample_index ?? loaded.default_type;
+    const options = loaded.sample_types.map((type, at) => {
+      const selected = loaded === chosen && (type === wanted || String(at) === wanted);
       return option(
-        entry.id,
+        loaded.id,
         type,
-        type === entry.title ? type : `${entry.title} · ${type}`,
+        type === loaded.title ? type : `${loaded.title} · ${type}`,
         selected,
       );
     });
-    return h("optgroup", { label: entry.title }, options);
+    return h("optgroup", { label: loaded.title }, options);
   });
   const fresh = session.live_profiles.map((name) => option(name, "", name, name === route.profile));
   return [...groups, fresh.length > 0 && h("optgroup", { label: "Fetch now" }, fresh)];
@@ -73,7 +73,7 @@ export class Toolbar {
     const [profile, type] = JSON.parse(this.picker.value);
     // A base, or a part of a trace, belongs to the profile that it was chosen for.
     const own =
-      profile === chosenEntry(this.session, currentRoute())?.id
+      profile === chosenProfile(this.session, currentRoute())?.id
         ? []
         : [...BASE_CHOICES, ...TRACE_CHOICES];
     change({ profile, sample_index: type, ...pick({}, own) });

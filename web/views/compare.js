@@ -7,7 +7,7 @@ import { quantity, relativeChange, signed } from "../lib/format.js";
 import { change, routeFlag, routeMenu } from "../lib/route.js";
 import { amount, moreRows, table } from "../lib/table.js";
 import { functionLink, pick, selectionOf } from "../shell/links.js";
-import { chosenEntry } from "../shell/toolbar.js";
+import { chosenProfile } from "../shell/toolbar.js";
 import { noRows } from "./top.js";
 
 /**
@@ -58,9 +58,9 @@ function noBase(session) {
  * @param {import("../lib/route.js").Route} route
  */
 function possibleBases(session, route) {
-  const chosen = chosenEntry(session, route);
-  return session.entries
-    .filter((entry) => entry !== chosen && entry.name === chosen?.name)
+  const chosen = chosenProfile(session, route);
+  return session.loaded_profiles
+    .filter((loaded) => loaded !== chosen && loaded.name === chosen?.name)
     .reverse();
 }
 
@@ -91,7 +91,7 @@ export function compareView(session) {
         change({ diff_base: route.base ?? bases[0].id, base: undefined }, { replace: true });
         signal.throwIfAborted();
       }
-      if (!route.diff_base && !chosenEntry(session, route)?.is_comparison) {
+      if (!route.diff_base && !chosenProfile(session, route)?.is_comparison) {
         fill(element, noBase(session));
         return undefined;
       }

@@ -4,11 +4,11 @@
 #include "cli/manual/pages.h"
 #include "cli/manual/roff.h"
 
-struct entry {
+struct documented_code {
     struct buffer comment, code;
 };
 
-static void put_entry(struct buffer *out, struct entry *entry)
+static void put_entry(struct buffer *out, struct documented_code *entry)
 {
     if (entry->code.size > 0) {
         buffer_puts(out, ".PP\n.ft B\n");
@@ -46,7 +46,7 @@ void page_put_library(struct buffer *out, char *header)
     roff_put_prose(out, "`#include <sonde.h>`\n\nLink with `pkg-config --cflags --libs sonde`.");
     buffer_puts(out, ".SH DESCRIPTION\n");
 
-    struct entry entry = {0};
+    struct documented_code entry = {0};
     bool in_comment = false;
     for (char *line; (line = strsep(&header, "\n")) != NULL;) {
         if (!in_comment && (strncmp(line, "/*", 2) == 0 || is_scaffolding(line)))

@@ -1,16 +1,17 @@
 /* The program `signal-probe`: reports each signal that it gets on the socket that is its standard
- * input. cli/record/broadcast.h says why. It starts with all signals blocked. */
+ * input. cli/record/group_signals.h says why. It starts with all signals blocked. */
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "cli/record/broadcast.h"
+#include "cli/record/group_signals.h"
 
 static void report(int number)
 {
-    send(STDIN_FILENO, &(struct broadcast_report){number}, sizeof(struct broadcast_report), 0);
+    send(STDIN_FILENO, &(struct group_signal_report){number}, sizeof(struct group_signal_report),
+         0);
 }
 
 int main(void)

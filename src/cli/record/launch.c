@@ -112,9 +112,9 @@ static char *name_for_preload(const char *agent, struct error *err)
     return name;
 }
 
-int launch_prepare(struct launch *launch, char **arguments)
+int launch_prepare(struct launch_plan *launch, char **arguments)
 {
-    *launch = (struct launch){.arguments = arguments, .launcher = getpid()};
+    *launch = (struct launch_plan){.arguments = arguments, .launcher = getpid()};
     int cause = find_command(arguments[0], &launch->executable);
     if (cause != 0)
         return refuse_command(arguments[0], cause);
@@ -167,7 +167,7 @@ static void readdress(const char *variable, pid_t launcher)
         setenv(variable, pid, 1);
 }
 
-int launch_execute(const struct launch *launch, const char *session)
+int launch_execute(const struct launch_plan *launch, const char *session)
 {
     settings_clear_environment();
     if (!program_refuses_agent(launch->executable)) {
@@ -184,7 +184,7 @@ int launch_execute(const struct launch *launch, const char *session)
     return STATUS_NOT_FOUND;
 }
 
-void launch_free(struct launch *launch)
+void launch_free(struct launch_plan *launch)
 {
     free(launch->executable);
     free(launch->agent);

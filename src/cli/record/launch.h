@@ -9,7 +9,7 @@
 /* As `env` and `timeout` use them. */
 enum { STATUS_OWN_FAILURE = 125, STATUS_CANNOT_EXECUTE = 126, STATUS_NOT_FOUND = 127 };
 
-struct launch {
+struct launch_plan {
     char **arguments;
     char *executable;
     char *agent; /* A path that LD_PRELOAD can hold. */
@@ -17,11 +17,11 @@ struct launch {
 };
 
 /* Returns 0, or the status to end with, having said why. */
-int launch_prepare(struct launch *launch, char **arguments);
+int launch_prepare(struct launch_plan *launch, char **arguments);
 
 /* Becomes the command. Returns only on failure, with the status to end with, having said why. */
-int launch_execute(const struct launch *launch, const char *session);
+int launch_execute(const struct launch_plan *launch, const char *session);
 
-void launch_free(struct launch *launch);
+void launch_free(struct launch_plan *launch);
 
 #endif

@@ -27,11 +27,11 @@ struct held_signal {
 
 struct supervision {
     pid_t command;
-    struct broadcast *broadcast;
+    struct group_signals *group_signals;
     VEC(struct held_signal) held; /* Oldest first. */
     bool was_asked_to_stop;
     int stopped_by; /* The signal, while the command is stopped. */
-    struct recorder_ending ending;
+    struct command_ending ending;
 };
 
 void supervisor_prepare(struct inheritance *inheritance)
@@ -93,7 +93,7 @@ static void reap(struct supervision *supervision)
             continue;
         supervision->stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
         if (WIFEXITED(status) || WIFSIGNALED(status))
-            supervision->ending = (struct recorder_ending){
+            supervision->ending = (struct command_ending){
                 true, status, nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime),
                 usage.ru_maxrss * 1024};
     }
@@ -145,7 +145,7 @@ static bool decide(struct supervision *supervision, const struct held_signal *he
         return false;
     /* In this order, or the sender might reach the probe and end between the two. */
     bool may_come = age_ns < HOLD_NS || (age_ns < LONGEST_HOLD_NS && is_running(held->info.si_pid));
-    if (broadcast_take(supervision->broadcast, number, supervision->command)) {
+    if (group_signals_take(supervision->group_signals, number, supervision->command)) {
         VEC_EACH (other, &supervision->held)
             if (other->info.si_signo == number && number < SIGRTMIN)
                 other->info.si_signo = 0;
@@ -171,7 +171,7 @@ static void take_signal(struct supervision *supervision, const siginfo_t *info)
     int number = info->si_signo;
     bool is_sent = info->si_code <= 0 && number != SIGCHLD && number != SIGCONT;
     bool has_reached = is_sent && is_stop_request(number) &&
-                       broadcast_take(supervision->broadcast, number, supervision->command);
+                       group_signals_take(supervision->group_signals, number, supervision->command);
     reap(supervision);
     if (supervision->ending.has_run)
         return;
@@ -184,9 +184,9 @@ static void take_signal(struct supervision *supervision, const siginfo_t *info)
         stop_with_command(supervision, supervision->stopped_by);
 }
 
-struct recorder_ending supervisor_wait(pid_t command, struct broadcast *broadcast)
+struct command_ending supervisor_wait(pid_t command, struct group_signals *group_signals)
 {
-    struct supervision supervision = {.command = command, .broadcast = broadcast};
+    struct supervision supervision = {.command = command, .group_signals = group_signals};
     sigset_t all;
     sigfillset(&all);
     int signals = signalfd(-1, &all, SFD_CLOEXEC);
@@ -198,11 +198,11 @@ struct recorder_ending supervisor_wait(pid_t command, struct broadcast *broadcas
         }
         release_held(&supervision);
         struct pollfd awaited[] = {{signals, POLLIN, 0},
-                                   {broadcast->probe.link, POLLIN, 0},
-                                   {broadcast->collector.link, POLLIN, 0}};
+                                   {group_signals->probe.link, POLLIN, 0},
+                                   {group_signals->collector.link, POLLIN, 0}};
         poll(awaited, COUNT_OF(awaited),
              supervision.held.count > 0 || signals < 0 ? RECHECK_MS : -1);
-        broadcast_read(broadcast);
+        group_signals_read(group_signals);
     }
     close(signals);
     VEC_FREE(&supervision.held);

@@ -5,8 +5,8 @@
 
 #include <signal.h>
 
-#include "cli/record/broadcast.h"
-#include "cli/record/recorder.h"
+#include "cli/record/collector_process.h"
+#include "cli/record/group_signals.h"
 
 /* What the command should inherit in place of the supervisor's own state. */
 struct inheritance {
@@ -21,6 +21,6 @@ void supervisor_restore(const struct inheritance *inheritance);
 
 /* Passes on the signals that have not reached the command, stops and continues with it, and reaps
  * orphans, until it ends. */
-struct recorder_ending supervisor_wait(pid_t command, struct broadcast *broadcast);
+struct command_ending supervisor_wait(pid_t command, struct group_signals *group_signals);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef SONDE_CLI_SHELL_EDITOR_H
 #define SONDE_CLI_SHELL_EDITOR_H
 
-#include "cli/shell/complete.h"
+#include "cli/shell/completion.h"
 
 struct editor;
 

@@ -7,8 +7,8 @@
 
 #include "cli/help.h"
 #include "cli/output.h"
-#include "cli/pprof.h"
 #include "cli/shell/editor.h"
+#include "cli/shell/pprof.h"
 #include "profile/sample_type.h"
 #include "report/print/page.h"
 
@@ -22,7 +22,7 @@ struct shell {
     const struct profile *profile;
     const struct reading *reading;
     const struct arguments *args;
-    struct job settings;
+    struct report_request settings;
     struct arena texts; /* Every line so far: the settings point into them. */
     text_list words;    /* The commands and options. */
     bool done;
@@ -154,38 +154,39 @@ static void add_alternative(struct shell *shell, const char **pattern, const cha
 }
 
 /* What follows a report's name and pattern. It holds for this report only. */
-static bool take_arguments(struct shell *shell, struct job *job, char **rest, struct error *err)
+static bool take_arguments(struct shell *shell, struct report_request *request, char **rest,
+                           struct error *err)
 {
     const char *focus = NULL;
     const char *ignore = NULL;
     for (char *word; (word = strtok_r(NULL, BLANKS, rest)) != NULL;) {
         if (is_count(word)) {
-            if (!view_options_set(&job->view, "nodecount", word, err))
+            if (!view_options_set(&request->view, "nodecount", word, err))
                 return false;
         } else if (*word == '>') {
-            job->output = word[1] != '\0' ? word + 1 : strtok_r(NULL, BLANKS, rest);
-            if (job->output == NULL)
+            request->output = word[1] != '\0' ? word + 1 : strtok_r(NULL, BLANKS, rest);
+            if (request->output == NULL)
                 return error_set(err, "name a file after >");
         } else if (strcmp(word, "-cum") == 0 || strcmp(word, "--cum") == 0) {
-            job->view.sort = SORT_CUM;
+            request->view.sort = SORT_CUM;
         } else {
             add_alternative(shell, *word == '-' ? &ignore : &focus, word + (*word == '-'));
         }
     }
-    struct profile_filters *filters = &job->view.filters;
+    struct profile_filters *filters = &request->view.filters;
     if (focus != NULL)
-        *(job->kind == &tags_report ? &filters->tagfocus : &filters->focus) = focus;
+        *(request->type == &tags_report ? &filters->tagfocus : &filters->focus) = focus;
     if (ignore != NULL)
-        *(job->kind == &tags_report ? &filters->tagignore : &filters->ignore) = ignore;
+        *(request->type == &tags_report ? &filters->tagignore : &filters->ignore) = ignore;
     return true;
 }
 
 static bool report(struct shell *shell, char *word, char **rest, struct error *err)
 {
-    struct job job = shell->settings;
+    struct report_request request = shell->settings;
     char *digits = word + strcspn(word, "0123456789");
     if (digits > word && is_count(digits)) {
-        if (!view_options_set(&job.view, "nodecount", digits, err))
+        if (!view_options_set(&request.view, "nodecount", digits, err))
             return false;
         *digits = '\0';
     }
@@ -197,13 +198,13 @@ static bool report(struct shell *shell, char *word, char **rest, struct error *e
     const char *pattern = spec->value_name ? strtok_r(NULL, BLANKS, rest) : "true";
     if (pattern == NULL)
         return error_set(err, "%s needs a pattern for the functions", word);
-    if (!spec->set(&job, spec, pattern, err) || !take_arguments(shell, &job, rest, err))
+    if (!spec->set(&request, spec, pattern, err) || !take_arguments(shell, &request, rest, err))
         return false;
-    if (job.kind == &top_report && job.view.nodecount == VIEW_DEFAULT)
-        job.view.nodecount = TOP_ROWS;
-    if (!job_check(&job, shell->reading, shell->args, err))
+    if (request.type == &top_report && request.view.nodecount == VIEW_DEFAULT)
+        request.view.nodecount = TOP_ROWS;
+    if (!report_request_check(&request, shell->reading, shell->args, err))
         return false;
-    job_run(&job, shell->profile);
+    report_request_run(&request, shell->profile);
     return true;
 }
 
@@ -298,7 +299,7 @@ static bool goes_on(const struct shell *shell)
     return !shell->done && output_stdout_failure() == 0;
 }
 
-int shell_run(const struct profile *profile, const struct job *settings,
+int shell_run(const struct profile *profile, const struct report_request *settings,
               const struct reading *reading, const struct arguments *args)
 {
     struct shell shell = {

@@ -21,7 +21,7 @@ static const struct option_group path_option_group = {
     },
 };
 
-struct report {
+struct path_report {
     const struct trace *trace;
     const struct trace_table *table;
     const trace_steps *steps;
@@ -37,7 +37,7 @@ static const char *activity_of(enum trace_reason reason, enum trace_state state)
     return state == TRACE_EXEC ? "running" : trace_state_name(state);
 }
 
-static void put_causes(const struct report *report, const trace_causes *causes, int64_t total)
+static void put_causes(const struct path_report *report, const trace_causes *causes, int64_t total)
 {
     buffer_puts(report->out, "\nWhat to speed up\n");
     for (size_t i = 0; i < causes->count && i < SHOWN_CAUSES; i++) {
@@ -71,7 +71,7 @@ static int64_t shortest_shown(const trace_steps *steps)
     return steps->count > SHOWN_STEPS ? longest[SHOWN_STEPS] + 1 : 0;
 }
 
-static void put_steps(const struct report *report, bool all)
+static void put_steps(const struct path_report *report, bool all)
 {
     int64_t shortest = all ? 0 : shortest_shown(report->steps);
     buffer_puts(report->out, shortest > 0
@@ -95,7 +95,7 @@ static void put_steps(const struct report *report, bool all)
     }
 }
 
-static void put_text(const struct report *report, uint32_t row, const trace_causes *causes,
+static void put_text(const struct path_report *report, uint32_t row, const trace_causes *causes,
                      bool all)
 {
     const trace_steps *steps = report->steps;
@@ -114,7 +114,7 @@ static void put_text(const struct report *report, uint32_t row, const trace_caus
     put_steps(report, all);
 }
 
-static void put_json(const struct report *report, const trace_causes *causes)
+static void put_json(const struct path_report *report, const trace_causes *causes)
 {
     struct json json = {.out = report->out};
     json_begin_object(&json, NULL);
@@ -151,7 +151,8 @@ static void explain(struct trace_session *session, const struct trace_timeline *
     trace_causes causes = {0};
     trace_path(timeline, row, session->options.range, &steps);
     trace_path_causes(session->trace, timeline, &steps, &causes);
-    struct report report = {session->trace, trace_timeline_table(timeline), &steps, &session->out};
+    struct path_report report = {session->trace, trace_timeline_table(timeline), &steps,
+                                 &session->out};
     session_warn_of_loss(report.table);
     if (session->output.format == FORMAT_JSON)
         put_json(&report, &causes);

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "net/source.h"
+#include "load/source.h"
 #include "trace/analysis/start_function.h"
 
 enum { SHOWN_FRAMES = 8, SHOWN_GROUPS = 12, FETCH_GRACE_S = 65 };

@@ -19,7 +19,7 @@ static const struct option_group threads_option_group = {
     },
 };
 
-struct listing {
+struct thread_listing {
     const struct trace_table *table;
     struct buffer *out;
     bool *chosen; /* By row. */
@@ -31,7 +31,7 @@ static void put_cell(struct buffer *out, int64_t nanoseconds)
     buffer_printf(out, "%9s", nanoseconds != 0 ? text_duration(nanoseconds).text : "-");
 }
 
-static void put_times(const struct listing *listing, const struct trace_times *times)
+static void put_times(const struct thread_listing *listing, const struct trace_times *times)
 {
     put_cell(listing->out, times->total);
     for (int i = 0; i < TRACE_STATE_COUNT; i++)
@@ -58,7 +58,7 @@ static void put_life(struct buffer *out, const struct trace_thread *thread)
         buffer_printf(out, ", ended at %s", text_duration(thread->ended).text);
 }
 
-static void put_group(const struct listing *listing, const struct trace_group *group)
+static void put_group(const struct thread_listing *listing, const struct trace_group *group)
 {
     struct buffer *out = listing->out;
     size_t chosen = 0;
@@ -92,7 +92,7 @@ static void put_group(const struct listing *listing, const struct trace_group *g
     }
 }
 
-static void put_text(struct listing *listing)
+static void put_text(struct thread_listing *listing)
 {
     const struct trace_table *table = listing->table;
     size_t counts[2] = {0};
@@ -114,7 +114,7 @@ static void put_text(struct listing *listing)
         put_group(listing, group);
 }
 
-static void put_json(const struct listing *listing)
+static void put_json(const struct thread_listing *listing)
 {
     const struct trace_table *table = listing->table;
     struct json json = {.out = listing->out};
@@ -153,8 +153,9 @@ static void list_threads(struct trace_session *session, struct trace_selection s
         return;
     }
     session_warn_of_loss(table);
-    struct listing listing = {table, &session->out, xcalloc(table->threads.count + 1, sizeof(bool)),
-                              all || selection.rows != NULL, false};
+    struct thread_listing listing = {table, &session->out,
+                                     xcalloc(table->threads.count + 1, sizeof(bool)),
+                                     all || selection.rows != NULL, false};
     memset(listing.chosen, selection.rows == NULL, table->threads.count);
     for (size_t i = 0; selection.rows != NULL && i < selection.row_count; i++)
         listing.chosen[selection.rows[i]] = true;

@@ -1,0 +1,137 @@
+/* report_types.c: how each type of report is made from a view. */
+#include <string.h>
+
+#include "cli/report_context.h"
+#include "profile/formats/proto.h"
+#include "profile/formats/write.h"
+#include "report/print/picture.h"
+#include "report/print/print.h"
+#include "ui/standalone.h"
+
+#define NEVER_FAILS __attribute__((unused))
+
+const char *const table_formats[] = {"text", "json", NULL};
+const char *const graph_formats[] = {"dot", "svg", "png", "pdf", "gif", "ps", NULL};
+const char *const flame_formats[] = {"svg", "html", NULL};
+const char *const convert_formats[] = {"proto", "folded", "callgrind", NULL};
+static const char *const text_only[] = {"text", NULL};
+
+static bool wants(const struct report_context *context, const char *format)
+{
+    return strcmp(context->request->format, format) == 0;
+}
+
+static bool fail_no_match(const struct report_context *context, struct error *err)
+{
+    return error_set(err, "no matches found for regexp: %s", context->request->pattern);
+}
+
+static bool make_top(struct report_context *context, NEVER_FAILS struct error *err)
+{
+    (wants(context, "json") ? print_top_json : print_top)(&context->page, &context->view);
+    return true;
+}
+
+static bool make_tree(struct report_context *context, struct error *err)
+{
+    return (wants(context, "json") ? print_tree_json : print_tree)(&context->page, &context->view,
+                                                                   context->pattern) ||
+           fail_no_match(context, err);
+}
+
+static bool make_traces(struct report_context *context, NEVER_FAILS struct error *err)
+{
+    (wants(context, "json") ? print_traces_json : print_traces)(&context->page, &context->view);
+    return true;
+}
+
+static bool make_tags(struct report_context *context, NEVER_FAILS struct error *err)
+{
+    (wants(context, "json") ? print_tags_json : print_tags)(&context->page, &context->view);
+    if (context->page.text.size == 0)
+        say("no sample has a label");
+    return true;
+}
+
+static bool make_list(struct report_context *context, struct error *err)
+{
+    struct listing listing;
+    listing_build(&listing, &context->view, context->pattern, SOURCE_ANYWHERE);
+    bool found = listing.routines.count > 0;
+    bool has_files = false;
+    VEC_EACH (routine, &listing.routines)
+        has_files |= *routine->file != '\0';
+    if (found && !has_files)
+        say("the profile has no source lines for these functions; build them with -g, or install "
+            "their debug symbols, and record again");
+    (wants(context, "json") ? print_listing_json : print_listing)(&context->page, &context->view,
+                                                                  &listing);
+    listing_free(&listing);
+    return found || fail_no_match(context, err);
+}
+
+static bool make_graph(struct report_context *context, struct error *err)
+{
+    if (wants(context, "dot")) {
+        picture_dot(&context->page.text, &context->view);
+        return true;
+    }
+    struct buffer dot = {0};
+    picture_dot(&dot, &context->view);
+    bool drawn = picture_graphviz(&context->page.text, &dot, context->request->format, NULL, err);
+    buffer_free(&dot);
+    return drawn;
+}
+
+static bool make_flame(struct report_context *context, NEVER_FAILS struct error *err)
+{
+    (wants(context, "html") ? standalone_flame_page : picture_flame)(
+        &context->page.text, &context->view, context->request->inverted);
+    return true;
+}
+
+static bool make_converted(struct report_context *context, struct error *err)
+{
+    const struct view *view = &context->view;
+    const struct profile *profile = view->profile;
+    struct profile *edited = NULL;
+    /* What a filter removed must not stay behind in the file's tables. */
+    if (view->is_edited || view->options.divide_by != 1) {
+        profile = edited = profile_compact(profile);
+        VEC_EACH (value, &edited->values)
+            *value = view_scale(view, *value);
+    }
+    bool made = true;
+    if (wants(context, "proto"))
+        proto_encode_gzip(profile, &context->page.text);
+    else if (wants(context, "folded"))
+        made = folded_write(profile, view->index, &context->page.text, err);
+    else
+        callgrind_write(profile, view->index, &context->page.text);
+    profile_destroy(edited);
+    return made;
+}
+
+static bool make_raw(struct report_context *context, NEVER_FAILS struct error *err)
+{
+    print_raw(&context->page, &context->view);
+    return true;
+}
+
+static bool make_comments(struct report_context *context, NEVER_FAILS struct error *err)
+{
+    print_comments(&context->page, &context->view);
+    return true;
+}
+
+const struct report_type top_report = {"top", table_formats, false, make_top};
+const struct report_type tree_report = {"tree", table_formats, false, make_tree};
+const struct report_type peek_report = {"peek", table_formats, true, make_tree};
+const struct report_type traces_report = {"traces", table_formats, false, make_traces};
+const struct report_type tags_report = {"tags", table_formats, false, make_tags};
+const struct report_type list_report = {"list", table_formats, true, make_list};
+const struct report_type graph_report = {"graph", graph_formats, false, make_graph};
+const struct report_type flame_report = {"flame", flame_formats, false, make_flame};
+const struct report_type convert_report = {"convert", convert_formats, false, make_converted};
+const struct report_type raw_report = {"raw", text_only, false, make_raw};
+const struct report_type comments_report = {"comments", text_only, false, make_comments};

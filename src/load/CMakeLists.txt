@@ -1,0 +1,1 @@
+sonde_module(load sonde_http sonde_symbols)

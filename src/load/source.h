@@ -1,0 +1,64 @@
+/* source.h: turns what the user named into one profile, ready for reports. Not signal-safe.
+ *
+ * A source is a file, "-", a recording folder, a URL (or HOST:PORT), or "pid:N". Sources are
+ * merged, symbolized and demangled, and the profile's drop_frames is applied. If the first of
+ * several is an ELF file, it is the BINARY. The caller owns the result; NULL means bad input.
+ */
+#ifndef SONDE_LOAD_SOURCE_H
+#define SONDE_LOAD_SOURCE_H
+
+#include "base/warnings.h"
+#include "http/fetch.h"
+#include "profile/merge.h"
+
+/* For the error about a folder without profiles. */
+#define SOURCE_UNSAVED_ADVICE                                                                      \
+    "if one has just begun there, read its program as pid:N (see `sonde ps`)"
+
+/* All optional. */
+struct source_options {
+    const char *profile_name; /* --profile: picks from a folder or a process; "cpu" by default. */
+    const char *binary;       /* Replaces the first mapping's file. */
+    const char *symbolize;    /* -symbolize: none, local, remote, force, demangle=…, with ':'. */
+    int seconds, timeout;     /* -seconds and -timeout, for URLs and processes. */
+    struct fetch_tls tls;     /* -tls_ca, -tls_cert, -tls_key. */
+    bool save_copy;           /* Keep what was fetched from a URL in $PPROF_TMPDIR or ~/pprof. */
+    /* Called now and then while loading; `fraction` is of the step that `doing` describes. */
+    void (*progress)(void *context, const char *doing, double fraction);
+    file_check *check_start;           /* For source_fetch_route: see fetch_request. */
+    bool (*keep_going)(void *context); /* On any thread. False abandons a fetch. */
+    void *context;
+};
+
+struct source_list {
+    const char *const *names;
+    size_t count;
+};
+
+/* Finds a bad `symbolize`, which is a usage error, before anything is loaded. */
+bool source_options_check(const struct source_options *options, struct error *err);
+
+struct profile *source_load(struct source_list sources, const struct source_options *options,
+                            struct warnings *warnings, struct error *err);
+
+struct source_comparison {
+    struct source_list bases;
+    enum subtraction kind;
+    bool normalize;
+};
+
+/* `sources` minus the bases: -base, -diff_base and -normalize. */
+struct profile *source_load_compared(struct source_list sources,
+                                     const struct source_comparison *comparison,
+                                     const struct source_options *options,
+                                     struct warnings *warnings, struct error *err);
+
+/* Whether `name` is fetched (a URL or a process) rather than read. */
+bool source_is_live(const char *name);
+
+/* Appends the body of another route of a live source's server, such as "threads?format=json".
+ * A status other than 200 is an error. */
+bool source_fetch_route(const char *name, const char *route, const struct source_options *options,
+                        struct buffer *body, struct error *err);
+
+#endif

@@ -1,0 +1,1 @@
+sonde_module(service sonde_collector sonde_ui)

@@ -1,0 +1,25 @@
+/* live.h: asks a running program for its profiles. Each call unlocks the viewer while it waits.
+ * Not signal-safe. */
+#ifndef SONDE_UI_LIVE_H
+#define SONDE_UI_LIVE_H
+
+#include "ui/call.h"
+
+/* The profiles that Sonde records, in the order of menus, ending with NULL. */
+extern const char *const live_sonde_profiles[];
+
+/* The profiles that can be captured, ending with NULL. None unless the viewer is live. */
+const char *const *live_profile_names(const struct viewer *viewer);
+
+/* Fills the empty `body` with the answer to a route under /debug/pprof/. */
+bool live_get(const struct api_call *call, const char *route, struct buffer *body,
+              struct error *err);
+
+/* Whether asking for it takes a window, even without `seconds`. */
+bool live_needs_window(const struct viewer *viewer, const char *name);
+
+/* A window of that many seconds, or for 0 all that has been recorded. The caller owns it. */
+struct profile *live_profile(const struct api_call *call, const char *name, int64_t seconds,
+                             struct warnings *warnings, struct error *err);
+
+#endif

@@ -1,0 +1,232 @@
+#include "ui/selection.h"
+
+#include <string.h>
+
+#include "profile/merge.h"
+#include "profile/sample_type.h"
+#include "ui/trace_choice.h"
+
+static bool is_view_option(const char *name)
+{
+    /* Tables are sorted anew for each request. */
+    return strcmp(name, "sort") != 0 && (option_find(&view_display_group, name) != NULL ||
+                                         option_find(&view_filter_group, name) != NULL);
+}
+
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names != NULL && strcmp(*names, name) != 0)
+        names++;
+    return *names != NULL;
+}
+
+static bool chooses_part_of_trace(const char *name)
+{
+    return is_among(name,
+                    (const char *[]){"from", "to", "group", "thread", "depth", "threads", NULL});
+}
+
+static bool chooses_samples(const char *name)
+{
+    return is_among(name, (const char *[]){"profile", "base", "diff_base", "normalize", NULL}) ||
+           chooses_part_of_trace(name) || is_view_option(name);
+}
+
+static char *key_of(const struct http_request *request, bool by_line)
+{
+    struct buffer key = {0};
+    buffer_puts(&key, by_line ? "lines" : "");
+    VEC_EACH (parameter, &request->parameters) {
+        if (chooses_samples(parameter->name)) {
+            buffer_printf(&key, "&%s=", parameter->name);
+            http_put_encoded(&key, parameter->value);
+        }
+    }
+    return buffer_text(&key);
+}
+
+static bool read_options(const struct api_call *call, struct sample_selection *selection,
+                         struct view_options *options, struct error *err)
+{
+    *options = view_options_default();
+    options->source_path = call->viewer->source_path;
+    options->trim_path = call->viewer->trim_path;
+    VEC_EACH (parameter, &call->request->parameters) {
+        if (!is_view_option(parameter->name) || *parameter->value == '\0')
+            continue;
+        const char *value =
+            arena_copy(&selection->texts, parameter->value, strlen(parameter->value));
+        if (!view_options_set(options, parameter->name, value, err))
+            return false;
+    }
+    return true;
+}
+
+/* A loaded profile, or one made from a loaded trace. */
+struct compared_profile {
+    const struct profile *profile;
+    struct profile *owned;
+    bool is_from_trace;
+};
+
+static bool load_side(const struct api_call *call, const char *id, struct compared_profile *side,
+                      struct warnings *warnings, struct error *err)
+{
+    struct loaded_profile *loaded = loaded_profiles_find(&call->viewer->profiles, id, err);
+    if (loaded == NULL)
+        return false;
+    side->is_from_trace = loaded->trace != NULL;
+    if (side->is_from_trace)
+        side->profile = side->owned = trace_choice_profile(call, loaded, err);
+    else
+        side->profile = loaded_read(loaded, err);
+    VEC_EACH (line, &loaded->warnings.lines)
+        warnings_add(warnings, "%s", *line);
+    return side->profile != NULL;
+}
+
+/* Replaces `side` with its difference from the base that the call names, if any. */
+static bool subtract_base(const struct api_call *call, struct sample_selection *selection,
+                          struct compared_profile *side, const char *sample_index,
+                          struct error *err)
+{
+    const char *labelled = call_text(call, "diff_base");
+    const char *id = labelled ? labelled : call_text(call, "base");
+    struct compared_profile base = {0};
+    if (id == NULL)
+        return true;
+    if (!load_side(call, id, &base, &selection->warnings, err))
+        return false;
+    struct diff_request request = {
+        .kind = labelled ? SUBTRACT_LABELLED : SUBTRACT_PLAIN,
+        .normalize = call_flag(call, "normalize"),
+        .sample_index = sample_index,
+    };
+    struct profile *difference =
+        diff_subtract(side->profile, base.profile, &request, &selection->sampling, err);
+    selection->has_sampling = true;
+    profile_destroy(base.owned);
+    profile_destroy(side->owned);
+    side->profile = side->owned = difference;
+    return difference != NULL;
+}
+
+static bool open_view(const struct api_call *call, struct sample_selection *selection, bool by_line,
+                      struct error *err)
+{
+    struct view_options options;
+    struct compared_profile side = {0};
+    if (!read_options(call, selection, &options, err) ||
+        !load_side(call, call_text(call, "profile"), &side, &selection->warnings, err))
+        return false;
+    if (side.is_from_trace)
+        options.sample_index = NULL;
+    VEC_EACH (parameter, &call->request->parameters)
+        if (!side.is_from_trace && chooses_part_of_trace(parameter->name))
+            warnings_add(&selection->warnings, "'%s' has no effect: this is no trace.",
+                         parameter->name);
+    if (by_line)
+        options.granularity = GRANULARITY_LINES;
+    if (!subtract_base(call, selection, &side, options.sample_index, err)) {
+        profile_destroy(side.owned);
+        return false;
+    }
+    if (side.owned != NULL)
+        return view_adopt(&selection->view, side.owned, &options, &selection->warnings, err);
+    return view_open(&selection->view, side.profile, &options, &selection->warnings, err);
+}
+
+static void selection_destroy(struct sample_selection *selection)
+{
+    if (selection == NULL)
+        return;
+    flame_close(&selection->flames[0]);
+    flame_close(&selection->flames[1]);
+    diff_free(&selection->diff);
+    graph_free(&selection->graph);
+    view_close(&selection->view);
+    warnings_free(&selection->warnings);
+    arena_free(&selection->texts);
+    free(selection->key);
+    free(selection);
+}
+
+static struct sample_selection *find_or_make(const struct api_call *call, bool by_line)
+{
+    struct sample_selection **kept = call->viewer->selections;
+    char *key = key_of(call->request, by_line);
+    size_t at = 0;
+    while (at < VIEWER_KEPT_SELECTIONS - 1 && kept[at] != NULL && strcmp(kept[at]->key, key) != 0)
+        at++;
+    struct sample_selection *selection = kept[at];
+    if (selection != NULL && strcmp(selection->key, key) == 0) {
+        free(key);
+    } else {
+        selection_destroy(selection);
+        kept[at] = NULL;
+        selection = xcalloc(1, sizeof *selection);
+        selection->key = key;
+        struct error err;
+        if (!open_view(call, selection, by_line, &err)) {
+            selection_destroy(selection);
+            call_fail(call, &err);
+            return NULL;
+        }
+    }
+    memmove(kept + 1, kept, at * sizeof(struct sample_selection *));
+    kept[0] = selection;
+    return selection;
+}
+
+struct sample_selection *selection_of(const struct api_call *call)
+{
+    return find_or_make(call, false);
+}
+
+struct sample_selection *selection_by_line(const struct api_call *call)
+{
+    return find_or_make(call, true);
+}
+
+void selection_forget_all(struct viewer *viewer)
+{
+    for (size_t i = 0; i < VIEWER_KEPT_SELECTIONS; i++) {
+        selection_destroy(viewer->selections[i]);
+        viewer->selections[i] = NULL;
+    }
+}
+
+const struct graph *selection_graph(struct sample_selection *selection, enum graph_edges edges)
+{
+    if (selection->graph.view == NULL || selection->edges < edges) {
+        graph_free(&selection->graph);
+        graph_build(&selection->graph, &selection->view,
+                    (struct graph_request){.edges = edges, .whole = true});
+        selection->edges = edges;
+    }
+    return &selection->graph;
+}
+
+const struct diff *selection_diff(struct sample_selection *selection)
+{
+    if (selection->diff.view == NULL)
+        diff_build(&selection->diff, &selection->view,
+                   selection->has_sampling ? &selection->sampling : NULL);
+    return &selection->diff;
+}
+
+struct flame *selection_flame(struct sample_selection *selection, bool inverted)
+{
+    struct flame *flame = &selection->flames[inverted];
+    if (flame->view == NULL)
+        flame_open(flame, &selection->view, inverted);
+    return flame;
+}
+
+void selection_put_measures(const struct api_call *call, const struct sample_selection *selection)
+{
+    const struct view *view = &selection->view;
+    json_string(call->json, "unit", view->unit);
+    json_int(call->json, "total", view_scale(view, view->total));
+    call_put_warnings(call, &selection->warnings);
+}
