@@ -17,7 +17,7 @@ enum { SCRIBBLE = 0, SCRIBBLE_MARKS = 252, ABANDON = 253, EXEC = 254, DRAIN = 25
 
 static const struct wire_layout layout = {4, 4 * WIRE_MAX_RECORD_WORDS};
 
-static struct wire_segment greet(struct collector *collector)
+static struct wire_segment say_hello(struct collector *collector)
 {
     char text[WIRE_SESSION_TEXT_SIZE];
     struct wire_session session;
@@ -47,10 +47,11 @@ static struct wire_segment greet(struct collector *collector)
                              .msg_controllen = sizeof control};
     struct sockaddr_un address;
     socklen_t length = wire_session_address(&session, &address);
-    int door = socket(AF_UNIX, SOCK_STREAM, 0);
-    if (connect(door, (struct sockaddr *)&address, length) != 0 || sendmsg(door, &message, 0) < 0)
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (connect(listener, (struct sockaddr *)&address, length) != 0 ||
+        sendmsg(listener, &message, 0) < 0)
         abort();
-    close(door);
+    close(listener);
     close(memory);
     return segment;
 }
@@ -70,12 +71,12 @@ static void send_record(const struct wire_segment *segment, const uint8_t *step,
 
 static void play(struct collector *collector, const uint8_t *step, const uint8_t *end)
 {
-    struct wire_segment segment = greet(collector);
+    struct wire_segment segment = say_hello(collector);
     for (size_t size; end - step >= 3 && (size_t)(end - step) >= 3 + (size = step[2] * 8U);
          step += 3 + size) {
         if (step[0] == EXEC) {
             munmap(segment.header, wire_segment_size(layout));
-            segment = greet(collector);
+            segment = say_hello(collector);
         } else if (step[0] == DRAIN) {
             collector_phase(collector);
         } else if (step[0] == SCRIBBLE) {
@@ -96,10 +97,9 @@ static void play(struct collector *collector, const uint8_t *step, const uint8_t
 
 static void read_everything(struct collector *collector)
 {
-    static const char *const built_in[] = {"cpu",   "heap",  "peak",    "growth",
-                                           "mutex", "block", "threads", "threadcreate"};
     text_list names = {0};
-    VEC_APPEND(&names, built_in, COUNT_OF(built_in));
+    KIND_EACH (kind)
+        VEC_PUSH(&names, kind->name);
     query_resource_names(collector->sources, &names);
     VEC_EACH (name, &names) {
         struct query query = {.name = *name, .at_end = true};
@@ -123,6 +123,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     settings.trace = data[0] & 1;
     struct collector *collector =
         collector_create(&settings, (struct collector_host){.pid = getpid()}, NULL);
+    if (!collector_start(collector, NULL))
+        abort();
     play(collector, data + 1, data + size);
     collector_stop(collector);
     read_everything(collector);

@@ -1,25 +1,27 @@
 #include "unit.h"
 
-#include "collector/state.h"
+#include "base/clock.h"
+#include "collector/output/wording.h"
+#include "collector/store/budget.h"
 
 TEST(running_out_of_numbers_for_files_is_reported)
 {
     static char files[DICTIONARY_MARKS];
-    static struct collector collector = {.notes_lock = PTHREAD_MUTEX_INITIALIZER};
-    collector.budget = budget_for(1 << 30, 0);
-    collector.dictionary = dictionary_create(collector.budget.table_bytes);
+    struct store *store = store_create(budget_table_limit(1 << 30, 0));
+    struct budget budget = {0};
+    struct warnings said = {0};
     uint32_t id = 1;
     for (char *file = files; id != 0; file++) {
-        collector.now_ns += NS_PER_S;
-        budget_keep(&collector);
-        assert_int_equal(collector.ledger.warnings.lines.count,
-                         file == &files[DICTIONARY_MARKS - 1]);
-        id = dictionary_add_module(collector.dictionary,
+        store->now_ns += NS_PER_S;
+        budget_keep(&budget, store);
+        assert_int_equal(store->notes.warnings.count, file == &files[DICTIONARY_MARKS - 1]);
+        id = dictionary_add_module(store->dictionary,
                                    (struct dictionary_module){.symbols = (void *)file});
     }
-    assert_non_null(strstr(collector.ledger.warnings.lines.items[0], "Start a new recording"));
-    warnings_free(&collector.ledger.warnings);
-    dictionary_destroy(collector.dictionary);
+    wording_add_note(&said, &store->notes.warnings.items[0]);
+    assert_non_null(strstr(said.lines.items[0], "Start a new recording"));
+    warnings_free(&said);
+    store_destroy(store);
 }
 
 int main(void)

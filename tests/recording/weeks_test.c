@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "collector/output/row_snapshot.h"
 #include "collector/sources/threads/process_threads.h"
-#include "collector/state.h"
 #include "unit.h"
 
 #define DAY_NS (86400 * NS_PER_S)
@@ -13,10 +12,11 @@
 static bool seems_recent(int64_t age_ns)
 {
     int64_t now = clock_ns(CLOCK_MONOTONIC);
-    struct watched watched = {0};
-    map_insert(&watched.samples, 1)->value = (uint64_t)((now - age_ns) / NS_PER_MS) << 32;
-    bool is_recent = watched_ran_since(&watched, 1, now - QUIET_NS);
-    map_free(&watched.samples);
+    struct process_threads threads = {0};
+    map_insert(&threads.samples, 1)->value = (uint64_t)((now - age_ns) / NS_PER_MS) << 32;
+    bool is_recent =
+        process_threads_ran_since(&(struct process){.threads = &threads}, 1, now - QUIET_NS);
+    map_free(&threads.samples);
     return is_recent;
 }
 
@@ -47,12 +47,12 @@ TEST(total_that_no_longer_fits_is_said_to_be_too_low)
     assert_int_equal(remarks_on_wall(5000, 14 * DAY_NS), 1);
 }
 
-TEST(states_keep_their_names_once_the_catalog_is_full)
+TEST(states_keep_their_names_once_the_dictionary_is_full)
 {
-    static struct collector collector;
-    struct dictionary *dictionary = collector.dictionary = dictionary_create(1 << 20);
-    struct watchlist list;
-    watchlist_init(&list, &collector);
+    struct store *store = store_create(1 << 20);
+    struct dictionary *dictionary = store->dictionary;
+    struct thread_registry list;
+    thread_registry_init(&list, store);
     char name[32];
     int serial = 0;
     do
@@ -62,14 +62,14 @@ TEST(states_keep_their_names_once_the_catalog_is_full)
                         "running");
     assert_string_equal(dictionary_text(dictionary, dictionary_add_text(dictionary, "mutex")),
                         "mutex");
-    watchlist_free(&list);
-    dictionary_destroy(dictionary);
+    thread_registry_free(&list);
+    store_destroy(store);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(states_keep_their_names_once_the_catalog_is_full),
+        cmocka_unit_test(states_keep_their_names_once_the_dictionary_is_full),
         cmocka_unit_test(old_sample_is_not_recent),
         cmocka_unit_test(total_that_no_longer_fits_is_said_to_be_too_low),
     };

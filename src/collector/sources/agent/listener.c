@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
@@ -19,9 +20,14 @@ static bool poll_for(const struct listener *listener, int fd, struct connection 
 bool listener_open(struct listener *listener, struct error *err)
 {
     struct wire_session *session = &listener->store->features.session;
-    if (getentropy(&session->name, sizeof session->name) != 0 ||
-        getentropy(session->secret, sizeof session->secret) != 0)
-        return error_set_errno(err, "cannot get random bytes for the session's secret");
+    /* Not getrandom(), which some sandboxes forbid. */
+    FILE *random = fopen("/dev/urandom", "re");
+    bool is_read = random != NULL && fread(&session->name, sizeof session->name, 1, random) == 1 &&
+                   fread(session->secret, sizeof session->secret, 1, random) == 1;
+    if (random != NULL)
+        fclose(random);
+    if (!is_read)
+        return error_set_errno(err, "cannot read /dev/urandom for the session's secret");
     session->listener = getpid();
 
     struct sockaddr_un address;
