@@ -72,6 +72,12 @@ bool file_read_checked(int fd, const char *name, size_t limit, file_check *check
            (out->size - start <= limit || fail_too_large(name, limit, err));
 }
 
+bool file_is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, struct error *err)
 {
     return file_read_checked(fd, name, limit, NULL, out, err);

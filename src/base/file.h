@@ -5,6 +5,9 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+/* Follows a symbolic link. */
+bool file_is_folder(const char *path);
+
 /* Appends all that is left in `fd`; more than `limit` bytes is an error. `name` is for errors. */
 bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, struct error *err);
 

@@ -1,7 +1,5 @@
 #include "base/json.h"
 
-#include <math.h>
-
 #include "base/text.h"
 
 static bool is_plain(char byte)
@@ -93,14 +91,6 @@ void json_int(struct json *json, const char *key, int64_t value)
     if (value < 0)
         *--first = '-';
     buffer_put(begin_value(json, key), first, digits + sizeof digits - first);
-}
-
-void json_double(struct json *json, const char *key, double value)
-{
-    if (isfinite(value))
-        buffer_printf(begin_value(json, key), "%.15g", value);
-    else
-        buffer_puts(begin_value(json, key), "null");
 }
 
 void json_bool(struct json *json, const char *key, bool value)

@@ -24,8 +24,6 @@ void json_end_array(struct json *json);
 /* Always valid UTF-8, and safe in a terminal or a <script> element. NULL writes null. */
 void json_string(struct json *json, const char *key, const char *value);
 void json_int(struct json *json, const char *key, int64_t value);
-/* A value that is not finite writes null. */
-void json_double(struct json *json, const char *key, double value);
 void json_bool(struct json *json, const char *key, bool value);
 
 #endif

@@ -47,11 +47,7 @@ char *xvasprintf(const char *format, va_list args)
 
 char *xasprintf(const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    char *text = xvasprintf(format, args);
-    va_end(args);
-    return text;
+    return FORMAT_ARGUMENTS(format);
 }
 
 void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)

@@ -30,6 +30,16 @@ char *xstrndup(const char *text, size_t length) NEVER_NULL;
 char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2))) NEVER_NULL;
 char *xvasprintf(const char *format, va_list args) __attribute__((format(printf, 1, 0))) NEVER_NULL;
 
+/* In a variadic function whose last named parameter is `format`: xasprintf of its arguments. */
+#define FORMAT_ARGUMENTS(format)                                                                   \
+    ({                                                                                             \
+        va_list format_args;                                                                       \
+        va_start(format_args, format);                                                             \
+        char *formatted = xvasprintf(format, format_args);                                         \
+        va_end(format_args);                                                                       \
+        formatted;                                                                                 \
+    })
+
 /* A growable array, empty when zeroed. Growth moves the items. The macros evaluate `vec`,
  * a pointer to the array, more than once. */
 #define VEC(type)                                                                                  \

@@ -7,6 +7,25 @@
 
 #include "base/memory.h"
 
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_starts_with_any(const char *text, const char *const *prefixes)
+{
+    while (*prefixes != NULL && !text_starts_with(text, *prefixes))
+        prefixes++;
+    return *prefixes != NULL;
+}
+
+bool text_is_one_of(const char *text, const char *const *choices)
+{
+    while (*choices != NULL && strcmp(text, *choices) != 0)
+        choices++;
+    return *choices != NULL;
+}
+
 size_t text_character_length(const char *text)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};

@@ -1,4 +1,4 @@
-/* text.h: keeps other people's text harmless where it is shown, and spells quantities.
+/* text.h: compares text, keeps other people's harmless where it is shown, and spells quantities.
  * Not signal-safe. */
 #ifndef SONDE_BASE_TEXT_H
 #define SONDE_BASE_TEXT_H
@@ -7,6 +7,12 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
+
+bool text_starts_with(const char *text, const char *prefix);
+
+/* Each list ends with NULL. */
+bool text_starts_with_any(const char *text, const char *const *prefixes);
+bool text_is_one_of(const char *text, const char *const *choices);
 
 /* The length of the valid UTF-8 character that starts `text`, or 0. */
 size_t text_character_length(const char *text);

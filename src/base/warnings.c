@@ -2,35 +2,24 @@
 
 #include <string.h>
 
-#include "base/buffer.h"
-
 void warnings_add(struct warnings *warnings, const char *format, ...)
 {
-    if (warnings == NULL)
-        return;
-    struct buffer line = {0};
-    va_list args;
-    va_start(args, format);
-    buffer_vprintf(&line, format, args);
-    va_end(args);
-    VEC_PUSH(&warnings->lines, buffer_text(&line));
+    if (warnings != NULL)
+        VEC_PUSH(&warnings->lines, FORMAT_ARGUMENTS(format));
 }
 
 void warnings_add_once(struct warnings *warnings, const char *format, ...)
 {
     if (warnings == NULL)
         return;
-    struct buffer line = {0};
-    va_list args;
-    va_start(args, format);
-    buffer_vprintf(&line, format, args);
-    va_end(args);
+    char *line = FORMAT_ARGUMENTS(format);
     bool is_new = true;
     VEC_EACH (old, &warnings->lines)
-        is_new &= strcmp(*old, buffer_text(&line)) != 0;
+        is_new &= strcmp(*old, line) != 0;
     if (is_new)
-        warnings_add(warnings, "%s", buffer_text(&line));
-    buffer_free(&line);
+        VEC_PUSH(&warnings->lines, line);
+    else
+        free(line);
 }
 
 void warnings_move(struct warnings *to, struct warnings *from, const char *context)

@@ -1,81 +1,12 @@
-/* facts.h: what a recording knows beside its samples, such as what it could not see.
- *
- * Facts travel in every profile as hidden comments, "#sonde:key=value", so they reach a reader
- * through files and HTTP alike. They describe the whole recording so far, also in a profile of
- * one window or one process. Keys are never renamed, and unknown ones are passed over.
- * Not signal-safe.
- */
-#ifndef SONDE_PROFILE_FACTS_H
-#define SONDE_PROFILE_FACTS_H
-
-#include "base/warnings.h"
-#include "profile/profile.h"
-#include "tables/rates.h"
-
-/* The names of frames that stand for no code. The first two are roots. */
-#define FRAME_NAME_TRUNCATED "[truncated]"
-#define FRAME_NAME_FOLDED "[folded]"       /* Rare stacks, merged to stay under `memory-limit`. */
-#define FRAME_NAME_UNSAMPLED "[unsampled]" /* In `wall`: running time that no sample covers. */
-#define FRAME_NAME_UNKNOWN "[unknown]"     /* Code in no file, as a JIT's. */
-
-enum facts_ending {
-    FACTS_RUNNING,  /* When this was written. In a file: still recording, or killed since. */
-    FACTS_EXITED,   /* `ending_code` is the status. */
-    FACTS_SIGNALED, /* `ending_code` is the signal. */
-    FACTS_ENDED,    /* It exited or stopped recording; only a parent learns the status. */
-    FACTS_VANISHED, /* It ended without calling exit: a signal that only a parent can name. */
-};
-
-/* A number is 0 when it is unknown or off. Empty when zeroed. */
-struct facts {
-    char *command; /* Quoted for a shell, with what looks like a password masked; or NULL. */
-    int64_t pid;   /* Of the first process, whose ending follows. */
-    int64_t ending, ending_code;
-    int64_t processes, live_processes;
-    int64_t duration_ns;
-
-    union {
-        RATE_MEMBERS(int64_t); /* As last in force. */
-    };
-
-    int64_t cpu_actual_ns;  /* By the kernel's clocks; never less than `cpu_outside_ns`... */
-    int64_t cpu_outside_ns; /* ...which is the part in loaders and programs without the agent. */
-    int64_t cpu_sampled_ns, cpu_truncated_ns;
-    int64_t cpu_hz_reached; /* Stacks taken for each second sampled. */
-
-    /* At the last look before the end. Anonymous memory is summed over processes, so a page that
-     * forks share counts in each; of the rest, the largest process's is taken. */
-    int64_t resident_bytes;
-    int64_t resident_anonymous_bytes; /* The part that no file backs. */
-    int64_t resident_heap_bytes;      /* The live heap at that same moment. */
-    int64_t resident_peak_bytes;
-    int64_t heap_peak_bytes;
-    int64_t cgroup_limit_bytes, cgroup_used_bytes; /* Use leaves out the file cache. */
-    int64_t cgroup_oom_kills;                      /* Since the recording began. */
-
-    /* Dropped by the agent. `warnings` has a sentence for each that is not 0. */
-    int64_t lost_cpu_ns, lost_allocs, lost_alloc_bytes, lost_frees, lost_contentions, lost_waits;
-    int64_t lost_trace, lost_other, lost_timers, lost_slots, lost_labels;
-    int64_t folded_stacks;
-
-    /* Whole sentences. Those that change the meaning of a profile's numbers are also visible
-     * comments in that profile. */
-    struct warnings warnings;     /* What was dropped, folded or not saved. */
-    struct warnings unseen;       /* What Sonde could not see, why, and the cure. */
-    struct warnings unsampled;    /* Processes whose CPU time is short of samples; in `cpu` only. */
-    struct warnings unsymbolized; /* "PATH\tADVICE" for each file that left frames unnamed. Of
-                                     this profile only. */
-    struct warnings deadlock;     /* One for each member of a cycle; in `threads` only. */
-};
-
-/* Adds the facts to the profile's comments. */
-void facts_write(const struct facts *facts, struct profile *profile);
-
-/* Adds a profile's facts to `facts`: a number that is already set stays, and a sentence is kept
- * once. So several profiles of one recording may be read in turn. False if it had none. */
-bool facts_read(struct facts *facts, const struct profile *profile);
-
-/* Frees the text and leaves the facts empty. */
-void facts_free(struct facts *facts);
-
-#endif
+/* The old names, until every user has the new ones. */
+#include "profile/metadata.h"
+#define facts metadata
+#define facts_write metadata_write
+#define facts_read metadata_read
+#define facts_free metadata_free
+#define facts_ending metadata_ending
+#define FACTS_RUNNING METADATA_RUNNING
+#define FACTS_EXITED METADATA_EXITED
+#define FACTS_SIGNALED METADATA_SIGNALED
+#define FACTS_ENDED METADATA_ENDED
+#define FACTS_VANISHED METADATA_VANISHED

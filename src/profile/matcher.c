@@ -1,6 +1,6 @@
 #include "profile/matcher.h"
 
-enum answer { UNTRIED, NO, YES };
+enum match_result { UNTRIED, NO, YES };
 
 bool matcher_init(struct matcher *matcher, const char *option, const char *expression,
                   struct error *err)

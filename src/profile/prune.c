@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "profile/filter.h"
 
-enum cut { CUT_NOTHING, CUT_CALLEES, CUT_WHOLE };
+enum pruning { CUT_NOTHING, CUT_CALLEES, CUT_WHOLE };
 
 /* The length of a name without its parameters. */
 static size_t simple_length(const char *name)
@@ -53,8 +53,8 @@ static void drop_leaf_frames(struct profile_sample *sample, uint32_t count)
     sample->frame_count -= count;
 }
 
-static enum cut prune_location(const struct profile *profile, struct profile_location *location,
-                               const bool *matches)
+static enum pruning prune_location(const struct profile *profile, struct profile_location *location,
+                                   const bool *matches)
 {
     for (uint32_t i = location->line_count; i-- > 0;) {
         if (!matches[profile->lines.items[location->first_line + i].function])
@@ -73,7 +73,7 @@ static void prune_sample(const struct profile *profile, struct profile_sample *s
 {
     bool seen_caller = false;
     for (uint32_t i = sample->frame_count; i-- > 0;) {
-        enum cut cut = cuts[profile->frames.items[sample->first_frame + i]];
+        enum pruning cut = cuts[profile->frames.items[sample->first_frame + i]];
         if (cut == CUT_NOTHING) {
             seen_caller = true;
         } else if (seen_caller) {

@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 
-enum role {
+enum frame_role {
     ROLE_UNKNOWN,
     ROLE_PROGRAM,
     ROLE_SEALED,    /* Never calls the program: all below it is the runtime's, named or not. */
@@ -16,7 +16,7 @@ enum role {
     ROLE_SIGNAL,    /* What is above it was interrupted, and called nothing below. */
 };
 
-struct folder {
+struct runtime_folding {
     struct profile *profile;
     uint8_t *function_roles, *mapping_roles;
     bool *is_plain;     /* For each original location: all its lines are the program's. */
@@ -24,11 +24,11 @@ struct folder {
 };
 
 /* How many frames, and how many lines of the next frame, are to go. */
-struct cut {
+struct frame_cut {
     uint32_t frames, lines;
 };
 
-static enum role role_of_name(const char *name)
+static enum frame_role role_of_name(const char *name)
 {
     switch (runtime_frame_kind(name)) {
     case RUNTIME_ALLOCATOR:
@@ -48,7 +48,7 @@ static enum role role_of_name(const char *name)
     }
 }
 
-static enum role role_of_file(const char *path)
+static enum frame_role role_of_file(const char *path)
 {
     const char *slash = strrchr(path, '/');
     if (slash && strstr(slash, ".so") && runtime_frame_kind(slash + 1) == RUNTIME_ALLOCATOR)
@@ -57,41 +57,43 @@ static enum role role_of_file(const char *path)
 }
 
 /* A location without lines has one role, its file's. */
-static enum role role_of(struct folder *folder, const struct profile_location *location,
-                         uint32_t line)
+static enum frame_role role_of(struct runtime_folding *folding,
+                               const struct profile_location *location, uint32_t line)
 {
-    const struct profile *profile = folder->profile;
+    const struct profile *profile = folding->profile;
     if (line < location->line_count) {
         uint32_t function = profile->lines.items[location->first_line + line].function;
-        uint8_t *role = &folder->function_roles[function];
+        uint8_t *role = &folding->function_roles[function];
         if (*role == ROLE_UNKNOWN)
             *role = role_of_name(profile_text(profile, profile->functions.items[function].name));
         if (*role != ROLE_PROGRAM)
             return *role;
     }
     return location->mapping == PROFILE_NO_MAPPING ? ROLE_PROGRAM
-                                                   : folder->mapping_roles[location->mapping];
+                                                   : folding->mapping_roles[location->mapping];
 }
 
-static struct cut find_cut(struct folder *folder, const uint32_t *frames, uint32_t count)
+static struct frame_cut find_cut(struct runtime_folding *folding, const uint32_t *frames,
+                                 uint32_t count)
 {
-    struct cut cut = {0};
+    struct frame_cut cut = {0};
     bool only_runtime_below = true;
     bool found = false;
     for (uint32_t frame = 0; frame < count; frame++) {
-        if (folder->is_plain[frames[frame]]) {
+        if (folding->is_plain[frames[frame]]) {
             only_runtime_below = false;
             continue;
         }
-        const struct profile_location *location = &folder->profile->locations.items[frames[frame]];
+        const struct profile_location *location = &folding->profile->locations.items[frames[frame]];
         for (uint32_t line = 0; line == 0 || line < location->line_count; line++) {
-            enum role role = role_of(folder, location, line);
+            enum frame_role role = role_of(folding, location, line);
             if (role == ROLE_SIGNAL)
                 return cut;
             bool follows = role == ROLE_SUPPORT || (role == ROLE_CONTAINER && found);
             if (role == ROLE_SEALED || (follows && only_runtime_below)) {
                 bool is_last = line + 1 >= location->line_count;
-                cut = is_last ? (struct cut){frame + 1, 0} : (struct cut){frame, line + 1};
+                cut = is_last ? (struct frame_cut){frame + 1, 0}
+                              : (struct frame_cut){frame, line + 1};
                 only_runtime_below = found = true;
             } else if (role != ROLE_SYSTEM) {
                 only_runtime_below = false;
@@ -102,10 +104,10 @@ static struct cut find_cut(struct folder *folder, const uint32_t *frames, uint32
 }
 
 /* Other stacks may need the location whole, so this makes a copy. */
-static uint32_t without_inner_lines(struct folder *folder, uint32_t index, uint32_t lines)
+static uint32_t without_inner_lines(struct runtime_folding *folding, uint32_t index, uint32_t lines)
 {
-    struct profile *profile = folder->profile;
-    struct map_entry *entry = map_insert(&folder->trimmed, (uint64_t)index << 32 | lines);
+    struct profile *profile = folding->profile;
+    struct map_entry *entry = map_insert(&folding->trimmed, (uint64_t)index << 32 | lines);
     if (entry->value == 0) {
         struct profile_location location = profile->locations.items[index];
         location.first_line += lines;
@@ -117,67 +119,68 @@ static uint32_t without_inner_lines(struct folder *folder, uint32_t index, uint3
 }
 
 /* Whether these outermost frames are only libc's two that start a thread, named or not. */
-static bool only_starts_thread(struct folder *folder, const uint32_t *frames, uint32_t count)
+static bool only_starts_thread(struct runtime_folding *folding, const uint32_t *frames,
+                               uint32_t count)
 {
     if (count != 2)
         return false;
     for (uint32_t i = 0; i < count; i++) {
-        const struct profile_location *location = &folder->profile->locations.items[frames[i]];
-        if (location->line_count > 1 || role_of(folder, location, 0) != ROLE_SYSTEM)
+        const struct profile_location *location = &folding->profile->locations.items[frames[i]];
+        if (location->line_count > 1 || role_of(folding, location, 0) != ROLE_SYSTEM)
             return false;
     }
     return true;
 }
 
-static bool fold_sample(struct folder *folder, size_t index)
+static bool fold_sample(struct runtime_folding *folding, size_t index)
 {
-    struct profile_sample *sample = &folder->profile->samples.items[index];
-    uint32_t *frames = profile_frames(folder->profile, index);
-    struct cut cut = find_cut(folder, frames, sample->frame_count);
+    struct profile_sample *sample = &folding->profile->samples.items[index];
+    uint32_t *frames = profile_frames(folding->profile, index);
+    struct frame_cut cut = find_cut(folding, frames, sample->frame_count);
     /* A stack that is all runtime, as a garbage collector's, has no caller to charge. */
     if (cut.frames + cut.lines == 0 || cut.frames == sample->frame_count ||
-        only_starts_thread(folder, frames + cut.frames, sample->frame_count - cut.frames))
+        only_starts_thread(folding, frames + cut.frames, sample->frame_count - cut.frames))
         return false;
     if (cut.lines > 0)
-        frames[cut.frames] = without_inner_lines(folder, frames[cut.frames], cut.lines);
+        frames[cut.frames] = without_inner_lines(folding, frames[cut.frames], cut.lines);
     sample->first_frame += cut.frames;
     sample->frame_count -= cut.frames;
     return true;
 }
 
-static bool is_plain(struct folder *folder, const struct profile_location *location)
+static bool is_plain(struct runtime_folding *folding, const struct profile_location *location)
 {
     for (uint32_t line = 0; line == 0 || line < location->line_count; line++)
-        if (role_of(folder, location, line) != ROLE_PROGRAM)
+        if (role_of(folding, location, line) != ROLE_PROGRAM)
             return false;
     return true;
 }
 
 struct runtime_fold profile_fold_runtime(struct profile *profile, size_t index)
 {
-    struct folder folder = {
+    struct runtime_folding folding = {
         .profile = profile,
         .function_roles = xcalloc(profile->functions.count, sizeof(uint8_t)),
         .mapping_roles = xcalloc(profile->mappings.count, sizeof(uint8_t)),
         .is_plain = xcalloc(profile->locations.count, sizeof(bool)),
     };
     for (size_t i = 0; i < profile->mappings.count; i++)
-        folder.mapping_roles[i] =
+        folding.mapping_roles[i] =
             role_of_file(profile_text(profile, profile->mappings.items[i].file));
     for (size_t i = 0; i < profile->locations.count; i++)
-        folder.is_plain[i] = is_plain(&folder, &profile->locations.items[i]);
+        folding.is_plain[i] = is_plain(&folding, &profile->locations.items[i]);
 
     struct runtime_fold result = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         int64_t value = profile_values(profile, i)[index];
         int64_t size = value < 0 ? (int64_t) - (uint64_t)value : value;
         result.total = profile_value_sum(result.total, size);
-        if (fold_sample(&folder, i))
+        if (fold_sample(&folding, i))
             result.folded = profile_value_sum(result.folded, size);
     }
-    free(folder.function_roles);
-    free(folder.mapping_roles);
-    free(folder.is_plain);
-    map_free(&folder.trimmed);
+    free(folding.function_roles);
+    free(folding.mapping_roles);
+    free(folding.is_plain);
+    map_free(&folding.trimmed);
     return result;
 }

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 /* clang-format off */
 static const char *const parking[] = {
     "syscall", "futex_*", "__futex_*", "do_futex_wait", "__syscall_cancel*",
@@ -133,11 +135,6 @@ static const struct {
 
 enum { NAME_LIMIT = 256 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool rule_matches(const char *rule, const char *name)
 {
     const char *after_star = NULL;
@@ -164,7 +161,7 @@ static bool rule_applies(const char *rule, const char *name)
 {
     if (*rule != '*')
         return *rule == *name && rule_matches(rule, name);
-    if (starts_with(name, "__rustc"))
+    if (text_starts_with(name, "__rustc"))
         return rule_matches(rule, name);
     for (size_t skip = strspn(name, "_") + 1; skip-- > 0;)
         if (rule_matches(rule + 1, name + skip))
@@ -189,11 +186,11 @@ static void simplify(const char *name, char simple[static NAME_LIMIT])
     const char *after_trait = *name == '<' ? skip_arguments(name) : NULL;
     const char *at = name + (after_trait != NULL);
     size_t length = 0;
-    if (starts_with(at, "__GI_"))
+    if (text_starts_with(at, "__GI_"))
         at += strlen("__GI_");
     while (*at != '\0' && *at != '@' && length + 1 < NAME_LIMIT) {
         bool is_operator = length >= 8 && memcmp(simple + length - 8, "operator", 8) == 0;
-        if (after_trait != NULL && (at + 1 >= after_trait || starts_with(at, " as "))) {
+        if (after_trait != NULL && (at + 1 >= after_trait || text_starts_with(at, " as "))) {
             at = after_trait;
             after_trait = NULL;
         } else if (*at == '<' && !is_operator) {
@@ -221,7 +218,7 @@ static void trim_suffixes(char *simple)
             *suffix = '\0';
     }
     char *hash = strrchr(simple, ':');
-    if (hash != NULL && hash > simple && starts_with(hash, ":h") &&
+    if (hash != NULL && hash > simple && text_starts_with(hash, ":h") &&
         strspn(hash + 2, "0123456789abcdef") == 16)
         hash[-1] = '\0';
 }
@@ -259,7 +256,7 @@ bool runtime_stack_is_lock(const char *const *names, size_t count)
         /* Abseil waits for a condition inside its lock functions. Elsewhere a lock below a wait
          * is a real one, as when a condition variable takes its mutex back. */
         if (kind == RUNTIME_WAIT)
-            return in_lock && !starts_with(names[i], "absl::");
+            return in_lock && !text_starts_with(names[i], "absl::");
         if (kind == RUNTIME_LOCK)
             in_lock = true;
         else if (kind != RUNTIME_PARKING && !runtime_is_system_file(names[i]))

@@ -10,7 +10,7 @@
 #include "profile/matcher.h"
 #include "profile/units.h"
 
-struct range {
+struct tag_range {
     double low, high;
     struct short_text unit;
 };
@@ -25,7 +25,7 @@ struct selector {
     const char *option, *expression; /* `expression` is NULL when off. */
     char *key;                       /* NULL for any. */
     bool is_range, was_useful;
-    struct range range;
+    struct tag_range range;
     const char *unit_needed; /* A label's unit that the range could not be compared with. */
     VEC(struct value_pattern) patterns;
 };
@@ -57,7 +57,7 @@ static bool parse_quantity(const char **text, int64_t *number, struct short_text
 }
 
 /* N, N:, :N or N:M. Both ends are held in the first one's unit. */
-static bool parse_range(const char *text, struct range *range)
+static bool parse_range(const char *text, struct tag_range *range)
 {
     bool open_below = *text == ':';
     int64_t number = 0;
@@ -66,7 +66,7 @@ static bool parse_range(const char *text, struct range *range)
     if (!parse_quantity(&text, &number, &unit))
         return false;
     struct scaled_value first = unit_scale(number, unit.text, unit.text);
-    *range = (struct range){.low = open_below ? -INFINITY : first.value, .high = first.value};
+    *range = (struct tag_range){.low = open_below ? -INFINITY : first.value, .high = first.value};
     memcpy(range->unit.text, first.unit, strlen(first.unit));
     if (*text == '\0')
         return true;
@@ -125,7 +125,7 @@ static void selector_finish(struct selector *selector, struct warnings *warnings
 
 static bool in_range(struct selector *selector, int64_t number, const char *unit)
 {
-    const struct range *range = &selector->range;
+    const struct tag_range *range = &selector->range;
     struct scaled_value scaled = unit_scale(number, unit, range->unit.text);
     if (strcmp(scaled.unit, range->unit.text) == 0)
         return scaled.value >= range->low && scaled.value <= range->high;

@@ -9,7 +9,7 @@
 
 enum dimension { MEMORY, TIME, COMPUTE };
 
-struct unit {
+struct value_unit {
     const char *name;
     const char *spellings[3]; /* Singular; case is ignored. */
     double factor;
@@ -18,7 +18,7 @@ struct unit {
 };
 
 /* Smallest first within each dimension. */
-static const struct unit units[] = {
+static const struct value_unit units[] = {
     {"B", {"byte"}, 1, MEMORY, true},
     {"kB", {"kbyte", "kilobyte", "kib"}, 0x1p10, MEMORY, false},
     {"MB", {"mbyte", "megabyte", "mib"}, 0x1p20, MEMORY, false},
@@ -49,9 +49,9 @@ static bool is_spelled(const char *text, const char *spelling)
     return text[length] == '\0' || (length > 1 && strcasecmp(text + length, "s") == 0);
 }
 
-static const struct unit *find_unit(const char *text)
+static const struct value_unit *find_unit(const char *text)
 {
-    for (const struct unit *unit = units; unit < units + COUNT_OF(units); unit++) {
+    for (const struct value_unit *unit = units; unit < units + COUNT_OF(units); unit++) {
         /* Only case tells m*GCU from M*GCU. */
         if (unit->dimension == COMPUTE ? !strcmp(text, unit->name) : is_spelled(text, unit->name))
             return unit;
@@ -66,8 +66,8 @@ double unit_ratio(const char *from, const char *to)
 {
     if (strcmp(from, to) == 0)
         return 1;
-    const struct unit *source = find_unit(from);
-    const struct unit *target = find_unit(to);
+    const struct value_unit *source = find_unit(from);
+    const struct value_unit *target = find_unit(to);
     bool comparable = source && target && source->dimension == target->dimension;
     return comparable ? source->factor / target->factor : 0;
 }
@@ -77,14 +77,15 @@ static bool is_automatic(const char *unit)
     return strcmp(unit, "auto") == 0 || strcmp(unit, "minimum") == 0;
 }
 
-static const struct unit *choose_unit(const struct unit *source, double magnitude, const char *to)
+static const struct value_unit *choose_unit(const struct value_unit *source, double magnitude,
+                                            const char *to)
 {
-    const struct unit *chosen = find_unit(to);
+    const struct value_unit *chosen = find_unit(to);
     if (chosen != NULL && chosen->dimension == source->dimension)
         return chosen;
-    const struct unit *largest = NULL;
-    const struct unit *usual = source;
-    for (const struct unit *unit = units; unit < units + COUNT_OF(units); unit++) {
+    const struct value_unit *largest = NULL;
+    const struct value_unit *usual = source;
+    for (const struct value_unit *unit = units; unit < units + COUNT_OF(units); unit++) {
         if (unit->dimension != source->dimension)
             continue;
         if (unit->is_default)
@@ -97,14 +98,14 @@ static const struct unit *choose_unit(const struct unit *source, double magnitud
 
 struct scaled_value unit_scale(int64_t value, const char *from, const char *to)
 {
-    const struct unit *source = find_unit(from);
+    const struct value_unit *source = find_unit(from);
     if (source == NULL) {
         bool is_count = is_automatic(to) || strcmp(to, "count") == 0 || strcmp(to, "sample") == 0 ||
                         strcmp(to, "unit") == 0;
         return (struct scaled_value){(double)value, is_count ? "" : to};
     }
     double amount = (double)value * source->factor;
-    const struct unit *target = choose_unit(source, fabs(amount), to);
+    const struct value_unit *target = choose_unit(source, fabs(amount), to);
     return (struct scaled_value){amount / target->factor, target->name};
 }
 

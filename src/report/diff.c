@@ -6,20 +6,20 @@
 #include "profile/sample_type.h"
 #include "report/noise.h"
 
-enum side { BEFORE, AFTER };
+enum diff_side { BEFORE, AFTER };
 
-struct estimate {
+struct diff_estimate {
     int64_t sum[2], count[2]; /* By side. */
     double variance[2];
 };
 
 struct frame_estimates {
-    struct estimate flat, cum;
+    struct diff_estimate flat, cum;
     size_t last_sample; /* Plus one. */
 };
 
 struct observation {
-    enum side side;
+    enum diff_side side;
     int64_t value, count;
     double variance;
 };
@@ -93,17 +93,17 @@ static struct observation observe(const struct observer *observer, size_t sample
         AFTER, value, count, noise_variance(&observer->models[AFTER], values, observer->new_scale)};
 }
 
-static void add(struct estimate *estimate, const struct observation *seen)
+static void add(struct diff_estimate *estimate, const struct observation *seen)
 {
     estimate->sum[seen->side] += seen->value;
     estimate->count[seen->side] += seen->count;
     estimate->variance[seen->side] += seen->variance;
 }
 
-static struct change conclude(const struct estimate *estimate)
+static struct change conclude(const struct diff_estimate *estimate)
 {
     double variance = 0;
-    for (enum side side = BEFORE; side <= AFTER; side++) {
+    for (enum diff_side side = BEFORE; side <= AFTER; side++) {
         double divisor = estimate->count[side] != 0 ? (double)estimate->count[side] : 1;
         variance += estimate->variance[side] / (divisor * divisor);
     }
@@ -134,7 +134,7 @@ void diff_build(struct diff *diff, const struct view *view, const struct diff_sa
 {
     struct observer observer = observer_for(view, sampling);
     struct frame_estimates *frames = xcalloc(view->table.frames.count + 1, sizeof *frames);
-    struct estimate total = {0};
+    struct diff_estimate total = {0};
     for (size_t sample = 0; sample < view->profile->samples.count; sample++) {
         struct observation seen = observe(&observer, sample);
         if (seen.value == 0 && seen.count == 0)

@@ -6,87 +6,87 @@
 
 #define NO_NODE UINT32_MAX
 
-struct role {
+struct frame_node {
     uint32_t node; /* Or NO_NODE. */
     bool wants_callers;
 };
 
 /* The edge that a call site took last time. Most sites have one callee, so this spares nearly
  * all of the hashing. */
-struct habit {
+struct last_call {
     uint32_t callee; /* Plus one. */
     uint32_t edge;
 };
 
-struct collection {
+struct edge_builder {
     struct graph *graph;
-    struct role *roles;         /* By frame. */
-    struct habit *habits;       /* By place in the frame table's runs, plus one. */
-    struct map places;          /* Caller and callee, to the edge's index + 1. */
-    VEC(uint32_t) last_samples; /* By edge, plus one. */
+    struct frame_node *frame_nodes; /* By frame. */
+    struct last_call *last_calls;   /* By place in the frame table's runs, plus one. */
+    struct map places;              /* Caller and callee, to the edge's index + 1. */
+    VEC(uint32_t) last_samples;     /* By edge, plus one. */
 };
 
-static struct role *assign_roles(const struct graph *graph, bool inlining_only)
+static struct frame_node *assign_roles(const struct graph *graph, bool inlining_only)
 {
     const struct frame_table *table = &graph->view->table;
-    struct role *roles = xcalloc(table->frames.count + 1, sizeof *roles);
+    struct frame_node *frame_nodes = xcalloc(table->frames.count + 1, sizeof *frame_nodes);
     for (size_t i = 0; i < table->frames.count; i++)
-        roles[i] = (struct role){NO_NODE, !inlining_only};
+        frame_nodes[i] = (struct frame_node){NO_NODE, !inlining_only};
     for (size_t i = 0; i < graph->nodes.count; i++)
-        roles[graph->nodes.items[i].frame - table->frames.items].node = i;
+        frame_nodes[graph->nodes.items[i].frame - table->frames.items].node = i;
     for (size_t i = 0; i < graph->view->profile->locations.count; i++)
         for (size_t run = table->starts[i] + 1; run < table->starts[i + 1]; run++)
-            roles[table->runs.items[run]].wants_callers = true;
-    return roles;
+            frame_nodes[table->runs.items[run]].wants_callers = true;
+    return frame_nodes;
 }
 
-static uint32_t find_edge(struct collection *collection, uint32_t caller, uint32_t callee)
+static uint32_t find_edge(struct edge_builder *builder, uint32_t caller, uint32_t callee)
 {
-    struct graph *graph = collection->graph;
-    struct map_entry *place = map_insert(&collection->places, (uint64_t)caller << 32 | callee);
+    struct graph *graph = builder->graph;
+    struct map_entry *place = map_insert(&builder->places, (uint64_t)caller << 32 | callee);
     if (place->value == 0) {
         VEC_PUSH(&graph->callers, (struct graph_edge){caller, callee, .inlined = true});
-        VEC_PUSH(&collection->last_samples, 0);
+        VEC_PUSH(&builder->last_samples, 0);
         place->value = graph->callers.count;
     }
     return place->value - 1;
 }
 
-static void count_call(struct collection *collection, const struct graph_edge *call,
-                       struct habit *habit, uint32_t sample)
+static void count_call(struct edge_builder *builder, const struct graph_edge *call,
+                       struct last_call *last_call, uint32_t sample)
 {
-    if (habit->callee != call->callee + 1)
-        *habit =
-            (struct habit){call->callee + 1, find_edge(collection, call->caller, call->callee)};
-    if (collection->last_samples.items[habit->edge] == sample + 1)
+    if (last_call->callee != call->callee + 1)
+        *last_call =
+            (struct last_call){call->callee + 1, find_edge(builder, call->caller, call->callee)};
+    if (builder->last_samples.items[last_call->edge] == sample + 1)
         return;
-    collection->last_samples.items[habit->edge] = sample + 1;
-    struct graph_edge *edge = &collection->graph->callers.items[habit->edge];
+    builder->last_samples.items[last_call->edge] = sample + 1;
+    struct graph_edge *edge = &builder->graph->callers.items[last_call->edge];
     edge->sum += call->sum;
     edge->count += call->count;
     edge->inlined &= call->inlined;
     edge->indirect |= call->indirect;
 }
 
-static void count_calls(struct collection *collection, uint32_t sample)
+static void count_calls(struct edge_builder *builder, uint32_t sample)
 {
-    const struct view *view = collection->graph->view;
+    const struct view *view = builder->graph->view;
     struct graph_edge call = {.sum = view_value(view, sample), .count = view_count(view, sample)};
     if (call.sum == 0 && call.count == 0)
         return;
-    struct habit *site = NULL;
+    struct last_call *site = NULL;
     for (struct stack_walk walk = view_walk(view, sample); view_step(view, &walk);) {
-        struct role role = collection->roles[walk.frame];
-        if (role.node == NO_NODE) {
+        struct frame_node frame_node = builder->frame_nodes[walk.frame];
+        if (frame_node.node == NO_NODE) {
             call.indirect = true;
             continue;
         }
-        call.callee = role.node;
+        call.callee = frame_node.node;
         call.inlined = walk.inlined;
-        if (role.wants_callers && site != NULL && call.caller != call.callee)
-            count_call(collection, &call, site, sample);
-        site = &collection->habits[walk.run];
-        call.caller = role.node;
+        if (frame_node.wants_callers && site != NULL && call.caller != call.callee)
+            count_call(builder, &call, site, sample);
+        site = &builder->last_calls[walk.run];
+        call.caller = frame_node.node;
         call.indirect = false;
     }
 }
@@ -97,17 +97,17 @@ void edges_collect(struct graph *graph, bool inlining_only)
     const struct view *view = graph->view;
     if (inlining_only && view->table.runs.count == view->profile->locations.count)
         return;
-    struct collection collection = {
+    struct edge_builder builder = {
         .graph = graph,
-        .roles = assign_roles(graph, inlining_only),
-        .habits = xcalloc(view->table.runs.count + 1, sizeof(struct habit)),
+        .frame_nodes = assign_roles(graph, inlining_only),
+        .last_calls = xcalloc(view->table.runs.count + 1, sizeof(struct last_call)),
     };
     for (size_t sample = 0; sample < view->profile->samples.count; sample++)
-        count_calls(&collection, sample);
-    map_free(&collection.places);
-    VEC_FREE(&collection.last_samples);
-    free(collection.roles);
-    free(collection.habits);
+        count_calls(&builder, sample);
+    map_free(&builder.places);
+    VEC_FREE(&builder.last_samples);
+    free(builder.frame_nodes);
+    free(builder.last_calls);
 }
 
 static int compare_ends(const struct graph *graph, uint32_t a, uint32_t b)
@@ -163,14 +163,15 @@ void edges_arrange(struct graph *graph, int64_t cutoff)
     }
 }
 
-struct detours {
+struct indirect_paths {
     bool *closed;      /* By edge in `callers`. */
     uint32_t *visitor; /* By node: the last search that reached it. */
     uint32_t *queue;
 };
 
 /* Whether the edge's caller can be reached from its callee, going up the open edges. */
-static bool has_detour(const struct graph *graph, struct detours *search, uint32_t edge)
+static bool has_indirect_path(const struct graph *graph, struct indirect_paths *search,
+                              uint32_t edge)
 {
     const struct graph_edge *edges = graph->callers.items;
     size_t queued = 0;
@@ -192,7 +193,7 @@ static bool has_detour(const struct graph *graph, struct detours *search, uint32
 
 void edges_drop_redundant(struct graph *graph)
 {
-    struct detours search = {
+    struct indirect_paths search = {
         .closed = xcalloc(graph->callers.count + 1, sizeof(bool)),
         .visitor = xcalloc(graph->nodes.count + 1, sizeof(uint32_t)),
         .queue = xcalloc(graph->nodes.count + 1, sizeof(uint32_t)),
@@ -201,7 +202,7 @@ void edges_drop_redundant(struct graph *graph)
         /* Lightest first, and never one that outweighs a direct call. */
         struct edge_run run = graph->nodes.items[node].callers;
         for (size_t i = run.first + run.count; i-- > run.first && graph->callers.items[i].indirect;)
-            search.closed[i] = has_detour(graph, &search, i);
+            search.closed[i] = has_indirect_path(graph, &search, i);
     }
     size_t kept = 0;
     for (size_t i = 0; i < graph->callers.count; i++)

@@ -13,7 +13,7 @@ struct frame_key {
     int32_t line, column, start_line;
 };
 
-struct builder {
+struct frame_table_builder {
     struct frame_table *table;
     const struct profile *profile;
     const struct view_options *options;
@@ -22,7 +22,7 @@ struct builder {
     struct buffer scratch;
 };
 
-static uint32_t keep_scratch(struct builder *builder)
+static uint32_t keep_scratch(struct frame_table_builder *builder)
 {
     struct buffer *scratch = &builder->scratch;
     uint32_t text = intern_add(&builder->table->texts, buffer_text(scratch), scratch->size);
@@ -30,7 +30,7 @@ static uint32_t keep_scratch(struct builder *builder)
     return text;
 }
 
-static uint32_t file_text(struct builder *builder, uint32_t string)
+static uint32_t file_text(struct frame_table_builder *builder, uint32_t string)
 {
     if (string != 0 && builder->files[string] == 0) {
         const char *path = profile_text(builder->profile, string);
@@ -41,7 +41,7 @@ static uint32_t file_text(struct builder *builder, uint32_t string)
     return builder->files[string];
 }
 
-static const char *name_of(struct builder *builder, const struct frame *frame)
+static const char *name_of(struct frame_table_builder *builder, const struct frame *frame)
 {
     if (frame->address == 0 && frame->line == 0 && *frame->file == '\0' && *frame->function != '\0')
         return frame->function;
@@ -84,7 +84,7 @@ static struct frame_key coarsen(struct frame_key key, const struct view_options 
 }
 
 /* `line` is NULL for a location without lines. */
-static void add_frame(struct builder *builder, const struct profile_location *location,
+static void add_frame(struct frame_table_builder *builder, const struct profile_location *location,
                       const struct profile_line *line)
 {
     const struct profile *profile = builder->profile;
@@ -123,7 +123,7 @@ static void add_frame(struct builder *builder, const struct profile_location *lo
 void frame_table_build(struct frame_table *table, const struct profile *profile,
                        const struct view_options *options)
 {
-    struct builder builder = {.table = table, .profile = profile, .options = options};
+    struct frame_table_builder builder = {.table = table, .profile = profile, .options = options};
     builder.files = xcalloc(intern_count(&profile->strings), sizeof *builder.files);
     intern_add_text(&table->texts, "");
     table->starts = xcalloc(profile->locations.count + 1, sizeof *table->starts);

@@ -6,27 +6,27 @@
 #include "report/edges.h"
 #include "report/flame.h"
 
-struct tally {
+struct frame_total {
     int64_t flat, cum;
     size_t last_sample; /* Plus one. */
 };
 
 /* Sums column `index` for each frame. Also gives the frames that some sample reaches. */
-static struct tally *tally_frames(const struct view *view, size_t index)
+static struct frame_total *sum_frames(const struct view *view, size_t index)
 {
-    struct tally *tallies = xcalloc(view->table.frames.count + 1, sizeof *tallies);
+    struct frame_total *totals = xcalloc(view->table.frames.count + 1, sizeof *totals);
     for (size_t sample = 0; sample < view->profile->samples.count; sample++) {
         int64_t value = profile_values(view->profile, sample)[index];
-        struct tally *tally = NULL;
+        struct frame_total *sum = NULL;
         for (struct stack_walk walk = view_walk(view, sample); view_step(view, &walk);) {
-            tally = &tallies[walk.frame];
-            tally->cum += tally->last_sample != sample + 1 ? value : 0;
-            tally->last_sample = sample + 1;
+            sum = &totals[walk.frame];
+            sum->cum += sum->last_sample != sample + 1 ? value : 0;
+            sum->last_sample = sample + 1;
         }
-        if (tally != NULL)
-            tally->flat += value;
+        if (sum != NULL)
+            sum->flat += value;
     }
-    return tallies;
+    return totals;
 }
 
 static bool is_worth_showing(const struct graph *graph, const struct graph_node *node)
@@ -39,8 +39,8 @@ static bool is_worth_showing(const struct graph *graph, const struct graph_node 
 static void add_nodes(struct graph *graph)
 {
     const struct view *view = graph->view;
-    struct tally *sums = tally_frames(view, view->index);
-    struct tally *counts = view->options.mean ? tally_frames(view, 0) : NULL;
+    struct frame_total *sums = sum_frames(view, view->index);
+    struct frame_total *counts = view->options.mean ? sum_frames(view, 0) : NULL;
     for (size_t i = 0; i < view->table.frames.count; i++) {
         if (sums[i].last_sample == 0)
             continue;

@@ -11,7 +11,7 @@ struct source_text {
     VEC(const char *) lines;
 };
 
-struct builder {
+struct listing_builder {
     struct listing *listing;
     const struct view *view;
     enum source_reach reach;
@@ -19,7 +19,7 @@ struct builder {
     VEC(struct source_text) sources; /* By index in `files`. */
 };
 
-static const char *keep(struct builder *builder, const char *text)
+static const char *keep(struct listing_builder *builder, const char *text)
 {
     return arena_copy(&builder->listing->texts, text, strlen(text));
 }
@@ -38,7 +38,7 @@ static void split_lines(struct source_text *source, char *text, size_t size)
     }
 }
 
-static const struct source_text *source_of(struct builder *builder, const char *file)
+static const struct source_text *source_of(struct listing_builder *builder, const char *file)
 {
     uint32_t index = intern_add_text(&builder->files, file);
     if (index == builder->sources.count) {
@@ -108,7 +108,8 @@ static void annotate(struct routine *routine, const struct source_text *source,
         routine->problem = "the file is shorter than the one that was compiled";
 }
 
-static void add_routine(struct builder *builder, const struct graph_node *nodes, size_t count)
+static void add_routine(struct listing_builder *builder, const struct graph_node *nodes,
+                        size_t count)
 {
     struct routine routine = {.function = nodes->frame->function, .file = nodes->frame->file};
     for (size_t i = 0; i < count; i++) {
@@ -149,7 +150,7 @@ void listing_build(struct listing *listing, const struct view *view, struct patt
     graph_free(&graph);
     VEC_SORT(&nodes, by_line);
 
-    struct builder builder = {.listing = listing, .view = view, .reach = reach};
+    struct listing_builder builder = {.listing = listing, .view = view, .reach = reach};
     for (size_t first = 0, end = 0; first < nodes.count; first = end) {
         while (end < nodes.count && by_routine(&nodes.items[first], &nodes.items[end]) == 0)
             end++;

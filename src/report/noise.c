@@ -3,22 +3,16 @@
 #include <math.h>
 #include <string.h>
 
-#include "profile/facts.h"
+#include "base/text.h"
+#include "profile/metadata.h"
 #include "profile/sample_type.h"
 #include "profile/units.h"
-
-static bool is_one_of(const char *name, const char *const *names)
-{
-    while (*names != NULL && strcmp(*names, name) != 0)
-        names++;
-    return *names != NULL;
-}
 
 /* For "inuse_space" or "inuse_objects", the index of "inuse_" + `ending`; else -1. */
 static int heap_sibling(const struct profile *profile, const char *type, const char *ending)
 {
     const char *last_word = strrchr(type, '_') ? strrchr(type, '_') + 1 : type;
-    if (!is_one_of(last_word, (const char *[]){"space", "objects", NULL}))
+    if (!text_is_one_of(last_word, (const char *[]){"space", "objects", NULL}))
         return -1;
     char *name = xasprintf("%.*s%s", (int)(last_word - type), type, ending);
     int index = sample_type_find(profile, name);
@@ -37,14 +31,14 @@ static bool has_label(const struct profile *profile, const char *key)
 /* Sonde's own counts are scaled up from fewer events, and its recordings say by how much. */
 static double recorded_weight(const struct profile *profile)
 {
-    struct facts facts = {0};
-    facts_read(&facts, profile);
+    struct metadata metadata = {0};
+    metadata_read(&metadata, profile);
     double weight = 1;
-    if (sample_type_find(profile, "cpu") >= 0 && facts.cpu_hz_reached > 0)
-        weight = (double)facts.cpu_hz / (double)facts.cpu_hz_reached;
+    if (sample_type_find(profile, "cpu") >= 0 && metadata.cpu_hz_reached > 0)
+        weight = (double)metadata.cpu_hz / (double)metadata.cpu_hz_reached;
     else if (sample_type_find(profile, "contentions") >= 0 && !has_label(profile, "reason"))
-        weight = (double)facts.mutex_fraction;
-    facts_free(&facts);
+        weight = (double)metadata.mutex_fraction;
+    metadata_free(&metadata);
     return fmax(1, weight);
 }
 
@@ -69,8 +63,8 @@ struct noise_model noise_model_of(const struct profile *profile, size_t index)
                                     fmax(period, recorded_weight(profile))};
 
     double ratio = strcmp(period_unit, unit) == 0 ? 1 : unit_ratio(period_unit, unit);
-    bool is_census =
-        is_one_of(type, (const char *[]){"goroutine", "thread", "threads", "threadcreate", NULL});
+    bool is_census = text_is_one_of(
+        type, (const char *[]){"goroutine", "thread", "threads", "threadcreate", NULL});
     if (profile->period > 0 && ratio > 0 && !is_census)
         return (struct noise_model){NOISE_COUNTED, index, index, 0, period * ratio};
     return (struct noise_model){.basis = NOISE_NONE};

@@ -91,7 +91,7 @@ const char *path_trim(const char *path, const char *trim_path, const char *sourc
     return rest ? rest : path;
 }
 
-struct search {
+struct source_search {
     const char *source_path;
     enum source_reach reach;
 };
@@ -111,7 +111,7 @@ static bool is_under(const char *real_path, const char *folders)
 }
 
 /* The real path of `folder` + `path` if that is a file that we may read. */
-static char *try_file(const struct search *search, const char *folder, const char *path)
+static char *try_file(const struct source_search *search, const char *folder, const char *path)
 {
     char *joined = xasprintf("%s%s", folder, path);
     char *real = realpath(joined, NULL);
@@ -124,7 +124,7 @@ static char *try_file(const struct search *search, const char *folder, const cha
     return NULL;
 }
 
-static char *try_folders(const struct search *search, const char *folders, const char *path,
+static char *try_folders(const struct source_search *search, const char *folders, const char *path,
                          bool parents_too)
 {
     struct buffer folder = {0};
@@ -144,7 +144,7 @@ static char *try_folders(const struct search *search, const char *folders, const
     return found;
 }
 
-static char *find_source(const struct search *search, const char *path)
+static char *find_source(const struct source_search *search, const char *path)
 {
     const char *folders = search->source_path;
     char *found = *path == '/' ? try_file(search, "", path)
@@ -157,7 +157,7 @@ static char *find_source(const struct search *search, const char *path)
 char *path_read_source(const char *path, const char *source_path, enum source_reach reach,
                        struct buffer *text, struct error *err)
 {
-    char *found = find_source(&(struct search){source_path, reach}, path);
+    char *found = find_source(&(struct source_search){source_path, reach}, path);
     if (found == NULL && source_path != NULL)
         error_set(err, "could not find file %s on path %s", path, source_path);
     else if (found == NULL)

@@ -30,6 +30,7 @@ enum kind_flag {
     KIND_IS_IN_GO = 1 << 2,     /* A Go program serves it too. */
     KIND_IS_PUSHED = 1 << 3,    /* Each push has what it gained since the one before. */
     KIND_IS_ON_DEMAND = 1 << 4, /* Counted only in a window, or if the setting of its name is on. */
+    KIND_IS_IN_FINDINGS = 1 << 5, /* `sonde report` reads it. */
 };
 
 /* clang-format off */
@@ -44,12 +45,12 @@ enum kind_flag {
       .about = "Where CPU time has gone since the start.",                                         \
       .types = {{"samples", "count"}, {"cpu", "nanoseconds"}},                                     \
       .period_type = {"cpu", "nanoseconds"},                                                       \
-      .flags = KIND_IS_TIME | KIND_IS_IN_GO | KIND_IS_PUSHED)                                      \
+      .flags = KIND_IS_TIME | KIND_IS_IN_GO | KIND_IS_PUSHED | KIND_IS_IN_FINDINGS)                \
     X(KIND_HEAP, "heap", KIND_HEAP, RATE_HEAP,                                                     \
       .about = "What is live on the heap now.",                                                    \
       .types = HEAP_TYPES, .period_type = {"space", "bytes"},                                      \
       .values = VALUES_HEAP, .labels = LABELS_BYTES,                                               \
-      .flags = KIND_IS_MOMENT | KIND_IS_IN_GO | KIND_IS_PUSHED)                                    \
+      .flags = KIND_IS_MOMENT | KIND_IS_IN_GO | KIND_IS_PUSHED | KIND_IS_IN_FINDINGS)              \
     X(KIND_ALLOCS, "allocs", KIND_HEAP, RATE_HEAP,                                                 \
       .about = "What has allocated, freed or not.",                                                \
       .types = HEAP_TYPES, .default_type = "alloc_space", .period_type = {"space", "bytes"},       \
@@ -58,7 +59,8 @@ enum kind_flag {
       .about = "What was live when the heap was largest.",                                         \
       .types = {{"inuse_objects", "count"}, {"inuse_space", "bytes"}},                             \
       .period_type = {"space", "bytes"},                                                           \
-      .values = VALUES_AT_PEAK, .labels = LABELS_BYTES, .flags = KIND_IS_MOMENT)                   \
+      .values = VALUES_AT_PEAK, .labels = LABELS_BYTES,                                            \
+      .flags = KIND_IS_MOMENT | KIND_IS_IN_FINDINGS)                                               \
     X(KIND_GROWTH, "growth", KIND_HEAP, RATE_HEAP,                                                 \
       .about = "Which allocations pushed that high-water mark up.",                                \
       .types = {{"objects", "count"}, {"space", "bytes"}}, .period_type = {"space", "bytes"},      \
@@ -66,19 +68,20 @@ enum kind_flag {
     X(KIND_MUTEX, "mutex", KIND_MUTEX, RATE_MUTEX,                                                 \
       .about = "Who held a lock while others waited for it.",                                      \
       .types = WAIT_TYPES, .period_type = {"contentions", "count"},                                \
-      .labels = LABELS_LOCK, .flags = KIND_IS_IN_GO | KIND_IS_PUSHED)                              \
+      .labels = LABELS_LOCK, .flags = KIND_IS_IN_GO | KIND_IS_PUSHED | KIND_IS_IN_FINDINGS)        \
     X(KIND_BLOCK, "block", KIND_BLOCK, RATE_BLOCK,                                                 \
       .about = "Who waited: for locks, conditions, I/O or sleep.",                                 \
       .types = WAIT_TYPES, .period_type = {"contentions", "count"},                                \
-      .labels = LABELS_WAIT, .flags = KIND_IS_IN_GO | KIND_IS_PUSHED)                              \
+      .labels = LABELS_WAIT, .flags = KIND_IS_IN_GO | KIND_IS_PUSHED | KIND_IS_IN_FINDINGS)        \
     X(KIND_WALL, "wall", KIND_WALL, RATE_NONE,                                                     \
       .about = "Where elapsed time goes in every thread, running or waiting.",                     \
       .types = {{"samples", "count"}, {"wall", "nanoseconds"}},                                    \
       .period_type = {"wall", "nanoseconds"},                                                      \
-      .labels = LABELS_STATE, .flags = KIND_IS_TIME | KIND_IS_PUSHED | KIND_IS_ON_DEMAND)          \
+      .labels = LABELS_STATE,                                                                      \
+      .flags = KIND_IS_TIME | KIND_IS_PUSHED | KIND_IS_ON_DEMAND | KIND_IS_IN_FINDINGS)            \
     X(KIND_THREADS, "threads", KIND_THREADS, RATE_NONE,                                            \
       .about = "Where every thread is now. With debug=2, a dump for people, deadlocks first.",     \
-      .values = VALUES_THREADS, .flags = KIND_IS_MOMENT)                                           \
+      .values = VALUES_THREADS, .flags = KIND_IS_MOMENT | KIND_IS_IN_FINDINGS)                     \
     X(KIND_THREADCREATE, "threadcreate", KIND_THREADCREATE, RATE_NONE,                             \
       .about = "Who started threads.",                                                             \
       .types = {{"threadcreate", "count"}}, .period_type = {"threadcreate", "count"},              \

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "trace/analysis/scan.h"
+#include "trace/scan.h"
 
 enum { FLUSH_BYTES = 1 << 16, STACK_DEPTH = 64 };
 

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "trace/analysis/tally.h"
+#include "trace/stack_times.h"
 
 /* Walks backwards in time. */
 struct walk {
@@ -124,24 +124,28 @@ void trace_path(const struct trace_timeline *timeline, uint32_t row, struct trac
 
 /* The path's work on one thread. Most steps are shorter than the gap between two samples, so
  * the samples of all of them stand for all of them. */
-struct work {
+struct path_work {
     int64_t time, samples;
 };
 
-static struct tally tally_path(const struct trace_timeline *timeline, const trace_steps *path)
+static struct stack_times stack_times_path(const struct trace_timeline *timeline,
+                                           const trace_steps *path)
 {
     const struct trace_table *table = trace_timeline_table(timeline);
-    struct work *left = xcalloc(table->threads.count + 1, sizeof *left);
-    struct tally tally = {0};
+    struct path_work *left = xcalloc(table->threads.count + 1, sizeof *left);
+    struct stack_times stack_times = {0};
     size_t count;
     VEC_EACH (step, path) {
         int64_t length = step->end - step->start - step->preempted;
         if (step->preempted > 0)
-            tally_add(&tally, (struct tally_key){.row = step->row, .state = TRACE_SCHED_WAIT}, 0,
-                      step->preempted);
+            stack_times_add(&stack_times,
+                            (struct stack_time_key){.row = step->row, .state = TRACE_SCHED_WAIT}, 0,
+                            step->preempted);
         if (step->reason != TRACE_BUSY || step->state != TRACE_EXEC) {
-            tally_add(&tally, (struct tally_key){step->row, step->stack, step->state, step->reason},
-                      1, length);
+            stack_times_add(
+                &stack_times,
+                (struct stack_time_key){step->row, step->stack, step->state, step->reason}, 1,
+                length);
             continue;
         }
         samples_of(timeline, step, &count);
@@ -151,20 +155,21 @@ static struct tally tally_path(const struct trace_timeline *timeline, const trac
     VEC_EACH (step, path) {
         if (step->reason != TRACE_BUSY || step->state != TRACE_EXEC)
             continue;
-        struct work *work = &left[step->row];
+        struct path_work *work = &left[step->row];
         const struct trace_sample *samples = samples_of(timeline, step, &count);
         for (size_t i = 0; i < count; i++) {
             int64_t part = work->time / work->samples--;
             work->time -= part;
-            tally_add(&tally, (struct tally_key){.row = step->row, .stack = samples[i].stack}, 1,
-                      part);
+            stack_times_add(&stack_times,
+                            (struct stack_time_key){.row = step->row, .stack = samples[i].stack}, 1,
+                            part);
         }
     }
     for (size_t row = 0; row < table->threads.count; row++)
         if (left[row].time > 0)
-            tally_add(&tally, (struct tally_key){.row = row}, 0, left[row].time);
+            stack_times_add(&stack_times, (struct stack_time_key){.row = row}, 0, left[row].time);
     free(left);
-    return tally;
+    return stack_times;
 }
 
 static int compare_causes(const void *left, const void *right)
@@ -177,12 +182,12 @@ static int compare_causes(const void *left, const void *right)
 void trace_path_causes(const struct trace *trace, const struct trace_timeline *timeline,
                        const trace_steps *path, trace_causes *out)
 {
-    struct tally tally = tally_path(timeline, path);
+    struct stack_times stack_times = stack_times_path(timeline, path);
     trace_causes stacks = {0};
-    for (size_t i = 0; i < tally.sums.count; i++) {
-        const struct tally_key *key = intern_data(&tally.keys, i);
+    for (size_t i = 0; i < stack_times.sums.count; i++) {
+        const struct stack_time_key *key = intern_data(&stack_times.keys, i);
         VEC_PUSH(&stacks,
-                 {tally.sums.items[i].time, key->row, key->stack, key->reason, key->state});
+                 {stack_times.sums.items[i].time, key->row, key->stack, key->reason, key->state});
     }
     VEC_SORT(&stacks, compare_causes);
     struct intern places = {0};
@@ -199,15 +204,16 @@ void trace_path_causes(const struct trace *trace, const struct trace_timeline *t
     VEC_SORT(out, compare_causes);
     intern_free(&places);
     VEC_FREE(&stacks);
-    tally_free(&tally);
+    stack_times_free(&stack_times);
 }
 
 struct profile *trace_path_profile(const struct trace *trace, const struct trace_timeline *timeline,
                                    const trace_steps *path)
 {
-    struct tally tally = tally_path(timeline, path);
-    struct profile *profile = tally_profile(&tally, trace, trace_timeline_table(timeline),
-                                            (struct tally_form){"samples", "wall", true});
-    tally_free(&tally);
+    struct stack_times stack_times = stack_times_path(timeline, path);
+    struct profile *profile =
+        stack_times_profile(&stack_times, trace, trace_timeline_table(timeline),
+                            (struct stack_times_form){"samples", "wall", true});
+    stack_times_free(&stack_times);
     return profile;
 }

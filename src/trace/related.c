@@ -1,6 +1,6 @@
 #include "trace/related.h"
 
-#include "trace/analysis/scan.h"
+#include "trace/scan.h"
 
 void trace_wakes_add(struct trace_wakes *wakes, uint32_t waker, uint32_t woken)
 {

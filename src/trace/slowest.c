@@ -1,6 +1,6 @@
 #include "trace/slowest.h"
 
-#include "trace/analysis/scan.h"
+#include "trace/scan.h"
 
 /* Gathers up to twice the limit, then keeps the longer half. */
 struct ranking {
@@ -8,7 +8,7 @@ struct ranking {
     int64_t floor;
 };
 
-struct search {
+struct slowest_search {
     size_t limit;
     row_filter rows;
     struct ranking busy, waits, regions;
@@ -34,7 +34,7 @@ static void trim(struct ranking *ranking, size_t limit)
     ranking->floor = ranking->kept->items[limit].end - ranking->kept->items[limit].start;
 }
 
-static inline void offer(struct search *search, struct ranking *ranking,
+static inline void offer(struct slowest_search *search, struct ranking *ranking,
                          const struct trace_stretch *stretch)
 {
     if (stretch->end - stretch->start <= ranking->floor)
@@ -44,7 +44,7 @@ static inline void offer(struct search *search, struct ranking *ranking,
         trim(ranking, search->limit);
 }
 
-static inline void end_stretch(struct search *search, struct trace_stretch *stretch)
+static inline void end_stretch(struct slowest_search *search, struct trace_stretch *stretch)
 {
     offer(search, stretch->reason == TRACE_BUSY ? &search->busy : &search->waits, stretch);
     stretch->start = stretch->end;
@@ -52,7 +52,7 @@ static inline void end_stretch(struct search *search, struct trace_stretch *stre
 
 static void take_span(void *context, const struct trace_span *span)
 {
-    struct search *search = context;
+    struct slowest_search *search = context;
     if (!row_filter_has(&search->rows, span->row))
         return;
     struct trace_stretch *running = VEC_AT(&search->running, span->row);
@@ -81,7 +81,7 @@ static void take_span(void *context, const struct trace_span *span)
 
 static void take_mark(void *context, const struct trace_mark *mark)
 {
-    struct search *search = context;
+    struct slowest_search *search = context;
     if (mark->kind == TRACE_MARK_REGION && row_filter_has(&search->rows, mark->row))
         offer(search, &search->regions,
               &(struct trace_stretch){mark->start, mark->end, mark->row, TRACE_NO_STACK,
@@ -91,10 +91,10 @@ static void take_mark(void *context, const struct trace_mark *mark)
 bool trace_slowest(const struct trace *trace, struct trace_selection selection, size_t limit,
                    struct trace_slowest *out, struct error *err)
 {
-    struct search search = {.limit = limit,
-                            .busy = {.kept = &out->busy},
-                            .waits = {.kept = &out->waits},
-                            .regions = {.kept = &out->regions}};
+    struct slowest_search search = {.limit = limit,
+                                    .busy = {.kept = &out->busy},
+                                    .waits = {.kept = &out->waits},
+                                    .regions = {.kept = &out->regions}};
     row_filter_fill(&search.rows, selection);
     struct trace_visitor visitor = {.span = take_span, .mark = take_mark, .context = &search};
     out->table = trace_scan(trace, selection.range, &visitor, err);

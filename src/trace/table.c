@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "trace/analysis/scan.h"
+#include "trace/scan.h"
 
 /* The kernel's ids end at 4,194,304. */
 enum { FIRST_FIBER_ID = 5000000, ID_REUSE_STEP = 10000000 };

@@ -3,7 +3,7 @@
 #define SONDE_TRACE_TABLE_H
 
 #include "base/json.h"
-#include "trace/trace.h"
+#include "trace/file/trace.h"
 
 struct trace_times {
     int64_t total;

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "trace/analysis/scan.h"
+#include "trace/scan.h"
 
 enum {
     BLOCK = 64,       /* Spans between two running totals. */
@@ -21,19 +21,18 @@ struct stored_span {
     uint8_t rest;          /* The state of what they leave. */
 };
 
-struct totals {
+struct state_totals {
     int64_t in[TRACE_STATE_COUNT];
 };
 
 /* Marks that cannot nest, in order. */
 typedef trace_marks lane;
 
-struct row {
+struct timeline_row {
     VEC(struct stored_span) spans;
     int64_t end;
-    struct totals sum;
-    VEC(struct totals) before; /* Of all the spans before each block. */
-    VEC(uint32_t) woken;       /* Indexes of the spans with a waker. */
+    struct state_totals sum;
+    VEC(struct state_totals) before; /* Of all the spans before each block. */
     VEC(struct trace_sample) samples;
     VEC(lane) lanes; /* Sweeps, log messages, and then regions by depth. */
 };
@@ -41,7 +40,7 @@ struct row {
 struct trace_timeline {
     struct trace_table *table;
     struct trace_wakes wakes;
-    VEC(struct row) rows;
+    VEC(struct timeline_row) rows;
     lane collections;
     trace_heap_points heap;
     struct intern texts;
@@ -50,13 +49,11 @@ struct trace_timeline {
 static void take_span(void *context, const struct trace_span *span)
 {
     struct trace_timeline *timeline = context;
-    struct row *row = VEC_AT(&timeline->rows, span->row);
+    struct timeline_row *row = VEC_AT(&timeline->rows, span->row);
     if (row->spans.count % BLOCK == 0)
         VEC_PUSH(&row->before, row->sum);
-    if (span->waker != TRACE_NO_ROW) {
-        VEC_PUSH(&row->woken, row->spans.count);
+    if (span->waker != TRACE_NO_ROW)
         trace_wakes_add(&timeline->wakes, span->waker, span->row);
-    }
     int rest = TRACE_IO;
     for (int i = 0; i < TRACE_STATE_COUNT; i++) {
         row->sum.in[i] += span->in[i];
@@ -76,7 +73,7 @@ static void take_span(void *context, const struct trace_span *span)
 static void take_sample(void *context, uint32_t row, const struct trace_sample *sample)
 {
     struct trace_timeline *timeline = context;
-    struct row *owner = VEC_AT(&timeline->rows, row);
+    struct timeline_row *owner = VEC_AT(&timeline->rows, row);
     struct trace_sample kept = *sample;
     if (owner->samples.count > 0)
         kept.time = MAX(kept.time, owner->samples.items[owner->samples.count - 1].time);
@@ -93,7 +90,7 @@ static void take_mark(void *context, const struct trace_mark *mark)
             mark->kind == TRACE_MARK_REGION ? 2 + mark->depth : mark->kind == TRACE_MARK_LOG;
         if (index >= LANE_LIMIT)
             return;
-        struct row *row = VEC_AT(&timeline->rows, mark->row);
+        struct timeline_row *row = VEC_AT(&timeline->rows, mark->row);
         marks = VEC_AT(&row->lanes, index);
     }
     if (mark->kind == TRACE_MARK_LOG)
@@ -137,7 +134,6 @@ void trace_timeline_destroy(struct trace_timeline *timeline)
     VEC_EACH (row, &timeline->rows) {
         VEC_FREE(&row->spans);
         VEC_FREE(&row->before);
-        VEC_FREE(&row->woken);
         VEC_FREE(&row->samples);
         VEC_EACH (marks, &row->lanes)
             VEC_FREE(marks);
@@ -179,23 +175,23 @@ static size_t count_before(const void *items, size_t count, size_t size, int64_t
 #define COUNT_BEFORE(vec, time) count_before((vec)->items, (vec)->count, sizeof *(vec)->items, time)
 
 /* The index of the last span that starts at or before `time`, or 0. */
-static size_t span_at(const struct row *row, int64_t time)
+static size_t span_at(const struct timeline_row *row, int64_t time)
 {
     size_t count = COUNT_BEFORE(&row->spans, add_capped(time, 1));
     return count > 0 ? count - 1 : 0;
 }
 
-static int64_t end_of(const struct row *row, size_t index)
+static int64_t end_of(const struct timeline_row *row, size_t index)
 {
     return index + 1 < row->spans.count ? row->spans.items[index + 1].start : row->end;
 }
 
-static int64_t woken_at(const struct row *row, size_t index)
+static int64_t woken_at(const struct timeline_row *row, size_t index)
 {
     return end_of(row, index) - (int64_t)row->spans.items[index].awake * WOKEN_UNIT_NS;
 }
 
-static void add_spans(const struct row *row, size_t first, size_t end, double *times)
+static void add_spans(const struct timeline_row *row, size_t first, size_t end, double *times)
 {
     for (size_t i = first; i < end; i++) {
         const struct stored_span *span = &row->spans.items[i];
@@ -207,7 +203,7 @@ static void add_spans(const struct row *row, size_t first, size_t end, double *t
 }
 
 /* The spans from `first` up to `end` as one slice. */
-static struct trace_slice slice_of(const struct row *row, size_t first, size_t end)
+static struct trace_slice slice_of(const struct timeline_row *row, size_t first, size_t end)
 {
     const struct stored_span *span = &row->spans.items[first];
     struct trace_slice slice = {.start = span->start,
@@ -241,7 +237,7 @@ static struct trace_slice slice_of(const struct row *row, size_t first, size_t e
 void trace_timeline_slices(const struct trace_timeline *timeline, uint32_t row,
                            struct trace_range range, int64_t resolution, trace_slices *out)
 {
-    const struct row *owner = &timeline->rows.items[row];
+    const struct timeline_row *owner = &timeline->rows.items[row];
     if (range.from >= owner->end)
         return;
     size_t at = span_at(owner, range.from);
@@ -258,40 +254,12 @@ void trace_timeline_slices(const struct trace_timeline *timeline, uint32_t row,
 bool trace_timeline_slice_at(const struct trace_timeline *timeline, uint32_t row, int64_t time,
                              struct trace_slice *out)
 {
-    const struct row *owner = &timeline->rows.items[row];
+    const struct timeline_row *owner = &timeline->rows.items[row];
     if (owner->spans.count == 0 || time < owner->spans.items[0].start || time >= owner->end)
         return false;
     size_t at = span_at(owner, time);
     *out = slice_of(owner, at, at + 1);
     return true;
-}
-
-/* The first of the row's wake-ups whose wait ends at or after `time`. */
-static size_t wake_from(const struct row *row, size_t low, int64_t time)
-{
-    for (size_t high = row->woken.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (end_of(row, row->woken.items[middle]) < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-void trace_timeline_arrows(const struct trace_timeline *timeline, uint32_t row,
-                           struct trace_range range, int64_t resolution, trace_arrows *out)
-{
-    const struct row *owner = &timeline->rows.items[row];
-    for (size_t at = wake_from(owner, 0, range.from); at < owner->woken.count;) {
-        size_t index = owner->woken.items[at];
-        struct trace_arrow arrow = {owner->spans.items[index].waker, row, woken_at(owner, index),
-                                    end_of(owner, index)};
-        if (arrow.from_time > range.to)
-            break;
-        VEC_PUSH(out, arrow);
-        at = wake_from(owner, at + 1, add_capped(arrow.to_time, resolution));
-    }
 }
 
 static void add_lane(const lane *marks, struct trace_range range, int64_t resolution,
@@ -343,7 +311,7 @@ const struct trace_sample *trace_timeline_samples(const struct trace_timeline *t
                                                   uint32_t row, struct trace_range range,
                                                   size_t *count)
 {
-    const struct row *owner = &timeline->rows.items[row];
+    const struct timeline_row *owner = &timeline->rows.items[row];
     size_t first = COUNT_BEFORE(&owner->samples, range.from);
     size_t end = COUNT_BEFORE(&owner->samples, range.to);
     *count = end > first ? end - first : 0;

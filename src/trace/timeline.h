@@ -26,11 +26,6 @@ struct trace_slice {
     uint32_t waker; /* Or TRACE_NO_ROW. */
 };
 
-struct trace_arrow {
-    uint32_t from_row, to_row;
-    int64_t from_time, to_time;
-};
-
 /* A phase, a named region, or a log message, whose `end` is its `start`. */
 struct trace_mark {
     int64_t start, end;
@@ -45,7 +40,6 @@ struct trace_heap_point {
 };
 
 typedef VEC(struct trace_slice) trace_slices;
-typedef VEC(struct trace_arrow) trace_arrows;
 typedef VEC(struct trace_mark) trace_marks;
 typedef VEC(struct trace_heap_point) trace_heap_points;
 
@@ -66,10 +60,6 @@ void trace_timeline_slices(const struct trace_timeline *timeline, uint32_t row,
 /* The one slice of the row at `time`. False if the thread did not exist then. */
 bool trace_timeline_slice_at(const struct trace_timeline *timeline, uint32_t row, int64_t time,
                              struct trace_slice *out);
-
-/* Wake-ups of the row: at most one in each `resolution`. */
-void trace_timeline_arrows(const struct trace_timeline *timeline, uint32_t row,
-                           struct trace_range range, int64_t resolution, trace_arrows *out);
 
 /* The row's sweeps, regions and log messages; with TRACE_NO_ROW, every GC phase. Of marks of one
  * kind and depth that are narrower than a pixel, one in each pixel is given. */

@@ -1,6 +1,5 @@
 /* Other people's text in terminals, pages, commands and JSON; quantities; errors. */
 #include <errno.h>
-#include <math.h>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -61,14 +60,12 @@ TEST(json_places_commas_and_keeps_integers_exact)
     json_end_array(&json);
     json_begin_array(&json, "b");
     json_int(&json, NULL, INT64_MIN);
-    json_double(&json, NULL, 0.25);
-    json_double(&json, NULL, NAN);
     json_string(&json, NULL, NULL);
     json_end_array(&json);
     json_bool(&json, "c", true);
     json_end_object(&json);
     assert_string_equal(buffer_text(&out),
-                        "{\"a\":[],\"b\":[-9223372036854775808,0.25,null,null],\"c\":true}");
+                        "{\"a\":[],\"b\":[-9223372036854775808,null],\"c\":true}");
     buffer_free(&out);
 }
 

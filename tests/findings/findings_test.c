@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "profile/facts.h"
+#include "profile/metadata.h"
 #include "report/findings/fit.h"
 #include "report/findings/print.h"
 
@@ -43,19 +43,19 @@ static void add(struct profile *profile, const char *stack, const char *labels, 
     free(text);
 }
 
-static struct findings of(struct profile *profile, struct facts facts)
+static struct findings of(struct profile *profile, struct metadata metadata)
 {
     struct findings findings = {0};
-    facts_write(&facts, profile);
+    metadata_write(&metadata, profile);
     findings_of_profile(&findings, profile, &options);
     profile_destroy(profile);
     return findings;
 }
 
-/* With NULL, asserts that the facts lead to no such finding. */
-static void assert_remark(struct facts facts, const char *id, const char *words)
+/* With NULL, asserts that the metadata leads to no such finding. */
+static void assert_remark(struct metadata metadata, const char *id, const char *words)
 {
-    struct findings findings = of(profile_of("samples", "cpu", "nanoseconds"), facts);
+    struct findings findings = of(profile_of("samples", "cpu", "nanoseconds"), metadata);
     const struct finding *finding = findings_find(&findings, id);
     const char *text = finding != NULL ? finding->text : "(none)";
     if (words == NULL ? finding != NULL : strstr(text, words) == NULL)
@@ -70,7 +70,7 @@ TEST(runtime_internals_are_charged_to_callers_and_the_share_is_stated)
     add(cpu, "parse main", "", 1, 30);
     add(cpu, "hash prog+0x10 insert main", "", 1, 20);
     add(cpu, "hash find main", "", 1, 20);
-    struct findings findings = of(cpu, (struct facts){0});
+    struct findings findings = of(cpu, (struct metadata){0});
     const struct finding *hot = findings_find(&findings, "cpu");
     assert_int_equal(hot->rows.count, 2);
     assert_string_equal(hot->rows.items[0].function, "parse");
@@ -84,45 +84,45 @@ TEST(runtime_internals_are_charged_to_callers_and_the_share_is_stated)
 
 TEST(a_large_gap_between_resident_memory_and_the_heap_is_named)
 {
-    struct facts facts = {.heap_rate = 1,
-                          .live_processes = 1,
-                          .resident_bytes = 500 * MIB,
-                          .resident_anonymous_bytes = 490 * MIB,
-                          .resident_heap_bytes = 100 * MIB};
-    assert_remark(facts, "memory-gap", "400 MiB of the 500 MiB");
-    assert_remark(facts, "memory-gap", "fragmentation");
-    facts.resident_anonymous_bytes = 110 * MIB;
-    assert_remark(facts, "memory-gap", "files");
-    facts.resident_heap_bytes = 450 * MIB;
-    assert_remark(facts, "memory-gap", NULL);
-    assert_remark((struct facts){.resident_bytes = 500 * MIB}, "memory-gap", NULL);
+    struct metadata metadata = {.heap_rate = 1,
+                                .live_processes = 1,
+                                .resident_bytes = 500 * MIB,
+                                .resident_anonymous_bytes = 490 * MIB,
+                                .resident_heap_bytes = 100 * MIB};
+    assert_remark(metadata, "memory-gap", "400 MiB of the 500 MiB");
+    assert_remark(metadata, "memory-gap", "fragmentation");
+    metadata.resident_anonymous_bytes = 110 * MIB;
+    assert_remark(metadata, "memory-gap", "files");
+    metadata.resident_heap_bytes = 450 * MIB;
+    assert_remark(metadata, "memory-gap", NULL);
+    assert_remark((struct metadata){.resident_bytes = 500 * MIB}, "memory-gap", NULL);
 }
 
 TEST(the_cgroups_limit_raises_an_alert_when_near_or_hit)
 {
-    struct facts facts = {.cgroup_limit_bytes = 100 * MIB, .cgroup_used_bytes = 50 * MIB};
-    assert_remark(facts, "memory-limit", NULL);
-    facts.cgroup_used_bytes = 83 * MIB;
-    assert_remark(facts, "memory-limit", NULL);
-    facts.cgroup_used_bytes = 85 * MIB;
-    assert_remark(facts, "memory-limit", "limit of 100 MiB");
-    facts.cgroup_used_bytes = 95 * MIB;
-    assert_remark(facts, "memory-limit", "limit of 100 MiB");
-    facts.cgroup_oom_kills = 2;
-    assert_remark(facts, "oom", "killed 2");
+    struct metadata metadata = {.cgroup_limit_bytes = 100 * MIB, .cgroup_used_bytes = 50 * MIB};
+    assert_remark(metadata, "memory-limit", NULL);
+    metadata.cgroup_used_bytes = 83 * MIB;
+    assert_remark(metadata, "memory-limit", NULL);
+    metadata.cgroup_used_bytes = 85 * MIB;
+    assert_remark(metadata, "memory-limit", "limit of 100 MiB");
+    metadata.cgroup_used_bytes = 95 * MIB;
+    assert_remark(metadata, "memory-limit", "limit of 100 MiB");
+    metadata.cgroup_oom_kills = 2;
+    assert_remark(metadata, "oom", "killed 2");
 }
 
 TEST(missing_cpu_time_is_noted_only_beyond_chance)
 {
-    struct facts facts = {.processes = 1,
-                          .cpu_hz = 100,
-                          .cpu_actual_ns = 10 * NS_PER_S,
-                          .cpu_sampled_ns = 5 * NS_PER_S};
-    assert_remark(facts, "cpu", "5.00 s sampled of 10.0 s actually used (50%)");
-    assert_remark(facts, "unsampled", "5.00 s of CPU time is in no sample");
-    facts.cpu_outside_ns = 4 * NS_PER_S;
-    assert_remark(facts, "unsampled", "without the agent");
-    assert_remark((struct facts){.processes = 1, .cpu_hz = 100, .cpu_actual_ns = 30 * NS_PER_MS},
+    struct metadata metadata = {.processes = 1,
+                                .cpu_hz = 100,
+                                .cpu_actual_ns = 10 * NS_PER_S,
+                                .cpu_sampled_ns = 5 * NS_PER_S};
+    assert_remark(metadata, "cpu", "5.00 s sampled of 10.0 s actually used (50%)");
+    assert_remark(metadata, "unsampled", "5.00 s of CPU time is in no sample");
+    metadata.cpu_outside_ns = 4 * NS_PER_S;
+    assert_remark(metadata, "unsampled", "without the agent");
+    assert_remark((struct metadata){.processes = 1, .cpu_hz = 100, .cpu_actual_ns = 30 * NS_PER_MS},
                   "unsampled", NULL);
 }
 
@@ -161,11 +161,11 @@ TEST(locks_pair_holders_with_waiters_and_idleness_is_set_apart)
     assert_int_equal(findings_find(&findings, "waits")->rows.total, 3 * NS_PER_S);
     assert_string_equal(findings.next.items[0].command, "sonde top -cum --profile mutex SOURCE");
 
-    struct page page = {0};
-    findings_print(&page, &findings, (struct findings_layout){100, 40});
-    assert_non_null(
-        strstr(buffer_text(&page.text), "holder 100% flush ← main | waiter 100% append ← main\n"));
-    buffer_free(&page.text);
+    struct text_output output = {0};
+    findings_print(&output, &findings, (struct findings_layout){100, 40});
+    assert_non_null(strstr(buffer_text(&output.text),
+                           "holder 100% flush ← main | waiter 100% append ← main\n"));
+    buffer_free(&output.text);
     findings_free(&findings);
 }
 

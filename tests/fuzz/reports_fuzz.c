@@ -7,43 +7,43 @@
 #include "report/print/picture.h"
 #include "report/print/print.h"
 
-static void print_source(struct page *page, const struct view *view)
+static void print_source(struct text_output *output, const struct view *view)
 {
     struct pattern *all = pattern_compile(".", NULL);
     struct listing listing;
     listing_build(&listing, view, all, SOURCE_CONFINED);
-    print_listing(page, view, &listing);
-    print_listing_json(page, view, &listing);
+    print_listing(output, view, &listing);
+    print_listing_json(output, view, &listing);
     listing_free(&listing);
     pattern_destroy(all);
 }
 
 static void print_all(const struct view *view)
 {
-    void (*const printers[])(struct page *, const struct view *) = {
+    void (*const printers[])(struct text_output *, const struct view *) = {
         print_top,  print_top_json,  print_traces, print_traces_json,
         print_tags, print_tags_json, print_raw,    print_comments,
     };
-    struct page page = {0};
+    struct text_output output = {0};
     for (size_t i = 0; i < COUNT_OF(printers); i++)
-        printers[i](&page, view);
-    print_tree(&page, view, NULL);
-    print_tree_json(&page, view, NULL);
+        printers[i](&output, view);
+    print_tree(&output, view, NULL);
+    print_tree_json(&output, view, NULL);
     if (view->options.granularity == GRANULARITY_LINES)
-        print_source(&page, view);
+        print_source(&output, view);
     struct diff diff;
     diff_build(&diff, view, NULL);
-    print_diff(&page, &diff);
-    print_diff_json(&page, &diff);
+    print_diff(&output, &diff);
+    print_diff_json(&output, &diff);
     diff_free(&diff);
-    picture_dot(&page.text, view);
-    picture_flame(&page.text, view, view->options.sort == SORT_CUM);
-    for (size_t i = 0; i < page.text.size; i++) {
-        unsigned char byte = page.text.data[i];
+    picture_dot(&output.text, view);
+    picture_flame(&output.text, view, view->options.sort == SORT_CUM);
+    for (size_t i = 0; i < output.text.size; i++) {
+        unsigned char byte = output.text.data[i];
         if (byte < ' ' && byte != '\n' && byte != '\t')
             abort();
     }
-    buffer_free(&page.text);
+    buffer_free(&output.text);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "trace/analysis/scan.h"
 #include "trace/export.h"
 #include "trace/path.h"
+#include "trace/scan.h"
 #include "trace/slowest.h"
 
 enum { PIXELS = 50, FOLLOWED_ROWS = 16, EXPORTED_EVENTS = 200000 };
@@ -137,6 +137,7 @@ static void check_slices(const struct trace_timeline *timeline, uint32_t row, in
     double exec = 0;
     VEC_EACH (slice, &slices) {
         RULE(slice->start == time && slice->end > time);
+        RULE(slice->waker == TRACE_NO_ROW || (slice->waker != row && slice->woken <= slice->end));
         exec += slice->share[TRACE_EXEC] * (double)(slice->end - slice->start);
         time = slice->end;
     }
@@ -144,13 +145,6 @@ static void check_slices(const struct trace_timeline *timeline, uint32_t row, in
     RULE(fabs(exec - (double)thread->times.in[TRACE_EXEC]) <= (double)thread->times.total / 200);
     RULE(slices.count <= 2 * PIXELS + 2);
     VEC_FREE(&slices);
-
-    trace_arrows arrows = {0};
-    trace_timeline_arrows(timeline, row, TRACE_WHOLE, resolution, &arrows);
-    VEC_EACH (arrow, &arrows)
-        RULE(arrow->from_time <= arrow->to_time && arrow->from_row != row);
-    RULE(arrows.count <= PIXELS + 1);
-    VEC_FREE(&arrows);
 
     trace_marks marks = {0};
     trace_timeline_marks(timeline, row, TRACE_WHOLE, resolution, &marks);

@@ -2,7 +2,7 @@
 #ifndef SONDE_TESTS_TRACE_INVARIANTS_H
 #define SONDE_TESTS_TRACE_INVARIANTS_H
 
-#include "trace/trace.h"
+#include "trace/file/trace.h"
 
 /* Prints the first broken rule and aborts. False, with `err`, if the events are damaged. */
 bool invariants_check(const struct trace *trace, struct error *err);

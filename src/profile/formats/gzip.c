@@ -1,3 +1,6 @@
+/* libdeflate packs and unpacks, at over twice zlib's speed, but only whole buffers. zlib, which
+ * libelf loads in any case, is for what needs a stream: judging input by its start, and saying what
+ * is wrong with it in constant memory. */
 #include "profile/formats/gzip.h"
 
 #include <libdeflate.h>

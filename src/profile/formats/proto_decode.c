@@ -11,14 +11,14 @@
 #define NO_INDEX UINT32_MAX
 #define HOT static inline __attribute__((always_inline))
 
-struct cursor {
+struct proto_cursor {
     const uint8_t *at, *end;
 };
 
 struct field {
     uint64_t number, value;
-    enum wire_type type;
-    struct cursor body; /* For WIRE_BYTES. */
+    enum proto_wire_type type;
+    struct proto_cursor body; /* For WIRE_BYTES. */
 };
 
 /* From a file's ids to indexes. Nearly every file has small ids, which need no hashing. */
@@ -32,7 +32,8 @@ struct decoder {
     struct error *err;
     bool failed;
     const uint8_t *start;
-    struct cursor spans[PROFILE_DOC_URL + 1]; /* From the first field of a kind to its last. */
+    struct proto_cursor
+        spans[PROFILE_DOC_URL + 1]; /* From the first field of a kind to its last. */
     size_t sample_count, sample_bytes;
     size_t dense_limit;           /* Keeps the dense tables in proportion to the input. */
     VEC(struct intern_key) texts; /* Strings and functions are gathered, and added together. */
@@ -52,7 +53,7 @@ static __attribute__((noinline)) bool fail_at(struct decoder *decoder, const uin
     return FAIL(decoder, "%s at byte %td", fault, at - decoder->start);
 }
 
-HOT bool read_varint(struct cursor *cursor, uint64_t *value)
+HOT bool read_varint(struct proto_cursor *cursor, uint64_t *value)
 {
     const uint8_t *at = cursor->at;
     uint64_t result = 0;
@@ -69,7 +70,7 @@ HOT bool read_varint(struct cursor *cursor, uint64_t *value)
 }
 
 /* False at the end of the message, or on a fault. */
-HOT bool next_field(struct decoder *decoder, struct cursor *cursor, struct field *field)
+HOT bool next_field(struct decoder *decoder, struct proto_cursor *cursor, struct field *field)
 {
     static const char cut[] = "the data is cut short (a truncated file), or damaged,";
     const uint8_t *start = cursor->at;
@@ -83,22 +84,22 @@ HOT bool next_field(struct decoder *decoder, struct cursor *cursor, struct field
     field->type = tag & 7;
     if (field->number == 0)
         return fail_at(decoder, start, "a damaged field");
-    if (field->type == WIRE_VARINT)
+    if (field->type == PROTO_VARINT)
         return read_varint(cursor, &field->value) || fail_at(decoder, start, cut);
 
-    uint64_t size = field->type == WIRE_FIXED64 ? 8 : 4;
-    if (field->type == WIRE_BYTES && !read_varint(cursor, &size))
+    uint64_t size = field->type == PROTO_FIXED64 ? 8 : 4;
+    if (field->type == PROTO_BYTES && !read_varint(cursor, &size))
         return fail_at(decoder, start, cut);
-    if (field->type != WIRE_BYTES && field->type != WIRE_FIXED64 && field->type != WIRE_FIXED32)
+    if (field->type != PROTO_BYTES && field->type != PROTO_FIXED64 && field->type != PROTO_FIXED32)
         return fail_at(decoder, start, "a damaged field");
     if (size > (uint64_t)(cursor->end - cursor->at))
         return fail_at(decoder, start, cut);
-    field->body = (struct cursor){cursor->at, cursor->at + size};
+    field->body = (struct proto_cursor){cursor->at, cursor->at + size};
     cursor->at += size;
     return true;
 }
 
-HOT bool expect_type(struct decoder *decoder, const struct field *field, enum wire_type type)
+HOT bool expect_type(struct decoder *decoder, const struct field *field, enum proto_wire_type type)
 {
     return field->type == type ||
            FAIL(decoder, "a field numbered %" PRIu64 " has the wrong type", field->number);
@@ -108,24 +109,24 @@ HOT bool expect_type(struct decoder *decoder, const struct field *field, enum wi
 HOT void read_integers(struct decoder *decoder, const struct field *message, uint64_t *values,
                        size_t count)
 {
-    struct cursor cursor = message->body;
+    struct proto_cursor cursor = message->body;
     struct field field;
-    if (!expect_type(decoder, message, WIRE_BYTES))
+    if (!expect_type(decoder, message, PROTO_BYTES))
         return;
     while (next_field(decoder, &cursor, &field))
-        if (field.number < count && expect_type(decoder, &field, WIRE_VARINT))
+        if (field.number < count && expect_type(decoder, &field, PROTO_VARINT))
             values[field.number] = field.value;
 }
 
 /* Takes the next of a repeated integer's values, whether the field is packed or not. */
 HOT bool next_integer(struct decoder *decoder, struct field *field, uint64_t *value)
 {
-    if (field->type == WIRE_VARINT) {
+    if (field->type == PROTO_VARINT) {
         *value = field->value;
-        field->type = WIRE_BYTES;
+        field->type = PROTO_BYTES;
         return true;
     }
-    if (!expect_type(decoder, field, WIRE_BYTES) || field->body.at == field->body.end)
+    if (!expect_type(decoder, field, PROTO_BYTES) || field->body.at == field->body.end)
         return false;
     return read_varint(&field->body, value) || fail_at(decoder, field->body.at, "a damaged number");
 }
@@ -170,7 +171,7 @@ static void id_table_free(struct id_table *table)
 }
 
 /* The rest of Sonde holds C strings, so a zero byte is spelled out. */
-static struct intern_key spell_zeros(struct profile *profile, struct cursor text)
+static struct intern_key spell_zeros(struct profile *profile, struct proto_cursor text)
 {
     struct buffer spelled = {0};
     for (; text.at < text.end; text.at++) {
@@ -186,7 +187,7 @@ static struct intern_key spell_zeros(struct profile *profile, struct cursor text
 
 static void decode_string(struct decoder *decoder, struct field *field)
 {
-    if (!expect_type(decoder, field, WIRE_BYTES))
+    if (!expect_type(decoder, field, PROTO_BYTES))
         return;
     size_t size = field->body.end - field->body.at;
     if (decoder->texts.count == 0 && size != 0)
@@ -256,11 +257,11 @@ static void decode_location(struct decoder *decoder, struct field *message)
     uint64_t values[LOCATION_IS_FOLDED + 1] = {0};
     uint32_t first_line = profile->lines.count;
     struct field field;
-    expect_type(decoder, message, WIRE_BYTES);
+    expect_type(decoder, message, PROTO_BYTES);
     while (next_field(decoder, &message->body, &field)) {
         if (field.number == LOCATION_LINE)
             decode_line(decoder, &field);
-        else if (field.number < COUNT_OF(values) && expect_type(decoder, &field, WIRE_VARINT))
+        else if (field.number < COUNT_OF(values) && expect_type(decoder, &field, PROTO_VARINT))
             values[field.number] = field.value;
     }
     /* Like pprof, take an unknown mapping for none. */
@@ -310,10 +311,10 @@ static void decode_sample(struct decoder *decoder, struct field *message)
     struct profile_sample sample = {.first_frame = profile->frames.count,
                                     .first_label = profile->labels.count};
     size_t first_value = profile->values.count;
-    struct cursor cursor = message->body;
+    struct proto_cursor cursor = message->body;
     struct field field;
     uint64_t value = 0;
-    expect_type(decoder, message, WIRE_BYTES);
+    expect_type(decoder, message, PROTO_BYTES);
     while (next_field(decoder, &cursor, &field)) {
         if (field.number == SAMPLE_LOCATION)
             decode_frames(decoder, &field);
@@ -334,7 +335,7 @@ static void decode_sample(struct decoder *decoder, struct field *message)
 
 static uint64_t integer_of(struct decoder *decoder, const struct field *field)
 {
-    return expect_type(decoder, field, WIRE_VARINT) ? field->value : 0;
+    return expect_type(decoder, field, PROTO_VARINT) ? field->value : 0;
 }
 
 static void decode_header_field(struct decoder *decoder, struct field *field)
@@ -377,13 +378,13 @@ static void decode_header_field(struct decoder *decoder, struct field *field)
     }
 }
 
-static void find_spans(struct decoder *decoder, struct cursor cursor)
+static void find_spans(struct decoder *decoder, struct proto_cursor cursor)
 {
     struct field field;
     for (const uint8_t *at = cursor.at; next_field(decoder, &cursor, &field); at = cursor.at) {
         if (field.number >= COUNT_OF(decoder->spans))
             continue;
-        struct cursor *span = &decoder->spans[field.number];
+        struct proto_cursor *span = &decoder->spans[field.number];
         span->at = span->at ? span->at : at;
         span->end = cursor.at;
         if (field.number == PROFILE_SAMPLE) {
@@ -396,7 +397,7 @@ static void find_spans(struct decoder *decoder, struct cursor cursor)
 static void decode_each(struct decoder *decoder, unsigned number,
                         void (*decode)(struct decoder *, struct field *))
 {
-    struct cursor cursor = decoder->spans[number];
+    struct proto_cursor cursor = decoder->spans[number];
     struct field field;
     while (next_field(decoder, &cursor, &field))
         if (field.number == number)
@@ -454,16 +455,16 @@ static void decode_profile(struct decoder *decoder)
 static bool has_right_type(uint64_t number, uint64_t type)
 {
     if (number == PROFILE_COMMENT)
-        return type == WIRE_BYTES || type == WIRE_VARINT;
+        return type == PROTO_BYTES || type == PROTO_VARINT;
     return type ==
-           (number <= PROFILE_STRING || number == PROFILE_PERIOD_TYPE ? WIRE_BYTES : WIRE_VARINT);
+           (number <= PROFILE_STRING || number == PROFILE_PERIOD_TYPE ? PROTO_BYTES : PROTO_VARINT);
 }
 
 bool proto_may_start(const void *data, size_t size)
 {
     struct decoder decoder = {.start = data};
-    struct cursor cursor = {data, decoder.start + size};
-    struct cursor last = cursor;
+    struct proto_cursor cursor = {data, decoder.start + size};
+    struct proto_cursor last = cursor;
     struct field field;
     size_t known = 0;
     for (; next_field(&decoder, &cursor, &field); last = cursor) {
@@ -475,7 +476,7 @@ bool proto_may_start(const void *data, size_t size)
     uint64_t tag = 0;
     bool is_at_end = last.end - last.at < 20;
     return known > 0 && (is_at_end || (read_varint(&last, &tag) && tag >> 3 != 0 &&
-                                       tag >> 3 <= PROFILE_DOC_URL && (tag & 7) == WIRE_BYTES));
+                                       tag >> 3 <= PROFILE_DOC_URL && (tag & 7) == PROTO_BYTES));
 }
 
 struct profile *proto_decode(const void *data, size_t size, struct error *err)
@@ -486,7 +487,7 @@ struct profile *proto_decode(const void *data, size_t size, struct error *err)
     }
     struct decoder decoder = {
         .profile = profile_create(), .err = err, .start = data, .dense_limit = size / 2};
-    find_spans(&decoder, (struct cursor){decoder.start, decoder.start + size});
+    find_spans(&decoder, (struct proto_cursor){decoder.start, decoder.start + size});
     decode_profile(&decoder);
     VEC_FREE(&decoder.strings);
     id_table_free(&decoder.mappings);

@@ -29,14 +29,14 @@ static inline void put_integer(struct buffer *out, unsigned field, uint64_t valu
     if (value == 0)
         return;
     char *at = buffer_reserve(out, 1 + VARINT_MAX);
-    *at = (char)(field << 3 | WIRE_VARINT);
+    *at = (char)(field << 3 | PROTO_VARINT);
     out->size = varint_at(at + 1, value) - out->data;
 }
 
 /* Starts a nested field with one byte for its length, which is enough for most. */
 static inline size_t begin(struct buffer *out, unsigned field)
 {
-    *buffer_reserve(out, 2) = (char)(field << 3 | WIRE_BYTES);
+    *buffer_reserve(out, 2) = (char)(field << 3 | PROTO_BYTES);
     out->size += 2;
     return out->size;
 }

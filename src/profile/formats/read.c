@@ -23,22 +23,22 @@
 #define SHORT_START ((size_t)16 << 10)
 #define LONG_START (FILE_CHECK_SIZE / 2)
 
-struct bytes {
+struct input {
     const char *data;
     size_t size;
 };
 
-static bool begins(struct bytes input, const char *prefix)
+static bool begins(struct input input, const char *prefix)
 {
     return input.size >= strlen(prefix) && strncasecmp(input.data, prefix, strlen(prefix)) == 0;
 }
 
-static struct bytes after(struct bytes input, size_t count)
+static struct input after(struct input input, size_t count)
 {
-    return (struct bytes){input.data + count, input.size - count};
+    return (struct input){input.data + count, input.size - count};
 }
 
-static struct bytes after_spaces(struct bytes input)
+static struct input after_spaces(struct input input)
 {
     if (begins(input, UTF8_MARK))
         input = after(input, strlen(UTF8_MARK));
@@ -48,7 +48,7 @@ static struct bytes after_spaces(struct bytes input)
 }
 
 /* What the input is, if it is something that people hand to a profiler by mistake. */
-static const char *foreign_kind(struct bytes input)
+static const char *foreign_kind(struct input input)
 {
     static const struct {
         const char *magic, *kind;
@@ -84,7 +84,7 @@ static const char *foreign_kind(struct bytes input)
 
 /* Whether a failed decoding is worth reporting: the data opens with a field of a profile, and
  * soon has one of the bytes that nested fields start with, which text has not. */
-static bool resembles_proto(struct bytes input)
+static bool resembles_proto(struct input input)
 {
     static const char first_tags[] = "\x0a\x12\x1a\x22\x2a\x32\x38\x40\x48\x50\x5a\x60\x68\x70\x78";
     size_t head = input.size < 24 ? input.size : 24;
@@ -132,7 +132,7 @@ static enum read_outcome read_body(struct text_reader *reader, struct profile *p
     return outcome;
 }
 
-static struct text_reader reader_of(struct bytes input, struct warnings *warnings,
+static struct text_reader reader_of(struct input input, struct warnings *warnings,
                                     struct error *err)
 {
     return (struct text_reader){
@@ -148,7 +148,7 @@ static void finish_reader(struct text_reader *reader, enum read_outcome outcome)
                      reader->skipped == 1 ? "" : "the first is ", reader->first_skipped);
 }
 
-static bool starts_with_symbols(struct bytes input)
+static bool starts_with_symbols(struct input input)
 {
     input = after_spaces(input);
     if (!begins(input, LEGACY_SYMBOLS_HEADING))
@@ -159,7 +159,7 @@ static bool starts_with_symbols(struct bytes input)
     return begins(input, "\n") || begins(input, "\r");
 }
 
-static struct profile *read_other_formats(struct bytes input, struct warnings *warnings,
+static struct profile *read_other_formats(struct input input, struct warnings *warnings,
                                           struct error *err)
 {
     struct text_reader reader = reader_of(input, warnings, err);
@@ -182,7 +182,7 @@ static struct profile *read_other_formats(struct bytes input, struct warnings *w
     return NULL;
 }
 
-static struct profile *read_plain(struct bytes input, struct warnings *warnings, struct error *err)
+static struct profile *read_plain(struct input input, struct warnings *warnings, struct error *err)
 {
     const char *kind = foreign_kind(input);
     if (kind != NULL || after_spaces(input).size == 0) {
@@ -194,14 +194,14 @@ static struct profile *read_plain(struct bytes input, struct warnings *warnings,
 }
 
 /* Servers put these lines before a profile of any format. Joins their text in `message`. */
-static struct bytes take_warn_lines(struct bytes input, struct buffer *message)
+static struct input take_warn_lines(struct input input, struct buffer *message)
 {
     while (begins(after_spaces(input), WARN_MARK)) {
         input = after(after_spaces(input), strlen(WARN_MARK));
         size_t length = 0;
         while (length < input.size && input.data[length] != '\n' && input.data[length] != '\r')
             length++;
-        struct bytes text = after_spaces((struct bytes){input.data, length});
+        struct input text = after_spaces((struct input){input.data, length});
         while (text.size > 0 && text.data[text.size - 1] == ' ')
             text.size--;
         if (message->size > 0 && text.size > 0)
@@ -213,12 +213,12 @@ static struct bytes take_warn_lines(struct bytes input, struct buffer *message)
 }
 
 /* Windows shells save redirected text as UTF-16. */
-static bool is_utf16(struct bytes input)
+static bool is_utf16(struct input input)
 {
     return begins(input, "\xff\xfe") || begins(input, "\xfe\xff");
 }
 
-static bool convert_utf16(struct bytes input, bool is_whole, struct buffer *out, struct error *err)
+static bool convert_utf16(struct input input, bool is_whole, struct buffer *out, struct error *err)
 {
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
@@ -233,14 +233,14 @@ static bool convert_utf16(struct bytes input, bool is_whole, struct buffer *out,
     return converted || error_set(err, "the UTF-16 text is damaged or cut short");
 }
 
-static struct profile *read_unpacked(struct bytes input, struct warnings *warnings,
+static struct profile *read_unpacked(struct input input, struct warnings *warnings,
                                      struct error *err)
 {
     struct buffer converted = {0};
     struct buffer message = {0};
     struct profile *profile = NULL;
     if (!is_utf16(input) || convert_utf16(input, true, &converted, err)) {
-        input = is_utf16(input) ? (struct bytes){converted.data, converted.size} : input;
+        input = is_utf16(input) ? (struct input){converted.data, converted.size} : input;
         input = take_warn_lines(input, &message);
         if (message.size > 0 && after_spaces(input).size == 0) {
             error_set(err, "no profile, only this warning: %s", buffer_text(&message));
@@ -256,7 +256,7 @@ static struct profile *read_unpacked(struct bytes input, struct warnings *warnin
 }
 
 /* Repeated text can parse as fields for ever, but has none of the small numbers of a profile. */
-static bool has_binary_byte(struct bytes input)
+static bool has_binary_byte(struct input input)
 {
     for (size_t i = 0; i < input.size; i++)
         if ((unsigned char)input.data[i] < '\t' || input.data[i] == '\x12')
@@ -265,7 +265,7 @@ static bool has_binary_byte(struct bytes input)
 }
 
 /* Whether plain input that starts so may be a profile. Its last line may be cut. */
-static bool may_start_profile(struct bytes start, bool *is_folded, struct error *err)
+static bool may_start_profile(struct input start, bool *is_folded, struct error *err)
 {
     const char *kind = foreign_kind(start);
     if (kind != NULL)
@@ -285,7 +285,7 @@ static bool may_start_profile(struct bytes start, bool *is_folded, struct error 
 }
 
 /* Judges the first `wanted` bytes of the contents. Shorter contents pass, to be read whole. */
-static bool check_contents(struct bytes input, size_t wanted, struct error *err)
+static bool check_contents(struct input input, size_t wanted, struct error *err)
 {
     struct buffer plain = {0};
     struct buffer converted = {0};
@@ -293,13 +293,13 @@ static bool check_contents(struct bytes input, size_t wanted, struct error *err)
     bool passes = true;
     if (gzip_detect(input.data, input.size)) {
         passes = gzip_peek(input.data, input.size, wanted, &plain, err);
-        input = (struct bytes){plain.data, plain.size};
+        input = (struct input){plain.data, plain.size};
     }
     if (passes && input.size >= wanted) {
         input.size = wanted;
         if (is_utf16(input)) {
             passes = convert_utf16(input, false, &converted, err);
-            input = (struct bytes){converted.data, converted.size};
+            input = (struct input){converted.data, converted.size};
         }
         bool is_folded = false;
         input = passes ? take_warn_lines(input, &message) : input;
@@ -314,7 +314,7 @@ static bool check_contents(struct bytes input, size_t wanted, struct error *err)
 
 bool profile_check_start(const void *start, size_t size, const char *name, struct error *err)
 {
-    struct bytes input = {start, size};
+    struct input input = {start, size};
     if (check_contents(input, SHORT_START, NULL) || check_contents(input, LONG_START, err))
         return true;
     if (gzip_detect(start, size))
@@ -324,7 +324,7 @@ bool profile_check_start(const void *start, size_t size, const char *name, struc
 
 bool read_detects_folded(const char *data, size_t size)
 {
-    struct bytes start = {data, size < LONG_START ? size : LONG_START};
+    struct input start = {data, size < LONG_START ? size : LONG_START};
     bool is_folded = false;
     if (begins(start, WARN_MARK))
         return false;
@@ -344,9 +344,9 @@ struct profile *profile_read(const void *data, size_t size, struct warnings *war
     if (!profile_check_start(data, size, NULL, err))
         return NULL;
     if (!gzip_detect(data, size))
-        profile = read_unpacked((struct bytes){size ? data : "", size}, warnings, err);
+        profile = read_unpacked((struct input){size ? data : "", size}, warnings, err);
     else if (gzip_decompress(data, size, PROFILE_SIZE_LIMIT, &plain, err))
-        profile = read_unpacked((struct bytes){plain.data, plain.size}, warnings, err);
+        profile = read_unpacked((struct input){plain.data, plain.size}, warnings, err);
     buffer_free(&plain);
     if (profile == NULL || expansion_check(profile, size, err))
         return profile;

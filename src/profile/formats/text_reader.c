@@ -124,11 +124,6 @@ bool scan_hex(const char **at, uint64_t *value)
     return true;
 }
 
-bool text_starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 void text_trim_end(char *text)
 {
     size_t length = strlen(text);

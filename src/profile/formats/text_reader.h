@@ -4,6 +4,7 @@
 #define SONDE_PROFILE_FORMATS_TEXT_READER_H
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "base/warnings.h"
 #include "profile/profile.h"
 
@@ -41,8 +42,6 @@ bool text_report_cut(struct text_reader *reader, const char *sign);
 bool scan_text(const char **at, const char *expected);
 bool scan_integer(const char **at, int64_t *value);
 bool scan_hex(const char **at, uint64_t *value); /* With or without 0x. */
-
-bool text_starts_with(const char *text, const char *prefix);
 
 /* Removes spaces from the end. */
 void text_trim_end(char *text);

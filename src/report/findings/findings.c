@@ -5,12 +5,8 @@
 #include <string.h>
 
 #include "profile/sample_type.h"
-#include "report/findings/draft.h"
-
-enum { CPU, HEAP, PEAK, MUTEX, BLOCK, WALL, THREADS, PROFILE_COUNT };
-
-static const char *const profile_names[PROFILE_COUNT] = {"cpu",   "heap", "peak",   "mutex",
-                                                         "block", "wall", "threads"};
+#include "report/findings/findings_builder.h"
+#include "tables/kinds.h"
 
 enum { LONGEST_COMMAND = 48, MAX_STEPS = 3 };
 
@@ -22,24 +18,24 @@ const struct finding *findings_find(const struct findings *findings, const char 
     return NULL;
 }
 
-static void put_ending(struct buffer *out, const struct facts *facts)
+static void put_ending(struct buffer *out, const struct metadata *metadata)
 {
     const char *signal_name = NULL;
-    switch (facts->ending) {
-    case FACTS_RUNNING:
+    switch (metadata->ending) {
+    case METADATA_RUNNING:
         buffer_puts(out, " so far");
         break;
-    case FACTS_EXITED:
-        buffer_printf(out, ", exit status %" PRId64, facts->ending_code);
+    case METADATA_EXITED:
+        buffer_printf(out, ", exit status %" PRId64, metadata->ending_code);
         break;
-    case FACTS_SIGNALED:
-        if (facts->ending_code > 0 && facts->ending_code < NSIG)
-            signal_name = sigabbrev_np((int)facts->ending_code);
-        buffer_printf(out, ", killed by signal %" PRId64, facts->ending_code);
+    case METADATA_SIGNALED:
+        if (metadata->ending_code > 0 && metadata->ending_code < NSIG)
+            signal_name = sigabbrev_np((int)metadata->ending_code);
+        buffer_printf(out, ", killed by signal %" PRId64, metadata->ending_code);
         if (signal_name != NULL)
             buffer_printf(out, " (SIG%s)", signal_name);
         break;
-    case FACTS_VANISHED:
+    case METADATA_VANISHED:
         buffer_puts(out, ", ended without calling exit");
         break;
     default:
@@ -66,41 +62,42 @@ static void put_command(struct buffer *out, const char *command)
     buffer_puts(out, command[length] != '\0' ? "…" : "");
 }
 
-static void write_headline(struct draft *draft, const struct profile *profile)
+static void write_headline(struct findings_builder *builder, const struct profile *profile)
 {
-    const struct facts *facts = &draft->facts;
+    const struct metadata *metadata = &builder->metadata;
     struct buffer text = {0};
-    if (draft->recording_count > 1) {
-        buffer_printf(&text, "%zu recordings, merged", draft->recording_count);
-    } else if (facts->command != NULL) {
-        put_command(&text, facts->command);
-        buffer_printf(&text, ": %s", text_duration(facts->duration_ns).text);
-        put_ending(&text, facts);
-        if (facts->processes > 1)
-            buffer_printf(&text, ", %" PRId64 " processes", facts->processes);
-        if (facts->ending != FACTS_RUNNING && facts->live_processes > 0)
-            buffer_printf(&text, ", %" PRId64 " still running", facts->live_processes);
+    if (builder->recording_count > 1) {
+        buffer_printf(&text, "%zu recordings, merged", builder->recording_count);
+    } else if (metadata->command != NULL) {
+        put_command(&text, metadata->command);
+        buffer_printf(&text, ": %s", text_duration(metadata->duration_ns).text);
+        put_ending(&text, metadata);
+        if (metadata->processes > 1)
+            buffer_printf(&text, ", %" PRId64 " processes", metadata->processes);
+        if (metadata->ending != METADATA_RUNNING && metadata->live_processes > 0)
+            buffer_printf(&text, ", %" PRId64 " still running", metadata->live_processes);
     } else {
         bool has_program = profile->mappings.count > 0 && profile->mappings.items[0].file != 0;
         put_command(&text, has_program ? profile_text(profile, profile->mappings.items[0].file)
-                                       : draft->options->source);
+                                       : builder->options->source);
         if (profile->duration_ns > 0)
             buffer_printf(&text, ": %s", text_duration(profile->duration_ns).text);
     }
-    draft->findings->headline = draft_text(draft, "%s", buffer_text(&text));
+    builder->findings->headline = finding_text(builder, "%s", buffer_text(&text));
     buffer_free(&text);
 }
 
-static void suggest(struct draft *draft, const char *command, const char *profile,
+static void suggest(struct findings_builder *builder, const char *command, const char *profile,
                     const char *purpose)
 {
     struct finding_step step = {
-        .command = draft_text(draft, "sonde %s %s%s%s%s", command, profile ? "--profile " : "",
-                              profile ? profile : "", profile ? " " : "", draft->options->source),
+        .command =
+            finding_text(builder, "sonde %s %s%s%s%s", command, profile ? "--profile " : "",
+                         profile ? profile : "", profile ? " " : "", builder->options->source),
         .purpose = purpose,
     };
-    if (draft->findings->next.count < MAX_STEPS)
-        VEC_PUSH(&draft->findings->next, step);
+    if (builder->findings->next.count < MAX_STEPS)
+        VEC_PUSH(&builder->findings->next, step);
 }
 
 static int64_t total_of(const struct findings *findings, const char *id)
@@ -109,93 +106,96 @@ static int64_t total_of(const struct findings *findings, const char *id)
     return finding != NULL ? finding->rows.total : 0;
 }
 
-static void suggest_steps(struct draft *draft, bool is_recording)
+static void suggest_steps(struct findings_builder *builder, bool is_recording)
 {
-    const struct findings *findings = draft->findings;
+    const struct findings *findings = builder->findings;
     int64_t cpu = total_of(findings, "cpu");
     /* The machine's own out-of-memory killer leaves no other sign. */
-    bool was_killed = draft->facts.ending == FACTS_SIGNALED && draft->facts.ending_code == SIGKILL;
+    bool was_killed =
+        builder->metadata.ending == METADATA_SIGNALED && builder->metadata.ending_code == SIGKILL;
     bool lacks_memory =
         was_killed || findings_find(findings, "oom") || findings_find(findings, "memory-limit");
     if (findings_find(findings, "deadlock") && is_recording)
-        suggest(draft, "threads", NULL, "each thread's stack, and who holds what");
+        suggest(builder, "threads", NULL, "each thread's stack, and who holds what");
     if (lacks_memory && findings_find(findings, "peak"))
-        suggest(draft, "top -cum", findings_find(findings, "peak")->profile,
+        suggest(builder, "top -cum", findings_find(findings, "peak")->profile,
                 "what was live when the heap was largest");
     if (total_of(findings, "locks") > cpu / 4)
-        suggest(draft, "top -cum", findings_find(findings, "locks")->profile,
+        suggest(builder, "top -cum", findings_find(findings, "locks")->profile,
                 "the code behind the waiting");
-    if (draft->options->has_trace)
-        suggest(draft, "trace threads", NULL, "where each thread's time went");
+    if (builder->options->has_trace)
+        suggest(builder, "trace threads", NULL, "where each thread's time went");
     if (cpu > 0 || !is_recording)
-        suggest(draft, "top -cum", NULL, "every function, with what it calls");
+        suggest(builder, "top -cum", NULL, "every function, with what it calls");
     else if (total_of(findings, "allocs") > 0)
-        suggest(draft, "top -cum", "allocs", "every function that allocates");
+        suggest(builder, "top -cum", "allocs", "every function that allocates");
     if (findings->next.count == MAX_STEPS)
-        draft->findings->next.count--;
-    suggest(draft, "web", NULL, "flame graphs and more, in a browser");
+        builder->findings->next.count--;
+    suggest(builder, "web", NULL, "flame graphs and more, in a browser");
 }
 
-/* A merged profile has the facts of each recording, and no one's totals describe the sum. */
-static void read_facts(struct draft *draft, const struct profile *profile)
+/* A merged profile has the metadata of each recording, and no one's totals describe the sum. */
+static void read_metadata(struct findings_builder *builder, const struct profile *profile)
 {
     static const char one_for_each[] = "#sonde:duration_ns=";
-    struct facts *facts = &draft->facts;
-    facts_read(facts, profile);
+    struct metadata *metadata = &builder->metadata;
+    metadata_read(metadata, profile);
     size_t count = 0;
     VEC_EACH (comment, &profile->comments)
         count += strncmp(profile_text(profile, *comment), one_for_each, strlen(one_for_each)) == 0;
-    draft->recording_count = count > draft->recording_count ? count : draft->recording_count;
-    if (draft->recording_count > 1) {
-        facts->cpu_actual_ns = facts->resident_bytes = facts->resident_peak_bytes = 0;
-        facts->cgroup_limit_bytes = 0;
+    builder->recording_count = count > builder->recording_count ? count : builder->recording_count;
+    if (builder->recording_count > 1) {
+        metadata->cpu_actual_ns = metadata->resident_bytes = metadata->resident_peak_bytes = 0;
+        metadata->cgroup_limit_bytes = 0;
     }
 }
 
-static void finish(struct draft *draft, const struct profile *first, bool is_recording)
+static void finish(struct findings_builder *builder, const struct profile *first, bool is_recording)
 {
-    draft_notes(draft);
-    write_headline(draft, first);
-    suggest_steps(draft, is_recording);
-    facts_free(&draft->facts);
+    findings_add_notes(builder);
+    write_headline(builder, first);
+    suggest_steps(builder, is_recording);
+    metadata_free(&builder->metadata);
 }
 
 bool findings_of_recording(struct findings *findings, findings_loader *load, void *context,
                            const struct findings_options *options)
 {
-    struct draft draft = {.findings = findings, .options = options};
-    struct profile *loaded[PROFILE_COUNT];
-    struct evidence evidence[PROFILE_COUNT];
+    struct findings_builder builder = {.findings = findings, .options = options};
+    struct profile *loaded[KIND_COUNT] = {0};
+    struct named_profile input[KIND_COUNT] = {0};
     const struct profile *first = NULL;
-    for (size_t i = 0; i < PROFILE_COUNT; i++) {
-        loaded[i] = load(context, profile_names[i]);
-        evidence[i] = (struct evidence){profile_names[i], loaded[i]};
-        if (loaded[i] != NULL)
-            read_facts(&draft, loaded[i]);
-        first = first != NULL ? first : loaded[i];
+    KIND_EACH (kind) {
+        if (!(kind->flags & KIND_IS_IN_FINDINGS))
+            continue;
+        struct profile *profile = loaded[kind->id] = load(context, kind->name);
+        input[kind->id] = (struct named_profile){kind->name, profile};
+        if (profile != NULL)
+            read_metadata(&builder, profile);
+        first = first != NULL ? first : profile;
     }
     if (first == NULL)
         return false;
 
-    draft_alerts(&draft);
-    draft_cpu(&draft, evidence[CPU]);
-    draft_live_heap(&draft, evidence[HEAP]);
-    draft_peak_heap(&draft, evidence[PEAK]);
-    draft_allocations(&draft, evidence[HEAP]);
-    draft_locks(&draft, evidence[MUTEX], evidence[BLOCK]);
-    draft_waits(&draft, evidence[BLOCK]);
-    draft_plain(&draft, evidence[WALL], "wall", "Elapsed");
-    finish(&draft, first, true);
-    for (size_t i = 0; i < PROFILE_COUNT; i++)
+    findings_add_alerts(&builder);
+    findings_add_cpu(&builder, input[KIND_CPU]);
+    findings_add_live_heap(&builder, input[KIND_HEAP]);
+    findings_add_peak_heap(&builder, input[KIND_PEAK]);
+    findings_add_allocations(&builder, input[KIND_HEAP]);
+    findings_add_locks(&builder, input[KIND_MUTEX], input[KIND_BLOCK]);
+    findings_add_waits(&builder, input[KIND_BLOCK]);
+    findings_add_plain(&builder, input[KIND_WALL], "wall", "Elapsed");
+    finish(&builder, first, true);
+    for (size_t i = 0; i < KIND_COUNT; i++)
         profile_destroy(loaded[i]);
     return true;
 }
 
-/* Whether it is Sonde's own profile of that name. `mutex` and `block` differ in nothing else. */
-static bool is_named(const struct draft *draft, const char *name)
+/* Whether it is Sonde's own profile of that kind. `mutex` and `block` differ in nothing else. */
+static bool is_kind(const struct findings_builder *builder, enum kind_id kind)
 {
-    const char *given = draft->options->profile_name;
-    return draft->facts.command != NULL && given != NULL && strcmp(given, name) == 0;
+    const char *given = builder->options->profile_name;
+    return builder->metadata.command != NULL && given != NULL && kind_find(given)->id == kind;
 }
 
 static bool has_negative_value(const struct profile *profile)
@@ -207,39 +207,39 @@ static bool has_negative_value(const struct profile *profile)
 }
 
 /* Adds the results that the profile's sample types and name call for, if any. */
-static void draft_by_kind(struct draft *draft, struct evidence only)
+static void add_by_kind(struct findings_builder *builder, struct named_profile only)
 {
-    const struct evidence none = {0};
-    draft_cpu(draft, only);
-    if (is_named(draft, "peak"))
-        draft_peak_heap(draft, only);
+    const struct named_profile none = {0};
+    findings_add_cpu(builder, only);
+    if (is_kind(builder, KIND_PEAK))
+        findings_add_peak_heap(builder, only);
     else
-        draft_live_heap(draft, only);
-    draft_allocations(draft, only);
-    if (is_named(draft, "mutex")) {
-        draft_locks(draft, only, none);
-    } else if (is_named(draft, "block")) {
-        draft_locks(draft, none, only);
-        draft_waits(draft, only);
+        findings_add_live_heap(builder, only);
+    findings_add_allocations(builder, only);
+    if (is_kind(builder, KIND_MUTEX)) {
+        findings_add_locks(builder, only, none);
+    } else if (is_kind(builder, KIND_BLOCK)) {
+        findings_add_locks(builder, none, only);
+        findings_add_waits(builder, only);
     }
 }
 
 void findings_of_profile(struct findings *findings, const struct profile *profile,
                          const struct findings_options *options)
 {
-    struct draft draft = {.findings = findings, .options = options};
-    const struct evidence only = {.profile = profile};
-    read_facts(&draft, profile);
-    draft_alerts(&draft);
+    struct findings_builder builder = {.findings = findings, .options = options};
+    const struct named_profile only = {.profile = profile};
+    read_metadata(&builder, profile);
+    findings_add_alerts(&builder);
     size_t alert_count = findings->all.count;
     const char *title = sample_type_find(profile, "delay") >= 0 ? "Waiting" : "Profile";
     if (has_negative_value(profile))
         title = "Up and down";
     else
-        draft_by_kind(&draft, only);
+        add_by_kind(&builder, only);
     if (findings->all.count == alert_count)
-        draft_plain(&draft, only, "profile", title);
-    finish(&draft, profile, false);
+        findings_add_plain(&builder, only, "profile", title);
+    finish(&builder, profile, false);
 }
 
 void findings_free(struct findings *findings)

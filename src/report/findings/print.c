@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "report/findings/draft.h"
+#include "report/findings/findings_builder.h"
 #include "report/findings/fit.h"
 
 #define CALLED_BY " ← "
@@ -15,37 +15,37 @@ enum {
     ROOMIEST = 8,
 };
 
-struct printer {
-    struct page *page;
+struct findings_printer {
+    struct text_output *output;
     const struct findings *findings;
     size_t columns;
     size_t room;     /* The rows of the CPU table; the others get fewer. SIZE_MAX shows all. */
     bool is_cramped; /* No blank lines, no minor results, and one command. */
 };
 
-static void put_styled(struct page *page, enum style style, const char *text)
+static void put_styled(struct text_output *output, enum style style, const char *text)
 {
-    page_style(page, style);
-    buffer_puts(&page->text, text);
-    page_style(page, STYLE_PLAIN);
+    text_output_style(output, style);
+    buffer_puts(&output->text, text);
+    text_output_style(output, STYLE_PLAIN);
 }
 
-static void put_spaces(struct page *page, size_t count)
+static void put_spaces(struct text_output *output, size_t count)
 {
-    buffer_printf(&page->text, "%*s", (int)count, "");
+    buffer_printf(&output->text, "%*s", (int)count, "");
 }
 
-static void put_titled(const struct printer *printer, enum style style, const char *title,
+static void put_titled(const struct findings_printer *printer, enum style style, const char *title,
                        const char *text)
 {
-    put_styled(printer->page, style, title);
-    put_spaces(printer->page, MARGIN - strlen(title));
-    fit_paragraph(&printer->page->text, text, MARGIN, printer->columns);
+    put_styled(printer->output, style, title);
+    put_spaces(printer->output, MARGIN - strlen(title));
+    fit_paragraph(&printer->output->text, text, MARGIN, printer->columns);
 }
 
 /* "function ← caller (reason)" in at most `columns`. With `favours_caller`, the function gives up
  * room too: at a lock it is often just the program's wrapper. Returns the width. */
-static size_t put_site(struct page *page, const struct finding_row *row, size_t columns,
+static size_t put_site(struct text_output *output, const struct finding_row *row, size_t columns,
                        bool favours_caller)
 {
     struct buffer reason = {0};
@@ -59,26 +59,26 @@ static size_t put_site(struct page *page, const struct finding_row *row, size_t 
     size_t yielded = 0;
     if (favours_caller && row->caller != NULL)
         yielded = ARROW_COLUMNS + strnlen(row->caller, columns / 2);
-    size_t width = fit_name(&page->text, row->function, columns - yielded);
-    page_style(page, STYLE_FAINT);
+    size_t width = fit_name(&output->text, row->function, columns - yielded);
+    text_output_style(output, STYLE_FAINT);
     size_t least = row->caller != NULL ? strnlen(row->caller, SHORTEST_NAME) : 0;
     if (least > 0 && width + ARROW_COLUMNS + least <= columns) {
-        buffer_puts(&page->text, CALLED_BY);
+        buffer_puts(&output->text, CALLED_BY);
         width += ARROW_COLUMNS;
-        width += fit_name(&page->text, row->caller, columns - width);
+        width += fit_name(&output->text, row->caller, columns - width);
     }
-    buffer_puts(&page->text, buffer_text(&reason));
-    page_style(page, STYLE_PLAIN);
+    buffer_puts(&output->text, buffer_text(&reason));
+    text_output_style(output, STYLE_PLAIN);
     buffer_free(&reason);
     return width + reason_width;
 }
 
-static void put_amount(struct page *page, int64_t value, int64_t total, const char *unit)
+static void put_amount(struct text_output *output, int64_t value, int64_t total, const char *unit)
 {
-    page_style(page, page_heat(value, total));
-    buffer_printf(&page->text, "%*s %5s  ", MARGIN - 2, draft_amount(value, unit).text,
-                  draft_share(value, total).text);
-    page_style(page, STYLE_PLAIN);
+    text_output_style(output, text_output_heat(value, total));
+    buffer_printf(&output->text, "%*s %5s  ", MARGIN - 2, finding_amount(value, unit).text,
+                  finding_share(value, total).text);
+    text_output_style(output, STYLE_PLAIN);
 }
 
 static bool is_minor(const char *id)
@@ -86,7 +86,7 @@ static bool is_minor(const char *id)
     return strcmp(id, "idle") == 0 || strcmp(id, "allocs") == 0;
 }
 
-static size_t row_limit(const struct printer *printer, const char *id)
+static size_t row_limit(const struct findings_printer *printer, const char *id)
 {
     if (printer->room == SIZE_MAX || strcmp(id, "cpu") == 0 || strcmp(id, "profile") == 0)
         return printer->room;
@@ -94,52 +94,54 @@ static size_t row_limit(const struct printer *printer, const char *id)
 }
 
 /* On one screen, rows under 1% are noise. */
-static bool is_worth_a_row(const struct printer *printer, size_t rank, int64_t value, int64_t total)
+static bool is_worth_a_row(const struct findings_printer *printer, size_t rank, int64_t value,
+                           int64_t total)
 {
     return rank == 0 || printer->room == SIZE_MAX || value >= total / 100;
 }
 
 /* One side of a lock: "held by   97% function ← caller". Returns the width. */
-static size_t put_side(struct page *page, const char *role, const struct finding_rows *rows,
-                       size_t columns)
+static size_t put_side(struct text_output *output, const char *role,
+                       const struct finding_rows *rows, size_t columns)
 {
-    put_styled(page, STYLE_FAINT, role);
+    put_styled(output, STYLE_FAINT, role);
     size_t width = strlen(role);
     if (rows->count == 0) {
-        buffer_puts(&page->text, " not sampled");
+        buffer_puts(&output->text, " not sampled");
         return width + strlen(" not sampled");
     }
-    struct short_text share = draft_share(rows->items[0].value, rows->total);
-    buffer_printf(&page->text, " %s ", share.text);
+    struct short_text share = finding_share(rows->items[0].value, rows->total);
+    buffer_printf(&output->text, " %s ", share.text);
     width += strlen(share.text) + 2;
-    return width + put_site(page, &rows->items[0], columns - width, true);
+    return width + put_site(output, &rows->items[0], columns - width, true);
 }
 
 /* The top holder and the top waiter: side by side where both fit whole, else on two lines. */
-static void put_lock(const struct printer *printer, const struct finding_lock *lock, int64_t total)
+static void put_lock(const struct findings_printer *printer, const struct finding_lock *lock,
+                     int64_t total)
 {
-    struct page *page = printer->page;
+    struct text_output *output = printer->output;
     size_t indent = MARGIN + SHARE_COLUMNS - 1;
     size_t columns = printer->columns - indent;
-    put_amount(page, lock->delay_ns, total, "ns");
-    fit_name(&page->text, lock->name, columns);
-    buffer_putc(&page->text, '\n');
+    put_amount(output, lock->delay_ns, total, "ns");
+    fit_name(&output->text, lock->name, columns);
+    buffer_putc(&output->text, '\n');
 
-    struct page scratch = {0};
+    struct text_output scratch = {0};
     size_t waiter_width = put_side(&scratch, "waiter", &lock->waiters, columns);
     buffer_free(&scratch.text);
-    put_spaces(page, indent);
-    if (put_side(page, "holder", &lock->holders, columns) + 3 + waiter_width <= columns) {
-        put_styled(page, STYLE_FAINT, " | ");
+    put_spaces(output, indent);
+    if (put_side(output, "holder", &lock->holders, columns) + 3 + waiter_width <= columns) {
+        put_styled(output, STYLE_FAINT, " | ");
     } else {
-        buffer_putc(&page->text, '\n');
-        put_spaces(page, indent);
+        buffer_putc(&output->text, '\n');
+        put_spaces(output, indent);
     }
-    put_side(page, "waiter", &lock->waiters, columns);
-    buffer_putc(&page->text, '\n');
+    put_side(output, "waiter", &lock->waiters, columns);
+    buffer_putc(&output->text, '\n');
 }
 
-static void put_result(const struct printer *printer, const struct finding *result)
+static void put_result(const struct findings_printer *printer, const struct finding *result)
 {
     const struct findings *findings = printer->findings;
     size_t limit = row_limit(printer, result->id);
@@ -151,9 +153,9 @@ static void put_result(const struct printer *printer, const struct finding *resu
         const struct finding_row *row = &result->rows.items[i];
         if (!is_worth_a_row(printer, i, row->value, total))
             break;
-        put_amount(printer->page, row->value, total, result->unit);
-        put_site(printer->page, row, printer->columns - MARGIN - SHARE_COLUMNS + 1, false);
-        buffer_putc(&printer->page->text, '\n');
+        put_amount(printer->output, row->value, total, result->unit);
+        put_site(printer->output, row, printer->columns - MARGIN - SHARE_COLUMNS + 1, false);
+        buffer_putc(&printer->output->text, '\n');
     }
     for (size_t i = 0; strcmp(result->id, "locks") == 0 && i < findings->locks.count; i++)
         if (i < limit && is_worth_a_row(printer, i, findings->locks.items[i].delay_ns, total))
@@ -161,7 +163,7 @@ static void put_result(const struct printer *printer, const struct finding *resu
 }
 
 /* Prints the run of remarks of one kind that starts at `first`. Returns its length. */
-static size_t put_remarks(const struct printer *printer, size_t first)
+static size_t put_remarks(const struct findings_printer *printer, size_t first)
 {
     const struct finding *remarks = printer->findings->all.items + first;
     size_t count = 1;
@@ -175,46 +177,46 @@ static size_t put_remarks(const struct printer *printer, size_t first)
         put_titled(printer, is_alert ? STYLE_HOT : STYLE_WARM, i == 0 ? remarks->title : "",
                    remarks[i].text);
     if (shown < count)
-        page_line(printer->page, "%*s…and %zu more: `sonde report --all` shows them", MARGIN, "",
-                  count - shown);
+        text_output_line(printer->output, "%*s…and %zu more: `sonde report --all` shows them",
+                         MARGIN, "", count - shown);
     return count;
 }
 
-static void put_steps(const struct printer *printer)
+static void put_steps(const struct findings_printer *printer)
 {
-    struct page *page = printer->page;
+    struct text_output *output = printer->output;
     size_t widest = 0;
     VEC_EACH (step, &printer->findings->next)
         widest = strlen(step->command) > widest ? strlen(step->command) : widest;
     VEC_EACH (step, &printer->findings->next) {
         const char *title = step == printer->findings->next.items ? "Next" : "";
-        put_styled(page, STYLE_HEADING, title);
-        put_spaces(page, MARGIN - strlen(title));
-        text_put_printable(&page->text, step->command);
+        put_styled(output, STYLE_HEADING, title);
+        put_spaces(output, MARGIN - strlen(title));
+        text_put_printable(&output->text, step->command);
         if (MARGIN + widest + strlen("  # ") + strlen(step->purpose) <= printer->columns) {
-            put_spaces(page, widest - strlen(step->command));
-            put_styled(page, STYLE_FAINT, "  # ");
-            put_styled(page, STYLE_FAINT, step->purpose);
+            put_spaces(output, widest - strlen(step->command));
+            put_styled(output, STYLE_FAINT, "  # ");
+            put_styled(output, STYLE_FAINT, step->purpose);
         }
-        buffer_putc(&page->text, '\n');
+        buffer_putc(&output->text, '\n');
         if (printer->is_cramped)
             break;
     }
 }
 
-static void put_gap(const struct printer *printer)
+static void put_gap(const struct findings_printer *printer)
 {
     if (!printer->is_cramped)
-        buffer_putc(&printer->page->text, '\n');
+        buffer_putc(&printer->output->text, '\n');
 }
 
-static void put_all(const struct printer *printer)
+static void put_all(const struct findings_printer *printer)
 {
     const struct findings *findings = printer->findings;
-    page_style(printer->page, STYLE_HEADING);
-    text_put_printable(&printer->page->text, findings->headline);
-    page_style(printer->page, STYLE_PLAIN);
-    buffer_putc(&printer->page->text, '\n');
+    text_output_style(printer->output, STYLE_HEADING);
+    text_put_printable(&printer->output->text, findings->headline);
+    text_output_style(printer->output, STYLE_PLAIN);
+    buffer_putc(&printer->output->text, '\n');
     for (size_t i = 0; i < findings->all.count;) {
         const struct finding *finding = &findings->all.items[i];
         if (i == 0 || finding->level != finding[-1].level)
@@ -235,23 +237,23 @@ static size_t count_lines(const struct buffer *text, size_t from)
     return lines;
 }
 
-void findings_print(struct page *page, const struct findings *findings,
+void findings_print(struct text_output *output, const struct findings *findings,
                     struct findings_layout layout)
 {
     enum { NARROWEST = 60, TIGHTEST = 3 };
-    struct printer printer = {
-        .page = page,
+    struct findings_printer printer = {
+        .output = output,
         .findings = findings,
         .columns = layout.columns > NARROWEST ? layout.columns : NARROWEST,
         .room = layout.lines > 0 ? ROOMIEST : SIZE_MAX,
     };
-    size_t start = page->text.size;
+    size_t start = output->text.size;
     put_all(&printer);
     while (layout.lines > 0 && !printer.is_cramped &&
-           count_lines(&page->text, start) > layout.lines) {
+           count_lines(&output->text, start) > layout.lines) {
         printer.is_cramped = printer.room == TIGHTEST;
         printer.room -= !printer.is_cramped;
-        page->text.size = start;
+        output->text.size = start;
         put_all(&printer);
     }
 }

@@ -4,14 +4,14 @@
 
 #include "base/json.h"
 #include "report/findings/findings.h"
-#include "report/print/page.h"
+#include "report/print/text_output.h"
 
 struct findings_layout {
     size_t columns;
     size_t lines; /* Tables lose their last rows until all fits. 0 shows every row. */
 };
 
-void findings_print(struct page *page, const struct findings *findings,
+void findings_print(struct text_output *output, const struct findings *findings,
                     struct findings_layout layout);
 
 /* One object, the member `key` or a value of its own, as docs/report.md describes it. */

@@ -9,18 +9,18 @@ struct site {
     uint32_t leaf, caller;
 };
 
-struct tally {
+struct site_total {
     struct site site;
     int64_t value;
     int64_t caller_value; /* Of site.caller, in a row that sums several callers. */
 };
 
-struct tallies {
+struct site_totals {
     struct intern sites;
-    VEC(struct tally) all; /* By id in `sites`. */
+    VEC(struct site_total) all; /* By id in `sites`. */
 };
 
-enum usefulness { NOT_YET_JUDGED, TELLS_WHERE, TELLS_NOTHING };
+enum usefulness { NOT_CLASSIFIED, TELLS_WHERE, TELLS_NOTHING };
 
 const char *ranking_label(const struct profile *profile, size_t sample, const char *key)
 {
@@ -54,7 +54,7 @@ static bool tells_where(const char *name)
 
 static bool is_useful_caller(const struct view *view, uint8_t *judged, uint32_t frame)
 {
-    if (judged[frame] == NOT_YET_JUDGED)
+    if (judged[frame] == NOT_CLASSIFIED)
         judged[frame] = tells_where(view_frame(view, frame)->name) ? TELLS_WHERE : TELLS_NOTHING;
     return judged[frame] == TELLS_WHERE;
 }
@@ -89,22 +89,22 @@ static struct site site_of(const struct view *view, uint8_t *judged, size_t samp
     return site;
 }
 
-static struct tally *tally_of(struct tallies *tallies, struct site site)
+static struct site_total *sum_of(struct site_totals *totals, struct site site)
 {
-    uint32_t id = intern_add(&tallies->sites, &site, sizeof site);
-    if (id == tallies->all.count)
-        VEC_PUSH(&tallies->all, (struct tally){.site = site});
-    return &tallies->all.items[id];
+    uint32_t id = intern_add(&totals->sites, &site, sizeof site);
+    if (id == totals->all.count)
+        VEC_PUSH(&totals->all, (struct site_total){.site = site});
+    return &totals->all.items[id];
 }
 
-static void tallies_free(struct tallies *tallies)
+static void totals_free(struct site_totals *totals)
 {
-    intern_free(&tallies->sites);
-    VEC_FREE(&tallies->all);
+    intern_free(&totals->sites);
+    VEC_FREE(&totals->all);
 }
 
-static int64_t tally_samples(struct tallies *tallies, const struct view *view,
-                             const struct ranking_request *request)
+static int64_t sum_samples(struct site_totals *totals, const struct view *view,
+                           const struct ranking_request *request)
 {
     const struct profile *profile = view->profile;
     uint8_t *judged = xcalloc(view->table.frames.count + 1, sizeof *judged);
@@ -116,38 +116,38 @@ static int64_t tally_samples(struct tallies *tallies, const struct view *view,
         struct site site = site_of(view, judged, sample);
         if (request->reason_label != NULL)
             site.reason = ranking_label(profile, sample, request->reason_label);
-        struct tally *tally = tally_of(tallies, site);
-        tally->value = view_add(tally->value, value);
+        struct site_total *sum = sum_of(totals, site);
+        sum->value = view_add(sum->value, value);
         total = view_add(total, llabs(view_add(0, value)));
     }
     free(judged);
     return total;
 }
 
-static void merge_callers(struct tallies *tallies)
+static void merge_callers(struct site_totals *totals)
 {
-    struct tallies merged = {0};
-    VEC_EACH (part, &tallies->all) {
+    struct site_totals merged = {0};
+    VEC_EACH (part, &totals->all) {
         struct site function = part->site;
         function.caller = NO_FRAME;
-        struct tally *tally = tally_of(&merged, function);
-        tally->value = view_add(tally->value, part->value);
-        if (part->value > tally->caller_value) {
-            tally->caller_value = part->value;
-            tally->site.caller = part->site.caller;
+        struct site_total *sum = sum_of(&merged, function);
+        sum->value = view_add(sum->value, part->value);
+        if (part->value > sum->caller_value) {
+            sum->caller_value = part->value;
+            sum->site.caller = part->site.caller;
         }
     }
-    VEC_EACH (tally, &merged.all)
-        if (tally->caller_value <= tally->value / 2)
-            tally->site.caller = NO_FRAME;
-    tallies_free(tallies);
-    *tallies = merged;
+    VEC_EACH (sum, &merged.all)
+        if (sum->caller_value <= sum->value / 2)
+            sum->site.caller = NO_FRAME;
+    totals_free(totals);
+    *totals = merged;
 }
 
 static int heaviest_first(const void *left, const void *right)
 {
-    const struct tally *a = left;
-    const struct tally *b = right;
+    const struct site_total *a = left;
+    const struct site_total *b = right;
     if (a->value != b->value)
         return COMPARE(b->value, a->value);
     return a->site.leaf != b->site.leaf ? COMPARE(a->site.leaf, b->site.leaf)
@@ -167,26 +167,26 @@ static const char *name_of(const struct view *view, uint32_t frame, const char *
 struct finding_rows ranking_build(const struct view *view, const struct ranking_request *request,
                                   struct arena *storage)
 {
-    struct tallies tallies = {0};
-    int64_t total = tally_samples(&tallies, view, request);
+    struct site_totals totals = {0};
+    int64_t total = sum_samples(&totals, view, request);
     if (!request->by_caller)
-        merge_callers(&tallies);
-    VEC_SORT(&tallies.all, heaviest_first);
+        merge_callers(&totals);
+    VEC_SORT(&totals.all, heaviest_first);
 
     size_t count = 0;
-    while (count < request->row_count && count < tallies.all.count &&
-           tallies.all.items[count].value > 0)
+    while (count < request->row_count && count < totals.all.count &&
+           totals.all.items[count].value > 0)
         count++;
     struct finding_row *rows = arena_alloc(storage, (count + 1) * sizeof *rows);
     for (size_t i = 0; i < count; i++) {
-        const struct tally *tally = &tallies.all.items[i];
+        const struct site_total *sum = &totals.all.items[i];
         rows[i] = (struct finding_row){
-            .function = keep(storage, name_of(view, tally->site.leaf, "[no stack]")),
-            .caller = keep(storage, name_of(view, tally->site.caller, NULL)),
-            .reason = keep(storage, tally->site.reason),
-            .value = tally->value,
+            .function = keep(storage, name_of(view, sum->site.leaf, "[no stack]")),
+            .caller = keep(storage, name_of(view, sum->site.caller, NULL)),
+            .reason = keep(storage, sum->site.reason),
+            .value = sum->value,
         };
     }
-    tallies_free(&tallies);
+    totals_free(&totals);
     return (struct finding_rows){.items = rows, .count = count, .total = total};
 }

@@ -1,5 +1,5 @@
-/* What the facts say: trouble in the program, and limits of the recording. */
-#include "report/findings/draft.h"
+/* What the metadata says: trouble in the program, and limits of the recording. */
+#include "report/findings/findings_builder.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,77 +14,80 @@
 #define SMALLEST_GAP (32 * MEBIBYTE)
 #define GAP_PER_PROCESS (8 * MEBIBYTE)
 
-static void remark_on_each(struct draft *draft, const struct warnings *sentences,
+static void remark_on_each(struct findings_builder *builder, const struct warnings *sentences,
                            enum finding_level level, const char *id, const char *title)
 {
     VEC_EACH (sentence, &sentences->lines)
-        draft_remark(draft, level, id, title, "%s", *sentence);
+        findings_add_remark(builder, level, id, title, "%s", *sentence);
 }
 
 /* In a small cgroup, the last save that fits is made well before 90%. */
-static bool is_near_limit(const struct facts *facts)
+static bool is_near_limit(const struct metadata *metadata)
 {
-    int64_t limit = facts->cgroup_limit_bytes;
-    int64_t used = facts->cgroup_used_bytes;
+    int64_t limit = metadata->cgroup_limit_bytes;
+    int64_t used = metadata->cgroup_used_bytes;
     return limit > 0 &&
            (used >= limit / 10 * 9 || (used >= limit / 4 * 3 && used >= limit - 16 * MEBIBYTE));
 }
 
-void draft_alerts(struct draft *draft)
+void findings_add_alerts(struct findings_builder *builder)
 {
-    const struct facts *facts = &draft->facts;
-    remark_on_each(draft, &facts->deadlock, FINDING_ALERT, "deadlock", "Deadlock");
-    if (facts->cgroup_oom_kills > 0)
-        draft_remark(draft, FINDING_ALERT, "oom", "Out of memory",
-                     "the kernel killed %" PRId64 " of this cgroup's processes for lack of memory",
-                     facts->cgroup_oom_kills);
-    else if (is_near_limit(facts))
-        draft_remark(draft, FINDING_ALERT, "memory-limit", "Memory",
-                     "the cgroup uses %s of its limit of %s; at the limit the kernel kills",
-                     text_bytes(facts->cgroup_used_bytes).text,
-                     text_bytes(facts->cgroup_limit_bytes).text);
-    remark_on_each(draft, &facts->unseen, FINDING_ALERT, "unseen", "Not seen");
+    const struct metadata *metadata = &builder->metadata;
+    remark_on_each(builder, &metadata->deadlock, FINDING_ALERT, "deadlock", "Deadlock");
+    if (metadata->cgroup_oom_kills > 0)
+        findings_add_remark(builder, FINDING_ALERT, "oom", "Out of memory",
+                            "the kernel killed %" PRId64
+                            " of this cgroup's processes for lack of memory",
+                            metadata->cgroup_oom_kills);
+    else if (is_near_limit(metadata))
+        findings_add_remark(builder, FINDING_ALERT, "memory-limit", "Memory",
+                            "the cgroup uses %s of its limit of %s; at the limit the kernel kills",
+                            text_bytes(metadata->cgroup_used_bytes).text,
+                            text_bytes(metadata->cgroup_limit_bytes).text);
+    remark_on_each(builder, &metadata->unseen, FINDING_ALERT, "unseen", "Not seen");
 }
 
-static void note_unsampled_cpu(struct draft *draft)
+static void note_unsampled_cpu(struct findings_builder *builder)
 {
-    const struct facts *facts = &draft->facts;
-    remark_on_each(draft, &facts->unsampled, FINDING_NOTE, "unsampled", "Unsampled");
-    if (facts->processes <= 0 || facts->cpu_hz <= 0 || facts->cpu_actual_ns <= 0 ||
-        facts->cpu_sampled_ns < 0)
+    const struct metadata *metadata = &builder->metadata;
+    remark_on_each(builder, &metadata->unsampled, FINDING_NOTE, "unsampled", "Unsampled");
+    if (metadata->processes <= 0 || metadata->cpu_hz <= 0 || metadata->cpu_actual_ns <= 0 ||
+        metadata->cpu_sampled_ns < 0)
         return;
-    int64_t missing = facts->cpu_actual_ns - facts->cpu_sampled_ns;
-    double period = (double)NS_PER_S / (double)facts->cpu_hz;
-    double chance = 3 * sqrt((double)facts->cpu_actual_ns * period) + period;
-    if (missing < facts->cpu_actual_ns / 10 || (double)missing < chance)
+    int64_t missing = metadata->cpu_actual_ns - metadata->cpu_sampled_ns;
+    double period = (double)NS_PER_S / (double)metadata->cpu_hz;
+    double chance = 3 * sqrt((double)metadata->cpu_actual_ns * period) + period;
+    if (missing < metadata->cpu_actual_ns / 10 || (double)missing < chance)
         return;
-    if (facts->cpu_outside_ns >= missing / 2)
-        draft_remark(draft, FINDING_NOTE, "unsampled", "Unsampled",
-                     "%s of CPU time is in no sample; %s went to loading programs, or to programs "
-                     "without the agent",
-                     text_duration(missing).text, text_duration(facts->cpu_outside_ns).text);
-    else if (facts->unsampled.lines.count == 0)
-        draft_remark(draft, FINDING_NOTE, "unsampled", "Unsampled",
-                     "%s of CPU time is in no sample", text_duration(missing).text);
+    if (metadata->cpu_outside_ns >= missing / 2)
+        findings_add_remark(
+            builder, FINDING_NOTE, "unsampled", "Unsampled",
+            "%s of CPU time is in no sample; %s went to loading programs, or to programs "
+            "without the agent",
+            text_duration(missing).text, text_duration(metadata->cpu_outside_ns).text);
+    else if (metadata->unsampled.lines.count == 0)
+        findings_add_remark(builder, FINDING_NOTE, "unsampled", "Unsampled",
+                            "%s of CPU time is in no sample", text_duration(missing).text);
 }
 
-static void note_memory_gap(struct draft *draft)
+static void note_memory_gap(struct findings_builder *builder)
 {
-    const struct facts *facts = &draft->facts;
-    if (facts->heap_rate <= 0 || facts->resident_bytes <= 0 || facts->resident_heap_bytes < 0 ||
-        facts->resident_anonymous_bytes < 0)
+    const struct metadata *metadata = &builder->metadata;
+    if (metadata->heap_rate <= 0 || metadata->resident_bytes <= 0 ||
+        metadata->resident_heap_bytes < 0 || metadata->resident_anonymous_bytes < 0)
         return;
-    int64_t gap = facts->resident_bytes - facts->resident_heap_bytes;
-    if (gap < SMALLEST_GAP || gap / GAP_PER_PROCESS < facts->live_processes ||
-        gap < facts->resident_bytes / 3)
+    int64_t gap = metadata->resident_bytes - metadata->resident_heap_bytes;
+    if (gap < SMALLEST_GAP || gap / GAP_PER_PROCESS < metadata->live_processes ||
+        gap < metadata->resident_bytes / 3)
         return;
-    bool is_mostly_files = facts->resident_bytes - facts->resident_anonymous_bytes > gap / 2;
-    draft_remark(draft, FINDING_NOTE, "memory-gap", "Memory gap",
-                 "%s of the %s resident is not live heap: %s", text_bytes(gap).text,
-                 text_bytes(facts->resident_bytes).text,
-                 is_mostly_files ? "most of it is code, and files or shared memory from mmap"
-                                 : "look for direct mmap, thread stacks, or fragmentation and "
-                                   "freed memory that the allocator keeps");
+    bool is_mostly_files = metadata->resident_bytes - metadata->resident_anonymous_bytes > gap / 2;
+    findings_add_remark(builder, FINDING_NOTE, "memory-gap", "Memory gap",
+                        "%s of the %s resident is not live heap: %s", text_bytes(gap).text,
+                        text_bytes(metadata->resident_bytes).text,
+                        is_mostly_files
+                            ? "most of it is code, and files or shared memory from mmap"
+                            : "look for direct mmap, thread stacks, or fragmentation and "
+                              "freed memory that the allocator keeps");
 }
 
 static bool is_named_like_malloc(const char *function)
@@ -96,10 +99,10 @@ static bool is_named_like_malloc(const char *function)
 }
 
 /* Functions of such names that take most allocations are the program's own wrappers. */
-static void note_wrappers(struct draft *draft)
+static void note_wrappers(struct findings_builder *builder)
 {
-    const struct finding *allocs = findings_find(draft->findings, "allocs");
-    if (draft->facts.heap_rate <= 0 || allocs == NULL)
+    const struct finding *allocs = findings_find(builder->findings, "allocs");
+    if (builder->metadata.heap_rate <= 0 || allocs == NULL)
         return;
     struct buffer pattern = {0};
     int64_t wrapped = 0;
@@ -111,9 +114,9 @@ static void note_wrappers(struct draft *draft)
         }
     }
     if (wrapped > allocs->rows.total / 2)
-        draft_remark(draft, FINDING_NOTE, "wrappers", "Wrappers",
-                     "to charge memory to their callers, record with `--drop-frames '%s'`",
-                     buffer_text(&pattern));
+        findings_add_remark(builder, FINDING_NOTE, "wrappers", "Wrappers",
+                            "to charge memory to their callers, record with `--drop-frames '%s'`",
+                            buffer_text(&pattern));
     buffer_free(&pattern);
 }
 
@@ -132,50 +135,51 @@ static void put_file_name(struct buffer *names, const char *line)
 }
 
 /* One note for each piece of advice, with the files that it is for. */
-static void note_symbols(struct draft *draft)
+static void note_symbols(struct findings_builder *builder)
 {
     struct intern advice = {0};
     VEC(struct buffer) files = {0}; /* By id in `advice`. */
-    VEC_EACH (line, &draft->facts.unsymbolized.lines) {
+    VEC_EACH (line, &builder->metadata.unsymbolized.lines) {
         uint32_t id = intern_add_text(&advice, advice_in(*line));
         if (id >= files.count)
             VEC_PUSH(&files, (struct buffer){0});
         put_file_name(&files.items[id], *line);
     }
     for (uint32_t id = 0; id < files.count; id++) {
-        draft_remark(draft, FINDING_NOTE, "symbols", "Symbols", "%s: %s",
-                     buffer_text(&files.items[id]), (const char *)intern_data(&advice, id));
+        findings_add_remark(builder, FINDING_NOTE, "symbols", "Symbols", "%s: %s",
+                            buffer_text(&files.items[id]), (const char *)intern_data(&advice, id));
         buffer_free(&files.items[id]);
     }
     VEC_FREE(&files);
     intern_free(&advice);
 }
 
-static void note_switched_off(struct draft *draft)
+static void note_switched_off(struct findings_builder *builder)
 {
-    const struct facts *facts = &draft->facts;
+    const struct metadata *metadata = &builder->metadata;
     const struct {
         const char *setting;
         int64_t value;
-    } rates[] = {{"cpu-hz", facts->cpu_hz},
-                 {"heap-rate", facts->heap_rate},
-                 {"mutex-fraction", facts->mutex_fraction},
-                 {"block-rate", facts->block_rate_ns}};
+    } rates[] = {{"cpu-hz", metadata->cpu_hz},
+                 {"heap-rate", metadata->heap_rate},
+                 {"mutex-fraction", metadata->mutex_fraction},
+                 {"block-rate", metadata->block_rate_ns}};
     struct buffer settings = {0};
-    for (size_t i = 0; i < COUNT_OF(rates) && facts->processes > 0; i++)
+    for (size_t i = 0; i < COUNT_OF(rates) && metadata->processes > 0; i++)
         if (rates[i].value == 0)
             buffer_printf(&settings, "%s%s=0", settings.size > 0 ? ", " : "", rates[i].setting);
     if (settings.size > 0)
-        draft_remark(draft, FINDING_NOTE, "off", "Switched off", "%s", buffer_text(&settings));
+        findings_add_remark(builder, FINDING_NOTE, "off", "Switched off", "%s",
+                            buffer_text(&settings));
     buffer_free(&settings);
 }
 
-void draft_notes(struct draft *draft)
+void findings_add_notes(struct findings_builder *builder)
 {
-    note_switched_off(draft);
-    remark_on_each(draft, &draft->facts.warnings, FINDING_NOTE, "dropped", "Incomplete");
-    note_unsampled_cpu(draft);
-    note_memory_gap(draft);
-    note_symbols(draft);
-    note_wrappers(draft);
+    note_switched_off(builder);
+    remark_on_each(builder, &builder->metadata.warnings, FINDING_NOTE, "dropped", "Incomplete");
+    note_unsampled_cpu(builder);
+    note_memory_gap(builder);
+    note_symbols(builder);
+    note_wrappers(builder);
 }

@@ -1,5 +1,5 @@
 /* The worst locks, and which other waits cost something. */
-#include "report/findings/draft.h"
+#include "report/findings/findings_builder.h"
 
 #include <string.h>
 
@@ -9,18 +9,18 @@
  * length. From about this mean wait on, `block` is the better estimate. */
 enum { LONG_WAIT_NS = 250000 };
 
-struct estimate {
+struct wait_estimate {
     int64_t delay_ns, count;
 };
 
-enum side { HOLDERS, WAITERS, SIDE_COUNT };
+enum lock_side { HOLDERS, WAITERS, SIDE_COUNT };
 
 struct lock_table {
     struct intern names;
-    VEC(struct lock_sides { struct estimate of[SIDE_COUNT]; }) sides; /* By id in `names`. */
+    VEC(struct lock_sides { struct wait_estimate of[SIDE_COUNT]; }) sides; /* By id in `names`. */
 };
 
-static void tally_locks(struct lock_table *table, const struct view *view, enum side side)
+static void tally_locks(struct lock_table *table, const struct view *view, enum lock_side side)
 {
     const struct profile *profile = view->profile;
     int count_index = sample_type_find(profile, "contentions");
@@ -31,16 +31,16 @@ static void tally_locks(struct lock_table *table, const struct view *view, enum 
         uint32_t id = intern_add_text(&table->names, name);
         if (id == table->sides.count)
             VEC_PUSH(&table->sides, (struct lock_sides){0});
-        struct estimate *sum = &table->sides.items[id].of[side];
+        struct wait_estimate *sum = &table->sides.items[id].of[side];
         sum->delay_ns = view_add(sum->delay_ns, view_value(view, sample));
         if (count_index >= 0)
             sum->count = view_add(sum->count, profile_values(profile, sample)[count_index]);
     }
 }
 
-static struct estimate better_estimate(const struct lock_sides *sides)
+static struct wait_estimate better_estimate(const struct lock_sides *sides)
 {
-    struct estimate waiters = sides->of[WAITERS];
+    struct wait_estimate waiters = sides->of[WAITERS];
     bool has_long_waits = waiters.delay_ns > 0 && waiters.delay_ns / LONG_WAIT_NS >= waiters.count;
     return has_long_waits || sides->of[HOLDERS].delay_ns <= 0 ? waiters : sides->of[HOLDERS];
 }
@@ -60,13 +60,13 @@ static int worst_first(const void *left, const void *right)
 }
 
 /* Fills the findings' locks from the views that are not NULL. Returns the delay on all locks. */
-static int64_t rank_locks(struct draft *draft, const struct lock_table *table,
+static int64_t rank_locks(struct findings_builder *builder, const struct lock_table *table,
                           struct view *const views[SIDE_COUNT])
 {
-    struct findings *findings = draft->findings;
+    struct findings *findings = builder->findings;
     int64_t total = 0;
     for (uint32_t id = 0; id < table->sides.count; id++) {
-        struct estimate best = better_estimate(&table->sides.items[id]);
+        struct wait_estimate best = better_estimate(&table->sides.items[id]);
         if (best.delay_ns <= 0)
             continue;
         total = view_add(total, best.delay_ns);
@@ -75,12 +75,12 @@ static int64_t rank_locks(struct draft *draft, const struct lock_table *table,
                                                          .contentions = best.count});
     }
     VEC_SORT(&findings->locks, worst_first);
-    if (findings->locks.count > draft->options->row_count)
-        findings->locks.count = draft->options->row_count;
+    if (findings->locks.count > builder->options->row_count)
+        findings->locks.count = builder->options->row_count;
 
     VEC_EACH (lock, &findings->locks) {
-        lock->name = draft_text(draft, "%s", lock->name);
-        struct ranking_request request = {.row_count = draft->options->row_count,
+        lock->name = finding_text(builder, "%s", lock->name);
+        struct ranking_request request = {.row_count = builder->options->row_count,
                                           .by_caller = true,
                                           .wants = is_on_lock,
                                           .context = lock->name};
@@ -93,27 +93,28 @@ static int64_t rank_locks(struct draft *draft, const struct lock_table *table,
 }
 
 /* Whether it has samples, but not Sonde's labels on them, as a Go server's profiles do. */
-static bool is_unlabelled(struct evidence evidence, const char *key)
+static bool is_unlabelled(struct named_profile input, const char *key)
 {
-    size_t count = evidence.profile != NULL ? evidence.profile->samples.count : 0;
+    size_t count = input.profile != NULL ? input.profile->samples.count : 0;
     for (size_t sample = 0; sample < count; sample++)
-        if (ranking_label(evidence.profile, sample, key) != NULL)
+        if (ranking_label(input.profile, sample, key) != NULL)
             return false;
     return count > 0;
 }
 
-void draft_locks(struct draft *draft, struct evidence mutex, struct evidence block)
+void findings_add_locks(struct findings_builder *builder, struct named_profile mutex,
+                        struct named_profile block)
 {
     if (is_unlabelled(mutex, "lock")) {
-        draft_plain(draft, mutex, "locks", "Lock holders");
+        findings_add_plain(builder, mutex, "locks", "Lock holders");
         return;
     }
-    const struct evidence evidence[SIDE_COUNT] = {[HOLDERS] = mutex, [WAITERS] = block};
+    const struct named_profile input[SIDE_COUNT] = {[HOLDERS] = mutex, [WAITERS] = block};
     struct view opened[SIDE_COUNT];
     struct view *views[SIDE_COUNT] = {0};
     struct lock_table table = {0};
-    for (enum side side = 0; side < SIDE_COUNT; side++) {
-        if (draft_open(draft, evidence[side], "delay", &opened[side])) {
+    for (enum lock_side side = 0; side < SIDE_COUNT; side++) {
+        if (findings_open_view(builder, input[side], "delay", &opened[side])) {
             views[side] = &opened[side];
             tally_locks(&table, views[side], side);
         }
@@ -124,19 +125,20 @@ void draft_locks(struct draft *draft, struct evidence mutex, struct evidence blo
         .profile = views[HOLDERS] != NULL ? mutex.name : block.name,
         .sample_type = "delay",
         .unit = "nanoseconds",
-        .rows.total = rank_locks(draft, &table, views),
+        .rows.total = rank_locks(builder, &table, views),
     };
     size_t count = table.sides.count;
     struct buffer text = {0};
     if (result.rows.total > 0)
         buffer_printf(&text, "threads waited %s in all, on %zu lock%s",
                       text_duration(result.rows.total).text, count, count == 1 ? "" : "s");
-    else if (views[HOLDERS] != NULL && !draft_was_off(draft, mutex, draft->facts.mutex_fraction))
+    else if (views[HOLDERS] != NULL &&
+             !findings_was_off(builder, mutex, builder->metadata.mutex_fraction))
         buffer_puts(&text, "no contention recorded");
     if (text.size > 0)
-        draft_add(draft, result, "locks", "Locks", &text);
+        findings_add_result(builder, result, "locks", "Locks", &text);
 
-    for (enum side side = 0; side < SIDE_COUNT; side++)
+    for (enum lock_side side = 0; side < SIDE_COUNT; side++)
         if (views[side] != NULL)
             view_close(views[side]);
     intern_free(&table.names);
@@ -163,7 +165,7 @@ static bool is_costly(const struct profile *profile, size_t sample, const void *
     return ranking_label(profile, sample, "lock") == NULL && !is_idle(profile, sample, context);
 }
 
-void draft_waits(struct draft *draft, struct evidence block)
+void findings_add_waits(struct findings_builder *builder, struct named_profile block)
 {
     static const struct {
         const char *id, *title, *meaning;
@@ -174,21 +176,21 @@ void draft_waits(struct draft *draft, struct evidence block)
          is_idle},
     };
     if (is_unlabelled(block, "reason")) {
-        draft_plain(draft, block, "waits", "Waiting");
+        findings_add_plain(builder, block, "waits", "Waiting");
         return;
     }
     struct view view;
-    if (!draft_open(draft, block, "delay", &view))
+    if (!findings_open_view(builder, block, "delay", &view))
         return;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         struct ranking_request request = {.reason_label = "reason", .wants = kinds[i].wants};
-        struct finding result = draft_result(draft, block, &view, request);
+        struct finding result = finding_result(builder, block, &view, request);
         if (result.rows.count == 0)
             continue;
         struct buffer text = {0};
-        buffer_printf(&text, "%s %s", draft_amount(result.rows.total, view.unit).text,
+        buffer_printf(&text, "%s %s", finding_amount(result.rows.total, view.unit).text,
                       kinds[i].meaning);
-        draft_add(draft, result, kinds[i].id, kinds[i].title, &text);
+        findings_add_result(builder, result, kinds[i].id, kinds[i].title, &text);
     }
     view_close(&view);
 }

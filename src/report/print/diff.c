@@ -40,24 +40,24 @@ static bool is_trifling(const struct diff *diff, const struct change *change)
            fabs((double)change_size(change)) < options->nodefraction * (double)diff->view->total;
 }
 
-static void put_row(struct page *page, const struct diff *diff, const struct diff_row *row)
+static void put_row(struct text_output *output, const struct diff *diff, const struct diff_row *row)
 {
     const struct view *view = diff->view;
     const struct change *change = diff_sorted_change(diff, row);
     const struct change *other = change == &row->flat ? &row->cum : &row->flat;
     enum style direction = change_size(change) > 0 ? STYLE_HOT : STYLE_COOL;
-    page_style(page, change_is_noise(change) ? STYLE_FAINT : direction);
+    text_output_style(output, change_is_noise(change) ? STYLE_FAINT : direction);
     buffer_printf(
-        &page->text, "%10s %8s %10s %10s %10s  ", signed_label(view, change_size(change)).text,
+        &output->text, "%10s %8s %10s %10s %10s  ", signed_label(view, change_size(change)).text,
         growth(change).text, view_label(view, change->before, NULL).text,
         view_label(view, change->after, NULL).text, signed_label(view, change_size(other)).text);
-    text_put_printable(&page->text, row->frame->name);
-    buffer_puts(&page->text, change_is_noise(change) ? " (within noise)" : "");
-    page_style(page, STYLE_PLAIN);
-    buffer_putc(&page->text, '\n');
+    text_put_printable(&output->text, row->frame->name);
+    buffer_puts(&output->text, change_is_noise(change) ? " (within noise)" : "");
+    text_output_style(output, STYLE_PLAIN);
+    buffer_putc(&output->text, '\n');
 }
 
-static void put_section(struct page *page, const struct diff *diff, int sign)
+static void put_section(struct text_output *output, const struct diff *diff, int sign)
 {
     size_t limit = row_limit(diff->view, DEFAULT_ROWS);
     size_t count = 0;
@@ -68,43 +68,45 @@ static void put_section(struct page *page, const struct diff *diff, int sign)
         if (COMPARE(change_size(change), 0) != sign)
             continue;
         if (count++ == 0) {
-            buffer_putc(&page->text, '\n');
-            page_put_heading(page, sign > 0 ? "Grew:" : "Shrank:");
-            page_put_heading(page, diff->view->options.sort == SORT_CUM
-                                       ? "       cum   change       base        new       flat"
-                                       : "      flat   change       base        new        cum");
+            buffer_putc(&output->text, '\n');
+            text_output_heading(output, sign > 0 ? "Grew:" : "Shrank:");
+            text_output_heading(output,
+                                diff->view->options.sort == SORT_CUM
+                                    ? "       cum   change       base        new       flat"
+                                    : "      flat   change       base        new        cum");
         }
         if (count - hidden <= limit && !is_trifling(diff, change)) {
-            put_row(page, diff, row);
+            put_row(output, diff, row);
         } else {
             hidden++;
             hidden_noise += change_is_noise(change);
         }
     }
     if (hidden > 0)
-        page_line(page, "%10s %zu more, %zu of them within noise", "and", hidden, hidden_noise);
+        text_output_line(output, "%10s %zu more, %zu of them within noise", "and", hidden,
+                         hidden_noise);
     if (count == 0)
-        buffer_printf(&page->text, "\nNothing %s.\n", sign > 0 ? "grew" : "shrank");
+        buffer_printf(&output->text, "\nNothing %s.\n", sign > 0 ? "grew" : "shrank");
 }
 
-void print_diff(struct page *page, const struct diff *diff)
+void print_diff(struct text_output *output, const struct diff *diff)
 {
     const struct view *view = diff->view;
     const struct change *total = &diff->total;
-    page_line(page, "Type: %s%s", view->options.mean ? "mean_" : "", view->type);
-    page_put_filters(page, view, NULL);
-    buffer_printf(&page->text, "Total: %s to %s, %s (%s)",
+    text_output_line(output, "Type: %s%s", view->options.mean ? "mean_" : "", view->type);
+    text_output_filters(output, view, NULL);
+    buffer_printf(&output->text, "Total: %s to %s, %s (%s)",
                   view_label(view, total->before, NULL).text,
                   view_label(view, total->after, NULL).text,
                   signed_label(view, change_size(total)).text, growth(total).text);
     if (total->noise > 0)
-        buffer_printf(&page->text, ", %s ±%s that sampling explains",
+        buffer_printf(&output->text, ", %s ±%s that sampling explains",
                       change_is_noise(total) ? "within the" : "beyond the",
                       view_label(view, total->noise, NULL).text);
-    buffer_putc(&page->text, '\n');
-    put_section(page, diff, 1);
+    buffer_putc(&output->text, '\n');
+    put_section(output, diff, 1);
     if (!view->options.drop_negative)
-        put_section(page, diff, -1);
+        put_section(output, diff, -1);
 }
 
 static void put_json_change(struct json *json, const struct view *view, const char *key,
@@ -119,10 +121,10 @@ static void put_json_change(struct json *json, const struct view *view, const ch
     json_end_object(json);
 }
 
-void print_diff_json(struct page *page, const struct diff *diff)
+void print_diff_json(struct text_output *output, const struct diff *diff)
 {
     const struct view *view = diff->view;
-    struct json json = page_begin_json(page, view);
+    struct json json = text_output_begin_json(output, view);
     put_json_change(&json, view, "total_detail", &diff->total);
     json_begin_array(&json, "rows");
     size_t left = row_limit(view, SIZE_MAX);
@@ -134,7 +136,7 @@ void print_diff_json(struct page *page, const struct diff *diff)
             continue;
         left--;
         json_begin_object(&json, NULL);
-        page_put_json_frame(&json, view, row->frame);
+        text_output_json_frame(&json, view, row->frame);
         json_int(&json, "flat", view_scale(view, change_size(&row->flat)));
         json_int(&json, "cum", view_scale(view, change_size(&row->cum)));
         put_json_change(&json, view, "flat_detail", &row->flat);
@@ -142,5 +144,5 @@ void print_diff_json(struct page *page, const struct diff *diff)
         json_end_object(&json);
     }
     json_end_array(&json);
-    page_end_json(&json);
+    text_output_end_json(&json);
 }

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "report/print/page.h"
 #include "report/print/picture.h"
+#include "report/print/text_output.h"
 
 #define DRAWN_NODES 80
 #define LABEL_WIDTH 24    /* A name breaks at the first good place after this many bytes. */
@@ -77,8 +77,8 @@ static void put_color(struct buffer *out, const char *attribute, int64_t value, 
 
 static void put_legend(struct buffer *out, const struct graph *graph)
 {
-    struct page legend = {0};
-    page_put_legend(&legend, graph, true);
+    struct text_output legend = {0};
+    text_output_legend(&legend, graph, true);
     buffer_puts(out, "  legend [shape=note fontsize=12 tooltip=\" \" label=\"");
     for (const char *line = buffer_text(&legend.text); *line != '\0';) {
         size_t length = strcspn(line, "\n");
@@ -94,7 +94,7 @@ static void put_value(struct buffer *out, const struct graph *graph, int64_t val
 {
     struct short_text label = view_label(graph->view, value, graph->unit);
     put_quoted(out, label.text, sizeof label.text);
-    buffer_printf(out, " (%s)", page_share(value, graph->view->total).text);
+    buffer_printf(out, " (%s)", text_output_share(value, graph->view->total).text);
 }
 
 static void put_node(struct buffer *out, const struct graph *graph, size_t index, int64_t top_flat)

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "report/paths.h"
-#include "report/print/page.h"
 #include "report/print/picture.h"
+#include "report/print/text_output.h"
 
 /* In pixels. */
 #define WIDTH 1200.0
@@ -20,7 +20,7 @@
 #define LARGEST_PICTURE ((size_t)64 << 20)
 #define BOX_BYTES 150
 
-struct box {
+struct svg_box {
     uint32_t node;
     double x;
 };
@@ -28,7 +28,7 @@ struct box {
 struct drawing {
     struct buffer *out;
     struct flame flame;
-    VEC(struct box) boxes;
+    VEC(struct svg_box) boxes;
     double scale; /* Pixels for each unit of value. */
     uint32_t depth;
     bool compares, is_cut;
@@ -37,10 +37,10 @@ struct drawing {
 /* Places the nodes that are wide enough to see, parents first. */
 static void lay_out(struct drawing *drawing)
 {
-    VEC_PUSH(&drawing->boxes, (struct box){FLAME_ROOT, MARGIN});
+    VEC_PUSH(&drawing->boxes, (struct svg_box){FLAME_ROOT, MARGIN});
     size_t bytes = 0;
     for (size_t i = 0; i < drawing->boxes.count; i++) {
-        struct box box = drawing->boxes.items[i];
+        struct svg_box box = drawing->boxes.items[i];
         const struct flame_node *node = &drawing->flame.nodes.items[box.node];
         if (bytes > LARGEST_PICTURE && node->depth > drawing->depth) {
             drawing->boxes.count = i;
@@ -56,7 +56,7 @@ static void lay_out(struct drawing *drawing)
             uint32_t child = nodes[box.node].first_child + j;
             double width = (double)flame_width(&nodes[child]) * drawing->scale;
             if (width >= NARROWEST)
-                VEC_PUSH(&drawing->boxes, (struct box){child, box.x});
+                VEC_PUSH(&drawing->boxes, (struct svg_box){child, box.x});
             box.x += width;
         }
     }
@@ -94,7 +94,7 @@ static void put_shortened(struct buffer *out, const char *name, double width)
     struct buffer printable = {0};
     text_put_printable(&printable, name);
     const char *text = buffer_text(&printable);
-    if (page_width(text) > room) {
+    if (text_output_width(text) > room) {
         for (printable.size = 0; room-- > 1;)
             printable.size += text_character_length(text + printable.size);
         buffer_puts(&printable, "…");
@@ -103,7 +103,7 @@ static void put_shortened(struct buffer *out, const char *name, double width)
     buffer_free(&printable);
 }
 
-static void put_box(const struct drawing *drawing, struct box box)
+static void put_box(const struct drawing *drawing, struct svg_box box)
 {
     static const struct frame all = {.name = "all", .binary = ""};
     struct buffer *out = drawing->out;
@@ -120,7 +120,7 @@ static void put_box(const struct drawing *drawing, struct box box)
     buffer_printf(out, "%s (%s", node->inlined ? " (inline)" : "",
                   drawing->compares && value > 0 ? "+" : "");
     text_put_markup(out, view_label(view, value, NULL).text);
-    buffer_printf(out, ", %s)</title>", page_share(value, view->total).text);
+    buffer_printf(out, ", %s)</title>", text_output_share(value, view->total).text);
     buffer_printf(out, "<rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"", box.x, y,
                   width, ROW - 1);
     put_fill(drawing, node, frame);
@@ -133,11 +133,11 @@ static void put_box(const struct drawing *drawing, struct box box)
     buffer_puts(out, "</g>\n");
 }
 
-/* The lines of a page, as one line of text. */
-static void put_caption(struct buffer *out, struct page *page, int y)
+/* The lines of the output, as one line of text. */
+static void put_caption(struct buffer *out, struct text_output *output, int y)
 {
     struct buffer line = {0};
-    char *rest = buffer_text(&page->text);
+    char *rest = buffer_text(&output->text);
     for (char *part; (part = strsep(&rest, "\n")) != NULL;)
         if (*part != '\0' && strncmp(part, "Build ID:", strlen("Build ID:")) != 0)
             buffer_printf(&line, "%s%s", line.size > 0 ? " · " : "", part);
@@ -145,7 +145,7 @@ static void put_caption(struct buffer *out, struct page *page, int y)
     put_shortened(out, buffer_text(&line), WIDTH - 2 * MARGIN);
     buffer_puts(out, "</text>\n");
     buffer_free(&line);
-    buffer_free(&page->text);
+    buffer_free(&output->text);
 }
 
 static void put_header(const struct drawing *drawing)
@@ -158,18 +158,18 @@ static void put_header(const struct drawing *drawing)
                   "viewBox=\"0 0 %.0f %u\" font-family=\"monospace\" font-size=\"11\">\n"
                   "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
                   WIDTH, height, WIDTH, height);
-    struct page page = {0};
-    page_put_profile(&page, view, NULL);
-    put_caption(drawing->out, &page, 18);
+    struct text_output output = {0};
+    text_output_profile(&output, view, NULL);
+    put_caption(drawing->out, &output, 18);
     if (drawing->compares)
-        page_line(&page, "Red grew and blue shrank; width is base plus new");
+        text_output_line(&output, "Red grew and blue shrank; width is base plus new");
     if (drawing->is_cut)
-        page_line(&page, "Too large to draw whole: only the first %u levels are shown",
-                  drawing->depth);
+        text_output_line(&output, "Too large to draw whole: only the first %u levels are shown",
+                         drawing->depth);
     if (drawing->scale == 0)
-        page_line(&page, "No samples");
-    page_put_filters(&page, view, NULL);
-    put_caption(drawing->out, &page, 34);
+        text_output_line(&output, "No samples");
+    text_output_filters(&output, view, NULL);
+    put_caption(drawing->out, &output, 34);
 }
 
 void picture_flame(struct buffer *out, const struct view *view, bool inverted)

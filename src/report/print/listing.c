@@ -10,13 +10,13 @@ static struct short_text value_or_dot(const struct view *view, int64_t value)
 }
 
 /* Printable, except that tabs stay tabs. */
-static void put_source(struct page *page, const char *text)
+static void put_source(struct text_output *output, const char *text)
 {
     char *copy = xstrdup(text);
     for (char *rest = copy; rest != NULL;) {
-        text_put_printable(&page->text, strsep(&rest, "\t"));
+        text_put_printable(&output->text, strsep(&rest, "\t"));
         if (rest != NULL)
-            buffer_putc(&page->text, '\t');
+            buffer_putc(&output->text, '\t');
     }
     free(copy);
 }
@@ -27,38 +27,42 @@ static bool ends_with(const char *text, const char *ending)
     return length >= strlen(ending) && strcmp(text + length - strlen(ending), ending) == 0;
 }
 
-static void put_routine(struct page *page, const struct view *view, const struct routine *routine)
+static void put_routine(struct text_output *output, const struct view *view,
+                        const struct routine *routine)
 {
-    page_style(page, STYLE_HEADING);
-    page_line(page, "ROUTINE ======================== %s in %s", routine->function, routine->file);
-    page_style(page, STYLE_PLAIN);
-    page_line(page, "%10s %10s (flat, cum) %s of Total", view_label(view, routine->flat, NULL).text,
-              view_label(view, routine->cum, NULL).text,
-              page_percent(routine->cum, view->total).text);
+    text_output_style(output, STYLE_HEADING);
+    text_output_line(output, "ROUTINE ======================== %s in %s", routine->function,
+                     routine->file);
+    text_output_style(output, STYLE_PLAIN);
+    text_output_line(output, "%10s %10s (flat, cum) %s of Total",
+                     view_label(view, routine->flat, NULL).text,
+                     view_label(view, routine->cum, NULL).text,
+                     text_output_percent(routine->cum, view->total).text);
     if (routine->found != NULL && !ends_with(routine->found, routine->file))
-        page_line(page, " Read from %s", routine->found);
+        text_output_line(output, " Read from %s", routine->found);
     if (routine->problem != NULL)
-        page_line(page, " Error: %s", routine->problem);
+        text_output_line(output, " Error: %s", routine->problem);
     VEC_EACH (line, &routine->lines) {
-        page_style(page, page_heat(line->cum, routine->cum));
-        buffer_printf(&page->text, "%10s %10s %6" PRId32 ":", value_or_dot(view, line->flat).text,
+        text_output_style(output, text_output_heat(line->cum, routine->cum));
+        buffer_printf(&output->text, "%10s %10s %6" PRId32 ":", value_or_dot(view, line->flat).text,
                       value_or_dot(view, line->cum).text, line->number);
-        put_source(page, line->text ? line->text : "");
-        page_style(page, STYLE_PLAIN);
-        buffer_putc(&page->text, '\n');
+        put_source(output, line->text ? line->text : "");
+        text_output_style(output, STYLE_PLAIN);
+        buffer_putc(&output->text, '\n');
     }
 }
 
-void print_listing(struct page *page, const struct view *view, const struct listing *listing)
+void print_listing(struct text_output *output, const struct view *view,
+                   const struct listing *listing)
 {
-    page_line(page, "Total: %s", view_label(view, view->total, NULL).text);
+    text_output_line(output, "Total: %s", view_label(view, view->total, NULL).text);
     VEC_EACH (routine, &listing->routines) {
         bool has_other_file = routine + 1 < listing->routines.items + listing->routines.count &&
                               strcmp(routine[1].function, routine->function) == 0;
         if (*routine->file != '\0')
-            put_routine(page, view, routine);
+            put_routine(output, view, routine);
         else if (!has_other_file)
-            page_line(page, "No source information for %s", routine->function);
+            text_output_line(output, "No source information for %s", routine->function);
     }
 }
 
@@ -68,9 +72,10 @@ static void put_json_values(struct json *json, const struct view *view, int64_t 
     json_int(json, "cum", view_scale(view, cum));
 }
 
-void print_listing_json(struct page *page, const struct view *view, const struct listing *listing)
+void print_listing_json(struct text_output *output, const struct view *view,
+                        const struct listing *listing)
 {
-    struct json json = page_begin_json(page, view);
+    struct json json = text_output_begin_json(output, view);
     json_begin_array(&json, "rows");
     VEC_EACH (routine, &listing->routines) {
         json_begin_object(&json, NULL);
@@ -90,5 +95,5 @@ void print_listing_json(struct page *page, const struct view *view, const struct
         json_end_object(&json);
     }
     json_end_array(&json);
-    page_end_json(&json);
+    text_output_end_json(&json);
 }

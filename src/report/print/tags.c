@@ -7,13 +7,13 @@ static void put_tag_value(struct buffer *out, const struct view *view, const str
 {
     buffer_puts(out, view_label(view, tag->value, NULL).text);
     if (view->total > 0)
-        buffer_printf(out, " (%s)", page_percent(tag->value, view->total).text);
+        buffer_printf(out, " (%s)", text_output_percent(tag->value, view->total).text);
     buffer_putc(out, ':');
 }
 
 /* All the tags of one key. */
-static void put_tag_group(struct page *page, const struct view *view, const struct tag *tags,
-                          size_t count)
+static void put_tag_group(struct text_output *output, const struct view *view,
+                          const struct tag *tags, size_t count)
 {
     struct buffer cell = {0};
     size_t width = 0;
@@ -21,20 +21,21 @@ static void put_tag_group(struct page *page, const struct view *view, const stru
         put_tag_value(&cell, view, &tags[i]);
         width = cell.size > width ? cell.size : width;
     }
-    page_style(page, STYLE_HEADING);
-    size_t indent = page_put_right(page, tags->key, page_width(tags->key) + 1) + 1;
-    buffer_printf(&page->text, ": Total %s of %s", view_label(view, tags->key_total, NULL).text,
+    text_output_style(output, STYLE_HEADING);
+    size_t indent = text_output_right(output, tags->key, text_output_width(tags->key) + 1) + 1;
+    buffer_printf(&output->text, ": Total %s of %s", view_label(view, tags->key_total, NULL).text,
                   view_label(view, view->total, NULL).text);
     if (view->total > 0)
-        buffer_printf(&page->text, " (%s)", page_percent(tags->key_total, view->total).text);
-    page_style(page, STYLE_PLAIN);
-    buffer_putc(&page->text, '\n');
+        buffer_printf(&output->text, " (%s)",
+                      text_output_percent(tags->key_total, view->total).text);
+    text_output_style(output, STYLE_PLAIN);
+    buffer_putc(&output->text, '\n');
     for (size_t i = 0; i < count; i++, cell.size = 0) {
         put_tag_value(&cell, view, &tags[i]);
-        page_put_right(page, buffer_text(&cell), indent + 1 + width);
-        page_line(page, " %s", tags[i].text);
+        text_output_right(output, buffer_text(&cell), indent + 1 + width);
+        text_output_line(output, " %s", tags[i].text);
     }
-    buffer_putc(&page->text, '\n');
+    buffer_putc(&output->text, '\n');
     buffer_free(&cell);
 }
 
@@ -56,7 +57,7 @@ static void put_json_tag_group(struct json *json, const struct view *view, const
 }
 
 /* As text, or into `json` if there is one. */
-static void put_tag_groups(struct page *page, struct json *json, const struct view *view)
+static void put_tag_groups(struct text_output *output, struct json *json, const struct view *view)
 {
     struct tag_table table;
     tag_table_build(&table, view);
@@ -67,21 +68,21 @@ static void put_tag_groups(struct page *page, struct json *json, const struct vi
         if (json != NULL)
             put_json_tag_group(json, view, tags + first, end - first);
         else
-            put_tag_group(page, view, tags + first, end - first);
+            put_tag_group(output, view, tags + first, end - first);
     }
     tag_table_free(&table);
 }
 
-void print_tags(struct page *page, const struct view *view)
+void print_tags(struct text_output *output, const struct view *view)
 {
-    put_tag_groups(page, NULL, view);
+    put_tag_groups(output, NULL, view);
 }
 
-void print_tags_json(struct page *page, const struct view *view)
+void print_tags_json(struct text_output *output, const struct view *view)
 {
-    struct json json = page_begin_json(page, view);
+    struct json json = text_output_begin_json(output, view);
     json_begin_array(&json, "tags");
-    put_tag_groups(page, &json, view);
+    put_tag_groups(output, &json, view);
     json_end_array(&json);
-    page_end_json(&json);
+    text_output_end_json(&json);
 }

@@ -5,59 +5,59 @@
 #define TREE_RULE "----------------------------------------------------------+-------------\n"
 
 /* The five columns that both tables start with. */
-static void put_values(struct page *page, const struct graph *graph, const struct graph_node *node,
-                       int64_t *running_sum)
+static void put_values(struct text_output *output, const struct graph *graph,
+                       const struct graph_node *node, int64_t *running_sum)
 {
     const struct view *view = graph->view;
     *running_sum += node->flat;
-    page_style(page, page_heat(node->flat, view->total));
-    buffer_printf(&page->text, "%10s %s", view_label(view, node->flat, graph->unit).text,
-                  page_percent(node->flat, view->total).text);
-    page_style(page, STYLE_PLAIN);
-    buffer_printf(&page->text, " %s %10s %s", page_percent(*running_sum, view->total).text,
+    text_output_style(output, text_output_heat(node->flat, view->total));
+    buffer_printf(&output->text, "%10s %s", view_label(view, node->flat, graph->unit).text,
+                  text_output_percent(node->flat, view->total).text);
+    text_output_style(output, STYLE_PLAIN);
+    buffer_printf(&output->text, " %s %10s %s", text_output_percent(*running_sum, view->total).text,
                   view_label(view, node->cum, graph->unit).text,
-                  page_percent(node->cum, view->total).text);
+                  text_output_percent(node->cum, view->total).text);
 }
 
-static void put_name(struct page *page, const struct graph_node *node, const char *note)
+static void put_name(struct text_output *output, const struct graph_node *node, const char *note)
 {
-    text_put_printable(&page->text, node->frame->name);
+    text_put_printable(&output->text, node->frame->name);
     if (note != NULL) {
-        page_style(page, STYLE_FAINT);
-        buffer_printf(&page->text, " %s", note);
-        page_style(page, STYLE_PLAIN);
+        text_output_style(output, STYLE_FAINT);
+        buffer_printf(&output->text, " %s", note);
+        text_output_style(output, STYLE_PLAIN);
     }
-    buffer_putc(&page->text, '\n');
+    buffer_putc(&output->text, '\n');
 }
 
-void print_top(struct page *page, const struct view *view)
+void print_top(struct text_output *output, const struct view *view)
 {
     struct graph graph;
     graph_build(&graph, view, (struct graph_request){.edges = EDGES_INLINING});
-    page_put_legend(page, &graph, false);
-    page_put_heading(page, "      flat  flat%   sum%        cum   cum%");
+    text_output_legend(output, &graph, false);
+    text_output_heading(output, "      flat  flat%   sum%        cum   cum%");
     int64_t running_sum = 0;
     for (size_t i = 0; i < graph.shown; i++) {
         const struct graph_node *node = &graph.nodes.items[i];
-        put_values(page, &graph, node, &running_sum);
-        buffer_puts(&page->text, "  ");
-        put_name(page, node, graph_inlining(&graph, node));
+        put_values(output, &graph, node, &running_sum);
+        buffer_puts(&output->text, "  ");
+        put_name(output, node, graph_inlining(&graph, node));
     }
     graph_free(&graph);
 }
 
 static void put_json_node(struct json *json, const struct view *view, const struct graph_node *node)
 {
-    page_put_json_frame(json, view, node->frame);
+    text_output_json_frame(json, view, node->frame);
     json_int(json, "flat", view_scale(view, node->flat));
     json_int(json, "cum", view_scale(view, node->cum));
 }
 
-void print_top_json(struct page *page, const struct view *view)
+void print_top_json(struct text_output *output, const struct view *view)
 {
     struct graph graph;
     graph_build(&graph, view, (struct graph_request){.edges = EDGES_NONE, .whole = true});
-    struct json json = page_begin_json(page, view);
+    struct json json = text_output_begin_json(output, view);
     json_begin_array(&json, "rows");
     for (size_t i = 0; i < graph.shown; i++) {
         json_begin_object(&json, NULL);
@@ -65,7 +65,7 @@ void print_top_json(struct page *page, const struct view *view)
         json_end_object(&json);
     }
     json_end_array(&json);
-    page_end_json(&json);
+    text_output_end_json(&json);
     graph_free(&graph);
 }
 
@@ -96,11 +96,11 @@ static bool tree_build(struct tree *tree, const struct view *view, struct patter
     return false;
 }
 
-enum direction { CALLERS, CALLEES };
+enum call_direction { CALLERS, CALLEES };
 
 /* The node's edge number `which`, or NULL after the last. `other` receives its other end. */
 static const struct graph_edge *call_of(const struct graph *graph, const struct graph_node *node,
-                                        enum direction direction, size_t which,
+                                        enum call_direction direction, size_t which,
                                         const struct graph_node **other)
 {
     struct edge_run run = direction == CALLERS ? node->callers : node->callees;
@@ -112,45 +112,45 @@ static const struct graph_edge *call_of(const struct graph *graph, const struct 
     return edge;
 }
 
-static void put_calls(struct page *page, const struct graph *graph, const struct graph_node *node,
-                      enum direction direction)
+static void put_calls(struct text_output *output, const struct graph *graph,
+                      const struct graph_node *node, enum call_direction direction)
 {
     const struct graph_edge *edge;
     const struct graph_node *other;
     for (size_t i = 0; (edge = call_of(graph, node, direction, i, &other)) != NULL; i++) {
-        buffer_printf(&page->text, "%50s %s |   ",
+        buffer_printf(&output->text, "%50s %s |   ",
                       view_label(graph->view, edge->sum, graph->unit).text,
-                      page_percent(edge->sum, node->cum).text);
-        put_name(page, other, edge->inlined ? "(inline)" : NULL);
+                      text_output_percent(edge->sum, node->cum).text);
+        put_name(output, other, edge->inlined ? "(inline)" : NULL);
     }
 }
 
-bool print_tree(struct page *page, const struct view *view, struct pattern *only)
+bool print_tree(struct text_output *output, const struct view *view, struct pattern *only)
 {
     struct tree tree;
     if (!tree_build(&tree, view, only, false))
         return false;
-    page_put_legend(page, &tree.graph, false);
-    buffer_puts(&page->text, TREE_RULE);
-    page_put_heading(page,
-                     "      flat  flat%   sum%        cum   cum%   calls calls% + context \t \t ");
+    text_output_legend(output, &tree.graph, false);
+    buffer_puts(&output->text, TREE_RULE);
+    text_output_heading(
+        output, "      flat  flat%   sum%        cum   cum%   calls calls% + context \t \t ");
     int64_t running_sum = 0;
     VEC_EACH (row, &tree.rows) {
-        buffer_puts(&page->text, TREE_RULE);
-        put_calls(page, &tree.graph, *row, CALLERS);
-        put_values(page, &tree.graph, *row, &running_sum);
-        buffer_puts(&page->text, "                | ");
-        put_name(page, *row, NULL);
-        put_calls(page, &tree.graph, *row, CALLEES);
+        buffer_puts(&output->text, TREE_RULE);
+        put_calls(output, &tree.graph, *row, CALLERS);
+        put_values(output, &tree.graph, *row, &running_sum);
+        buffer_puts(&output->text, "                | ");
+        put_name(output, *row, NULL);
+        put_calls(output, &tree.graph, *row, CALLEES);
     }
     if (tree.rows.count > 0)
-        buffer_puts(&page->text, TREE_RULE);
+        buffer_puts(&output->text, TREE_RULE);
     tree_free(&tree);
     return true;
 }
 
 static void put_json_calls(struct json *json, const struct graph *graph,
-                           const struct graph_node *node, enum direction direction)
+                           const struct graph_node *node, enum call_direction direction)
 {
     const struct graph_edge *edge;
     const struct graph_node *other;
@@ -165,12 +165,12 @@ static void put_json_calls(struct json *json, const struct graph *graph,
     json_end_array(json);
 }
 
-bool print_tree_json(struct page *page, const struct view *view, struct pattern *only)
+bool print_tree_json(struct text_output *output, const struct view *view, struct pattern *only)
 {
     struct tree tree;
     if (!tree_build(&tree, view, only, true))
         return false;
-    struct json json = page_begin_json(page, view);
+    struct json json = text_output_begin_json(output, view);
     json_begin_array(&json, "rows");
     VEC_EACH (row, &tree.rows) {
         json_begin_object(&json, NULL);
@@ -180,7 +180,7 @@ bool print_tree_json(struct page *page, const struct view *view, struct pattern 
         json_end_object(&json);
     }
     json_end_array(&json);
-    page_end_json(&json);
+    text_output_end_json(&json);
     tree_free(&tree);
     return true;
 }

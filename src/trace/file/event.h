@@ -1,13 +1,13 @@
 /* event.h: what a trace file records. docs/trace-format.md gives the bytes.
  *
- * Events are facts as they were measured; the analysis turns them into columns. They are in
+ * Events are as they were measured; the analysis turns them into columns. They are in
  * order of time, except for the rare one that arrived late. Times are CLOCK_MONOTONIC when
  * written, and count from the trace's start when read.
  */
 #ifndef SONDE_TRACE_FILE_EVENT_H
 #define SONDE_TRACE_FILE_EVENT_H
 
-#include "trace/trace.h"
+#include "trace/file/trace.h"
 
 /* Files store these numbers: add at the end. */
 enum trace_mark_kind { TRACE_MARK_GC, TRACE_MARK_SWEEP, TRACE_MARK_REGION, TRACE_MARK_LOG };

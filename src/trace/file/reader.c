@@ -22,7 +22,7 @@
 enum { NOTE_LIMIT = 1000 };
 
 /* What opening a file learns as it walks the chunks. */
-struct survey {
+struct chunk_walk {
     struct trace *trace;
     struct merger *names;
     struct trace_decoder decoder;
@@ -107,62 +107,62 @@ static bool check_header(const struct trace *trace, struct error *err)
     return version != 0 || trace_fail_damaged(trace, "version 0", TRACE_MAGIC_SIZE, err);
 }
 
-static bool take_names(struct survey *survey)
+static bool take_names(struct chunk_walk *walk)
 {
     struct buffer plain = {0};
     struct profile *names = NULL;
-    if (gzip_decompress(survey->body.data, survey->body.size, TRACE_CHUNK_LIMIT, &plain, NULL))
+    if (gzip_decompress(walk->body.data, walk->body.size, TRACE_CHUNK_LIMIT, &plain, NULL))
         names = proto_decode(buffer_text(&plain), plain.size, NULL);
-    bool taken = names != NULL && expansion_check(names, survey->body.size, NULL) &&
-                 merger_add(survey->names, names, NULL);
+    bool taken = names != NULL && expansion_check(names, walk->body.size, NULL) &&
+                 merger_add(walk->names, names, NULL);
     profile_destroy(names);
     buffer_free(&plain);
     return taken;
 }
 
 /* Returns false if the chunk makes no sense. Types that a later version adds are skipped. */
-static bool take_chunk(struct survey *survey, const struct chunk_header *header,
+static bool take_chunk(struct chunk_walk *walk, const struct chunk_header *header,
                        struct event_chunk chunk)
 {
-    struct trace *trace = survey->trace;
-    if (header->ticks >= TRACE_TICK_LIMIT || survey->begun == (header->type == CHUNK_BEGIN))
+    struct trace *trace = walk->trace;
+    if (header->ticks >= TRACE_TICK_LIMIT || walk->begun == (header->type == CHUNK_BEGIN))
         return false;
     switch (header->type) {
     case CHUNK_BEGIN:
         if (chunk.size < sizeof trace->info.wall_time_ns)
             return false;
-        memcpy(&trace->info.wall_time_ns, survey->body.data, sizeof trace->info.wall_time_ns);
-        survey->begun = true;
+        memcpy(&trace->info.wall_time_ns, walk->body.data, sizeof trace->info.wall_time_ns);
+        walk->begun = true;
         trace->origin_ticks = (int64_t)header->ticks;
         return true;
     case CHUNK_NAMES:
-        return take_names(survey);
+        return take_names(walk);
     case CHUNK_EVENTS:
         VEC_PUSH(&trace->chunks, chunk);
         trace->info.event_bytes += sizeof *header + chunk.size;
         trace->info.event_count +=
-            trace_decoder_start(&survey->decoder, survey->body.data, chunk.size, 0);
-        survey->last_ticks = header->ticks;
+            trace_decoder_start(&walk->decoder, walk->body.data, chunk.size, 0);
+        walk->last_ticks = header->ticks;
         return true;
     case CHUNK_NOTE:
         warnings_add(&trace->warnings, "%s: %.*s", trace->name, NOTE_LIMIT,
-                     buffer_text(&survey->body));
+                     buffer_text(&walk->body));
         return true;
     case CHUNK_END:
-        survey->ended = true;
-        survey->last_ticks = header->ticks;
+        walk->ended = true;
+        walk->last_ticks = header->ticks;
         return true;
     default:
         return true;
     }
 }
 
-static bool walk_chunks(struct survey *survey, struct error *err)
+static bool walk_chunks(struct chunk_walk *walk, struct error *err)
 {
-    struct trace *trace = survey->trace;
+    struct trace *trace = walk->trace;
     struct chunk_header header;
     off_t at = TRACE_HEADER_SIZE;
-    while (!survey->ended && at + sizeof header <= trace->info.file_bytes) {
+    while (!walk->ended && at + sizeof header <= trace->info.file_bytes) {
         if (!read_at(trace, at, &header, sizeof header, err))
             return false;
         if (header.header_crc != chunk_header_crc(&header) || header.size > TRACE_CHUNK_LIMIT)
@@ -170,15 +170,15 @@ static bool walk_chunks(struct survey *survey, struct error *err)
         struct event_chunk chunk = {at + (off_t)sizeof header, header.size};
         if ((uint64_t)chunk.offset + chunk.size > trace->info.file_bytes)
             return true;
-        if (!trace_read_chunk(trace, chunk, &survey->body, err))
+        if (!trace_read_chunk(trace, chunk, &walk->body, err))
             return false;
-        if (header.body_crc != libdeflate_crc32(0, survey->body.data, chunk.size))
+        if (header.body_crc != libdeflate_crc32(0, walk->body.data, chunk.size))
             return trace_fail_damaged(trace, "a wrong checksum in the chunk", at, err);
-        if (!take_chunk(survey, &header, chunk))
+        if (!take_chunk(walk, &header, chunk))
             return trace_fail_damaged(trace, "a malformed chunk", at, err);
         at = chunk.offset + chunk.size;
     }
-    if (survey->ended && (uint64_t)at < trace->info.file_bytes)
+    if (walk->ended && (uint64_t)at < trace->info.file_bytes)
         warnings_add(&trace->warnings, "%s: ignored %s after the end of the trace", trace->name,
                      text_bytes((int64_t)trace->info.file_bytes - at).text);
     return true;
@@ -195,24 +195,23 @@ static void index_stacks(struct trace *trace)
     map_remove(&trace->stacks, TRACE_NO_STACK);
 }
 
-static bool survey_file(struct trace *trace, struct error *err)
+static bool walk_file(struct trace *trace, struct error *err)
 {
-    struct survey survey = {.trace = trace, .names = merger_create()};
-    bool whole = walk_chunks(&survey, err);
-    trace->names = merger_finish(survey.names);
-    trace_decoder_free(&survey.decoder);
-    buffer_free(&survey.body);
+    struct chunk_walk walk = {.trace = trace, .names = merger_create()};
+    bool whole = walk_chunks(&walk, err);
+    trace->names = merger_finish(walk.names);
+    trace_decoder_free(&walk.decoder);
+    buffer_free(&walk.body);
     if (!whole)
         return false;
-    if (!survey.begun)
+    if (!walk.begun)
         return error_set(err, "%s is damaged: it is cut short before its first chunk", trace->name);
     if (trace->names == NULL)
         trace->names = profile_create();
     index_stacks(trace);
-    if ((int64_t)survey.last_ticks > trace->origin_ticks)
-        trace->info.duration_ns =
-            ((int64_t)survey.last_ticks - trace->origin_ticks) * TRACE_TICK_NS;
-    if (!survey.ended)
+    if ((int64_t)walk.last_ticks > trace->origin_ticks)
+        trace->info.duration_ns = ((int64_t)walk.last_ticks - trace->origin_ticks) * TRACE_TICK_NS;
+    if (!walk.ended)
         warnings_add(&trace->warnings,
                      "%s is cut short (truncated, or still being recorded): read up to its last "
                      "whole chunk, the first %s",
@@ -229,7 +228,7 @@ static struct trace *open_descriptor(int fd, size_t size, const char *name, stru
     trace->fd = fd;
     trace->info.name = trace->name = xstrdup(name);
     trace->info.file_bytes = size;
-    if (check_header(trace, err) && survey_file(trace, err))
+    if (check_header(trace, err) && walk_file(trace, err))
         return trace;
     trace_close(trace);
     return NULL;

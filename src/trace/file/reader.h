@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "base/map.h"
 #include "base/warnings.h"
-#include "trace/trace.h"
+#include "trace/file/trace.h"
 
 struct event_chunk {
     off_t offset; /* Of its body. */

@@ -1,5 +1,5 @@
 /* Java's profiles have ids for addresses, and end with "0xID NAME (FILE:LINE)" for each. */
-#include "profile/formats/legacy/builder.h"
+#include "profile/formats/legacy/parser.h"
 
 #include <string.h>
 
@@ -50,9 +50,9 @@ static void name_location(struct profile *profile, uint32_t index, char *text,
     VEC_PUSH(&profile->lines, line);
 }
 
-bool java_read_names(struct builder *builder)
+bool java_read_names(struct legacy_parser *parser)
 {
-    struct text_reader *reader = builder->reader;
+    struct text_reader *reader = parser->reader;
     struct map functions = {0};
     for (; reader->line != NULL; text_next(reader)) {
         const char *at = reader->line;
@@ -61,57 +61,57 @@ bool java_read_names(struct builder *builder)
             text_skip(reader);
             continue;
         }
-        const struct map_entry *entry = map_find(&builder->locations, id);
+        const struct map_entry *entry = map_find(&parser->locations, id);
         if (entry != NULL)
-            name_location(builder->profile, entry->value - 1,
+            name_location(parser->profile, entry->value - 1,
                           reader->line + (at - reader->line) + strspn(at, " \t"), &functions);
     }
     map_free(&functions);
     bool all_named = true;
-    VEC_EACH (location, &builder->profile->locations) {
+    VEC_EACH (location, &parser->profile->locations) {
         location->address = 0;
         all_named &= location->line_count > 0;
     }
     return all_named || !reader->is_unterminated || text_report_cut(reader, "names are missing");
 }
 
-static bool read_record(struct builder *builder, const char *at, bool is_heap)
+static bool read_record(struct legacy_parser *parser, const char *at, bool is_heap)
 {
     int64_t amount = 0;
     int64_t count = 0;
     if (!scan_integer(&at, &amount) || !scan_integer(&at, &count) || (is_heap && count == 0) ||
-        !builder_scan_stack(builder, at, 0))
+        !legacy_scan_stack(parser, at, 0))
         return false;
     if (is_heap) {
         struct heap_amount all = unsample_heap((struct heap_amount){count, amount}, HEAP_RATE);
-        builder_add_sample(builder, (int64_t[]){all.objects, all.bytes}, amount / count);
+        legacy_add_sample(parser, (int64_t[]){all.objects, all.bytes}, amount / count);
     } else {
-        uint64_t period = builder->profile->period ? builder->profile->period : 1;
-        builder_add_sample(builder,
-                           (int64_t[]){(int64_t)(count * period), (int64_t)(amount * period)}, 0);
+        uint64_t period = parser->profile->period ? parser->profile->period : 1;
+        legacy_add_sample(parser,
+                          (int64_t[]){(int64_t)(count * period), (int64_t)(amount * period)}, 0);
     }
     return true;
 }
 
-static bool read_body(struct builder *builder, bool is_heap)
+static bool read_body(struct legacy_parser *parser, bool is_heap)
 {
-    struct text_reader *reader = builder->reader;
+    struct text_reader *reader = parser->reader;
     for (; reader->line != NULL && !text_starts_with(reader->line, "0x"); text_next(reader))
-        if (!read_record(builder, reader->line, is_heap))
+        if (!read_record(parser, reader->line, is_heap))
             text_skip(reader);
-    return java_read_names(builder);
+    return java_read_names(parser);
 }
 
-bool java_read_contentions(struct builder *builder)
+bool java_read_contentions(struct legacy_parser *parser)
 {
-    return read_body(builder, false);
+    return read_body(parser, false);
 }
 
 enum read_outcome legacy_read_java_heap(struct text_reader *reader, struct profile *profile)
 {
     if (strcmp(reader->line, "--- heapz 1 ---") != 0)
         return READ_FOREIGN;
-    struct builder builder = {.profile = profile, .reader = reader};
+    struct legacy_parser parser = {.profile = profile, .reader = reader};
     profile_add_sample_type(profile, "inuse_objects", "count");
     profile_add_sample_type(profile, "inuse_space", "bytes");
     while (text_next(reader) != NULL && strchr(reader->line, '=') != NULL) {
@@ -121,5 +121,5 @@ enum read_outcome legacy_read_java_heap(struct text_reader *reader, struct profi
         else if (!scan_text(&at, "format"))
             text_skip(reader);
     }
-    return builder_complete(&builder, LEGACY_HEAP, read_body(&builder, true));
+    return legacy_complete(&parser, LEGACY_HEAP, read_body(&parser, true));
 }

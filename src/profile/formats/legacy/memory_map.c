@@ -1,6 +1,6 @@
 /* The memory map that ends a legacy profile. A line is as in /proc/PID/maps, or
  * "START-END: [PERMISSIONS] FILE [(@OFFSET)] [BUILD_ID]", or "NAME=VALUE", which defines $NAME. */
-#include "profile/formats/legacy/builder.h"
+#include "profile/formats/legacy/parser.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -198,17 +198,17 @@ static void assign_mappings(struct profile *profile)
     free(order);
 }
 
-void memory_map_read(struct builder *builder, bool has_heading)
+void memory_map_read(struct legacy_parser *parser, bool has_heading)
 {
-    struct text_reader *text = builder->reader;
-    struct map_reader reader = {.profile = builder->profile};
+    struct text_reader *text = parser->reader;
+    struct map_reader reader = {.profile = parser->profile};
     while (has_heading && text->line != NULL && !memory_map_starts_at(text->line))
         text_next(text);
     while (text_next(text) != NULL)
         read_line(&reader, text->line);
-    read_put_program_first(builder->profile);
-    extend_fixed_program(builder->profile);
-    assign_mappings(builder->profile);
+    read_put_program_first(parser->profile);
+    extend_fixed_program(parser->profile);
+    assign_mappings(parser->profile);
     VEC_EACH (variable, &reader.variables) {
         free(variable->name);
         free(variable->value);

@@ -151,24 +151,24 @@ static void put_stack(const struct text_writer *writer, size_t index)
     buffer_putc(writer->out, '\n');
 }
 
-struct ranked {
+struct ranked_sample {
     int64_t value;
     size_t sample;
 };
 
 static int compare_ranked(const void *left, const void *right)
 {
-    const struct ranked *a = left;
-    const struct ranked *b = right;
+    const struct ranked_sample *a = left;
+    const struct ranked_sample *b = right;
     return a->value != b->value ? COMPARE(b->value, a->value) : COMPARE(a->sample, b->sample);
 }
 
 /* The samples, largest first. Release with free(). */
-static struct ranked *rank(const struct profile *profile, int index)
+static struct ranked_sample *rank(const struct profile *profile, int index)
 {
-    struct ranked *order = xcalloc(profile->samples.count, sizeof *order);
+    struct ranked_sample *order = xcalloc(profile->samples.count, sizeof *order);
     for (size_t i = 0; i < profile->samples.count; i++)
-        order[i] = (struct ranked){value_at(profile, i, index), i};
+        order[i] = (struct ranked_sample){value_at(profile, i, index), i};
     qsort(order, profile->samples.count, sizeof *order, compare_ranked);
     return order;
 }
@@ -257,7 +257,7 @@ static void put_heap(const struct text_writer *writer, const struct heap_columns
     buffer_puts(writer->out, "heap profile: ");
     put_amounts(writer->out, totals);
     buffer_printf(writer->out, " @ %s\n", kind);
-    struct ranked *order = rank(profile, columns->bytes[LIVE]);
+    struct ranked_sample *order = rank(profile, columns->bytes[LIVE]);
     for (size_t i = 0; i < profile->samples.count; i++) {
         sampled_amounts(profile, order[i].sample, columns, rate, amounts);
         if (amounts[LIVE].objects == 0 && amounts[ALLOCATED].objects == 0)
@@ -298,7 +298,7 @@ static void put_contention_records(const struct text_writer *writer)
 {
     const struct profile *profile = writer->profile;
     int contentions = sample_type_find(profile, "contentions");
-    struct ranked *order = rank(profile, sample_type_find(profile, "delay"));
+    struct ranked_sample *order = rank(profile, sample_type_find(profile, "delay"));
     for (size_t i = 0; i < profile->samples.count; i++) {
         int64_t count = value_at(profile, order[i].sample, contentions);
         if (count == 0 && order[i].value == 0)
@@ -312,7 +312,7 @@ static void put_contention_records(const struct text_writer *writer)
 static void put_counts(const struct text_writer *writer, const char *name)
 {
     const struct profile *profile = writer->profile;
-    struct ranked *order = rank(profile, profile->sample_types.count > 0 ? 0 : -1);
+    struct ranked_sample *order = rank(profile, profile->sample_types.count > 0 ? 0 : -1);
     int64_t total = 0;
     for (size_t i = 0; i < profile->samples.count; i++)
         total = profile_value_sum(total, order[i].value);

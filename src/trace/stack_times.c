@@ -1,31 +1,32 @@
-#include "trace/analysis/tally.h"
+#include "trace/stack_times.h"
 
 #include "profile/merge.h"
-#include "trace/analysis/scan.h"
 #include "trace/file/reader.h"
+#include "trace/scan.h"
 
-void tally_add(struct tally *tally, struct tally_key key, int64_t count, int64_t time)
+void stack_times_add(struct stack_times *stack_times, struct stack_time_key key, int64_t count,
+                     int64_t time)
 {
     uint32_t *index =
-        &tally->recent[(key.row + 67 * key.stack + 101U * key.reason + 37U * key.state) %
-                       COUNT_OF(tally->recent)];
-    const struct tally_key *known =
-        *index < tally->sums.count ? intern_data(&tally->keys, *index) : NULL;
+        &stack_times->recent[(key.row + 67 * key.stack + 101U * key.reason + 37U * key.state) %
+                             COUNT_OF(stack_times->recent)];
+    const struct stack_time_key *known =
+        *index < stack_times->sums.count ? intern_data(&stack_times->keys, *index) : NULL;
     if (known == NULL || known->row != key.row || known->stack != key.stack ||
         known->state != key.state || known->reason != key.reason)
-        *index = intern_add(&tally->keys, &key, sizeof key);
-    struct tally_sum *sum = VEC_AT(&tally->sums, *index);
+        *index = intern_add(&stack_times->keys, &key, sizeof key);
+    struct stack_time *sum = VEC_AT(&stack_times->sums, *index);
     sum->count = add_capped(sum->count, count);
     sum->time = add_capped(sum->time, time);
 }
 
-void tally_free(struct tally *tally)
+void stack_times_free(struct stack_times *stack_times)
 {
-    intern_free(&tally->keys);
-    VEC_FREE(&tally->sums);
+    intern_free(&stack_times->keys);
+    VEC_FREE(&stack_times->sums);
 }
 
-static const char *stand_in_name(const struct tally_key *key)
+static const char *stand_in_name(const struct stack_time_key *key)
 {
     static const char *const names[TRACE_STATE_COUNT] = {
         "[not sampled]",  "[preempted]",   "[short I/O]", "[short waits]",
@@ -48,8 +49,8 @@ static struct profile_label text_label(struct profile *profile, const char *key,
 }
 
 static void add_sample(struct profile *profile, const struct trace *trace,
-                       const struct trace_thread *thread, const struct tally_key *key,
-                       struct tally_sum sum)
+                       const struct trace_thread *thread, const struct stack_time_key *key,
+                       struct stack_time sum)
 {
     size_t depth;
     const uint32_t *locations = trace_stack_locations(trace, key->stack, &depth);
@@ -74,8 +75,9 @@ static void add_sample(struct profile *profile, const struct trace *trace,
     profile_add_sample(profile, locations, depth, (int64_t[]){sum.count, sum.time}, labels, count);
 }
 
-struct profile *tally_profile(const struct tally *tally, const struct trace *trace,
-                              const struct trace_table *table, struct tally_form form)
+struct profile *stack_times_profile(const struct stack_times *stack_times,
+                                    const struct trace *trace, const struct trace_table *table,
+                                    struct stack_times_form form)
 {
     /* Keeps the locations, under the indexes that the trace's stacks use. */
     struct profile *draft = profile_copy(trace->names);
@@ -88,11 +90,11 @@ struct profile *tally_profile(const struct tally *tally, const struct trace *tra
     draft->period = 1;
     draft->time_ns = add_capped(trace->info.wall_time_ns, table->range.from);
     draft->duration_ns = table->range.to - table->range.from;
-    for (size_t i = 0; i < tally->sums.count; i++) {
-        const struct tally_key *key = intern_data(&tally->keys, i);
+    for (size_t i = 0; i < stack_times->sums.count; i++) {
+        const struct stack_time_key *key = intern_data(&stack_times->keys, i);
         const struct trace_thread *thread = &table->threads.items[key->row];
         if (form.with_fibers || !thread->is_fiber)
-            add_sample(draft, trace, thread, key, tally->sums.items[i]);
+            add_sample(draft, trace, thread, key, stack_times->sums.items[i]);
     }
     struct profile *profile = profile_compact(draft);
     profile_destroy(draft);

@@ -1,5 +1,5 @@
 /* The heap and growth text of gperftools and Go, and jemalloc's dialect of it. */
-#include "profile/formats/legacy/builder.h"
+#include "profile/formats/legacy/parser.h"
 
 #include "profile/unsample.h"
 
@@ -11,7 +11,7 @@ struct amounts {
 };
 
 struct heap_reader {
-    struct builder builder;
+    struct legacy_parser parser;
     int64_t rate;
     bool has_allocated;
     int64_t live_objects; /* In the records so far, as written. */
@@ -33,8 +33,8 @@ static bool scan_amounts(const char **at, struct amounts *amounts)
 
 static void add_types(struct heap_reader *heap, const char *objects, const char *space)
 {
-    struct profile *profile = heap->builder.profile;
-    builder_set_period(&heap->builder, "space", "bytes", heap->rate);
+    struct profile *profile = heap->parser.profile;
+    legacy_set_period(&heap->parser, "space", "bytes", heap->rate);
     if (heap->has_allocated) {
         profile_add_sample_type(profile, "alloc_objects", "count");
         profile_add_sample_type(profile, "alloc_space", "bytes");
@@ -48,8 +48,8 @@ static void add_sample(struct heap_reader *heap, struct amounts sampled, const i
 {
     struct heap_amount sized =
         sampled.live.objects == 0 && heap->has_allocated ? sampled.allocated : sampled.live;
-    builder_add_sample(&heap->builder, heap->has_allocated ? values : values + 2,
-                       sized.objects == 0 ? 0 : sized.bytes / sized.objects);
+    legacy_add_sample(&heap->parser, heap->has_allocated ? values : values + 2,
+                      sized.objects == 0 ? 0 : sized.bytes / sized.objects);
 }
 
 static bool is_possible(struct heap_amount amount)
@@ -69,7 +69,7 @@ static bool read_record(void *context, char *line)
     struct amounts sampled;
     if (!scan_amounts(&at, &sampled) || !is_possible(sampled.live) ||
         (heap->has_allocated && !is_possible(sampled.allocated)) ||
-        !builder_scan_stack(&heap->builder, at, -1))
+        !legacy_scan_stack(&heap->parser, at, -1))
         return false;
     struct heap_amount live = estimate(sampled.live, heap->rate);
     struct heap_amount allocated = estimate(sampled.allocated, heap->rate);
@@ -109,7 +109,7 @@ enum read_outcome legacy_read_heap(struct text_reader *reader, struct profile *p
     int64_t first = 0;
     if (!scan_text(&at, HEADING) || !scan_integer(&(const char *){at}, &first))
         return READ_FOREIGN;
-    struct heap_reader heap = {.builder = {.profile = profile, .reader = reader}};
+    struct heap_reader heap = {.parser = {.profile = profile, .reader = reader}};
     struct amounts totals;
     if (!scan_amounts(&at, &totals) || !scan_text(&at, "@") || !parse_kind(&heap, at, totals)) {
         error_set(reader->err,
@@ -119,11 +119,11 @@ enum read_outcome legacy_read_heap(struct text_reader *reader, struct profile *p
     }
     add_types(&heap, "objects", "space");
     text_next(reader);
-    bool succeeded = builder_read_records(&heap.builder, read_record, &heap);
+    bool succeeded = legacy_read_records(&heap.parser, read_record, &heap);
     if (succeeded && reader->line == NULL && heap.live_objects < totals.live.objects)
         succeeded = text_report_cut(reader, "the records add up to less than the first line says");
-    memory_map_read(&heap.builder, true);
-    return builder_complete(&heap.builder, LEGACY_HEAP, succeeded);
+    memory_map_read(&heap.parser, true);
+    return legacy_complete(&heap.parser, LEGACY_HEAP, succeeded);
 }
 
 /* jeprof sums before it truncates. Carrying the fractions on gives the same totals. */
@@ -149,12 +149,12 @@ static bool read_jemalloc_line(void *context, char *line)
     struct amounts sampled;
     int64_t thread = 0;
     if (*line == '@')
-        return heap->has_open_stack = builder_scan_stack(&heap->builder, line, -1);
+        return heap->has_open_stack = legacy_scan_stack(&heap->parser, line, -1);
     if (!scan_text(&at, "t*:"))
         return scan_text(&at, "t") && scan_integer(&at, &thread) && *at == ':';
     if (!scan_amounts(&at, &sampled))
         return false;
-    if (heap->builder.profile->sample_types.count == 0) {
+    if (heap->parser.profile->sample_types.count == 0) {
         heap->has_allocated = sampled.allocated.objects != 0;
         add_types(heap, "inuse_objects", "inuse_space");
     }
@@ -170,16 +170,16 @@ static bool read_jemalloc_line(void *context, char *line)
 
 enum read_outcome legacy_read_jemalloc(struct text_reader *reader, struct profile *profile)
 {
-    struct heap_reader heap = {.builder = {.profile = profile, .reader = reader}};
+    struct heap_reader heap = {.parser = {.profile = profile, .reader = reader}};
     const char *at = reader->line;
     if (!scan_text(&at, "heap_v2/") || !scan_integer(&at, &heap.rate) || *at != '\0')
         return READ_FOREIGN;
     text_next(reader);
-    bool succeeded = builder_read_records(&heap.builder, read_jemalloc_line, &heap);
+    bool succeeded = legacy_read_records(&heap.parser, read_jemalloc_line, &heap);
     if (profile->sample_types.count == 0)
         add_types(&heap, "inuse_objects", "inuse_space");
     if (succeeded && reader->line == NULL)
         succeeded = text_report_cut(reader, "MAPPED_LIBRARIES is missing");
-    memory_map_read(&heap.builder, true);
-    return builder_complete(&heap.builder, LEGACY_JEMALLOC, succeeded);
+    memory_map_read(&heap.parser, true);
+    return legacy_complete(&heap.parser, LEGACY_JEMALLOC, succeeded);
 }

@@ -1,4 +1,4 @@
-/* ledger.h: splits one thread's life into spans, and each span among the states.
+/* accounting.h: splits one thread's life into spans, and each span among the states.
  *
  * The CPU clock says how much of each span was execution. The kernel's total of scheduler delay
  * is known only at readings, so spans are held until one arrives, and the delay is then shared
@@ -6,8 +6,8 @@
  * stretch is short waits, as far as their sums go, and then system calls; or unknown, if events
  * were lost or a clock could not be read. Spans leave in order and without gaps.
  */
-#ifndef SONDE_TRACE_ANALYSIS_LEDGER_H
-#define SONDE_TRACE_ANALYSIS_LEDGER_H
+#ifndef SONDE_TRACE_ACCOUNTING_H
+#define SONDE_TRACE_ACCOUNTING_H
 
 #include "trace/file/event.h"
 
@@ -22,7 +22,7 @@ struct trace_span {
     enum trace_reason reason;
 };
 
-struct ledger_piece {
+struct accounting_piece {
     int64_t start, end, woken, exec;
     int64_t awake, likely; /* Of a wait: its CLAIM_AWAKE, and its other claim but the rest. */
     uint32_t waker, stack, blocked_stack;
@@ -31,7 +31,7 @@ struct ledger_piece {
 };
 
 /* Time off the CPU, in the order in which scheduler delay claims it. */
-enum ledger_claim {
+enum accounting_claim {
     CLAIM_START, /* Before the first run. */
     CLAIM_BUSY,  /* Preemption. */
     CLAIM_AWAKE, /* Long after a wake-up, though another thread may have taken that one. */
@@ -41,7 +41,7 @@ enum ledger_claim {
     CLAIM_COUNT
 };
 
-struct ledger {
+struct thread_accounting {
     struct trace_range range;                                   /* Spans are cut down to it. */
     int64_t totals[TRACE_STATE_COUNT];                          /* Of the spans that have left. */
     void (*emit)(void *context, const struct trace_span *span); /* May be NULL. */
@@ -62,21 +62,21 @@ struct ledger {
     int64_t sample_time;
     int64_t calls_until; /* It was lately seen asleep in a call that is no wait. */
     uint32_t sample_stack, blocked_stack;
-    VEC(struct ledger_piece) pieces;
+    VEC(struct accounting_piece) pieces;
     size_t covered;              /* Pieces that the last reading accounts for. */
     int64_t claims[CLAIM_COUNT]; /* Their sums. */
 };
 
-/* Call on a zeroed ledger whose `range`, `emit`, `context` and `row` are set, with a THREAD event.
- */
-void ledger_open(struct ledger *ledger, const struct trace_event *event);
+/* Call with a THREAD event, with `range`, `emit`, `context` and `row` set and the rest zeroed. */
+void accounting_open(struct thread_accounting *accounting, const struct trace_event *event);
 
 /* Each takes the event of its name. `waker` is a row. */
-void ledger_start(struct ledger *ledger, int64_t time);
-void ledger_wait(struct ledger *ledger, const struct trace_event *event, uint32_t waker);
-void ledger_clocks(struct ledger *ledger, const struct trace_event *event);
+void accounting_start(struct thread_accounting *accounting, int64_t time);
+void accounting_wait(struct thread_accounting *accounting, const struct trace_event *event,
+                     uint32_t waker);
+void accounting_clocks(struct thread_accounting *accounting, const struct trace_event *event);
 
-/* Emits what is left, up to `time` at least, and frees the ledger's memory. */
-void ledger_close(struct ledger *ledger, int64_t time);
+/* Emits what is left, up to `time` at least, and frees the pieces. */
+void accounting_close(struct thread_accounting *accounting, int64_t time);
 
 #endif

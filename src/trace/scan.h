@@ -1,8 +1,8 @@
 /* scan.h: the one pass over a trace that every analysis is made from. */
-#ifndef SONDE_TRACE_ANALYSIS_SCAN_H
-#define SONDE_TRACE_ANALYSIS_SCAN_H
+#ifndef SONDE_TRACE_SCAN_H
+#define SONDE_TRACE_SCAN_H
 
-#include "trace/analysis/ledger.h"
+#include "trace/accounting.h"
 #include "trace/profiles.h"
 #include "trace/timeline.h"
 

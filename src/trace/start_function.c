@@ -1,40 +1,20 @@
-#include "trace/analysis/start_function.h"
+#include "trace/start_function.h"
 
 #include <string.h>
 
+#include "base/text.h"
+
 #define DISPUTED UINT32_MAX
-
-static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strncmp(text, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
-}
-
-bool frame_is_scaffolding(const struct trace_frame *frame)
-{
-    static const char *const objects[] = {
-        "libc.so",         "libc-",    "libpthread", "ld-linux", "libc++", "libstdc++", "libstd-",
-        "libboost_thread", "libsonde", "libgc.so",   "libglib-", "[vdso]", "linux-vdso"};
-    static const char *const functions[] = {
-        "std::",       "core::",     "alloc::", "boost::",
-        "__gnu_cxx::", "__gthread_", "__rust",  "execute_native_thread_routine",
-        "[",           "F as core::"};
-    const char *slash = strrchr(frame->object, '/');
-    const char *name = frame->function + strspn(frame->function, "<&");
-    return starts_with_any(slash ? slash + 1 : frame->object, objects, COUNT_OF(objects)) ||
-           starts_with_any(name, functions, COUNT_OF(functions));
-}
 
 /* Whether the function itself is a closure, rather than a template that was given one. */
 static bool is_closure(const char *name)
 {
-    static const char *const marks[] = {"{lambda", "{{closure}}", "{closure", "$_", "operator()"};
+    static const char *const marks[] = {"{lambda", "{{closure}}", "{closure",
+                                        "$_",      "operator()",  NULL};
     int depth = 0;
     for (const char *at = name; *at != '\0'; at++) {
         depth += (*at == '<') - (*at == '>');
-        if (depth == 0 && starts_with_any(at, marks, COUNT_OF(marks)))
+        if (depth == 0 && text_starts_with_any(at, marks))
             return at == name || *at != 'o';
     }
     return false;
@@ -61,7 +41,7 @@ static uint64_t entry_of(struct start_finder *finder, uint32_t stack)
     uint64_t closure = 0;
     while (count-- > 0) {
         const char *name = frames[count].function;
-        if (frame_is_scaffolding(&frames[count]))
+        if (trace_frame_is_runtime(&frames[count]))
             closure = closure ? closure : inlined_lambda(finder, name);
         else if (is_closure(name))
             closure = closure ? closure : intern_add_text(finder->texts, name);
@@ -81,7 +61,7 @@ void start_finder_add_row(struct start_finder *finder, uint32_t start_stack)
     struct start_evidence evidence = {.wanted = true};
     if (count > 0) {
         evidence.routine = intern_add_text(finder->texts, frames[routine].function);
-        evidence.wanted = frame_is_scaffolding(&frames[routine]);
+        evidence.wanted = trace_frame_is_runtime(&frames[routine]);
     }
     VEC_PUSH(&finder->rows, evidence);
 }

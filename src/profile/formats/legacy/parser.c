@@ -1,4 +1,4 @@
-#include "profile/formats/legacy/builder.h"
+#include "profile/formats/legacy/parser.h"
 
 /* These must stay as pprof has them, so that both give a legacy file the same rows. The list that
  * is kept up to date is in runtime_frames.c. */
@@ -22,68 +22,69 @@
     "je_.*|_rjem_.*|[mr]allocx|aligned_alloc|malloc_default|imalloc.*|prof_(backtrace|alloc).*"    \
     "|newImpl.*|fallback_impl.*|libjemalloc.*"
 
-void builder_set_period(struct builder *builder, const char *type, const char *unit, int64_t period)
+void legacy_set_period(struct legacy_parser *parser, const char *type, const char *unit,
+                       int64_t period)
 {
-    struct profile *profile = builder->profile;
+    struct profile *profile = parser->profile;
     profile->period_type.type = profile_intern(profile, type);
     profile->period_type.unit = profile_intern(profile, unit);
     profile->period = period;
 }
 
-void builder_push(struct builder *builder, uint64_t address)
+void legacy_push(struct legacy_parser *parser, uint64_t address)
 {
-    struct map_entry *entry = map_insert(&builder->locations, address);
+    struct map_entry *entry = map_insert(&parser->locations, address);
     if (entry->value == 0)
         entry->value =
-            1 + profile_add_location(builder->profile, PROFILE_NO_MAPPING, address, NULL, 0);
-    VEC_PUSH(&builder->stack, entry->value - 1);
+            1 + profile_add_location(parser->profile, PROFILE_NO_MAPPING, address, NULL, 0);
+    VEC_PUSH(&parser->stack, entry->value - 1);
 }
 
-bool builder_scan_stack(struct builder *builder, const char *text, int adjustment)
+bool legacy_scan_stack(struct legacy_parser *parser, const char *text, int adjustment)
 {
     uint64_t address = 0;
-    builder->stack.count = 0;
+    parser->stack.count = 0;
     if (!scan_text(&text, "@"))
         return false;
     while (scan_hex(&text, &address))
-        builder_push(builder, address + adjustment);
+        legacy_push(parser, address + adjustment);
     return *text == '\0';
 }
 
-void builder_add_sample(struct builder *builder, const int64_t *values, int64_t object_size)
+void legacy_add_sample(struct legacy_parser *parser, const int64_t *values, int64_t object_size)
 {
     struct profile_label size = {.number = object_size};
     if (object_size != 0)
-        size.key = profile_intern(builder->profile, "bytes");
-    profile_add_sample(builder->profile, builder->stack.items, builder->stack.count, values, &size,
+        size.key = profile_intern(parser->profile, "bytes");
+    profile_add_sample(parser->profile, parser->stack.items, parser->stack.count, values, &size,
                        object_size != 0);
-    builder->stack.count = 0;
+    parser->stack.count = 0;
 }
 
-void builder_drop_second_frame(struct builder *builder, size_t sample)
+void legacy_drop_second_frame(struct legacy_parser *parser, size_t sample)
 {
-    uint32_t *frames = profile_frames(builder->profile, sample);
+    uint32_t *frames = profile_frames(parser->profile, sample);
     frames[1] = frames[0];
-    builder->profile->samples.items[sample].first_frame++;
-    builder->profile->samples.items[sample].frame_count--;
+    parser->profile->samples.items[sample].first_frame++;
+    parser->profile->samples.items[sample].frame_count--;
 }
 
-void builder_drop_repeated_leaves(struct builder *builder)
+void legacy_drop_repeated_leaves(struct legacy_parser *parser)
 {
-    const struct profile *profile = builder->profile;
+    const struct profile *profile = parser->profile;
     const struct profile_location *locations = profile->locations.items;
     for (size_t i = 0; i < profile->samples.count; i++) {
         const uint32_t *frames = profile_frames(profile, i);
         if (profile->samples.items[i].frame_count > 1 &&
             locations[frames[0]].address == locations[frames[1]].address + 1)
-            builder_drop_second_frame(builder, i);
+            legacy_drop_second_frame(parser, i);
     }
 }
 
-bool builder_read_records(struct builder *builder, bool (*read_record)(void *context, char *line),
-                          void *context)
+bool legacy_read_records(struct legacy_parser *parser,
+                         bool (*read_record)(void *context, char *line), void *context)
 {
-    struct text_reader *reader = builder->reader;
+    struct text_reader *reader = parser->reader;
     for (; reader->line != NULL; text_next(reader)) {
         if (text_starts_with(reader->line, "---") || memory_map_starts_at(reader->line))
             break;
@@ -96,8 +97,8 @@ bool builder_read_records(struct builder *builder, bool (*read_record)(void *con
     return true;
 }
 
-enum read_outcome builder_complete(struct builder *builder, enum legacy_family family,
-                                   bool succeeded)
+enum read_outcome legacy_complete(struct legacy_parser *parser, enum legacy_family family,
+                                  bool succeeded)
 {
     static const char *const dropped[] = {
         [LEGACY_HEAP] = ALLOCATION_FRAMES,
@@ -105,10 +106,10 @@ enum read_outcome builder_complete(struct builder *builder, enum legacy_family f
         [LEGACY_CONTENTION] = UNLOCK_FRAMES,
         [LEGACY_OTHER] = PROFILER_FRAMES,
     };
-    builder->profile->drop_frames = profile_intern(builder->profile, dropped[family]);
+    parser->profile->drop_frames = profile_intern(parser->profile, dropped[family]);
     if (family == LEGACY_HEAP)
-        builder->profile->keep_frames = profile_intern(builder->profile, KEPT_GO_FRAMES);
-    map_free(&builder->locations);
-    VEC_FREE(&builder->stack);
+        parser->profile->keep_frames = profile_intern(parser->profile, KEPT_GO_FRAMES);
+    map_free(&parser->locations);
+    VEC_FREE(&parser->stack);
     return read_outcome_of(succeeded);
 }

@@ -1,11 +1,11 @@
-#include "trace/analysis/scan.h"
+#include "trace/scan.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-#include "trace/analysis/start_function.h"
 #include "trace/file/decoder.h"
 #include "trace/file/reader.h"
+#include "trace/start_function.h"
 
 struct open_region {
     int64_t start;
@@ -13,7 +13,7 @@ struct open_region {
 };
 
 /* A GC or a sweep. Nested ones count once. */
-struct phase {
+struct gc_phase {
     uint32_t depth, row;
     int64_t start;
     int64_t total; /* Of those that ended, within the range. */
@@ -22,10 +22,10 @@ struct phase {
 
 /* Kept only while the thread lives. */
 struct live_row {
-    struct ledger ledger;
+    struct thread_accounting accounting;
     uint32_t process;
     int64_t gc_before;
-    struct phase sweep;
+    struct gc_phase sweep;
     VEC(struct open_region) regions;
 };
 
@@ -38,7 +38,7 @@ struct scan {
     struct start_finder starts;
     struct map rows, processes; /* Thread to row; pid to index in `collections`. */
     VEC(struct live_row *) live;
-    VEC(struct phase) collections;
+    VEC(struct gc_phase) collections;
 };
 
 static int64_t within(const struct scan *scan, int64_t time)
@@ -71,13 +71,13 @@ static void give_mark(struct scan *scan, struct trace_mark mark)
     scan->visitor->mark(scan->visitor->context, &mark);
 }
 
-static int64_t phase_time(const struct scan *scan, const struct phase *phase, int64_t time)
+static int64_t phase_time(const struct scan *scan, const struct gc_phase *phase, int64_t time)
 {
     int64_t running = phase->depth > 0 ? within(scan, time) - within(scan, phase->start) : 0;
     return add_capped(phase->total, MAX(running, 0));
 }
 
-static void end_phase(struct scan *scan, struct phase *phase, enum trace_mark_kind kind,
+static void end_phase(struct scan *scan, struct gc_phase *phase, enum trace_mark_kind kind,
                       int64_t time)
 {
     if (phase->depth == 0)
@@ -88,7 +88,7 @@ static void end_phase(struct scan *scan, struct phase *phase, enum trace_mark_ki
                                         kind, phase->row, 0});
 }
 
-static void take_phase(struct scan *scan, struct phase *phase, const struct trace_event *event,
+static void take_phase(struct scan *scan, struct gc_phase *phase, const struct trace_event *event,
                        uint32_t row)
 {
     bool begins = event->kind == TRACE_EVENT_BEGIN;
@@ -162,12 +162,12 @@ static void declare(struct scan *scan, const struct trace_event *event)
     struct live_row *live = xcalloc(1, sizeof *live);
     live->process = process->value - 1;
     live->gc_before = phase_time(scan, &scan->collections.items[live->process], event->time);
-    live->ledger = (struct ledger){.range = scan->range,
-                                   .emit = scan->visitor->span,
-                                   .context = scan->visitor->context,
-                                   .only_woken = scan->visitor->only_woken,
-                                   .row = row};
-    ledger_open(&live->ledger, event);
+    live->accounting = (struct thread_accounting){.range = scan->range,
+                                                  .emit = scan->visitor->span,
+                                                  .context = scan->visitor->context,
+                                                  .only_woken = scan->visitor->only_woken,
+                                                  .row = row};
+    accounting_open(&live->accounting, event);
     VEC_PUSH(&scan->live, live);
 }
 
@@ -175,9 +175,9 @@ static void retire(struct scan *scan, uint32_t row, int64_t time, bool ended)
 {
     struct live_row *live = scan->live.items[row];
     struct trace_thread *thread = &scan->table->threads.items[row];
-    ledger_close(&live->ledger, time);
-    time = live->ledger.cursor;
-    memcpy(thread->times.in, live->ledger.totals, sizeof thread->times.in);
+    accounting_close(&live->accounting, time);
+    time = live->accounting.cursor;
+    memcpy(thread->times.in, live->accounting.totals, sizeof thread->times.in);
     while (live->regions.count > 0)
         end_region(scan, row, time);
     end_phase(scan, &live->sweep, TRACE_MARK_SWEEP, time);
@@ -200,9 +200,9 @@ static void retire(struct scan *scan, uint32_t row, int64_t time, bool ended)
 
 static void take_sample(struct scan *scan, const struct trace_event *event, uint32_t row)
 {
-    struct ledger *ledger = &scan->live.items[row]->ledger;
-    ledger->sample_time = event->time;
-    ledger->sample_stack = event->stack;
+    struct thread_accounting *accounting = &scan->live.items[row]->accounting;
+    accounting->sample_time = event->time;
+    accounting->sample_stack = event->stack;
     start_finder_see(&scan->starts, row, event->stack);
     if (scan->visitor->sample != NULL && event->time >= scan->range.from &&
         event->time < scan->range.to)
@@ -213,7 +213,7 @@ static void take_sample(struct scan *scan, const struct trace_event *event, uint
 static void take_rare(struct scan *scan, const struct trace_event *event, uint32_t row)
 {
     struct trace_thread *thread = &scan->table->threads.items[row];
-    struct ledger *ledger = &scan->live.items[row]->ledger;
+    struct thread_accounting *accounting = &scan->live.items[row]->accounting;
     switch (event->kind) {
     case TRACE_EVENT_NAME:
         thread->tid = event->named.tid;
@@ -221,8 +221,8 @@ static void take_rare(struct scan *scan, const struct trace_event *event, uint32
         thread->process = keep_text(scan, event->named.process);
         break;
     case TRACE_EVENT_START:
-        ledger_start(ledger, event->time);
-        thread->started = MIN(thread->started, ledger->cursor);
+        accounting_start(accounting, event->time);
+        thread->started = MIN(thread->started, accounting->cursor);
         break;
     case TRACE_EVENT_END:
         retire(scan, row, event->time, true);
@@ -230,13 +230,13 @@ static void take_rare(struct scan *scan, const struct trace_event *event, uint32
     case TRACE_EVENT_CLOCKS:
         if (event->reason != TRACE_WAIT_START)
             start_finder_see(&scan->starts, row, event->stack);
-        ledger_clocks(ledger, event);
+        accounting_clocks(accounting, event);
         break;
     case TRACE_EVENT_SAMPLE:
         take_sample(scan, event, row);
         break;
     case TRACE_EVENT_LOST:
-        ledger->lossy = true;
+        accounting->lossy = true;
         scan->table->lost_events += event->time >= scan->range.from ? event->value : 0;
         break;
     case TRACE_EVENT_BEGIN:
@@ -264,7 +264,8 @@ static inline void take_event(struct scan *scan, const struct trace_event *event
     } else if (event->kind == TRACE_EVENT_WAIT) {
         uint32_t waker = row_of(scan, event->other);
         start_finder_see(&scan->starts, row, event->stack);
-        ledger_wait(&scan->live.items[row]->ledger, event, waker == row ? TRACE_NO_ROW : waker);
+        accounting_wait(&scan->live.items[row]->accounting, event,
+                        waker == row ? TRACE_NO_ROW : waker);
     } else {
         take_rare(scan, event, row);
     }

@@ -1,6 +1,6 @@
 /* gperftools' binary CPU format, in words of either size and byte order: the header
  * 0 3 KIND PERIOD 0, records of COUNT DEPTH ADDRESSES, the trailer 0 1 0, and then text. */
-#include "profile/formats/legacy/builder.h"
+#include "profile/formats/legacy/parser.h"
 
 enum { KIND_NATIVE, KIND_JAVA };
 
@@ -33,7 +33,7 @@ static bool take_header(struct words *words, uint64_t *kind, uint64_t *period_us
     return *kind <= KIND_JAVA && *period_us > 0 && take_word(words) == 0;
 }
 
-static bool take_records(struct builder *builder, struct words *words, uint64_t kind)
+static bool take_records(struct legacy_parser *parser, struct words *words, uint64_t kind)
 {
     while (words_left(words) >= 2) {
         uint64_t count = take_word(words);
@@ -44,21 +44,21 @@ static bool take_records(struct builder *builder, struct words *words, uint64_t 
             uint64_t address = take_word(words);
             if (count == 0 && depth == 1 && address == 0)
                 return true;
-            builder_push(builder, address - (i > 0 && kind == KIND_NATIVE));
+            legacy_push(parser, address - (i > 0 && kind == KIND_NATIVE));
         }
-        int64_t values[] = {(int64_t)count, (int64_t)(count * builder->profile->period)};
-        builder_add_sample(builder, values, 0);
+        int64_t values[] = {(int64_t)count, (int64_t)(count * parser->profile->period)};
+        legacy_add_sample(parser, values, 0);
     }
-    return error_set(builder->reader->err,
+    return error_set(parser->reader->err,
                      "the CPU profile is cut short (a truncated file) after %zu records: it is "
                      "whole only once its program has stopped profiling or exited",
-                     builder->profile->samples.count);
+                     parser->profile->samples.count);
 }
 
 /* pprof takes a second frame that nearly all records share for the profiler's signal handler. */
-static void drop_common_second_frame(struct builder *builder)
+static void drop_common_second_frame(struct legacy_parser *parser)
 {
-    struct profile *profile = builder->profile;
+    struct profile *profile = parser->profile;
     size_t count = profile->samples.count;
     uint32_t *uses = xcalloc(profile->locations.count, sizeof *uses);
     for (size_t i = 0; i < count; i++)
@@ -67,26 +67,26 @@ static void drop_common_second_frame(struct builder *builder)
     for (size_t i = 0; i < count; i++)
         if (profile->samples.items[i].frame_count > 1 &&
             uses[profile_frames(profile, i)[1]] >= count - count / 32)
-            builder_drop_second_frame(builder, i);
+            legacy_drop_second_frame(parser, i);
     free(uses);
 }
 
-static enum read_outcome read_body(struct builder *builder, struct words *words, uint64_t kind)
+static enum read_outcome read_body(struct legacy_parser *parser, struct words *words, uint64_t kind)
 {
-    profile_add_sample_type(builder->profile, "samples", "count");
-    profile_add_sample_type(builder->profile, "cpu", "nanoseconds");
-    if (!take_records(builder, words, kind))
-        return builder_complete(builder, LEGACY_OTHER, false);
-    builder->reader->at = (const char *)words->at;
+    profile_add_sample_type(parser->profile, "samples", "count");
+    profile_add_sample_type(parser->profile, "cpu", "nanoseconds");
+    if (!take_records(parser, words, kind))
+        return legacy_complete(parser, LEGACY_OTHER, false);
+    parser->reader->at = (const char *)words->at;
     if (kind == KIND_JAVA) {
-        text_next(builder->reader);
-        return builder_complete(builder, LEGACY_OTHER, java_read_names(builder));
+        text_next(parser->reader);
+        return legacy_complete(parser, LEGACY_OTHER, java_read_names(parser));
     }
-    drop_common_second_frame(builder);
-    drop_common_second_frame(builder);
-    builder_drop_repeated_leaves(builder);
-    memory_map_read(builder, false);
-    return builder_complete(builder, LEGACY_OTHER, true);
+    drop_common_second_frame(parser);
+    drop_common_second_frame(parser);
+    legacy_drop_repeated_leaves(parser);
+    memory_map_read(parser, false);
+    return legacy_complete(parser, LEGACY_OTHER, true);
 }
 
 enum read_outcome legacy_read_cpu(struct text_reader *reader, struct profile *profile)
@@ -98,9 +98,9 @@ enum read_outcome legacy_read_cpu(struct text_reader *reader, struct profile *pr
         uint64_t period_us = 0;
         if (!take_header(&words, &kind, &period_us))
             continue;
-        struct builder builder = {.profile = profile, .reader = reader};
-        builder_set_period(&builder, "cpu", "nanoseconds", (int64_t)(period_us * 1000));
-        return read_body(&builder, &words, kind);
+        struct legacy_parser parser = {.profile = profile, .reader = reader};
+        legacy_set_period(&parser, "cpu", "nanoseconds", (int64_t)(period_us * 1000));
+        return read_body(&parser, &words, kind);
     }
     return READ_FOREIGN;
 }

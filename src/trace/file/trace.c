@@ -1,6 +1,8 @@
-#include "trace/trace.h"
+#include "trace/file/trace.h"
 
-#include "trace/analysis/start_function.h"
+#include <string.h>
+
+#include "base/text.h"
 #include "trace/file/reader.h"
 
 const char *trace_state_name(enum trace_state state)
@@ -71,12 +73,27 @@ size_t trace_stack_frames(const struct trace *trace, uint32_t stack, struct trac
     return count;
 }
 
+bool trace_frame_is_runtime(const struct trace_frame *frame)
+{
+    static const char *const objects[] = {
+        "libc.so",         "libc-",    "libpthread", "ld-linux", "libc++", "libstdc++",  "libstd-",
+        "libboost_thread", "libsonde", "libgc.so",   "libglib-", "[vdso]", "linux-vdso", NULL};
+    static const char *const functions[] = {
+        "std::",       "core::",      "alloc::", "boost::",
+        "__gnu_cxx::", "__gthread_",  "__rust",  "execute_native_thread_routine",
+        "[",           "F as core::", NULL};
+    const char *slash = strrchr(frame->object, '/');
+    const char *name = frame->function + strspn(frame->function, "<&");
+    return text_starts_with_any(slash ? slash + 1 : frame->object, objects) ||
+           text_starts_with_any(name, functions);
+}
+
 const char *trace_stack_summary(const struct trace *trace, uint32_t stack)
 {
     struct trace_frame frames[TRACE_FRAME_LIMIT];
     size_t count = trace_stack_frames(trace, stack, frames, COUNT_OF(frames));
     for (size_t i = 0; i < count; i++)
-        if (!frame_is_scaffolding(&frames[i]))
+        if (!trace_frame_is_runtime(&frames[i]))
             return frames[i].function;
     return count > 0 ? frames[0].function : "";
 }

@@ -1,0 +1,70 @@
+/* findings_builder.h: findings while they are being worked out, and the parts that add to them.
+ * Private to this folder. Not signal-safe. */
+#ifndef SONDE_REPORT_FINDINGS_FINDINGS_BUILDER_H
+#define SONDE_REPORT_FINDINGS_FINDINGS_BUILDER_H
+
+#include "profile/metadata.h"
+#include "report/findings/ranking.h"
+
+struct findings_builder {
+    struct findings *findings;
+    const struct findings_options *options;
+    struct metadata metadata; /* Zero for another tool's profile. */
+    size_t recording_count;   /* Above 1 if they were merged. */
+};
+
+/* A profile, and its name in a recording or NULL. `profile` is NULL if the recording lacks it. */
+struct named_profile {
+    const char *name;
+    const struct profile *profile;
+};
+
+/* Text that lives as long as the findings. */
+const char *finding_text(struct findings_builder *builder, const char *format, ...)
+    PRINTF_LIKE(2, 3);
+
+/* Adds an alert or a note. */
+void findings_add_remark(struct findings_builder *builder, enum finding_level level, const char *id,
+                         const char *title, const char *format, ...) PRINTF_LIKE(5, 6);
+
+/* Whether the profile is empty because nothing recorded it: its `rate` is 0, or the agent never
+ * ran. An alert or a note says so, and a result of zero would mislead. */
+bool findings_was_off(const struct findings_builder *builder, struct named_profile input,
+                      int64_t rate);
+
+/* Opens one sample type, or with NULL the default. False if the profile has no such type. */
+bool findings_open_view(const struct findings_builder *builder, struct named_profile input,
+                        const char *type, struct view *view);
+
+/* A result with rows from the view. Give it an id, a title and a text with findings_add_result. */
+struct finding finding_result(struct findings_builder *builder, struct named_profile input,
+                              const struct view *view, struct ranking_request request);
+
+/* Adds the result, with `text` followed by the share folded. Frees `text`. */
+void findings_add_result(struct findings_builder *builder, struct finding result, const char *id,
+                         const char *title, struct buffer *text);
+
+/* "4.2%", "37%", "<0.1%". */
+struct short_text finding_share(int64_t part, int64_t whole);
+
+/* A value in a sample type's unit, as findings spell it. */
+struct short_text finding_amount(int64_t value, const char *unit);
+
+/* results.c */
+void findings_add_cpu(struct findings_builder *builder, struct named_profile cpu);
+void findings_add_live_heap(struct findings_builder *builder, struct named_profile heap);
+void findings_add_peak_heap(struct findings_builder *builder, struct named_profile peak);
+void findings_add_allocations(struct findings_builder *builder, struct named_profile heap);
+void findings_add_plain(struct findings_builder *builder, struct named_profile input,
+                        const char *id, const char *title);
+
+/* waits.c */
+void findings_add_locks(struct findings_builder *builder, struct named_profile mutex,
+                        struct named_profile block);
+void findings_add_waits(struct findings_builder *builder, struct named_profile block);
+
+/* remarks.c: from the metadata. The notes come after the results, which they read. */
+void findings_add_alerts(struct findings_builder *builder);
+void findings_add_notes(struct findings_builder *builder);
+
+#endif
