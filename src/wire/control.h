@@ -1,6 +1,6 @@
 /* control.h: what the library's calls ask of the collector.
  *
- * After a WIRE_GREET_CONTROL greeting comes one request and its parts, then one reply and its
+ * After a WIRE_HELLO_CONTROL hello comes one request and its parts, then one reply and its
  * parts, and the connection closes. The collector drains every ring before it answers.
  */
 #ifndef SONDE_WIRE_CONTROL_H
@@ -10,22 +10,22 @@
 
 enum wire_operation {
     /* Parts: method, path, query, body. Answered as the server would, without its token and
-     * Host checks. The asker may hang up to end a window early. */
+     * Host checks. The client may hang up to end a window early. */
     WIRE_ASK_HTTP = 1,
     /* The body is the path of each route, with a NUL after each. */
     WIRE_ASK_ROUTES,
     /* Part: a profile's name. The body is its file as of now, covering the whole recording. */
     WIRE_ASK_PROFILE,
-    /* Opens a trace window for the asker. Answered once its segment says `tracing`. */
+    /* Opens a trace window for the client. Answered once its segment says `tracing`. */
     WIRE_ASK_TRACE_BEGIN,
-    /* The body is the asker's trace window, which closes; without one, the whole run's trace
+    /* The body is the client's trace window, which closes; without one, the whole run's trace
      * so far, or else the flight recorder's. */
     WIRE_ASK_TRACE,
     /* Part: the text given to sonde_start() in a process that `sonde run` already records. The
      * collector checks it, starts what it newly asks for (serving, pushing, writing), and
      * answers with the session's text under the new rates. */
     WIRE_ASK_CONFIGURE,
-    /* The asker has stopped recording. If it was the last process and had started this
+    /* The client has stopped recording. If it was the last process and had started this
      * collector, the files are written and the ports closed before the answer. */
     WIRE_ASK_STOP,
 };

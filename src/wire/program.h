@@ -17,13 +17,13 @@ enum wire_program {
     WIRE_PROGRAM_MUSL,
 };
 
-/* Further kinds of greeting (session.h), with no segment: why `executable` runs without the agent.
+/* Further kinds of hello (session.h), with no segment: why `executable` runs without the agent.
  */
 enum wire_refusal {
-    WIRE_GREET_OLD_GLIBC = 16, /* `name` is its version. */
-    WIRE_GREET_MUSL,
-    WIRE_GREET_FOREIGN,
-    WIRE_GREET_UNREADABLE, /* The agent's file is, under that root or for that user. */
+    WIRE_HELLO_OLD_GLIBC = 16, /* `name` is its version. */
+    WIRE_HELLO_MUSL,
+    WIRE_HELLO_FOREIGN,
+    WIRE_HELLO_UNREADABLE, /* The agent's file is, under that root or for that user. */
 };
 
 /* `start` has `size` bytes of the file, and room for one more. For a script, `*interpreter` is

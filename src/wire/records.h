@@ -28,12 +28,12 @@ enum wire_type {
     WIRE_CONTENTION,    /* wire_contention */
     WIRE_WAIT,          /* wire_wait */
     /* The rest come only while tracing. */
-    WIRE_WAKE,   /* wire_wake */
-    WIRE_TAKE,   /* wire_wake: the first channel read after a traced poll, which it explains */
-    WIRE_SUMS,   /* wire_sums */
-    WIRE_MARK,   /* wire_mark */
-    WIRE_FIBER,  /* wire_fiber */
-    WIRE_CLOCKS, /* wire_thread_end: each live thread's clocks as the process exits or execs */
+    WIRE_WAKE,        /* wire_wake */
+    WIRE_POLLED_READ, /* wire_wake: the first read of an IPC id after a traced poll */
+    WIRE_SUMS,        /* wire_sums */
+    WIRE_MARK,        /* wire_mark */
+    WIRE_FIBER,       /* wire_fiber */
+    WIRE_CLOCKS,      /* wire_thread_end: each live thread's clocks as the process exits or execs */
     WIRE_TYPE_COUNT
 };
 
@@ -155,8 +155,8 @@ struct wire_thread_end {
 };
 
 /* The process is about to fork. The child's segment names this one and `serial`. The child
- * sends frees for blocks that were live here at this point. Serial 0 announces a spawned
- * program instead, whose greeting may come after this process has ended. */
+ * sends frees for blocks that were live here at this point. Serial 0 stands for a spawned
+ * program instead, whose hello may come after this process has ended. */
 struct wire_fork {
     uint64_t serial;
 };
@@ -216,7 +216,7 @@ enum {
 struct wire_wait {
     struct wire_origin origin;
     int64_t duration_ns;
-    /* The address of what was waited for, a channel, or the pthread_t of a joined thread,
+    /* The address of what was waited for, an IPC id, or the pthread_t of a joined thread,
      * which that thread stamps as a WIRE_WAKE when it ends. */
     uint64_t object;
     /* For `block`, when not 0: add (rate / duration, rate) if the duration is below this rate,
@@ -226,8 +226,9 @@ struct wire_wait {
     uint32_t reason, flags;
 };
 
-/* A pipe, one direction of a socket pair, or an eventfd: the same in every process. */
-#define WIRE_CHANNEL (UINT64_C(1) << 63)
+/* Marks the id of a pipe, one direction of a socket pair, or an eventfd. It is the same in
+ * every process. */
+#define WIRE_IPC_ID (UINT64_C(1) << 63)
 
 /* Timed just before the release, signal, post or write. */
 struct wire_wake {

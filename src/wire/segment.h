@@ -2,7 +2,7 @@
  *
  * A sealed memfd holds a header, one slot for each thread or fiber, and the ring. A fork, an
  * exec and a restart each make a new segment. The host may scribble on any of it, so the
- * collector takes the layout from the greeting (session.h) and checks whatever it reads.
+ * collector takes the layout from the hello (session.h) and checks whatever it reads.
  * Everything here is signal-safe.
  */
 #ifndef SONDE_WIRE_SEGMENT_H
@@ -88,7 +88,7 @@ struct wire_header {
     } rates;
     _Atomic int64_t end_cpu_ns; /* The process's CPU clock at exit or exec, or 0. */
     _Atomic int64_t end_ns;
-    _Atomic int64_t frees_held; /* Frees not queued yet: the live heap reads too high. */
+    _Atomic int64_t deferred_frees; /* Frees not queued yet: the live heap reads too high. */
     _Atomic uint64_t lost[WIRE_LOSS_COUNT];
 
     /* Written by the collector; a fork inherits the first two. */
@@ -96,10 +96,11 @@ struct wire_header {
     _Atomic uint32_t mutex_override; /* A fraction to use instead, or 0. */
     _Atomic uint32_t stack_epoch;    /* Change it to have every stack defined again. */
     /* Set before the collector sleeps. The agent clears it and wakes this futex when the ring
-     * is a quarter full, and after announcing a library. */
+     * is a quarter full, and after defining a library. */
     _Alignas(64) _Atomic uint32_t doorbell;
     /* Add 1 after each drain, at least once a second, and wake this futex if `writers_waiting`.
-     * In exact heap mode writers wait for room, until it has stood still for WIRE_PATIENCE_S. */
+     * In exact heap mode writers wait for room, until it has stood still for WIRE_STALL_TIMEOUT_S.
+     */
     _Atomic uint32_t heartbeat;
     _Atomic uint32_t writers_waiting;
     _Atomic uint32_t closed; /* Nobody will read any more, so the agent goes quiet. */
@@ -109,7 +110,7 @@ struct wire_header {
     struct wire_ring_state ring;
 };
 
-enum { WIRE_PATIENCE_S = 5, WIRE_HEADER_SIZE = 1024, WIRE_MAX_SLOTS = 32768 };
+enum { WIRE_STALL_TIMEOUT_S = 5, WIRE_HEADER_SIZE = 1024, WIRE_MAX_SLOTS = 32768 };
 #define WIRE_MAX_RING_WORDS (UINT64_C(1) << 21)
 
 _Static_assert(sizeof(struct wire_header) <= WIRE_HEADER_SIZE, "the slots follow the header");

@@ -1,7 +1,7 @@
 /* session.h: how an agent finds its collector, and what it says first.
  *
  * The collector listens on an abstract Unix stream socket and describes the session in the
- * variable SONDE_SESSION. An agent connects, sends one greeting with its segment's descriptor
+ * variable SONDE_SESSION. An agent connects, sends one hello with its segment's descriptor
  * attached, and closes; nothing comes back. The socket's credentials give its pid.
  *
  * Without that variable, an agent that is to record starts `sonde collect PID`, detached, with
@@ -46,18 +46,18 @@ bool wire_session_parse(const char *text, struct wire_session *session);
 /* Fills in the socket's address and returns its length. */
 socklen_t wire_session_address(const struct wire_session *session, struct sockaddr_un *address);
 
-enum wire_greeting_kind {
-    WIRE_GREET_EXEC = 1, /* A new image. An older segment of this pid has ended. */
-    WIRE_GREET_FORK,
-    WIRE_GREET_START,   /* sonde_start(), with threads already running. */
-    WIRE_GREET_CONTROL, /* No segment; a request follows (control.h). */
+enum wire_hello_kind {
+    WIRE_HELLO_EXEC = 1, /* A new image. An older segment of this pid has ended. */
+    WIRE_HELLO_FORK,
+    WIRE_HELLO_START,   /* sonde_start(), with threads already running. */
+    WIRE_HELLO_CONTROL, /* No segment; a request follows (control.h). */
 };
 
-struct wire_greeting {
+struct wire_hello {
     uint32_t version, kind;
     uint64_t secret[2];
     struct wire_layout layout;
-    uint64_t id;                     /* Unique to the segment; in a request, the asker's. */
+    uint64_t id;                     /* Unique to the segment; in a request, the client's. */
     uint64_t parent_id, fork_serial; /* Of a fork: the parent's segment and its wire_fork. */
     int64_t start_ns;
     int64_t start_cpu_ns; /* The process's CPU clock, which an exec does not reset. */

@@ -32,8 +32,8 @@ static struct wire_segment say_hello(struct collector *collector)
         layout);
     segment.header->magic = WIRE_MAGIC;
 
-    struct wire_greeting hello = {WIRE_VERSION,
-                                  WIRE_GREET_EXEC,
+    struct wire_hello hello = {WIRE_VERSION,
+                                  WIRE_HELLO_EXEC,
                                   {session.secret[0], session.secret[1]},
                                   layout,
                                   .start_ns = clock_ns(CLOCK_MONOTONIC),

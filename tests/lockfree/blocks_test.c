@@ -68,7 +68,7 @@ static void send_everything(void)
     do
         blocks_send_held_frees(&test_recording, PRIORITY_FREES);
     while (drain(take) > 0);
-    REQUIRE(blocks_held_count == 0 && test_recording.segment.header->frees_held == 0);
+    REQUIRE(blocks_held_count == 0 && test_recording.segment.header->deferred_frees == 0);
     REQUIRE(memcmp(is_sampled, is_reported, KEYS) == 0);
 }
 
@@ -155,7 +155,7 @@ ISOLATED_TEST(held_frees_are_carried_over_to_a_new_recording)
         release(index);
     start_recording();
     blocks_carry_over(&test_recording);
-    REQUIRE(test_recording.segment.header->frees_held == KEYS / 2);
+    REQUIRE(test_recording.segment.header->deferred_frees == KEYS / 2);
     check_and_empty();
 }
 

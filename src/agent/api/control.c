@@ -42,7 +42,7 @@ static bool start(const char *settings)
     /* A program that stopped while under `sonde run` goes back to that. */
     const struct wire_session *inherited = lifecycle_inherited_session();
     if (recording_now() == NULL && inherited != NULL &&
-        lifecycle_begin(inherited, WIRE_GREET_START))
+        lifecycle_begin(inherited, WIRE_HELLO_START))
         environment_follow(inherited);
     if (recording_now() != NULL) {
         if (configure(settings))
@@ -53,7 +53,7 @@ static bool start(const char *settings)
 
     struct wire_session session;
     lifecycle_end();
-    if (launch_collector(settings, &session) && lifecycle_begin(&session, WIRE_GREET_START))
+    if (launch_collector(settings, &session) && lifecycle_begin(&session, WIRE_HELLO_START))
         return true;
     lifecycle_end();
     return false;

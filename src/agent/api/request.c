@@ -36,12 +36,12 @@ static bool transfer(int socket, long call, void *data, size_t size)
     return true;
 }
 
-static bool send_request(int socket, const struct wire_session *session, uint64_t asker,
+static bool send_request(int socket, const struct wire_session *session, uint64_t client,
                          enum wire_operation operation, const struct iovec *parts)
 {
-    struct wire_greeting greeting;
-    attach_start_greeting(&greeting, session, WIRE_GREET_CONTROL);
-    greeting.id = asker;
+    struct wire_hello hello;
+    attach_start_hello(&hello, session, WIRE_HELLO_CONTROL);
+    hello.id = client;
     struct wire_request request = {.operation = operation};
     for (int i = 0; i < WIRE_REQUEST_PARTS; i++) {
         if (parts[i].iov_len > WIRE_MAX_PART_SIZE)
@@ -49,7 +49,7 @@ static bool send_request(int socket, const struct wire_session *session, uint64_
         request.sizes[i] = (uint32_t)parts[i].iov_len;
     }
 
-    bool is_sent = transfer(socket, SYS_sendto, &greeting, sizeof greeting) &&
+    bool is_sent = transfer(socket, SYS_sendto, &hello, sizeof hello) &&
                    transfer(socket, SYS_sendto, &request, sizeof request);
     for (int i = 0; i < WIRE_REQUEST_PARTS && is_sent; i++)
         is_sent = transfer(socket, SYS_sendto, parts[i].iov_base, parts[i].iov_len);

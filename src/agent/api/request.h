@@ -18,7 +18,7 @@ struct answer {
 };
 
 /* `parts` are the request's, then empty ones. Returns NULL if the collector refused or could
- * not be reached. `recording` is the asker's, and may have stopped. */
+ * not be reached. `recording` is the client's, and may have stopped. */
 struct answer *request_send(const struct recording *recording, enum wire_operation operation,
                             const struct iovec parts[WIRE_REQUEST_PARTS]);
 

@@ -69,12 +69,12 @@ static NOINLINE void *wait_for_room(struct recording *recording, size_t size, ui
         return NULL;
 
     /* Pauses are counted, not timed, so that stopping the whole job with Ctrl-Z loses nothing. */
-    enum { PAUSES_PER_SECOND = 20, MAX_PAUSES = 12 * WIRE_PATIENCE_S * PAUSES_PER_SECOND };
+    enum { PAUSES_PER_SECOND = 20, MAX_PAUSES = 12 * WIRE_STALL_TIMEOUT_S * PAUSES_PER_SECOND };
     const struct timespec pause = {.tv_nsec = SECOND_NS / PAUSES_PER_SECOND};
     void *body = NULL;
     header->writers_waiting++;
     for (int still = 0, pauses = 0; body == NULL && recording_now() == recording; pauses++) {
-        if (still == WIRE_PATIENCE_S * PAUSES_PER_SECOND || is_closed(recording)) {
+        if (still == WIRE_STALL_TIMEOUT_S * PAUSES_PER_SECOND || is_closed(recording)) {
             recording->stalled_heartbeat = beat + 1;
             break;
         }

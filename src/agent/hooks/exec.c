@@ -71,9 +71,9 @@ static NOINLINE enum environment_prospect examine(const struct program *p, char 
     const char *name = *target.path == '\0' && p->arguments != NULL ? p->arguments[0] : target.path;
     if (environment_session(environment, &session))
         attach_report(&session,
-                      kind == WIRE_PROGRAM_FOREIGN ? WIRE_GREET_FOREIGN
-                      : kind == WIRE_PROGRAM_MUSL  ? WIRE_GREET_MUSL
-                                                   : WIRE_GREET_UNREADABLE,
+                      kind == WIRE_PROGRAM_FOREIGN ? WIRE_HELLO_FOREIGN
+                      : kind == WIRE_PROGRAM_MUSL  ? WIRE_HELLO_MUSL
+                                                   : WIRE_HELLO_UNREADABLE,
                       name != NULL ? name : "", "");
     return AGENT_UNUSABLE;
 }

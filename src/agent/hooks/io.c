@@ -32,7 +32,7 @@ static NOINLINE void stamp_channel(struct recording *recording, int fd, enum dir
     int64_t now = kernel_now();
     if (direction == TAKES && self.poll_was_traced) {
         struct wire_wake record = {.time_ns = now, .object = channel, .reason = WIRE_ON_POLL};
-        tracing_send(recording, WIRE_TAKE, &record, sizeof record);
+        tracing_send(recording, WIRE_POLLED_READ, &record, sizeof record);
         self.poll_was_traced = false;
     }
     tracing_wake(recording, now, direction == FEEDS ? channel : channel_room(channel), WIRE_ON_IO,

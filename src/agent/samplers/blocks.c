@@ -144,7 +144,7 @@ static void count_held(const struct recording *recording, struct region *region,
 {
     region->held += change;
     blocks_held_count += change;
-    recording->segment.header->frees_held += change;
+    recording->segment.header->deferred_frees += change;
 }
 
 /* Takes a live block out, and sends its free or else holds it. */
@@ -297,5 +297,5 @@ void blocks_carry_over(const struct recording *recording)
         found += held;
     }
     blocks_held_count = found;
-    recording->segment.header->frees_held = found;
+    recording->segment.header->deferred_frees = found;
 }

@@ -28,9 +28,9 @@ static uint64_t look_up(int fd)
         return 0;
     uint32_t inode = (uint32_t)status.st_ino;
     if (S_ISFIFO(status.st_mode))
-        return WIRE_CHANNEL | inode;
+        return WIRE_IPC_ID | inode;
     if (S_ISSOCK(status.st_mode) && peer_of(inode) != 0)
-        return WIRE_CHANNEL | SOCKET_BIT | inode;
+        return WIRE_IPC_ID | SOCKET_BIT | inode;
     return (status.st_mode & S_IFMT) == 0 && events[fd] != 0 ? events[fd] : NO_CHANNEL;
 }
 
@@ -52,7 +52,7 @@ uint64_t channel_written_by(int fd)
     uint64_t channel = channel_read_by(fd);
     if ((channel & (SOCKET_BIT | EVENT_BIT)) != SOCKET_BIT)
         return channel;
-    return WIRE_CHANNEL | SOCKET_BIT | peer_of((uint32_t)channel);
+    return WIRE_IPC_ID | SOCKET_BIT | peer_of((uint32_t)channel);
 }
 
 void channel_forget_known(int fd)
@@ -75,5 +75,5 @@ void channel_add_event(int fd)
 {
     if ((unsigned)fd < MAX_FD)
         events[fd] =
-            WIRE_CHANNEL | EVENT_BIT | scramble((uint64_t)kernel_now() * MAX_FD + (unsigned)fd);
+            WIRE_IPC_ID | EVENT_BIT | scramble((uint64_t)kernel_now() * MAX_FD + (unsigned)fd);
 }

@@ -62,13 +62,13 @@ int attach_connect(const struct wire_session *session, bool may_wait)
 void attach_report(const struct wire_session *session, enum wire_refusal kind, const char *path,
                    const char *version)
 {
-    static struct wire_greeting zeros;
-    enum { NAME = offsetof(struct wire_greeting, name) };
-    enum { PATH = offsetof(struct wire_greeting, executable) };
+    static struct wire_hello zeros;
+    enum { NAME = offsetof(struct wire_hello, name) };
+    enum { PATH = offsetof(struct wire_hello, executable) };
     char head[PATH] = {0};
-    memcpy(head + offsetof(struct wire_greeting, version), &(uint32_t){WIRE_VERSION}, 4);
-    memcpy(head + offsetof(struct wire_greeting, kind), &(uint32_t){kind}, 4);
-    memcpy(head + offsetof(struct wire_greeting, secret), session->secret, sizeof session->secret);
+    memcpy(head + offsetof(struct wire_hello, version), &(uint32_t){WIRE_VERSION}, 4);
+    memcpy(head + offsetof(struct wire_hello, kind), &(uint32_t){kind}, 4);
+    memcpy(head + offsetof(struct wire_hello, secret), session->secret, sizeof session->secret);
     memcpy(head + NAME, version, strnlen(version, sizeof zeros.name - 1));
     size_t length = text_cut_length(path, sizeof zeros.executable - 1);
     struct iovec parts[] = {
@@ -81,42 +81,42 @@ void attach_report(const struct wire_session *session, enum wire_refusal kind, c
     KERNEL(close, socket);
 }
 
-void attach_start_greeting(struct wire_greeting *greeting, const struct wire_session *session,
-                           enum wire_greeting_kind kind)
+void attach_start_hello(struct wire_hello *hello, const struct wire_session *session,
+                        enum wire_hello_kind kind)
 {
-    memset(greeting, 0, sizeof *greeting);
-    greeting->version = WIRE_VERSION;
-    greeting->kind = kind;
-    memcpy(greeting->secret, session->secret, sizeof greeting->secret);
+    memset(hello, 0, sizeof *hello);
+    hello->version = WIRE_VERSION;
+    hello->kind = kind;
+    memcpy(hello->secret, session->secret, sizeof hello->secret);
 }
 
-/* Kept from the first greeting, because servers overwrite their arguments. */
-static void add_arguments(struct wire_greeting *greeting)
+/* Kept from the first hello, because servers overwrite their arguments. */
+static void add_arguments(struct wire_hello *hello)
 {
-    static char arguments[sizeof greeting->arguments];
+    static char arguments[sizeof hello->arguments];
     static size_t size;
     struct line line = {.text = arguments, .size = sizeof arguments};
     for (char **argument = environment_arguments(); size == 0 && *argument != NULL; argument++)
         line_add_part(&line, *argument, strlen(*argument) + 1);
     size = size != 0 ? size : line.length;
-    memcpy(greeting->arguments, arguments, size);
-    greeting->arguments_size = (uint32_t)size;
+    memcpy(hello->arguments, arguments, size);
+    hello->arguments_size = (uint32_t)size;
 }
 
-static void describe_process(struct wire_greeting *greeting, const struct recording *recording)
+static void describe_process(struct wire_hello *hello, const struct recording *recording)
 {
-    greeting->layout = recording->layout;
-    greeting->id = recording->id;
-    greeting->start_ns = recording->start_ns;
-    greeting->start_cpu_ns = kernel_clock(CLOCK_PROCESS_CPUTIME_ID);
-    greeting->pid = (uint32_t)KERNEL(getpid);
-    KERNEL(prctl, PR_GET_NAME, greeting->name);
-    if (KERNEL(gettid) != greeting->pid &&
-        kernel_read_file("/proc/self/comm", greeting->name, sizeof greeting->name) > 0)
-        *strchrnul(greeting->name, '\n') = '\0';
-    struct line executable = line_start(greeting->executable, sizeof greeting->executable);
+    hello->layout = recording->layout;
+    hello->id = recording->id;
+    hello->start_ns = recording->start_ns;
+    hello->start_cpu_ns = kernel_clock(CLOCK_PROCESS_CPUTIME_ID);
+    hello->pid = (uint32_t)KERNEL(getpid);
+    KERNEL(prctl, PR_GET_NAME, hello->name);
+    if (KERNEL(gettid) != hello->pid &&
+        kernel_read_file("/proc/self/comm", hello->name, sizeof hello->name) > 0)
+        *strchrnul(hello->name, '\n') = '\0';
+    struct line executable = line_start(hello->executable, sizeof hello->executable);
     line_add(&executable, announce_executable_path());
-    add_arguments(greeting);
+    add_arguments(hello);
 }
 
 /* Descriptors that wait in a socket count against `ulimit -n` for all of a user's processes, and
@@ -133,10 +133,10 @@ static long send_sparingly(int socket, const struct msghdr *message, bool is_onl
     return sent;
 }
 
-static bool send_greeting(int socket, const struct wire_greeting *greeting, int memory)
+static bool send_hello(int socket, const struct wire_hello *hello, int memory)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {0};
-    struct iovec part = {(void *)greeting, sizeof *greeting};
+    struct iovec part = {(void *)hello, sizeof *hello};
     struct msghdr message = {.msg_iov = &part,
                              .msg_iovlen = 1,
                              .msg_control = control,
@@ -144,9 +144,9 @@ static bool send_greeting(int socket, const struct wire_greeting *greeting, int 
     struct cmsghdr *header = (struct cmsghdr *)control;
     *header = (struct cmsghdr){CMSG_LEN(sizeof memory), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(header), &memory, sizeof memory);
-    long sent = send_sparingly(socket, &message,
-                               greeting->kind == WIRE_GREET_FORK || __libc_single_threaded);
-    return sent == sizeof *greeting ||
+    long sent =
+        send_sparingly(socket, &message, hello->kind == WIRE_HELLO_FORK || __libc_single_threaded);
+    return sent == sizeof *hello ||
            failure_of_kernel(sent < 0 ? sent : -EAGAIN, "cannot greet `sonde`");
 }
 
@@ -202,7 +202,7 @@ struct wishes {
 };
 
 static bool hand_over(struct recording *recording, const struct wire_session *session, int memory,
-                      struct wire_greeting *greeting, struct wishes wishes)
+                      struct wire_hello *hello, struct wishes wishes)
 {
     struct wire_header *header = recording->segment.header;
     header->magic = WIRE_MAGIC;
@@ -213,11 +213,11 @@ static bool hand_over(struct recording *recording, const struct wire_session *se
     recording->start_ns = kernel_now();
     recording->id = scramble(scramble((uint64_t)recording->start_ns) + (uint64_t)KERNEL(getpid));
     rates_publish(recording);
-    describe_process(greeting, recording);
-    greeting->clock_gap_ns = clock_gap();
+    describe_process(hello, recording);
+    hello->clock_gap_ns = clock_gap();
 
     int socket = attach_connect(session, false);
-    bool is_sent = socket >= 0 && send_greeting(socket, greeting, memory);
+    bool is_sent = socket >= 0 && send_hello(socket, hello, memory);
     /* Where Yama is on, this lets the collector read the stacks of sleeping threads. */
     if (is_sent && listener_of(socket) > 0)
         tracer_offer(session->listener);
@@ -234,9 +234,9 @@ static bool expects_many_records(const struct wire_session *session)
 }
 
 /* Too large for a stack that may be small. */
-static struct wire_greeting greeting;
+static struct wire_hello hello;
 
-struct recording *attach(const struct wire_session *session, enum wire_greeting_kind kind)
+struct recording *attach(const struct wire_session *session, enum wire_hello_kind kind)
 {
     static HOT_DATA struct recording first;
     struct recording *recording = first.epoch == 0 ? &first : kernel_map(sizeof *recording);
@@ -251,8 +251,8 @@ struct recording *attach(const struct wire_session *session, enum wire_greeting_
     if (memory < 0)
         return NULL;
 
-    attach_start_greeting(&greeting, session, kind);
-    if (hand_over(recording, session, memory, &greeting, (struct wishes){session->tracing != 0, 0}))
+    attach_start_hello(&hello, session, kind);
+    if (hand_over(recording, session, memory, &hello, (struct wishes){session->tracing != 0, 0}))
         return recording;
     KERNEL(munmap, recording->segment.header, wire_segment_size(recording->layout));
     return NULL;
@@ -263,13 +263,13 @@ struct recording *attach_fork(const struct wire_session *session, struct recordi
 {
     struct wire_header *header = parent->segment.header;
     struct wishes wishes = {header->tracing, header->mutex_override};
-    attach_start_greeting(&greeting, session, WIRE_GREET_FORK);
-    greeting.parent_id = parent->id;
-    greeting.fork_serial = fork_serial;
+    attach_start_hello(&hello, session, WIRE_HELLO_FORK);
+    hello.parent_id = parent->id;
+    hello.fork_serial = fork_serial;
     self.clock_speed = 0; /* The child may be in another time namespace. */
 
     int memory = map_segment(parent, parent->layout, header);
-    if (memory >= 0 && hand_over(parent, session, memory, &greeting, wishes))
+    if (memory >= 0 && hand_over(parent, session, memory, &hello, wishes))
         return parent;
     attach_retire(parent);
     return NULL;

@@ -14,12 +14,12 @@ int attach_connect(const struct wire_session *session, bool may_wait);
 void attach_report(const struct wire_session *session, enum wire_refusal kind, const char *path,
                    const char *version);
 
-/* A greeting of that kind, with the secret and nothing else. */
-void attach_start_greeting(struct wire_greeting *greeting, const struct wire_session *session,
-                           enum wire_greeting_kind kind);
+/* A hello of that kind, with the secret and nothing else. */
+void attach_start_hello(struct wire_hello *hello, const struct wire_session *session,
+                        enum wire_hello_kind kind);
 
 /* A new recording, not yet current, or NULL. */
-struct recording *attach(const struct wire_session *session, enum wire_greeting_kind kind);
+struct recording *attach(const struct wire_session *session, enum wire_hello_kind kind);
 
 /* The same in a forked child, in the place of the parent's, which it no longer shares. */
 struct recording *attach_fork(const struct wire_session *session, struct recording *parent,

@@ -95,7 +95,7 @@ static void make_current(struct recording *recording)
     thread_recording();
 }
 
-bool lifecycle_begin(const struct wire_session *to, enum wire_greeting_kind kind)
+bool lifecycle_begin(const struct wire_session *to, enum wire_hello_kind kind)
 {
     if (latest != NULL)
         attach_retire(latest);
@@ -106,11 +106,11 @@ bool lifecycle_begin(const struct wire_session *to, enum wire_greeting_kind kind
         return false;
 
     session = *to;
-    if (kind == WIRE_GREET_EXEC)
+    if (kind == WIRE_HELLO_EXEC)
         self.created_ns = recording->start_ns;
     make_current(recording);
     /* Only a library that was loaded late finds threads at its own start. */
-    invited_hz = kind == WIRE_GREET_START || (blind_spots & WIRE_LIBC_HIDDEN) ? 0 : rates.cpu_hz;
+    invited_hz = kind == WIRE_HELLO_START || (blind_spots & WIRE_LIBC_HIDDEN) ? 0 : rates.cpu_hz;
     lifecycle_rates_changed(0);
     return true;
 }
@@ -215,12 +215,12 @@ static void begin_from_environment(void)
     if (text != NULL) {
         /* A child that outlives its collector runs on in silence. */
         if (environment_parse_session(text, &inherited) &&
-            lifecycle_begin(&inherited, WIRE_GREET_EXEC))
+            lifecycle_begin(&inherited, WIRE_HELLO_EXEC))
             environment_follow(&inherited);
         else
             lifecycle_end();
     } else if (is_asked_to_record(environment)) {
-        if (launch_collector(NULL, &own) && lifecycle_begin(&own, WIRE_GREET_EXEC))
+        if (launch_collector(NULL, &own) && lifecycle_begin(&own, WIRE_HELLO_EXEC))
             environment_follow(&own);
         else
             failure_warn("not recording: ", failure_message());

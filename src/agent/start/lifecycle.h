@@ -29,7 +29,7 @@ void lifecycle_lock(void);
 void lifecycle_unlock(void);
 
 /* Records to `session`, at its rates. Failures go to failure.h. */
-bool lifecycle_begin(const struct wire_session *session, enum wire_greeting_kind kind);
+bool lifecycle_begin(const struct wire_session *session, enum wire_hello_kind kind);
 
 /* Takes up a session's rates, but for those that the program has set and it has not. */
 void lifecycle_take_rates(const struct wire_session *session);

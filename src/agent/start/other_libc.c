@@ -102,7 +102,7 @@ static void start_again(char **environment)
     environment_inherit_sandbox(environment);
     struct wire_session session;
     if (environment_session(environment, &session))
-        attach_report(&session, gnu_get_libc_version ? WIRE_GREET_OLD_GLIBC : WIRE_GREET_MUSL,
+        attach_report(&session, gnu_get_libc_version ? WIRE_HELLO_OLD_GLIBC : WIRE_HELLO_MUSL,
                       is_by_loader ? program_arguments(environment)[0] : path,
                       gnu_get_libc_version ? gnu_get_libc_version() : "");
 

@@ -45,7 +45,7 @@ static void put_holder(const struct thread_snapshot *snapshot, const struct thre
     } else if (thread->holder.kind == HOLDER_THREAD || thread->holder.kind == HOLDER_EXITED) {
         buffer_printf(out, "held by thread %u", thread->holder.own_tid);
         if (thread->holder.kind == HOLDER_EXITED)
-            buffer_puts(out, thread->process->began_by == WIRE_GREET_FORK
+            buffer_puts(out, thread->process->began_by == WIRE_HELLO_FORK
                                  ? ", which has exited or was left behind by fork"
                                  : ", which has exited");
     } else if (thread->holder.kind == HOLDER_NOBODY) {

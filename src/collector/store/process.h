@@ -90,7 +90,7 @@ struct process {
     uint64_t family; /* The same for forks of one image, which share their addresses. */
     pid_t pid;       /* As the collector sees it... */
     pid_t own_pid;   /* ...and in its own namespace, like its records' thread ids. */
-    enum wire_greeting_kind began_by;
+    enum wire_hello_kind began_by;
     bool is_first; /* An image of the process that the recording is about. */
     uint32_t name; /* A text id. */
     char *executable;

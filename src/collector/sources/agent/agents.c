@@ -86,7 +86,7 @@ static struct process_heap *join_parent(struct agents *agents, struct process *f
 static struct process *describe(struct agents *agents, const struct connection *connection)
 {
     struct store *store = agents->store;
-    const struct wire_greeting *hello = &connection->hello;
+    const struct wire_hello *hello = &connection->hello;
     struct process *process =
         process_create(store->dictionary, connection->pid, hello->name, hello->executable);
     process->id = process->family = hello->id;
@@ -102,7 +102,7 @@ static struct process *describe(struct agents *agents, const struct connection *
     process->usage.start_cpu_ns = MAX(hello->start_cpu_ns, 0);
 
     struct process_heap *parent =
-        hello->kind == WIRE_GREET_FORK ? join_parent(agents, process, hello->parent_id) : NULL;
+        hello->kind == WIRE_HELLO_FORK ? join_parent(agents, process, hello->parent_id) : NULL;
     process->heap = process_heap_create(process->pid, process->name, parent, hello->fork_serial);
     return process;
 }
@@ -111,15 +111,15 @@ static struct process *describe(struct agents *agents, const struct connection *
 static bool supersede(struct agents *agents, const struct connection *connection)
 {
     bool is_new = true;
-    enum wire_greeting_kind kind = connection->hello.kind;
+    enum wire_hello_kind kind = connection->hello.kind;
     PROCESS_EACH (old, agents->store) {
         if (old->pid != connection->pid)
             continue;
         old->is_superseded = true;
-        is_new = kind == WIRE_GREET_FORK;
+        is_new = kind == WIRE_HELLO_FORK;
         agents_mark_ended(agents, old,
-                          kind == WIRE_GREET_EXEC    ? PROCESS_REPLACED
-                          : kind == WIRE_GREET_START ? PROCESS_LEFT
+                          kind == WIRE_HELLO_EXEC    ? PROCESS_REPLACED
+                          : kind == WIRE_HELLO_START ? PROCESS_LEFT
                                                      : PROCESS_KILLED);
     }
     return is_new;
@@ -167,12 +167,12 @@ static void admit_process(struct agents *agents, const struct connection *connec
 /* A hello that says why a program runs without the agent. */
 static void note_refusal(struct store *store, const struct connection *connection)
 {
-    const struct wire_greeting *hello = &connection->hello;
+    const struct wire_hello *hello = &connection->hello;
     uint32_t kind = hello->kind;
-    enum obstacle obstacle = kind == WIRE_GREET_OLD_GLIBC    ? OBSTACLE_OLD_GLIBC
-                             : kind == WIRE_GREET_MUSL       ? OBSTACLE_MUSL
-                             : kind == WIRE_GREET_FOREIGN    ? OBSTACLE_FOREIGN
-                             : kind == WIRE_GREET_UNREADABLE ? OBSTACLE_UNREADABLE
+    enum obstacle obstacle = kind == WIRE_HELLO_OLD_GLIBC    ? OBSTACLE_OLD_GLIBC
+                             : kind == WIRE_HELLO_MUSL       ? OBSTACLE_MUSL
+                             : kind == WIRE_HELLO_FOREIGN    ? OBSTACLE_FOREIGN
+                             : kind == WIRE_HELLO_UNREADABLE ? OBSTACLE_UNREADABLE
                                                              : OBSTACLE_NONE;
     if (obstacle == OBSTACLE_NONE)
         return;
@@ -192,13 +192,13 @@ static void note_refusal(struct store *store, const struct connection *connectio
 void agents_admit(void *context, struct connection *connection)
 {
     struct agents *agents = context;
-    const struct wire_greeting *hello = &connection->hello;
-    if (hello->kind == WIRE_GREET_CONTROL) {
+    const struct wire_hello *hello = &connection->hello;
+    if (hello->kind == WIRE_HELLO_CONTROL) {
         agent_requests_accept(&agents->control,
                               (struct control_client){connection->fd, connection->pid, hello->id,
                                                       .rights = connection->rights});
         connection->fd = -1;
-    } else if (hello->kind >= WIRE_GREET_EXEC && hello->kind <= WIRE_GREET_START) {
+    } else if (hello->kind >= WIRE_HELLO_EXEC && hello->kind <= WIRE_HELLO_START) {
         admit_process(agents, connection);
     } else {
         note_refusal(agents->store, connection);
@@ -264,7 +264,7 @@ static bool read_counts(struct recording_stats *stats, struct process_agent *age
         stats->lost[loss] += (double)(lost[loss] - agent->lost[loss]);
         agent->lost[loss] = lost[loss];
     }
-    int64_t frees_held = header->frees_held;
+    int64_t frees_held = header->deferred_frees;
     agent->frees_held = frees_held >= 0 && frees_held <= UINT32_MAX ? frees_held : 0;
     return true;
 }

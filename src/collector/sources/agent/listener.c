@@ -86,7 +86,7 @@ static bool receive(struct connection *connection)
 
 static bool is_authenticated(struct store *store, struct connection *connection)
 {
-    struct wire_greeting *hello = &connection->hello;
+    struct wire_hello *hello = &connection->hello;
     if ((hello->secret[0] ^ store->features.session.secret[0]) |
         (hello->secret[1] ^ store->features.session.secret[1])) {
         store->stats.unauthenticated += connection->received > 0;

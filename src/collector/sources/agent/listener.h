@@ -20,7 +20,7 @@ struct connection {
     int64_t since_ns;
     bool is_polled, is_ready;
     size_t received;
-    struct wire_greeting hello; /* Once admitted, its text is terminated. */
+    struct wire_hello hello; /* Once admitted, its text is terminated. */
 };
 
 /* Gets each complete hello that has the secret, in order of arrival. The descriptors are closed

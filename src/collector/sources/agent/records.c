@@ -28,7 +28,7 @@ static bool is_whole(const struct wire_record *record)
         [WIRE_CONTENTION] = sizeof(struct wire_contention),
         [WIRE_WAIT] = sizeof(struct wire_wait),
         [WIRE_WAKE] = sizeof(struct wire_wake),
-        [WIRE_TAKE] = sizeof(struct wire_wake),
+        [WIRE_POLLED_READ] = sizeof(struct wire_wake),
         [WIRE_SUMS] = sizeof(struct wire_sums),
         [WIRE_MARK] = sizeof(struct wire_mark),
         [WIRE_FIBER] = sizeof(struct wire_fiber),

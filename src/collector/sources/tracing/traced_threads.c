@@ -72,7 +72,7 @@ static void succeed(struct traced_threads *traced, struct traced_thread *row)
     const struct process *process = row->owner->process;
     struct traced_thread *former = traced_find(traced, &traced->firsts, process->pid);
     if (former != NULL && !former->has_ended && former->owner != row->owner &&
-        process->began_by == WIRE_GREET_EXEC) {
+        process->began_by == WIRE_HELLO_EXEC) {
         former->is_succeeded = true;
         row->thread = former->thread;
         row->clocks = former->clocks;

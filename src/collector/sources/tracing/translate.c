@@ -34,7 +34,7 @@ enum trace_reason reason_from_wire(unsigned reason)
 /* Forks of one image may share an address, if it is in shared memory. */
 static struct wake_site site_of(const struct process *process, uint64_t object)
 {
-    if (object & WIRE_CHANNEL)
+    if (object & WIRE_IPC_ID)
         return (struct wake_site){object, 0};
     return (struct wake_site){hash_mix(process->family, object), process->id};
 }
@@ -70,7 +70,7 @@ static void take_start(struct traced_threads *traced, struct traced_process *own
                                      .tid = tid,
                                      .serial = record->serial,
                                      .routine = process_stack(owner->process, record->routine),
-                                     .is_fresh = is_first ? process->began_by == WIRE_GREET_FORK
+                                     .is_fresh = is_first ? process->began_by == WIRE_HELLO_FORK
                                                           : record->routine != 0};
         if (birth.is_fresh && !is_first)
             traced_recall_creation(traced, owner, &birth);
@@ -88,7 +88,7 @@ static void backdate(struct traced_threads *traced, const struct traced_thread *
                      const struct wire_thread_end *record)
 {
     const struct process *process = row->owner->process;
-    if (process->began_by != WIRE_GREET_EXEC || (pid_t)row->tid != process->own_pid ||
+    if (process->began_by != WIRE_HELLO_EXEC || (pid_t)row->tid != process->own_pid ||
         row->last_read != 0 || record->run_delay_ns < 0 || record->cpu_ns < 0 ||
         record->time_ns - process->start_ns > NS_PER_S || record->cpu_ns > record->time_ns ||
         record->run_delay_ns > record->time_ns)
@@ -231,7 +231,7 @@ static void take_from_thread(struct traced_threads *traced, struct traced_thread
         take_wait(traced, row, body);
         break;
     case WIRE_WAKE:
-    case WIRE_TAKE:
+    case WIRE_POLLED_READ:
         take_wake(traced, row, record->type, body);
         break;
     case WIRE_SUMS:
@@ -254,7 +254,7 @@ static int64_t time_of(const struct traced_threads *traced, const struct wire_re
     static const unsigned timed =
         1U << WIRE_THREAD_CREATE | 1U << WIRE_THREAD_START | 1U << WIRE_THREAD_END |
         1U << WIRE_CLOCKS | 1U << WIRE_CPU | 1U << WIRE_ALLOC | 1U << WIRE_FREE | 1U << WIRE_WAIT |
-        1U << WIRE_WAKE | 1U << WIRE_TAKE | 1U << WIRE_SUMS | 1U << WIRE_MARK | 1U << WIRE_FIBER;
+        1U << WIRE_WAKE | 1U << WIRE_POLLED_READ | 1U << WIRE_SUMS | 1U << WIRE_MARK | 1U << WIRE_FIBER;
     if (record->type >= WIRE_TYPE_COUNT || !(timed >> record->type & 1))
         return 0;
     /* All but one of those start with their time. */
