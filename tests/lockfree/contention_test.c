@@ -36,9 +36,9 @@ static void check_nothing_is_left(void)
     REQUIRE(test_recording.segment.header->lost[WIRE_LOST_CONTENTIONS] == 0);
 }
 
-/* One thread plays many, by changing `self`. */
+/* One thread plays many, by changing `this_thread`. */
 static struct actor {
-    struct self self;
+    struct agent_thread this_thread;
     struct lock_wait waiter;
     struct lock *awaited;
 } actors[ACTORS];
@@ -48,15 +48,15 @@ static struct lock {
     int waiters;
     uint64_t turn;
     bool is_free, is_unwinding;
-    struct release release;
+    struct lock_release release;
     uint64_t released_turn;
 } locks[LOCKS];
 
 static void begin_wait(struct actor *actor, struct lock *lock)
 {
-    self = actor->self;
+    this_thread = actor->this_thread;
     contention_wait_begin(&actor->waiter, WIRE_ON_MUTEX, lock->address, 0, NULL);
-    actor->self = self;
+    actor->this_thread = this_thread;
     actor->awaited = lock;
     lock->waiters++;
 }
@@ -64,11 +64,11 @@ static void begin_wait(struct actor *actor, struct lock *lock)
 static void end_wait(struct actor *actor)
 {
     struct lock *lock = actor->awaited;
-    self = actor->self;
+    this_thread = actor->this_thread;
     if (lock->is_free) {
         contention_wait_end(&actor->waiter, LOCK_ACQUIRED);
         lock->turn = ++turns;
-    } else if (self_random_below(2) == 0) {
+    } else if (thread_random_below(2) == 0) {
         contention_wait_end(&actor->waiter, LOCK_TIMED_OUT);
     } else {
         /* A handler waits for the same lock, and then returns to the wait that it interrupted. */
@@ -77,7 +77,7 @@ static void end_wait(struct actor *actor)
         contention_wait_end(&inner, LOCK_TIMED_OUT);
         contention_wait_end(&actor->waiter, LOCK_TIMED_OUT);
     }
-    actor->self = self;
+    actor->this_thread = this_thread;
     actor->awaited = NULL;
     lock->is_free = false;
     lock->waiters--;
@@ -170,7 +170,7 @@ static void take_a_turn(int thread)
     await(&releases, turn);
     contention_wait_end(&waiter, LOCK_ACQUIRED);
     test_clock_ns += HOLD_NS;
-    struct release release;
+    struct lock_release release;
     contention_release_begin(&release, WIRE_ON_MUTEX, &releases, 1);
     test_clock_ns += HAND_OVER_NS;
     releases++;
@@ -189,7 +189,7 @@ ISOLATED_TEST(threads_are_charged_all_the_time_that_they_lost)
 static void wait_and_give_up(__attribute__((unused)) int thread)
 {
     struct lock_wait waiter;
-    const void *lock = locks[self_random_below(2)].address;
+    const void *lock = locks[thread_random_below(2)].address;
     contention_wait_begin(&waiter, WIRE_ON_MUTEX, lock, 0, NULL);
     contention_wait_end(&waiter, LOCK_TIMED_OUT);
 }

@@ -16,7 +16,7 @@
 
 enum { FILLER = WIRE_TYPE_COUNT, LEAST_INTERRUPTS = 500, INTERRUPT_GAP_NS = 50000 };
 
-__thread struct self self = {.slot = &spare_slot};
+__thread struct agent_thread this_thread = {.slot = &spare_slot};
 __thread uint64_t test_stack;
 struct recording test_recording;
 _Atomic int64_t test_clock_ns = 1;
@@ -31,14 +31,14 @@ void *counted_map(size_t size)
     return real_map(size);
 }
 
-void thread_join(struct recording *joined)
+void thread_register(struct recording *joined)
 {
-    self.epoch = joined->epoch;
+    this_thread.epoch = joined->epoch;
 }
 
 struct wire_origin thread_origin(struct recording *current, int64_t time_ns, uint64_t stack)
 {
-    return (struct wire_origin){time_ns, stack, labels_announce(current, self.labels.set), 0};
+    return (struct wire_origin){time_ns, stack, labels_define(current, this_thread.labels.set), 0};
 }
 
 int64_t quick_clock_set(void)
@@ -54,7 +54,7 @@ uint64_t stack_here(struct recording *current, enum priority priority)
     return test_stack;
 }
 
-void stack_announce_address(struct recording *current, uintptr_t address)
+void stack_define_object_at(struct recording *current, uintptr_t address)
 {
 }
 void signals_note_free(uintptr_t block)
@@ -64,20 +64,20 @@ void tracing_wake(struct recording *current, int64_t time_ns, uint64_t object,
                   enum wire_reason reason, uint32_t count)
 {
 }
-void wait_abandon(struct wait *wait)
+void wait_abandon(struct timed_wait *wait)
 {
 }
 
-void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,
+void wait_begin(struct timed_wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,
                 const uint64_t *frame)
 {
-    *wait = (struct wait){.epoch = test_recording.epoch,
-                          .reason = reason,
-                          .start_ns = test_clock_ns,
-                          .object = object};
+    *wait = (struct timed_wait){.epoch = test_recording.epoch,
+                                .reason = reason,
+                                .start_ns = test_clock_ns,
+                                .object = object};
 }
 
-void wait_end(struct wait *wait, bool timed_out)
+void wait_end(struct timed_wait *wait, bool timed_out)
 {
     wait->end_ns = test_clock_ns;
 }
@@ -172,8 +172,8 @@ static void on_signal(__attribute__((unused)) int number)
 static void *work(__attribute__((unused)) void *argument)
 {
     thread_index = job.started++;
-    self.tid = (uint32_t)thread_index + 1;
-    self.random = scramble(self.tid);
+    this_thread.tid = (uint32_t)thread_index + 1;
+    this_thread.random = scramble(this_thread.tid);
     struct sigevent event = {
         .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGUSR1, ._sigev_un._tid = gettid()};
     REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);

@@ -48,11 +48,11 @@ static void take(const struct wire_record *record)
 static void step(int index)
 {
     struct owner *owner = &owners[index];
-    if (owner->depth == DEPTH || (owner->depth > 0 && self_random_below(3) == 0)) {
+    if (owner->depth == DEPTH || (owner->depth > 0 && thread_random_below(3) == 0)) {
         *owner = (struct owner){labels_without_latest(owner->labels), owner->path / (PAIRS + 1),
                                 owner->depth - 1};
     } else {
-        uint32_t pair = (uint32_t)self_random_below(PAIRS);
+        uint32_t pair = (uint32_t)thread_random_below(PAIRS);
         *owner =
             (struct owner){labels_with(owner->labels, keys[pair / VALUES], values[pair % VALUES]),
                            owner->path * (PAIRS + 1) + pair + 1, owner->depth + 1};
@@ -60,7 +60,7 @@ static void step(int index)
     uint32_t set = owner->labels.set, earlier = atomic_exchange(&set_of_path[owner->path], set);
     REQUIRE(owner->labels.unstored == 0 && labels_exist(set) && (earlier == 0 || earlier == set));
     uint64_t use[] = {set, owner->path};
-    if (labels_announce(&test_recording, set) == set)
+    if (labels_define(&test_recording, set) == set)
         record_send(&test_recording, WIRE_CPU, 0, use, sizeof use, PRIORITY_VITAL);
 }
 
@@ -72,8 +72,8 @@ static void interrupt(int thread)
 ISOLATED_TEST(random_pushes_and_pops_agree_with_the_model_in_each_recording)
 {
     for (int round = 1; round <= 100; round++) {
-        for (uint64_t left = self_random_below(1500); left > 0; left--)
-            step((int)self_random_below(OWNERS));
+        for (uint64_t left = thread_random_below(1500); left > 0; left--)
+            step((int)thread_random_below(OWNERS));
         drain(take);
         if (round % 25 == 0) {
             start_recording();
@@ -99,7 +99,7 @@ ISOLATED_TEST(values_past_a_keys_share_are_collapsed_and_counted)
 {
     for (int i = 0; i < LABELS_MAX_VALUES + 50; i++) {
         uint32_t set = with_number((struct labels){0}, "user", i).set;
-        REQUIRE(labels_announce(&test_recording, set) == set);
+        REQUIRE(labels_define(&test_recording, set) == set);
         drain(take);
         REQUIRE((strcmp(told[set].value, LABELS_COLLAPSED) == 0) == (i >= LABELS_MAX_VALUES));
     }
@@ -144,7 +144,7 @@ ISOLATED_TEST(pushes_past_a_full_table_are_popped_in_order_and_the_chain_is_sent
         labels = with_number(labels, "depth", i % 7);
     }
     REQUIRE(labels.unstored >= 100);
-    while (labels_announce(&test_recording, labels.set) == 0)
+    while (labels_define(&test_recording, labels.set) == 0)
         REQUIRE(drain(take) > 0);
     drain(take);
     for (int i = PUSHES; i-- > 0;) {

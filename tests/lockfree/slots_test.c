@@ -42,10 +42,10 @@ static void give_back(struct wire_slot **place)
 
 static void step(int owner)
 {
-    struct wire_slot **place = &places[owner][self_random_below(PLACES_EACH)];
+    struct wire_slot **place = &places[owner][thread_random_below(PLACES_EACH)];
     if (*place == NULL)
-        take(place, self_random_below(2) ? WIRE_SLOT_FIBER : WIRE_SLOT_THREAD);
-    else if (self_random_below(3) == 0)
+        take(place, thread_random_below(2) ? WIRE_SLOT_FIBER : WIRE_SLOT_THREAD);
+    else if (thread_random_below(3) == 0)
         give_back(place);
 }
 
@@ -64,7 +64,7 @@ static void check_all(void)
 ISOLATED_TEST(the_lowest_free_slot_is_given_and_refusals_are_counted)
 {
     for (int i = 0; i < 50000; i++) {
-        step((int)self_random_below(OWNERS));
+        step((int)thread_random_below(OWNERS));
         size_t lowest = 0;
         while (lowest < SLOT_COUNT && is_taken[lowest])
             lowest++;

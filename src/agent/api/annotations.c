@@ -10,22 +10,23 @@
 
 void sonde_label_push(const char *key, const char *value)
 {
-    thread_set_labels(labels_with(self.labels, key != NULL ? key : "", value != NULL ? value : ""));
+    thread_set_labels(
+        labels_with(this_thread.labels, key != NULL ? key : "", value != NULL ? value : ""));
 }
 
 void sonde_label_pop(void)
 {
-    thread_set_labels(labels_without_latest(self.labels));
+    thread_set_labels(labels_without_latest(this_thread.labels));
 }
 
 sonde_labels sonde_labels_get(void)
 {
-    return (uint64_t)self.labels.unstored << 32 | self.labels.set;
+    return (uint64_t)this_thread.labels.unstored << 32 | this_thread.labels.set;
 }
 
 sonde_labels sonde_labels_set(sonde_labels labels)
 {
-    sonde_labels previous = (uint64_t)self.labels.unstored << 32 | self.labels.set;
+    sonde_labels previous = (uint64_t)this_thread.labels.unstored << 32 | this_thread.labels.set;
     struct labels wanted = {(uint32_t)labels, (uint32_t)(labels >> 32)};
     thread_set_labels(labels_exist(wanted.set) ? wanted : (struct labels){0});
     return previous;
@@ -52,7 +53,7 @@ static void mark(enum wire_mark_kind kind, const char *text)
     record->origin = origin;
     record->kind = kind;
     memcpy(record->text, text, length);
-    record_commit(recording, record, size, WIRE_MARK, self.tid);
+    record_commit(recording, record, size, WIRE_MARK, this_thread.tid);
 }
 
 void sonde_region_begin(const char *name)

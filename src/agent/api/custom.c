@@ -11,7 +11,7 @@
 
 static uint64_t custom_key(const void *block)
 {
-    return WIRE_KEY_CUSTOM | ((uintptr_t)block & BLOCKS_ADDRESS_MASK);
+    return WIRE_KEY_CUSTOM | ((uintptr_t)block & SAMPLED_BLOCKS_ADDRESS_MASK);
 }
 
 void sonde_alloc(const void *block, size_t size)
@@ -27,7 +27,7 @@ void sonde_free(const void *block)
 
 static __thread struct {
     struct lock_wait waiter;
-    struct release release;
+    struct lock_release release;
     bool is_waiting, is_releasing;
 } custom;
 
@@ -81,7 +81,7 @@ static bool is_resource_name(const char *name)
 static uint64_t resource_key(const char *name, uint64_t handle)
 {
     uint64_t hash = scramble(text_hash(0, name, strlen(name)) ^ handle);
-    return WIRE_KEY_RESOURCE | (hash & BLOCKS_ADDRESS_MASK);
+    return WIRE_KEY_RESOURCE | (hash & SAMPLED_BLOCKS_ADDRESS_MASK);
 }
 
 static bool send_resource(struct recording *recording, const char *name, uint64_t key,
@@ -89,17 +89,17 @@ static bool send_resource(struct recording *recording, const char *name, uint64_
 {
     uint64_t stack = stack_here(recording, PRIORITY_HEAP);
     struct wire_origin origin = thread_origin(recording, kernel_now(), stack);
-    if (!blocks_add(recording, key))
+    if (!sampled_blocks_add(recording, key))
         return false;
     size_t name_size = strlen(name) + 1, size = sizeof(struct wire_resource) + name_size;
     struct wire_resource *record = record_claim(recording, size, PRIORITY_HEAP);
     if (record == NULL) {
-        blocks_take_back(key);
+        sampled_blocks_undo_add(key);
         return false;
     }
     *record = (struct wire_resource){.origin = origin, .key = key, .amount = amount};
     memcpy(record->name, name, name_size);
-    record_commit(recording, record, size, WIRE_RESOURCE, self.tid);
+    record_commit(recording, record, size, WIRE_RESOURCE, this_thread.tid);
     return true;
 }
 

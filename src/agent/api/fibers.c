@@ -10,7 +10,7 @@
 #include "agent/core/stacks.h"
 #include "agent/core/thread.h"
 #include "agent/core/tracing.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 #include "agent/os/text.h"
 
 struct sonde_fiber {
@@ -41,7 +41,7 @@ static struct wire_slot *open_slot(struct recording *recording, struct sonde_fib
     struct wire_slot *slot = slot_take(recording, WIRE_SLOT_FIBER, fiber->serial);
     slot->created_ns = fiber->created_ns;
     slot->routine = stack_of_function(recording, fiber->routine);
-    slot->labels = labels_announce(recording, fiber->labels.set);
+    slot->labels = labels_define(recording, fiber->labels.set);
     memcpy(slot->name, fiber->name, sizeof slot->name);
     fiber->slot = slot;
     fiber->parked_stack = 0;
@@ -68,13 +68,13 @@ struct sonde_fiber *sonde_fiber_create(const char *name, void (*start)(void), co
                                        size_t stack_size)
 {
     int saved_errno = errno;
-    struct sonde_fiber *fiber = NEXT(calloc)(1, sizeof *fiber);
+    struct sonde_fiber *fiber = REAL(calloc)(1, sizeof *fiber);
     errno = saved_errno;
     if (fiber == NULL)
         return NULL;
     *fiber = (struct sonde_fiber){
         .serial = slots_next_serial(),
-        .labels = self.labels,
+        .labels = this_thread.labels,
         .stack = {(uintptr_t)stack, stack != NULL ? (uintptr_t)stack + stack_size : 0},
         .routine = (uintptr_t)start,
         .created_ns = kernel_now()};
@@ -86,7 +86,7 @@ struct sonde_fiber *sonde_fiber_create(const char *name, void (*start)(void), co
         uint64_t here = stack_here(recording, PRIORITY_WAITS);
         struct wire_slot *slot = open_slot(recording, fiber);
         slot->creator_stack = here;
-        slot->creator_tid = self.tid;
+        slot->creator_tid = this_thread.tid;
         slot_close(slot);
         trace(recording, WIRE_FIBER_CREATE, fiber, here, WIRE_NOT_WAITING);
     }
@@ -96,21 +96,21 @@ struct sonde_fiber *sonde_fiber_create(const char *name, void (*start)(void), co
 /* Makes `fiber`, or NULL, the one that this thread runs. */
 static void take_up(struct recording *recording, struct sonde_fiber *fiber)
 {
-    if (self.fiber != NULL)
-        self.fiber->labels = self.labels;
+    if (this_thread.fiber != NULL)
+        this_thread.fiber->labels = this_thread.labels;
     else
-        self.own_labels = self.labels;
+        this_thread.own_labels = this_thread.labels;
     /* Emptied first: a sample must never see the start of one stack with the end of another. */
-    self.fiber_stack.end = 0;
-    self_fence();
-    self.fiber_stack.start = fiber != NULL ? fiber->stack.start : 0;
-    self_fence();
-    self.fiber_stack.end = fiber != NULL ? fiber->stack.end : 0;
-    self.fiber = fiber;
-    self.fiber_serial = fiber != NULL ? fiber->serial : 0;
-    thread_set_labels(fiber != NULL ? fiber->labels : self.own_labels);
+    this_thread.fiber_stack.end = 0;
+    signal_fence();
+    this_thread.fiber_stack.start = fiber != NULL ? fiber->stack.start : 0;
+    signal_fence();
+    this_thread.fiber_stack.end = fiber != NULL ? fiber->stack.end : 0;
+    this_thread.fiber = fiber;
+    this_thread.fiber_serial = fiber != NULL ? fiber->serial : 0;
+    thread_set_labels(fiber != NULL ? fiber->labels : this_thread.own_labels);
     if (recording != NULL)
-        self.slot->fiber = self.fiber_serial;
+        this_thread.slot->fiber = this_thread.fiber_serial;
 }
 
 static void park(struct recording *recording, struct sonde_fiber *fiber)
@@ -120,7 +120,7 @@ static void park(struct recording *recording, struct sonde_fiber *fiber)
     if (slot->reason == WIRE_NOT_WAITING &&
         span_holds(fiber->stack, (uintptr_t)__builtin_frame_address(0), 0))
         slot->wait_stack = fiber->parked_stack = stack_here(recording, PRIORITY_WAITS);
-    slot->labels = labels_announce(recording, self.labels.set);
+    slot->labels = labels_define(recording, this_thread.labels.set);
     slot->tid = 0;
     slot_close(slot);
 }
@@ -128,13 +128,13 @@ static void park(struct recording *recording, struct sonde_fiber *fiber)
 void sonde_fiber_switch(struct sonde_fiber *fiber)
 {
     struct recording *recording = thread_recording();
-    if (fiber == self.fiber)
+    if (fiber == this_thread.fiber)
         return;
-    if (recording != NULL && self.fiber != NULL)
-        park(recording, self.fiber);
+    if (recording != NULL && this_thread.fiber != NULL)
+        park(recording, this_thread.fiber);
     if (recording != NULL && fiber != NULL) {
         struct wire_slot *slot = open_slot(recording, fiber);
-        slot->tid = self.tid;
+        slot->tid = this_thread.tid;
         slot->reason = WIRE_NOT_WAITING;
         slot_close(slot);
     }
@@ -146,7 +146,7 @@ void sonde_fiber_switch(struct sonde_fiber *fiber)
 void sonde_fiber_wait(enum sonde_wait reason)
 {
     struct recording *recording = thread_recording();
-    struct sonde_fiber *fiber = self.fiber;
+    struct sonde_fiber *fiber = this_thread.fiber;
     if (recording == NULL || fiber == NULL)
         return;
     enum wire_reason on = WIRE_ON_COND;
@@ -182,9 +182,9 @@ void sonde_fiber_end(struct sonde_fiber *fiber)
         trace(recording, WIRE_FIBER_END, fiber, 0, WIRE_NOT_WAITING);
         slot_give_back(recording, fiber->slot);
     }
-    if (fiber == self.fiber)
+    if (fiber == this_thread.fiber)
         take_up(recording, NULL);
-    NEXT(free)(fiber);
+    REAL(free)(fiber);
 }
 
 void sonde_fiber_work_begin(const struct sonde_fiber *fiber)
@@ -193,10 +193,10 @@ void sonde_fiber_work_begin(const struct sonde_fiber *fiber)
     if (fiber == NULL || helper.is_working)
         return;
     helper.is_working = true;
-    helper.labels = self.labels;
-    self.parent_stack =
+    helper.labels = this_thread.labels;
+    this_thread.parent_stack =
         recording != NULL && fiber->epoch == recording->epoch ? fiber->parked_stack : 0;
-    self.fiber_serial = fiber->serial;
+    this_thread.fiber_serial = fiber->serial;
     thread_set_labels(fiber->labels);
 }
 
@@ -205,7 +205,7 @@ void sonde_fiber_work_end(void)
     if (!helper.is_working)
         return;
     helper.is_working = false;
-    self.parent_stack = 0;
-    self.fiber_serial = self.fiber != NULL ? self.fiber->serial : 0;
+    this_thread.parent_stack = 0;
+    this_thread.fiber_serial = this_thread.fiber != NULL ? this_thread.fiber->serial : 0;
     thread_set_labels(helper.labels);
 }

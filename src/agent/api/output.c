@@ -23,7 +23,7 @@ static long write_all(int fd, const char *data, size_t size)
     return 0;
 }
 
-static bool write_without_signals(int fd, const struct answer *answer)
+static bool write_without_signals(int fd, const struct collector_answer *answer)
 {
     uint64_t mask = quiet_write_begin();
     long result = write_all(fd, answer->body, answer->body_size);
@@ -38,7 +38,7 @@ static int write_answer(enum wire_operation operation, const char *name, int fd)
     if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
         return failure_result(FAIL(EBADF, "the descriptor is not open for writing"));
     request_note_reader();
-    struct answer *answer = request_about(operation, name);
+    struct collector_answer *answer = request_about(operation, name);
     bool is_written = answer != NULL && write_without_signals(fd, answer);
     answer_free(answer);
     return failure_result(is_written);
@@ -66,9 +66,10 @@ struct response {
     struct sonde_response public;
     struct sonde_header headers[MAX_HEADERS];
 };
-_Static_assert(sizeof(struct response) <= sizeof((struct answer *)0)->room, "it must fit");
+_Static_assert(sizeof(struct response) <= sizeof((struct collector_answer *)0)->room,
+               "it must fit");
 
-static struct sonde_response *respond_with(struct answer *answer)
+static struct sonde_response *respond_with(struct collector_answer *answer)
 {
     struct response *response = (struct response *)answer->room;
     size_t count = 0;
@@ -96,7 +97,7 @@ int sonde_http_handle(const char *method, const char *path, const char *query, c
                                               request_part(query),
                                               {(void *)body, body != NULL ? body_size : 0}};
     struct recording *recording = request_recording();
-    struct answer *answer =
+    struct collector_answer *answer =
         recording != NULL ? request_send(recording, WIRE_ASK_HTTP, parts) : NULL;
     *response = answer != NULL ? respond_with(answer) : NULL;
     return failure_result(answer != NULL);
@@ -105,13 +106,14 @@ int sonde_http_handle(const char *method, const char *path, const char *query, c
 void sonde_http_free(struct sonde_response *response)
 {
     if (response != NULL)
-        answer_free((struct answer *)((char *)response - offsetof(struct answer, room)));
+        answer_free((struct collector_answer *)((char *)response -
+                                                offsetof(struct collector_answer, room)));
 }
 
 int sonde_http_routes(void (*visit)(const char *path, void *context), void *context)
 {
     request_note_reader();
-    struct answer *answer = request_about(WIRE_ASK_ROUTES, NULL);
+    struct collector_answer *answer = request_about(WIRE_ASK_ROUTES, NULL);
     if (answer == NULL)
         return failure_result(false);
     int count = 0;

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/time.h>
 
-#include "agent/start/attach.h"
+#include "agent/start/connect.h"
 #include "agent/start/failure.h"
 #include "agent/start/lifecycle.h"
 
-enum { PATIENCE_S = 120 };
+enum { TIMEOUT_S = 120 };
 #define MAX_ANSWER_SIZE (UINT64_C(1) << 36)
 
 struct iovec request_part(const char *text)
@@ -40,7 +40,7 @@ static bool send_request(int socket, const struct wire_session *session, uint64_
                          enum wire_operation operation, const struct iovec *parts)
 {
     struct wire_hello hello;
-    attach_start_hello(&hello, session, WIRE_HELLO_CONTROL);
+    connect_start_hello(&hello, session, WIRE_HELLO_CONTROL);
     hello.id = client;
     struct wire_request request = {.operation = operation};
     for (int i = 0; i < WIRE_REQUEST_PARTS; i++) {
@@ -56,13 +56,13 @@ static bool send_request(int socket, const struct wire_session *session, uint64_
     return is_sent;
 }
 
-static struct answer *receive_answer(int socket)
+static struct collector_answer *receive_answer(int socket)
 {
     struct wire_reply reply = {0};
     if (!transfer(socket, SYS_recvfrom, &reply, sizeof reply))
         return NULL;
-    size_t size = sizeof(struct answer) + reply.headers_size + reply.body_size + 1;
-    struct answer *answer =
+    size_t size = sizeof(struct collector_answer) + reply.headers_size + reply.body_size + 1;
+    struct collector_answer *answer =
         reply.headers_size < MAX_ANSWER_SIZE && reply.body_size < MAX_ANSWER_SIZE ? kernel_map(size)
                                                                                   : NULL;
     if (answer == NULL) {
@@ -83,22 +83,23 @@ static struct answer *receive_answer(int socket)
     return NULL;
 }
 
-struct answer *request_send(const struct recording *recording, enum wire_operation operation,
-                            const struct iovec parts[WIRE_REQUEST_PARTS])
+struct collector_answer *request_send(const struct recording *recording,
+                                      enum wire_operation operation,
+                                      const struct iovec parts[WIRE_REQUEST_PARTS])
 {
     struct wire_session session = *lifecycle_session();
-    int socket = attach_connect(&session, true);
+    int socket = connect_to_collector(&session, true);
     if (socket < 0)
         return NULL;
     /* A window takes as long as it was asked to. */
-    struct timeval patience = {.tv_sec = PATIENCE_S};
-    KERNEL(setsockopt, socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    struct timeval timeout = {.tv_sec = TIMEOUT_S};
+    KERNEL(setsockopt, socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     if (operation != WIRE_ASK_HTTP)
-        KERNEL(setsockopt, socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+        KERNEL(setsockopt, socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
 
-    struct answer *answer = send_request(socket, &session, recording->id, operation, parts)
-                                ? receive_answer(socket)
-                                : NULL;
+    struct collector_answer *answer =
+        send_request(socket, &session, recording->id, operation, parts) ? receive_answer(socket)
+                                                                        : NULL;
     KERNEL(close, socket);
     return answer;
 }
@@ -111,14 +112,14 @@ struct recording *request_recording(void)
     return recording;
 }
 
-struct answer *request_about(enum wire_operation operation, const char *text)
+struct collector_answer *request_about(enum wire_operation operation, const char *text)
 {
     struct recording *recording = request_recording();
     struct iovec parts[WIRE_REQUEST_PARTS] = {request_part(text)};
     return recording != NULL ? request_send(recording, operation, parts) : NULL;
 }
 
-bool answer_free(struct answer *answer)
+bool answer_free(struct collector_answer *answer)
 {
     if (answer != NULL)
         KERNEL(munmap, answer, answer->mapped_size);

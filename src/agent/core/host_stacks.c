@@ -22,8 +22,8 @@ static __thread struct host_stack *own;
 
 static void describe_owner(void)
 {
-    own->slot = self.slot;
-    own->tid = self.tid;
+    own->slot = this_thread.slot;
+    own->tid = this_thread.tid;
     own->timer = timer_of_thread();
 }
 
@@ -76,7 +76,7 @@ bool host_stacks_leave(void)
 {
     if (own == NULL)
         return false;
-    atomic_store_explicit(&own->slot, self.slot, memory_order_relaxed);
+    atomic_store_explicit(&own->slot, this_thread.slot, memory_order_relaxed);
     atomic_store_explicit(&own->timer, timer_of_thread(), memory_order_relaxed);
     atomic_store_explicit(&own->is_in_use, false, memory_order_release);
     return own->is_released;

@@ -6,7 +6,7 @@
 #ifndef SONDE_AGENT_CORE_HOST_STACKS_H
 #define SONDE_AGENT_CORE_HOST_STACKS_H
 
-#include "agent/core/self.h"
+#include "agent/core/this_thread.h"
 
 /* Lists the calling thread's, in place of any earlier one. An empty span only takes that off. */
 void host_stacks_set(struct span stack);

@@ -14,7 +14,7 @@ enum {
 
 /* A key, which counts its values; a label, which is also the set of just itself; or a set.
  * They are told apart, and from each other, by their 64-bit hashes alone. */
-struct entry {
+struct label_entry {
     uint64_t hash;
     uint32_t parent;
     uint32_t text, text_size; /* The key, NUL, the value, NUL. */
@@ -28,7 +28,7 @@ struct label {
     uint64_t key_hash, hash;
 };
 
-static struct entry entries[WIRE_MAX_LABEL_SETS];
+static struct label_entry entries[WIRE_MAX_LABEL_SETS];
 static _Atomic uint16_t by_hash[INDEX_SIZE];
 static char texts[TEXT_SIZE];
 static _Atomic uint32_t entry_count, text_used;
@@ -54,7 +54,7 @@ static uint32_t take(_Atomic uint32_t *counter, uint32_t amount, uint32_t limit)
 }
 
 /* Returns its id, or that of an equal one that another thread added first; 0 if full. */
-static uint32_t add(struct entry entry, bool is_collapsed)
+static uint32_t add(struct label_entry entry, bool is_collapsed)
 {
     uint32_t id =
         take(&entry_count, 1, WIRE_MAX_LABEL_SETS - 1 - (is_collapsed ? 0 : RESERVED_ENTRIES));
@@ -75,7 +75,7 @@ static uint32_t add_label(const struct label *label, bool is_collapsed)
     uint32_t key = 0;
     if (!is_collapsed) {
         key = find(label->key_hash);
-        key = key != 0 ? key : add((struct entry){.hash = label->key_hash}, false);
+        key = key != 0 ? key : add((struct label_entry){.hash = label->key_hash}, false);
         if (key == 0 || take(&entries[key].value_count, 1, LABELS_MAX_VALUES) == 0)
             return 0;
     }
@@ -85,8 +85,9 @@ static uint32_t add_label(const struct label *label, bool is_collapsed)
         return 0;
     memcpy(&texts[end - size], label->key, label->key_length);
     memcpy(&texts[end - 1 - label->value_length], label->value, label->value_length);
-    uint32_t id = add((struct entry){.hash = label->hash, .text = end - size, .text_size = size},
-                      is_collapsed);
+    uint32_t id =
+        add((struct label_entry){.hash = label->hash, .text = end - size, .text_size = size},
+            is_collapsed);
     /* Whoever added the same value first has counted it. */
     if (key != 0 && entries[id].text != end - size)
         entries[key].value_count--;
@@ -104,10 +105,10 @@ static uint32_t add_set(uint32_t parent, const struct label *label, bool is_coll
     alone = alone != 0 ? alone : add_label(label, is_collapsed);
     if (alone == 0 || parent == 0)
         return alone;
-    return add((struct entry){.hash = set_hash(parent, label),
-                              .parent = parent,
-                              .text = entries[alone].text,
-                              .text_size = entries[alone].text_size},
+    return add((struct label_entry){.hash = set_hash(parent, label),
+                                    .parent = parent,
+                                    .text = entries[alone].text,
+                                    .text_size = entries[alone].text_size},
                is_collapsed);
 }
 
@@ -164,15 +165,15 @@ bool labels_exist(uint32_t set)
     return set == 0 || (set <= entry_count && entries[set].text_size > 0);
 }
 
-static bool is_announced(const struct recording *recording, uint32_t set)
+static bool is_defined(const struct recording *recording, uint32_t set)
 {
     return set == 0 ||
            atomic_load_explicit(&entries[set].announced, memory_order_acquire) == recording->epoch;
 }
 
-static bool announce(struct recording *recording, uint32_t set)
+static bool define(struct recording *recording, uint32_t set)
 {
-    struct entry *entry = &entries[set];
+    struct label_entry *entry = &entries[set];
     size_t size = sizeof(struct wire_label) + entry->text_size;
     struct wire_label *record = record_claim(recording, size, PRIORITY_VITAL);
     if (record == NULL) {
@@ -182,20 +183,20 @@ static bool announce(struct recording *recording, uint32_t set)
     record->id = set;
     record->parent = entry->parent;
     memcpy(record->text, &texts[entry->text], entry->text_size);
-    record_commit(recording, record, size, WIRE_LABEL, self.tid);
+    record_commit(recording, record, size, WIRE_LABEL, this_thread.tid);
     atomic_store_explicit(&entry->announced, recording->epoch, memory_order_release);
     return true;
 }
 
 /* Parents go first, but a set knows only its parent and a chain may be thousands long. Halving it
  * takes little stack, and no time that grows with the square of its length. */
-static NOINLINE uint32_t announce_with_parents(struct recording *recording, uint32_t set)
+static NOINLINE uint32_t define_with_parents(struct recording *recording, uint32_t set)
 {
     struct chain {
         uint16_t last, length;
     } waiting[16], chain = {(uint16_t)set, 1};
     _Static_assert(WIRE_MAX_LABEL_SETS < 1 << 16, "ids fit, and so do the halves of a chain");
-    for (uint32_t at = entries[set].parent; !is_announced(recording, at); at = entries[at].parent)
+    for (uint32_t at = entries[set].parent; !is_defined(recording, at); at = entries[at].parent)
         chain.length++;
 
     for (int count = 0;; chain = waiting[--count]) {
@@ -205,14 +206,14 @@ static NOINLINE uint32_t announce_with_parents(struct recording *recording, uint
             for (chain.length -= half; half > 0; half--)
                 chain.last = (uint16_t)entries[chain.last].parent;
         }
-        if (!is_announced(recording, chain.last) && !announce(recording, chain.last))
+        if (!is_defined(recording, chain.last) && !define(recording, chain.last))
             return 0;
         if (count == 0)
             return set;
     }
 }
 
-uint32_t labels_announce(struct recording *recording, uint32_t set)
+uint32_t labels_define(struct recording *recording, uint32_t set)
 {
-    return LIKELY(is_announced(recording, set)) ? set : announce_with_parents(recording, set);
+    return LIKELY(is_defined(recording, set)) ? set : define_with_parents(recording, set);
 }

@@ -6,7 +6,7 @@
 #ifndef SONDE_AGENT_CORE_LABELS_H
 #define SONDE_AGENT_CORE_LABELS_H
 
-#include "agent/core/self.h"
+#include "agent/core/this_thread.h"
 
 enum { LABELS_MAX_VALUES = 1000 }; /* Of one key. */
 #define LABELS_COLLAPSED "[too many values]"
@@ -21,6 +21,6 @@ struct labels labels_without_latest(struct labels labels);
 bool labels_exist(uint32_t set);
 
 /* Defines the set for the collector if need be. Returns it, or 0 if it could not be sent. */
-uint32_t labels_announce(struct recording *recording, uint32_t set);
+uint32_t labels_define(struct recording *recording, uint32_t set);
 
 #endif

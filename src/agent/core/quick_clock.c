@@ -4,8 +4,8 @@
 void quick_clock_give_up(void)
 {
     kernel_fast_clock = NULL;
-    self_fence();
-    self.clock_speed = 0;
+    signal_fence();
+    this_thread.clock_speed = 0;
 }
 
 HOT int64_t quick_clock_set(void)
@@ -14,19 +14,19 @@ HOT int64_t quick_clock_set(void)
         return kernel_now();
     uint64_t before = arch_counter();
     int64_t now = kernel_now();
-    uint64_t after = arch_counter(), ticks = after - self.clock_ticks;
+    uint64_t after = arch_counter(), ticks = after - this_thread.clock_ticks;
     bool was_interrupted = after - before > ARCH_COUNTER_SPAN / 1024;
     if (was_interrupted || ticks < ARCH_COUNTER_SPAN)
         return now;
 
-    uint64_t passed_ns = (uint64_t)(now - self.clock_ns);
+    uint64_t passed_ns = (uint64_t)(now - this_thread.clock_ns);
     uint64_t speed = passed_ns < SECOND_NS ? (passed_ns << QUICK_CLOCK_SCALE_BITS) / ticks : 0;
     /* Off meanwhile, so that a signal handler does not use half of each setting. */
-    self.clock_speed = 0;
-    self_fence();
-    self.clock_ticks = after;
-    self.clock_ns = now;
-    self_fence();
-    self.clock_speed = speed;
+    this_thread.clock_speed = 0;
+    signal_fence();
+    this_thread.clock_ticks = after;
+    this_thread.clock_ns = now;
+    signal_fence();
+    this_thread.clock_speed = speed;
     return now;
 }

@@ -8,7 +8,7 @@
 #ifndef SONDE_AGENT_CORE_QUICK_CLOCK_H
 #define SONDE_AGENT_CORE_QUICK_CLOCK_H
 
-#include "agent/core/self.h"
+#include "agent/core/this_thread.h"
 
 enum { QUICK_CLOCK_SCALE_BITS = 20 };
 
@@ -21,12 +21,13 @@ void quick_clock_give_up(void);
 /* 0 if it has to be set first. */
 static inline int64_t quick_clock_if_set(void)
 {
-    if (UNLIKELY(self.clock_speed == 0))
+    if (UNLIKELY(this_thread.clock_speed == 0))
         return 0;
-    uint64_t ticks = arch_counter() - self.clock_ticks;
+    uint64_t ticks = arch_counter() - this_thread.clock_ticks;
     if (UNLIKELY(ticks >= ARCH_COUNTER_SPAN))
         return 0;
-    return self.clock_ns + (int64_t)(ticks * self.clock_speed >> QUICK_CLOCK_SCALE_BITS);
+    return this_thread.clock_ns +
+           (int64_t)(ticks * this_thread.clock_speed >> QUICK_CLOCK_SCALE_BITS);
 }
 
 static inline int64_t quick_clock(void)

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "agent/core/signal_actions.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 
 enum {
     COPY_COUNT = 8,
@@ -75,7 +75,7 @@ static bool install(const struct shared_signal *signal)
     return own_handler != NULL && __sigaction(signal->number, &own, NULL) == 0;
 }
 
-static void ignore_in_truth(const struct shared_signal *signal)
+static void really_ignore(const struct shared_signal *signal)
 {
     __sigaction(signal->number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
 }
@@ -84,7 +84,7 @@ void actions_before_exec(void)
 {
     EACH_SIGNAL(signal)
     if (signal->is_shared && signal->host_action->sa_handler == SIG_IGN)
-        ignore_in_truth(signal);
+        really_ignore(signal);
 }
 
 void actions_after_exec(void)
@@ -98,7 +98,7 @@ void signals_give_up(void)
 {
     EACH_SIGNAL(signal)
     if (atomic_exchange(&signal->is_shared, false))
-        ignore_in_truth(signal);
+        really_ignore(signal);
     own_handler = NULL;
 }
 
@@ -187,7 +187,7 @@ bool actions_start(signal_handler *handler)
 
 bool actions_may_have_widened(uint64_t signals)
 {
-    uint64_t asked = shared[actions_index(self.sampling_signal)].asked_to_block;
+    uint64_t asked = shared[actions_index(this_thread.sampling_signal)].asked_to_block;
     return smallest_stack < ROOMY_STACK && (signals & seen & ~asked) != 0;
 }
 
@@ -234,7 +234,7 @@ static void note_asked_mask(int number, uint64_t mask)
 int signals_action(int number, const struct sigaction *action, struct sigaction *previous)
 {
     if (number < 1 || number > 64)
-        return NEXT(sigaction)(number, action, previous);
+        return REAL(sigaction)(number, action, previous);
     if (signals_are_sharing(number))
         return shared_action(&shared[actions_index(number)], action, previous);
 
@@ -246,7 +246,7 @@ int signals_action(int number, const struct sigaction *action, struct sigaction 
         EACH_SIGNAL(signal)
         choose_mask(&adjusted, signal, asked & kernel_signal_bit(signal->number));
     }
-    if (NEXT(sigaction)(number, is_adjusted ? &adjusted : action, previous) != 0)
+    if (REAL(sigaction)(number, is_adjusted ? &adjusted : action, previous) != 0)
         return -1;
 
     if (previous != NULL)

@@ -27,7 +27,7 @@ bool actions_have_own_handler(void);
 /* Gives a sampling signal the agent's handler, unless it has it. False if that cannot be done. */
 bool actions_share(int number);
 
-/* Bracket an exec: shared signals that the host ignores are ignored in truth meanwhile. */
+/* Bracket an exec: shared signals that the host ignores are really ignored meanwhile. */
 void actions_before_exec(void);
 void actions_after_exec(void);
 

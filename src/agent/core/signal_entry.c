@@ -11,7 +11,8 @@ static NO_THREAD_STORAGE bool has_thread_storage(void)
     if (!arch_read_thread_pointer(&pointer, kernel_forbidden) ||
         kernel_forbidden[SYS_rt_sigprocmask] || kernel_may_dispatch)
         return true;
-    const struct self *own = (const struct self *)(pointer + ARCH_THREAD_OFFSET(self));
+    const struct agent_thread *own =
+        (const struct agent_thread *)(pointer + ARCH_THREAD_OFFSET(this_thread));
     return kernel_can_read((uintptr_t)&own->sampling_signal & -8UL) &&
            signals_may_share(own->sampling_signal);
 }

@@ -2,18 +2,18 @@
 #include "agent/core/signal_actions.h"
 #include "agent/core/timer.h"
 
-#define SAMPLING_BIT kernel_signal_bit(self.sampling_signal)
+#define SAMPLING_BIT kernel_signal_bit(this_thread.sampling_signal)
 
 /* That the host blocks a sampling signal. A mask can also change out of sight, by siglongjmp or a
  * raw call as in Go's runtime. So a note holds only while those blocked `with` it still are. */
-struct note {
+struct mask_note {
     bool is_blocked;
     uint64_t with;
 };
 
-/* After a change of signal the earlier one is blocked in truth, but keeps its note: a mask that was
+/* After a change of signal the earlier one is really blocked, but keeps its note: a mask that was
  * saved before the change may yet be put back. */
-static __thread struct note notes[2];
+static __thread struct mask_note notes[2];
 static __thread bool has_changed_signal;
 
 HOT_DATA _Atomic bool signals_were_suspended;
@@ -23,12 +23,12 @@ static int other_signal(int number)
     return number == FIRST_SAMPLING_SIGNAL ? SECOND_SAMPLING_SIGNAL : FIRST_SAMPLING_SIGNAL;
 }
 
-static struct note *note_of(int number)
+static struct mask_note *note_of(int number)
 {
     return &notes[actions_index(number)];
 }
 
-static bool holds(struct note note, uint64_t real_mask)
+static bool holds(struct mask_note note, uint64_t real_mask)
 {
     return note.is_blocked && (real_mask & note.with) == note.with;
 }
@@ -37,7 +37,7 @@ static bool holds(struct note note, uint64_t real_mask)
 static bool is_blocked_in_truth(int number, uint64_t real_mask)
 {
     return (real_mask & kernel_signal_bit(number)) &&
-           !(number == self.sampling_signal && self.holds_signal);
+           !(number == this_thread.sampling_signal && this_thread.holds_signal);
 }
 
 static void write_note(int number, bool is_blocked, uint64_t mask)
@@ -49,7 +49,7 @@ static void write_note(int number, bool is_blocked, uint64_t mask)
                         kernel_signal_bit(SECOND_SAMPLING_SIGNAL);
     note_of(number)->with = mask & ~left_out;
     note_of(number)->is_blocked = is_blocked;
-    self_fence();
+    signal_fence();
 }
 
 static void set_first_word(sigset_t *set, uint64_t word)
@@ -59,7 +59,7 @@ static void set_first_word(sigset_t *set, uint64_t word)
 
 bool signals_is_blocked(void)
 {
-    return note_of(self.sampling_signal)->is_blocked;
+    return note_of(this_thread.sampling_signal)->is_blocked;
 }
 
 void signals_open_thread(bool is_blocked)
@@ -67,7 +67,7 @@ void signals_open_thread(bool is_blocked)
     if (!actions_have_own_handler())
         return;
     uint64_t mask = kernel_mask(SIG_BLOCK, 0);
-    write_note(self.sampling_signal, is_blocked || (mask & SAMPLING_BIT), mask);
+    write_note(this_thread.sampling_signal, is_blocked || (mask & SAMPLING_BIT), mask);
     if (mask & SAMPLING_BIT)
         kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
 }
@@ -83,15 +83,15 @@ static bool is_pending(int number)
  * the suspension straight back. */
 static void reopen(void)
 {
-    self.holds_signal = false;
-    self_fence();
+    this_thread.holds_signal = false;
+    signal_fence();
     kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
     timer_update(recording_now());
 }
 
 void signals_resume(void)
 {
-    if (UNLIKELY(self.holds_signal) &&
+    if (UNLIKELY(this_thread.holds_signal) &&
         !(is_pending(FIRST_SAMPLING_SIGNAL) && is_pending(SECOND_SAMPLING_SIGNAL)))
         reopen();
     signal_stack_resume();
@@ -108,9 +108,9 @@ static bool unblocks(struct mask_change change, int number)
     return change.how == SIG_SETMASK ? !is_asked : change.how == SIG_UNBLOCK && is_asked;
 }
 
-/* A signal that was blocked in truth, as in a handler, is not noted: the kernel will put the
+/* A signal that was really blocked, as in a handler, is not noted: the kernel will put the
  * earlier mask back out of sight. */
-static void update_note(int number, struct note old, struct mask_change change)
+static void update_note(int number, struct mask_note old, struct mask_change change)
 {
     bool was_blocked = holds(old, change.before);
     if (unblocks(change, number))
@@ -128,13 +128,13 @@ static void update_note(int number, struct note old, struct mask_change change)
 
 static bool must_unblock_after(struct mask_change change)
 {
-    bool was_blocked = is_blocked_in_truth(self.sampling_signal, change.before);
+    bool was_blocked = is_blocked_in_truth(this_thread.sampling_signal, change.before);
     if (change.how == SIG_SETMASK)
-        return (change.asked & SAMPLING_BIT) && !was_blocked && !self.holds_signal;
+        return (change.asked & SAMPLING_BIT) && !was_blocked && !this_thread.holds_signal;
     /* The host has jumped out of a handler, and is undoing what it knows of that one's mask. */
     return change.how == SIG_UNBLOCK && was_blocked &&
            actions_may_have_widened(change.before & change.asked) &&
-           span_holds(self.stack, (uintptr_t)&was_blocked, 0);
+           span_holds(this_thread.stack, (uintptr_t)&was_blocked, 0);
 }
 
 int signals_mask(int (*call)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
@@ -142,8 +142,8 @@ int signals_mask(int (*call)(int, const sigset_t *, sigset_t *), int how, const 
 {
     if (!actions_have_own_handler())
         return call(how, set, previous);
-    const int numbers[] = {self.sampling_signal, other_signal(self.sampling_signal)};
-    const struct note old[] = {*note_of(numbers[0]), *note_of(numbers[1])};
+    const int numbers[] = {this_thread.sampling_signal, other_signal(this_thread.sampling_signal)};
+    const struct mask_note old[] = {*note_of(numbers[0]), *note_of(numbers[1])};
     int count = has_changed_signal ? 2 : 1;
     struct mask_change change = {how, set != NULL ? actions_first_word(set) : 0, 0};
     /* Unblocking may deliver signals before the call returns, so that is noted first. */
@@ -167,11 +167,11 @@ int signals_mask(int (*call)(int, const sigset_t *, sigset_t *), int how, const 
 
     if (previous != NULL)
         set_first_word(previous, shown);
-    if (UNLIKELY(self.sampling_signal != numbers[0])) /* By a handler, just now. */
+    if (UNLIKELY(this_thread.sampling_signal != numbers[0])) /* By a handler, just now. */
         signals_open_thread(signals_is_blocked());
     else if (set != NULL && must_unblock_after(change))
         kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
-    if (UNLIKELY(self.holds_signal))
+    if (UNLIKELY(this_thread.holds_signal))
         reopen();
     return 0;
 }
@@ -179,14 +179,15 @@ int signals_mask(int (*call)(int, const sigset_t *, sigset_t *), int how, const 
 bool signals_enter_mask(void)
 {
     bool was_blocked = signals_is_blocked();
-    note_of(self.sampling_signal)->is_blocked = false; /* The kernel applies that mask as it is. */
+    note_of(this_thread.sampling_signal)->is_blocked =
+        false; /* The kernel applies that mask as it is. */
     return was_blocked;
 }
 
 void signals_leave_mask(bool was_blocked)
 {
-    note_of(self.sampling_signal)->is_blocked = was_blocked;
-    if (UNLIKELY(self.holds_signal))
+    note_of(this_thread.sampling_signal)->is_blocked = was_blocked;
+    if (UNLIKELY(this_thread.holds_signal))
         reopen();
 }
 
@@ -212,11 +213,11 @@ static void discard_sample(int number)
 /* With every signal blocked. False if the other signal cannot be had. */
 static bool change_signal(void)
 {
-    int earlier = self.sampling_signal, next = other_signal(earlier);
+    int earlier = this_thread.sampling_signal, next = other_signal(earlier);
     if (kernel_in_vfork_child() || is_pending(next) || !actions_share(next))
         return false;
-    self.sampling_signal = (uint8_t)next;
-    self.holds_signal = false;
+    this_thread.sampling_signal = (uint8_t)next;
+    this_thread.holds_signal = false;
     has_changed_signal = true;
     timer_update(recording_now());
     discard_sample(earlier);
@@ -226,9 +227,9 @@ static bool change_signal(void)
 /* The real mask that suits this thread's sampling signal, and the notes. */
 static uint64_t settle_mask(uint64_t real_mask)
 {
-    int other = other_signal(self.sampling_signal);
+    int other = other_signal(this_thread.sampling_signal);
     if (real_mask & SAMPLING_BIT)
-        write_note(self.sampling_signal, true, real_mask);
+        write_note(this_thread.sampling_signal, true, real_mask);
     return (real_mask & ~SAMPLING_BIT) |
            (holds(*note_of(other), real_mask) ? kernel_signal_bit(other) : 0);
 }
@@ -237,11 +238,11 @@ void signals_avoid(const sigset_t *set)
 {
     uint64_t taken = actions_first_word(set);
     if (!actions_have_own_handler() || !(taken & SAMPLING_BIT) ||
-        (taken & kernel_signal_bit(other_signal(self.sampling_signal))))
+        (taken & kernel_signal_bit(other_signal(this_thread.sampling_signal))))
         return;
     uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
     /* In a handler, the return would put back a mask that suits the earlier signal. */
-    if (!is_blocked_in_truth(self.sampling_signal, mask) && change_signal())
+    if (!is_blocked_in_truth(this_thread.sampling_signal, mask) && change_signal())
         mask = settle_mask(mask);
     kernel_mask(SIG_SETMASK, mask);
 }
@@ -254,10 +255,10 @@ bool signals_leave_pending(siginfo_t *info, ucontext_t *context)
     if (!holds(*note_of(number), mask) || is_blocked_in_truth(number, mask))
         return false;
 
-    if (number != self.sampling_signal || change_signal()) {
+    if (number != this_thread.sampling_signal || change_signal()) {
         mask = settle_mask(mask);
     } else {
-        signals_were_suspended = self.holds_signal = true;
+        signals_were_suspended = this_thread.holds_signal = true;
         timer_update(NULL);
         discard_sample(number);
         mask |= SAMPLING_BIT;
@@ -269,13 +270,14 @@ bool signals_leave_pending(siginfo_t *info, ucontext_t *context)
 
 void signals_after_host(int number)
 {
-    if (number == self.sampling_signal)
+    if (number == this_thread.sampling_signal)
         write_note(number, false, 0);
 }
 
 void signals_before_exec(void)
 {
-    if (signals_is_blocked() && holds(*note_of(self.sampling_signal), kernel_mask(SIG_BLOCK, 0)))
+    if (signals_is_blocked() &&
+        holds(*note_of(this_thread.sampling_signal), kernel_mask(SIG_BLOCK, 0)))
         kernel_mask(SIG_BLOCK, SAMPLING_BIT);
     actions_before_exec();
 }
@@ -283,6 +285,6 @@ void signals_before_exec(void)
 void signals_after_exec(void)
 {
     actions_after_exec();
-    if (signals_is_blocked() && !self.holds_signal)
+    if (signals_is_blocked() && !this_thread.holds_signal)
         kernel_mask(SIG_UNBLOCK, SAMPLING_BIT);
 }

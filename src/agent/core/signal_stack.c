@@ -1,12 +1,12 @@
 /* The host's signal stack, for signals.h. Signal-safe. */
 #include "agent/core/host_stacks.h"
 #include "agent/core/signal_actions.h"
+#include "agent/core/thread_scratch.h"
 #include "agent/core/timer.h"
-#include "agent/core/workspace.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 
 /* The kernel accepts a stack of 2 KB, and then kills a thread whose signal's frame does not fit.
- * A host that never has a signal does not find that out, so the workspace stands in. */
+ * A host that never has a signal does not find that out, so the scratch area stands in. */
 enum { LEAST_ACCEPTED = 2048, LEAST_USABLE = 5120 };
 
 static __thread struct {
@@ -15,9 +15,9 @@ static __thread struct {
     bool was_offered;
 } own;
 
-static bool is_workspace(const stack_t *stack)
+static bool is_scratch(const stack_t *stack)
 {
-    return self.workspace != NULL && stack->ss_sp == workspace_signal_stack().ss_sp;
+    return this_thread.scratch != NULL && stack->ss_sp == scratch_signal_stack().ss_sp;
 }
 
 static bool is_too_small(const stack_t *stack)
@@ -30,13 +30,13 @@ static bool is_too_small(const stack_t *stack)
 static bool is_local(const stack_t *stack)
 {
     return !(stack->ss_flags & SS_DISABLE) && stack->ss_size >= LEAST_ACCEPTED &&
-           stack->ss_size <= workspace_signal_stack().ss_size &&
-           span_holds(self.stack, (uintptr_t)stack->ss_sp, stack->ss_size);
+           stack->ss_size <= scratch_signal_stack().ss_size &&
+           span_holds(this_thread.stack, (uintptr_t)stack->ss_sp, stack->ss_size);
 }
 
 static bool needs_stand_in(const stack_t *stack)
 {
-    return self.workspace != NULL && (is_too_small(stack) || is_local(stack));
+    return this_thread.scratch != NULL && (is_too_small(stack) || is_local(stack));
 }
 
 static void note_host_stack(const stack_t *stack)
@@ -47,7 +47,7 @@ static void note_host_stack(const stack_t *stack)
 
 void signals_offer_stack(ucontext_t *context)
 {
-    stack_t offered = workspace_signal_stack(), previous = {.ss_flags = SS_DISABLE};
+    stack_t offered = scratch_signal_stack(), previous = {.ss_flags = SS_DISABLE};
     if (context != NULL) {
         if (context->uc_stack.ss_size == 0)
             context->uc_stack = offered;
@@ -82,24 +82,24 @@ int signals_stack(const stack_t *stack, stack_t *previous)
     stack_t asked = stack != NULL ? *stack : (stack_t){0}, passed = asked;
     bool disables = asked.ss_flags & SS_DISABLE;
     if (needs_stand_in(&asked) && own.was_offered) {
-        passed = workspace_signal_stack();
+        passed = scratch_signal_stack();
         passed.ss_flags = asked.ss_flags;
     } else if (stack != NULL && !disables) {
         actions_note_stack(asked.ss_size);
     }
-    if (NEXT(sigaltstack)(stack != NULL ? &passed : NULL, previous) != 0)
+    if (REAL(sigaltstack)(stack != NULL ? &passed : NULL, previous) != 0)
         return -1;
 
-    if (previous != NULL && is_workspace(previous))
+    if (previous != NULL && is_scratch(previous))
         *previous = own.size != 0 ? (stack_t){own.start, previous->ss_flags, own.size}
                                   : (stack_t){.ss_flags = SS_DISABLE};
     if (stack == NULL)
         return 0;
     note_host_stack(&asked);
-    uintptr_t start = disables || is_workspace(&passed) ? 0 : (uintptr_t)asked.ss_sp;
+    uintptr_t start = disables || is_scratch(&passed) ? 0 : (uintptr_t)asked.ss_sp;
     if (!kernel_in_vfork_child())
         change_to((struct span){start, start + asked.ss_size});
-    if (disables && self.workspace != NULL)
+    if (disables && this_thread.scratch != NULL)
         signals_offer_stack(NULL);
     return 0;
 }
@@ -107,9 +107,9 @@ int signals_stack(const stack_t *stack, stack_t *previous)
 static void leave_host_stack(void)
 {
     stack_t current = {0};
-    if (self.workspace == NULL || KERNEL(sigaltstack, NULL, &current) != 0)
+    if (this_thread.scratch == NULL || KERNEL(sigaltstack, NULL, &current) != 0)
         return;
-    stack_t offered = workspace_signal_stack();
+    stack_t offered = scratch_signal_stack();
     if (current.ss_sp != own.start || KERNEL(sigaltstack, &offered, NULL) == 0)
         change_to((struct span){0});
 }
@@ -120,7 +120,7 @@ void signal_stack_resume(void)
         leave_host_stack();
 }
 
-static void leave_from_workspace(void *unused)
+static void leave_from_scratch(void *unused)
 {
     (void)unused;
     leave_host_stack();
@@ -130,16 +130,16 @@ void signal_stack_take_sample(signal_handler *handler, siginfo_t *info, ucontext
 {
     host_stacks_enter();
     handler(info->si_signo, info, context);
-    if (LIKELY(!host_stacks_leave()) || self.workspace == NULL)
+    if (LIKELY(!host_stacks_leave()) || this_thread.scratch == NULL)
         return;
     struct registers interrupted;
     arch_from_context(context, &interrupted);
     if (interrupted.value[ARCH_SP] - (uintptr_t)own.start <= own.size ||
-        span_holds(workspace_span(), (uintptr_t)&interrupted, 0))
+        span_holds(scratch_span(), (uintptr_t)&interrupted, 0))
         return;
     /* The kernel refuses to change a signal stack from on it, and the return sets it again. */
-    context->uc_stack = workspace_signal_stack();
-    arch_call_on_stack(leave_from_workspace, NULL, (void *)workspace_span().end);
+    context->uc_stack = scratch_signal_stack();
+    arch_call_on_stack(leave_from_scratch, NULL, (void *)scratch_span().end);
 }
 
 void signals_note_unmap(uintptr_t start, size_t size)

@@ -11,7 +11,7 @@
 
 #include <signal.h>
 
-#include "agent/core/self.h"
+#include "agent/core/this_thread.h"
 
 typedef void signal_handler(int, siginfo_t *, void *);
 
@@ -64,7 +64,7 @@ void signals_resume(void);
 void signals_before_exec(void);
 void signals_after_exec(void);
 
-/* Makes the workspace the signal stack, unless the host has set one that can hold a signal.
+/* Makes the scratch area the signal stack, unless the host has set one that can hold a signal.
  * `context` as in thread_adopt. */
 void signals_offer_stack(ucontext_t *context);
 

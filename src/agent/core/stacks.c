@@ -3,26 +3,26 @@
 
 #include <string.h>
 
-#include "agent/core/announce.h"
-#include "agent/core/workspace.h"
+#include "agent/core/define_object.h"
+#include "agent/core/thread_scratch.h"
 
 enum {
     SENT_COUNT = 8192,
-    WALK_ROOM = 4096, /* Several times what a walk takes, its `struct capture` apart. */
+    WALK_ROOM = 4096, /* Several times what a walk takes, its `struct stack_capture` apart. */
 };
 
-_Static_assert(sizeof(struct capture) + WALK_ROOM <= STACK_INTERRUPTED_SIZE, "it must fit");
+_Static_assert(sizeof(struct stack_capture) + WALK_ROOM <= STACK_INTERRUPTED_SIZE, "it must fit");
 
 /* The ids that were sent lately, each mixed with the recording it was sent to. */
 static _Atomic uint64_t sent[SENT_COUNT];
 
-struct stack {
+struct raw_stack {
     const uint64_t *frames;
     uint32_t count, flags;
     uint64_t parent, salt;
 };
 
-static uint64_t hash_stack(const struct stack *stack)
+static uint64_t hash_stack(const struct raw_stack *stack)
 {
     /* Two chains, so that the multiplications overlap. */
     uint64_t even = stack->parent + stack->flags + 1, odd = stack->count + stack->salt;
@@ -37,7 +37,7 @@ static uint64_t hash_stack(const struct stack *stack)
     return hash != 0 ? hash : 1;
 }
 
-static uint64_t send_once(struct recording *recording, const struct stack *stack,
+static uint64_t send_once(struct recording *recording, const struct raw_stack *stack,
                           enum priority priority)
 {
     uint64_t id = hash_stack(stack);
@@ -55,44 +55,44 @@ static uint64_t send_once(struct recording *recording, const struct stack *stack
     *record = (struct wire_stack){
         .id = id, .parent = stack->parent, .flags = stack->flags, .frame_count = stack->count};
     memcpy(record->frames, stack->frames, stack->count * sizeof(uint64_t));
-    record_commit(recording, record, size, WIRE_STACK, self.tid);
+    record_commit(recording, record, size, WIRE_STACK, this_thread.tid);
     atomic_store_explicit(place, tag, memory_order_release);
     return id;
 }
 
-static void meet_object(void *argument, const struct object *object)
+static void on_object(void *argument, const struct object *object)
 {
-    struct capture *capture = argument;
-    capture->lost_object |= !announce_object(capture->recording, object, capture->priority);
+    struct stack_capture *capture = argument;
+    capture->lost_object |= !define_object(capture->recording, object, capture->priority);
 }
 
 static void ask_for_tables(void *argument, const struct object *object)
 {
-    struct capture *capture = argument;
-    announce_lack_of_tables(capture->recording, object, capture->priority);
+    struct stack_capture *capture = argument;
+    request_unwind_tables(capture->recording, object, capture->priority);
 }
 
 /* The caller has set the recording, the priority and the registers. */
 static void capture_stack(void *argument)
 {
-    struct capture *capture = argument;
+    struct stack_capture *capture = argument;
     struct unwind *unwind = &capture->unwind;
-    unwind->stacks[UNWIND_THREAD_STACK] = self.stack;
-    unwind->stacks[UNWIND_FIBER_STACK] = self.fiber_stack;
-    unwind->stacks[UNWIND_SIGNAL_STACK] = workspace_span();
-    unwind->starts_in_agent = self.is_unwinding;
+    unwind->stacks[UNWIND_THREAD_STACK] = this_thread.stack;
+    unwind->stacks[UNWIND_FIBER_STACK] = this_thread.fiber_stack;
+    unwind->stacks[UNWIND_SIGNAL_STACK] = scratch_span();
+    unwind->starts_in_agent = this_thread.is_unwinding;
     unwind->epoch = capture->recording->epoch;
-    unwind->meet = meet_object;
+    unwind->meet = on_object;
     unwind->ask = ask_for_tables;
     unwind->argument = capture;
     capture->lost_object = false;
     unwind_stack(unwind, &capture->registers);
 
-    struct stack stack = {.frames = unwind->frames,
-                          .count = unwind->count,
-                          .flags = unwind->is_truncated ? WIRE_STACK_TRUNCATED : 0,
-                          .parent = self.parent_stack,
-                          .salt = unwind->salt};
+    struct raw_stack stack = {.frames = unwind->frames,
+                              .count = unwind->count,
+                              .flags = unwind->is_truncated ? WIRE_STACK_TRUNCATED : 0,
+                              .parent = this_thread.parent_stack,
+                              .salt = unwind->salt};
     capture->id =
         capture->lost_object ? 0 : send_once(capture->recording, &stack, capture->priority);
 }
@@ -101,7 +101,7 @@ static void capture_stack(void *argument)
 static NOINLINE uint64_t capture_in_place(struct recording *recording, enum priority priority,
                                           const ucontext_t *context)
 {
-    struct capture capture;
+    struct stack_capture capture;
     capture.recording = recording;
     capture.priority = priority;
     if (context != NULL)
@@ -114,22 +114,22 @@ static NOINLINE uint64_t capture_in_place(struct recording *recording, enum prio
 
 bool stack_has_room(uintptr_t sp, size_t size)
 {
-    if (span_holds(self.fiber_stack, sp, 0))
-        return sp - self.fiber_stack.start >= size;
-    return span_holds(self.stack, sp - size, size) ||
-           span_holds(workspace_span(), sp - size - ARCH_PAGE_SIZE, size + ARCH_PAGE_SIZE);
+    if (span_holds(this_thread.fiber_stack, sp, 0))
+        return sp - this_thread.fiber_stack.start >= size;
+    return span_holds(this_thread.stack, sp - size, size) ||
+           span_holds(scratch_span(), sp - size - ARCH_PAGE_SIZE, size + ARCH_PAGE_SIZE);
 }
 
-/* Calls it here if there is room, else on the workspace's stack, else not at all. */
+/* Calls it here if there is room, else on the scratch area's stack, else not at all. */
 static ALWAYS_INLINE void call_with_room(void (*function)(void *), void *argument)
 {
     uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
     if (LIKELY(stack_has_room(sp, WALK_ROOM))) {
         function(argument);
-    } else if (self.workspace != NULL && !span_holds(workspace_span(), sp, 0)) {
+    } else if (this_thread.scratch != NULL && !span_holds(scratch_span(), sp, 0)) {
         /* No handler may find the thread on a stack that the host has never heard of. */
         uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
-        arch_call_on_stack(function, argument, (void *)workspace_span().end);
+        arch_call_on_stack(function, argument, (void *)scratch_span().end);
         kernel_mask(SIG_SETMASK, mask);
     }
 }
@@ -139,20 +139,21 @@ HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority prio
     /* A thread that has ended, or a host's handler that interrupted a walk. A walk that had this
      * very frame is over: its handler left by setcontext or an exception. */
     uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
-    if (UNLIKELY(self.workspace == NULL || (self.is_unwinding && self.unwinding_sp != sp)))
+    if (UNLIKELY(this_thread.scratch == NULL ||
+                 (this_thread.is_unwinding && this_thread.unwinding_sp != sp)))
         return stack_has_room(sp, STACK_INTERRUPTED_SIZE)
                    ? capture_in_place(recording, priority, NULL)
                    : 0;
 
-    self.is_unwinding = true;
-    self_fence();
-    self.unwinding_sp = sp;
-    self_fence();
-    struct capture *capture = &self.workspace->capture;
+    this_thread.is_unwinding = true;
+    signal_fence();
+    this_thread.unwinding_sp = sp;
+    signal_fence();
+    struct stack_capture *capture = &this_thread.scratch->capture;
     /* Apart, so that allocations from many places do not push out a loop's one wait. */
-    struct stack_memos *memos =
-        priority == PRIORITY_WAITS ? &self.workspace->wait_memos : &self.workspace->heap_memos;
-    uint64_t id = stack_memo_find(memos, recording, sp);
+    struct stack_cache *cache = priority == PRIORITY_WAITS ? &this_thread.scratch->wait_stacks
+                                                           : &this_thread.scratch->heap_stacks;
+    uint64_t id = stack_cache_find(cache, recording, sp);
     if (id == 0) {
         capture->recording = recording;
         capture->priority = priority;
@@ -161,10 +162,10 @@ HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority prio
         call_with_room(capture_stack, capture);
         id = capture->id;
         if (id != 0)
-            stack_memo_keep(memos, recording, sp, &capture->unwind, id);
+            stack_cache_add(cache, recording, sp, &capture->unwind, id);
     }
-    self_fence();
-    self.is_unwinding = false;
+    signal_fence();
+    this_thread.is_unwinding = false;
     return id;
 }
 
@@ -172,10 +173,10 @@ void stack_note_jump(uintptr_t target_sp)
 {
     /* A jump inside the handler, or to another fiber, leaves a walk that may yet go on. The
      * differences wrap, since the handler's stack may lie above the walk's. */
-    uintptr_t here = (uintptr_t)__builtin_frame_address(0), walk = self.unwinding_sp;
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0), walk = this_thread.unwinding_sp;
     if (walk - here <= target_sp - here &&
-        span_holds(self.stack, walk, 0) == span_holds(self.stack, target_sp, 0))
-        self.is_unwinding = false;
+        span_holds(this_thread.stack, walk, 0) == span_holds(this_thread.stack, target_sp, 0))
+        this_thread.is_unwinding = false;
 }
 
 uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context)
@@ -187,11 +188,11 @@ uint64_t stack_of_function(struct recording *recording, uintptr_t address)
 {
     struct object object;
     uint64_t frame = WIRE_FRAME(0, address);
-    struct stack stack = {.frames = &frame, .count = 1};
+    struct raw_stack stack = {.frames = &frame, .count = 1};
     if (address == 0)
         return 0;
     if (object_find(address, &object)) {
-        if (!announce_object(recording, &object, PRIORITY_VITAL))
+        if (!define_object(recording, &object, PRIORITY_VITAL))
             return 0;
         frame = WIRE_FRAME(object.index, address - object.bias);
         stack.salt = object_salt(&object);
@@ -199,20 +200,20 @@ uint64_t stack_of_function(struct recording *recording, uintptr_t address)
     return send_once(recording, &stack, PRIORITY_VITAL);
 }
 
-struct announcement {
+struct object_query {
     struct recording *recording;
     uintptr_t address;
 };
 
-static void announce_address(void *argument)
+static void define_object_at(void *argument)
 {
-    const struct announcement *announcement = argument;
+    const struct object_query *object_query = argument;
     struct object object;
-    if (object_find(announcement->address, &object))
-        announce_object(announcement->recording, &object, PRIORITY_VITAL);
+    if (object_find(object_query->address, &object))
+        define_object(object_query->recording, &object, PRIORITY_VITAL);
 }
 
-void stack_announce_address(struct recording *recording, uintptr_t address)
+void stack_define_object_at(struct recording *recording, uintptr_t address)
 {
-    call_with_room(announce_address, &(struct announcement){recording, address});
+    call_with_room(define_object_at, &(struct object_query){recording, address});
 }

@@ -6,9 +6,9 @@
 #ifndef SONDE_AGENT_CORE_STACKS_H
 #define SONDE_AGENT_CORE_STACKS_H
 
-#include "agent/core/self.h"
+#include "agent/core/this_thread.h"
 
-/* The stack of whatever called into the agent. Uses the workspace's stack if the host's is
+/* The stack of whatever called into the agent. Uses the scratch area's stack if the host's is
  * nearly full or of unknown size. */
 uint64_t stack_here(struct recording *recording, enum priority priority);
 
@@ -27,6 +27,6 @@ uint64_t stack_interrupted(struct recording *recording, const ucontext_t *contex
 uint64_t stack_of_function(struct recording *recording, uintptr_t address);
 
 /* Tells the collector of the object, if any, that holds this code or global variable. */
-void stack_announce_address(struct recording *recording, uintptr_t address);
+void stack_define_object_at(struct recording *recording, uintptr_t address);
 
 #endif

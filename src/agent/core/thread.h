@@ -1,34 +1,35 @@
 /* thread.h: a thread's life as the agent sees it.
  *
  * A thread is set up by the pthread_create wrapper, or adopted when it first reaches a hook or
- * gets a signal. It joins each new recording the same way, so nothing keeps a list of threads.
- * Signal-safe.
+ * gets a signal. It registers with each new recording the same way, so nothing keeps a list of
+ * threads. Signal-safe.
  */
 #ifndef SONDE_AGENT_CORE_THREAD_H
 #define SONDE_AGENT_CORE_THREAD_H
 
 #include "agent/core/labels.h"
-#include "agent/core/workspace.h"
+#include "agent/core/thread_scratch.h"
 
 /* Not signal-safe. Prepares for threads' ends, and sets up the calling thread. */
 void threads_start(void);
 
-/* Sets up a new thread from the workspace that its creator filled in. It has yet to join. */
-void thread_begin(struct workspace *workspace);
+/* Sets up a new thread from the scratch area that its creator filled in. It is not registered yet.
+ */
+void thread_begin(struct thread_scratch *scratch);
 
 /* Sets up the calling thread unless that was done. A signal handler passes its context, whose
  * signal stack the kernel will restore; others pass NULL. */
 void thread_adopt(ucontext_t *context);
 
 /* Gives the calling thread its slot and timer in `recording`. Use thread_recording. */
-void thread_join(struct recording *recording);
+void thread_register(struct recording *recording);
 
 /* The current recording, with this thread part of it; NULL when nothing records. */
 static inline struct recording *thread_recording(void)
 {
     struct recording *recording = recording_now();
-    if (recording != NULL && UNLIKELY(self.epoch != recording->epoch))
-        thread_join(recording);
+    if (recording != NULL && UNLIKELY(this_thread.epoch != recording->epoch))
+        thread_register(recording);
     return recording;
 }
 
@@ -51,10 +52,10 @@ void thread_check_name(struct recording *recording);
 /* Puts labels in force on the calling thread. */
 static inline void thread_set_labels(struct labels labels)
 {
-    self.labels = labels;
+    this_thread.labels = labels;
     struct recording *recording = thread_recording();
     if (recording != NULL)
-        self.slot->labels = labels.set != 0 ? labels_announce(recording, labels.set) : 0;
+        this_thread.slot->labels = labels.set != 0 ? labels_define(recording, labels.set) : 0;
 }
 
 /* The thread's labels and fiber, with that time and stack, for a record about to be sent. */

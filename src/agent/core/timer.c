@@ -12,17 +12,17 @@
 #define EXPIRY_MARK_BITS UINT64_C(0xffff000000000007)
 
 /* Its address marks the signal. */
-static char invitation_mark;
+static char adoption_mark;
 
 enum { KNOWN_IDS = 8192 };
 static _Atomic uint64_t own_ids[KNOWN_IDS / 64];
 
-static int invitations[WIRE_MAX_SLOTS];
-static size_t invitation_count;
-static _Atomic int left_behind = -1;
+static int adoption_timers[WIRE_MAX_SLOTS];
+static size_t adoption_timer_count;
+static _Atomic int exited_thread_timer = -1;
 
 static __thread struct {
-    int id; /* Or -1. Valid while `self.timer_period_ns` is not 0. */
+    int id; /* Or -1. Valid while `this_thread.timer_period_ns` is not 0. */
     uint8_t signal;
     bool is_changing;
     uint32_t obstacles; /* wire_flag bits. */
@@ -39,8 +39,8 @@ NO_THREAD_STORAGE enum timer_signal timer_identify(const siginfo_t *info)
 {
     if (timer_thread_pointer(info) != 0)
         return TIMER_EXPIRY;
-    if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &invitation_mark)
-        return TIMER_INVITATION;
+    if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &adoption_mark)
+        return TIMER_ADOPTION;
     return TIMER_NOT_OURS;
 }
 
@@ -66,7 +66,7 @@ static bool set_timer(int timer, int64_t first_ns, int64_t period_ns)
 static int start_timer(uint32_t tid, uintptr_t mark, int64_t first_ns, int64_t period_ns)
 {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
-                             .sigev_signo = self.sampling_signal,
+                             .sigev_signo = this_thread.sampling_signal,
                              .sigev_value.sival_ptr = (void *)mark,
                              ._sigev_un._tid = (pid_t)tid};
     int timer = -1;
@@ -85,13 +85,13 @@ static int start_timer(uint32_t tid, uintptr_t mark, int64_t first_ns, int64_t p
 static int64_t first_expiry(int64_t period_ns)
 {
     enum { JUST_AFTER_NS = 5000 }; /* Too long to pass before the timer is armed. */
-    int64_t phase = (int64_t)self_random_below((uint64_t)period_ns);
+    int64_t phase = (int64_t)thread_random_below((uint64_t)period_ns);
     return phase - phase % rates_tick() + JUST_AFTER_NS;
 }
 
 int timer_of_thread(void)
 {
-    return self.timer_period_ns != 0 ? own.id : -1;
+    return this_thread.timer_period_ns != 0 ? own.id : -1;
 }
 
 void timer_disarm(int timer)
@@ -110,12 +110,12 @@ static void replace_timer(const struct recording *recording, int64_t period_ns)
 {
     delete_timer(timer_of_thread());
     own.id = -1;
-    own.signal = self.sampling_signal;
-    self.timer_period_ns = period_ns;
+    own.signal = this_thread.sampling_signal;
+    this_thread.timer_period_ns = period_ns;
     if (period_ns == 0)
         return;
-    own.id = start_timer(self.tid, arch_thread_pointer() | EXPIRY_MARK, first_expiry(period_ns),
-                         period_ns);
+    own.id = start_timer(this_thread.tid, arch_thread_pointer() | EXPIRY_MARK,
+                         first_expiry(period_ns), period_ns);
     if (own.id < 0)
         recording_lose(recording, WIRE_LOST_TIMERS, 1);
 }
@@ -123,16 +123,16 @@ static void replace_timer(const struct recording *recording, int64_t period_ns)
 void timer_update(const struct recording *recording)
 {
     /* A handler that interrupts a change leaves its own to the next turn of this loop. */
-    while (self.phase == THREAD_LIVE && !own.is_changing) {
-        bool is_wanted = recording != NULL && !self.holds_signal && own.obstacles == 0;
+    while (this_thread.phase == THREAD_LIVE && !own.is_changing) {
+        bool is_wanted = recording != NULL && !this_thread.holds_signal && own.obstacles == 0;
         int64_t period_ns = is_wanted ? rates_cpu_period() : 0;
-        if (period_ns == self.timer_period_ns &&
-            (period_ns == 0 || own.signal == self.sampling_signal))
+        if (period_ns == this_thread.timer_period_ns &&
+            (period_ns == 0 || own.signal == this_thread.sampling_signal))
             return;
         own.is_changing = true;
-        self_fence();
+        signal_fence();
         replace_timer(recording, period_ns);
-        self_fence();
+        signal_fence();
         own.is_changing = false;
     }
 }
@@ -152,48 +152,48 @@ void timer_allow(enum wire_flag obstacle)
     timer_update(recording_now());
 }
 
-void timer_leave_behind(void)
+void timer_end_thread(void)
 {
-    if (self.timer_period_ns != 0)
-        delete_timer(atomic_exchange(&left_behind, own.id));
+    if (this_thread.timer_period_ns != 0)
+        delete_timer(atomic_exchange(&exited_thread_timer, own.id));
 }
 
-static void invite(const char *task)
+static void start_adoption_timer(const char *task)
 {
     uint32_t tid = (uint32_t)text_take_number(&task);
-    if (tid == 0 || tid == self.tid || invitation_count == WIRE_MAX_SLOTS)
+    if (tid == 0 || tid == this_thread.tid || adoption_timer_count == WIRE_MAX_SLOTS)
         return;
-    int timer = start_timer(tid, (uintptr_t)&invitation_mark, 5000, 0);
+    int timer = start_timer(tid, (uintptr_t)&adoption_mark, 5000, 0);
     if (timer >= 0)
-        invitations[invitation_count++] = timer;
+        adoption_timers[adoption_timer_count++] = timer;
 }
 
-void timer_invite_others(void)
+void timer_adopt_others(void)
 {
-    timer_cancel_invitations();
+    timer_delete_unowned();
     long folder = KERNEL(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return;
     _Alignas(struct dirent64) char entries[1024] = {0};
     for (long size; (size = KERNEL(getdents64, folder, entries, sizeof entries)) > 0;)
         for (long at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen)
-            invite(entries + at + offsetof(struct dirent64, d_name));
+            start_adoption_timer(entries + at + offsetof(struct dirent64, d_name));
     KERNEL(close, folder);
 }
 
-void timer_cancel_invitations(void)
+void timer_delete_unowned(void)
 {
-    delete_timer(atomic_exchange(&left_behind, -1));
-    while (invitation_count > 0)
-        delete_timer(invitations[--invitation_count]);
+    delete_timer(atomic_exchange(&exited_thread_timer, -1));
+    while (adoption_timer_count > 0)
+        delete_timer(adoption_timers[--adoption_timer_count]);
 }
 
 void timer_forget_all(void)
 {
-    invitation_count = 0;
-    left_behind = -1;
+    adoption_timer_count = 0;
+    exited_thread_timer = -1;
     own.obstacles &= ~(uint32_t)WIRE_CALLS_DISPATCHED;
-    self.timer_period_ns = 0;
+    this_thread.timer_period_ns = 0;
     for (size_t i = 0; i < KNOWN_IDS / 64; i++)
         atomic_store_explicit(&own_ids[i], 0, memory_order_relaxed);
 }

@@ -5,9 +5,9 @@
 
 #include <signal.h>
 
-#include "agent/core/self.h"
+#include "agent/core/this_thread.h"
 
-enum timer_signal { TIMER_NOT_OURS, TIMER_EXPIRY, TIMER_INVITATION };
+enum timer_signal { TIMER_NOT_OURS, TIMER_EXPIRY, TIMER_ADOPTION };
 
 /* Whose signal this is. */
 enum timer_signal timer_identify(const siginfo_t *info);
@@ -37,14 +37,14 @@ bool timer_is_own(intptr_t timer);
 
 /* For a thread that has ended: leaves its timer running through glibc's last steps, and through
  * the exit handlers if it is the last thread. The next thread to end deletes it. */
-void timer_leave_behind(void);
+void timer_end_thread(void);
 
 /* Has every other thread signalled once, when it next runs, so that it starts its timer.
  * A sleeping thread is not woken. One caller at a time. */
-void timer_invite_others(void);
+void timer_adopt_others(void);
 
-/* Deletes the invitations, and any timer left behind. One caller at a time. */
-void timer_cancel_invitations(void);
+/* Deletes the adoption timers, and that of the last thread that ended. One caller at a time. */
+void timer_delete_unowned(void);
 
 /* In a forked child, which inherits no timers and no dispatch of system calls. */
 void timer_forget_all(void);

@@ -10,12 +10,12 @@ enum { SUMS_WORTH_SENDING_NS = 100000, SUMS_DUE_NS = 1000000 };
 void tracing_lose(const struct recording *recording)
 {
     recording_lose(recording, WIRE_LOST_TRACE, 1);
-    self.slot->lost_trace++;
+    this_thread.slot->lost_trace++;
 }
 
 void tracing_send(struct recording *recording, enum wire_type type, const void *body, size_t size)
 {
-    if (!record_send(recording, type, self.tid, body, size, PRIORITY_WAITS))
+    if (!record_send(recording, type, this_thread.tid, body, size, PRIORITY_WAITS))
         tracing_lose(recording);
 }
 
@@ -29,27 +29,29 @@ void tracing_wake(struct recording *recording, int64_t time_ns, uint64_t object,
 
 static uint32_t summed(void)
 {
-    return self.sync_ns + self.io_ns + self.sleep_ns;
+    return this_thread.sync_ns + this_thread.io_ns + this_thread.sleep_ns;
 }
 
 void tracing_flush_sums(struct recording *recording, int64_t now_ns)
 {
     if (summed() < SUMS_WORTH_SENDING_NS)
         return;
-    struct wire_sums record = {
-        .time_ns = now_ns, .sync_ns = self.sync_ns, .io_ns = self.io_ns, .sleep_ns = self.sleep_ns};
-    self.sync_ns = self.io_ns = self.sleep_ns = 0;
+    struct wire_sums record = {.time_ns = now_ns,
+                               .sync_ns = this_thread.sync_ns,
+                               .io_ns = this_thread.io_ns,
+                               .sleep_ns = this_thread.sleep_ns};
+    this_thread.sync_ns = this_thread.io_ns = this_thread.sleep_ns = 0;
     tracing_send(recording, WIRE_SUMS, &record, sizeof record);
 }
 
 void tracing_sum(struct recording *recording, enum wire_reason reason, int64_t end_ns,
                  int64_t duration_ns)
 {
-    uint32_t *sum = &self.io_ns;
+    uint32_t *sum = &this_thread.io_ns;
     if (reason < WIRE_ON_SLEEP)
-        sum = &self.sync_ns;
+        sum = &this_thread.sync_ns;
     else if (reason == WIRE_ON_SLEEP || reason == WIRE_ON_SIGNAL)
-        sum = &self.sleep_ns;
+        sum = &this_thread.sleep_ns;
     *sum += (uint32_t)duration_ns;
     if (summed() >= SUMS_DUE_NS)
         tracing_flush_sums(recording, end_ns);
@@ -81,7 +83,7 @@ static bool send_clocks(struct recording *recording, enum wire_type type, uint32
 
 void tracing_first_clocks(struct recording *recording)
 {
-    if (!send_clocks(recording, WIRE_CLOCKS, self.tid, self.serial))
+    if (!send_clocks(recording, WIRE_CLOCKS, this_thread.tid, this_thread.serial))
         tracing_lose(recording);
 }
 
@@ -91,7 +93,7 @@ void tracing_end_thread(struct recording *recording)
         tracing_flush_sums(recording, kernel_now());
         tracing_wake(recording, kernel_now(), pthread_self(), WIRE_ON_JOIN, 1);
     }
-    if (!send_clocks(recording, WIRE_THREAD_END, self.tid, self.serial))
+    if (!send_clocks(recording, WIRE_THREAD_END, this_thread.tid, this_thread.serial))
         recording_lose(recording, WIRE_LOST_OTHER, 1);
 }
 

@@ -1,9 +1,9 @@
 /* tracing.h: the small records that a trace needs beside waits. Each call wants a recording
- * that the thread has joined. Signal-safe. */
+ * that the thread is registered with. Signal-safe. */
 #ifndef SONDE_AGENT_CORE_TRACING_H
 #define SONDE_AGENT_CORE_TRACING_H
 
-#include "agent/core/self.h"
+#include "agent/core/this_thread.h"
 
 /* Sends a trace record, or counts its loss against this thread. */
 void tracing_send(struct recording *recording, enum wire_type type, const void *body, size_t size);
@@ -22,7 +22,7 @@ void tracing_sum(struct recording *recording, enum wire_reason reason, int64_t e
 /* Sends those sums if they are worth a record. */
 void tracing_flush_sums(struct recording *recording, int64_t now_ns);
 
-/* Sends the clocks of a thread that was running before it joined: its baseline in a trace. */
+/* Sends the clocks of a thread that was running before it registered: its baseline in a trace. */
 void tracing_first_clocks(struct recording *recording);
 
 /* Sends the thread's end, with what a trace needs of it if one is being taken. */

@@ -2,7 +2,7 @@
 #ifndef SONDE_AGENT_HOOKS_ALLOCATION_H
 #define SONDE_AGENT_HOOKS_ALLOCATION_H
 
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 #include "agent/samplers/heap.h"
 #include "agent/start/lifecycle.h"
 
@@ -30,7 +30,7 @@ static inline struct indirect indirect_begin(const _Atomic uint8_t *route, size_
 {
     agent_start();
     if (*route != ROUTE_DIRECT)
-        return (struct indirect){self.bytes_to_sample, self.heap_decisions, true, 0};
+        return (struct indirect){this_thread.bytes_to_sample, this_thread.heap_decisions, true, 0};
     return (struct indirect){.rate = heap_passes(size) ? 0 : heap_decide(size)};
 }
 
@@ -38,8 +38,8 @@ static inline void *indirect_end(_Atomic uint8_t *route, struct indirect call, v
                                  size_t size)
 {
     if (call.is_trial && block != NULL) {
-        bool moved =
-            self.bytes_to_sample != call.bytes_to_sample || self.heap_decisions != call.decisions;
+        bool moved = this_thread.bytes_to_sample != call.bytes_to_sample ||
+                     this_thread.heap_decisions != call.decisions;
         /* An empty request moves nothing either way. */
         if (moved || size > 0)
             *route = moved ? ROUTE_THROUGH_MALLOC : ROUTE_DIRECT;

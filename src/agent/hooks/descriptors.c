@@ -1,4 +1,4 @@
-/* Calls that make, change or close a descriptor, so that channels.h and sockets.h stay true. */
+/* Calls that make, change or close a descriptor, so that ipc_ids.h and sockets.h stay true. */
 #include "agent/hooks/descriptors.h"
 
 #include <fcntl.h>
@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "agent/os/next.h"
-#include "agent/samplers/channels.h"
+#include "agent/os/real_function.h"
+#include "agent/samplers/ipc_ids.h"
 #include "agent/samplers/sockets.h"
 #include "agent/samplers/wait.h"
 
@@ -16,7 +16,7 @@ static _Atomic int highest_socket;
 
 HOT int descriptor_forget(int fd)
 {
-    channel_forget(fd);
+    ipc_id_forget(fd);
     return socket_set_state(fd, SOCKET_UNKNOWN);
 }
 
@@ -31,13 +31,13 @@ int descriptor_add_socket(int fd, int flags)
     int highest = highest_socket;
     while (fd > highest && !atomic_compare_exchange_weak(&highest_socket, &highest, fd))
         continue;
-    channel_forget(fd);
+    ipc_id_forget(fd);
     return socket_set_state(fd, flags & SOCK_NONBLOCK ? SOCKET_NONBLOCKING : SOCKET_BLOCKING);
 }
 
 EXPORT int socket(int domain, int type, int protocol)
 {
-    return descriptor_add_socket(NEXT(socket)(domain, type, protocol), type);
+    return descriptor_add_socket(REAL(socket)(domain, type, protocol), type);
 }
 
 static void note_mode(int fd, bool is_nonblocking)
@@ -48,7 +48,7 @@ static void note_mode(int fd, bool is_nonblocking)
 
 static NOINLINE int wait_for_lock(int (*control)(int, int, ...), int fd, int command, long lock)
 {
-    struct wait wait;
+    struct timed_wait wait;
     wait_begin_call(&wait, WIRE_ON_IO, -1, WRAPPER_FRAME);
     int result = control(fd, command, lock);
     wait_end(&wait, result < 0);
@@ -62,12 +62,12 @@ static NOINLINE int wait_for_lock(int (*control)(int, int, ...), int fd, int com
     int wrapped_##name(int fd, int command, long argument)                                         \
     {                                                                                              \
         if (command == F_SETLKW || command == F_OFD_SETLKW)                                        \
-            return wait_for_lock(NEXT(name), fd, command, argument);                               \
+            return wait_for_lock(REAL(name), fd, command, argument);                               \
         if (command == F_SETFL)                                                                    \
             note_mode(fd, (argument & O_NONBLOCK) != 0);                                           \
         else if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)                                 \
             descriptor_forget(fd);                                                                 \
-        return NEXT(name)(fd, command, argument);                                                  \
+        return REAL(name)(fd, command, argument);                                                  \
     }
 
 FILE_CONTROL(fcntl)
@@ -78,8 +78,8 @@ EXPORT int wrapped_ioctl(int fd, unsigned long request, const int *argument) __a
 int wrapped_ioctl(int fd, unsigned long request, const int *argument)
 {
     if ((unsigned)request != FIONBIO)
-        return NEXT(ioctl)(fd, request, argument);
-    int result = NEXT(ioctl)(fd, request, argument);
+        return REAL(ioctl)(fd, request, argument);
+    int result = REAL(ioctl)(fd, request, argument);
     if (result == 0)
         note_mode(fd, *argument != 0);
     return result;
@@ -87,34 +87,34 @@ int wrapped_ioctl(int fd, unsigned long request, const int *argument)
 
 EXPORT HOT int close(int fd)
 {
-    return NEXT(close)(descriptor_forget(fd));
+    return REAL(close)(descriptor_forget(fd));
 }
 
 EXPORT int close_range(unsigned first, unsigned last, int flags)
 {
     descriptors_forget(first, last);
-    return NEXT(close_range)(first, last, flags);
+    return REAL(close_range)(first, last, flags);
 }
 
 EXPORT void closefrom(int first)
 {
     descriptors_forget(first < 0 ? 0 : (unsigned)first, INT32_MAX);
-    NEXT(closefrom)(first);
+    REAL(closefrom)(first);
 }
 
 EXPORT int dup(int from)
 {
-    return descriptor_forget(NEXT(dup)(descriptor_forget(from)));
+    return descriptor_forget(REAL(dup)(descriptor_forget(from)));
 }
 
 EXPORT int dup2(int from, int to)
 {
-    return descriptor_forget(NEXT(dup2)(descriptor_forget(from), to));
+    return descriptor_forget(REAL(dup2)(descriptor_forget(from), to));
 }
 
 EXPORT int dup3(int from, int to, int flags)
 {
-    return descriptor_forget(NEXT(dup3)(descriptor_forget(from), to, flags));
+    return descriptor_forget(REAL(dup3)(descriptor_forget(from), to, flags));
 }
 
 /* Its numbers may have been closed out of sight, as by fclose. */
@@ -127,25 +127,25 @@ static int made_pair(int result, const int fds[2])
 
 EXPORT int pipe(int fds[2])
 {
-    return made_pair(NEXT(pipe)(fds), fds);
+    return made_pair(REAL(pipe)(fds), fds);
 }
 
 EXPORT int pipe2(int fds[2], int flags)
 {
-    return made_pair(NEXT(pipe2)(fds, flags), fds);
+    return made_pair(REAL(pipe2)(fds, flags), fds);
 }
 
 EXPORT int socketpair(int domain, int type, int protocol, int fds[2])
 {
-    int result = made_pair(NEXT(socketpair)(domain, type, protocol, fds), fds);
+    int result = made_pair(REAL(socketpair)(domain, type, protocol, fds), fds);
     if (result == 0)
-        channel_add_socket_pair(fds);
+        ipc_id_add_socket_pair(fds);
     return result;
 }
 
 EXPORT int eventfd(unsigned initial, int flags)
 {
-    int fd = descriptor_forget(NEXT(eventfd)(initial, flags));
-    channel_add_event(fd);
+    int fd = descriptor_forget(REAL(eventfd)(initial, flags));
+    ipc_id_add_event(fd);
     return fd;
 }

@@ -14,14 +14,14 @@
 #include "agent/core/signals.h"
 #include "agent/hooks/optional.h"
 #include "agent/samplers/wait.h"
-#include "agent/start/attach.h"
+#include "agent/start/connect.h"
 #include "agent/start/environment.h"
 #include "agent/start/lifecycle.h"
 #include "agent/start/target.h"
 
 enum way { BY_PATH, BY_SEARCH, BY_DESCRIPTOR, BY_FOLDER, SPAWN_BY_PATH, SPAWN_BY_SEARCH };
 
-struct program {
+struct exec_call {
     enum way way;
     const char *path;
     char *const *arguments;
@@ -36,26 +36,26 @@ struct program {
 
 static int start_program(char *const *environment, void *context)
 {
-    struct program *p = context;
+    struct exec_call *p = context;
     p->was_changed = environment != p->given_environment;
     switch (p->way) {
     case BY_PATH:
-        return NEXT(execve)(p->path, p->arguments, environment);
+        return REAL(execve)(p->path, p->arguments, environment);
     case BY_SEARCH:
-        return NEXT(execvpe)(p->path, p->arguments, environment);
+        return REAL(execvpe)(p->path, p->arguments, environment);
     case BY_DESCRIPTOR:
-        return NEXT(fexecve)(p->fd, p->arguments, environment);
+        return REAL(fexecve)(p->fd, p->arguments, environment);
     case BY_FOLDER:
-        return NEXT(execveat)(p->fd, p->path, p->arguments, environment, p->flags);
+        return REAL(execveat)(p->fd, p->path, p->arguments, environment, p->flags);
     default:
         return p->spawn(p->child, p->path, p->actions, p->attributes, p->arguments, environment);
     }
 }
 
 /* Where the agent is wanted and must stay out, tells the collector why. */
-static NOINLINE enum environment_prospect examine(const struct program *p, char *const *environment)
+static NOINLINE enum agent_use examine(const struct exec_call *p, char *const *environment)
 {
-    enum environment_prospect prospect = environment_prospect(environment);
+    enum agent_use use = environment_agent_use(environment);
     struct target target = {
         .folder = p->way == BY_DESCRIPTOR || p->way == BY_FOLDER ? p->fd : AT_FDCWD,
         .path = p->way == BY_DESCRIPTOR ? "" : p->path,
@@ -63,41 +63,40 @@ static NOINLINE enum environment_prospect examine(const struct program *p, char 
         .actions = p->actions,
     };
     enum wire_program kind;
-    if (prospect == AGENT_UNWANTED || !target_inspect(&target, &kind) ||
-        (prospect == AGENT_EXPECTED && kind == WIRE_PROGRAM_USUAL))
-        return prospect;
+    if (use == AGENT_UNWANTED || !target_inspect(&target, &kind) ||
+        (use == AGENT_EXPECTED && kind == WIRE_PROGRAM_USUAL))
+        return use;
 
     struct wire_session session;
     const char *name = *target.path == '\0' && p->arguments != NULL ? p->arguments[0] : target.path;
     if (environment_session(environment, &session))
-        attach_report(&session,
-                      kind == WIRE_PROGRAM_FOREIGN ? WIRE_HELLO_FOREIGN
-                      : kind == WIRE_PROGRAM_MUSL  ? WIRE_HELLO_MUSL
-                                                   : WIRE_HELLO_UNREADABLE,
-                      name != NULL ? name : "", "");
+        connect_report_refusal(&session,
+                               kind == WIRE_PROGRAM_FOREIGN ? WIRE_HELLO_FOREIGN
+                               : kind == WIRE_PROGRAM_MUSL  ? WIRE_HELLO_MUSL
+                                                            : WIRE_HELLO_UNREADABLE,
+                               name != NULL ? name : "", "");
     return AGENT_UNUSABLE;
 }
 
-static int run(struct program program, char *const *environment)
+static int run(struct exec_call program, char *const *environment)
 {
     program.given_environment = environment;
     bool replaces_this_image = program.way < SPAWN_BY_PATH && !kernel_in_vfork_child();
-    enum environment_prospect prospect = examine(&program, environment);
+    enum agent_use use = examine(&program, environment);
     if (replaces_this_image)
-        lifecycle_leave(WIRE_EXECUTING);
+        lifecycle_note_exit(WIRE_EXECUTING);
     else
         lifecycle_note_spawn();
     signals_before_exec();
     int saved_errno = errno;
     int result;
-    if (prospect == AGENT_EXPECTED)
+    if (use == AGENT_EXPECTED)
         result = environment_run_with_agent(environment, program.way < SPAWN_BY_PATH, start_program,
                                             &program);
     else
         result = environment_run_without_agent(environment, start_program, &program);
     /* What the agent adds may be just what does not fit. */
-    if ((result < 0 ? errno : result) == E2BIG && program.was_changed &&
-        prospect == AGENT_EXPECTED) {
+    if ((result < 0 ? errno : result) == E2BIG && program.was_changed && use == AGENT_EXPECTED) {
         errno = saved_errno;
         result = start_program(environment, &program);
     }
@@ -105,37 +104,38 @@ static int run(struct program program, char *const *environment)
     int error = errno;
     signals_after_exec();
     if (replaces_this_image)
-        lifecycle_stay();
+        lifecycle_cancel_exit();
     errno = error;
     return result;
 }
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    return run((struct program){.way = BY_PATH, .path = path, .arguments = arguments}, environment);
+    return run((struct exec_call){.way = BY_PATH, .path = path, .arguments = arguments},
+               environment);
 }
 
 EXPORT int execv(const char *path, char *const arguments[])
 {
-    return run((struct program){.way = BY_PATH, .path = path, .arguments = arguments}, environ);
+    return run((struct exec_call){.way = BY_PATH, .path = path, .arguments = arguments}, environ);
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    return run((struct program){.way = BY_SEARCH, .path = file, .arguments = arguments},
+    return run((struct exec_call){.way = BY_SEARCH, .path = file, .arguments = arguments},
                environment);
 }
 
 EXPORT int execvp(const char *file, char *const arguments[])
 {
-    return run((struct program){.way = BY_SEARCH, .path = file, .arguments = arguments}, environ);
+    return run((struct exec_call){.way = BY_SEARCH, .path = file, .arguments = arguments}, environ);
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
     if (environment == NULL) /* Unlike the others, it refuses that. */
-        return NEXT(fexecve)(fd, arguments, environment);
-    return run((struct program){.way = BY_DESCRIPTOR, .fd = fd, .arguments = arguments},
+        return REAL(fexecve)(fd, arguments, environment);
+    return run((struct exec_call){.way = BY_DESCRIPTOR, .fd = fd, .arguments = arguments},
                environment);
 }
 
@@ -143,7 +143,7 @@ EXPORT int execveat(int fd, const char *path, char *const arguments[], char *con
                     int flags)
 {
     return run(
-        (struct program){
+        (struct exec_call){
             .way = BY_FOLDER, .fd = fd, .path = path, .arguments = arguments, .flags = flags},
         environment);
 }
@@ -162,7 +162,7 @@ static int run_listed(enum way way, const char *path, const char *first, va_list
     arguments[0] = (char *)first;
     for (size_t i = 1; i < count; i++)
         arguments[i] = va_arg(rest, char *);
-    return run((struct program){.way = way, .path = path, .arguments = arguments},
+    return run((struct exec_call){.way = way, .path = path, .arguments = arguments},
                has_environment ? va_arg(rest, char **) : environ);
 }
 
@@ -185,25 +185,25 @@ LISTED(execlp, BY_SEARCH, false)
              const posix_spawnattr_t *attributes, char *const arguments[],                         \
              char *const environment[])                                                            \
     {                                                                                              \
-        return run((struct program){.way = (how),                                                  \
-                                    .path = path,                                                  \
-                                    .arguments = arguments,                                        \
-                                    .spawn = (next),                                               \
-                                    .child = child,                                                \
-                                    .actions = actions,                                            \
-                                    .attributes = attributes},                                     \
+        return run((struct exec_call){.way = (how),                                                \
+                                      .path = path,                                                \
+                                      .arguments = arguments,                                      \
+                                      .spawn = (next),                                             \
+                                      .child = child,                                              \
+                                      .actions = actions,                                          \
+                                      .attributes = attributes},                                   \
                    environment);                                                                   \
     }
 
 static __typeof__(posix_spawn) *next_pidfd_spawn, *next_pidfd_spawnp;
 
 /* clang-format off */
-EXPORT SPAWNER(posix_spawn, SPAWN_BY_PATH, NEXT(posix_spawn))
-EXPORT SPAWNER(posix_spawnp, SPAWN_BY_SEARCH, NEXT(posix_spawnp))
+EXPORT SPAWNER(posix_spawn, SPAWN_BY_PATH, REAL(posix_spawn))
+EXPORT SPAWNER(posix_spawnp, SPAWN_BY_SEARCH, REAL(posix_spawnp))
 
 /* Programs built before glibc 2.15 call these, which give a file of no known format to the shell. */
-EXPORT SPAWNER(old_spawn, SPAWN_BY_PATH, next_find_old("posix_spawn"))
-EXPORT SPAWNER(old_spawnp, SPAWN_BY_SEARCH, next_find_old("posix_spawnp"))
+EXPORT SPAWNER(old_spawn, SPAWN_BY_PATH, real_function_find_old("posix_spawn"))
+EXPORT SPAWNER(old_spawnp, SPAWN_BY_SEARCH, real_function_find_old("posix_spawnp"))
 __asm__(".symver old_spawn, posix_spawn@GLIBC_2.2.5, remove\n"
         ".symver old_spawnp, posix_spawnp@GLIBC_2.2.5, remove");
 
@@ -221,16 +221,17 @@ const struct redirect optional_spawners[] = {
 static void before_shell(void)
 {
     if (environment_preloads_agent(environ) &&
-        examine(&(struct program){.way = BY_PATH, .path = _PATH_BSHELL}, environ) == AGENT_UNUSABLE)
+        examine(&(struct exec_call){.way = BY_PATH, .path = _PATH_BSHELL}, environ) ==
+            AGENT_UNUSABLE)
         environment_drop_agent();
 }
 
 EXPORT int system(const char *command)
 {
     before_shell();
-    struct wait timing;
+    struct timed_wait timing;
     wait_begin(&timing, WIRE_ON_CHILD, 0, 0, WRAPPER_FRAME);
-    int status = NEXT(system)(command);
+    int status = REAL(system)(command);
     wait_end(&timing, false);
     return status;
 }
@@ -239,21 +240,21 @@ EXPORT FILE *popen(const char *command, const char *mode)
 {
     before_shell();
     lifecycle_note_spawn();
-    return NEXT(popen)(command, mode);
+    return REAL(popen)(command, mode);
 }
 
 EXPORT int wordexp(const char *words, wordexp_t *result, int flags)
 {
     if (!(flags & WRDE_NOCMD) && (strchr(words, '`') != NULL || strchr(words, '(') != NULL))
         before_shell();
-    return NEXT(wordexp)(words, result, flags);
+    return REAL(wordexp)(words, result, flags);
 }
 
 #define QUICK_EXIT(name)                                                                           \
     EXPORT void name(int status)                                                                   \
     {                                                                                              \
-        lifecycle_leave(WIRE_EXITING);                                                             \
-        NEXT(name)(status);                                                                        \
+        lifecycle_note_exit(WIRE_EXITING);                                                         \
+        REAL(name)(status);                                                                        \
         __builtin_unreachable();                                                                   \
     }
 

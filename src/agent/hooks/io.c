@@ -9,8 +9,8 @@
 
 #include "agent/core/tracing.h"
 #include "agent/hooks/descriptors.h"
-#include "agent/os/next.h"
-#include "agent/samplers/channels.h"
+#include "agent/os/real_function.h"
+#include "agent/samplers/ipc_ids.h"
 #include "agent/samplers/sockets.h"
 #include "agent/samplers/wait.h"
 
@@ -22,29 +22,29 @@ ssize_t __recv_chk(int fd, void *data, size_t size, size_t room, int flags);
 ssize_t __recvfrom_chk(int fd, void *data, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
                        socklen_t *length);
 
-enum direction { PLAIN, TAKES, FEEDS };
+enum io_direction { PLAIN, READS, WRITES };
 
-static NOINLINE void stamp_channel(struct recording *recording, int fd, enum direction direction)
+static NOINLINE void trace_transfer(struct recording *recording, int fd,
+                                    enum io_direction direction)
 {
-    uint64_t channel = direction == FEEDS ? channel_written_by(fd) : channel_read_by(fd);
-    if (channel == 0)
+    uint64_t id = direction == WRITES ? ipc_id_written_by(fd) : ipc_id_read_by(fd);
+    if (id == 0)
         return;
     int64_t now = kernel_now();
-    if (direction == TAKES && self.poll_was_traced) {
-        struct wire_wake record = {.time_ns = now, .object = channel, .reason = WIRE_ON_POLL};
+    if (direction == READS && this_thread.poll_was_traced) {
+        struct wire_wake record = {.time_ns = now, .object = id, .reason = WIRE_ON_POLL};
         tracing_send(recording, WIRE_POLLED_READ, &record, sizeof record);
-        self.poll_was_traced = false;
+        this_thread.poll_was_traced = false;
     }
-    tracing_wake(recording, now, direction == FEEDS ? channel : channel_room(channel), WIRE_ON_IO,
-                 1);
+    tracing_wake(recording, now, direction == WRITES ? id : ipc_id_room(id), WIRE_ON_IO, 1);
 }
 
-static HOT NOINLINE void begin_io(struct wait *wait, enum wire_reason reason, int fd,
-                                  enum direction direction, int flags, const uint64_t *frame)
+static HOT NOINLINE void begin_io(struct timed_wait *wait, enum wire_reason reason, int fd,
+                                  enum io_direction direction, int flags, const uint64_t *frame)
 {
     struct recording *recording = direction != PLAIN ? thread_tracing() : NULL;
     if (recording != NULL)
-        stamp_channel(recording, fd, direction);
+        trace_transfer(recording, fd, direction);
     wait->epoch = 0;
     if (!(flags & MSG_DONTWAIT))
         wait_begin_call(wait, reason, fd, frame);
@@ -63,12 +63,12 @@ static HOT NOINLINE void begin_io(struct wait *wait, enum wire_reason reason, in
     static HOT_DATA __typeof__(name) *next_##name;                                                 \
     static NOINLINE type timed_##name parameters                                                   \
     {                                                                                              \
-        struct wait wait;                                                                          \
+        struct timed_wait wait;                                                                    \
         if ((reason) != WIRE_ON_IO || ((flags)&MSG_DONTWAIT) ||                                    \
             !wait_begin_quick_io(&wait, fd, WRAPPER_FRAME))                                        \
             begin_io(&wait, reason, fd, direction, flags, WRAPPER_FRAME);                          \
-        wait.writes = (direction) == FEEDS;                                                        \
-        __typeof__(name) *next = NEXT_KEPT_IN(next_##name, name);                                  \
+        wait.writes = (direction) == WRITES;                                                       \
+        __typeof__(name) *next = REAL_KEPT_IN(next_##name, name);                                  \
         type result = next arguments;                                                              \
         wait_end(&wait, result < 0);                                                               \
         return result;                                                                             \
@@ -87,12 +87,12 @@ static HOT NOINLINE void begin_io(struct wait *wait, enum wire_reason reason, in
 COMMON(read) COMMON(readv) COMMON(pread) COMMON(pread64) COMMON(recv) COMMON(recvfrom)
 COMMON(write) COMMON(writev) COMMON(pwrite) COMMON(pwrite64) COMMON(send) COMMON(sendto)
 
-TRANSFER(read, (int fd, void *data, size_t size), (fd, data, size), TAKES, 0)
+TRANSFER(read, (int fd, void *data, size_t size), (fd, data, size), READS, 0)
 TRANSFER(__read_chk, (int fd, void *data, size_t size, size_t room),
-         (fd, data, size, room), TAKES, 0)
-TRANSFER(readv, (int fd, const struct iovec *parts, int count), (fd, parts, count), TAKES, 0)
-TRANSFER(write, (int fd, const void *data, size_t size), (fd, data, size), FEEDS, 0)
-TRANSFER(writev, (int fd, const struct iovec *parts, int count), (fd, parts, count), FEEDS, 0)
+         (fd, data, size, room), READS, 0)
+TRANSFER(readv, (int fd, const struct iovec *parts, int count), (fd, parts, count), READS, 0)
+TRANSFER(write, (int fd, const void *data, size_t size), (fd, data, size), WRITES, 0)
+TRANSFER(writev, (int fd, const struct iovec *parts, int count), (fd, parts, count), WRITES, 0)
 
 /* Each of these comes with and without the suffix 64. */
 #define POSITIONED(bits)                                                                           \
@@ -107,43 +107,43 @@ TRANSFER(writev, (int fd, const struct iovec *parts, int count), (fd, parts, cou
     TRANSFER(pwritev##bits, (int fd, const struct iovec *parts, int count, off64_t at),            \
              (fd, parts, count, at), PLAIN, 0)                                                     \
     TRANSFER(sendfile##bits, (int fd, int from, off64_t *at, size_t size),                         \
-             (fd, from, at, size), FEEDS, 0)
+             (fd, from, at, size), WRITES, 0)
 #define FLAGGED(name, direction)                                                                   \
     TRANSFER(name, (int fd, const struct iovec *parts, int count, off64_t at, int flags),          \
              (fd, parts, count, at, flags), direction, 0)
 POSITIONED()
 POSITIONED(64)
-FLAGGED(preadv2, TAKES)
-FLAGGED(preadv64v2, TAKES)
-FLAGGED(pwritev2, FEEDS)
-FLAGGED(pwritev64v2, FEEDS)
+FLAGGED(preadv2, READS)
+FLAGGED(preadv64v2, READS)
+FLAGGED(pwritev2, WRITES)
+FLAGGED(pwritev64v2, WRITES)
 
-TRANSFER(recv, (int fd, void *data, size_t size, int flags), (fd, data, size, flags), TAKES, flags)
+TRANSFER(recv, (int fd, void *data, size_t size, int flags), (fd, data, size, flags), READS, flags)
 TRANSFER(__recv_chk, (int fd, void *data, size_t size, size_t room, int flags),
-         (fd, data, size, room, flags), TAKES, flags)
+         (fd, data, size, room, flags), READS, flags)
 TRANSFER(recvfrom,
          (int fd, void *data, size_t size, int flags, __SOCKADDR_ARG from, socklen_t *length),
-         (fd, data, size, flags, from, length), TAKES, flags)
+         (fd, data, size, flags, from, length), READS, flags)
 TRANSFER(__recvfrom_chk,
          (int fd, void *data, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
           socklen_t *length),
-         (fd, data, size, room, flags, from, length), TAKES, flags)
-TRANSFER(recvmsg, (int fd, struct msghdr *message, int flags), (fd, message, flags), TAKES, flags)
+         (fd, data, size, room, flags, from, length), READS, flags)
+TRANSFER(recvmsg, (int fd, struct msghdr *message, int flags), (fd, message, flags), READS, flags)
 TRANSFER(send, (int fd, const void *data, size_t size, int flags),
-         (fd, data, size, flags), FEEDS, flags)
+         (fd, data, size, flags), WRITES, flags)
 TRANSFER(sendto,
          (int fd, const void *data, size_t size, int flags, __CONST_SOCKADDR_ARG to,
           socklen_t length),
-         (fd, data, size, flags, to, length), FEEDS, flags)
+         (fd, data, size, flags, to, length), WRITES, flags)
 TRANSFER(sendmsg, (int fd, const struct msghdr *message, int flags),
-         (fd, message, flags), FEEDS, flags)
+         (fd, message, flags), WRITES, flags)
 WAITING_CALL(int, recvmmsg,
              (int fd, struct mmsghdr *messages, unsigned count, int flags, struct timespec *limit),
-             (fd, messages, count, flags, limit), WIRE_ON_IO, TAKES, flags)
+             (fd, messages, count, flags, limit), WIRE_ON_IO, READS, flags)
 WAITING_CALL(int, sendmmsg, (int fd, struct mmsghdr *messages, unsigned count, int flags),
-             (fd, messages, count, flags), WIRE_ON_IO, FEEDS, flags)
-WAITING_CALL(int, eventfd_read, (int fd, eventfd_t *value), (fd, value), WIRE_ON_IO, TAKES, 0)
-WAITING_CALL(int, eventfd_write, (int fd, eventfd_t value), (fd, value), WIRE_ON_IO, FEEDS, 0)
+             (fd, messages, count, flags), WIRE_ON_IO, WRITES, flags)
+WAITING_CALL(int, eventfd_read, (int fd, eventfd_t *value), (fd, value), WIRE_ON_IO, READS, 0)
+WAITING_CALL(int, eventfd_write, (int fd, eventfd_t value), (fd, value), WIRE_ON_IO, WRITES, 0)
 
 TIMED_CALL(int, accept, (int fd, __SOCKADDR_ARG from, socklen_t *length),
            (fd, from, length), WIRE_ON_ACCEPT, PLAIN, 0)
@@ -160,12 +160,12 @@ OPERATION(flock, (int fd, int operation), (fd, operation))
     EXPORT int accept(int fd, __SOCKADDR_ARG from, socklen_t *length)
 {
     bool cannot_wait = socket_state(fd) == SOCKET_NONBLOCKING;
-    return descriptor_add_socket((cannot_wait ? NEXT(accept) : timed_accept)(fd, from, length), 0);
+    return descriptor_add_socket((cannot_wait ? REAL(accept) : timed_accept)(fd, from, length), 0);
 }
 
 EXPORT int accept4(int fd, __SOCKADDR_ARG from, socklen_t *length, int flags)
 {
     bool cannot_wait = socket_state(fd) == SOCKET_NONBLOCKING;
     return descriptor_add_socket(
-        (cannot_wait ? NEXT(accept4) : timed_accept4)(fd, from, length, flags), flags);
+        (cannot_wait ? REAL(accept4) : timed_accept4)(fd, from, length, flags), flags);
 }

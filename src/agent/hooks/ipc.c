@@ -9,15 +9,15 @@
 #include <sys/sem.h>
 #include <unistd.h>
 
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 #include "agent/samplers/wait.h"
 
 #define BLOCKER(type, name, parameters, arguments, reason)                                         \
     EXPORT type name parameters                                                                    \
     {                                                                                              \
-        struct wait timing;                                                                        \
+        struct timed_wait timing;                                                                  \
         wait_begin_call(&timing, reason, -1, WRAPPER_FRAME);                                       \
-        type result = CALL_NEXT(name, arguments);                                                  \
+        type result = CALL_REAL(name, arguments);                                                  \
         wait_end(&timing, result < 0);                                                             \
         return result;                                                                             \
     }
@@ -69,9 +69,9 @@ BLOCKER(int, gai_suspend,
 
 EXPORT void sync(void)
 {
-    struct wait timing;
+    struct timed_wait timing;
     wait_begin_call(&timing, WIRE_ON_IO, -1, WRAPPER_FRAME);
-    NEXT(sync)();
+    REAL(sync)();
     wait_end(&timing, false);
 }
 /* clang-format on */

@@ -1,7 +1,7 @@
 /* longjmp. A signal handler may leave a lock wait by it, and the thread must then stop counting
  * as a waiter. It may leave the taking of a stack too. */
 #include "agent/core/stacks.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 #include "agent/samplers/contention.h"
 
 /* Not declared as never returning, which would keep the call from being a jump. */
@@ -13,9 +13,9 @@ typedef void jump_function(void *target, int value);
     {                                                                                              \
         static HOT_DATA jump_function *_Atomic next;                                               \
         if (UNLIKELY(next == NULL))                                                                \
-            next = (jump_function *)next_find(name);                                               \
+            next = (jump_function *)real_function_find(name);                                      \
         contention_leave();                                                                        \
-        if (UNLIKELY(self.is_unwinding))                                                           \
+        if (UNLIKELY(this_thread.is_unwinding))                                                    \
             stack_note_jump(arch_jump_sp(target));                                                 \
         next(target, value);                                                                       \
     }

@@ -14,7 +14,7 @@ __attribute__((constructor)) static void at_load(void)
     has_run = true;
     if (!lifecycle_load())
         return;
-    const struct redirect *const tables[] = {optional_spawners, optional_releasers, NULL};
+    const struct redirect *const tables[] = {optional_spawners, optional_frees, NULL};
     redirect_functions(tables);
 }
 

@@ -11,7 +11,7 @@
     static __typeof__(name) *next_##name;                                                          \
     static void *first_##name parameters                                                           \
     {                                                                                              \
-        next_##name = NEXT(name);                                                                  \
+        next_##name = REAL(name);                                                                  \
         return next_##name arguments;                                                              \
     }                                                                                              \
     static __typeof__(name) *next_##name = first_##name;                                           \
@@ -39,9 +39,9 @@ ALLOCATOR(pvalloc, (size_t size), (size), size)
 EXPORT HOT int posix_memalign(void **block, size_t alignment, size_t size)
 {
     if (heap_passes(size))
-        return NEXT(posix_memalign)(block, alignment, size);
+        return REAL(posix_memalign)(block, alignment, size);
     int64_t rate = allocation_decide(size);
-    int error = NEXT(posix_memalign)(block, alignment, size);
+    int error = REAL(posix_memalign)(block, alignment, size);
     heap_record(error == 0 ? (uintptr_t)*block : 0, size, rate);
     return error;
 }
@@ -51,19 +51,19 @@ static void (*next_free)(void *) = first_free;
 
 static void first_free(void *block)
 {
-    next_free = NEXT(free);
+    next_free = REAL(free);
     next_free(block);
 }
 
 static NOINLINE void checked_free(void *block)
 {
-    blocks_free((uintptr_t)block);
+    sampled_blocks_free((uintptr_t)block);
     next_free(block);
 }
 
 EXPORT HOT void free(void *block)
 {
-    if (UNLIKELY(blocks_may_hold((uintptr_t)block)))
+    if (UNLIKELY(sampled_blocks_may_contain((uintptr_t)block)))
         checked_free(block);
     else
         next_free(block);
@@ -74,20 +74,21 @@ static HOT_DATA void *(*next_realloc)(void *, size_t);
 static NOINLINE void *checked_realloc(void *block, size_t size)
 {
     if (next_realloc == NULL)
-        next_realloc = NEXT(realloc);
+        next_realloc = REAL(realloc);
     int64_t rate = heap_passes(size) ? 0 : allocation_decide(size);
     uintptr_t key = (uintptr_t)block;
-    bool was_sampled = blocks_may_hold(key) && blocks_free(key);
+    bool was_sampled = sampled_blocks_may_contain(key) && sampled_blocks_free(key);
     void *moved = next_realloc(block, size);
     if (was_sampled && moved == NULL && size != 0)
-        blocks_unfree(key);
+        sampled_blocks_undo_free(key);
     heap_record((uintptr_t)moved, size, rate);
     return moved;
 }
 
 EXPORT HOT void *realloc(void *block, size_t size)
 {
-    if (LIKELY(next_realloc != NULL && !blocks_may_hold((uintptr_t)block)) && heap_passes(size))
+    if (LIKELY(next_realloc != NULL && !sampled_blocks_may_contain((uintptr_t)block)) &&
+        heap_passes(size))
         return next_realloc(block, size);
     return checked_realloc(block, size);
 }
@@ -107,18 +108,18 @@ EXPORT char *strdup(const char *text)
 {
     static _Atomic uint8_t route;
     if (LIKELY(route == ROUTE_THROUGH_MALLOC))
-        return NEXT(strdup)(text);
+        return REAL(strdup)(text);
     size_t size = strlen(text) + 1;
     struct indirect indirect = indirect_begin(&route, size);
-    return indirect_end(&route, indirect, NEXT(strdup)(text), size);
+    return indirect_end(&route, indirect, REAL(strdup)(text), size);
 }
 
 EXPORT char *strndup(const char *text, size_t limit)
 {
     static _Atomic uint8_t route;
     if (LIKELY(route == ROUTE_THROUGH_MALLOC))
-        return NEXT(strndup)(text, limit);
+        return REAL(strndup)(text, limit);
     size_t size = strnlen(text, limit) + 1;
     struct indirect indirect = indirect_begin(&route, size);
-    return indirect_end(&route, indirect, NEXT(strndup)(text, limit), size);
+    return indirect_end(&route, indirect, REAL(strndup)(text, limit), size);
 }

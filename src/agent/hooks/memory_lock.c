@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "agent/core/workspace.h"
-#include "agent/os/next.h"
+#include "agent/core/thread_scratch.h"
+#include "agent/os/real_function.h"
 #include "agent/unwind/cursor.h"
 
 struct pass {
@@ -27,7 +27,7 @@ static struct span own_memory_above(uintptr_t address)
     SHARED char __bss_start[], _end[];
     uintptr_t page = ARCH_PAGE_SIZE;
     struct span tables = {((uintptr_t)__bss_start + page - 1) & -page, (uintptr_t)_end & -page};
-    struct span lowest = lower(workspace_above(address), tables, address);
+    struct span lowest = lower(scratch_above(address), tables, address);
     const struct recording *recording = recording_now();
     if (recording == NULL)
         return lowest;
@@ -97,7 +97,7 @@ static bool lock_in_turn(int flags)
     struct rlimit limit = {0};
     KERNEL(prlimit64, 0, RLIMIT_MEMLOCK, NULL, &limit);
     if (kernel_forbidden[SYS_mlock2] || !take_mappings(&pass) || pass.size > limit.rlim_cur ||
-        ((flags & MCL_FUTURE) && NEXT(mlockall)(flags & ~MCL_CURRENT) != 0))
+        ((flags & MCL_FUTURE) && REAL(mlockall)(flags & ~MCL_CURRENT) != 0))
         return false;
     pass.locks = true;
     return take_mappings(&pass);
@@ -106,7 +106,7 @@ static bool lock_in_turn(int flags)
 EXPORT int mlockall(int flags)
 {
     int saved_errno = errno;
-    if (NEXT(mlockall)(flags) == 0)
+    if (REAL(mlockall)(flags) == 0)
         unlock_own_memory();
     else if (errno != ENOMEM || !lock_in_turn(flags))
         return -1;

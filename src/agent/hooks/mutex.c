@@ -3,7 +3,7 @@
 
 #include <sys/single_threaded.h>
 
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 
 /* Trying first misses no wait. But a failed try can leave a robust mutex locked, and with one
  * thread, glibc's lock is cheaper than its try; those go by a look at the word. */
@@ -19,7 +19,7 @@ static bool looks_taken(const pthread_mutex_t *mutex)
     if (mutex_kind(mutex) & PRIORITY_CEILING)
         word &= (1 << CEILING_SHIFT) - 1;
     bool counts_depth = (mutex_kind(mutex) & 3) == PTHREAD_MUTEX_RECURSIVE_NP;
-    return word != 0 && !(counts_depth && mutex_owner(mutex) == self.tid);
+    return word != 0 && !(counts_depth && mutex_owner(mutex) == this_thread.tid);
 }
 
 /* Returns `call`, timed as a wait for `mutex`. */
@@ -35,7 +35,7 @@ static bool looks_taken(const pthread_mutex_t *mutex)
 
 static NOINLINE int wait_for_mutex(pthread_mutex_t *mutex)
 {
-    return WAIT_FOR(mutex, NULL, outcome_of_error, NEXT(pthread_mutex_lock)(mutex));
+    return WAIT_FOR(mutex, NULL, outcome_of_error, REAL(pthread_mutex_lock)(mutex));
 }
 
 /* The three calls of the fast paths, which have no time to check that they were looked up. */
@@ -44,7 +44,7 @@ static NOINLINE int wait_for_mutex(pthread_mutex_t *mutex)
     static int (*next_##name)(pthread_mutex_t *) = first_##name;                                   \
     static int first_##name(pthread_mutex_t *mutex)                                                \
     {                                                                                              \
-        next_##name = NEXT(pthread_mutex_##name);                                                  \
+        next_##name = REAL(pthread_mutex_##name);                                                  \
         return next_##name(mutex);                                                                 \
     }
 
@@ -79,9 +79,9 @@ EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec
     if (takes_at_once(mutex))
         return 0;
     if (!may_wait(mutex))
-        return NEXT(pthread_mutex_timedlock)(mutex, deadline);
+        return REAL(pthread_mutex_timedlock)(mutex, deadline);
     return WAIT_FOR(mutex, deadline, outcome_of_error,
-                    NEXT(pthread_mutex_timedlock)(mutex, deadline));
+                    REAL(pthread_mutex_timedlock)(mutex, deadline));
 }
 
 EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
@@ -91,9 +91,9 @@ EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
     if ((clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) && takes_at_once(mutex))
         return 0;
     if (!may_wait(mutex))
-        return NEXT(pthread_mutex_clocklock)(mutex, clock, deadline);
+        return REAL(pthread_mutex_clocklock)(mutex, clock, deadline);
     return WAIT_FOR(mutex, deadline, outcome_of_error,
-                    NEXT(pthread_mutex_clocklock)(mutex, clock, deadline));
+                    REAL(pthread_mutex_clocklock)(mutex, clock, deadline));
 }
 
 EXPORT int mtx_lock(mtx_t *c11)
@@ -101,8 +101,8 @@ EXPORT int mtx_lock(mtx_t *c11)
     pthread_mutex_t *mutex = (pthread_mutex_t *)c11;
     if (takes_at_once(mutex))
         return thrd_success;
-    return may_wait(mutex) ? WAIT_FOR(mutex, NULL, outcome_of_c11, NEXT(mtx_lock)(c11))
-                           : NEXT(mtx_lock)(c11);
+    return may_wait(mutex) ? WAIT_FOR(mutex, NULL, outcome_of_c11, REAL(mtx_lock)(c11))
+                           : REAL(mtx_lock)(c11);
 }
 
 EXPORT int mtx_timedlock(mtx_t *c11, const struct timespec *deadline)
@@ -111,15 +111,15 @@ EXPORT int mtx_timedlock(mtx_t *c11, const struct timespec *deadline)
     if (takes_at_once(mutex))
         return thrd_success;
     if (!may_wait(mutex))
-        return NEXT(mtx_timedlock)(c11, deadline);
-    return WAIT_FOR(mutex, deadline, outcome_of_c11, NEXT(mtx_timedlock)(c11, deadline));
+        return REAL(mtx_timedlock)(c11, deadline);
+    return WAIT_FOR(mutex, deadline, outcome_of_c11, REAL(mtx_timedlock)(c11, deadline));
 }
 
 static NOINLINE int release_to_waiters(pthread_mutex_t *mutex, bool is_c11)
 {
-    struct release release;
+    struct lock_release release;
     mutex_release_begin(&release, mutex);
-    int result = is_c11 ? NEXT(mtx_unlock)((mtx_t *)mutex) : next_unlock(mutex);
+    int result = is_c11 ? REAL(mtx_unlock)((mtx_t *)mutex) : next_unlock(mutex);
     contention_release_end(&release);
     return result;
 }
@@ -134,5 +134,5 @@ EXPORT HOT int pthread_mutex_unlock(pthread_mutex_t *mutex)
 EXPORT int mtx_unlock(mtx_t *c11)
 {
     pthread_mutex_t *mutex = (pthread_mutex_t *)c11;
-    return mutex_may_have_waiters(mutex) ? release_to_waiters(mutex, true) : NEXT(mtx_unlock)(c11);
+    return mutex_may_have_waiters(mutex) ? release_to_waiters(mutex, true) : REAL(mtx_unlock)(c11);
 }

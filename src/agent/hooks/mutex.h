@@ -36,13 +36,13 @@ static inline bool mutex_may_have_waiters(const pthread_mutex_t *mutex)
 }
 
 /* As contention_release_begin, if unlocking now would really release it. */
-static inline void mutex_release_begin(struct release *release, const pthread_mutex_t *mutex)
+static inline void mutex_release_begin(struct lock_release *release, const pthread_mutex_t *mutex)
 {
     int type = mutex_kind(mutex) & 3;
     bool checks_owner = mutex_kind(mutex) != PTHREAD_MUTEX_TIMED_NP &&
                         mutex_kind(mutex) != PTHREAD_MUTEX_ADAPTIVE_NP;
     release->entry = -1;
-    if (thread_recording() != NULL && (!checks_owner || mutex_owner(mutex) == self.tid) &&
+    if (thread_recording() != NULL && (!checks_owner || mutex_owner(mutex) == this_thread.tid) &&
         (type != PTHREAD_MUTEX_RECURSIVE_NP || mutex->__data.__count <= 1))
         contention_release_begin(release, WIRE_ON_MUTEX, mutex, 1);
 }

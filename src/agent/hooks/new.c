@@ -32,11 +32,11 @@ static const char *const PLAIN_OPERATORS[] = {"_Znwm",  "_Znam",   "_ZdlPv",
 static bool are_operators_standard(void)
 {
     for (size_t i = 0; i < sizeof PLAIN_OPERATORS / sizeof *PLAIN_OPERATORS; i++)
-        if (!next_comes_from(PLAIN_OPERATORS[i], "libstdc++.so.") &&
-            !next_comes_from(PLAIN_OPERATORS[i], "libc++.so.") &&
-            !next_comes_from(PLAIN_OPERATORS[i], "libc++abi.so."))
+        if (!real_function_is_from(PLAIN_OPERATORS[i], "libstdc++.so.") &&
+            !real_function_is_from(PLAIN_OPERATORS[i], "libc++.so.") &&
+            !real_function_is_from(PLAIN_OPERATORS[i], "libc++abi.so."))
             return false;
-    return next_comes_from("malloc", "libc.so.") && next_comes_from("free", "libc.so.");
+    return real_function_is_from("malloc", "libc.so.") && real_function_is_from("free", "libc.so.");
 }
 
 /* Returns whether there is one. */
@@ -44,7 +44,7 @@ static bool find_direct_way(void)
 {
     static _Atomic bool was_looked_at;
     if (!was_looked_at && are_operators_standard())
-        direct_malloc = NEXT(malloc);
+        direct_malloc = REAL(malloc);
     was_looked_at = true;
     return direct_malloc != NULL;
 }
@@ -61,7 +61,7 @@ static void *fail_as_library(const struct new_operator *op, const void *caller, 
         new_function *next = library != NULL ? (new_function *)dlsym(library, op->name) : NULL;
         struct object object;
         if (library != NULL)
-            NEXT(dlclose)(library);
+            REAL(dlclose)(library);
         if (next != NULL && object_find((uintptr_t)next, &object) &&
             object.file->is.role != OBJECT_AGENT)
             return next(size, second, third);
@@ -76,7 +76,7 @@ static NOINLINE void *new_slowly(size_t size, size_t second, size_t third, struc
 {
     if (op->next == NULL && !op->is_missing) {
         agent_start();
-        new_function *found = (new_function *)next_find(op->name);
+        new_function *found = (new_function *)real_function_find(op->name);
         op->next = found;
         op->is_missing = found == NULL;
         find_direct_way();
@@ -152,7 +152,7 @@ static NOINLINE void delete_slowly(void *block, size_t second, size_t third,
     if (op->next == NULL) {
         agent_start();
         const char *name = op->is_plain && find_direct_way() ? "free" : op->name;
-        delete_function *found = (delete_function *)next_find(name);
+        delete_function *found = (delete_function *)real_function_find(name);
         op->next = found != NULL ? found : delete_with_free;
     }
     heap_release((uintptr_t)block);
@@ -166,7 +166,7 @@ static NOINLINE void delete_slowly(void *block, size_t second, size_t third,
     {                                                                                              \
         static struct delete_operator op = {.name = (mangled), .is_plain = (plain)};               \
         delete_function *next = atomic_load_explicit(&op.next, memory_order_relaxed);              \
-        if (LIKELY(next != NULL && !blocks_may_hold((uintptr_t)block)))                            \
+        if (LIKELY(next != NULL && !sampled_blocks_may_contain((uintptr_t)block)))                 \
             next(block, second, third);                                                            \
         else                                                                                       \
             delete_slowly(block, second, third, &op);                                              \

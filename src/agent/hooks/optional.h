@@ -5,6 +5,6 @@
 
 #include "agent/os/redirect.h"
 
-SHARED const struct redirect optional_spawners[], optional_releasers[];
+SHARED const struct redirect optional_spawners[], optional_frees[];
 
 #endif

@@ -4,7 +4,7 @@
 #include <sys/select.h>
 
 #include "agent/core/signals.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 #include "agent/samplers/wait.h"
 
 /* What _FORTIFY_SOURCE turns calls into. */
@@ -26,13 +26,13 @@ static bool is_instant_select(const struct timeval *timeout)
 #define POLLER(name, parameters, arguments, cannot_wait, mask)                                     \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
-        struct wait wait;                                                                          \
+        struct timed_wait wait;                                                                    \
         wait.epoch = 0;                                                                            \
         if (!(cannot_wait))                                                                        \
             wait_begin_call(&wait, count == 0 ? WIRE_ON_SLEEP : WIRE_ON_POLL, -1, WRAPPER_FRAME);  \
         const sigset_t *own_mask = (mask);                                                         \
         bool was_blocked = own_mask != NULL && signals_enter_mask();                               \
-        int result = CALL_NEXT(name, arguments);                                                   \
+        int result = CALL_REAL(name, arguments);                                                   \
         if (own_mask != NULL)                                                                      \
             signals_leave_mask(was_blocked);                                                       \
         wait_end(&wait, result <= 0);                                                              \

@@ -7,9 +7,9 @@
 #include "agent/core/signals.h"
 #include "agent/core/thread.h"
 #include "agent/core/timer.h"
-#include "agent/hooks/sandbox.h"
+#include "agent/hooks/seccomp.h"
 #include "agent/os/dispatch.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 #include "agent/os/sandbox.h"
 #include "agent/os/tracer.h"
 #include "agent/start/environment.h"
@@ -70,7 +70,7 @@ void before_sandbox(bool is_strict, long address)
 /* A handler returns by a system call in libc. If that is dispatched, there can be no samples. */
 static void suit_timer_to_dispatch(void)
 {
-    (dispatch_covers((uintptr_t)NEXT(sigaction)) ? timer_forbid
+    (dispatch_covers((uintptr_t)REAL(sigaction)) ? timer_forbid
                                                  : timer_allow)(WIRE_CALLS_DISPATCHED);
 }
 
@@ -85,7 +85,7 @@ static int set_dispatch(struct dispatch asked)
         earlier = dispatch_set(asked);
         suit_timer_to_dispatch();
     }
-    int result = NEXT(prctl)(PR_SET_SYSCALL_USER_DISPATCH, asked.mode, asked.start, asked.size,
+    int result = REAL(prctl)(PR_SET_SYSCALL_USER_DISPATCH, asked.mode, asked.start, asked.size,
                              asked.selector);
     if (begins != (result == 0)) {
         dispatch_set(earlier);
@@ -105,7 +105,7 @@ int wrapped_prctl(int option, long a, long b, long c, long d)
         quick_clock_give_up();
     if (option == PR_SET_SYSCALL_USER_DISPATCH && !kernel_in_vfork_child())
         return set_dispatch((struct dispatch){a, (uintptr_t)b, (uintptr_t)c, (char *)d});
-    int result = NEXT(prctl)(option, a, b, c, d);
+    int result = REAL(prctl)(option, a, b, c, d);
     if (option == PR_SET_PTRACER && result == 0)
         tracer_note_choice();
     if (option == PR_SET_NAME && !kernel_in_vfork_child())

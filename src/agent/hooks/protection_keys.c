@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "agent/core/timer.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 
 /* Around all the memory that was ever given a key. */
 static _Atomic uintptr_t keyed_start = UINTPTR_MAX, keyed_end;
@@ -34,5 +34,5 @@ void protection_keys_note(uintptr_t start, size_t size, int key)
 EXPORT int pkey_mprotect(void *start, size_t size, int protection, int key)
 {
     protection_keys_note((uintptr_t)start, size, key);
-    return NEXT(pkey_mprotect)(start, size, protection, key);
+    return REAL(pkey_mprotect)(start, size, protection, key);
 }

@@ -2,7 +2,7 @@
 #ifndef SONDE_AGENT_HOOKS_PROTECTION_KEYS_H
 #define SONDE_AGENT_HOOKS_PROTECTION_KEYS_H
 
-#include "agent/core/self.h"
+#include "agent/core/this_thread.h"
 
 /* Call before the host gives that memory a protection key. */
 void protection_keys_note(uintptr_t start, size_t size, int key);

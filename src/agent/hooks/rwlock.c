@@ -1,6 +1,6 @@
 /* Read-write locks and spinlocks. */
 #include "agent/hooks/mutex.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 
 /* The timed calls refuse a bad clock or time even when the lock is free. */
 static bool is_valid(clockid_t clock, const struct timespec *deadline)
@@ -21,7 +21,7 @@ static uint32_t writer_of(const pthread_rwlock_t *lock)
     {                                                                                              \
         struct lock_wait waiter;                                                                   \
         contention_wait_begin(&waiter, reason, lock, owner, WRAPPER_FRAME);                        \
-        int error = CALL_NEXT(name, arguments);                                                    \
+        int error = CALL_REAL(name, arguments);                                                    \
         contention_wait_end(&waiter, outcome_of_error(error));                                     \
         return error;                                                                              \
     }                                                                                              \
@@ -32,33 +32,33 @@ static uint32_t writer_of(const pthread_rwlock_t *lock)
 
 #define RWLOCKERS(side)                                                                            \
     LOCKER(pthread_rwlock_##side, (pthread_rwlock_t * lock), (lock), WIRE_ON_RWLOCK,               \
-           writer_of(lock), NEXT(pthread_rwlock_try##side)(lock) == 0)                             \
+           writer_of(lock), REAL(pthread_rwlock_try##side)(lock) == 0)                             \
     LOCKER(pthread_rwlock_timed##side, (pthread_rwlock_t * lock, const struct timespec *deadline), \
            (lock, deadline), WIRE_ON_RWLOCK, writer_of(lock) | wait_deadline_mark(deadline),       \
-           is_valid(CLOCK_REALTIME, deadline) && NEXT(pthread_rwlock_try##side)(lock) == 0)        \
+           is_valid(CLOCK_REALTIME, deadline) && REAL(pthread_rwlock_try##side)(lock) == 0)        \
     LOCKER(pthread_rwlock_clock##side,                                                             \
            (pthread_rwlock_t * lock, clockid_t clock, const struct timespec *deadline),            \
            (lock, clock, deadline), WIRE_ON_RWLOCK,                                                \
            writer_of(lock) | wait_deadline_mark(deadline),                                         \
-           is_valid(clock, deadline) && NEXT(pthread_rwlock_try##side)(lock) == 0)
+           is_valid(clock, deadline) && REAL(pthread_rwlock_try##side)(lock) == 0)
 
 RWLOCKERS(rdlock)
 RWLOCKERS(wrlock)
 LOCKER(pthread_spin_lock, (pthread_spinlock_t * lock), (lock), WIRE_ON_SPINLOCK, 0,
-       NEXT(pthread_spin_trylock)(lock) == 0)
+       REAL(pthread_spin_trylock)(lock) == 0)
 
 #define UNLOCKER(name, parameters, reason, woken)                                                  \
     static NOINLINE int release_in_##name parameters                                               \
     {                                                                                              \
-        struct release release;                                                                    \
+        struct lock_release release;                                                               \
         contention_release_begin(&release, reason, lock, woken);                                   \
-        int error = NEXT(name)(lock);                                                              \
+        int error = REAL(name)(lock);                                                              \
         contention_release_end(&release);                                                          \
         return error;                                                                              \
     }                                                                                              \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
-        return UNLIKELY(contention_find(lock) >= 0) ? release_in_##name(lock) : NEXT(name)(lock);  \
+        return UNLIKELY(contention_find(lock) >= 0) ? release_in_##name(lock) : REAL(name)(lock);  \
     }
 
 UNLOCKER(pthread_rwlock_unlock, (pthread_rwlock_t * lock), WIRE_ON_RWLOCK, UINT32_MAX)

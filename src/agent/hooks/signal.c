@@ -6,8 +6,8 @@
 
 #include "agent/core/signals.h"
 #include "agent/core/timer.h"
-#include "agent/os/next.h"
-#include "agent/samplers/blocks.h"
+#include "agent/os/real_function.h"
+#include "agent/samplers/sampled_blocks.h"
 #include "agent/samplers/wait.h"
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
@@ -18,7 +18,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
 #define MASK_SETTER(name)                                                                          \
     EXPORT int name(int how, const sigset_t *set, sigset_t *previous)                              \
     {                                                                                              \
-        return signals_mask(NEXT(name), how, set, previous);                                       \
+        return signals_mask(REAL(name), how, set, previous);                                       \
     }
 
 MASK_SETTER(sigprocmask)
@@ -29,7 +29,7 @@ EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
     void *start = stack != NULL && !(stack->ss_flags & SS_DISABLE) ? stack->ss_sp : NULL;
     int result = signals_stack(stack, previous);
     if (result == 0 && stack != NULL)
-        blocks_watch_signal_stack((uintptr_t)start);
+        sampled_blocks_watch_signal_stack((uintptr_t)start);
     return result;
 }
 
@@ -37,13 +37,13 @@ EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
 EXPORT int munmap(void *start, size_t size)
 {
     signals_note_unmap((uintptr_t)start, size);
-    return NEXT(munmap)(start, size);
+    return REAL(munmap)(start, size);
 }
 
 #define SIGNAL_WAIT(name, parameters, call)                                                        \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
-        struct wait wait;                                                                          \
+        struct timed_wait wait;                                                                    \
         wait_begin(&wait, WIRE_ON_SIGNAL, 0, 0, WRAPPER_FRAME);                                    \
         int result = (call);                                                                       \
         wait_end(&wait, false);                                                                    \
@@ -53,7 +53,7 @@ EXPORT int munmap(void *start, size_t size)
 static int suspend(const sigset_t *set)
 {
     bool was_blocked = signals_enter_mask();
-    int result = NEXT(sigsuspend)(set);
+    int result = REAL(sigsuspend)(set);
     signals_leave_mask(was_blocked);
     return result;
 }
@@ -64,12 +64,12 @@ SIGNAL_WAIT(sigsuspend, (const sigset_t *set), suspend(set))
  * is the first to be taken, so no time has passed when the call is made again. */
 static int take_signal(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
 {
-    if (sigismember(set, self.sampling_signal) != 1)
-        return NEXT(sigtimedwait)(set, info, timeout);
+    if (sigismember(set, this_thread.sampling_signal) != 1)
+        return REAL(sigtimedwait)(set, info, timeout);
     siginfo_t taken;
     int number;
     do
-        number = NEXT(sigtimedwait)(set, &taken, timeout);
+        number = REAL(sigtimedwait)(set, &taken, timeout);
     while (signals_may_share(number) && timer_identify(&taken) != TIMER_NOT_OURS);
     if (number > 0 && info != NULL)
         *info = taken;
@@ -96,7 +96,7 @@ SIGNAL_WAIT(sigtimedwait, (const sigset_t *set, siginfo_t *info, const struct ti
 /* PostgreSQL's processes wake each other with SIGURG, and take it in this way. */
 EXPORT int signalfd(int fd, const sigset_t *set, int flags)
 {
-    int result = NEXT(signalfd)(fd, set, flags);
+    int result = REAL(signalfd)(fd, set, flags);
     if (result >= 0)
         signals_avoid(set);
     return result;

@@ -5,17 +5,17 @@
 #include <threads.h>
 #include <unistd.h>
 
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 #include "agent/samplers/wait.h"
 
 #define SLEEPER(type, name, parameters, arguments, reason, cannot_wait)                            \
     EXPORT type name parameters                                                                    \
     {                                                                                              \
         if (cannot_wait)                                                                           \
-            return CALL_NEXT(name, arguments);                                                     \
-        struct wait timing;                                                                        \
+            return CALL_REAL(name, arguments);                                                     \
+        struct timed_wait timing;                                                                  \
         wait_begin(&timing, reason, 0, 0, WRAPPER_FRAME);                                          \
-        type result = CALL_NEXT(name, arguments);                                                  \
+        type result = CALL_REAL(name, arguments);                                                  \
         wait_end(&timing, (reason) == WIRE_ON_SLEEP);                                              \
         return result;                                                                             \
     }

@@ -11,8 +11,8 @@
 #include "agent/core/timer.h"
 #include "agent/hooks/descriptors.h"
 #include "agent/hooks/protection_keys.h"
-#include "agent/hooks/sandbox.h"
-#include "agent/os/next.h"
+#include "agent/hooks/seccomp.h"
+#include "agent/os/real_function.h"
 #include "agent/samplers/contention.h"
 
 enum { KERNEL_SET_SIZE = 8 };
@@ -21,7 +21,7 @@ static NOINLINE long wait_on_futex(long word, long operation, long c, long d, lo
 {
     struct lock_wait waiter;
     contention_wait_begin(&waiter, WIRE_ON_FUTEX, (void *)word, 0, WRAPPER_FRAME);
-    long result = NEXT(syscall)(SYS_futex, word, operation, c, d, e, f);
+    long result = REAL(syscall)(SYS_futex, word, operation, c, d, e, f);
     enum lock_outcome failure =
         errno == ETIMEDOUT || errno == EINTR ? LOCK_TIMED_OUT : LOCK_REFUSED;
     contention_wait_end(&waiter, result == 0 ? LOCK_ACQUIRED : failure);
@@ -30,18 +30,18 @@ static NOINLINE long wait_on_futex(long word, long operation, long c, long d, lo
 
 static NOINLINE long wake_futex(long word, long operation, long count, long d, long e, long f)
 {
-    struct release release;
+    struct lock_release release;
     bool is_counted = (operation & FUTEX_CMD_MASK) != FUTEX_UNLOCK_PI;
     contention_release_begin(&release, WIRE_ON_FUTEX, (void *)word,
                              is_counted ? (uint32_t)count : 1);
-    long result = NEXT(syscall)(SYS_futex, word, operation, count, d, e, f);
+    long result = REAL(syscall)(SYS_futex, word, operation, count, d, e, f);
     contention_release_end(&release);
     return result;
 }
 
 static int raw_mask(int how, const sigset_t *set, sigset_t *previous)
 {
-    return (int)NEXT(syscall)(SYS_rt_sigprocmask, how, set, previous, KERNEL_SET_SIZE);
+    return (int)REAL(syscall)(SYS_rt_sigprocmask, how, set, previous, KERNEL_SET_SIZE);
 }
 
 struct raw_action {
@@ -143,5 +143,5 @@ long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f
     if (number == SYS_seccomp &&
         (a == SECCOMP_SET_MODE_FILTER || (a == SECCOMP_SET_MODE_STRICT && b == 0)))
         before_sandbox(a == SECCOMP_SET_MODE_STRICT, c);
-    return NEXT(syscall)(number, a, b, c, d, e, f);
+    return REAL(syscall)(number, a, b, c, d, e, f);
 }

@@ -1,16 +1,16 @@
 /* dlclose. Unlike dlopen, it does not depend on who calls it. */
 #include <dlfcn.h>
 
-#include "agent/core/announce.h"
-#include "agent/core/stack_memo.h"
-#include "agent/os/next.h"
+#include "agent/core/define_object.h"
+#include "agent/core/stack_cache.h"
+#include "agent/os/real_function.h"
 
 EXPORT int dlclose(void *library)
 {
     /* Before, for a load that races with this; after, for stacks taken in its destructors. */
-    stack_memos_note_unload();
-    int result = NEXT(dlclose)(library);
-    stack_memos_note_unload();
-    announce_unloads();
+    stack_caches_note_unload();
+    int result = REAL(dlclose)(library);
+    stack_caches_note_unload();
+    report_unloaded_objects();
     return result;
 }

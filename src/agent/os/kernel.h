@@ -22,7 +22,7 @@
 #define HOT __attribute__((section(".text.hot")))
 #define HOT_DATA __attribute__((section(".data")))
 
-/* The calls that the host's sandbox would punish (sandbox.h). */
+/* The calls that the host's sandbox could kill the host for (sandbox.h). */
 enum { KERNEL_CALL_COUNT = 512 };
 SHARED bool kernel_forbidden[KERNEL_CALL_COUNT];
 
@@ -111,7 +111,7 @@ static inline int64_t kernel_now(void)
 /* Reads up to `size - 1` bytes of a small file and ends them with NUL. Returns their count. */
 size_t kernel_read_file(const char *path, char *text, size_t size);
 
-/* Scrambles a word; no two give the same result. */
+/* Hashes a word; no two give the same result. */
 static inline uint64_t scramble(uint64_t word)
 {
     word = (word ^ word >> 32) * UINT64_C(0x9e3779b97f4a7c15);

@@ -120,10 +120,11 @@ void redirect_functions(const struct redirect *const *tables)
         for (const struct redirect *each = *tables; each->name && all.count < MAX_FUNCTIONS; each++)
             all.items[all.count++] = (struct function){each, dynamic_hash(each->name), NULL, 0};
 
-    const struct link_map *object = next_own_object();
-    while ((object = next_object(object)) != NULL)
+    const struct link_map *object = link_map_of_agent();
+    while ((object = link_map_after(object)) != NULL)
         redirect_definitions(&all, object);
-    for (object = _r_debug.r_map; all.found > 0 && object != NULL; object = next_object(object)) {
+    for (object = _r_debug.r_map; all.found > 0 && object != NULL;
+         object = link_map_after(object)) {
         struct dynamic dynamic = dynamic_of(object);
         redirect_references(&all, object, &dynamic, dynamic.data_relocations);
         redirect_references(&all, object, &dynamic, dynamic.call_relocations);

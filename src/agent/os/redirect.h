@@ -7,7 +7,7 @@
 #ifndef SONDE_AGENT_OS_REDIRECT_H
 #define SONDE_AGENT_OS_REDIRECT_H
 
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 
 struct redirect {
     const char *name; /* NULL ends a table. */

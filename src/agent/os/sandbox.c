@@ -60,7 +60,7 @@ static bool is_fatal(struct sock_filter step)
             action != SECCOMP_RET_ERRNO);
 }
 
-static bool may_punish(const struct sock_fprog *filter, uint32_t call)
+static bool may_be_fatal(const struct sock_fprog *filter, uint32_t call)
 {
     for (size_t at = 0; at < filter->len; at++)
         states[at] = (struct state){0, at == 0 ? KNOWN : UNREACHED};
@@ -115,6 +115,6 @@ void sandbox_expect(const struct sock_fprog *filter)
         return; /* The kernel will refuse it. */
     for (uint32_t call = 0; call < KERNEL_CALL_COUNT; call++)
         kernel_forbidden[call] |=
-            filter != NULL ? may_punish(filter, call) : call != SYS_rt_sigreturn;
+            filter != NULL ? may_be_fatal(filter, call) : call != SYS_rt_sigreturn;
     write_letters();
 }

@@ -11,11 +11,17 @@ enum {
     NOTABLE_WAIT_NS = 1000000,
 };
 
-enum ticket_state { TICKET_NONE, TICKET_SKIPPED, TICKET_UNWINDING, TICKET_READY, TICKET_STATES };
+enum release_state {
+    RELEASE_NONE,
+    RELEASE_SKIPPED,
+    RELEASE_UNWINDING,
+    RELEASE_READY,
+    RELEASE_STATES
+};
 
 /* An entry's latest release, to which the next waiter to get the lock charges the hand-over.
  * That waiter may get there while the releaser is still unwinding, and then leaves it `late`. */
-struct ticket {
+struct last_release {
     _Alignas(64) _Atomic uint32_t stamp; /* A count of releases, and the state below it. */
     _Atomic uint32_t tid, labels, fiber, fraction, epoch;
     _Atomic uint64_t stack, waiter_stack;
@@ -23,10 +29,10 @@ struct ticket {
 };
 
 struct contention_table contention_table;
-static struct ticket tickets[CONTENTION_BUCKETS * CONTENTION_WAYS];
+static struct last_release last_releases[CONTENTION_BUCKETS * CONTENTION_WAYS];
 
-#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
-#define POKE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+#define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
 static uint64_t waiters_of(struct arch_pair entry)
 {
@@ -39,7 +45,7 @@ static uintptr_t lock_of(struct arch_pair entry)
 }
 
 /* It may be torn; the swap that follows then fails and corrects it. */
-static struct arch_pair peek_entry(int entry)
+static struct arch_pair load_entry(int entry)
 {
     const struct arch_pair *pair = &contention_table.entries[entry];
     return (struct arch_pair){__atomic_load_n(&pair->first, __ATOMIC_RELAXED),
@@ -47,13 +53,14 @@ static struct arch_pair peek_entry(int entry)
 }
 
 /* Higher is better, and 0 will not do. A releaser that is still unwinding will come back for its
- * ticket's `late_ns`, which should then be of its own lock. */
+ * `late_ns`, which should then be of its own lock. */
 static int fitness(int entry, uintptr_t lock)
 {
     enum { TAKEN, GIVEN_UP, UNWINDING, FREE, OWN };
-    struct arch_pair seen = peek_entry(entry);
+    struct arch_pair seen = load_entry(entry);
     if (seen.first == 0)
-        return PEEK(tickets[entry].stamp) % TICKET_STATES == TICKET_UNWINDING ? UNWINDING : FREE;
+        return LOAD(last_releases[entry].stamp) % RELEASE_STATES == RELEASE_UNWINDING ? UNWINDING
+                                                                                      : FREE;
     return lock_of(seen) == lock ? OWN : waiters_of(seen) == 0 ? GIVEN_UP : TAKEN;
 }
 
@@ -71,10 +78,10 @@ static int choose_entry(uintptr_t lock)
     return chosen;
 }
 
-static int arrive(uintptr_t lock, uint64_t now)
+static int add_waiter(uintptr_t lock, uint64_t now)
 {
     for (int entry; (entry = choose_entry(lock)) >= 0;) {
-        struct arch_pair seen = peek_entry(entry), wanted = {seen.first + 1, seen.second - now};
+        struct arch_pair seen = load_entry(entry), wanted = {seen.first + 1, seen.second - now};
         bool is_new = lock_of(seen) != lock;
         if (is_new && waiters_of(seen) != 0)
             continue;
@@ -85,23 +92,24 @@ static int arrive(uintptr_t lock, uint64_t now)
         if (!arch_swap_pair(&contention_table.entries[entry], &seen, wanted))
             continue;
         if (is_new)
-            POKE(tickets[entry].stamp, PEEK(tickets[entry].stamp) & -(uint32_t)TICKET_STATES);
+            STORE(last_releases[entry].stamp,
+                  LOAD(last_releases[entry].stamp) & -(uint32_t)RELEASE_STATES);
         return entry;
     }
     return -1;
 }
 
-/* Removes `leaving` waiters, and takes the balance if `takes`. Returns what it took. */
-static int64_t settle(int entry, uintptr_t lock, uint64_t now, uint64_t leaving, bool takes)
+/* Removes `leaving` waiters, and takes the accrued wait if `takes`. Returns what it took. */
+static int64_t update_entry(int entry, uintptr_t lock, uint64_t now, uint64_t leaving, bool takes)
 {
-    for (struct arch_pair seen = peek_entry(entry);
+    for (struct arch_pair seen = load_entry(entry);
          lock_of(seen) == lock && waiters_of(seen) >= leaving;) {
-        int64_t balance = (int64_t)(seen.second + waiters_of(seen) * now);
+        int64_t accrued_wait = (int64_t)(seen.second + waiters_of(seen) * now);
         /* It is negative when another thread, with a later clock, has just been here. */
-        int64_t taken = takes && balance > 0 ? balance : 0;
+        int64_t taken = takes && accrued_wait > 0 ? accrued_wait : 0;
         struct arch_pair wanted = {seen.first - leaving,
                                    seen.second + leaving * now - (uint64_t)taken};
-        if (waiters_of(wanted) == 0 && balance <= taken)
+        if (waiters_of(wanted) == 0 && accrued_wait <= taken)
             wanted = (struct arch_pair){0, 0};
         if (arch_swap_pair(&contention_table.entries[entry], &seen, wanted))
             return taken;
@@ -119,7 +127,7 @@ static void send_charge(struct recording *recording, uint32_t tid,
 void contention_wait_begin(struct lock_wait *waiter, enum wire_reason reason,
                            const volatile void *lock, uint32_t owner, const uint64_t *frame)
 {
-    struct wait *wait = &waiter->wait;
+    struct timed_wait *wait = &waiter->wait;
     wait_begin(wait, reason, (uintptr_t)lock, owner, frame);
     waiter->entry = -1;
     struct recording *recording = recording_now();
@@ -128,12 +136,12 @@ void contention_wait_begin(struct lock_wait *waiter, enum wire_reason reason,
         (rates_mutex_fraction(recording) == 0 && !recording_traces(recording)))
         return;
     contention_leave(); /* A handler's wait ends the one that it interrupted. */
-    waiter->entry = arrive((uintptr_t)lock, (uint64_t)wait->start_ns);
+    waiter->entry = add_waiter((uintptr_t)lock, (uint64_t)wait->start_ns);
     if (waiter->entry >= 0) {
-        POKE(tickets[waiter->entry].waiter_stack, wait->stack);
-        self.awaited_entry = waiter->entry;
-        self_fence();
-        self.awaited_lock = (uintptr_t)lock;
+        STORE(last_releases[waiter->entry].waiter_stack, wait->stack);
+        this_thread.awaited_entry = waiter->entry;
+        signal_fence();
+        this_thread.awaited_lock = (uintptr_t)lock;
     } else if (reason != WIRE_ON_FUTEX) {
         recording_lose(recording, WIRE_LOST_CONTENTIONS, 1);
     }
@@ -141,63 +149,65 @@ void contention_wait_begin(struct lock_wait *waiter, enum wire_reason reason,
 
 void contention_leave_awaited(void)
 {
-    uintptr_t lock = __atomic_exchange_n(&self.awaited_lock, 0, __ATOMIC_RELAXED);
+    uintptr_t lock = __atomic_exchange_n(&this_thread.awaited_lock, 0, __ATOMIC_RELAXED);
     if (lock != 0)
-        settle(self.awaited_entry, lock, (uint64_t)kernel_now(), 1, false);
+        update_entry(this_thread.awaited_entry, lock, (uint64_t)kernel_now(), 1, false);
 }
 
 /* Charges the time since the last release to that release. */
-static void hand_over(struct recording *recording, const struct lock_wait *waiter)
+static void charge_last_release(struct recording *recording, const struct lock_wait *waiter)
 {
-    const struct wait *wait = &waiter->wait;
-    struct ticket *ticket = &tickets[waiter->entry];
-    uint32_t stamp = atomic_load_explicit(&ticket->stamp, memory_order_acquire);
-    bool is_charged = stamp % TICKET_STATES >= TICKET_UNWINDING;
-    /* Leaving may free the entry, and its ticket with it, so that comes after reading this. */
+    const struct timed_wait *wait = &waiter->wait;
+    struct last_release *last = &last_releases[waiter->entry];
+    uint32_t stamp = atomic_load_explicit(&last->stamp, memory_order_acquire);
+    bool is_charged = stamp % RELEASE_STATES >= RELEASE_UNWINDING;
+    /* Leaving may free the entry, and its last release with it, so that comes after reading this.
+     */
     int64_t delay_ns =
-        settle(waiter->entry, wait->object, (uint64_t)wait->end_ns, !is_charged, true);
-    if (stamp % TICKET_STATES == TICKET_NONE && delay_ns >= NOTABLE_WAIT_NS &&
+        update_entry(waiter->entry, wait->object, (uint64_t)wait->end_ns, !is_charged, true);
+    if (stamp % RELEASE_STATES == RELEASE_NONE && delay_ns >= NOTABLE_WAIT_NS &&
         wait->reason != WIRE_ON_FUTEX && rates_mutex_fraction(recording) != 0)
         recording_lose(recording, WIRE_LOST_CONTENTIONS, 1);
     if (!is_charged)
         return;
 
-    if (stamp % TICKET_STATES == TICKET_UNWINDING) {
-        ticket->late_ns += delay_ns;
-        delay_ns = ticket->stamp == stamp + 1 ? atomic_exchange(&ticket->late_ns, 0) : 0;
+    if (stamp % RELEASE_STATES == RELEASE_UNWINDING) {
+        last->late_ns += delay_ns;
+        delay_ns = last->stamp == stamp + 1 ? atomic_exchange(&last->late_ns, 0) : 0;
     }
     struct wire_contention record = {
-        .origin = {wait->end_ns, PEEK(ticket->stack), PEEK(ticket->labels), PEEK(ticket->fiber)},
+        .origin = {wait->end_ns, LOAD(last->stack), LOAD(last->labels), LOAD(last->fiber)},
         .lock = wait->object,
         .waiter_stack = wait->stack,
-        .delay_ns = delay_ns * PEEK(ticket->fraction),
+        .delay_ns = delay_ns * LOAD(last->fraction),
         .reason = wait->reason};
-    if (delay_ns > 0 && PEEK(ticket->epoch) == recording->epoch)
-        send_charge(recording, PEEK(ticket->tid), &record);
-    settle(waiter->entry, wait->object, (uint64_t)wait->end_ns, 1, false);
+    if (delay_ns > 0 && LOAD(last->epoch) == recording->epoch)
+        send_charge(recording, LOAD(last->tid), &record);
+    update_entry(waiter->entry, wait->object, (uint64_t)wait->end_ns, 1, false);
 }
 
 void contention_wait_end(struct lock_wait *waiter, enum lock_outcome outcome)
 {
-    struct wait *wait = &waiter->wait;
+    struct timed_wait *wait = &waiter->wait;
     if (outcome == LOCK_REFUSED)
         wait_abandon(wait);
     else
         wait_end(wait, outcome == LOCK_TIMED_OUT);
-    if (waiter->entry < 0 || self.awaited_lock == 0)
+    if (waiter->entry < 0 || this_thread.awaited_lock == 0)
         return;
-    self.awaited_lock = 0;
-    self_fence();
+    this_thread.awaited_lock = 0;
+    signal_fence();
     struct recording *recording = recording_now();
     if (outcome == LOCK_ACQUIRED && recording != NULL)
-        hand_over(recording, waiter);
+        charge_last_release(recording, waiter);
     else
-        settle(waiter->entry, wait->object, (uint64_t)wait->end_ns, 1,
-               /* Nobody need release a futex, so what its waiter leaves would go to a stranger. */
-               wait->reason == WIRE_ON_FUTEX);
+        update_entry(waiter->entry, wait->object, (uint64_t)wait->end_ns, 1,
+                     /* Nobody need release a futex, so what its waiter leaves would go to another's
+                        release. */
+                     wait->reason == WIRE_ON_FUTEX);
 }
 
-void contention_release_begin(struct release *release, enum wire_reason reason,
+void contention_release_begin(struct lock_release *release, enum wire_reason reason,
                               const volatile void *lock, uint32_t woken)
 {
     struct recording *recording = thread_recording();
@@ -210,44 +220,44 @@ void contention_release_begin(struct release *release, enum wire_reason reason,
     if (entry < 0)
         return;
 
-    struct ticket *ticket = &tickets[entry];
+    struct last_release *last = &last_releases[entry];
     uint32_t fraction = rates_mutex_fraction(recording);
-    bool is_sampled = fraction != 0 && self_random_below(fraction) == 0;
-    uint32_t stamp = (PEEK(ticket->stamp) & -(uint32_t)TICKET_STATES) + TICKET_STATES +
-                     (is_sampled ? TICKET_UNWINDING : TICKET_SKIPPED);
-    POKE(ticket->stamp, stamp);
-    *release = (struct release){.lock = (uintptr_t)lock,
-                                .entry = is_sampled ? entry : -1,
-                                .reason = reason,
-                                .fraction = fraction,
-                                .ticket = stamp,
-                                .time_ns = quick_clock_for(recording),
-                                .waiter_stack = PEEK(ticket->waiter_stack)};
-    release->delay_ns = settle(entry, (uintptr_t)lock, (uint64_t)release->time_ns, 0, true);
+    bool is_sampled = fraction != 0 && thread_random_below(fraction) == 0;
+    uint32_t stamp = (LOAD(last->stamp) & -(uint32_t)RELEASE_STATES) + RELEASE_STATES +
+                     (is_sampled ? RELEASE_UNWINDING : RELEASE_SKIPPED);
+    STORE(last->stamp, stamp);
+    *release = (struct lock_release){.lock = (uintptr_t)lock,
+                                     .entry = is_sampled ? entry : -1,
+                                     .reason = reason,
+                                     .fraction = fraction,
+                                     .stamp = stamp,
+                                     .time_ns = quick_clock_for(recording),
+                                     .waiter_stack = LOAD(last->waiter_stack)};
+    release->delay_ns = update_entry(entry, (uintptr_t)lock, (uint64_t)release->time_ns, 0, true);
 }
 
-void contention_release_end(const struct release *release)
+void contention_release_end(const struct lock_release *release)
 {
     struct recording *recording = release->entry >= 0 ? thread_recording() : NULL;
     if (recording == NULL)
         return;
     struct wire_origin origin =
         thread_origin(recording, release->time_ns, stack_here(recording, PRIORITY_WAITS));
-    stack_announce_address(recording, release->lock);
+    stack_define_object_at(recording, release->lock);
 
-    struct ticket *ticket = &tickets[release->entry];
-    uint32_t stamp = release->ticket;
-    if (PEEK(ticket->stamp) == stamp) {
-        POKE(ticket->tid, self.tid);
-        POKE(ticket->labels, origin.labels);
-        POKE(ticket->fiber, origin.fiber);
-        POKE(ticket->fraction, release->fraction);
-        POKE(ticket->epoch, recording->epoch);
-        POKE(ticket->stack, origin.stack);
-        atomic_compare_exchange_strong(&ticket->stamp, &stamp, stamp + 1);
+    struct last_release *last = &last_releases[release->entry];
+    uint32_t stamp = release->stamp;
+    if (LOAD(last->stamp) == stamp) {
+        STORE(last->tid, this_thread.tid);
+        STORE(last->labels, origin.labels);
+        STORE(last->fiber, origin.fiber);
+        STORE(last->fraction, release->fraction);
+        STORE(last->epoch, recording->epoch);
+        STORE(last->stack, origin.stack);
+        atomic_compare_exchange_strong(&last->stamp, &stamp, stamp + 1);
     }
-    int64_t delay_ns = release->delay_ns + atomic_exchange(&ticket->late_ns, 0);
-    send_charge(recording, self.tid,
+    int64_t delay_ns = release->delay_ns + atomic_exchange(&last->late_ns, 0);
+    send_charge(recording, this_thread.tid,
                 &(struct wire_contention){.origin = origin,
                                           .lock = release->lock,
                                           .waiter_stack = release->waiter_stack,

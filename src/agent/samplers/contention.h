@@ -1,6 +1,6 @@
 /* contention.h: charges the time that waiters lose to the stack that releases the lock.
  *
- * A table keyed by the lock's address accrues waiters x time. A release takes the balance
+ * A table keyed by the lock's address accrues waiters x time. A release takes the accrued wait
  * before it unlocks and unwinds after, for one release in `mutex-fraction`. The time from there
  * until a waiter has the lock goes to the same release. The lock's own memory is never touched.
  * Lock-free and signal-safe.
@@ -10,9 +10,9 @@
 
 #include "agent/samplers/wait.h"
 
-/* A wait for a lock: a `struct wait` that is also entered in the table. */
+/* A wait for a lock: a `struct timed_wait` that is also entered in the table. */
 struct lock_wait {
-    struct wait wait;
+    struct timed_wait wait;
     int entry; /* Or -1. */
 };
 
@@ -35,14 +35,15 @@ void contention_leave_awaited(void);
 /* Takes the thread out of the table if it is in a lock wait, which it may never return to. */
 static inline void contention_leave(void)
 {
-    if (UNLIKELY(self.awaited_lock != 0))
+    if (UNLIKELY(this_thread.awaited_lock != 0))
         contention_leave_awaited();
 }
 
 enum { CONTENTION_BUCKETS = 1024, CONTENTION_WAYS = 4, CONTENTION_WAITER_BITS = 16 };
 
 /* `first` is the lock's address above its count of waiters, or 0. `second` plus that count
- * times the clock is the balance. A forked child, which has no waiters, sees it all as zero. */
+ * times the clock is the accrued wait. A forked child, which has no waiters, sees it all as zero.
+ */
 struct contention_table {
     _Alignas(ARCH_PAGE_SIZE) struct arch_pair entries[CONTENTION_BUCKETS * CONTENTION_WAYS];
 };
@@ -53,7 +54,7 @@ static inline int contention_bucket(uintptr_t lock)
     return (int)(lock * UINT64_C(0x9e3779b97f4a7c15) >> 54) * CONTENTION_WAYS;
 }
 
-/* The lock's entry, or -1: whether anyone waits for it, or has left a balance. */
+/* The lock's entry, or -1: whether anyone waits for it, or has left accrued wait. */
 static inline int contention_find(const volatile void *lock)
 {
     int bucket = contention_bucket((uintptr_t)lock);
@@ -65,19 +66,19 @@ static inline int contention_find(const volatile void *lock)
     return -1;
 }
 
-struct release {
+struct lock_release {
     uintptr_t lock;
     int entry; /* -1 if there is nothing to charge. */
-    uint32_t reason, fraction, ticket;
+    uint32_t reason, fraction, stamp;
     int64_t time_ns, delay_ns;
     uint64_t waiter_stack;
 };
 
 /* Call just before releasing a lock that may have waiters, of whom up to `woken` will wake. */
-void contention_release_begin(struct release *release, enum wire_reason reason,
+void contention_release_begin(struct lock_release *release, enum wire_reason reason,
                               const volatile void *lock, uint32_t woken);
 
 /* Call once it is released. Keeps errno. */
-void contention_release_end(const struct release *release);
+void contention_release_end(const struct lock_release *release);
 
 #endif

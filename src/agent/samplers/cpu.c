@@ -4,7 +4,7 @@
 #include "agent/core/stacks.h"
 #include "agent/core/thread.h"
 #include "agent/core/timer.h"
-#include "agent/samplers/blocks.h"
+#include "agent/samplers/sampled_blocks.h"
 
 enum { NAME_CHECK_ODDS = 8 };
 
@@ -19,7 +19,7 @@ static void send_sample(struct recording *recording, const struct expiry *expiry
     struct wire_cpu record = {.origin = thread_origin(recording, kernel_now(), stack),
                               .period_ns = expiry->period_ns,
                               .periods = expiry->periods};
-    if (!record_send(recording, WIRE_CPU, self.tid, &record, sizeof record, PRIORITY_VITAL))
+    if (!record_send(recording, WIRE_CPU, this_thread.tid, &record, sizeof record, PRIORITY_VITAL))
         recording_lose(recording, WIRE_LOST_CPU_NS, expiry->periods * (uint64_t)expiry->period_ns);
 }
 
@@ -32,19 +32,19 @@ static void take_sample(void *argument)
         return;
 
     /* The wrappers tell of most new names. This catches one written to /proc. */
-    if (self_random_below(NAME_CHECK_ODDS) == 0)
+    if (thread_random_below(NAME_CHECK_ODDS) == 0)
         thread_check_name(recording);
     send_sample(recording, expiry, stack_interrupted(recording, expiry->context));
-    blocks_send_some_held_frees(recording);
+    sampled_blocks_flush_some(recording);
 }
 
 void cpu_begin_thread(void)
 {
     struct recording *recording = thread_recording();
-    struct expiry expiry = {.period_ns = self.timer_period_ns, .periods = 1};
+    struct expiry expiry = {.period_ns = this_thread.timer_period_ns, .periods = 1};
     /* No timer covered the time so far, but the clock has it: draw the sample that it earns. */
     if (recording != NULL && expiry.period_ns != 0 &&
-        (int64_t)self_random_below((uint64_t)expiry.period_ns) <
+        (int64_t)thread_random_below((uint64_t)expiry.period_ns) <
             kernel_clock(CLOCK_THREAD_CPUTIME_ID))
         send_sample(recording, &expiry, stack_here(recording, PRIORITY_VITAL));
 }
@@ -52,13 +52,13 @@ void cpu_begin_thread(void)
 void cpu_on_signal(int number, siginfo_t *info, void *context)
 {
     (void)number;
-    struct expiry expiry = {context, self.timer_period_ns, 1 + (uint64_t)info->si_overrun};
-    /* An invitation stands for the one tick that delivered it, unless a timer covers that. */
-    if (timer_identify(info) == TIMER_INVITATION)
-        expiry = (struct expiry){context, self.timer_period_ns == 0 ? rates_tick() : 0, 1};
+    struct expiry expiry = {context, this_thread.timer_period_ns, 1 + (uint64_t)info->si_overrun};
+    /* An adoption timer stands for the one tick that delivered it, unless a timer covers that. */
+    if (timer_identify(info) == TIMER_ADOPTION)
+        expiry = (struct expiry){context, this_thread.timer_period_ns == 0 ? rates_tick() : 0, 1};
 
     thread_adopt(context);
-    struct span own = workspace_span();
+    struct span own = scratch_span();
     uintptr_t here = (uintptr_t)&expiry;
     if (own.end != 0 && !span_holds(own, here, 0))
         arch_call_on_stack(take_sample, &expiry, (void *)own.end);

@@ -7,7 +7,7 @@
 /* Signal-safe: for signals_start. It keeps errno, and runs with every signal blocked. */
 void cpu_on_signal(int number, siginfo_t *info, void *context);
 
-/* Signal-safe. Has a new thread join the recording, and samples what starting it has cost. */
+/* Signal-safe. Registers a new thread with the recording, and samples what starting it has cost. */
 void cpu_begin_thread(void);
 
 #endif

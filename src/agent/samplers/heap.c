@@ -31,17 +31,17 @@ static uint64_t draw_gap(int64_t rate)
     if (rate <= 1)
         return rate == 1 ? 0 : IDLE_GAP;
     unsigned __int128 gap =
-        (unsigned __int128)minus_logarithm(self_random() | 1) * (uint64_t)rate >> FRACTION_BITS;
+        (unsigned __int128)minus_logarithm(thread_random() | 1) * (uint64_t)rate >> FRACTION_BITS;
     return gap < UINT64_C(1) << 62 ? (uint64_t)gap + 1 : UINT64_C(1) << 62;
 }
 
 int64_t heap_decide(size_t size)
 {
-    self.heap_decisions++;
-    int64_t drawn_under = self.heap_rate;
+    this_thread.heap_decisions++;
+    int64_t drawn_under = this_thread.heap_rate;
     int64_t rate = thread_recording() != NULL ? rates.heap_rate : 0;
-    self.heap_rate = rate;
-    self.bytes_to_sample = draw_gap(rate);
+    this_thread.heap_rate = rate;
+    this_thread.bytes_to_sample = draw_gap(rate);
     if (rate <= 1)
         return rate;
     if (drawn_under != 0)
@@ -50,7 +50,7 @@ int64_t heap_decide(size_t size)
     /* The gap that ended was no draw, so this block takes its chance against a real one. */
     if (heap_passes(size))
         return 0;
-    self.bytes_to_sample = draw_gap(rate);
+    this_thread.bytes_to_sample = draw_gap(rate);
     return rate;
 }
 
@@ -65,10 +65,11 @@ void heap_record(uint64_t key, size_t size, int64_t rate)
                                 .key = key,
                                 .size = size,
                                 .rate = (uint64_t)rate};
-    if (blocks_add(recording, key)) {
-        if (record_send(recording, WIRE_ALLOC, self.tid, &record, sizeof record, PRIORITY_HEAP))
+    if (sampled_blocks_add(recording, key)) {
+        if (record_send(recording, WIRE_ALLOC, this_thread.tid, &record, sizeof record,
+                        PRIORITY_HEAP))
             return;
-        blocks_take_back(key);
+        sampled_blocks_undo_add(key);
     }
     recording_lose(recording, WIRE_LOST_ALLOCS, 1);
     recording_lose(recording, WIRE_LOST_ALLOC_BYTES, size > record.rate ? size : record.rate);

@@ -6,15 +6,15 @@
 #ifndef SONDE_AGENT_SAMPLERS_HEAP_H
 #define SONDE_AGENT_SAMPLERS_HEAP_H
 
-#include "agent/core/self.h"
-#include "agent/samplers/blocks.h"
+#include "agent/core/this_thread.h"
+#include "agent/samplers/sampled_blocks.h"
 
 /* The fast path: counts the bytes and returns true, unless the gap ends inside them. */
 static inline bool heap_passes(size_t size)
 {
-    if (LIKELY(!arch_count_down(&self.bytes_to_sample, size)))
+    if (LIKELY(!arch_count_down(&this_thread.bytes_to_sample, size)))
         return true;
-    self.bytes_to_sample += size;
+    this_thread.bytes_to_sample += size;
     return false;
 }
 
@@ -28,15 +28,15 @@ void heap_record(uint64_t key, size_t size, int64_t rate);
 /* Reports the block's free if it was sampled. */
 static inline void heap_release(uint64_t key)
 {
-    if (UNLIKELY(blocks_may_hold(key)))
-        blocks_free(key);
+    if (UNLIKELY(sampled_blocks_may_contain(key)))
+        sampled_blocks_free(key);
 }
 
 /* Has the calling thread take up the current rate at its next allocation. */
 static inline void heap_restart_thread(void)
 {
-    self.heap_rate = 0;
-    self.bytes_to_sample = 0;
+    this_thread.heap_rate = 0;
+    this_thread.bytes_to_sample = 0;
 }
 
 #endif

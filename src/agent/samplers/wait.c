@@ -8,8 +8,8 @@
 #include "agent/core/signals.h"
 #include "agent/core/stacks.h"
 #include "agent/core/tracing.h"
-#include "agent/samplers/blocks.h"
-#include "agent/samplers/channels.h"
+#include "agent/samplers/ipc_ids.h"
+#include "agent/samplers/sampled_blocks.h"
 
 enum {
     SHORTEST_SLEEP_NS = 1500, /* No thread is switched out and back in less. */
@@ -19,7 +19,7 @@ enum {
 
 static ALWAYS_INLINE void show(uint8_t reason, struct shown_wait shown)
 {
-    struct wire_slot *slot = self.slot;
+    struct wire_slot *slot = this_thread.slot;
     slot_open(slot);
     slot->reason = reason;
     slot->wait_start_ns = shown.start_ns;
@@ -34,20 +34,20 @@ static ALWAYS_INLINE void show(uint8_t reason, struct shown_wait shown)
 
 /* The slot shows a wait already. Either a signal handler has interrupted it, and its frame is
  * still on the stack with a signal frame below, or the thread jumped out of it. */
-static NOINLINE void keep_outer(struct wait *wait, const uint64_t *frame)
+static NOINLINE void keep_outer(struct timed_wait *wait, const uint64_t *frame)
 {
-    const struct wire_slot *slot = self.slot;
+    const struct wire_slot *slot = this_thread.slot;
     wait->outer = (struct shown_wait){
         slot->wait_start_ns, slot->wait_object, slot->wait_stack, slot->pc, slot->sp, slot->fp,
         slot->wait_owner};
     uintptr_t sp = wait->outer.sp, here = (uintptr_t)frame;
-    bool is_below = here + SMALLEST_SIGNAL_FRAME < sp || !span_holds(self.stack, here, 0);
-    if (is_below && span_holds(self.stack, sp - 8, 8) &&
+    bool is_below = here + SMALLEST_SIGNAL_FRAME < sp || !span_holds(this_thread.stack, here, 0);
+    if (is_below && span_holds(this_thread.stack, sp - 8, 8) &&
         ((const uint64_t *)sp)[-1] == wait->outer.pc)
         wait->outer_reason = slot->reason;
 }
 
-static ALWAYS_INLINE void publish_at(const struct recording *recording, struct wait *wait,
+static ALWAYS_INLINE void publish_at(const struct recording *recording, struct timed_wait *wait,
                                      int64_t now, uint32_t owner, const uint64_t *frame)
 {
     wait->recording = recording;
@@ -57,26 +57,26 @@ static ALWAYS_INLINE void publish_at(const struct recording *recording, struct w
                                            (uintptr_t)(frame + 2), frame[0], owner});
 }
 
-static ALWAYS_INLINE void publish(const struct recording *recording, struct wait *wait,
+static ALWAYS_INLINE void publish(const struct recording *recording, struct timed_wait *wait,
                                   uint32_t owner, const uint64_t *frame)
 {
-    if (UNLIKELY(self.slot->reason != WIRE_NOT_WAITING))
+    if (UNLIKELY(this_thread.slot->reason != WIRE_NOT_WAITING))
         keep_outer(wait, frame);
     publish_at(recording, wait, quick_clock_for(recording), owner, frame);
 }
 
-static ALWAYS_INLINE void withdraw(const struct wait *wait)
+static ALWAYS_INLINE void withdraw(const struct timed_wait *wait)
 {
     if (UNLIKELY(wait->outer_reason != WIRE_NOT_WAITING)) {
         show(wait->outer_reason, wait->outer);
         return;
     }
-    slot_open(self.slot);
-    self.slot->reason = WIRE_NOT_WAITING;
-    slot_close(self.slot);
+    slot_open(this_thread.slot);
+    this_thread.slot->reason = WIRE_NOT_WAITING;
+    slot_close(this_thread.slot);
 }
 
-static ALWAYS_INLINE void describe(struct wait *wait, uint32_t epoch, enum wire_reason reason,
+static ALWAYS_INLINE void describe(struct timed_wait *wait, uint32_t epoch, enum wire_reason reason,
                                    uint64_t object, int fd, bool may_not_sleep)
 {
     wait->epoch = epoch;
@@ -90,7 +90,7 @@ static ALWAYS_INLINE void describe(struct wait *wait, uint32_t epoch, enum wire_
 }
 
 /* Returns the recording that the wait belongs to, if any. */
-static ALWAYS_INLINE struct recording *prepare(struct wait *wait, enum wire_reason reason,
+static ALWAYS_INLINE struct recording *prepare(struct timed_wait *wait, enum wire_reason reason,
                                                uint64_t object, int fd, bool may_not_sleep)
 {
     struct recording *recording = thread_recording();
@@ -100,12 +100,12 @@ static ALWAYS_INLINE struct recording *prepare(struct wait *wait, enum wire_reas
 
 static ALWAYS_INLINE uint64_t stack_before_sleep(struct recording *recording)
 {
-    blocks_send_held_frees(recording, PRIORITY_WAITS);
+    sampled_blocks_flush(recording, PRIORITY_WAITS);
     return stack_here(recording, PRIORITY_WAITS);
 }
 
-HOT void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,
-                    const uint64_t *frame)
+HOT void wait_begin(struct timed_wait *wait, enum wire_reason reason, uint64_t object,
+                    uint32_t owner, const uint64_t *frame)
 {
     struct recording *recording = prepare(wait, reason, object, -1, false);
     if (recording == NULL)
@@ -117,34 +117,36 @@ HOT void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object,
 /* Whether the kernel has put the thread to sleep since this was last asked. */
 static NOINLINE bool has_slept(void)
 {
-    struct rusage usage = {.ru_nvcsw = self.switches + 1};
+    struct rusage usage = {.ru_nvcsw = this_thread.switches + 1};
     KERNEL(getrusage, RUSAGE_THREAD, &usage);
-    bool changed = usage.ru_nvcsw != self.switches;
-    self.switches = usage.ru_nvcsw;
-    self.switches_are_stale = false;
+    bool changed = usage.ru_nvcsw != this_thread.switches;
+    this_thread.switches = usage.ru_nvcsw;
+    this_thread.switches_are_stale = false;
     return changed;
 }
 
-HOT void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const uint64_t *frame)
+HOT void wait_begin_call(struct timed_wait *wait, enum wire_reason reason, int fd,
+                         const uint64_t *frame)
 {
     struct recording *recording = prepare(wait, reason, fd >= 0 ? (uint64_t)fd : 0, fd, true);
     if (recording == NULL)
         return;
     /* An event loop is spared this on every turn: a poll is taken to be idleness anyway. */
-    if (UNLIKELY(self.switches_are_stale && fd >= 0 && !self.io_was_nonblocking))
+    if (UNLIKELY(this_thread.switches_are_stale && fd >= 0 && !this_thread.io_was_nonblocking))
         has_slept();
     /* A thread whose last call slept will probably sleep again, and dumps want its stack. */
-    if (UNLIKELY(!self.io_was_quick || reason != WIRE_ON_IO))
+    if (UNLIKELY(!this_thread.io_was_quick || reason != WIRE_ON_IO))
         wait->stack = stack_before_sleep(recording);
     publish(recording, wait, 0, frame);
 }
 
-HOT bool wait_begin_quick_io(struct wait *wait, int fd, const uint64_t *frame)
+HOT bool wait_begin_quick_io(struct timed_wait *wait, int fd, const uint64_t *frame)
 {
     struct recording *recording = recording_now();
-    if (UNLIKELY(recording == NULL || self.epoch != recording->epoch || !self.io_was_quick ||
-                 (self.switches_are_stale && !self.io_was_nonblocking) ||
-                 self.slot->reason != WIRE_NOT_WAITING || recording_traces(recording)))
+    if (UNLIKELY(recording == NULL || this_thread.epoch != recording->epoch ||
+                 !this_thread.io_was_quick ||
+                 (this_thread.switches_are_stale && !this_thread.io_was_nonblocking) ||
+                 this_thread.slot->reason != WIRE_NOT_WAITING || recording_traces(recording)))
         return false;
     int64_t now = quick_clock_if_set();
     if (UNLIKELY(now == 0 || fd < 0))
@@ -154,7 +156,7 @@ HOT bool wait_begin_quick_io(struct wait *wait, int fd, const uint64_t *frame)
     return true;
 }
 
-void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t object,
+void wait_begin_unlikely(struct timed_wait *wait, enum wire_reason reason, uint64_t object,
                          const uint64_t *frame)
 {
     struct recording *recording = prepare(wait, reason, object, -1, true);
@@ -165,18 +167,18 @@ void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t ob
 
 /* Time in a call that never slept is CPU time, or time waiting for a CPU, and not a wait. Short
  * sleeps are not looked at one by one, so one of those can make a later call seem to have slept. */
-static bool call_slept(const struct wait *wait)
+static bool call_slept(const struct timed_wait *wait)
 {
     /* A poll has no work of its own that takes so long. */
     if (wait->reason == WIRE_ON_POLL && wait->end_ns - wait->start_ns >= WIRE_TRACED_WAIT_NS) {
-        self.switches_are_stale = true;
+        this_thread.switches_are_stale = true;
         return true;
     }
     if (wait->fd < 0)
         return has_slept();
     long flags = KERNEL(fcntl, wait->fd, F_GETFL);
-    self.io_was_nonblocking = flags >= 0 && (flags & O_NONBLOCK);
-    return !self.io_was_nonblocking && has_slept();
+    this_thread.io_was_nonblocking = flags >= 0 && (flags & O_NONBLOCK);
+    return !this_thread.io_was_nonblocking && has_slept();
 }
 
 static bool is_lock(unsigned reason)
@@ -184,7 +186,7 @@ static bool is_lock(unsigned reason)
     return reason <= WIRE_ON_FUTEX && reason != WIRE_ON_JOIN;
 }
 
-static NOINLINE void record_wait(struct recording *recording, const struct wait *wait,
+static NOINLINE void record_wait(struct recording *recording, const struct timed_wait *wait,
                                  int64_t block_rate_ns, uint32_t flags)
 {
     struct wire_wait record = {.duration_ns = wait->end_ns - wait->start_ns,
@@ -200,9 +202,9 @@ static NOINLINE void record_wait(struct recording *recording, const struct wait 
         record.cpu_ns = kernel_clock(CLOCK_THREAD_CPUTIME_ID);
         tracing_flush_sums(recording, wait->start_ns);
         if (wait->fd >= 0)
-            record.object = wait->writes ? channel_room(channel_written_by(wait->fd))
-                                         : channel_read_by(wait->fd);
-        self.poll_was_traced = wait->reason == WIRE_ON_POLL;
+            record.object =
+                wait->writes ? ipc_id_room(ipc_id_written_by(wait->fd)) : ipc_id_read_by(wait->fd);
+        this_thread.poll_was_traced = wait->reason == WIRE_ON_POLL;
     } else if (record.block_rate_ns == 0) {
         return;
     }
@@ -211,8 +213,8 @@ static NOINLINE void record_wait(struct recording *recording, const struct wait 
     record.origin = thread_origin(recording, wait->start_ns,
                                   has_stack ? wait->stack : stack_here(recording, PRIORITY_WAITS));
     if (is_lock(wait->reason))
-        stack_announce_address(recording, wait->object);
-    if (record_send(recording, WIRE_WAIT, self.tid, &record, sizeof record, PRIORITY_WAITS))
+        stack_define_object_at(recording, wait->object);
+    if (record_send(recording, WIRE_WAIT, this_thread.tid, &record, sizeof record, PRIORITY_WAITS))
         return;
     if (record.block_rate_ns != 0)
         recording_lose(recording, WIRE_LOST_WAITS, 1);
@@ -221,31 +223,32 @@ static NOINLINE void record_wait(struct recording *recording, const struct wait 
 }
 
 /* Sets `end_ns`. Returns the rate under which the wait is sampled, or 0 if it is not. */
-static ALWAYS_INLINE int64_t stop_timing(struct wait *wait, int64_t now)
+static ALWAYS_INLINE int64_t stop_timing(struct timed_wait *wait, int64_t now)
 {
     wait->end_ns = LIKELY(now > wait->start_ns) ? now : wait->start_ns;
     int64_t duration_ns = wait->end_ns - wait->start_ns;
     if (wait->may_not_sleep && wait->reason == WIRE_ON_IO)
-        self.io_was_quick = duration_ns < LONG_CALL_NS;
+        this_thread.io_was_quick = duration_ns < LONG_CALL_NS;
     if (wait->may_not_sleep && duration_ns < SHORTEST_SLEEP_NS)
         return 0;
     int64_t rate_ns = atomic_load_explicit(&rates.block_rate_ns, memory_order_relaxed);
-    return rate_ns > 0 && (int64_t)self_random_below((uint64_t)rate_ns) < duration_ns ? rate_ns : 0;
+    return rate_ns > 0 && (int64_t)thread_random_below((uint64_t)rate_ns) < duration_ns ? rate_ns
+                                                                                        : 0;
 }
 
-static bool is_long(const struct wait *wait)
+static bool is_long(const struct timed_wait *wait)
 {
     return wait->end_ns - wait->start_ns >= WIRE_TRACED_WAIT_NS;
 }
 
-static NOINLINE void report(struct recording *recording, struct wait *wait, int64_t rate_ns,
+static NOINLINE void report(struct recording *recording, struct timed_wait *wait, int64_t rate_ns,
                             bool timed_out)
 {
     bool is_traced = recording_traces(recording);
     uint32_t flags = is_traced && is_long(wait) ? WIRE_WAIT_TRACED : 0;
     bool is_recorded = rate_ns != 0 || flags != 0;
     if (is_long(wait) && (!wait->may_not_sleep || !is_recorded))
-        self.switches_are_stale = true;
+        this_thread.switches_are_stale = true;
     if (is_recorded)
         record_wait(recording, wait, rate_ns, flags | (timed_out ? WIRE_WAIT_TIMED_OUT : 0));
     if (is_traced && !is_long(wait))
@@ -254,7 +257,7 @@ static NOINLINE void report(struct recording *recording, struct wait *wait, int6
     withdraw(wait);
 }
 
-static NOINLINE void end_slowly(struct wait *wait, bool timed_out)
+static NOINLINE void end_slowly(struct timed_wait *wait, bool timed_out)
 {
     struct recording *recording = thread_recording();
     wait->end_ns = wait->start_ns;
@@ -262,7 +265,7 @@ static NOINLINE void end_slowly(struct wait *wait, bool timed_out)
         report(recording, wait, stop_timing(wait, quick_clock_for(recording)), timed_out);
 }
 
-HOT void wait_end(struct wait *wait, bool timed_out)
+HOT void wait_end(struct timed_wait *wait, bool timed_out)
 {
     if (wait->epoch == 0)
         return;
@@ -280,11 +283,11 @@ HOT void wait_end(struct wait *wait, bool timed_out)
         return;
     }
     if (is_long(wait))
-        self.switches_are_stale = true;
+        this_thread.switches_are_stale = true;
     withdraw(wait);
 }
 
-void wait_abandon(struct wait *wait)
+void wait_abandon(struct timed_wait *wait)
 {
     if (wait->epoch == 0)
         return;

@@ -16,7 +16,7 @@ struct shown_wait {
     uint32_t owner;
 };
 
-struct wait {
+struct timed_wait {
     uint32_t epoch; /* Of the recording that it began in, or 0 if none. */
     uint8_t reason;
     bool may_not_sleep; /* A system call that often just does its work. */
@@ -46,24 +46,25 @@ static inline uint32_t wait_deadline_mark(const struct timespec *deadline)
 
 /* Begins a wait that is likely to sleep. Its stack is taken now, while the thread has nothing
  * better to do, and not after it has the lock. `owner` is a lock's holder, or 0. */
-void wait_begin(struct wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,
+void wait_begin(struct timed_wait *wait, enum wire_reason reason, uint64_t object, uint32_t owner,
                 const uint64_t *frame);
 
 /* Begins a system call that may well not sleep, on `fd` or -1. */
-void wait_begin_call(struct wait *wait, enum wire_reason reason, int fd, const uint64_t *frame);
+void wait_begin_call(struct timed_wait *wait, enum wire_reason reason, int fd,
+                     const uint64_t *frame);
 
 /* Begins a read or write, and returns true, if that needs no more than a look at the clock, as it
  * does on a thread whose last one was quick. */
-bool wait_begin_quick_io(struct wait *wait, int fd, const uint64_t *frame);
+bool wait_begin_quick_io(struct timed_wait *wait, int fd, const uint64_t *frame);
 
 /* Begins a wait for an object that is probably available. */
-void wait_begin_unlikely(struct wait *wait, enum wire_reason reason, uint64_t object,
+void wait_begin_unlikely(struct timed_wait *wait, enum wire_reason reason, uint64_t object,
                          const uint64_t *frame);
 
 /* Ends any of them, and sets `end_ns`. Keeps errno. */
-void wait_end(struct wait *wait, bool timed_out);
+void wait_end(struct timed_wait *wait, bool timed_out);
 
 /* Ends one that turned out to be no wait, and leaves no record of it. */
-void wait_abandon(struct wait *wait);
+void wait_abandon(struct timed_wait *wait);
 
 #endif

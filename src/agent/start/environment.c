@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/core/workspace.h"
-#include "agent/os/next.h"
+#include "agent/core/thread_scratch.h"
+#include "agent/os/real_function.h"
 #include "agent/os/sandbox.h"
 #include "agent/os/text.h"
 #include "agent/os/tracer.h"
@@ -81,7 +81,7 @@ const char *environment_agent_path(void)
 {
     if (agent_path[0] == '\0') {
         struct line path = line_start(agent_path, sizeof agent_path);
-        line_add_absolute(&path, next_own_path());
+        line_add_absolute(&path, link_map_agent_path());
     }
     return agent_path;
 }
@@ -159,7 +159,7 @@ static bool undo_change(char *entry, const char *changes)
     return value_of(entry, CHANGES_VARIABLE) == NULL;
 }
 
-void environment_settle(void)
+void environment_restore(void)
 {
     char **environment = environment_now();
     const char *changes = environment_find(environment, CHANGES_VARIABLE);
@@ -236,7 +236,7 @@ static void start_plan(struct plan *plan, char *const *environment)
     }
 }
 
-enum environment_prospect environment_prospect(char *const *environment)
+enum agent_use environment_agent_use(char *const *environment)
 {
     struct plan plan;
     start_plan(&plan, environment);
@@ -383,9 +383,9 @@ void environment_drop_agent(void)
  * stack instead, whose thread is asleep meanwhile. */
 static void *borrow_room(size_t size)
 {
-    if (self.workspace == NULL)
+    if (this_thread.scratch == NULL)
         return NULL;
-    stack_t stack = workspace_signal_stack();
+    stack_t stack = scratch_signal_stack();
     return size <= stack.ss_size / 2 ? stack.ss_sp : NULL;
 }
 
@@ -405,7 +405,7 @@ static int run_with_copy(char *const *environment, const struct plan *plan, envi
         char *room[size / sizeof(char *) + 1];
         return run(copy_into(room, environment, plan), context);
     }
-    /* An agent that never started has no vfork child, and no workspace to borrow. */
+    /* An agent that never started has no vfork child, and no scratch area to borrow. */
     bool may_map = agent_path[0] == '\0' || !kernel_in_vfork_child();
     void *mapped = may_map ? kernel_map(size) : NULL;
     void *room = mapped != NULL ? mapped : borrow_room(size);

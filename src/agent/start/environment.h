@@ -33,25 +33,25 @@ bool environment_parse_session(const char *text, struct wire_session *session);
 /* The session that `environment` names, or else the one that is followed. */
 bool environment_session(char *const *environment, struct wire_session *session);
 
-/* Whether an earlier program of this process chose who may trace it. Ask before settling. */
+/* Whether an earlier program of this process chose who may trace it. Ask before restoring. */
 bool environment_inherits_tracer(void);
 
 /* Not signal-safe. Call once the agent has given up calls for a sandbox. `system` and `popen` pass
  * no wrapper that could say which, so this leaves a mark in the environment itself. */
 void environment_mark_sandbox(void);
 
-/* Not signal-safe; makes no system call. Gives up what an inherited sandbox may punish: every
- * call, if there is only that mark to go by. */
+/* Not signal-safe; makes no system call. Gives up the calls that an inherited sandbox may kill it
+ * for: every call, if there is only that mark to go by. */
 void environment_inherit_sandbox(char *const *environment);
 
 /* Not signal-safe; call after libc has started. Takes out what a parent's agent put back, or
  * adds the session if this process began it. */
-void environment_settle(void);
+void environment_restore(void);
 
 /* What a program that is started with `environment` would meet. The agent is unusable after some
  * changes of root or user, and the loader would then complain on the host's stderr. */
-enum environment_prospect { AGENT_UNWANTED, AGENT_EXPECTED, AGENT_UNUSABLE };
-enum environment_prospect environment_prospect(char *const *environment);
+enum agent_use { AGENT_UNWANTED, AGENT_EXPECTED, AGENT_UNUSABLE };
+enum agent_use environment_agent_use(char *const *environment);
 
 typedef int environment_runner(char *const *environment, void *context);
 

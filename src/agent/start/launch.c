@@ -17,10 +17,10 @@
 #include "agent/start/failure.h"
 #include "agent/start/other_libc.h"
 
-enum { MAX_VARIABLES = 1 << 16, MAX_SETTINGS = 1 << 16, PATIENCE_S = 20 };
+enum { MAX_VARIABLES = 1 << 16, MAX_SETTINGS = 1 << 16, TIMEOUT_S = 20 };
 
 /* Shared with the two clones, which run in this process's memory while it waits. */
-struct launch {
+struct collector_launch {
     _Alignas(64) char stacks[2][16384];
     char program[PATH_MAX], pid[24], settings[MAX_SETTINGS], answer[2048];
     char *environment[MAX_VARIABLES];
@@ -35,7 +35,8 @@ static char **trusted_environment(void)
     return getauxval(AT_SECURE) == 0 ? environment_now() : nothing;
 }
 
-static bool try_program(struct launch *launch, const char *folder, size_t length, const char *rest)
+static bool try_program(struct collector_launch *launch, const char *folder, size_t length,
+                        const char *rest)
 {
     struct line path = line_start(launch->program, sizeof launch->program);
     line_add_part(&path, folder, length);
@@ -43,7 +44,7 @@ static bool try_program(struct launch *launch, const char *folder, size_t length
     return KERNEL(faccessat, AT_FDCWD, launch->program, X_OK) == 0;
 }
 
-static bool find_program(struct launch *launch)
+static bool find_program(struct collector_launch *launch)
 {
     const char *library = environment_agent_path(), *slash = strrchr(library, '/');
     size_t length = slash != NULL ? (size_t)(slash - library) : 0;
@@ -64,7 +65,7 @@ static bool find_program(struct launch *launch)
                 library, "; install it in either");
 }
 
-static void build_environment(struct launch *launch, const char *settings)
+static void build_environment(struct collector_launch *launch, const char *settings)
 {
     char **end = launch->environment;
     if (settings != NULL) {
@@ -99,7 +100,7 @@ static void drop_handlers(void)
 
 static int become_collector(void *argument)
 {
-    struct launch *launch = argument;
+    struct collector_launch *launch = argument;
     KERNEL(setsid);
     move_descriptor(launch->pipe[1], STDOUT_FILENO);
     move_descriptor(KERNEL(openat, AT_FDCWD, "/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -114,20 +115,20 @@ static int become_collector(void *argument)
 }
 
 /* Starts the collector and ends, which leaves that an orphan. */
-static int go_between(void *argument)
+static int run_intermediate(void *argument)
 {
-    struct launch *launch = argument;
+    struct collector_launch *launch = argument;
     if (clone(become_collector, launch->stacks[1] + sizeof launch->stacks[1],
               CLONE_VM | CLONE_VFORK | SIGCHLD, launch) < 0)
         launch->error = -errno;
     return 0;
 }
 
-static void spawn(struct launch *launch)
+static void spawn(struct collector_launch *launch)
 {
     int saved_errno = errno;
     uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
-    int child = clone(go_between, launch->stacks[0] + sizeof launch->stacks[0],
+    int child = clone(run_intermediate, launch->stacks[0] + sizeof launch->stacks[0],
                       CLONE_VM | CLONE_VFORK, launch);
     if (child < 0)
         launch->error = -errno;
@@ -152,9 +153,9 @@ static bool await_input(int fd, int64_t deadline_ns)
 }
 
 /* Reads to the end of the line, not of the pipe, which a fork elsewhere may be holding open. */
-static void read_answer(struct launch *launch)
+static void read_answer(struct collector_launch *launch)
 {
-    int64_t deadline_ns = kernel_now() + PATIENCE_S * SECOND_NS;
+    int64_t deadline_ns = kernel_now() + TIMEOUT_S * SECOND_NS;
     for (size_t size = 0; size < sizeof launch->answer - 1 && !strchr(launch->answer, '\n');) {
         if (!await_input(launch->pipe[0], deadline_ns)) {
             launch->error = -ETIMEDOUT;
@@ -169,7 +170,7 @@ static void read_answer(struct launch *launch)
     *strchrnul(launch->answer, '\n') = '\0';
 }
 
-static bool run(struct launch *launch, struct wire_session *session)
+static bool run(struct collector_launch *launch, struct wire_session *session)
 {
     struct line pid = line_start(launch->pid, sizeof launch->pid);
     line_add_number(&pid, (uint64_t)KERNEL(getpid));
@@ -204,7 +205,7 @@ bool launch_collector(const char *settings, struct wire_session *session)
         return FAIL(ENOTSUP, OTHER_LIBC_REFUSAL);
     if (settings != NULL && strlen(settings) >= MAX_SETTINGS - sizeof WIRE_START_VARIABLE)
         return FAIL(EINVAL, "the settings are longer than 64 KB");
-    struct launch *launch = kernel_map(sizeof *launch);
+    struct collector_launch *launch = kernel_map(sizeof *launch);
     if (launch == NULL)
         return failure_of_kernel(-ENOMEM, "cannot start the `sonde` program");
     build_environment(launch, settings);

@@ -4,18 +4,18 @@
 #include <pthread.h>
 #include <sys/auxv.h>
 
-#include "agent/core/announce.h"
+#include "agent/core/define_object.h"
 #include "agent/core/signals.h"
 #include "agent/core/stacks.h"
 #include "agent/core/timer.h"
 #include "agent/core/tracing.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 #include "agent/os/text.h"
 #include "agent/os/tracer.h"
 #include "agent/samplers/contention.h"
 #include "agent/samplers/cpu.h"
 #include "agent/samplers/heap.h"
-#include "agent/start/attach.h"
+#include "agent/start/connect.h"
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"
 #include "agent/start/launch.h"
@@ -32,19 +32,19 @@ static struct wire_session session, inherited;
 static struct recording *latest;
 static uint32_t blind_spots; /* wire_flag bits. */
 static uint32_t set_by_program;
-static int64_t invited_hz;
+static int64_t adopted_at_hz;
 
 static _Atomic uint64_t fork_count;
 static __thread uint64_t fork_serial; /* Of this thread's fork; 0 if nothing was recording. */
 
 void lifecycle_lock(void)
 {
-    NEXT(pthread_mutex_lock)(&lock);
+    REAL(pthread_mutex_lock)(&lock);
 }
 
 void lifecycle_unlock(void)
 {
-    NEXT(pthread_mutex_unlock)(&lock);
+    REAL(pthread_mutex_unlock)(&lock);
 }
 
 const struct wire_session *lifecycle_session(void)
@@ -68,9 +68,9 @@ void lifecycle_rates_changed(uint32_t chosen)
     heap_restart_thread();
     timer_update(recording);
     /* A thread that has a timer sees the change at its next signal. */
-    if (invited_hz == 0 && rates.cpu_hz != 0)
-        timer_invite_others();
-    invited_hz = rates.cpu_hz;
+    if (adopted_at_hz == 0 && rates.cpu_hz != 0)
+        timer_adopt_others();
+    adopted_at_hz = rates.cpu_hz;
 }
 
 void lifecycle_take_rates(const struct wire_session *from)
@@ -88,8 +88,8 @@ static void make_current(struct recording *recording)
     latest = recording;
     recording->segment.header->flags |= blind_spots;
     slots_reset();
-    blocks_carry_over(recording);
-    stack_announce_address(recording, getauxval(AT_ENTRY));
+    sampled_blocks_carry_over(recording);
+    stack_define_object_at(recording, getauxval(AT_ENTRY));
     atomic_store_explicit(&recording_page.current, recording, memory_order_release);
     heap_restart_thread();
     thread_recording();
@@ -98,26 +98,26 @@ static void make_current(struct recording *recording)
 bool lifecycle_begin(const struct wire_session *to, enum wire_hello_kind kind)
 {
     if (latest != NULL)
-        attach_retire(latest);
+        connect_retire_recording(latest);
     latest = NULL;
     lifecycle_take_rates(to);
-    struct recording *recording = attach(to, kind);
+    struct recording *recording = connect_new_recording(to, kind);
     if (recording == NULL)
         return false;
 
     session = *to;
     if (kind == WIRE_HELLO_EXEC)
-        self.created_ns = recording->start_ns;
+        this_thread.created_ns = recording->start_ns;
     make_current(recording);
     /* Only a library that was loaded late finds threads at its own start. */
-    invited_hz = kind == WIRE_HELLO_START || (blind_spots & WIRE_LIBC_HIDDEN) ? 0 : rates.cpu_hz;
+    adopted_at_hz = kind == WIRE_HELLO_START || (blind_spots & WIRE_LIBC_HIDDEN) ? 0 : rates.cpu_hz;
     lifecycle_rates_changed(0);
     return true;
 }
 
 static void note_end(struct recording *recording)
 {
-    blocks_send_held_frees(recording, PRIORITY_FREES);
+    sampled_blocks_flush(recording, PRIORITY_FREES);
     if (recording_traces(recording))
         tracing_last_clocks(recording);
     recording->segment.header->end_cpu_ns = kernel_clock(CLOCK_PROCESS_CPUTIME_ID);
@@ -131,7 +131,7 @@ void lifecycle_end(void)
         note_end(recording);
     recording_page.current = NULL;
     environment_follow(NULL);
-    timer_cancel_invitations();
+    timer_delete_unowned();
     timer_update(NULL);
     for (int rate = 0; rate < RATE_COUNT; rate++)
         if (rate_spec(rate).waits_for_reader && !(set_by_program & RATE_BIT(rate)))
@@ -139,7 +139,7 @@ void lifecycle_end(void)
     rates.chosen = set_by_program;
 }
 
-void lifecycle_leave(enum wire_flag how)
+void lifecycle_note_exit(enum wire_flag how)
 {
     struct recording *recording = kernel_in_vfork_child() ? NULL : thread_recording();
     if (recording == NULL)
@@ -148,7 +148,7 @@ void lifecycle_leave(enum wire_flag how)
     recording->segment.header->flags |= how;
 }
 
-void lifecycle_stay(void)
+void lifecycle_cancel_exit(void)
 {
     struct recording *recording = recording_now();
     if (recording == NULL)
@@ -163,7 +163,7 @@ static uint64_t send_fork(uint64_t serial)
     struct recording *recording = recording_now();
     if (recording == NULL)
         return 0;
-    if (!record_send(recording, WIRE_FORK, self.tid, &(struct wire_fork){serial},
+    if (!record_send(recording, WIRE_FORK, this_thread.tid, &(struct wire_fork){serial},
                      sizeof(struct wire_fork), PRIORITY_VITAL))
         recording_lose(recording, WIRE_LOST_OTHER, 1);
     return serial;
@@ -185,10 +185,11 @@ static void in_forked_child(void)
     recording_page.current = NULL;
     kernel_note_pid();
     thread_after_fork();
-    struct recording *recording =
-        fork_serial != 0 && latest != NULL ? attach_fork(&session, latest, fork_serial) : NULL;
+    struct recording *recording = fork_serial != 0 && latest != NULL
+                                      ? connect_forked_recording(&session, latest, fork_serial)
+                                      : NULL;
     if (recording != NULL) {
-        self.created_ns = recording->start_ns;
+        this_thread.created_ns = recording->start_ns;
         make_current(recording);
     }
 }
@@ -253,20 +254,20 @@ void agent_start_now(void)
     bool obeys = getauxval(AT_SECURE) == 0;
     if (obeys)
         environment_inherit_sandbox(environment_now());
-    next_start();
+    link_map_freeze();
     kernel_note_pid();
-    kernel_fast_clock = (int (*)(clockid_t, struct timespec *))next_find_in_vdso(ARCH_VDSO_CLOCK);
+    kernel_fast_clock = (int (*)(clockid_t, struct timespec *))vdso_function(ARCH_VDSO_CLOCK);
     kernel_keep_tables_sparse();
     kernel_wipe_on_fork(&recording_page, sizeof recording_page);
     kernel_wipe_on_fork(&contention_table, sizeof contention_table);
-    announce_start();
+    executable_path_find();
     environment_agent_path();
     for (int rate = 0; rate < RATE_COUNT; rate++)
         if (!rate_spec(rate).waits_for_reader)
             rates.all[rate] = rate_spec(rate).default_value;
 
-    blind_spots = (next_is_ours("malloc") ? 0 : WIRE_MALLOC_HIDDEN) |
-                  (next_is_ours(NEXT_ONLY_IN_LIBC) ? 0 : WIRE_LIBC_HIDDEN) |
+    blind_spots = (calls_reach_agent("malloc") ? 0 : WIRE_MALLOC_HIDDEN) |
+                  (calls_reach_agent(ONLY_IN_LIBC) ? 0 : WIRE_LIBC_HIDDEN) |
                   (signals_start(cpu_on_signal) ? 0 : WIRE_SIGNAL_REFUSED);
     start_threads_with_a_late_key();
     __register_atfork(before_fork, NULL, in_forked_child, NULL);
@@ -283,12 +284,12 @@ bool lifecycle_load(void)
     agent_start();
     if (other_libc_is_in_use())
         return false;
-    environment_settle();
+    environment_restore();
     environment_mark_sandbox();
     return !(blind_spots & WIRE_LIBC_HIDDEN);
 }
 
 __attribute__((destructor)) static void at_exit(void)
 {
-    lifecycle_leave(WIRE_EXITING);
+    lifecycle_note_exit(WIRE_EXITING);
 }

@@ -20,7 +20,7 @@ static inline void agent_start(void)
         agent_start_now();
 }
 
-/* Call once, when libc is ready. Starts the agent, and settles the environment. Returns whether
+/* Call once, when libc is ready. Starts the agent, and restores the environment. Returns whether
  * calls to libc pass the wrappers. */
 bool lifecycle_load(void);
 
@@ -45,10 +45,10 @@ const struct wire_session *lifecycle_inherited_session(void);
 void lifecycle_rates_changed(uint32_t chosen);
 
 /* Signal-safe. Notes that the image is about to end, for WIRE_EXITING or WIRE_EXECUTING. */
-void lifecycle_leave(enum wire_flag how);
+void lifecycle_note_exit(enum wire_flag how);
 
 /* Signal-safe. Takes that back, after an exec that failed. */
-void lifecycle_stay(void);
+void lifecycle_cancel_exit(void);
 
 /* Signal-safe. Notes that a child is about to become another program. */
 void lifecycle_note_spawn(void);

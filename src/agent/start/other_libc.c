@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "agent/os/text.h"
-#include "agent/start/attach.h"
+#include "agent/start/connect.h"
 #include "agent/start/environment.h"
 
 #define OWN_EXECUTABLE "/proc/self/exe"
@@ -78,14 +78,14 @@ static char **script_arguments(const char *path, char **arguments)
     return *arguments != NULL ? arguments : NULL;
 }
 
-struct command {
+struct exec_command {
     const char *path;
     char **arguments;
 };
 
 static int execute(char *const *environment, void *context)
 {
-    const struct command *command = context;
+    const struct exec_command *command = context;
     return (int)arch_syscall(SYS_execve, (long)command->path, (long)command->arguments,
                              (long)environment, 0, 0, 0);
 }
@@ -102,11 +102,12 @@ static void start_again(char **environment)
     environment_inherit_sandbox(environment);
     struct wire_session session;
     if (environment_session(environment, &session))
-        attach_report(&session, gnu_get_libc_version ? WIRE_HELLO_OLD_GLIBC : WIRE_HELLO_MUSL,
-                      is_by_loader ? program_arguments(environment)[0] : path,
-                      gnu_get_libc_version ? gnu_get_libc_version() : "");
+        connect_report_refusal(&session,
+                               gnu_get_libc_version ? WIRE_HELLO_OLD_GLIBC : WIRE_HELLO_MUSL,
+                               is_by_loader ? program_arguments(environment)[0] : path,
+                               gnu_get_libc_version ? gnu_get_libc_version() : "");
 
-    struct command command = {is_by_loader ? arguments[0] : path, arguments};
+    struct exec_command command = {is_by_loader ? arguments[0] : path, arguments};
     char **of_script = is_by_loader ? NULL : script_arguments(path, arguments);
     if (of_script != NULL)
         command.arguments = of_script;

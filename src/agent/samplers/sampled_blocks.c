@@ -1,5 +1,5 @@
 /* Signal-safe. */
-#include "agent/samplers/blocks.h"
+#include "agent/samplers/sampled_blocks.h"
 
 #include <sys/resource.h>
 
@@ -10,38 +10,38 @@
  * level is four times the last. Nothing ever moves, so there is nothing to lock. */
 enum {
     BUCKET_SIZE = 8,
-    REGION_SIZE = 4096, /* Places. The first level is one region. */
+    REGION_SIZE = 4096, /* Cells. The first level is one region. */
     LEVEL_COUNT = 10,
     SMALL_LEVELS = 6, /* 43 MB together, and room for about two million blocks. */
     MAX_LEVEL_TO_HOST_RATIO = 4,
 };
 
-/* What looking at a place, looking at a region and sending a free count for, and how much of that
+/* What looking at a cell, looking at a region and sending a free count for, and how much of that
  * a signal handler does at once. */
-enum { PLACE_WORK = 1, REGION_WORK = 32, SEND_WORK = 32, HANDLER_WORK = 4 * REGION_SIZE };
+enum { CELL_WORK = 1, REGION_WORK = 32, SEND_WORK = 32, HANDLER_WORK = 4 * REGION_SIZE };
 
-/* A place holds 0, a live block's key, or a freed block's with the first or both of these. */
-#define HELD (UINT64_C(1) << 63)
-#define SENDING (BLOCKS_ADDRESS_MASK + 1)
+/* A cell holds 0, a live block's key, or a freed block's with the first or both of these. */
+#define DEFERRED (UINT64_C(1) << 63)
+#define SENDING (SAMPLED_BLOCKS_ADDRESS_MASK + 1)
 
 struct region {
-    _Alignas(64) _Atomic uint64_t places[REGION_SIZE];
-    _Atomic int32_t held; /* Never less than the places that are. */
+    _Alignas(64) _Atomic uint64_t cells[REGION_SIZE];
+    _Atomic int32_t deferred; /* Never less than the number of such cells. */
 };
 
-/* A key's place in the set, or NULL, and what it held when it was found. */
-struct entry {
+/* A key's cell in the set, or NULL, and what it held when it was found. */
+struct cell_ref {
     struct region *region;
-    _Atomic uint64_t *place;
+    _Atomic uint64_t *cell;
     uint64_t value;
 };
 
-_Atomic uint8_t blocks_filter[BLOCKS_FILTER_SIZE];
+_Atomic uint8_t sampled_blocks_filter[SAMPLED_BLOCKS_FILTER_SIZE];
 
 static struct region first_level;
 static struct region *_Atomic levels[LEVEL_COUNT] = {&first_level};
-HOT_DATA _Atomic int64_t blocks_held_count;
-static _Atomic uint32_t held_cursor; /* A region, counting through all levels. */
+HOT_DATA _Atomic int64_t deferred_free_count;
+static _Atomic uint32_t deferred_cursor; /* A region, counting through all levels. */
 
 static uint32_t regions_in(unsigned level)
 {
@@ -54,11 +54,11 @@ static uint32_t regions_below(unsigned level)
 }
 
 /* Each level has its own hash, so keys that share a bucket in one part in the next. */
-static struct entry bucket_of(unsigned level, uint64_t key)
+static struct cell_ref bucket_of(unsigned level, uint64_t key)
 {
     uint64_t hash = scramble(scramble(key) + level);
     struct region *region = &levels[level][hash >> 32 & (regions_in(level) - 1)];
-    return (struct entry){region, &region->places[hash & (REGION_SIZE - BUCKET_SIZE)], 0};
+    return (struct cell_ref){region, &region->cells[hash & (REGION_SIZE - BUCKET_SIZE)], 0};
 }
 
 /* Live blocks take memory. Millions that take none were freed out of sight, and more will come. */
@@ -86,7 +86,7 @@ static bool make_level(unsigned level)
 /* A counter that has reached its top stays there. */
 static void count(uint64_t key, int change)
 {
-    _Atomic uint8_t *counter = blocks_counter(key);
+    _Atomic uint8_t *counter = sampled_blocks_counter(key);
     uint8_t value = *counter;
     while (value != UINT8_MAX &&
            !atomic_compare_exchange_weak(counter, &value, (uint8_t)(value + change)))
@@ -97,7 +97,7 @@ static bool insert(const struct recording *recording, uint64_t key)
 {
     count(key, 1);
     for (unsigned level = 0; level < LEVEL_COUNT && make_level(level); level++) {
-        _Atomic uint64_t *bucket = bucket_of(level, key).place;
+        _Atomic uint64_t *bucket = bucket_of(level, key).cell;
         for (int i = 0; i < BUCKET_SIZE; i++) {
             uint64_t empty = 0;
             if (bucket[i] == 0 && atomic_compare_exchange_strong(&bucket[i], &empty, key))
@@ -109,27 +109,27 @@ static bool insert(const struct recording *recording, uint64_t key)
     return false;
 }
 
-/* Finds a live block, or with `marks` also a held free. */
-static ALWAYS_INLINE struct entry find(uint64_t key, uint64_t marks)
+/* Finds a live block, or with `marks` also a deferred free. */
+static ALWAYS_INLINE struct cell_ref find(uint64_t key, uint64_t marks)
 {
     for (unsigned level = 0; level < LEVEL_COUNT && levels[level] != NULL; level++) {
-        struct entry entry = bucket_of(level, key);
-        for (int i = 0; i < BUCKET_SIZE; i++, entry.place++) {
-            entry.value = atomic_load_explicit(entry.place, memory_order_acquire);
+        struct cell_ref entry = bucket_of(level, key);
+        for (int i = 0; i < BUCKET_SIZE; i++, entry.cell++) {
+            entry.value = atomic_load_explicit(entry.cell, memory_order_acquire);
             if ((entry.value & ~marks) == key)
                 return entry;
         }
     }
-    return (struct entry){0};
+    return (struct cell_ref){0};
 }
 
 /* False if another thread changed the entry first. A live block has one owner, but two threads may
- * remove one resource, or send one held free. */
-static bool replace(struct entry entry, uint64_t value)
+ * remove one resource, or send one deferred free. */
+static bool replace(struct cell_ref entry, uint64_t value)
 {
-    if (entry.value & (WIRE_KEY_RESOURCE | HELD))
-        return atomic_compare_exchange_strong(entry.place, &entry.value, value);
-    atomic_store_explicit(entry.place, value, memory_order_release);
+    if (entry.value & (WIRE_KEY_RESOURCE | DEFERRED))
+        return atomic_compare_exchange_strong(entry.cell, &entry.value, value);
+    atomic_store_explicit(entry.cell, value, memory_order_release);
     return true;
 }
 
@@ -137,43 +137,45 @@ static bool send_free(struct recording *recording, enum wire_type type, uint64_t
                       enum priority priority)
 {
     struct wire_free record = {.key = key, .time_ns = kernel_now()};
-    return record_send(recording, type, self.tid, &record, sizeof record, priority);
+    return record_send(recording, type, this_thread.tid, &record, sizeof record, priority);
 }
 
-static void count_held(const struct recording *recording, struct region *region, int change)
+static void count_deferred(const struct recording *recording, struct region *region, int change)
 {
-    region->held += change;
-    blocks_held_count += change;
+    region->deferred += change;
+    deferred_free_count += change;
     recording->segment.header->deferred_frees += change;
 }
 
-/* Takes a live block out, and sends its free or else holds it. */
-static ALWAYS_INLINE void release(struct recording *recording, struct entry entry)
+/* Takes a live block out, and sends its free or else defers it. */
+static ALWAYS_INLINE void release(struct recording *recording, struct cell_ref entry)
 {
-    bool is_held =
+    bool is_deferred =
         recording != NULL && !send_free(recording, WIRE_FREE, entry.value, PRIORITY_FREES);
-    if (is_held)
-        count_held(recording, entry.region, 1);
-    if (replace(entry, is_held ? entry.value | HELD : 0))
+    if (is_deferred)
+        count_deferred(recording, entry.region, 1);
+    if (replace(entry, is_deferred ? entry.value | DEFERRED : 0))
         count(entry.value, -1);
-    else if (is_held)
-        count_held(recording, entry.region, -1);
+    else if (is_deferred)
+        count_deferred(recording, entry.region, -1);
 }
 
 /* False if the ring is full. The key stays until its free is committed, so that no new block at
  * that address can be recorded before it. */
-static bool send_held(struct recording *recording, struct entry entry, enum priority priority)
+static bool send_deferred(struct recording *recording, struct cell_ref entry,
+                          enum priority priority)
 {
     struct wire_free *record = record_claim(recording, sizeof *record, priority);
     if (record == NULL)
         return false;
     /* If another thread got there first, this frees key 0, which no block has. */
     bool is_mine = replace(entry, entry.value | SENDING);
-    *record = (struct wire_free){.key = is_mine ? entry.value & ~HELD : 0, .time_ns = kernel_now()};
-    record_commit(recording, record, sizeof *record, WIRE_FREE, self.tid);
+    *record =
+        (struct wire_free){.key = is_mine ? entry.value & ~DEFERRED : 0, .time_ns = kernel_now()};
+    record_commit(recording, record, sizeof *record, WIRE_FREE, this_thread.tid);
     if (is_mine) {
-        *entry.place = 0;
-        count_held(recording, entry.region, -1);
+        *entry.cell = 0;
+        count_deferred(recording, entry.region, -1);
     }
     return true;
 }
@@ -195,107 +197,107 @@ static uint32_t region_count(void)
 }
 
 /* Goes on round the set from where the last call stopped. False if the ring or `work` ran out. */
-static bool send_held_within(struct recording *recording, enum priority priority, int64_t work)
+static bool send_deferred_within(struct recording *recording, enum priority priority, int64_t work)
 {
-    uint32_t index = held_cursor, regions = region_count();
-    for (uint32_t left = regions; left > 0 && blocks_held_count > 0; left--) {
+    uint32_t index = deferred_cursor, regions = region_count();
+    for (uint32_t left = regions; left > 0 && deferred_free_count > 0; left--) {
         struct region *region = region_at(index);
-        for (size_t at = 0; at < REGION_SIZE && region->held > 0; at++, work -= PLACE_WORK) {
-            struct entry entry = {region, &region->places[at], region->places[at]};
-            if ((entry.value & (HELD | SENDING)) == HELD &&
-                ((work -= SEND_WORK) < 0 || !send_held(recording, entry, priority)))
+        for (size_t at = 0; at < REGION_SIZE && region->deferred > 0; at++, work -= CELL_WORK) {
+            struct cell_ref entry = {region, &region->cells[at], region->cells[at]};
+            if ((entry.value & (DEFERRED | SENDING)) == DEFERRED &&
+                ((work -= SEND_WORK) < 0 || !send_deferred(recording, entry, priority)))
                 return false;
         }
         index = (index + 1) % regions;
-        atomic_store_explicit(&held_cursor, index, memory_order_release);
+        atomic_store_explicit(&deferred_cursor, index, memory_order_release);
         if ((work -= REGION_WORK) < 0)
             return false;
     }
     return true;
 }
 
-void blocks_send_all_held(struct recording *recording, enum priority priority)
+void sampled_blocks_flush_all(struct recording *recording, enum priority priority)
 {
-    send_held_within(recording, priority, INT64_MAX);
+    send_deferred_within(recording, priority, INT64_MAX);
 }
 
-void blocks_send_some_held_frees(struct recording *recording)
+void sampled_blocks_flush_some(struct recording *recording)
 {
-    if (UNLIKELY(blocks_held_count > 0))
-        send_held_within(recording, PRIORITY_WAITS, HANDLER_WORK);
+    if (UNLIKELY(deferred_free_count > 0))
+        send_deferred_within(recording, PRIORITY_WAITS, HANDLER_WORK);
 }
 
-bool blocks_add(struct recording *recording, uint64_t key)
+bool sampled_blocks_add(struct recording *recording, uint64_t key)
 {
     /* The block that was here last may have been freed out of sight. */
-    struct entry old = blocks_may_hold(key) ? find(key, 0) : (struct entry){0};
-    if (old.place != NULL)
+    struct cell_ref old = sampled_blocks_may_contain(key) ? find(key, 0) : (struct cell_ref){0};
+    if (old.cell != NULL)
         release(recording, old);
-    if (UNLIKELY(blocks_held_count > 0) &&
-        (!send_held_within(recording, PRIORITY_FREES, INT64_MAX) ||
-         find(key, HELD | SENDING).place != NULL))
+    if (UNLIKELY(deferred_free_count > 0) &&
+        (!send_deferred_within(recording, PRIORITY_FREES, INT64_MAX) ||
+         find(key, DEFERRED | SENDING).cell != NULL))
         return false;
     return insert(recording, key);
 }
 
-void blocks_take_back(uint64_t key)
+void sampled_blocks_undo_add(uint64_t key)
 {
-    struct entry entry = find(key, 0);
-    if (entry.place != NULL && replace(entry, 0))
+    struct cell_ref entry = find(key, 0);
+    if (entry.cell != NULL && replace(entry, 0))
         count(key, -1);
 }
 
-void blocks_watch_signal_stack(uint64_t key)
+void sampled_blocks_watch_signal_stack(uint64_t key)
 {
-    if (self.watched_block != 0)
-        count(self.watched_block, -1);
-    self.watched_block = key;
+    if (this_thread.watched_block != 0)
+        count(this_thread.watched_block, -1);
+    this_thread.watched_block = key;
     if (key != 0)
         count(key, 1);
 }
 
-bool blocks_free(uint64_t key)
+bool sampled_blocks_free(uint64_t key)
 {
     if (key == 0)
         return false;
     signals_note_free(key);
-    if (UNLIKELY(key == self.watched_block))
-        blocks_watch_signal_stack(0);
-    struct entry entry = find(key, 0);
-    if (entry.place == NULL)
+    if (UNLIKELY(key == this_thread.watched_block))
+        sampled_blocks_watch_signal_stack(0);
+    struct cell_ref entry = find(key, 0);
+    if (entry.cell == NULL)
         return false;
     release(thread_recording(), entry);
     return true;
 }
 
-void blocks_unfree(uint64_t key)
+void sampled_blocks_undo_free(uint64_t key)
 {
     struct recording *recording = thread_recording();
     if (recording == NULL)
         return;
-    if (!blocks_add(recording, key)) {
+    if (!sampled_blocks_add(recording, key)) {
         recording_lose(recording, WIRE_LOST_ALLOCS, 1);
     } else if (!send_free(recording, WIRE_UNFREE, key, PRIORITY_FREES)) {
-        blocks_take_back(key);
+        sampled_blocks_undo_add(key);
         recording_lose(recording, WIRE_LOST_ALLOCS, 1);
     }
 }
 
-void blocks_carry_over(const struct recording *recording)
+void sampled_blocks_carry_over(const struct recording *recording)
 {
     /* Counted afresh: a fork may have caught another thread half way through sending one. */
     int64_t found = 0;
-    for (uint32_t index = 0; blocks_held_count != 0 && index < region_count(); index++) {
+    for (uint32_t index = 0; deferred_free_count != 0 && index < region_count(); index++) {
         struct region *region = region_at(index);
-        if (region->held == 0)
+        if (region->deferred == 0)
             continue;
-        int32_t held = 0;
+        int32_t deferred = 0;
         for (size_t at = 0; at < REGION_SIZE; at++)
-            if (region->places[at] & HELD)
-                held += (atomic_fetch_and(&region->places[at], ~SENDING) & HELD) != 0;
-        region->held = held;
-        found += held;
+            if (region->cells[at] & DEFERRED)
+                deferred += (atomic_fetch_and(&region->cells[at], ~SENDING) & DEFERRED) != 0;
+        region->deferred = deferred;
+        found += deferred;
     }
-    blocks_held_count = found;
+    deferred_free_count = found;
     recording->segment.header->deferred_frees = found;
 }

@@ -1,17 +1,17 @@
 /* Signal-safe. */
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 
 #include "agent/os/dynamic.h"
 #include "agent/os/text.h"
 
 static const struct link_map *last_at_start;
 
-const struct link_map *next_object(const struct link_map *object)
+const struct link_map *link_map_after(const struct link_map *object)
 {
     return object == last_at_start ? NULL : object->l_next;
 }
 
-void next_start(void)
+void link_map_freeze(void)
 {
     const struct link_map *object = _r_debug.r_map;
     while (object->l_next != NULL)
@@ -29,7 +29,7 @@ static void *find_in(const struct link_map *object, const char *name)
     return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
 }
 
-const struct link_map *next_own_object(void)
+const struct link_map *link_map_of_agent(void)
 {
     const struct link_map *object = _r_debug.r_map;
     while (object != NULL && object->l_ld != _DYNAMIC)
@@ -41,25 +41,25 @@ const struct link_map *next_own_object(void)
 static void *find_from(const struct link_map *object, const struct link_map *end, const char *name)
 {
     void *found = NULL;
-    for (; object != NULL && object != end && found == NULL; object = next_object(object))
+    for (; object != NULL && object != end && found == NULL; object = link_map_after(object))
         found = find_in(object, name);
     return found;
 }
 
-void *next_find(const char *name)
+void *real_function_find(const char *name)
 {
-    const struct link_map *own = next_own_object();
-    void *found = own != NULL ? find_from(next_object(own), NULL, name) : NULL;
+    const struct link_map *own = link_map_of_agent();
+    void *found = own != NULL ? find_from(link_map_after(own), NULL, name) : NULL;
     /* An agent that was loaded late has libc before it. */
-    return found != NULL || next_is_ours(NEXT_ONLY_IN_LIBC)
+    return found != NULL || calls_reach_agent(ONLY_IN_LIBC)
                ? found
                : find_from(_r_debug.r_map->l_next, own, name);
 }
 
-void *next_find_old(const char *name)
+void *real_function_find_old(const char *name)
 {
-    const struct link_map *object = next_own_object();
-    while ((object = next_object(object)) != NULL) {
+    const struct link_map *object = link_map_of_agent();
+    while ((object = link_map_after(object)) != NULL) {
         struct dynamic tables = dynamic_of(object);
         tables.wants_old = true;
         const Elf64_Sym *symbol = dynamic_find(&tables, name, dynamic_hash(name));
@@ -69,35 +69,35 @@ void *next_find_old(const char *name)
     return NULL;
 }
 
-bool next_is_ours(const char *name)
+bool calls_reach_agent(const char *name)
 {
-    const struct link_map *own = next_own_object();
+    const struct link_map *own = link_map_of_agent();
     return own != NULL && find_from(_r_debug.r_map, own, name) == NULL;
 }
 
-bool next_comes_from(const char *name, const char *library)
+bool real_function_is_from(const char *name, const char *library)
 {
-    if (!next_is_ours(name))
+    if (!calls_reach_agent(name))
         return false;
-    const struct link_map *object = next_object(next_own_object());
+    const struct link_map *object = link_map_after(link_map_of_agent());
     while (object != NULL && find_in(object, name) == NULL)
-        object = next_object(object);
+        object = link_map_after(object);
     const char *slash = object != NULL ? strrchr(object->l_name, '/') : NULL;
     return slash != NULL && text_after(slash + 1, library) != NULL;
 }
 
-void *next_find_in_vdso(const char *name)
+void *vdso_function(const char *name)
 {
     uintptr_t base = kernel_vdso_address();
     for (const struct link_map *object = _r_debug.r_map; base && object;
-         object = next_object(object))
+         object = link_map_after(object))
         if (object->l_addr == base)
             return find_in(object, name);
     return NULL;
 }
 
-const char *next_own_path(void)
+const char *link_map_agent_path(void)
 {
-    const struct link_map *own = next_own_object();
+    const struct link_map *own = link_map_of_agent();
     return own != NULL ? own->l_name : "";
 }

@@ -53,9 +53,10 @@ struct resizer {
 static bool counts_new_block(struct resizer *resizer)
 {
     if (resizer->role == UNDECIDED)
-        resizer->role = next_is_ours("realloc") && (next_find("realloc") == (void *)resizer->next ||
-                                                    (strcmp(resizer->name, "rallocx") == 0 &&
-                                                     next_comes_from("realloc", "libjemalloc")))
+        resizer->role = calls_reach_agent("realloc") &&
+                                (real_function_find("realloc") == (void *)resizer->next ||
+                                 (strcmp(resizer->name, "rallocx") == 0 &&
+                                  real_function_is_from("realloc", "libjemalloc")))
                             ? COUNTS
                             : ONLY_RELEASES;
     return resizer->role == COUNTS;
@@ -66,10 +67,10 @@ static void *resize(struct resizer *resizer, uintptr_t key, bool outlives_failur
 {
     size_t size = words[1];
     int64_t rate = !counts_new_block(resizer) || heap_passes(size) ? 0 : allocation_decide(size);
-    bool was_sampled = blocks_may_hold(key) && blocks_free(key);
+    bool was_sampled = sampled_blocks_may_contain(key) && sampled_blocks_free(key);
     void *moved = resizer->next(words[0], words[1], words[2], words[3], words[4], words[5]);
     if (was_sampled && moved == NULL && outlives_failure)
-        blocks_unfree(key);
+        sampled_blocks_undo_free(key);
     heap_record((uintptr_t)moved, size, rate);
     return moved;
 }
@@ -87,7 +88,7 @@ EACH_RESIZE(RESIZE)
 #define FREE_ROW(name) {#name, (void *)wrapped_##name, (void *)&next_##name},
 #define RESIZE_ROW(id, ...) {#id, (void *)wrapped_##id, (void *)&resizer_##id.next},
 
-const struct redirect optional_releasers[] = {EACH_FREE(FREE_ROW) EACH_RESIZE(RESIZE_ROW){0}};
+const struct redirect optional_frees[] = {EACH_FREE(FREE_ROW) EACH_RESIZE(RESIZE_ROW){0}};
 
 /* Every glibc has the rest, so they are exported. Allocators that wrap glibc's call these two, so
  * a new block has been counted already. */
@@ -97,16 +98,16 @@ EXPORT void *__libc_realloc(void *block, size_t size);
 void __libc_free(void *block)
 {
     heap_release((uintptr_t)block);
-    NEXT(__libc_free)(block);
+    REAL(__libc_free)(block);
 }
 
 void *__libc_realloc(void *block, size_t size)
 {
     uintptr_t key = (uintptr_t)block;
-    bool was_sampled = blocks_may_hold(key) && blocks_free(key);
-    void *moved = NEXT(__libc_realloc)(block, size);
+    bool was_sampled = sampled_blocks_may_contain(key) && sampled_blocks_free(key);
+    void *moved = REAL(__libc_realloc)(block, size);
     if (was_sampled && moved == NULL && size != 0)
-        blocks_unfree(key);
+        sampled_blocks_undo_free(key);
     return moved;
 }
 

@@ -1,5 +1,5 @@
 /* Signal-safe. */
-#include "agent/core/announce.h"
+#include "agent/core/define_object.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -9,22 +9,22 @@
 
 #include "agent/os/text.h"
 
-static char executable_path[PATH_MAX];
+static char own_path[PATH_MAX];
 
-void announce_start(void)
+void executable_path_find(void)
 {
     /* Under `ld.so PROGRAM` there is no interpreter, and /proc names the loader. */
     if (getauxval(AT_BASE) != 0 &&
-        KERNEL(readlinkat, AT_FDCWD, "/proc/self/exe", executable_path, PATH_MAX - 1) > 0)
+        KERNEL(readlinkat, AT_FDCWD, "/proc/self/exe", own_path, PATH_MAX - 1) > 0)
         return;
     const char *started_as = (const char *)getauxval(AT_EXECFN);
-    struct line path = line_start(executable_path, sizeof executable_path);
+    struct line path = line_start(own_path, sizeof own_path);
     line_add_absolute(&path, started_as != NULL ? started_as : "");
 }
 
-const char *announce_executable_path(void)
+const char *executable_path(void)
 {
-    return executable_path;
+    return own_path;
 }
 
 static uint64_t page_start(uint64_t address)
@@ -60,8 +60,7 @@ static bool send_object(struct recording *recording, const struct object *object
     const struct description *is = &object->file->is;
     struct span name = is->name;
     if (is->role == OBJECT_EXECUTABLE)
-        name =
-            (struct span){(uintptr_t)executable_path, (uintptr_t)strchrnul(executable_path, '\0')};
+        name = (struct span){(uintptr_t)own_path, (uintptr_t)strchrnul(own_path, '\0')};
     size_t length = (name.end - name.start) % PATH_MAX;
     char first;
     if (!object_read(object, name.start, &first, 1))
@@ -81,12 +80,11 @@ static bool send_object(struct recording *recording, const struct object *object
                     object->file->serial == object->serial;
     if (!is_whole)
         record->index = 0;
-    record_commit(recording, record, size, WIRE_OBJECT, self.tid);
+    record_commit(recording, record, size, WIRE_OBJECT, this_thread.tid);
     return is_whole;
 }
 
-bool announce_object(struct recording *recording, const struct object *object,
-                     enum priority priority)
+bool define_object(struct recording *recording, const struct object *object, enum priority priority)
 {
     struct object_file *file = object->file;
     if (atomic_load_explicit(&file->announced, memory_order_acquire) == recording->epoch)
@@ -125,8 +123,8 @@ static void await_offer(const struct recording *recording, const struct object *
     header->writers_waiting--;
 }
 
-void announce_lack_of_tables(struct recording *recording, const struct object *object,
-                             enum priority priority)
+void request_unwind_tables(struct recording *recording, const struct object *object,
+                           enum priority priority)
 {
     if (take_offer(recording, object))
         return;
@@ -141,7 +139,7 @@ void announce_lack_of_tables(struct recording *recording, const struct object *o
         await_offer(recording, object);
 }
 
-static void tell_of_unload(const struct object_file *file, uint32_t index)
+static void report_unload(const struct object_file *file, uint32_t index)
 {
     struct recording *recording = recording_now();
     size_t size = sizeof(struct wire_object) + 1;
@@ -153,10 +151,10 @@ static void tell_of_unload(const struct object_file *file, uint32_t index)
     record->index = index;
     record->serial = file->serial;
     record->flags = WIRE_OBJECT_UNLOADED;
-    record_commit(recording, record, size, WIRE_OBJECT, self.tid);
+    record_commit(recording, record, size, WIRE_OBJECT, this_thread.tid);
 }
 
-void announce_unloads(void)
+void report_unloaded_objects(void)
 {
-    objects_sweep(tell_of_unload);
+    objects_sweep(report_unload);
 }

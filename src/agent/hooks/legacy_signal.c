@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "agent/core/signals.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
@@ -27,7 +27,7 @@ static sighandler_t set_sampling_handler(int number, sighandler_t handler, int f
     EXPORT sighandler_t name(int number, sighandler_t handler)                                     \
     {                                                                                              \
         if (!signals_may_share(number) || handler == SIG_ERR)                                      \
-            return NEXT(name)(number, handler);                                                    \
+            return REAL(name)(number, handler);                                                    \
         return set_sampling_handler(number, handler, flags);                                       \
     }
 
@@ -40,7 +40,7 @@ HANDLER_SETTER(__sysv_signal, SA_RESETHAND | SA_NODEFER)
 EXPORT int sigignore(int number)
 {
     if (!signals_may_share(number))
-        return NEXT(sigignore)(number);
+        return REAL(sigignore)(number);
     return set_sampling_handler(number, SIG_IGN, 0) == SIG_ERR ? -1 : 0;
 }
 
@@ -48,7 +48,7 @@ EXPORT int siginterrupt(int number, int interrupts)
 {
     struct sigaction action;
     if (!signals_may_share(number))
-        return NEXT(siginterrupt)(number, interrupts);
+        return REAL(siginterrupt)(number, interrupts);
     if (signals_action(number, NULL, &action) != 0)
         return -1;
     uint64_t bit = kernel_signal_bit(number);
@@ -79,7 +79,7 @@ EXPORT int sigrelse(int number)
 EXPORT sighandler_t sigset(int number, sighandler_t handler)
 {
     if (!signals_may_share(number))
-        return NEXT(sigset)(number, handler);
+        return REAL(sigset)(number, handler);
     bool holds = handler == SIG_HOLD;
     struct sigaction action = {.sa_handler = handler}, previous;
     if (signals_action(number, holds ? NULL : &action, &previous) != 0)

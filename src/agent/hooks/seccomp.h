@@ -1,6 +1,6 @@
-/* sandbox.h: the one step that both ways of installing a seccomp filter share. */
-#ifndef SONDE_AGENT_HOOKS_SANDBOX_H
-#define SONDE_AGENT_HOOKS_SANDBOX_H
+/* seccomp.h: the one step that both ways of installing a seccomp filter share. */
+#ifndef SONDE_AGENT_HOOKS_SECCOMP_H
+#define SONDE_AGENT_HOOKS_SECCOMP_H
 
 #include <stdbool.h>
 

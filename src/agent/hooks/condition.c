@@ -3,7 +3,7 @@
 
 #include "agent/core/tracing.h"
 #include "agent/hooks/mutex.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 
 static void stamp(const void *object, enum wire_reason reason, uint32_t count)
 {
@@ -16,7 +16,7 @@ static void stamp(const void *object, enum wire_reason reason, uint32_t count)
  * the lock is still held. */
 static void charge_release(const pthread_mutex_t *mutex)
 {
-    struct release release;
+    struct lock_release release;
     if (mutex_may_have_waiters(mutex)) {
         mutex_release_begin(&release, mutex);
         contention_release_end(&release);
@@ -26,10 +26,10 @@ static void charge_release(const pthread_mutex_t *mutex)
 #define CONDITION_WAIT(name, parameters, arguments, outcome_of)                                    \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
-        struct wait wait;                                                                          \
+        struct timed_wait wait;                                                                    \
         wait_begin(&wait, WIRE_ON_COND, (uintptr_t)condition, 0, WRAPPER_FRAME);                   \
         charge_release((const pthread_mutex_t *)mutex);                                            \
-        int result = CALL_NEXT(name, arguments);                                                   \
+        int result = CALL_REAL(name, arguments);                                                   \
         if (outcome_of(result) == LOCK_REFUSED)                                                    \
             wait_abandon(&wait);                                                                   \
         else                                                                                       \
@@ -55,7 +55,7 @@ CONDITION_WAIT(cnd_timedwait, (cnd_t * condition, mtx_t *mutex, const struct tim
     EXPORT int name parameters                                                                     \
     {                                                                                              \
         stamp(object, reason, count);                                                              \
-        return NEXT(name)(object);                                                                 \
+        return REAL(name)(object);                                                                 \
     }
 
 WAKER(pthread_cond_signal, (pthread_cond_t * object), WIRE_ON_COND, 1)
@@ -65,7 +65,7 @@ WAKER(cnd_broadcast, (cnd_t * object), WIRE_ON_COND, UINT32_MAX)
 WAKER(sem_post, (sem_t * object), WIRE_ON_SEM, 1)
 
 /* One that looks available is timed too: another thread may take it first. */
-static void begin_semaphore(struct wait *wait, sem_t *semaphore, const uint64_t *frame)
+static void begin_semaphore(struct timed_wait *wait, sem_t *semaphore, const uint64_t *frame)
 {
     int value = 0;
     sem_getvalue(semaphore, &value);
@@ -78,9 +78,9 @@ static void begin_semaphore(struct wait *wait, sem_t *semaphore, const uint64_t 
 #define SEMAPHORE_WAIT(name, parameters, arguments)                                                \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
-        struct wait wait;                                                                          \
+        struct timed_wait wait;                                                                    \
         begin_semaphore(&wait, semaphore, WRAPPER_FRAME);                                          \
-        int result = CALL_NEXT(name, arguments);                                                   \
+        int result = CALL_REAL(name, arguments);                                                   \
         wait_end(&wait, result != 0);                                                              \
         return result;                                                                             \
     }
@@ -93,9 +93,9 @@ SEMAPHORE_WAIT(sem_clockwait, (sem_t * semaphore, clockid_t clock, const struct 
 
 EXPORT int pthread_barrier_wait(pthread_barrier_t *barrier)
 {
-    struct wait wait;
+    struct timed_wait wait;
     wait_begin(&wait, WIRE_ON_BARRIER, (uintptr_t)barrier, 0, WRAPPER_FRAME);
-    int result = NEXT(pthread_barrier_wait)(barrier);
+    int result = REAL(pthread_barrier_wait)(barrier);
     if (result != PTHREAD_BARRIER_SERIAL_THREAD) {
         wait_end(&wait, false);
         return result;

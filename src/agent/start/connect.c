@@ -1,4 +1,4 @@
-#include "agent/start/attach.h"
+#include "agent/start/connect.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,8 +8,8 @@
 #include <sys/resource.h>
 #include <sys/single_threaded.h>
 
-#include "agent/core/announce.h"
-#include "agent/core/self.h"
+#include "agent/core/define_object.h"
+#include "agent/core/this_thread.h"
 #include "agent/os/text.h"
 #include "agent/os/tracer.h"
 #include "agent/start/environment.h"
@@ -17,7 +17,7 @@
 
 static const struct wire_layout usual_layout = {WIRE_MAX_SLOTS, 1 << 17};
 static const struct wire_layout busy_layout = {WIRE_MAX_SLOTS, 1 << 20};
-static const struct wire_layout frugal_layout = {256, 1 << 13}; /* Under a tight `ulimit`. */
+static const struct wire_layout small_layout = {256, 1 << 13}; /* Under a tight `ulimit`. */
 
 static uint32_t last_epoch;
 
@@ -49,7 +49,7 @@ static long connect_to(const struct wire_session *session, bool may_wait)
     return result == 0 ? fd : result;
 }
 
-int attach_connect(const struct wire_session *session, bool may_wait)
+int connect_to_collector(const struct wire_session *session, bool may_wait)
 {
     long fd = connect_to(session, may_wait);
     if (fd >= 0)
@@ -59,8 +59,8 @@ int attach_connect(const struct wire_session *session, bool may_wait)
 }
 
 /* Sent in pieces, since the caller's stack may be small and its memory another process's. */
-void attach_report(const struct wire_session *session, enum wire_refusal kind, const char *path,
-                   const char *version)
+void connect_report_refusal(const struct wire_session *session, enum wire_refusal kind,
+                            const char *path, const char *version)
 {
     static struct wire_hello zeros;
     enum { NAME = offsetof(struct wire_hello, name) };
@@ -81,8 +81,8 @@ void attach_report(const struct wire_session *session, enum wire_refusal kind, c
     KERNEL(close, socket);
 }
 
-void attach_start_hello(struct wire_hello *hello, const struct wire_session *session,
-                        enum wire_hello_kind kind)
+void connect_start_hello(struct wire_hello *hello, const struct wire_session *session,
+                         enum wire_hello_kind kind)
 {
     memset(hello, 0, sizeof *hello);
     hello->version = WIRE_VERSION;
@@ -115,7 +115,7 @@ static void describe_process(struct wire_hello *hello, const struct recording *r
         kernel_read_file("/proc/self/comm", hello->name, sizeof hello->name) > 0)
         *strchrnul(hello->name, '\n') = '\0';
     struct line executable = line_start(hello->executable, sizeof hello->executable);
-    line_add(&executable, announce_executable_path());
+    line_add(&executable, executable_path());
     add_arguments(hello);
 }
 
@@ -178,7 +178,7 @@ static int map_segment(struct recording *recording, struct wire_layout layout, v
     return (int)fd;
 }
 
-void attach_retire(struct recording *recording)
+void connect_retire_recording(struct recording *recording)
 {
     KERNEL(mmap, recording->segment.header, wire_segment_size(recording->layout),
            PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
@@ -197,17 +197,17 @@ static int64_t clock_gap(void)
 }
 
 /* What the collector may ask for before it has seen the segment. */
-struct wishes {
+struct control_flags {
     uint32_t tracing, mutex_override;
 };
 
-static bool hand_over(struct recording *recording, const struct wire_session *session, int memory,
-                      struct wire_hello *hello, struct wishes wishes)
+static bool send_segment(struct recording *recording, const struct wire_session *session,
+                         int memory, struct wire_hello *hello, struct control_flags control_flags)
 {
     struct wire_header *header = recording->segment.header;
     header->magic = WIRE_MAGIC;
-    header->tracing = wishes.tracing;
-    header->mutex_override = wishes.mutex_override;
+    header->tracing = control_flags.tracing;
+    header->mutex_override = control_flags.mutex_override;
     recording->epoch = ++last_epoch;
     recording->stalled_heartbeat = 0;
     recording->start_ns = kernel_now();
@@ -216,7 +216,7 @@ static bool hand_over(struct recording *recording, const struct wire_session *se
     describe_process(hello, recording);
     hello->clock_gap_ns = clock_gap();
 
-    int socket = attach_connect(session, false);
+    int socket = connect_to_collector(session, false);
     bool is_sent = socket >= 0 && send_hello(socket, hello, memory);
     /* Where Yama is on, this lets the collector read the stacks of sleeping threads. */
     if (is_sent && listener_of(socket) > 0)
@@ -236,7 +236,8 @@ static bool expects_many_records(const struct wire_session *session)
 /* Too large for a stack that may be small. */
 static struct wire_hello hello;
 
-struct recording *attach(const struct wire_session *session, enum wire_hello_kind kind)
+struct recording *connect_new_recording(const struct wire_session *session,
+                                        enum wire_hello_kind kind)
 {
     static HOT_DATA struct recording first;
     struct recording *recording = first.epoch == 0 ? &first : kernel_map(sizeof *recording);
@@ -247,30 +248,31 @@ struct recording *attach(const struct wire_session *session, enum wire_hello_kin
     int memory =
         map_segment(recording, expects_many_records(session) ? busy_layout : usual_layout, NULL);
     if (memory < 0)
-        memory = map_segment(recording, frugal_layout, NULL);
+        memory = map_segment(recording, small_layout, NULL);
     if (memory < 0)
         return NULL;
 
-    attach_start_hello(&hello, session, kind);
-    if (hand_over(recording, session, memory, &hello, (struct wishes){session->tracing != 0, 0}))
+    connect_start_hello(&hello, session, kind);
+    if (send_segment(recording, session, memory, &hello,
+                     (struct control_flags){session->tracing != 0, 0}))
         return recording;
     KERNEL(munmap, recording->segment.header, wire_segment_size(recording->layout));
     return NULL;
 }
 
-struct recording *attach_fork(const struct wire_session *session, struct recording *parent,
-                              uint64_t fork_serial)
+struct recording *connect_forked_recording(const struct wire_session *session,
+                                           struct recording *parent, uint64_t fork_serial)
 {
     struct wire_header *header = parent->segment.header;
-    struct wishes wishes = {header->tracing, header->mutex_override};
-    attach_start_hello(&hello, session, WIRE_HELLO_FORK);
+    struct control_flags control_flags = {header->tracing, header->mutex_override};
+    connect_start_hello(&hello, session, WIRE_HELLO_FORK);
     hello.parent_id = parent->id;
     hello.fork_serial = fork_serial;
-    self.clock_speed = 0; /* The child may be in another time namespace. */
+    this_thread.clock_speed = 0; /* The child may be in another time namespace. */
 
     int memory = map_segment(parent, parent->layout, header);
-    if (memory >= 0 && hand_over(parent, session, memory, &hello, wishes))
+    if (memory >= 0 && send_segment(parent, session, memory, &hello, control_flags))
         return parent;
-    attach_retire(parent);
+    connect_retire_recording(parent);
     return NULL;
 }

@@ -3,7 +3,7 @@
 
 #include "agent/api/public.h"
 #include "agent/api/request.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"
 #include "agent/start/launch.h"
@@ -15,10 +15,10 @@ static void warn_of_link_order(void)
     if (has_warned)
         return;
     has_warned = true;
-    if (!next_is_ours(NEXT_ONLY_IN_LIBC))
+    if (!calls_reach_agent(ONLY_IN_LIBC))
         failure_warn("libsonde.so comes after libc, so allocations, locks and waits go unseen: ",
                      "link the program itself with -lsonde, or use `sonde run`");
-    else if (!next_is_ours("malloc") && rates.heap_rate != 0)
+    else if (!calls_reach_agent("malloc") && rates.heap_rate != 0)
         failure_warn("another malloc comes before libsonde.so, so the heap profile misses it: ",
                      "link the allocator as a shared library after -lsonde -Wl,--no-as-needed");
 }
@@ -26,7 +26,7 @@ static void warn_of_link_order(void)
 static bool configure(const char *settings)
 {
     struct wire_session session;
-    struct answer *answer = request_about(WIRE_ASK_CONFIGURE, settings);
+    struct collector_answer *answer = request_about(WIRE_ASK_CONFIGURE, settings);
     bool is_taken = answer != NULL && (wire_session_parse(answer->body, &session) ||
                                        FAIL(EPROTO, "the `sonde` program is of another release"));
     answer_free(answer);

@@ -1,7 +1,7 @@
-/* self.h: the calling thread's state, in static thread-local storage. Only the thread and its
- * own signal handlers touch it. Signal-safe. */
-#ifndef SONDE_AGENT_CORE_SELF_H
-#define SONDE_AGENT_CORE_SELF_H
+/* this_thread.h: the calling thread's state, in static thread-local storage. Only the thread and
+ * its own signal handlers touch it. Signal-safe. */
+#ifndef SONDE_AGENT_CORE_THIS_THREAD_H
+#define SONDE_AGENT_CORE_THIS_THREAD_H
 
 #include <signal.h>
 
@@ -19,19 +19,19 @@ struct labels {
 };
 
 /* What every wrapper reads comes first, to share cache lines. */
-struct self {
+struct agent_thread {
     uint64_t bytes_to_sample; /* The heap sampler's countdown. */
     uint32_t epoch;           /* Of the recording that `slot` and the timer belong to. */
     bool io_was_quick, io_was_nonblocking, switches_are_stale; /* The wait sampler's. */
-    bool is_unwinding; /* The workspace's `capture` is in use. */
+    bool is_unwinding; /* The scratch area's `capture` is in use. */
     struct wire_slot *slot;
     uint64_t random;
     uint64_t clock_ticks, clock_speed; /* The quick clock's, with the next. */
     int64_t clock_ns;
-    struct workspace *workspace; /* Or NULL. */
-    struct span stack;           /* Or empty. */
-    uint64_t parent_stack;       /* Of the parked fiber that it works for. */
-    uintptr_t unwinding_sp;      /* The frame that set `is_unwinding`. */
+    struct thread_scratch *scratch; /* Or NULL. */
+    struct span stack;              /* Or empty. */
+    uint64_t parent_stack;          /* Of the parked fiber that it works for. */
+    uintptr_t unwinding_sp;         /* The frame that set `is_unwinding`. */
 
     uint32_t tid, serial;
     uint8_t phase;
@@ -49,7 +49,7 @@ struct self {
     /* The CPU timer's. */
     int64_t timer_period_ns; /* 0 when there is no timer. */
     uint8_t sampling_signal;
-    bool holds_signal; /* The host has both signals pending, so its own is blocked in truth. */
+    bool holds_signal; /* The host has both signals pending, so its own is really blocked. */
 
     /* The wait sampler's. */
     bool poll_was_traced;
@@ -66,23 +66,23 @@ struct self {
     uint32_t fiber_serial;
 };
 
-extern __thread struct self self __attribute__((tls_model("initial-exec")));
+extern __thread struct agent_thread this_thread __attribute__((tls_model("initial-exec")));
 
 /* The next of this thread's random numbers. */
-static inline uint64_t self_random(void)
+static inline uint64_t thread_random(void)
 {
-    self.random += UINT64_C(0x9e3779b97f4a7c15);
-    return scramble(scramble(self.random));
+    this_thread.random += UINT64_C(0x9e3779b97f4a7c15);
+    return scramble(scramble(this_thread.random));
 }
 
 /* A random number below `limit`. */
-static inline uint64_t self_random_below(uint64_t limit)
+static inline uint64_t thread_random_below(uint64_t limit)
 {
-    return (uint64_t)((unsigned __int128)self_random() * limit >> 64);
+    return (uint64_t)((unsigned __int128)thread_random() * limit >> 64);
 }
 
 /* Keeps a signal handler on this thread from seeing stores out of order. */
-static inline void self_fence(void)
+static inline void signal_fence(void)
 {
     atomic_signal_fence(memory_order_seq_cst);
 }

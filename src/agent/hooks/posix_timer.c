@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "agent/core/timer.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 
 /* Programs that were built before glibc 2.3.3 have other ids, and go straight to libc. */
 #define TIMER_CALL(name, parameters, arguments)                                                    \
@@ -14,7 +14,7 @@
     int wrapped_##name parameters                                                                  \
     {                                                                                              \
         if (LIKELY(!timer_is_own((intptr_t)timer)))                                                \
-            return CALL_NEXT(name, arguments);                                                     \
+            return CALL_REAL(name, arguments);                                                     \
         errno = EINVAL;                                                                            \
         return -1;                                                                                 \
     }

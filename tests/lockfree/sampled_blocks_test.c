@@ -1,6 +1,6 @@
 /* The set of sampled blocks. The model is two flags for each key: whether the host has the block,
  * and whether the records say so. */
-#include "agent/samplers/blocks.h"
+#include "agent/samplers/sampled_blocks.h"
 
 #include <string.h>
 
@@ -33,24 +33,25 @@ static void take(const struct wire_record *record)
 static void allocate(size_t index)
 {
     struct wire_alloc record = {.key = key_of(index)};
-    is_sampled[index] = blocks_add(&test_recording, record.key);
+    is_sampled[index] = sampled_blocks_add(&test_recording, record.key);
     if (is_sampled[index] &&
         !record_send(&test_recording, WIRE_ALLOC, 0, &record, sizeof record, PRIORITY_HEAP)) {
-        blocks_take_back(record.key);
+        sampled_blocks_undo_add(record.key);
         is_sampled[index] = false;
     }
 }
 
 static void release(size_t index)
 {
-    REQUIRE((blocks_may_hold(key_of(index)) && blocks_free(key_of(index))) == is_sampled[index]);
+    REQUIRE((sampled_blocks_may_contain(key_of(index)) && sampled_blocks_free(key_of(index))) ==
+            is_sampled[index]);
     is_sampled[index] = false;
 }
 
 static void step(int owner)
 {
-    size_t index = self_random_below(KEYS_EACH) * OWNERS + (size_t)owner;
-    if (self_random_below(5) < 3)
+    size_t index = thread_random_below(KEYS_EACH) * OWNERS + (size_t)owner;
+    if (thread_random_below(5) < 3)
         allocate(index);
     else
         release(index);
@@ -59,16 +60,16 @@ static void step(int owner)
 static void interrupt(int thread)
 {
     step(THREADS + thread);
-    blocks_send_some_held_frees(&test_recording);
+    sampled_blocks_flush_some(&test_recording);
 }
 
 static void send_everything(void)
 {
     drain(take);
     do
-        blocks_send_held_frees(&test_recording, PRIORITY_FREES);
+        sampled_blocks_flush(&test_recording, PRIORITY_FREES);
     while (drain(take) > 0);
-    REQUIRE(blocks_held_count == 0 && test_recording.segment.header->deferred_frees == 0);
+    REQUIRE(deferred_free_count == 0 && test_recording.segment.header->deferred_frees == 0);
     REQUIRE(memcmp(is_sampled, is_reported, KEYS) == 0);
 }
 
@@ -79,7 +80,7 @@ static void check_and_empty(void)
         release(index);
     send_everything();
     for (size_t index = 0; index < KEYS; index++)
-        REQUIRE(!blocks_may_hold(key_of(index)));
+        REQUIRE(!sampled_blocks_may_contain(key_of(index)));
 }
 
 static void allocate_all(void)
@@ -92,14 +93,14 @@ static void allocate_all(void)
 
 ISOLATED_TEST(random_operations_agree_with_the_model)
 {
-    int64_t most_held = 0;
+    int64_t most_deferred = 0;
     for (int round = 0; round < 400; round++) {
-        for (uint64_t left = self_random_below(1500); left > 0; left--)
-            step((int)self_random_below(OWNERS));
-        most_held = blocks_held_count > most_held ? blocks_held_count : most_held;
+        for (uint64_t left = thread_random_below(1500); left > 0; left--)
+            step((int)thread_random_below(OWNERS));
+        most_deferred = deferred_free_count > most_deferred ? deferred_free_count : most_deferred;
         drain(take);
     }
-    REQUIRE(most_held > 0);
+    REQUIRE(most_deferred > 0);
     check_and_empty();
 }
 
@@ -110,15 +111,16 @@ ISOLATED_TEST(threads_and_their_handlers_agree_with_the_model)
     check_and_empty();
 }
 
-ISOLATED_TEST(an_address_that_is_sampled_again_takes_one_place)
+ISOLATED_TEST(an_address_that_is_sampled_again_takes_one_cell)
 {
     size_t before = mapped_bytes;
     for (int i = 0; i < 1000; i++) {
-        REQUIRE(blocks_add(&test_recording, 4096));
+        REQUIRE(sampled_blocks_add(&test_recording, 4096));
         test_recording.segment.header->ring.tail = test_recording.segment.header->ring.head;
     }
     REQUIRE(mapped_bytes < before + MEGABYTE);
-    REQUIRE(blocks_free(4096) && !blocks_free(4096) && !blocks_may_hold(4096));
+    REQUIRE(sampled_blocks_free(4096) && !sampled_blocks_free(4096) &&
+            !sampled_blocks_may_contain(4096));
 }
 
 ISOLATED_TEST(regular_addresses_take_room_in_proportion)
@@ -127,34 +129,34 @@ ISOLATED_TEST(regular_addresses_take_room_in_proportion)
     size_t before = mapped_bytes;
     for (int shift = 4; shift <= 44; shift += 4)
         for (uint64_t i = 0; i < COUNT; i++)
-            REQUIRE(blocks_add(&test_recording, (2 * i + 1) << shift));
+            REQUIRE(sampled_blocks_add(&test_recording, (2 * i + 1) << shift));
     REQUIRE(mapped_bytes < before + (size_t)4 * MEGABYTE);
 }
 
-ISOLATED_TEST(a_handler_sends_held_frees_a_few_at_a_time)
+ISOLATED_TEST(a_handler_sends_deferred_frees_a_few_at_a_time)
 {
     allocate_all();
     fill_ring();
     for (size_t index = 0; index < KEYS; index++)
         release(index);
-    REQUIRE(blocks_held_count == KEYS && drain(take) == 0);
+    REQUIRE(deferred_free_count == KEYS && drain(take) == 0);
     size_t room = test_recording.segment.ring.capacity / 16 * 11 / 3;
-    while (blocks_held_count > 0) {
-        blocks_send_some_held_frees(&test_recording);
+    while (deferred_free_count > 0) {
+        sampled_blocks_flush_some(&test_recording);
         size_t sent = drain(take);
         REQUIRE(sent > 0 && sent < room * 3 / 4);
     }
     check_and_empty();
 }
 
-ISOLATED_TEST(held_frees_are_carried_over_to_a_new_recording)
+ISOLATED_TEST(deferred_frees_are_carried_over_to_a_new_recording)
 {
     allocate_all();
     fill_ring();
     for (size_t index = 0; index < KEYS; index += 2)
         release(index);
     start_recording();
-    blocks_carry_over(&test_recording);
+    sampled_blocks_carry_over(&test_recording);
     REQUIRE(test_recording.segment.header->deferred_frees == KEYS / 2);
     check_and_empty();
 }
@@ -162,8 +164,8 @@ ISOLATED_TEST(held_frees_are_carried_over_to_a_new_recording)
 ISOLATED_TEST(a_failed_realloc_keeps_its_block)
 {
     allocate(7);
-    REQUIRE(blocks_free(key_of(7)));
-    blocks_unfree(key_of(7));
+    REQUIRE(sampled_blocks_free(key_of(7)));
+    sampled_blocks_undo_free(key_of(7));
     REQUIRE(drain(take) == 3 && is_reported[7]);
     check_and_empty();
 }
@@ -174,19 +176,19 @@ static void ignore(__attribute__((unused)) const struct wire_record *record)
 
 static void share_a_resource(__attribute__((unused)) int thread)
 {
-    if (self_random_below(2) == 0)
-        blocks_add(&test_recording, key_of(2));
+    if (thread_random_below(2) == 0)
+        sampled_blocks_add(&test_recording, key_of(2));
     else
-        blocks_free(key_of(2));
+        sampled_blocks_free(key_of(2));
 }
 
 ISOLATED_TEST(races_for_one_key_leave_the_counts_right)
 {
     run_threads(share_a_resource, 50000, share_a_resource, ignore);
-    while (blocks_free(key_of(2)))
+    while (sampled_blocks_free(key_of(2)))
         continue;
-    blocks_send_held_frees(&test_recording, PRIORITY_FREES);
-    REQUIRE(blocks_held_count == 0 && !blocks_may_hold(key_of(2)));
+    sampled_blocks_flush(&test_recording, PRIORITY_FREES);
+    REQUIRE(deferred_free_count == 0 && !sampled_blocks_may_contain(key_of(2)));
 }
 
 int main(void)
@@ -194,10 +196,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_operations_agree_with_the_model),
         cmocka_unit_test(threads_and_their_handlers_agree_with_the_model),
-        cmocka_unit_test(an_address_that_is_sampled_again_takes_one_place),
+        cmocka_unit_test(an_address_that_is_sampled_again_takes_one_cell),
         cmocka_unit_test(regular_addresses_take_room_in_proportion),
-        cmocka_unit_test(a_handler_sends_held_frees_a_few_at_a_time),
-        cmocka_unit_test(held_frees_are_carried_over_to_a_new_recording),
+        cmocka_unit_test(a_handler_sends_deferred_frees_a_few_at_a_time),
+        cmocka_unit_test(deferred_frees_are_carried_over_to_a_new_recording),
         cmocka_unit_test(a_failed_realloc_keeps_its_block),
         cmocka_unit_test(races_for_one_key_leave_the_counts_right),
     };

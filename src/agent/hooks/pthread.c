@@ -5,24 +5,24 @@
 #include "agent/core/signals.h"
 #include "agent/core/stacks.h"
 #include "agent/hooks/protection_keys.h"
-#include "agent/os/next.h"
+#include "agent/os/real_function.h"
 #include "agent/samplers/cpu.h"
 #include "agent/samplers/wait.h"
 #include "agent/start/lifecycle.h"
 
-static void *run_thread(void *workspace)
+static void *run_thread(void *scratch)
 {
-    struct thread_launch launch = ((struct workspace *)workspace)->launch;
+    struct thread_launch launch = ((struct thread_scratch *)scratch)->launch;
     protection_keys_check_stack(launch.given_stack);
-    thread_begin(workspace);
+    thread_begin(scratch);
     cpu_begin_thread();
     return launch.routine(launch.argument);
 }
 
-static int run_c11_thread(void *workspace)
+static int run_c11_thread(void *scratch)
 {
-    struct thread_launch launch = ((struct workspace *)workspace)->launch;
-    thread_begin(workspace);
+    struct thread_launch launch = ((struct thread_scratch *)scratch)->launch;
+    thread_begin(scratch);
     cpu_begin_thread();
     return ((thrd_start_t)(void (*)(void))launch.routine)(launch.argument);
 }
@@ -49,7 +49,7 @@ static void read_attributes(struct thread_launch *launch, const pthread_attr_t *
 }
 
 struct creation {
-    struct workspace *workspace; /* NULL if there is no memory: the thread starts unseen. */
+    struct thread_scratch *scratch; /* NULL if there is no memory: the thread starts unseen. */
     struct recording *recording;
     struct wire_thread_create record;
 };
@@ -59,36 +59,36 @@ static void prepare(struct creation *creation, void *(*routine)(void *), void *a
 {
     agent_start();
     struct recording *recording = thread_recording();
-    *creation = (struct creation){workspace_take(), recording, {.serial = slots_next_serial()}};
+    *creation = (struct creation){scratch_take(), recording, {.serial = slots_next_serial()}};
     if (recording != NULL) {
         creation->record.routine = stack_of_function(recording, (uintptr_t)routine);
         creation->record.origin =
             thread_origin(recording, 0, stack_here(recording, PRIORITY_VITAL));
     }
     creation->record.origin.time_ns = kernel_now();
-    if (creation->workspace == NULL)
+    if (creation->scratch == NULL)
         return;
-    creation->workspace->launch =
+    creation->scratch->launch =
         (struct thread_launch){.routine = routine,
                                .argument = argument,
-                               .sampling_signal = self.sampling_signal,
+                               .sampling_signal = this_thread.sampling_signal,
                                .blocks_signal = signals_is_blocked(),
                                .serial = creation->record.serial,
-                               .creator_tid = self.tid,
-                               .epoch = self.epoch,
-                               .labels = self.labels,
+                               .creator_tid = this_thread.tid,
+                               .epoch = this_thread.epoch,
+                               .labels = this_thread.labels,
                                .created_ns = creation->record.origin.time_ns,
                                .creator_stack = creation->record.origin.stack};
-    read_attributes(&creation->workspace->launch, attributes);
+    read_attributes(&creation->scratch->launch, attributes);
 }
 
 static void finish(const struct creation *creation, bool was_created)
 {
     if (!was_created)
-        workspace_give_back(creation->workspace);
+        scratch_give_back(creation->scratch);
     else if (creation->recording != NULL &&
-             !record_send(creation->recording, WIRE_THREAD_CREATE, self.tid, &creation->record,
-                          sizeof creation->record, PRIORITY_VITAL))
+             !record_send(creation->recording, WIRE_THREAD_CREATE, this_thread.tid,
+                          &creation->record, sizeof creation->record, PRIORITY_VITAL))
         recording_lose(creation->recording, WIRE_LOST_OTHER, 1);
 }
 
@@ -97,9 +97,9 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 {
     struct creation creation;
     prepare(&creation, routine, argument, attributes);
-    int error = creation.workspace != NULL
-                    ? NEXT(pthread_create)(thread, attributes, run_thread, creation.workspace)
-                    : NEXT(pthread_create)(thread, attributes, routine, argument);
+    int error = creation.scratch != NULL
+                    ? REAL(pthread_create)(thread, attributes, run_thread, creation.scratch)
+                    : REAL(pthread_create)(thread, attributes, routine, argument);
     finish(&creation, error == 0);
     return error;
 }
@@ -108,9 +108,9 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 {
     struct creation creation;
     prepare(&creation, (void *(*)(void *))(void (*)(void))routine, argument, NULL);
-    int result = creation.workspace != NULL
-                     ? NEXT(thrd_create)(thread, run_c11_thread, creation.workspace)
-                     : NEXT(thrd_create)(thread, routine, argument);
+    int result = creation.scratch != NULL
+                     ? REAL(thrd_create)(thread, run_c11_thread, creation.scratch)
+                     : REAL(thrd_create)(thread, routine, argument);
     finish(&creation, result == thrd_success);
     return result;
 }
@@ -119,9 +119,9 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 #define JOINER(name, parameters, arguments, deadline)                                              \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
-        struct wait wait;                                                                          \
+        struct timed_wait wait;                                                                    \
         wait_begin(&wait, WIRE_ON_JOIN, thread, wait_deadline_mark(deadline), WRAPPER_FRAME);      \
-        int error = CALL_NEXT(name, arguments);                                                    \
+        int error = CALL_REAL(name, arguments);                                                    \
         wait_end(&wait, error != 0);                                                               \
         return error;                                                                              \
     }
@@ -136,7 +136,7 @@ JOINER(thrd_join, (thrd_t thread, int *result), (thread, result), NULL)
 
 EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 {
-    int error = NEXT(pthread_setname_np)(thread, name);
+    int error = REAL(pthread_setname_np)(thread, name);
     threads_renamed();
     return error;
 }

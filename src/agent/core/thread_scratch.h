@@ -1,11 +1,11 @@
-/* workspace.h: each thread's signal stack and room to unwind, so that the agent needs next to
+/* thread_scratch.h: each thread's signal stack and room to unwind, so that the agent needs next to
  * none of the host's stack. Only the pages that are touched cost memory. Signal-safe. */
-#ifndef SONDE_AGENT_CORE_WORKSPACE_H
-#define SONDE_AGENT_CORE_WORKSPACE_H
+#ifndef SONDE_AGENT_CORE_THREAD_SCRATCH_H
+#define SONDE_AGENT_CORE_THREAD_SCRATCH_H
 
 #include <signal.h>
 
-#include "agent/core/stack_memo.h"
+#include "agent/core/stack_cache.h"
 
 /* What a new thread is given by its creator. */
 struct thread_launch {
@@ -22,7 +22,7 @@ struct thread_launch {
 };
 
 /* The taking of one stack, for stacks.h. */
-struct capture {
+struct stack_capture {
     struct recording *recording;
     enum priority priority;
     bool lost_object;
@@ -31,33 +31,33 @@ struct capture {
     struct unwind unwind;
 };
 
-struct workspace {
+struct thread_scratch {
     /* Roomy, because a host's SA_ONSTACK handlers run here when it sets no stack of its own. */
     _Alignas(ARCH_PAGE_SIZE) char stack[240 << 10];
     uint32_t number; /* Its place in the list of all. */
     struct thread_launch launch;
-    struct stack_memos wait_memos;
-    struct capture capture;
-    struct stack_memos heap_memos; /* Last, since many threads never touch it. */
+    struct stack_cache wait_stacks;
+    struct stack_capture capture;
+    struct stack_cache heap_stacks; /* Last, since many threads never touch it. */
 };
 
 /* NULL if there is no memory. */
-struct workspace *workspace_take(void);
+struct thread_scratch *scratch_take(void);
 
 /* It must no longer be the signal stack. Accepts NULL. */
-void workspace_give_back(struct workspace *workspace);
+void scratch_give_back(struct thread_scratch *scratch);
 
-/* The lowest workspace that ends above `address`, or an empty span. Takes a pass over all. */
-struct span workspace_above(uintptr_t address);
+/* The lowest scratch area that ends above `address`, or an empty span. Takes a pass over all. */
+struct span scratch_above(uintptr_t address);
 
 /* The calling thread's, as sigaltstack takes it. It must have one. */
-stack_t workspace_signal_stack(void);
+stack_t scratch_signal_stack(void);
 
 /* The bounds of the calling thread's, or an empty span. */
-static inline struct span workspace_span(void)
+static inline struct span scratch_span(void)
 {
-    uintptr_t start = (uintptr_t)self.workspace;
-    return (struct span){start, start != 0 ? start + sizeof self.workspace->stack : 0};
+    uintptr_t start = (uintptr_t)this_thread.scratch;
+    return (struct span){start, start != 0 ? start + sizeof this_thread.scratch->stack : 0};
 }
 
 #endif

@@ -1,0 +1,66 @@
+/* sampled_blocks.h: the sampled blocks that are live, so that each one's free is reported once.
+ *
+ * A counting filter answers "surely not" for nearly every free with one load. Behind it is an
+ * exact lock-free set that grows by levels, in proportion to the host's memory. A free that finds
+ * the ring full stays in the set, marked, until it can be sent. Keys are those of records.h.
+ * Signal-safe.
+ */
+#ifndef SONDE_AGENT_SAMPLERS_SAMPLED_BLOCKS_H
+#define SONDE_AGENT_SAMPLERS_SAMPLED_BLOCKS_H
+
+#include "agent/core/recording.h"
+
+/* The bits that a key may have besides those of its kind. */
+#define SAMPLED_BLOCKS_ADDRESS_MASK ((UINT64_C(1) << 60) - 1)
+
+enum { SAMPLED_BLOCKS_FILTER_SIZE = 1 << 18 };
+SHARED _Atomic uint8_t sampled_blocks_filter[SAMPLED_BLOCKS_FILTER_SIZE];
+
+/* Not hashed: neighbours in the heap are neighbours here, which keeps it in the cache. */
+static inline _Atomic uint8_t *sampled_blocks_counter(uint64_t key)
+{
+    return &sampled_blocks_filter[(key >> 6) % SAMPLED_BLOCKS_FILTER_SIZE];
+}
+
+/* False if the block is surely not in the set. */
+static inline bool sampled_blocks_may_contain(uint64_t key)
+{
+    return atomic_load_explicit(sampled_blocks_counter(key), memory_order_relaxed) != 0;
+}
+
+/* Adds a block whose record is about to be sent, and frees any earlier one with that key. False if
+ * it must not be sent: the set cannot grow, or a deferred free has to go first. */
+bool sampled_blocks_add(struct recording *recording, uint64_t key);
+
+/* Takes back a block whose record could not be sent. */
+void sampled_blocks_undo_add(uint64_t key);
+
+/* Has any free of `key`, if that is a block, reach signals_note_free. It replaces the calling
+ * thread's earlier one; 0 is none. */
+void sampled_blocks_watch_signal_stack(uint64_t key);
+
+/* If the block is in the set, removes it, reports that, and returns true. Call it before the
+ * allocator can hand the address out again. */
+bool sampled_blocks_free(uint64_t key);
+
+/* Undoes this thread's last sampled_blocks_free, after a realloc that failed. */
+void sampled_blocks_undo_free(uint64_t key);
+
+/* For sampled_blocks_flush. */
+SHARED _Atomic int64_t deferred_free_count;
+void sampled_blocks_flush_all(struct recording *recording, enum priority priority);
+
+/* Sends what it can of the frees that were deferred. */
+static inline void sampled_blocks_flush(struct recording *recording, enum priority priority)
+{
+    if (UNLIKELY(atomic_load_explicit(&deferred_free_count, memory_order_relaxed) > 0))
+        sampled_blocks_flush_all(recording, priority);
+}
+
+/* The same for the sampling signal's handler: it stops after some tens of microseconds. */
+void sampled_blocks_flush_some(struct recording *recording);
+
+/* Carries the deferred frees over to a new recording, as in a forked child. */
+void sampled_blocks_carry_over(const struct recording *recording);
+
+#endif
