@@ -30,6 +30,8 @@ interface Session {
   loaded_profiles: LoadedProfile[];
   /** What can be captured. Empty unless a running program is being viewed. */
   live_profiles: string[];
+  /** These describe a moment, so a window of one is only its change. */
+  moment_profiles: string[];
 }
 
 interface LoadedProfile {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "load/source_live.h"
+#include "tables/kinds.h"
 
 enum { PLAIN_COLUMNS = 100, PLAIN_LINES = 40, WIDEST = 140, PROMPT_LINES = 2 };
 
@@ -69,8 +70,9 @@ static struct profile *load_named(struct summary_loader *loading, const char *na
     VEC(char *) names = {0};
     for (size_t i = 0; i < loading->sources.count; i++) {
         const char *source = loading->sources.names[i];
-        /* A running program would have to be watched for half a minute to give `wall`. */
-        if (is_folder(source) ? !holds(source, name, ".pb.gz") : strcmp(name, "wall") == 0)
+        /* A running program would have to be watched for half a minute to give such a kind. */
+        if (is_folder(source) ? !holds(source, name, ".pb.gz")
+                              : kind_find(name)->flags & KIND_IS_ON_DEMAND)
             continue;
         VEC_PUSH(&names, is_server(source) ? route_on(source, route) : xstrdup(source));
     }

@@ -7,22 +7,31 @@
 
 #include "profile/filter.h"
 #include "profile/formats/read.h"
+#include "tables/kinds.h"
 #include "ui/selection.h"
+
+#define GO_THREADS "goroutine"
 
 enum { KEPT_PROFILES = 12, KEPT_TRACES = 2 };
 
-const char *const live_sonde_profiles[] = {"cpu",     "heap",         "allocs", "peak",
-                                           "growth",  "mutex",        "block",  "wall",
-                                           "threads", "threadcreate", NULL};
-
-const char *const *live_profile_names(const struct viewer *viewer)
+void live_put_kinds(const struct viewer *viewer, struct json *json)
 {
-    static const char *const of_go[] = {"cpu",   "heap",      "allocs",       "mutex",
-                                        "block", "goroutine", "threadcreate", NULL};
-    static const char *const none[] = {NULL};
-    if (viewer->live.routes == NULL)
-        return none;
-    return viewer->live.is_sonde ? live_sonde_profiles : of_go;
+    json_begin_array(json, "live_profiles");
+    KIND_EACH (kind) {
+        if (viewer->live.routes == NULL)
+            break;
+        if (viewer->live.is_sonde || (kind->flags & KIND_IS_IN_GO))
+            json_string(json, NULL, kind->name);
+        else if (kind->id == KIND_THREADS)
+            json_string(json, NULL, GO_THREADS);
+    }
+    json_end_array(json);
+    json_begin_array(json, "moment_profiles");
+    KIND_EACH (kind)
+        if (kind->flags & KIND_IS_MOMENT)
+            json_string(json, NULL, kind->name);
+    json_string(json, NULL, GO_THREADS);
+    json_end_array(json);
 }
 
 bool live_get(const struct api_call *call, const char *route, struct buffer *body,
@@ -118,7 +127,7 @@ static struct loaded_profile *add_capture(struct viewer *viewer, const char *nam
 
 bool live_needs_window(const struct viewer *viewer, const char *name)
 {
-    return strcmp(name, "trace") == 0 || strcmp(name, "wall") == 0 ||
+    return strcmp(name, "trace") == 0 || (kind_find(name)->flags & KIND_IS_ON_DEMAND) ||
            strcmp(name, "profile") == 0 || (strcmp(name, "cpu") == 0 && !viewer->live.is_sonde);
 }
 

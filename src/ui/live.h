@@ -5,11 +5,8 @@
 
 #include "ui/call.h"
 
-/* The profiles that Sonde records, in the order of menus, ending with NULL. */
-extern const char *const live_sonde_profiles[];
-
-/* The profiles that can be captured, ending with NULL. None unless the viewer is live. */
-const char *const *live_profile_names(const struct viewer *viewer);
+/* Writes the members "live_profiles" and "moment_profiles" of Session (web/api.d.ts). */
+void live_put_kinds(const struct viewer *viewer, struct json *json);
 
 /* Fills the empty `body` with the answer to a route under /debug/pprof/. */
 bool live_get(const struct api_call *call, const char *route, struct buffer *body,

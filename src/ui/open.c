@@ -8,7 +8,7 @@
 
 #include "base/option.h"
 #include "report/paths.h"
-#include "ui/live.h"
+#include "tables/kinds.h"
 
 #define PROFILE_SUFFIX ".pb.gz"
 
@@ -75,19 +75,12 @@ static bool add_profile(const struct opening *opening, const char *name, const c
     return profile != NULL;
 }
 
-static size_t rank_of(const char *name)
-{
-    size_t rank = 0;
-    while (live_sonde_profiles[rank] != NULL && strcmp(live_sonde_profiles[rank], name) != 0)
-        rank++;
-    return rank;
-}
-
-static int by_rank(const void *first, const void *second)
+static int by_kind(const void *first, const void *second)
 {
     const char *a = *(const char *const *)first;
     const char *b = *(const char *const *)second;
-    return rank_of(a) != rank_of(b) ? COMPARE(rank_of(a), rank_of(b)) : strcmp(a, b);
+    int order = COMPARE(kind_find(a)->id, kind_find(b)->id);
+    return order != 0 ? order : strcmp(a, b);
 }
 
 /* The names in a folder that end with `suffix`, without it. Sonde's own profiles come first. */
@@ -103,7 +96,7 @@ static text_list list_folder(const char *folder, const char *suffix, struct aren
     }
     if (listing != NULL)
         closedir(listing);
-    VEC_SORT(&names, by_rank);
+    VEC_SORT(&names, by_kind);
     return names;
 }
 

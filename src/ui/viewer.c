@@ -135,10 +135,7 @@ bool api_session(const struct api_call *call)
     json_bool(json, "has_trace", (trace != NULL && trace->trace != NULL) || viewer->live.is_sonde);
     call_put_warnings(call, &viewer->warnings);
     loaded_profiles_put_json(&viewer->profiles, json);
-    json_begin_array(json, "live_profiles");
-    for (const char *const *name = live_profile_names(viewer); *name != NULL; name++)
-        json_string(json, NULL, *name);
-    json_end_array(json);
+    live_put_kinds(viewer, json);
     return true;
 }
 

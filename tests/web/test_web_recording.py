@@ -204,8 +204,11 @@ def test_the_index_leads_to_live_views_that_capture_with_a_countdown(page, sonde
     so_far = sonde.top(f"http://127.0.0.1:{port}/debug/pprof/heap")["by_name"]["ring_up"]["cum"]
     page.search("ring_up")
     assert page.values(".matches") == [so_far]
+    length = "[aria-label='Length of the capture']"
+    assert page.on(length, "inputValue") == "0"
 
     page.choose("Profile and sample type", "cpu")
+    assert page.on(length, "inputValue") == "5"
     first = page.route["profile"]
     page.choose("Length of the capture", "1 s")
     page.on("text=Capture", "click")

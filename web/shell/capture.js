@@ -8,8 +8,6 @@ import { pick } from "./links.js";
 
 const WINDOWS = [1, 2, 5, 10, 30, 60];
 const FIRST_WINDOW = 5;
-/** These describe a moment, so a window of one is only its change. */
-const SNAPSHOTS = ["heap", "peak", "growth", "threads", "goroutine", "threadcreate"];
 
 export class Capture {
   /** @type {"profile" | "trace" | undefined} The part of the address that the view reads. */
@@ -78,7 +76,7 @@ export class Capture {
     if (!shows || this.controls.hidden) return false;
     const name = this.nameOf(route[shows]);
     if (name !== this.lastName)
-      this.seconds.value = `${SNAPSHOTS.includes(name) ? 0 : FIRST_WINDOW}`;
+      this.seconds.value = `${this.session.moment_profiles.includes(name) ? 0 : FIRST_WINDOW}`;
     this.lastName = name;
     if (route[shows]?.includes("@")) return false;
     const earlier = this.session.loaded_profiles.findLast((loaded) => loaded.name === name);

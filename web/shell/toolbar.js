@@ -26,7 +26,9 @@ function profileOptions(session, route) {
   /** @type {(id: string, type: string, text: string, selected: boolean) => HTMLElement} */
   const option = (id, type, text, selected) =>
     h("option", { value: JSON.stringify([id, type]), selected }, text);
-  const listed = session.loaded_profiles.filter((loaded) => loaded.role !== "base" || loaded === chosen);
+  const listed = session.loaded_profiles.filter(
+    (loaded) => loaded.role !== "base" || loaded === chosen,
+  );
   const groups = listed.map((loaded) => {
     const wanted = route.sample_index ?? loaded.default_type;
     const options = loaded.sample_types.map((type, at) => {

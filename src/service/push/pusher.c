@@ -11,16 +11,13 @@
 #include "http/fetch.h"
 #include "profile/merge.h"
 #include "service/push/outbox.h"
+#include "tables/kinds.h"
 
 #define SEND_TIMEOUT_MS 10000
 
 /* At the end: how long the server may take to accept the next profile, and all of them. */
 #define FINAL_STEP_NS (3 * NS_PER_S)
 #define FINAL_TOTAL_NS (10 * NS_PER_S)
-
-/* Sent as what changed in the interval; `heap` also has what is live at its end. */
-static const char *const by_interval[] = {"cpu",  "heap",   "mutex",       "block",
-                                          "wall", "growth", "threadcreate"};
 
 struct pusher {
     struct push_target target;
@@ -30,7 +27,7 @@ struct pusher {
     pthread_t thread;
 
     /* The thread's own. */
-    struct query_window *windows[COUNT_OF(by_interval)];
+    struct query_window *windows[KIND_COUNT];
     int64_t interval_start_ns; /* Unix time. */
     struct outbox outbox;
     struct fetch_session session; /* Setting up TLS costs far more than a push. */
@@ -60,15 +57,17 @@ static int64_t now(void)
     return clock_ns(CLOCK_MONOTONIC);
 }
 
-/* An open window on `wall` would switch it on. */
+/* An open window would switch on a kind that is counted on demand. */
 static void open_windows(struct pusher *pusher)
 {
-    for (size_t i = 0; i < COUNT_OF(by_interval); i++) {
-        struct query query = {.name = by_interval[i]};
-        bool is_unwanted = strcmp(query.name, "wall") == 0 &&
-                           query_switched_off_by(pusher->collector->sources, query.name) != NULL;
-        if (pusher->windows[i] == NULL && !is_unwanted)
-            pusher->windows[i] = query_window_open(pusher->collector->sources, query, NULL);
+    struct sources *sources = pusher->collector->sources;
+    KIND_EACH (kind) {
+        bool is_wanted =
+            (kind->flags & KIND_IS_PUSHED) && (!(kind->flags & KIND_IS_ON_DEMAND) ||
+                                               query_switched_off_by(sources, kind->name) == NULL);
+        if (is_wanted && pusher->windows[kind->id] == NULL)
+            pusher->windows[kind->id] =
+                query_window_open(sources, (struct query){.name = kind->name}, NULL);
     }
 }
 
@@ -127,18 +126,20 @@ static void end_interval(struct pusher *pusher, bool is_last)
     if (pusher->target.service == NULL)
         name_service(pusher);
     int64_t end_ns = clock_ns(CLOCK_REALTIME);
-    for (size_t i = 0; i < COUNT_OF(by_interval); i++) {
-        if (pusher->windows[i] == NULL)
+    KIND_EACH (kind) {
+        if (pusher->windows[kind->id] == NULL)
             continue;
-        struct profile *profile = query_window_take(pusher->windows[i], true);
-        if (is_last && strcmp(by_interval[i], "heap") == 0)
+        struct profile *profile = query_window_take(pusher->windows[kind->id], true);
+        if (is_last && kind->id == KIND_HEAP)
             profile = with_heap_at_end(pusher, profile);
-        queue(pusher, by_interval[i], profile, end_ns);
+        queue(pusher, kind->name, profile, end_ns);
     }
 
+    /* The other kinds that describe a moment are sent whole, as resources are. */
     text_list snapshots = {0};
-    VEC_PUSH(&snapshots, "threads");
-    VEC_PUSH(&snapshots, "peak");
+    KIND_EACH (kind)
+        if ((kind->flags & KIND_IS_MOMENT) && !(kind->flags & KIND_IS_PUSHED))
+            VEC_PUSH(&snapshots, kind->name);
     query_resource_names(pusher->collector->sources, &snapshots);
     VEC_EACH (name, &snapshots) {
         struct query query = {.name = *name, .at_end = is_last};
@@ -336,7 +337,7 @@ void pusher_finish(struct pusher *pusher)
     if (pusher->outbox.lost > 0)
         say("%" PRIu64 " profile%s never reached %s", pusher->outbox.lost,
             pusher->outbox.lost == 1 ? "" : "s", pusher->target.public_url);
-    for (size_t i = 0; i < COUNT_OF(by_interval); i++)
+    for (size_t i = 0; i < KIND_COUNT; i++)
         query_window_close(pusher->windows[i]);
     push_target_free(&pusher->target);
     free(pusher);

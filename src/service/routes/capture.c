@@ -109,8 +109,8 @@ bool capture_explain_off(struct collector *collector, const char *profile, const
                          struct buffer *out)
 {
     const char *setting = query_switched_off_by(collector->sources, profile);
-    /* A window switches wall time on for as long as it is open. */
-    if (setting == NULL || strcmp(profile, "wall") == 0)
+    /* A window switches such a kind on for as long as it is open. */
+    if (setting == NULL || (kind_find(profile)->flags & KIND_IS_ON_DEMAND))
         return false;
     buffer_printf(out, "%sThe %s profile is switched off. To record it, set %s to a value above 0.",
                   prefix, profile, setting);

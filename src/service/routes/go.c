@@ -27,11 +27,6 @@ static const char *route_name(const struct route_call *call)
     return call->request->path + strlen(GO_PREFIX);
 }
 
-static bool measures_time(const struct route_call *call)
-{
-    return strcmp(call->profile, "cpu") == 0 || strcmp(call->profile, "wall") == 0;
-}
-
 static bool read_parameters(const struct route_call *call, int64_t default_seconds,
                             struct go_parameters *asked)
 {
@@ -40,7 +35,7 @@ static bool read_parameters(const struct route_call *call, int64_t default_secon
         !http_integer(call->request, "debug", DEBUG_BINARY, DEBUG_DUMP, &asked->debug,
                       call->response))
         return false;
-    asked->is_delta = asked->seconds > 0 && !measures_time(call);
+    asked->is_delta = asked->seconds > 0 && !(kind_find(call->profile)->flags & KIND_IS_TIME);
     return !asked->is_delta || asked->debug == DEBUG_BINARY ||
            http_fail(call->response, HTTP_BAD_REQUEST,
                      "seconds and debug cannot be used together: the text has no negative values");
@@ -85,23 +80,12 @@ static void answer_with_default(const struct route_call *call, int64_t default_s
         send_profile(call, asked);
 }
 
-void answer_profile(const struct route_call *call)
-{
-    answer_with_default(call, 0);
-}
-
 void answer_cpu_window(const struct route_call *call)
 {
     answer_with_default(call, DEFAULT_WINDOW_SECONDS);
 }
 
-void answer_wall(const struct route_call *call)
-{
-    bool has_whole_run = query_switched_off_by(call->collector->sources, call->profile) == NULL;
-    answer_with_default(call, has_whole_run ? 0 : DEFAULT_WINDOW_SECONDS);
-}
-
-void answer_threads(const struct route_call *call)
+static void answer_threads(const struct route_call *call)
 {
     struct go_parameters asked;
     if (!read_parameters(call, 0, &asked))
@@ -118,6 +102,17 @@ void answer_threads(const struct route_call *call)
                                call->collector->store->table_limit, &call->response->body))
             capture_refuse_size(call, "ask for one process or for the binary profile threads");
     }
+}
+
+void answer_profile(const struct route_call *call)
+{
+    const struct profile_kind *kind = kind_find(call->profile);
+    bool needs_window = (kind->flags & KIND_IS_ON_DEMAND) &&
+                        query_switched_off_by(call->collector->sources, call->profile) != NULL;
+    if (kind->values == VALUES_THREADS)
+        answer_threads(call);
+    else
+        answer_with_default(call, needs_window ? DEFAULT_WINDOW_SECONDS : 0);
 }
 
 static bool read_trace_seconds(const struct route_call *call, const char *text, double *seconds)

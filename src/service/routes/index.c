@@ -45,7 +45,7 @@ static void put_row(const struct route_call *call, const char *name, const char 
         buffer_printf(page, "<a href=\"ui/?profile=%s\">flame graph</a> ", name);
         buffer_printf(page, "<a href=\"%s?debug=1\">text</a>", name);
     }
-    if (strcmp(name, "threads") == 0)
+    if (kind_find(name)->values == VALUES_THREADS)
         buffer_puts(page, " <a href=\"threads?debug=2\">dump</a>");
     buffer_putc(page, '\n');
 }
@@ -54,9 +54,13 @@ static void put_routes(const struct route_call *call)
 {
     struct buffer *page = &call->response->body;
     buffer_puts(page, "<h2>Profiles</h2>\n<table>\n");
-    for (const struct route_spec *route = route_table; route->path != NULL; route++)
-        if (route->about != NULL)
-            put_row(call, route->path + strlen(GO_PREFIX), route->profile, route->about);
+    for (const struct route_spec *route = route_table; route->path != NULL; route++) {
+        if (route->answer == answer_index ||
+            strncmp(route->path, GO_PREFIX, strlen(GO_PREFIX)) != 0)
+            continue;
+        put_row(call, route->path + strlen(GO_PREFIX), route->profile,
+                route->about != NULL ? route->about : kind_find(route->profile)->about);
+    }
     text_list names = {0};
     query_resource_names(call->collector->sources, &names);
     VEC_EACH (name, &names)

@@ -7,6 +7,7 @@
 #include "collector/output/queries.h"
 #include "http/message.h"
 #include "service/routes/scrapes.h"
+#include "tables/kinds.h"
 
 #define GO_PREFIX "/debug/pprof/"
 #define LEGACY_PREFIX "/pprof/"
@@ -28,7 +29,8 @@ struct route_spec {
     const char *path;
     void (*answer)(const struct route_call *call);
     const char *profile;
-    const char *about; /* For the index. NULL leaves it out. */
+    const char
+        *about; /* For the index, which lists the routes under GO_PREFIX. NULL: the kind's. */
     bool takes_post;
 };
 
@@ -66,8 +68,8 @@ bool capture_check_pid(const struct route_call *call);
 bool capture_explain_off(struct collector *collector, const char *profile, const char *prefix,
                          struct buffer *out);
 
-/* Fails the call, because its text has passed budget_answer_bytes. `remedy` is another way to ask.
- */
+/* Fails the call, because its text has passed the store's `table_limit`. `remedy` is another way to
+ * ask. */
 void capture_refuse_size(const struct route_call *call, const char *remedy);
 
 /* Marks the body as a binary file to be saved under this name. */
@@ -76,8 +78,6 @@ void capture_attach(const struct route_call *call, const char *name, const char 
 /* go.c */
 void answer_profile(const struct route_call *call);
 void answer_cpu_window(const struct route_call *call);
-void answer_wall(const struct route_call *call);
-void answer_threads(const struct route_call *call);
 void answer_trace(const struct route_call *call);
 void answer_flight(const struct route_call *call);
 void answer_cmdline(const struct route_call *call);

@@ -18,27 +18,16 @@ struct routes {
     struct scrapes *scrapes;
 };
 
+/* clang-format off */
+#define KIND_ROUTE(id, name, ...) {GO_PREFIX name, answer_profile, .profile = (name)},
+
 const struct route_spec route_table[] = {
     {GO_PREFIX, .answer = answer_index},
     {GO_PREFIX "profile", answer_cpu_window, "cpu",
      .about = "Where CPU time goes in the next 30 seconds."},
-    {GO_PREFIX "cpu", answer_profile, "cpu", .about = "Where CPU time has gone since the start."},
-    {GO_PREFIX "wall", answer_wall, "wall",
-     .about = "Where elapsed time goes in every thread, running or waiting."},
-    {GO_PREFIX "heap", answer_profile, "heap", .about = "What is live on the heap now."},
-    {GO_PREFIX "allocs", answer_profile, "allocs", .about = "What has allocated, freed or not."},
-    {GO_PREFIX "peak", answer_profile, "peak", .about = "What was live when the heap was largest."},
-    {GO_PREFIX "growth", answer_profile, "growth",
-     .about = "Which allocations pushed that high-water mark up."},
-    {GO_PREFIX "mutex", answer_profile, "mutex",
-     .about = "Who held a lock while others waited for it."},
-    {GO_PREFIX "block", answer_profile, "block",
-     .about = "Who waited: for locks, conditions, I/O or sleep."},
-    {GO_PREFIX "threads", answer_threads, "threads",
-     .about = "Where every thread is now. With debug=2, a dump for people, deadlocks first."},
-    {GO_PREFIX "goroutine", answer_threads, "threads",
-     .about = "The same, under the name that Go's tools ask for."},
-    {GO_PREFIX "threadcreate", answer_profile, "threadcreate", .about = "Who started threads."},
+    EACH_KIND(KIND_ROUTE)
+    {GO_PREFIX "goroutine", answer_profile, "threads",
+     .about = "The same as threads, under the name that Go's tools ask for."},
     {GO_PREFIX "trace", answer_trace,
      .about = "An execution trace of the next second, for sonde trace."},
     {GO_PREFIX "flight", answer_flight,
@@ -55,6 +44,7 @@ const struct route_spec route_table[] = {
     {LEGACY_PREFIX "symbol", answer_legacy_symbol, .takes_post = true},
     {0},
 };
+/* clang-format on */
 
 static void answer_own_views(void *context, const struct http_request *request,
                              struct http_response *response)

@@ -1,22 +1,11 @@
 #include "service/routes/scrapes.h"
 
 #include <pthread.h>
-#include <string.h>
 
 #include "collector/output/queries.h"
 #include "service/push/rollup.h"
 #include "service/push/upload.h"
-
-static const struct {
-    const char *name;
-    size_t room_divisor; /* Of budget_answer_bytes. */
-    enum scraper least;  /* People want the latest rows of `heap`, and seldom subtract it. */
-} subtracted[] = {
-    {"allocs", 2, SCRAPER_ANY},
-    {"mutex", 8, SCRAPER_ANY},
-    {"block", 8, SCRAPER_ANY},
-    {"heap", 2, SCRAPER_PYROSCOPE},
-};
+#include "tables/kinds.h"
 
 static const struct rollup_limits pyroscope_limits = {UPLOAD_MAX_SAMPLES, UPLOAD_MAX_BYTES,
                                                       UPLOAD_MAX_LABEL_SETS};
@@ -29,14 +18,14 @@ struct scrape_totals {
 
 struct scrapes {
     struct collector *collector;
-    struct scrape_totals totals[COUNT_OF(subtracted)][2]; /* The second of each is for Pyroscope. */
+    struct scrape_totals totals[KIND_COUNT][2]; /* The second of each is for Pyroscope. */
 };
 
 struct scrapes *scrapes_create(struct collector *collector)
 {
     struct scrapes *scrapes = xcalloc(1, sizeof *scrapes);
     scrapes->collector = collector;
-    for (size_t i = 0; i < COUNT_OF(subtracted); i++)
+    for (size_t i = 0; i < KIND_COUNT; i++)
         for (size_t j = 0; j < COUNT_OF(scrapes->totals[i]); j++)
             pthread_mutex_init(&scrapes->totals[i][j].lock, NULL);
     return scrapes;
@@ -44,7 +33,7 @@ struct scrapes *scrapes_create(struct collector *collector)
 
 void scrapes_destroy(struct scrapes *scrapes)
 {
-    for (size_t i = 0; scrapes != NULL && i < COUNT_OF(subtracted); i++) {
+    for (size_t i = 0; scrapes != NULL && i < KIND_COUNT; i++) {
         for (size_t j = 0; j < COUNT_OF(scrapes->totals[i]); j++) {
             query_window_close(scrapes->totals[i][j].window);
             rollup_destroy(scrapes->totals[i][j].rollup);
@@ -53,28 +42,26 @@ void scrapes_destroy(struct scrapes *scrapes)
     free(scrapes);
 }
 
-static size_t index_of(const char *name)
-{
-    size_t index = 0;
-    while (index < COUNT_OF(subtracted) && strcmp(subtracted[index].name, name) != 0)
-        index++;
-    return index;
-}
-
+/* Scrapers know Go's kinds. People want the latest rows of `heap`, and seldom subtract it. */
 bool scrapes_has(enum scraper scraper, const char *name)
 {
-    size_t index = index_of(name);
-    return index < COUNT_OF(subtracted) && scraper >= subtracted[index].least;
+    const struct profile_kind *kind = kind_find(name);
+    if (!(kind->flags & KIND_IS_IN_GO) || (kind->flags & KIND_IS_TIME))
+        return false;
+    if (kind->flags & KIND_IS_MOMENT)
+        return kind->values == VALUES_HEAP && scraper == SCRAPER_PYROSCOPE;
+    return scraper != SCRAPER_NONE;
 }
 
 struct profile *scrapes_take(struct scrapes *scrapes, enum scraper scraper, const char *name)
 {
-    size_t index = index_of(name);
+    const struct profile_kind *kind = kind_find(name);
     bool is_pyroscope = scraper == SCRAPER_PYROSCOPE;
-    struct scrape_totals *totals = &scrapes->totals[index][is_pyroscope];
+    struct scrape_totals *totals = &scrapes->totals[kind->id][is_pyroscope];
     pthread_mutex_lock(&totals->lock);
     if (totals->window == NULL) {
-        size_t room = scrapes->collector->store->table_limit / subtracted[index].room_divisor;
+        size_t room =
+            scrapes->collector->store->table_limit / (kind->values == VALUES_HEAP ? 2 : 8);
         struct rollup_limits limits = is_pyroscope ? pyroscope_limits : (struct rollup_limits){0};
         if (limits.bytes == 0 || room < limits.bytes)
             limits.bytes = room;
