@@ -29,13 +29,9 @@ const struct option_spec *arguments_find(const struct command *command, const ch
 
 int arguments_reject(const struct arguments *args, const char *format, ...)
 {
-    struct buffer complaint = {0};
-    va_list values;
-    va_start(values, format);
-    buffer_vprintf(&complaint, format, values);
-    va_end(values);
-    say("%s", buffer_text(&complaint));
-    buffer_free(&complaint);
+    char *complaint = FORMAT_ARGUMENTS(format);
+    say("%s", complaint);
+    free(complaint);
     const struct command *command = args->command;
     fprintf(stderr, "usage: sonde %s %s\nSee `sonde help %s`.\n", command->name,
             command->usage ? command->usage : "", command->name);

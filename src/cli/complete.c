@@ -5,24 +5,20 @@
  */
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/output.h"
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 /* The next word of each command whose name starts with `family`: "" or "trace ". */
 static void put_commands(struct buffer *out, const char *family, const char *typed)
 {
     char *previous = NULL;
     COMMAND_EACH (command) {
-        if (command->summary == NULL || !starts_with(command->name, family))
+        if (command->summary == NULL || !text_starts_with(command->name, family))
             continue;
         const char *rest = command->name + strlen(family);
         char *word = xstrndup(rest, strcspn(rest, " "));
-        if (starts_with(word, typed) && (previous == NULL || strcmp(word, previous) != 0))
+        if (text_starts_with(word, typed) && (previous == NULL || strcmp(word, previous) != 0))
             buffer_printf(out, "%s\t%s\n", word, strchr(rest, ' ') ? "" : command->summary);
         free(previous);
         previous = word;
@@ -36,7 +32,7 @@ static void put_options(struct buffer *out, const struct command *command, const
     const char *dashes = typed[1] != '\0' && typed[1] != '-' ? "-" : "--";
     for (size_t i = 0; i < COMMAND_MAX_GROUPS && command->groups[i]; i++)
         OPTION_EACH (spec, command->groups[i])
-            if (spec->help != NULL && starts_with(spec->name, typed + strspn(typed, "-")))
+            if (spec->help != NULL && text_starts_with(spec->name, typed + strspn(typed, "-")))
                 buffer_printf(out, "%s%s\t%s\n", dashes, spec->name, spec->help);
 }
 
@@ -47,7 +43,7 @@ static void put_values(struct buffer *out, const struct option_spec *spec, const
         return;
     }
     for (const char *const *choice = spec->choices; *choice != NULL; choice++)
-        if (starts_with(*choice, typed))
+        if (text_starts_with(*choice, typed))
             buffer_printf(out, "%s\t\n", *choice);
 }
 

@@ -101,9 +101,9 @@ static int show(const struct comparison *comparison, struct profile *difference)
     }
     struct diff diff;
     diff_build(&diff, &view, &comparison->sampling);
-    struct page page = {.color = output_wants_color(comparison->output.path)};
-    (comparison->output.format == FORMAT_JSON ? print_diff_json : print_diff)(&page, &diff);
-    int status = output_finish(&page.text, comparison->output.path);
+    struct text_output printed = {.color = output_wants_color(comparison->output.path)};
+    (comparison->output.format == FORMAT_JSON ? print_diff_json : print_diff)(&printed, &diff);
+    int status = output_finish(&printed.text, comparison->output.path);
     if (status == STATUS_OK)
         status = judge(&diff, comparison->limit);
     diff_free(&diff);

@@ -21,17 +21,17 @@ static const struct option_group report_option_group = {
 static int write_findings(const struct findings *findings, const struct report_options *asked,
                           const struct output_options *output)
 {
-    struct page page = {.color = output_wants_color(output->path)};
+    struct text_output printed = {.color = output_wants_color(output->path)};
     if (output->format == FORMAT_JSON) {
-        findings_put_json(&(struct json){.out = &page.text}, NULL, findings);
-        buffer_putc(&page.text, '\n');
+        findings_put_json(&(struct json){.out = &printed.text}, NULL, findings);
+        buffer_putc(&printed.text, '\n');
     } else {
         struct findings_layout layout =
             summary_layout(output_is_stdout(output->path) ? STDOUT_FILENO : -1);
         layout.lines = asked->all ? 0 : layout.lines;
-        findings_print(&page, findings, layout);
+        findings_print(&printed, findings, layout);
     }
-    return output_finish(&page.text, output->path);
+    return output_finish(&printed.text, output->path);
 }
 
 static int report(const struct arguments *args, const struct report_options *asked,

@@ -4,13 +4,13 @@
 #define SONDE_CLI_REPORT_CONTEXT_H
 
 #include "cli/report_request.h"
-#include "report/print/page.h"
+#include "report/print/text_output.h"
 
 struct report_context {
     const struct report_request *request;
     struct view view;
-    struct pattern *pattern; /* Or NULL. */
-    struct page page;        /* Receives the report. */
+    struct pattern *pattern;    /* Or NULL. */
+    struct text_output printed; /* Receives the report. */
 };
 
 #endif

@@ -111,9 +111,9 @@ static char *divert_from_screen(const struct report_request *request)
     }
 }
 
-static bool drain_to_stdout(struct page *page)
+static bool drain_to_stdout(struct text_output *printed)
 {
-    return output_flush(&page->text);
+    return output_flush(&printed->text);
 }
 
 /* A pasted name such as "libc.so.6+0x2a0" finds itself, though as a pattern it would not. */
@@ -130,14 +130,14 @@ static int deliver(struct report_context *context)
     const struct report_request *request = context->request;
     char *diverted = divert_from_screen(request);
     const char *path = diverted ? diverted : request->output;
-    context->page.color = output_wants_color(path);
-    context->page.drain = output_is_stdout(path) ? drain_to_stdout : NULL;
+    context->printed.color = output_wants_color(path);
+    context->printed.drain = output_is_stdout(path) ? drain_to_stdout : NULL;
     struct error err;
     int status = STATUS_BAD_INPUT;
     if (request->type->takes_pattern)
         context->pattern = compile_or_literal(request->pattern);
     if (request->type->make(context, &err))
-        status = output_finish(&context->page.text, path);
+        status = output_finish(&context->printed.text, path);
     else
         say("%s", err.message);
     if (context->pattern != NULL && pattern_gave_up(context->pattern))
@@ -145,7 +145,7 @@ static int deliver(struct report_context *context)
             request->pattern);
     if (status == STATUS_OK && !output_is_stdout(path) && (diverted || request->interactive))
         say("wrote %s", path);
-    buffer_free(&context->page.text);
+    buffer_free(&context->printed.text);
     pattern_destroy(context->pattern);
     free(diverted);
     return status;

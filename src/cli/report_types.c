@@ -28,27 +28,27 @@ static bool fail_no_match(const struct report_context *context, struct error *er
 
 static bool make_top(struct report_context *context, NEVER_FAILS struct error *err)
 {
-    (wants(context, "json") ? print_top_json : print_top)(&context->page, &context->view);
+    (wants(context, "json") ? print_top_json : print_top)(&context->printed, &context->view);
     return true;
 }
 
 static bool make_tree(struct report_context *context, struct error *err)
 {
-    return (wants(context, "json") ? print_tree_json : print_tree)(&context->page, &context->view,
-                                                                   context->pattern) ||
+    return (wants(context, "json") ? print_tree_json : print_tree)(
+               &context->printed, &context->view, context->pattern) ||
            fail_no_match(context, err);
 }
 
 static bool make_traces(struct report_context *context, NEVER_FAILS struct error *err)
 {
-    (wants(context, "json") ? print_traces_json : print_traces)(&context->page, &context->view);
+    (wants(context, "json") ? print_traces_json : print_traces)(&context->printed, &context->view);
     return true;
 }
 
 static bool make_tags(struct report_context *context, NEVER_FAILS struct error *err)
 {
-    (wants(context, "json") ? print_tags_json : print_tags)(&context->page, &context->view);
-    if (context->page.text.size == 0)
+    (wants(context, "json") ? print_tags_json : print_tags)(&context->printed, &context->view);
+    if (context->printed.text.size == 0)
         say("no sample has a label");
     return true;
 }
@@ -64,7 +64,7 @@ static bool make_list(struct report_context *context, struct error *err)
     if (found && !has_files)
         say("the profile has no source lines for these functions; build them with -g, or install "
             "their debug symbols, and record again");
-    (wants(context, "json") ? print_listing_json : print_listing)(&context->page, &context->view,
+    (wants(context, "json") ? print_listing_json : print_listing)(&context->printed, &context->view,
                                                                   &listing);
     listing_free(&listing);
     return found || fail_no_match(context, err);
@@ -73,12 +73,13 @@ static bool make_list(struct report_context *context, struct error *err)
 static bool make_graph(struct report_context *context, struct error *err)
 {
     if (wants(context, "dot")) {
-        picture_dot(&context->page.text, &context->view);
+        picture_dot(&context->printed.text, &context->view);
         return true;
     }
     struct buffer dot = {0};
     picture_dot(&dot, &context->view);
-    bool drawn = picture_graphviz(&context->page.text, &dot, context->request->format, NULL, err);
+    bool drawn =
+        picture_graphviz(&context->printed.text, &dot, context->request->format, NULL, err);
     buffer_free(&dot);
     return drawn;
 }
@@ -86,7 +87,7 @@ static bool make_graph(struct report_context *context, struct error *err)
 static bool make_flame(struct report_context *context, NEVER_FAILS struct error *err)
 {
     (wants(context, "html") ? standalone_flame_page : picture_flame)(
-        &context->page.text, &context->view, context->request->inverted);
+        &context->printed.text, &context->view, context->request->inverted);
     return true;
 }
 
@@ -103,24 +104,24 @@ static bool make_converted(struct report_context *context, struct error *err)
     }
     bool made = true;
     if (wants(context, "proto"))
-        proto_encode_gzip(profile, &context->page.text);
+        proto_encode_gzip(profile, &context->printed.text);
     else if (wants(context, "folded"))
-        made = folded_write(profile, view->index, &context->page.text, err);
+        made = folded_write(profile, view->index, &context->printed.text, err);
     else
-        callgrind_write(profile, view->index, &context->page.text);
+        callgrind_write(profile, view->index, &context->printed.text);
     profile_destroy(edited);
     return made;
 }
 
 static bool make_raw(struct report_context *context, NEVER_FAILS struct error *err)
 {
-    print_raw(&context->page, &context->view);
+    print_raw(&context->printed, &context->view);
     return true;
 }
 
 static bool make_comments(struct report_context *context, NEVER_FAILS struct error *err)
 {
-    print_comments(&context->page, &context->view);
+    print_comments(&context->printed, &context->view);
     return true;
 }
 

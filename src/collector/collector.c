@@ -100,7 +100,7 @@ void collector_note_ending(struct collector *collector, int status, int64_t cpu_
     struct store *store = collector->store;
     store_lock(store);
     store->first.is_going = store->first.is_told = true;
-    store->first.ending = WIFSIGNALED(status) ? FACTS_SIGNALED : FACTS_EXITED;
+    store->first.ending = WIFSIGNALED(status) ? METADATA_SIGNALED : METADATA_EXITED;
     store->first.ending_code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
     store_catch_up(store);
     store->stats.cpu_outside_ns = MAX((double)cpu_ns - store->stats.cpu_ended_ns, 0);

@@ -42,7 +42,7 @@ void collector_note_ending(struct collector *collector, int status, int64_t cpu_
                            int64_t resident_peak_bytes);
 
 /* The kernel kills without notice at a hard `ulimit -t`. Returns the CPU time that may yet be used
- * before the last save must begin, or INT64_MAX. When it is 0, it says so, in the facts too. */
+ * before the last save must begin, or INT64_MAX. When it is 0, it says so, in the metadata too. */
 int64_t collector_spare_cpu_ns(struct collector *collector);
 
 /* Drains for the last time and tells any agents left to go quiet. Queries go on working. */

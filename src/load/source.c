@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "load/source_live.h"
-#include "profile/facts.h"
 #include "profile/filter.h"
 #include "profile/formats/read.h"
+#include "profile/metadata.h"
 #include "profile/recording.h"
 #include "symbols/symbolize.h"
 
@@ -129,12 +129,12 @@ static struct profile *read_recording(struct loader *loader, const char *folder)
         profile = profile_read_file(path, loader->warnings, loader->err);
     else
         explain_missing(folder, name, loader->err);
-    struct facts facts = {0};
+    struct metadata metadata = {0};
     recording_check(folder, loader->warnings);
-    recording_check(folder, &facts.warnings);
+    recording_check(folder, &metadata.warnings);
     if (profile != NULL)
-        facts_write(&facts, profile);
-    facts_free(&facts);
+        metadata_write(&metadata, profile);
+    metadata_free(&metadata);
     free(path);
     return profile;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "profile/merge.h"
 #include "profile/sample_type.h"
 #include "ui/trace_choice.h"
@@ -13,22 +14,16 @@ static bool is_view_option(const char *name)
                                          option_find(&view_filter_group, name) != NULL);
 }
 
-static bool is_among(const char *name, const char *const *names)
-{
-    while (*names != NULL && strcmp(*names, name) != 0)
-        names++;
-    return *names != NULL;
-}
-
 static bool chooses_part_of_trace(const char *name)
 {
-    return is_among(name,
-                    (const char *[]){"from", "to", "group", "thread", "depth", "threads", NULL});
+    return text_is_one_of(
+        name, (const char *[]){"from", "to", "group", "thread", "depth", "threads", NULL});
 }
 
 static bool chooses_samples(const char *name)
 {
-    return is_among(name, (const char *[]){"profile", "base", "diff_base", "normalize", NULL}) ||
+    return text_is_one_of(name,
+                          (const char *[]){"profile", "base", "diff_base", "normalize", NULL}) ||
            chooses_part_of_trace(name) || is_view_option(name);
 }
 

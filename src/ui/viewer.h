@@ -10,7 +10,7 @@
 #include "base/warnings.h"
 #include "http/message.h"
 #include "profile/profile.h"
-#include "trace/trace.h"
+#include "trace/file/trace.h"
 
 struct viewer;
 

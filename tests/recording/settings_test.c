@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "collector/output/command_line.h"
-#include "profile/facts.h"
+#include "profile/metadata.h"
 #include "settings/settings.h"
 
 static struct settings from_text(const char *text)
@@ -114,22 +114,23 @@ TEST(passwords_in_a_command_line_are_masked)
     buffer_free(&buffer);
 }
 
-TEST(facts_come_back_once_from_several_profiles)
+TEST(metadata_come_back_once_from_several_profiles)
 {
-    struct facts written = {.command = xstrdup("a=b"), .ending = FACTS_SIGNALED, .lost_cpu_ns = 7};
+    struct metadata written = {
+        .command = xstrdup("a=b"), .ending = METADATA_SIGNALED, .lost_cpu_ns = 7};
     warnings_add(&written.unseen, "It is static.");
     struct profile *profile = profile_create();
-    struct facts read = {0};
-    assert_false(facts_read(&read, profile));
-    facts_write(&written, profile);
+    struct metadata read = {0};
+    assert_false(metadata_read(&read, profile));
+    metadata_write(&written, profile);
     profile_add_comment(profile, "#sonde:from_a_later_release=1");
-    assert_true(facts_read(&read, profile) && facts_read(&read, profile));
+    assert_true(metadata_read(&read, profile) && metadata_read(&read, profile));
     assert_string_equal(read.command, "a=b");
-    assert_int_equal(read.ending, FACTS_SIGNALED);
+    assert_int_equal(read.ending, METADATA_SIGNALED);
     assert_int_equal(read.lost_cpu_ns, 7);
     assert_int_equal(read.unseen.lines.count, 1);
-    facts_free(&written);
-    facts_free(&read);
+    metadata_free(&written);
+    metadata_free(&read);
     profile_destroy(profile);
 }
 
@@ -141,7 +142,7 @@ int main(void)
         cmocka_unit_test(a_mistake_is_an_error_that_names_the_setting),
         cmocka_unit_test(lock_rates_wait_for_a_reader_and_never_replace_a_choice),
         cmocka_unit_test(passwords_in_a_command_line_are_masked),
-        cmocka_unit_test(facts_come_back_once_from_several_profiles),
+        cmocka_unit_test(metadata_come_back_once_from_several_profiles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -45,11 +45,6 @@ static size_t shared_length(const struct intern *found)
     return length;
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 void completion_find(struct completion *completion, const struct vocabulary *vocabulary,
                      const char *line)
 {
@@ -62,9 +57,9 @@ void completion_find(struct completion *completion, const struct vocabulary *voc
 
     const struct profile *profile = vocabulary->profile;
     text_list names = {0};
-    if (word == command || starts_with(command, "help ")) {
+    if (word == command || text_starts_with(command, "help ")) {
         VEC_APPEND(&names, vocabulary->words->items, vocabulary->words->count);
-    } else if (starts_with(command, "sample_index")) {
+    } else if (text_starts_with(command, "sample_index")) {
         VEC_EACH (type, &profile->sample_types)
             VEC_PUSH(&names, profile_text(profile, type->type));
     } else {

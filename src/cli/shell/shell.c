@@ -10,7 +10,7 @@
 #include "cli/shell/editor.h"
 #include "cli/shell/pprof.h"
 #include "profile/sample_type.h"
-#include "report/print/page.h"
+#include "report/print/text_output.h"
 
 #define BLANKS " \t\r\n"
 #define TOP_ROWS 10
@@ -77,7 +77,7 @@ static bool select_type(struct shell *shell, const char *word)
     return false;
 }
 
-static void put_settings(struct shell *shell, struct page *page)
+static void put_settings(struct shell *shell, struct text_output *printed)
 {
     struct buffer value = {0};
     for (size_t i = 0; i < COUNT_OF(setting_groups); i++) {
@@ -87,17 +87,17 @@ static void put_settings(struct shell *shell, struct page *page)
             value.size = 0;
             option_put_value(&value, spec, &shell->settings.view);
             bool is_unset = spec->kind != OPTION_TEXT && *buffer_text(&value) == '-';
-            page_line(page, "  %-20s = %s", spec->name,
-                      is_unset ? "(default)" : buffer_text(&value));
+            text_output_line(printed, "  %-20s = %s", spec->name,
+                             is_unset ? "(default)" : buffer_text(&value));
         }
     }
     buffer_free(&value);
-    buffer_puts(&page->text, "Sample types:");
+    buffer_puts(&printed->text, "Sample types:");
     VEC_EACH (type, &shell->profile->sample_types) {
-        buffer_putc(&page->text, ' ');
-        text_put_printable(&page->text, profile_text(shell->profile, type->type));
+        buffer_putc(&printed->text, ' ');
+        text_put_printable(&printed->text, profile_text(shell->profile, type->type));
     }
-    buffer_putc(&page->text, '\n');
+    buffer_putc(&printed->text, '\n');
 }
 
 static void put_command(struct buffer *out, const struct option_spec *spec)
@@ -222,9 +222,9 @@ static bool obey_command(struct shell *shell, char *line, struct error *err)
     } else if (is_any(word, "help", "?")) {
         return help(shell, trim(rest), err);
     } else if (is_any(word, "options", "o")) {
-        struct page page = {0};
-        put_settings(shell, &page);
-        output_finish(&page.text, NULL);
+        struct text_output printed = {0};
+        put_settings(shell, &printed);
+        output_finish(&printed.text, NULL);
     } else if (strcmp(word, ":") == 0) {
         struct profile_filters *filters = &shell->settings.view.filters;
         *filters = (struct profile_filters){.unit = filters->unit};
@@ -270,15 +270,15 @@ static void greet(const struct shell *shell)
     struct view view;
     struct view_options options = view_options_default();
     options.sample_index = shell->settings.view.sample_index;
-    struct page page = {0};
+    struct text_output printed = {0};
     if (view_open(&view, shell->profile, &options, NULL, NULL)) {
-        page_put_profile(&page, &view, NULL);
+        text_output_profile(&printed, &view, NULL);
         if (view.total == 0 && shell->profile->sample_types.count > 1)
-            page_line(&page, "There are no samples of this type; `o` lists the others.");
+            text_output_line(&printed, "There are no samples of this type; `o` lists the others.");
         view_close(&view);
     }
-    page_line(&page, "Try `top`, `list FUNCTION` or `help`.");
-    output_finish(&page.text, NULL);
+    text_output_line(&printed, "Try `top`, `list FUNCTION` or `help`.");
+    output_finish(&printed.text, NULL);
 }
 
 /* If the profile came through stdin, commands can still come from the terminal. */

@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "load/source.h"
-#include "trace/analysis/start_function.h"
 
 enum { SHOWN_FRAMES = 8, SHOWN_GROUPS = 12, FETCH_GRACE_S = 65 };
 
@@ -260,7 +259,7 @@ void put_stack(struct buffer *out, const struct trace *trace, uint32_t stack, co
 {
     struct trace_frame frames[TRACE_FRAME_LIMIT];
     size_t count = trace_stack_frames(trace, stack, frames, COUNT_OF(frames));
-    while (count > 1 && frame_is_scaffolding(&frames[count - 1]))
+    while (count > 1 && trace_frame_is_runtime(&frames[count - 1]))
         count--;
     for (size_t i = 0; i < count && i <= SHOWN_FRAMES; i++) {
         const char *slash = strrchr(frames[i].file, '/');

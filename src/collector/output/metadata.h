@@ -5,10 +5,10 @@
 
 #include "collector/sources/sources.h"
 
-/* Fills zeroed `facts`, which the caller frees. */
-void query_facts(struct sources *sources, struct facts *facts);
+/* Fills zeroed `metadata`, which the caller frees. */
+void query_metadata(struct sources *sources, struct metadata *metadata);
 
-/* Adds the facts as of the last sync to the profile `name`, and as visible comments those that
+/* Adds the metadata as of the last sync to the profile `name`, and as visible comments those that
  * bear on its numbers. */
 void query_annotate(struct sources *sources, struct profile *profile, const char *name);
 

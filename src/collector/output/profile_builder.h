@@ -8,7 +8,7 @@
 
 #include "collector/store/dictionary.h"
 #include "collector/store/sample_table.h"
-#include "profile/facts.h"
+#include "profile/metadata.h"
 
 struct profile_builder {
     struct profile *profile; /* Add the sample types before any sample. */

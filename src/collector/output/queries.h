@@ -23,7 +23,7 @@ struct query {
     bool at_end;
 };
 
-/* Symbolized and unsampled, with its facts, covering the whole recording so far. NULL for an
+/* Symbolized and unsampled, with its metadata, covering the whole recording so far. NULL for an
  * unknown name, or if one address space is asked for and no such process lives. */
 struct profile *query_profile(struct sources *sources, struct query query, struct error *err);
 

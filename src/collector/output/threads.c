@@ -7,20 +7,20 @@ enum { MOST_MEMBERS_REPORTED = 16 };
 
 static void add_deadlocks(const struct thread_snapshot *snapshot, struct profile *profile)
 {
-    struct facts facts = {0};
+    struct metadata metadata = {0};
     struct buffer sentence = {0};
     VEC_EACH (deadlock, &snapshot->deadlocks.all) {
         VEC_EACH (member, &deadlock->members) {
-            if (facts.deadlock.lines.count == MOST_MEMBERS_REPORTED)
+            if (metadata.deadlock.lines.count == MOST_MEMBERS_REPORTED)
                 break;
             sentence.size = 0;
             describe_member(snapshot, &snapshot->states.all.items[*member], &sentence);
-            warnings_add(&facts.deadlock, "%s%s", buffer_text(&sentence),
+            warnings_add(&metadata.deadlock, "%s%s", buffer_text(&sentence),
                          deadlock->is_confirmed ? "" : " (as of when the wait began)");
         }
     }
-    facts_write(&facts, profile);
-    facts_free(&facts);
+    metadata_write(&metadata, profile);
+    metadata_free(&metadata);
     buffer_free(&sentence);
 }
 

@@ -18,7 +18,7 @@ enum threads_format { THREADS_TEXT, THREADS_JSON };
 bool query_thread_dump(struct sources *sources, pid_t pid, enum threads_format format, size_t limit,
                        struct buffer *out);
 
-/* The profile `threads`, with any deadlocks among its facts. The caller owns it. */
+/* The profile `threads`, with any deadlocks among its metadata. The caller owns it. */
 struct profile *query_thread_profile(struct sources *sources, pid_t pid, bool at_end);
 
 /* Adds both dumps to a save. */

@@ -13,7 +13,7 @@
 #include "collector/store/notes.h"
 #include "collector/store/process.h"
 #include "inspect/cgroup.h"
-#include "profile/facts.h"
+#include "profile/metadata.h"
 
 /* No size or duration is larger, so sums of them do not overflow. */
 #define STORE_MAX_AMOUNT (INT64_C(1) << 56)
@@ -31,7 +31,7 @@ struct first_process {
     bool may_leave, has_left; /* It started this collector itself; and has stopped recording. */
     bool is_going, is_gone;   /* It has ended; and its records have been read. */
     bool is_told;             /* `ending` is from its parent. */
-    enum facts_ending ending;
+    enum metadata_ending ending;
     int ending_code;
     struct buffer arguments; /* Each with its NUL. */
     uint32_t executable_module;

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "collector/output/row_snapshot.h"
 #include "profile/filter.h"
 #include "profile/formats/gzip.h"
@@ -18,14 +19,6 @@ static const char block_config[] =
     "{\"contentions\":{\"units\":\"lock_samples\",\"display-name\":\"block_count\"},"
     "\"delay\":{\"units\":\"lock_nanoseconds\",\"display-name\":\"block_duration\"}}";
 
-static bool is_one_of(const char *text, const char *const *choices, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(text, choices[i]) == 0)
-            return true;
-    return false;
-}
-
 static bool is_resource(const char *name)
 {
     return kind_find(name)->id == KIND_RESOURCE;
@@ -37,7 +30,8 @@ static void put_resource_name(struct buffer *out, const char *name)
 {
     static const char *const words[] = {"cpu",    "alloc_", "inuse_",
                                         "mutex_", "block_", "goroutines"};
-    static const char *const taken[] = {"space", "objects", "memory", "peak_space", "growth_space"};
+    static const char *const taken[] = {"space",      "objects",      "memory",
+                                        "peak_space", "growth_space", NULL};
     push_put_key(out, name);
     char *text = buffer_text(out);
     for (char *dot; (dot = strchr(text, '.')) != NULL;)
@@ -45,7 +39,7 @@ static void put_resource_name(struct buffer *out, const char *name)
     for (size_t i = 0; i < COUNT_OF(words); i++)
         for (char *word; (word = strstr(text, words[i])) != NULL;)
             *word = (char)toupper(*word);
-    if (is_one_of(text, taken, COUNT_OF(taken)))
+    if (text_is_one_of(text, taken))
         *text = (char)toupper(*text);
 }
 
@@ -72,8 +66,8 @@ static void put_type_config(struct buffer *out, const struct profile *profile, c
 /* Pyroscope tells profiles apart by their sample types, so `peak` must not look like `heap`. */
 static void name_types(struct profile *profile, const char *name)
 {
-    static const char *const known[] = {"cpu", "heap", "mutex", "block", "wall"};
-    if (is_one_of(name, known, COUNT_OF(known)))
+    static const char *const known[] = {"cpu", "heap", "mutex", "block", "wall", NULL};
+    if (text_is_one_of(name, known))
         return;
     VEC_EACH (type, &profile->sample_types) {
         const char *old = profile_text(profile, type->type);

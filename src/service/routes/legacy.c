@@ -48,10 +48,10 @@ void answer_legacy_growth(const struct route_call *call)
 
 static int64_t discarded_contentions(struct collector *collector)
 {
-    struct facts facts = {0};
-    query_facts(collector->sources, &facts);
-    int64_t count = facts.lost_contentions;
-    facts_free(&facts);
+    struct metadata metadata = {0};
+    query_metadata(collector->sources, &metadata);
+    int64_t count = metadata.lost_contentions;
+    metadata_free(&metadata);
     return count;
 }
 

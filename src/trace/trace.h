@@ -1,1 +1,0 @@
-#include "trace/file/trace.h"
