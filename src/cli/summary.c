@@ -2,9 +2,9 @@
 
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "load/source_live.h"
 #include "tables/kinds.h"
 
@@ -17,12 +17,6 @@ struct summary_loader {
     struct error *first_error;
     bool has_failed;
 };
-
-static bool is_folder(const char *name)
-{
-    struct stat file;
-    return stat(name, &file) == 0 && S_ISDIR(file.st_mode);
-}
 
 static bool holds(const char *folder, const char *name, const char *suffix)
 {
@@ -57,7 +51,7 @@ static bool are_recordings(struct source_list sources)
 {
     for (size_t i = 0; i < sources.count; i++) {
         const char *name = sources.names[i];
-        if (!is_folder(name) && !source_is_process(name) && !is_server(name))
+        if (!file_is_folder(name) && !source_is_process(name) && !is_server(name))
             return false;
     }
     return true;
@@ -71,8 +65,8 @@ static struct profile *load_named(struct summary_loader *loading, const char *na
     for (size_t i = 0; i < loading->sources.count; i++) {
         const char *source = loading->sources.names[i];
         /* A running program would have to be watched for half a minute to give such a kind. */
-        if (is_folder(source) ? !holds(source, name, ".pb.gz")
-                              : kind_find(name)->flags & KIND_IS_ON_DEMAND)
+        if (file_is_folder(source) ? !holds(source, name, ".pb.gz")
+                                   : kind_find(name)->flags & KIND_IS_ON_DEMAND)
             continue;
         VEC_PUSH(&names, is_server(source) ? route_on(source, route) : xstrdup(source));
     }

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "http/secret.h"
 
 #define UNIX_PREFIX "unix:"
@@ -207,7 +208,7 @@ struct http_listener *http_listen(const char *address, const char *token, struct
         listener->token = secret_read(token, err);
         ok = listener->token != NULL || error_prefix(err, "http-token");
     }
-    if (ok && strncmp(address, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0)
+    if (ok && text_starts_with(address, UNIX_PREFIX))
         ok = listen_on_path(listener, address + strlen(UNIX_PREFIX), err);
     else if (ok)
         ok = listen_on_port(listener, address, has_opted_out, err);

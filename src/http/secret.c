@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
@@ -12,7 +13,7 @@ enum { MAX_SECRET_FILE_BYTES = 8192 };
 
 static char *trimmed_line(const char *start, const char *end, struct error *err)
 {
-    if (strncmp(start, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+    if (text_starts_with(start, BYTE_ORDER_MARK))
         start += strlen(BYTE_ORDER_MARK);
     while (start < end && isspace((unsigned char)*start))
         start++;

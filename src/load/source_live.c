@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "load/local.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/read.h"
@@ -19,6 +20,8 @@
 
 enum { USUAL_SECONDS = 30, USUAL_TIMEOUT_S = 60, GRACE_S = 5, QUOTED_BYTES = 300 };
 
+_Static_assert(FETCH_MAX_BYTES == PROFILE_SIZE_LIMIT, "a URL has the same limit as a file");
+
 struct fetch_wait {
     const struct source_options *options;
     int64_t start_ns, seconds;
@@ -26,7 +29,7 @@ struct fetch_wait {
 
 bool source_is_process(const char *name)
 {
-    return strncmp(name, "pid:", strlen("pid:")) == 0 && access(name, F_OK) != 0;
+    return text_starts_with(name, "pid:") && access(name, F_OK) != 0;
 }
 
 bool source_is_live(const char *name)
@@ -58,7 +61,7 @@ static void put_query(struct buffer *url, const char *query, int seconds)
     char separator = '?';
     while (*query == '?' || *query == '&') {
         size_t length = strcspn(++query, "&#");
-        if (length > 0 && (seconds <= 0 || strncmp(query, "seconds=", strlen("seconds=")) != 0)) {
+        if (length > 0 && (seconds <= 0 || !text_starts_with(query, "seconds="))) {
             buffer_printf(url, "%c%.*s", separator, (int)length, query);
             separator = '&';
         }

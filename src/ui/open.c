@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/option.h"
 #include "report/paths.h"
 #include "tables/kinds.h"
@@ -18,12 +19,6 @@ struct opening {
     const struct source_options *options;
     struct error *err;
 };
-
-static bool is_folder(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
 
 /* A pipe is never one: looking into it would take its first bytes away. */
 static bool is_trace_file(const char *path)
@@ -106,7 +101,7 @@ static bool all_hold(struct source_list sources, const char *name)
     bool held = true;
     for (size_t i = 0; held && i < sources.count; i++) {
         char *path = existing_file(sources.names[i], name, PROFILE_SUFFIX);
-        held = path != NULL || !is_folder(sources.names[i]);
+        held = path != NULL || !file_is_folder(sources.names[i]);
         free(path);
     }
     return held;
@@ -136,7 +131,7 @@ static void add_snapshots(struct viewer *viewer, const char *recording, const te
 static void add_recording(const struct opening *opening, const char *folder, const text_list *names,
                           const char *main_name)
 {
-    bool bases_are_folders = opening->bases.count > 0 && is_folder(opening->bases.names[0]);
+    bool bases_are_folders = opening->bases.count > 0 && file_is_folder(opening->bases.names[0]);
     VEC_EACH (name, names) {
         bool has_base =
             bases_are_folders && strcmp(*name, main_name) != 0 && all_hold(opening->bases, *name);
@@ -167,7 +162,7 @@ static bool all_are_folders(struct source_list sources)
 {
     /* The first of several may be the binary. */
     for (size_t i = sources.count > 1; i < sources.count; i++)
-        if (!is_folder(sources.names[i]))
+        if (!file_is_folder(sources.names[i]))
             return false;
     return true;
 }

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "collector/output/metadata.h"
 #include "collector/output/queries.h"
 #include "collector/output/wording.h"
@@ -101,7 +102,7 @@ static void keep_types(struct profile *profile, const char *prefix)
 {
     for (size_t type = 0; type < profile->sample_types.count; type++) {
         const char *name = profile_text(profile, profile->sample_types.items[type].type);
-        bool is_kept = strncmp(name, prefix, strlen(prefix)) == 0;
+        bool is_kept = text_starts_with(name, prefix);
         for (size_t sample = 0; !is_kept && sample < profile->samples.count; sample++)
             profile_values(profile, sample)[type] = 0;
     }

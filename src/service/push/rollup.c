@@ -1,5 +1,6 @@
 #include "service/push/rollup.h"
 
+#include "base/text.h"
 #include "collector/output/row_snapshot.h"
 
 #include <math.h>
@@ -311,7 +312,7 @@ static void begin_part(struct rollup_part *adding)
         if (type == sum->sample_types.count)
             profile_add_sample_type(sum, name,
                                     profile_text(part, part->sample_types.items[type].unit));
-        bool is_replaced = strncmp(name, "inuse_", strlen("inuse_")) == 0;
+        bool is_replaced = text_starts_with(name, "inuse_");
         for (size_t row = 0; is_replaced && row < sum->samples.count; row++)
             profile_values(sum, row)[type] = 0;
     }

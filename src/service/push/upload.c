@@ -66,8 +66,8 @@ static void put_type_config(struct buffer *out, const struct profile *profile, c
 /* Pyroscope tells profiles apart by their sample types, so `peak` must not look like `heap`. */
 static void name_types(struct profile *profile, const char *name)
 {
-    static const char *const known[] = {"cpu", "heap", "mutex", "block", "wall", NULL};
-    if (text_is_one_of(name, known))
+    static const char *const known_to_pyroscope[] = {"cpu", "heap", "mutex", "block", "wall", NULL};
+    if (text_is_one_of(name, known_to_pyroscope))
         return;
     VEC_EACH (type, &profile->sample_types) {
         const char *old = profile_text(profile, type->type);

@@ -55,8 +55,7 @@ static void put_routes(const struct route_call *call)
     struct buffer *page = &call->response->body;
     buffer_puts(page, "<h2>Profiles</h2>\n<table>\n");
     for (const struct route_spec *route = route_table; route->path != NULL; route++) {
-        if (route->answer == answer_index ||
-            strncmp(route->path, GO_PREFIX, strlen(GO_PREFIX)) != 0)
+        if (route->answer == answer_index || !text_starts_with(route->path, GO_PREFIX))
             continue;
         put_row(call, route->path + strlen(GO_PREFIX), route->profile,
                 route->about != NULL ? route->about : kind_find(route->profile)->about);

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "collector/output/queries.h"
 #include "collector/output/wording.h"
 #include "load/local.h"
@@ -98,7 +99,7 @@ static struct route_spec find_route(struct collector *collector, const char *pat
             return *route;
     struct route_spec found = {0};
     text_list names = {0};
-    if (strncmp(path, GO_PREFIX, strlen(GO_PREFIX)) == 0)
+    if (text_starts_with(path, GO_PREFIX))
         query_resource_names(collector->sources, &names);
     VEC_EACH (name, &names)
         if (strcmp(*name, path + strlen(GO_PREFIX)) == 0)
@@ -121,7 +122,7 @@ static bool check_method(const struct route_spec *route, const char *method,
 
 static bool is_from(const struct http_request *request, const char *agent)
 {
-    return request->user_agent != NULL && strncmp(request->user_agent, agent, strlen(agent)) == 0;
+    return request->user_agent != NULL && text_starts_with(request->user_agent, agent);
 }
 
 static bool read_scraper(struct route_call *call)
@@ -158,7 +159,7 @@ void routes_answer(void *context, const struct http_request *request,
                    struct http_response *response)
 {
     struct routes *routes = context;
-    if (strncmp(request->path, VIEWS_PREFIX, strlen(VIEWS_PREFIX)) == 0)
+    if (text_starts_with(request->path, VIEWS_PREFIX))
         viewer_handle(routes->views, request->path + strlen(VIEWS_PREFIX), request, response);
     else
         answer_from_table(routes, request, response);
