@@ -3,7 +3,7 @@
 
 #include "agent/api/public.h"
 #include "agent/api/request.h"
-#include "agent/os/real_function.h"
+#include "agent/os/link_map.h"
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"
 #include "agent/start/launch.h"

@@ -2,7 +2,7 @@
 #ifndef SONDE_AGENT_HOOKS_ALLOCATION_H
 #define SONDE_AGENT_HOOKS_ALLOCATION_H
 
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/samplers/heap.h"
 #include "agent/start/lifecycle.h"
 

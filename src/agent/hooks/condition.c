@@ -1,9 +1,7 @@
 /* Condition variables, semaphores and barriers. */
-#include <semaphore.h>
-
 #include "agent/core/tracing.h"
 #include "agent/hooks/mutex.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 
 static void stamp(const void *object, enum wire_reason reason, uint32_t count)
 {
@@ -24,7 +22,7 @@ static void charge_release(const pthread_mutex_t *mutex)
 }
 
 #define CONDITION_WAIT(name, parameters, arguments, outcome_of)                                    \
-    EXPORT int name parameters                                                                     \
+    int wrap_##name parameters                                                                     \
     {                                                                                              \
         struct timed_wait wait;                                                                    \
         wait_begin(&wait, WIRE_ON_COND, (uintptr_t)condition, 0, WRAPPER_FRAME);                   \
@@ -52,7 +50,7 @@ CONDITION_WAIT(cnd_timedwait, (cnd_t * condition, mtx_t *mutex, const struct tim
                (condition, mutex, deadline), outcome_of_c11)
 
 #define WAKER(name, parameters, reason, count)                                                     \
-    EXPORT int name parameters                                                                     \
+    int wrap_##name parameters                                                                     \
     {                                                                                              \
         stamp(object, reason, count);                                                              \
         return REAL(name)(object);                                                                 \
@@ -76,7 +74,7 @@ static void begin_semaphore(struct timed_wait *wait, sem_t *semaphore, const uin
 }
 
 #define SEMAPHORE_WAIT(name, parameters, arguments)                                                \
-    EXPORT int name parameters                                                                     \
+    int wrap_##name parameters                                                                     \
     {                                                                                              \
         struct timed_wait wait;                                                                    \
         begin_semaphore(&wait, semaphore, WRAPPER_FRAME);                                          \
@@ -91,7 +89,7 @@ SEMAPHORE_WAIT(sem_timedwait, (sem_t * semaphore, const struct timespec *deadlin
 SEMAPHORE_WAIT(sem_clockwait, (sem_t * semaphore, clockid_t clock, const struct timespec *deadline),
                (semaphore, clock, deadline))
 
-EXPORT int pthread_barrier_wait(pthread_barrier_t *barrier)
+int wrap_pthread_barrier_wait(pthread_barrier_t *barrier)
 {
     struct timed_wait wait;
     wait_begin(&wait, WIRE_ON_BARRIER, (uintptr_t)barrier, 0, WRAPPER_FRAME);

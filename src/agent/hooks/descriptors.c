@@ -1,13 +1,9 @@
 /* Calls that make, change or close a descriptor, so that ipc_ids.h and sockets.h stay true. */
 #include "agent/hooks/descriptors.h"
 
-#include <fcntl.h>
-#include <sys/eventfd.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/samplers/ipc_ids.h"
 #include "agent/samplers/sockets.h"
 #include "agent/samplers/wait.h"
@@ -35,7 +31,7 @@ int descriptor_add_socket(int fd, int flags)
     return socket_set_state(fd, flags & SOCK_NONBLOCK ? SOCKET_NONBLOCKING : SOCKET_BLOCKING);
 }
 
-EXPORT int socket(int domain, int type, int protocol)
+int wrap_socket(int domain, int type, int protocol)
 {
     return descriptor_add_socket(REAL(socket)(domain, type, protocol), type);
 }
@@ -58,8 +54,7 @@ static NOINLINE int wait_for_lock(int (*control)(int, int, ...), int fd, int com
 /* In these, `argument` stands for the variable one. A duplicate shares its original's mode, and
  * can change it out of sight. */
 #define FILE_CONTROL(name)                                                                         \
-    EXPORT int wrapped_##name(int fd, int command, long argument) __asm__(#name);                  \
-    int wrapped_##name(int fd, int command, long argument)                                         \
+    int wrap_##name(int fd, int command, long argument)                                            \
     {                                                                                              \
         if (command == F_SETLKW || command == F_OFD_SETLKW)                                        \
             return wait_for_lock(REAL(name), fd, command, argument);                               \
@@ -73,9 +68,7 @@ static NOINLINE int wait_for_lock(int (*control)(int, int, ...), int fd, int com
 FILE_CONTROL(fcntl)
 FILE_CONTROL(fcntl64)
 
-EXPORT int wrapped_ioctl(int fd, unsigned long request, const int *argument) __asm__("ioctl");
-
-int wrapped_ioctl(int fd, unsigned long request, const int *argument)
+int wrap_ioctl(int fd, unsigned long request, const int *argument)
 {
     if ((unsigned)request != FIONBIO)
         return REAL(ioctl)(fd, request, argument);
@@ -85,34 +78,34 @@ int wrapped_ioctl(int fd, unsigned long request, const int *argument)
     return result;
 }
 
-EXPORT HOT int close(int fd)
+HOT int wrap_close(int fd)
 {
     return REAL(close)(descriptor_forget(fd));
 }
 
-EXPORT int close_range(unsigned first, unsigned last, int flags)
+int wrap_close_range(unsigned first, unsigned last, int flags)
 {
     descriptors_forget(first, last);
     return REAL(close_range)(first, last, flags);
 }
 
-EXPORT void closefrom(int first)
+void wrap_closefrom(int first)
 {
     descriptors_forget(first < 0 ? 0 : (unsigned)first, INT32_MAX);
     REAL(closefrom)(first);
 }
 
-EXPORT int dup(int from)
+int wrap_dup(int from)
 {
     return descriptor_forget(REAL(dup)(descriptor_forget(from)));
 }
 
-EXPORT int dup2(int from, int to)
+int wrap_dup2(int from, int to)
 {
     return descriptor_forget(REAL(dup2)(descriptor_forget(from), to));
 }
 
-EXPORT int dup3(int from, int to, int flags)
+int wrap_dup3(int from, int to, int flags)
 {
     return descriptor_forget(REAL(dup3)(descriptor_forget(from), to, flags));
 }
@@ -125,17 +118,17 @@ static int made_pair(int result, const int fds[2])
     return result;
 }
 
-EXPORT int pipe(int fds[2])
+int wrap_pipe(int fds[2])
 {
     return made_pair(REAL(pipe)(fds), fds);
 }
 
-EXPORT int pipe2(int fds[2], int flags)
+int wrap_pipe2(int fds[2], int flags)
 {
     return made_pair(REAL(pipe2)(fds, flags), fds);
 }
 
-EXPORT int socketpair(int domain, int type, int protocol, int fds[2])
+int wrap_socketpair(int domain, int type, int protocol, int fds[2])
 {
     int result = made_pair(REAL(socketpair)(domain, type, protocol, fds), fds);
     if (result == 0)
@@ -143,7 +136,7 @@ EXPORT int socketpair(int domain, int type, int protocol, int fds[2])
     return result;
 }
 
-EXPORT int eventfd(unsigned initial, int flags)
+int wrap_eventfd(unsigned initial, int flags)
 {
     int fd = descriptor_forget(REAL(eventfd)(initial, flags));
     ipc_id_add_event(fd);

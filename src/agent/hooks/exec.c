@@ -1,18 +1,12 @@
-/* Starting another program, and leaving without exit handlers. These may run in a vfork child,
+/* Starting another program. These may run in a vfork child,
  * so they allocate nothing and leave the parent's state alone. */
 #include <errno.h>
-#include <fcntl.h>
 #include <paths.h>
-#include <spawn.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-#include <wordexp.h>
 
 #include "agent/core/signals.h"
-#include "agent/hooks/optional.h"
+#include "agent/hooks/wrappers.h"
+#include "agent/os/link_map.h"
 #include "agent/samplers/wait.h"
 #include "agent/start/connect.h"
 #include "agent/start/environment.h"
@@ -109,29 +103,29 @@ static int run(struct exec_call program, char *const *environment)
     return result;
 }
 
-EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
+int wrap_execve(const char *path, char *const arguments[], char *const environment[])
 {
     return run((struct exec_call){.way = BY_PATH, .path = path, .arguments = arguments},
                environment);
 }
 
-EXPORT int execv(const char *path, char *const arguments[])
+int wrap_execv(const char *path, char *const arguments[])
 {
     return run((struct exec_call){.way = BY_PATH, .path = path, .arguments = arguments}, environ);
 }
 
-EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
+int wrap_execvpe(const char *file, char *const arguments[], char *const environment[])
 {
     return run((struct exec_call){.way = BY_SEARCH, .path = file, .arguments = arguments},
                environment);
 }
 
-EXPORT int execvp(const char *file, char *const arguments[])
+int wrap_execvp(const char *file, char *const arguments[])
 {
     return run((struct exec_call){.way = BY_SEARCH, .path = file, .arguments = arguments}, environ);
 }
 
-EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
+int wrap_fexecve(int fd, char *const arguments[], char *const environment[])
 {
     if (environment == NULL) /* Unlike the others, it refuses that. */
         return REAL(fexecve)(fd, arguments, environment);
@@ -139,8 +133,8 @@ EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
                environment);
 }
 
-EXPORT int execveat(int fd, const char *path, char *const arguments[], char *const environment[],
-                    int flags)
+int wrap_execveat(int fd, const char *path, char *const arguments[], char *const environment[],
+                  int flags)
 {
     return run(
         (struct exec_call){
@@ -167,7 +161,7 @@ static int run_listed(enum way way, const char *path, const char *first, va_list
 }
 
 #define LISTED(name, way, has_environment)                                                         \
-    EXPORT int name(const char *path, const char *first, ...)                                      \
+    int wrap_##name(const char *path, const char *first, ...)                                      \
     {                                                                                              \
         va_list rest;                                                                              \
         va_start(rest, first);                                                                     \
@@ -180,42 +174,32 @@ LISTED(execl, BY_PATH, false)
 LISTED(execle, BY_PATH, true)
 LISTED(execlp, BY_SEARCH, false)
 
-#define SPAWNER(name, how, next)                                                                   \
-    int name(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,            \
-             const posix_spawnattr_t *attributes, char *const arguments[],                         \
-             char *const environment[])                                                            \
+#define SPAWNER(wrapper, how, real)                                                                \
+    int wrapper(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,         \
+                const posix_spawnattr_t *attributes, char *const arguments[],                      \
+                char *const environment[])                                                         \
     {                                                                                              \
         return run((struct exec_call){.way = (how),                                                \
                                       .path = path,                                                \
                                       .arguments = arguments,                                      \
-                                      .spawn = (next),                                             \
+                                      .spawn = (real),                                             \
                                       .child = child,                                              \
                                       .actions = actions,                                          \
                                       .attributes = attributes},                                   \
                    environment);                                                                   \
     }
 
-static __typeof__(posix_spawn) *next_pidfd_spawn, *next_pidfd_spawnp;
+SPAWNER(wrap_posix_spawn, SPAWN_BY_PATH, REAL(posix_spawn))
+SPAWNER(wrap_posix_spawnp, SPAWN_BY_SEARCH, REAL(posix_spawnp))
+SPAWNER(wrap_pidfd_spawn, SPAWN_BY_PATH, real_function(HOOK_pidfd_spawn))
+SPAWNER(wrap_pidfd_spawnp, SPAWN_BY_SEARCH, real_function(HOOK_pidfd_spawnp))
 
-/* clang-format off */
-EXPORT SPAWNER(posix_spawn, SPAWN_BY_PATH, REAL(posix_spawn))
-EXPORT SPAWNER(posix_spawnp, SPAWN_BY_SEARCH, REAL(posix_spawnp))
-
-/* Programs built before glibc 2.15 call these, which give a file of no known format to the shell. */
-EXPORT SPAWNER(old_spawn, SPAWN_BY_PATH, real_function_find_old("posix_spawn"))
-EXPORT SPAWNER(old_spawnp, SPAWN_BY_SEARCH, real_function_find_old("posix_spawnp"))
-__asm__(".symver old_spawn, posix_spawn@GLIBC_2.2.5, remove\n"
-        ".symver old_spawnp, posix_spawnp@GLIBC_2.2.5, remove");
-
-static SPAWNER(wrapped_pidfd_spawn, SPAWN_BY_PATH, next_pidfd_spawn)
-static SPAWNER(wrapped_pidfd_spawnp, SPAWN_BY_SEARCH, next_pidfd_spawnp)
-
-const struct redirect optional_spawners[] = {
-    {"pidfd_spawn", (void *)wrapped_pidfd_spawn, (void *)&next_pidfd_spawn},
-    {"pidfd_spawnp", (void *)wrapped_pidfd_spawnp, (void *)&next_pidfd_spawnp},
-    {0},
-};
-/* clang-format on */
+/* Programs built before glibc 2.15 call these, which give a file of no known format to the shell.
+ */
+SPAWNER(wrap_old_posix_spawn, SPAWN_BY_PATH, link_map_find_old("posix_spawn"))
+SPAWNER(wrap_old_posix_spawnp, SPAWN_BY_SEARCH, link_map_find_old("posix_spawnp"))
+SET_OLD_VERSION(posix_spawn);
+SET_OLD_VERSION(posix_spawnp);
 
 /* glibc starts the shell with the process's own environment, and passes no wrapper. */
 static void before_shell(void)
@@ -226,7 +210,7 @@ static void before_shell(void)
         environment_drop_agent();
 }
 
-EXPORT int system(const char *command)
+int wrap_system(const char *command)
 {
     before_shell();
     struct timed_wait timing;
@@ -236,27 +220,16 @@ EXPORT int system(const char *command)
     return status;
 }
 
-EXPORT FILE *popen(const char *command, const char *mode)
+FILE *wrap_popen(const char *command, const char *mode)
 {
     before_shell();
     lifecycle_note_spawn();
     return REAL(popen)(command, mode);
 }
 
-EXPORT int wordexp(const char *words, wordexp_t *result, int flags)
+int wrap_wordexp(const char *words, wordexp_t *result, int flags)
 {
     if (!(flags & WRDE_NOCMD) && (strchr(words, '`') != NULL || strchr(words, '(') != NULL))
         before_shell();
     return REAL(wordexp)(words, result, flags);
 }
-
-#define QUICK_EXIT(name)                                                                           \
-    EXPORT void name(int status)                                                                   \
-    {                                                                                              \
-        lifecycle_note_exit(WIRE_EXITING);                                                         \
-        REAL(name)(status);                                                                        \
-        __builtin_unreachable();                                                                   \
-    }
-
-QUICK_EXIT(_exit)
-QUICK_EXIT(_Exit)

@@ -1,26 +1,10 @@
 /* Calls that read, write, connect or flush, with their _chk and 64-bit twins. */
-#include <fcntl.h>
-#include <sys/eventfd.h>
-#include <sys/file.h>
-#include <sys/sendfile.h>
-#include <sys/socket.h>
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include "agent/core/tracing.h"
 #include "agent/hooks/descriptors.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/samplers/ipc_ids.h"
 #include "agent/samplers/sockets.h"
 #include "agent/samplers/wait.h"
-
-/* What _FORTIFY_SOURCE turns calls into. */
-ssize_t __read_chk(int fd, void *data, size_t size, size_t room);
-ssize_t __pread_chk(int fd, void *data, size_t size, off_t at, size_t room);
-ssize_t __pread64_chk(int fd, void *data, size_t size, off64_t at, size_t room);
-ssize_t __recv_chk(int fd, void *data, size_t size, size_t room, int flags);
-ssize_t __recvfrom_chk(int fd, void *data, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
-                       socklen_t *length);
 
 enum io_direction { PLAIN, READS, WRITES };
 
@@ -53,14 +37,13 @@ static HOT NOINLINE void begin_io(struct timed_wait *wait, enum wire_reason reas
 /* Defines the wrapper `name`, whose parameters include `fd`. `flags` may hold MSG_DONTWAIT. */
 #define WAITING_CALL(type, name, parameters, arguments, reason, direction, flags)                  \
     TIMED_CALL(type, name, parameters, arguments, reason, direction, flags)                        \
-    EXPORT type name parameters                                                                    \
+    type wrap_##name parameters                                                                    \
     {                                                                                              \
-        __typeof__(name) *next = __atomic_load_n(&next_##name, __ATOMIC_RELAXED);                  \
-        return socket_state(fd) == SOCKET_NONBLOCKING && next != NULL ? next arguments             \
+        __typeof__(name) *real = real_function_if_known(HOOK_##name);                              \
+        return socket_state(fd) == SOCKET_NONBLOCKING && real != NULL ? real arguments             \
                                                                       : timed_##name arguments;    \
     }
 #define TIMED_CALL(type, name, parameters, arguments, reason, direction, flags)                    \
-    static HOT_DATA __typeof__(name) *next_##name;                                                 \
     static NOINLINE type timed_##name parameters                                                   \
     {                                                                                              \
         struct timed_wait wait;                                                                    \
@@ -68,8 +51,7 @@ static HOT NOINLINE void begin_io(struct timed_wait *wait, enum wire_reason reas
             !wait_begin_quick_io(&wait, fd, WRAPPER_FRAME))                                        \
             begin_io(&wait, reason, fd, direction, flags, WRAPPER_FRAME);                          \
         wait.writes = (direction) == WRITES;                                                       \
-        __typeof__(name) *next = REAL_KEPT_IN(next_##name, name);                                  \
-        type result = next arguments;                                                              \
+        type result = CALL_REAL(name, arguments);                                                  \
         wait_end(&wait, result < 0);                                                               \
         return result;                                                                             \
     }
@@ -81,7 +63,7 @@ static HOT NOINLINE void begin_io(struct timed_wait *wait, enum wire_reason reas
 /* The calls that servers make for each request. */
 #define COMMON(name)                                                                               \
     static HOT __typeof__(name) timed_##name;                                                      \
-    HOT __typeof__(name) name; /* NOLINT(*-redundant-declaration,bugprone-macro-parentheses) */
+    HOT __typeof__(name) wrap_##name; /* NOLINT(*-redundant-declaration) */
 
 /* clang-format off */
 COMMON(read) COMMON(readv) COMMON(pread) COMMON(pread64) COMMON(recv) COMMON(recvfrom)
@@ -157,13 +139,13 @@ OPERATION(sync_file_range, (int fd, off64_t at, off64_t size, unsigned flags),
 OPERATION(flock, (int fd, int operation), (fd, operation))
     /* clang-format on */
 
-    EXPORT int accept(int fd, __SOCKADDR_ARG from, socklen_t *length)
+    int wrap_accept(int fd, __SOCKADDR_ARG from, socklen_t *length)
 {
     bool cannot_wait = socket_state(fd) == SOCKET_NONBLOCKING;
     return descriptor_add_socket((cannot_wait ? REAL(accept) : timed_accept)(fd, from, length), 0);
 }
 
-EXPORT int accept4(int fd, __SOCKADDR_ARG from, socklen_t *length, int flags)
+int wrap_accept4(int fd, __SOCKADDR_ARG from, socklen_t *length, int flags)
 {
     bool cannot_wait = socket_state(fd) == SOCKET_NONBLOCKING;
     return descriptor_add_socket(

@@ -1,13 +1,9 @@
 /* The older interfaces to signals. glibc builds them on calls of its own that pass no wrapper, so
  * they are built again here on those of signal.c. */
-#include <signal.h>
-
 #include "agent/core/signals.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-
-sighandler_t bsd_signal(int number, sighandler_t handler);
 
 /* The signals that siginterrupt has said are to interrupt calls. */
 static _Atomic uint64_t interrupting;
@@ -24,7 +20,7 @@ static sighandler_t set_sampling_handler(int number, sighandler_t handler, int f
 }
 
 #define HANDLER_SETTER(name, flags)                                                                \
-    EXPORT sighandler_t name(int number, sighandler_t handler)                                     \
+    sighandler_t wrap_##name(int number, sighandler_t handler)                                     \
     {                                                                                              \
         if (!signals_may_share(number) || handler == SIG_ERR)                                      \
             return REAL(name)(number, handler);                                                    \
@@ -37,14 +33,14 @@ HANDLER_SETTER(ssignal, restart_flag(number))
 HANDLER_SETTER(sysv_signal, SA_RESETHAND | SA_NODEFER)
 HANDLER_SETTER(__sysv_signal, SA_RESETHAND | SA_NODEFER)
 
-EXPORT int sigignore(int number)
+int wrap_sigignore(int number)
 {
     if (!signals_may_share(number))
         return REAL(sigignore)(number);
     return set_sampling_handler(number, SIG_IGN, 0) == SIG_ERR ? -1 : 0;
 }
 
-EXPORT int siginterrupt(int number, int interrupts)
+int wrap_siginterrupt(int number, int interrupts)
 {
     struct sigaction action;
     if (!signals_may_share(number))
@@ -66,17 +62,17 @@ static int change_one(int how, int number)
     return sigismember(&before, number);
 }
 
-EXPORT int sighold(int number)
+int wrap_sighold(int number)
 {
     return change_one(SIG_BLOCK, number) < 0 ? -1 : 0;
 }
 
-EXPORT int sigrelse(int number)
+int wrap_sigrelse(int number)
 {
     return change_one(SIG_UNBLOCK, number) < 0 ? -1 : 0;
 }
 
-EXPORT sighandler_t sigset(int number, sighandler_t handler)
+sighandler_t wrap_sigset(int number, sighandler_t handler)
 {
     if (!signals_may_share(number))
         return REAL(sigset)(number, handler);
@@ -90,8 +86,8 @@ EXPORT sighandler_t sigset(int number, sighandler_t handler)
     return was_blocked ? SIG_HOLD : previous.sa_handler;
 }
 
-/* The header gives this the symbol __xpg_sigpause. */
-EXPORT int sigpause(int number)
+/* The header gives sigpause this symbol. */
+int wrap___xpg_sigpause(int number)
 {
     sigset_t mask = {0};
     if (sigprocmask(SIG_BLOCK, NULL, &mask) != 0 || sigdelset(&mask, number) != 0)
@@ -106,17 +102,17 @@ static int change_word(int how, int word)
     return sigprocmask(how, &set, &before) == 0 ? (int)before.__val[0] : -1;
 }
 
-EXPORT int sigblock(int word)
+int wrap_sigblock(int word)
 {
     return change_word(SIG_BLOCK, word);
 }
 
-EXPORT int sigsetmask(int word)
+int wrap_sigsetmask(int word)
 {
     return change_word(SIG_SETMASK, word);
 }
 
-EXPORT int siggetmask(void)
+int wrap_siggetmask(void)
 {
     return change_word(SIG_BLOCK, 0);
 }

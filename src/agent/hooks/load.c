@@ -3,8 +3,11 @@
  * The loader runs a preloaded library's constructor after those of all the others. But each of
  * them first calls __gmon_start__, if there is one, and by then libc is ready.
  */
-#include "agent/hooks/optional.h"
+#include "agent/hooks/wrappers.h"
+#include "agent/os/redirect.h"
 #include "agent/start/lifecycle.h"
+
+#define WRAPPER_ADDRESS(name, ...) (void *)wrap_##name,
 
 __attribute__((constructor)) static void at_load(void)
 {
@@ -12,10 +15,9 @@ __attribute__((constructor)) static void at_load(void)
     if (has_run)
         return;
     has_run = true;
-    if (!lifecycle_load())
-        return;
-    const struct redirect *const tables[] = {optional_spawners, optional_frees, NULL};
-    redirect_functions(tables);
+    static void *const wrappers[] = {EACH_OPTIONAL_HOOK(WRAPPER_ADDRESS)};
+    if (lifecycle_load())
+        redirect_optional_hooks(wrappers);
 }
 
 EXPORT void __gmon_start__(void);

@@ -1,31 +1,22 @@
 /* The C allocation functions. A block that is not sampled costs a subtraction and a jump. */
 #include <errno.h>
-#include <malloc.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "agent/hooks/allocation.h"
+#include "agent/hooks/wrappers.h"
 
 /* Defines the wrapper `name`, which allocates `bytes` and returns the block. */
 #define ALLOCATOR(name, parameters, arguments, bytes)                                              \
-    static __typeof__(name) *next_##name;                                                          \
-    static void *first_##name parameters                                                           \
-    {                                                                                              \
-        next_##name = REAL(name);                                                                  \
-        return next_##name arguments;                                                              \
-    }                                                                                              \
-    static __typeof__(name) *next_##name = first_##name;                                           \
     static NOINLINE void *sampled_##name parameters                                                \
     {                                                                                              \
         int64_t rate = allocation_decide(bytes);                                                   \
-        void *block = next_##name arguments;                                                       \
+        void *block = CALL_REAL(name, arguments);                                                  \
         if (rate != 0)                                                                             \
             heap_record((uintptr_t)block, bytes, rate);                                            \
         return block;                                                                              \
     }                                                                                              \
-    EXPORT HOT void *name parameters                                                               \
+    HOT void *wrap_##name parameters                                                               \
     {                                                                                              \
-        return heap_passes(bytes) ? next_##name arguments : sampled_##name arguments;              \
+        return heap_passes(bytes) ? CALL_REAL(name, arguments) : sampled_##name arguments;         \
     }
 
 /* A product that overflows belongs to a call that fails, and is not recorded. */
@@ -36,7 +27,7 @@ ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), siz
 ALLOCATOR(valloc, (size_t size), (size), size)
 ALLOCATOR(pvalloc, (size_t size), (size), size)
 
-EXPORT HOT int posix_memalign(void **block, size_t alignment, size_t size)
+HOT int wrap_posix_memalign(void **block, size_t alignment, size_t size)
 {
     if (heap_passes(size))
         return REAL(posix_memalign)(block, alignment, size);
@@ -46,55 +37,41 @@ EXPORT HOT int posix_memalign(void **block, size_t alignment, size_t size)
     return error;
 }
 
-static void first_free(void *block);
-static void (*next_free)(void *) = first_free;
-
-static void first_free(void *block)
-{
-    next_free = REAL(free);
-    next_free(block);
-}
-
 static NOINLINE void checked_free(void *block)
 {
     sampled_blocks_free((uintptr_t)block);
-    next_free(block);
+    REAL(free)(block);
 }
 
-EXPORT HOT void free(void *block)
+HOT void wrap_free(void *block)
 {
     if (UNLIKELY(sampled_blocks_may_contain((uintptr_t)block)))
         checked_free(block);
     else
-        next_free(block);
+        REAL(free)(block);
 }
-
-static HOT_DATA void *(*next_realloc)(void *, size_t);
 
 static NOINLINE void *checked_realloc(void *block, size_t size)
 {
-    if (next_realloc == NULL)
-        next_realloc = REAL(realloc);
     int64_t rate = heap_passes(size) ? 0 : allocation_decide(size);
     uintptr_t key = (uintptr_t)block;
     bool was_sampled = sampled_blocks_may_contain(key) && sampled_blocks_free(key);
-    void *moved = next_realloc(block, size);
+    void *moved = REAL(realloc)(block, size);
     if (was_sampled && moved == NULL && size != 0)
         sampled_blocks_undo_free(key);
     heap_record((uintptr_t)moved, size, rate);
     return moved;
 }
 
-EXPORT HOT void *realloc(void *block, size_t size)
+HOT void *wrap_realloc(void *block, size_t size)
 {
-    if (LIKELY(next_realloc != NULL && !sampled_blocks_may_contain((uintptr_t)block)) &&
-        heap_passes(size))
-        return next_realloc(block, size);
+    if (LIKELY(!sampled_blocks_may_contain((uintptr_t)block)) && heap_passes(size))
+        return REAL(realloc)(block, size);
     return checked_realloc(block, size);
 }
 
 /* Through whichever realloc comes first, as glibc's does; mimalloc's would bypass the agent. */
-EXPORT void *reallocarray(void *block, size_t count, size_t size)
+void *wrap_reallocarray(void *block, size_t count, size_t size)
 {
     size_t bytes;
     if (!__builtin_mul_overflow(count, size, &bytes))
@@ -104,7 +81,7 @@ EXPORT void *reallocarray(void *block, size_t count, size_t size)
 }
 
 /* mimalloc has its own of these two, which never call malloc. */
-EXPORT char *strdup(const char *text)
+char *wrap_strdup(const char *text)
 {
     static _Atomic uint8_t route;
     if (LIKELY(route == ROUTE_THROUGH_MALLOC))
@@ -114,7 +91,7 @@ EXPORT char *strdup(const char *text)
     return indirect_end(&route, indirect, REAL(strdup)(text), size);
 }
 
-EXPORT char *strndup(const char *text, size_t limit)
+char *wrap_strndup(const char *text, size_t limit)
 {
     static _Atomic uint8_t route;
     if (LIKELY(route == ROUTE_THROUGH_MALLOC))

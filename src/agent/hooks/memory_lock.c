@@ -2,12 +2,10 @@
  * memory alone exceeds that. So it is left unlocked. Where the kernel refuses MCL_CURRENT because
  * of it, the host's own mappings are locked in turn.
  */
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "agent/core/thread_scratch.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/unwind/cursor.h"
 
 struct pass {
@@ -103,7 +101,7 @@ static bool lock_in_turn(int flags)
     return take_mappings(&pass);
 }
 
-EXPORT int mlockall(int flags)
+int wrap_mlockall(int flags)
 {
     int saved_errno = errno;
     if (REAL(mlockall)(flags) == 0)

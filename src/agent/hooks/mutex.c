@@ -3,7 +3,7 @@
 
 #include <sys/single_threaded.h>
 
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 
 /* Trying first misses no wait. But a failed try can leave a robust mutex locked, and with one
  * thread, glibc's lock is cheaper than its try; those go by a look at the word. */
@@ -38,35 +38,21 @@ static NOINLINE int wait_for_mutex(pthread_mutex_t *mutex)
     return WAIT_FOR(mutex, NULL, outcome_of_error, REAL(pthread_mutex_lock)(mutex));
 }
 
-/* The three calls of the fast paths, which have no time to check that they were looked up. */
-#define FIRST_CALL(name)                                                                           \
-    static int first_##name(pthread_mutex_t *mutex);                                               \
-    static int (*next_##name)(pthread_mutex_t *) = first_##name;                                   \
-    static int first_##name(pthread_mutex_t *mutex)                                                \
-    {                                                                                              \
-        next_##name = REAL(pthread_mutex_##name);                                                  \
-        return next_##name(mutex);                                                                 \
-    }
-
-FIRST_CALL(lock)
-FIRST_CALL(trylock)
-FIRST_CALL(unlock)
-
 static NOINLINE int lock_by_look(pthread_mutex_t *mutex)
 {
-    return looks_taken(mutex) ? wait_for_mutex(mutex) : next_lock(mutex);
+    return looks_taken(mutex) ? wait_for_mutex(mutex) : REAL(pthread_mutex_lock)(mutex);
 }
 
-EXPORT HOT int pthread_mutex_lock(pthread_mutex_t *mutex)
+HOT int wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
 {
     if (is_worth_trying(mutex))
-        return LIKELY(next_trylock(mutex) == 0) ? 0 : wait_for_mutex(mutex);
-    return LIKELY(mutex_word(mutex) == 0) ? next_lock(mutex) : lock_by_look(mutex);
+        return LIKELY(REAL(pthread_mutex_trylock)(mutex) == 0) ? 0 : wait_for_mutex(mutex);
+    return LIKELY(mutex_word(mutex) == 0) ? REAL(pthread_mutex_lock)(mutex) : lock_by_look(mutex);
 }
 
 static bool takes_at_once(pthread_mutex_t *mutex)
 {
-    return is_worth_trying(mutex) && next_trylock(mutex) == 0;
+    return is_worth_trying(mutex) && REAL(pthread_mutex_trylock)(mutex) == 0;
 }
 
 static bool may_wait(const pthread_mutex_t *mutex)
@@ -74,7 +60,7 @@ static bool may_wait(const pthread_mutex_t *mutex)
     return is_worth_trying(mutex) || looks_taken(mutex);
 }
 
-EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *deadline)
+int wrap_pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *deadline)
 {
     if (takes_at_once(mutex))
         return 0;
@@ -84,8 +70,8 @@ EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec
                     REAL(pthread_mutex_timedlock)(mutex, deadline));
 }
 
-EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
-                                   const struct timespec *deadline)
+int wrap_pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
+                                 const struct timespec *deadline)
 {
     /* Any other clock is refused even when the mutex is free. */
     if ((clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) && takes_at_once(mutex))
@@ -96,7 +82,7 @@ EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
                     REAL(pthread_mutex_clocklock)(mutex, clock, deadline));
 }
 
-EXPORT int mtx_lock(mtx_t *c11)
+int wrap_mtx_lock(mtx_t *c11)
 {
     pthread_mutex_t *mutex = (pthread_mutex_t *)c11;
     if (takes_at_once(mutex))
@@ -105,7 +91,7 @@ EXPORT int mtx_lock(mtx_t *c11)
                            : REAL(mtx_lock)(c11);
 }
 
-EXPORT int mtx_timedlock(mtx_t *c11, const struct timespec *deadline)
+int wrap_mtx_timedlock(mtx_t *c11, const struct timespec *deadline)
 {
     pthread_mutex_t *mutex = (pthread_mutex_t *)c11;
     if (takes_at_once(mutex))
@@ -119,19 +105,19 @@ static NOINLINE int release_to_waiters(pthread_mutex_t *mutex, bool is_c11)
 {
     struct lock_release release;
     mutex_release_begin(&release, mutex);
-    int result = is_c11 ? REAL(mtx_unlock)((mtx_t *)mutex) : next_unlock(mutex);
+    int result = is_c11 ? REAL(mtx_unlock)((mtx_t *)mutex) : REAL(pthread_mutex_unlock)(mutex);
     contention_release_end(&release);
     return result;
 }
 
-EXPORT HOT int pthread_mutex_unlock(pthread_mutex_t *mutex)
+HOT int wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
     if (UNLIKELY(mutex_may_have_waiters(mutex)))
         return release_to_waiters(mutex, false);
-    return next_unlock(mutex);
+    return REAL(pthread_mutex_unlock)(mutex);
 }
 
-EXPORT int mtx_unlock(mtx_t *c11)
+int wrap_mtx_unlock(mtx_t *c11)
 {
     pthread_mutex_t *mutex = (pthread_mutex_t *)c11;
     return mutex_may_have_waiters(mutex) ? release_to_waiters(mutex, true) : REAL(mtx_unlock)(c11);

@@ -1,16 +1,7 @@
 /* poll, select and epoll. A call that cannot wait is passed straight on. */
-#include <poll.h>
-#include <sys/epoll.h>
-#include <sys/select.h>
-
 #include "agent/core/signals.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/samplers/wait.h"
-
-/* What _FORTIFY_SOURCE turns calls into. */
-int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
-int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
-                const sigset_t *mask, size_t room);
 
 static bool is_instant(const struct timespec *timeout)
 {
@@ -24,7 +15,7 @@ static bool is_instant_select(const struct timeval *timeout)
 
 /* With nothing to watch, such a call is a sleep. */
 #define POLLER(name, parameters, arguments, cannot_wait, mask)                                     \
-    EXPORT int name parameters                                                                     \
+    int wrap_##name parameters                                                                     \
     {                                                                                              \
         struct timed_wait wait;                                                                    \
         wait.epoch = 0;                                                                            \
@@ -40,9 +31,9 @@ static bool is_instant_select(const struct timeval *timeout)
     }
 
 /* NOLINTBEGIN(readability-redundant-declaration) */
-HOT __typeof__(poll) poll;
-HOT __typeof__(epoll_wait) epoll_wait;
-HOT __typeof__(epoll_pwait) epoll_pwait;
+HOT __typeof__(poll) wrap_poll;
+HOT __typeof__(epoll_wait) wrap_epoll_wait;
+HOT __typeof__(epoll_pwait) wrap_epoll_pwait;
 /* NOLINTEND(readability-redundant-declaration) */
 
 /* clang-format off */

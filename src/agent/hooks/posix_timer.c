@@ -1,17 +1,14 @@
 /* POSIX timers. The agent's have the ids that a program's own first timers would have had. So a
  * program that deletes or stops a timer that it never made, such as a zeroed variable, would hit
  * one of them. It is told that there is no such timer, as it is without the agent. */
-#include <time.h>
-
 #include "agent/core/timer.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 
 /* Programs that were built before glibc 2.3.3 have other ids, and go straight to libc. */
 #define TIMER_CALL(name, parameters, arguments)                                                    \
-    EXPORT int wrapped_##name parameters;                                                          \
-    __asm__(".symver wrapped_" #name ", " #name "@GLIBC_2.3.3\n"                                   \
-            ".symver wrapped_" #name ", " #name "@@GLIBC_2.34, remove");                           \
-    int wrapped_##name parameters                                                                  \
+    __asm__(".symver " #name ", " #name "@GLIBC_2.3.3\n"                                           \
+            ".symver " #name ", " #name "@@GLIBC_2.34, remove");                                   \
+    int wrap_##name parameters                                                                     \
     {                                                                                              \
         if (LIKELY(!timer_is_own((intptr_t)timer)))                                                \
             return CALL_REAL(name, arguments);                                                     \

@@ -8,8 +8,8 @@
 #include "agent/core/thread.h"
 #include "agent/core/timer.h"
 #include "agent/hooks/seccomp.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/os/dispatch.h"
-#include "agent/os/real_function.h"
 #include "agent/os/sandbox.h"
 #include "agent/os/tracer.h"
 #include "agent/start/environment.h"
@@ -95,9 +95,7 @@ static int set_dispatch(struct dispatch asked)
 }
 
 /* The parameters stand for the variable ones. */
-EXPORT int wrapped_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
-
-int wrapped_prctl(int option, long a, long b, long c, long d)
+int wrap_prctl(int option, long a, long b, long c, long d)
 {
     if (option == PR_SET_SECCOMP && (a == SECCOMP_MODE_STRICT || a == SECCOMP_MODE_FILTER))
         before_sandbox(a == SECCOMP_MODE_STRICT, b);

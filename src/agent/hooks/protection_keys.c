@@ -3,10 +3,8 @@
  * a thread whose descriptor may be under a key is not sampled. */
 #include "agent/hooks/protection_keys.h"
 
-#include <sys/mman.h>
-
 #include "agent/core/timer.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 
 /* Around all the memory that was ever given a key. */
 static _Atomic uintptr_t keyed_start = UINTPTR_MAX, keyed_end;
@@ -31,7 +29,7 @@ void protection_keys_note(uintptr_t start, size_t size, int key)
         timer_forbid(WIRE_STORAGE_UNDER_KEY);
 }
 
-EXPORT int pkey_mprotect(void *start, size_t size, int protection, int key)
+int wrap_pkey_mprotect(void *start, size_t size, int protection, int key)
 {
     protection_keys_note((uintptr_t)start, size, key);
     return REAL(pkey_mprotect)(start, size, protection, key);

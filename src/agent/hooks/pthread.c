@@ -1,11 +1,8 @@
 /* Starting, joining and naming threads. */
-#include <pthread.h>
-#include <threads.h>
-
 #include "agent/core/signals.h"
 #include "agent/core/stacks.h"
 #include "agent/hooks/protection_keys.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/samplers/cpu.h"
 #include "agent/samplers/wait.h"
 #include "agent/start/lifecycle.h"
@@ -92,8 +89,8 @@ static void finish(const struct creation *creation, bool was_created)
         recording_lose(creation->recording, WIRE_LOST_OTHER, 1);
 }
 
-EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
-                          void *(*routine)(void *), void *argument)
+int wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                        void *(*routine)(void *), void *argument)
 {
     struct creation creation;
     prepare(&creation, routine, argument, attributes);
@@ -104,7 +101,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
     return error;
 }
 
-EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
+int wrap_thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 {
     struct creation creation;
     prepare(&creation, (void *(*)(void *))(void (*)(void))routine, argument, NULL);
@@ -117,7 +114,7 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 
 /* Success is 0 for both families. */
 #define JOINER(name, parameters, arguments, deadline)                                              \
-    EXPORT int name parameters                                                                     \
+    int wrap_##name parameters                                                                     \
     {                                                                                              \
         struct timed_wait wait;                                                                    \
         wait_begin(&wait, WIRE_ON_JOIN, thread, wait_deadline_mark(deadline), WRAPPER_FRAME);      \
@@ -134,7 +131,7 @@ JOINER(pthread_clockjoin_np,
        (thread, result, clock, deadline), deadline)
 JOINER(thrd_join, (thrd_t thread, int *result), (thread, result), NULL)
 
-EXPORT int pthread_setname_np(pthread_t thread, const char *name)
+int wrap_pthread_setname_np(pthread_t thread, const char *name)
 {
     int error = REAL(pthread_setname_np)(thread, name);
     threads_renamed();

@@ -6,7 +6,7 @@
  * The call below must be this file's only one through the PLT: those are bound last, when the
  * rest of the agent is ready.
  */
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/start/other_libc.h"
 
 typedef void function(void);

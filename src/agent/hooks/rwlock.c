@@ -1,6 +1,6 @@
 /* Read-write locks and spinlocks. */
 #include "agent/hooks/mutex.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 
 /* The timed calls refuse a bad clock or time even when the lock is free. */
 static bool is_valid(clockid_t clock, const struct timespec *deadline)
@@ -25,7 +25,7 @@ static uint32_t writer_of(const pthread_rwlock_t *lock)
         contention_wait_end(&waiter, outcome_of_error(error));                                     \
         return error;                                                                              \
     }                                                                                              \
-    EXPORT int name parameters                                                                     \
+    int wrap_##name parameters                                                                     \
     {                                                                                              \
         return LIKELY(is_taken_at_once) ? 0 : wait_in_##name arguments;                            \
     }
@@ -56,7 +56,7 @@ LOCKER(pthread_spin_lock, (pthread_spinlock_t * lock), (lock), WIRE_ON_SPINLOCK,
         contention_release_end(&release);                                                          \
         return error;                                                                              \
     }                                                                                              \
-    EXPORT int name parameters                                                                     \
+    int wrap_##name parameters                                                                     \
     {                                                                                              \
         return UNLIKELY(contention_find(lock) >= 0) ? release_in_##name(lock) : REAL(name)(lock);  \
     }

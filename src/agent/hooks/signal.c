@@ -1,22 +1,18 @@
 /* Signal actions, masks and stacks. Without these, a host that blocks or resets every signal
  * would run on and lose its samples in silence. */
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/signalfd.h>
-
 #include "agent/core/signals.h"
 #include "agent/core/timer.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/samplers/sampled_blocks.h"
 #include "agent/samplers/wait.h"
 
-EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
+int wrap_sigaction(int number, const struct sigaction *action, struct sigaction *previous)
 {
     return signals_action(number, action, previous);
 }
 
 #define MASK_SETTER(name)                                                                          \
-    EXPORT int name(int how, const sigset_t *set, sigset_t *previous)                              \
+    int wrap_##name(int how, const sigset_t *set, sigset_t *previous)                              \
     {                                                                                              \
         return signals_mask(REAL(name), how, set, previous);                                       \
     }
@@ -24,7 +20,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
 MASK_SETTER(sigprocmask)
 MASK_SETTER(pthread_sigmask)
 
-EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
+int wrap_sigaltstack(const stack_t *stack, stack_t *previous)
 {
     void *start = stack != NULL && !(stack->ss_flags & SS_DISABLE) ? stack->ss_sp : NULL;
     int result = signals_stack(stack, previous);
@@ -33,15 +29,8 @@ EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
     return result;
 }
 
-/* The pages may be a signal stack that the host has not disabled. */
-EXPORT int munmap(void *start, size_t size)
-{
-    signals_note_unmap((uintptr_t)start, size);
-    return REAL(munmap)(start, size);
-}
-
 #define SIGNAL_WAIT(name, parameters, call)                                                        \
-    EXPORT int name parameters                                                                     \
+    int wrap_##name parameters                                                                     \
     {                                                                                              \
         struct timed_wait wait;                                                                    \
         wait_begin(&wait, WIRE_ON_SIGNAL, 0, 0, WRAPPER_FRAME);                                    \
@@ -94,7 +83,7 @@ SIGNAL_WAIT(sigtimedwait, (const sigset_t *set, siginfo_t *info, const struct ti
             take_signal(set, info, timeout))
 
 /* PostgreSQL's processes wake each other with SIGURG, and take it in this way. */
-EXPORT int signalfd(int fd, const sigset_t *set, int flags)
+int wrap_signalfd(int fd, const sigset_t *set, int flags)
 {
     int result = REAL(signalfd)(fd, set, flags);
     if (result >= 0)

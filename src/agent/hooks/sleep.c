@@ -1,15 +1,11 @@
 /* Sleeps, and waits for a child. */
-#include <stdio.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <threads.h>
-#include <unistd.h>
 
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/samplers/wait.h"
 
 #define SLEEPER(type, name, parameters, arguments, reason, cannot_wait)                            \
-    EXPORT type name parameters                                                                    \
+    type wrap_##name parameters                                                                    \
     {                                                                                              \
         if (cannot_wait)                                                                           \
             return CALL_REAL(name, arguments);                                                     \

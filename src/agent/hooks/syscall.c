@@ -2,17 +2,14 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include "agent/core/signals.h"
 #include "agent/core/timer.h"
 #include "agent/hooks/descriptors.h"
 #include "agent/hooks/protection_keys.h"
 #include "agent/hooks/seccomp.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/samplers/contention.h"
 
 enum { KERNEL_SET_SIZE = 8 };
@@ -90,10 +87,7 @@ static bool prctl_concerns_agent(int option)
 
 /* The parameters stand for the variable ones, so that every other call is a jump: a raw vfork
  * or clone must not return through a frame of the agent's. */
-EXPORT long wrapped_syscall(long number, long a, long b, long c, long d, long e,
-                            long f) __asm__("syscall");
-
-long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f)
+long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     if (number == SYS_futex) {
         switch (b & FUTEX_CMD_MASK) {

@@ -1,103 +1,45 @@
 /* Signal-safe. */
 #include "agent/os/real_function.h"
 
-#include "agent/os/dynamic.h"
-#include "agent/os/text.h"
+#include <stdint.h>
 
-static const struct link_map *last_at_start;
+#include "agent/os/link_map.h"
 
-const struct link_map *link_map_after(const struct link_map *object)
+/* The names are found by offset, since each pointer to one would be relocated at every start. */
+#define NAME_FIELD(name, ...) char of_##name[sizeof #name];
+#define NAME_TEXT(name, ...) #name,
+#define NAME_OFFSET(name, ...) offsetof(struct hook_names, of_##name),
+
+struct hook_names {
+    EACH_REAL_FUNCTION(NAME_FIELD)
+};
+
+const char *hook_name(enum hook hook)
 {
-    return object == last_at_start ? NULL : object->l_next;
+    static const struct hook_names names = {EACH_REAL_FUNCTION(NAME_TEXT)};
+    static const uint16_t offsets[] = {EACH_REAL_FUNCTION(NAME_OFFSET)};
+    return (const char *)&names + offsets[hook];
 }
 
-void link_map_freeze(void)
+void *real_function_look_up(enum hook hook)
 {
-    const struct link_map *object = _r_debug.r_map;
-    while (object->l_next != NULL)
-        object = object->l_next;
-    last_at_start = object;
-}
-
-static void *find_in(const struct link_map *object, const char *name)
-{
-    struct dynamic tables = dynamic_of(object);
-    const Elf64_Sym *symbol = dynamic_find(&tables, name, dynamic_hash(name));
-    if (symbol == NULL)
-        return NULL;
-    void *address = (void *)(object->l_addr + symbol->st_value);
-    return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
-}
-
-const struct link_map *link_map_of_agent(void)
-{
-    const struct link_map *object = _r_debug.r_map;
-    while (object != NULL && object->l_ld != _DYNAMIC)
-        object = object->l_next;
-    return object;
-}
-
-/* The first definition from `object` on, stopping before `end`. */
-static void *find_from(const struct link_map *object, const struct link_map *end, const char *name)
-{
-    void *found = NULL;
-    for (; object != NULL && object != end && found == NULL; object = link_map_after(object))
-        found = find_in(object, name);
+    void *found = link_map_find_real(hook_name(hook));
+    __atomic_store_n(&real_functions[hook], found, __ATOMIC_RELAXED);
     return found;
 }
 
-void *real_function_find(const char *name)
-{
-    const struct link_map *own = link_map_of_agent();
-    void *found = own != NULL ? find_from(link_map_after(own), NULL, name) : NULL;
-    /* An agent that was loaded late has libc before it. */
-    return found != NULL || calls_reach_agent(ONLY_IN_LIBC)
-               ? found
-               : find_from(_r_debug.r_map->l_next, own, name);
-}
+/* In registers, a word that a function does not take or return does no harm. */
+typedef size_t fast_function(size_t a, size_t b);
 
-void *real_function_find_old(const char *name)
-{
-    const struct link_map *object = link_map_of_agent();
-    while ((object = link_map_after(object)) != NULL) {
-        struct dynamic tables = dynamic_of(object);
-        tables.wants_old = true;
-        const Elf64_Sym *symbol = dynamic_find(&tables, name, dynamic_hash(name));
-        if (symbol != NULL)
-            return (void *)(object->l_addr + symbol->st_value);
+#define STUB(name)                                                                                 \
+    static size_t first_##name(size_t a, size_t b)                                                 \
+    {                                                                                              \
+        return ((fast_function *)real_function_look_up(HOOK_##name))(a, b);                        \
     }
-    return NULL;
-}
+#define STUB_ADDRESS(name) (void *)first_##name,
 
-bool calls_reach_agent(const char *name)
-{
-    const struct link_map *own = link_map_of_agent();
-    return own != NULL && find_from(_r_debug.r_map, own, name) == NULL;
-}
+EACH_FAST_HOOK(STUB)
+EACH_TRY_LOCK(STUB)
 
-bool real_function_is_from(const char *name, const char *library)
-{
-    if (!calls_reach_agent(name))
-        return false;
-    const struct link_map *object = link_map_after(link_map_of_agent());
-    while (object != NULL && find_in(object, name) == NULL)
-        object = link_map_after(object);
-    const char *slash = object != NULL ? strrchr(object->l_name, '/') : NULL;
-    return slash != NULL && text_after(slash + 1, library) != NULL;
-}
-
-void *vdso_function(const char *name)
-{
-    uintptr_t base = kernel_vdso_address();
-    for (const struct link_map *object = _r_debug.r_map; base && object;
-         object = link_map_after(object))
-        if (object->l_addr == base)
-            return find_in(object, name);
-    return NULL;
-}
-
-const char *link_map_agent_path(void)
-{
-    const struct link_map *own = link_map_of_agent();
-    return own != NULL ? own->l_name : "";
-}
+HOT_DATA _Alignas(64) void *real_functions[HOOK_COUNT] = {EACH_FAST_HOOK(STUB_ADDRESS)
+                                                              EACH_TRY_LOCK(STUB_ADDRESS)};

@@ -4,21 +4,22 @@
 #include <sys/mman.h>
 
 #include "agent/os/dynamic.h"
+#include "agent/os/link_map.h"
 #include "agent/os/text.h"
 
-enum { MAX_FUNCTIONS = 96 };
-
-struct function {
-    const struct redirect *redirect;
+struct redirect {
+    const char *name;
+    void *wrapper;
+    enum hook hook;
     uint32_t hash;
     const struct link_map *home; /* NULL if no library has it. */
     uintptr_t address;
 };
 
 /* Those that were found come first, and lie from `lowest` to `highest`. */
-struct functions {
-    struct function items[MAX_FUNCTIONS];
-    size_t count, found;
+struct redirects {
+    struct redirect items[OPTIONAL_HOOK_COUNT];
+    size_t found;
     uintptr_t lowest, highest;
 };
 
@@ -74,19 +75,18 @@ static void overwrite(const struct link_map *object, const void *word, uintptr_t
         KERNEL(mprotect, page, ARCH_PAGE_SIZE, protection);
 }
 
-static void redirect_definitions(struct functions *all, const struct link_map *object)
+static void redirect_definitions(struct redirects *all, const struct link_map *object)
 {
     struct dynamic tables = dynamic_of(object);
-    for (size_t i = all->found; i < all->count; i++) {
-        struct function function = all->items[i];
-        const Elf64_Sym *symbol = dynamic_find(&tables, function.redirect->name, function.hash);
+    for (size_t i = all->found; i < OPTIONAL_HOOK_COUNT; i++) {
+        struct redirect function = all->items[i];
+        const Elf64_Sym *symbol = dynamic_find(&tables, function.name, function.hash);
         if (symbol == NULL || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
             continue;
         function.home = object;
         function.address = object->l_addr + symbol->st_value;
-        memcpy(function.redirect->next, &function.address, sizeof function.address);
-        overwrite(object, &symbol->st_value,
-                  (uintptr_t)function.redirect->wrapper - object->l_addr);
+        real_functions[function.hook] = (void *)function.address;
+        overwrite(object, &symbol->st_value, (uintptr_t)function.wrapper - object->l_addr);
         all->lowest = function.address < all->lowest ? function.address : all->lowest;
         all->highest = function.address > all->highest ? function.address : all->highest;
         all->items[i] = all->items[all->found];
@@ -95,7 +95,7 @@ static void redirect_definitions(struct functions *all, const struct link_map *o
 }
 
 /* Functions share addresses, as tc_free and free do, so the name decides. */
-static void redirect_references(const struct functions *all, const struct link_map *object,
+static void redirect_references(const struct redirects *all, const struct link_map *object,
                                 const struct dynamic *tables, struct relocations relocations)
 {
     for (const Elf64_Rela *entry = relocations.start; entry < relocations.end; entry++) {
@@ -104,21 +104,23 @@ static void redirect_references(const struct functions *all, const struct link_m
         if (symbol == 0 || (uintptr_t)word % sizeof *word != 0 || *word < all->lowest ||
             *word > all->highest)
             continue;
-        for (const struct function *each = all->items; each < all->items + all->found; each++)
+        for (const struct redirect *each = all->items; each < all->items + all->found; each++)
             if (*word == each->address && object != each->home &&
-                strcmp(tables->names + tables->symbols[symbol].st_name, each->redirect->name) == 0)
-                overwrite(object, word, (uintptr_t)each->redirect->wrapper);
+                strcmp(tables->names + tables->symbols[symbol].st_name, each->name) == 0)
+                overwrite(object, word, (uintptr_t)each->wrapper);
     }
 }
 
-void redirect_functions(const struct redirect *const *tables)
+void redirect_optional_hooks(void *const wrappers[OPTIONAL_HOOK_COUNT])
 {
-    struct functions all;
-    all.count = all.found = all.highest = 0;
+    struct redirects all;
+    all.found = all.highest = 0;
     all.lowest = UINTPTR_MAX;
-    for (; *tables != NULL; tables++)
-        for (const struct redirect *each = *tables; each->name && all.count < MAX_FUNCTIONS; each++)
-            all.items[all.count++] = (struct function){each, dynamic_hash(each->name), NULL, 0};
+    for (size_t i = 0; i < OPTIONAL_HOOK_COUNT; i++) {
+        enum hook hook = FIRST_OPTIONAL_HOOK + i;
+        const char *name = hook_name(hook);
+        all.items[i] = (struct redirect){name, wrappers[i], hook, dynamic_hash(name), NULL, 0};
+    }
 
     const struct link_map *object = link_map_of_agent();
     while ((object = link_map_after(object)) != NULL)

@@ -9,13 +9,8 @@
 
 #include "agent/os/real_function.h"
 
-struct redirect {
-    const char *name; /* NULL ends a table. */
-    void *wrapper;
-    void *next; /* The address of a pointer, which is set before the wrapper can be called. */
-};
-
-/* Not signal-safe. Call once, at start-up. NULL ends the list of tables. */
-void redirect_functions(const struct redirect *const *tables);
+/* Not signal-safe. Call once, at start-up, with the optional hooks' wrappers in the table's order.
+ */
+void redirect_optional_hooks(void *const wrappers[OPTIONAL_HOOK_COUNT]);
 
 #endif

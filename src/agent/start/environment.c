@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "agent/core/thread_scratch.h"
-#include "agent/os/real_function.h"
+#include "agent/os/link_map.h"
 #include "agent/os/sandbox.h"
 #include "agent/os/text.h"
 #include "agent/os/tracer.h"

@@ -9,6 +9,7 @@
 #include "agent/core/stacks.h"
 #include "agent/core/timer.h"
 #include "agent/core/tracing.h"
+#include "agent/os/link_map.h"
 #include "agent/os/real_function.h"
 #include "agent/os/text.h"
 #include "agent/os/tracer.h"

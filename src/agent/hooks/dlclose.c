@@ -1,11 +1,9 @@
 /* dlclose. Unlike dlopen, it does not depend on who calls it. */
-#include <dlfcn.h>
-
 #include "agent/core/define_object.h"
 #include "agent/core/stack_cache.h"
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 
-EXPORT int dlclose(void *library)
+int wrap_dlclose(void *library)
 {
     /* Before, for a load that races with this; after, for stacks taken in its destructors. */
     stack_caches_note_unload();

@@ -1,19 +1,10 @@
 /* The rarer calls that can block: message queues, System V semaphores, file locks, splicing,
  * flushing, and waits for asynchronous requests. */
-#include <aio.h>
-#include <fcntl.h>
-#include <mqueue.h>
-#include <netdb.h>
-#include <sys/mman.h>
-#include <sys/msg.h>
-#include <sys/sem.h>
-#include <unistd.h>
-
-#include "agent/os/real_function.h"
+#include "agent/hooks/wrappers.h"
 #include "agent/samplers/wait.h"
 
 #define BLOCKER(type, name, parameters, arguments, reason)                                         \
-    EXPORT type name parameters                                                                    \
+    type wrap_##name parameters                                                                    \
     {                                                                                              \
         struct timed_wait timing;                                                                  \
         wait_begin_call(&timing, reason, -1, WRAPPER_FRAME);                                       \
@@ -67,7 +58,7 @@ BLOCKER(int, gai_suspend,
         (const struct gaicb *const requests[], int count, const struct timespec *span),
         (requests, count, span), WIRE_ON_IO)
 
-EXPORT void sync(void)
+void wrap_sync(void)
 {
     struct timed_wait timing;
     wait_begin_call(&timing, WIRE_ON_IO, -1, WRAPPER_FRAME);

@@ -1,0 +1,103 @@
+/* Signal-safe. */
+#include "agent/os/link_map.h"
+
+#include "agent/os/dynamic.h"
+#include "agent/os/text.h"
+
+static const struct link_map *last_at_start;
+
+const struct link_map *link_map_after(const struct link_map *object)
+{
+    return object == last_at_start ? NULL : object->l_next;
+}
+
+void link_map_freeze(void)
+{
+    const struct link_map *object = _r_debug.r_map;
+    while (object->l_next != NULL)
+        object = object->l_next;
+    last_at_start = object;
+}
+
+static void *find_in(const struct link_map *object, const char *name)
+{
+    struct dynamic tables = dynamic_of(object);
+    const Elf64_Sym *symbol = dynamic_find(&tables, name, dynamic_hash(name));
+    if (symbol == NULL)
+        return NULL;
+    void *address = (void *)(object->l_addr + symbol->st_value);
+    return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
+}
+
+const struct link_map *link_map_of_agent(void)
+{
+    const struct link_map *object = _r_debug.r_map;
+    while (object != NULL && object->l_ld != _DYNAMIC)
+        object = object->l_next;
+    return object;
+}
+
+/* The first definition from `object` on, stopping before `end`. */
+static void *find_from(const struct link_map *object, const struct link_map *end, const char *name)
+{
+    void *found = NULL;
+    for (; object != NULL && object != end && found == NULL; object = link_map_after(object))
+        found = find_in(object, name);
+    return found;
+}
+
+void *link_map_find_real(const char *name)
+{
+    const struct link_map *own = link_map_of_agent();
+    void *found = own != NULL ? find_from(link_map_after(own), NULL, name) : NULL;
+    /* An agent that was loaded late has libc before it. */
+    return found != NULL || calls_reach_agent(ONLY_IN_LIBC)
+               ? found
+               : find_from(_r_debug.r_map->l_next, own, name);
+}
+
+void *link_map_find_old(const char *name)
+{
+    const struct link_map *object = link_map_of_agent();
+    while ((object = link_map_after(object)) != NULL) {
+        struct dynamic tables = dynamic_of(object);
+        tables.wants_old = true;
+        const Elf64_Sym *symbol = dynamic_find(&tables, name, dynamic_hash(name));
+        if (symbol != NULL)
+            return (void *)(object->l_addr + symbol->st_value);
+    }
+    return NULL;
+}
+
+bool calls_reach_agent(const char *name)
+{
+    const struct link_map *own = link_map_of_agent();
+    return own != NULL && find_from(_r_debug.r_map, own, name) == NULL;
+}
+
+bool calls_go_on_to(const char *name, const char *library)
+{
+    if (!calls_reach_agent(name))
+        return false;
+    const struct link_map *object = link_map_after(link_map_of_agent());
+    while (object != NULL && find_in(object, name) == NULL)
+        object = link_map_after(object);
+    const char *slash = object != NULL ? strrchr(object->l_name, '/') : NULL;
+    return slash != NULL && text_after(slash + 1, library) != NULL;
+}
+
+void *vdso_function(const char *name)
+{
+    uintptr_t base = kernel_vdso_address();
+    for (const struct link_map *object = _r_debug.r_map; base && object;
+         object = link_map_after(object))
+        if (object->l_addr == base)
+            return find_in(object, name);
+    return NULL;
+}
+
+const char *link_map_agent_path(void)
+{
+    const struct link_map *own = link_map_of_agent();
+    return own != NULL ? own->l_name : "";
+}

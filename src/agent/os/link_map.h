@@ -1,0 +1,43 @@
+/* link_map.h: finds functions in the loader's list of objects.
+ *
+ * It reads the loader's own tables, because dlsym allocates, locks and overwrites dlerror's
+ * text, and the first call may come from inside an allocator or a signal handler. Only the
+ * objects that were there when the agent started are searched. Signal-safe.
+ */
+#ifndef SONDE_AGENT_OS_LINK_MAP_H
+#define SONDE_AGENT_OS_LINK_MAP_H
+
+#include <stdbool.h>
+
+struct link_map;
+
+/* Fixes the objects that are searched. Call before the host can load more. */
+void link_map_freeze(void);
+
+/* The agent in the loader's list, and the searched object after any; or NULL. */
+const struct link_map *link_map_of_agent(void);
+const struct link_map *link_map_after(const struct link_map *object);
+
+/* The agent's path as the loader has it. */
+const char *link_map_agent_path(void);
+
+/* The definition that calls would reach without the agent, or NULL. */
+void *link_map_find_real(const char *name);
+
+/* The same for a program that was built for the older of glibc's two versions. */
+void *link_map_find_old(const char *name);
+
+/* A function of the vDSO, or NULL. */
+void *vdso_function(const char *name);
+
+/* Whether no object before the agent defines `name`. */
+bool calls_reach_agent(const char *name);
+
+/* Nobody wraps this, so calls_reach_agent tells from it whether the agent comes before libc. */
+#define ONLY_IN_LIBC "gnu_get_libc_version"
+
+/* Whether calls to `name` reach the agent, and it passes them to an object whose file name starts
+ * with `library`. */
+bool calls_go_on_to(const char *name, const char *library);
+
+#endif
