@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/output.h"
-#include "collector/output/threads.h"
 #include "load/source.h"
 #include "profile/recording.h"
+#include "profile/thread_dump.h"
 
 enum { LARGEST_DUMP = 1 << 30 };
 

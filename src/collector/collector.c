@@ -47,7 +47,7 @@ static void expect_command(struct store *store, struct collector_host host, bool
 }
 
 struct collector *collector_create(const struct settings *settings, struct collector_host host,
-                                   struct error *err)
+                                   thread_dump_printer *print_dump, struct error *err)
 {
     struct cgroup cgroup = cgroup_find();
     int64_t inherited = rlimits_memory_bytes();
@@ -63,7 +63,7 @@ struct collector *collector_create(const struct settings *settings, struct colle
     struct collector *collector = xmalloc(sizeof *collector);
     *collector = (struct collector){store, xmalloc(sizeof(struct sources)), NULL};
     bool is_open = sources_open(collector->sources, store, err);
-    collector->saver = saver_create(collector->sources, settings->memory_limit);
+    collector->saver = saver_create(collector->sources, settings->memory_limit, print_dump);
     collector->sources->print = wording_print_note;
     if (!is_open || !saver_add_output(collector->saver, settings, host.pid, host.executable, err)) {
         int cause = errno;

@@ -23,9 +23,10 @@ struct collector_host {
 
 /* Life: one thread makes these calls, in this order. */
 
-/* Claims the output folder and listens for agents. `settings` must outlive the collector. */
+/* Claims the output folder and listens for agents. `settings` must outlive the collector.
+ * `print_dump` makes the files of a saved thread dump. */
 struct collector *collector_create(const struct settings *settings, struct collector_host host,
-                                   struct error *err);
+                                   thread_dump_printer *print_dump, struct error *err);
 
 /* Starts taking in and saving. */
 bool collector_start(struct collector *collector, struct error *err);

@@ -1,1 +1,1 @@
-sonde_module(service sonde_collector sonde_ui)
+sonde_module(service sonde_report sonde_collector sonde_ui)

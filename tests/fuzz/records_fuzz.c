@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "collector/collector.h"
 #include "collector/output/queries.h"
+#include "report/print/threads.h"
 
 enum { SCRIBBLE = 0, SCRIBBLE_MARKS = 252, ABANDON = 253, EXEC = 254, DRAIN = 255 };
 
@@ -33,11 +34,11 @@ static struct wire_segment say_hello(struct collector *collector)
     segment.header->magic = WIRE_MAGIC;
 
     struct wire_hello hello = {WIRE_VERSION,
-                                  WIRE_HELLO_EXEC,
-                                  {session.secret[0], session.secret[1]},
-                                  layout,
-                                  .start_ns = clock_ns(CLOCK_MONOTONIC),
-                                  .name = "fuzz"};
+                               WIRE_HELLO_EXEC,
+                               {session.secret[0], session.secret[1]},
+                               layout,
+                               .start_ns = clock_ns(CLOCK_MONOTONIC),
+                               .name = "fuzz"};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {0};
     *(struct cmsghdr *)control = (struct cmsghdr){CMSG_LEN(sizeof memory), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA((struct cmsghdr *)control), &memory, sizeof memory);
@@ -121,8 +122,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct settings settings;
     settings_init(&settings);
     settings.trace = data[0] & 1;
-    struct collector *collector =
-        collector_create(&settings, (struct collector_host){.pid = getpid()}, NULL);
+    struct collector *collector = collector_create(
+        &settings, (struct collector_host){.pid = getpid()}, print_thread_dump, NULL);
     if (!collector_start(collector, NULL))
         abort();
     play(collector, data + 1, data + size);

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "cli/record/descriptors.h"
 #include "cli/record/group_signals.h"
+#include "report/print/threads.h"
 #include "service/service.h"
 
 /* Helpers often end just after their command; they are not daemons. */
@@ -84,10 +85,11 @@ void collector_process_open(struct collector_process *process, const struct sett
     *process = (struct collector_process){.signals = detach(kept)};
     *ready = (struct collector_ready){0};
     errno = 0;
-    ready->is_ready = (process->service = service_bind(settings, &ready->err)) &&
-                      (process->collector = collector_create(settings, host, &ready->err)) &&
-                      service_start(process->service, process->collector, &ready->err) &&
-                      collector_start(process->collector, &ready->err);
+    ready->is_ready =
+        (process->service = service_bind(settings, &ready->err)) &&
+        (process->collector = collector_create(settings, host, print_thread_dump, &ready->err)) &&
+        service_start(process->service, process->collector, &ready->err) &&
+        collector_start(process->collector, &ready->err);
     bool is_telling = errno == EADDRINUSE || errno == EACCES || errno == EROFS || errno == EMFILE;
     ready->cause = is_telling ? errno : EINVAL;
     if (!ready->is_ready) {

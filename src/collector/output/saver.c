@@ -28,6 +28,7 @@ struct saver {
     struct sources *sources;
     struct store *store;
     int64_t memory_limit;
+    thread_dump_printer *print_dump;
     pthread_t thread;
     bool has_thread;
 
@@ -47,11 +48,12 @@ static void save_for_tracer(void *saver)
     saver_save(saver, false);
 }
 
-struct saver *saver_create(struct sources *sources, int64_t memory_limit)
+struct saver *saver_create(struct sources *sources, int64_t memory_limit,
+                           thread_dump_printer *print_dump)
 {
     struct saver *saver = xmalloc(sizeof *saver);
     bool is_limited = cgroup_limit(&sources->store->cgroup) != 0;
-    *saver = (struct saver){sources, sources->store, memory_limit,
+    *saver = (struct saver){sources, sources->store, memory_limit, print_dump,
                             .next_save_ns = clock_ns(CLOCK_MONOTONIC) +
                                             (is_limited ? FIRST_SAVE_NS : SAVE_INTERVAL_NS)};
     sources->tracer->save = save_for_tracer;
@@ -118,6 +120,22 @@ static bool write_profile(const struct profile *profile, struct save *save, cons
     return is_written;
 }
 
+static bool write_thread_dump(struct saver *saver, struct save *save, bool at_end,
+                              struct error *err)
+{
+    struct thread_dump dump = {0};
+    struct buffer printed = {0};
+    query_thread_dump_to_save(saver->sources, at_end, &dump);
+    saver->print_dump(&dump, DUMP_TEXT, SIZE_MAX, &printed);
+    bool is_added = save_add(save, THREADS_TEXT_FILE, &printed, err);
+    printed.size = 0;
+    saver->print_dump(&dump, DUMP_JSON, SIZE_MAX, &printed);
+    is_added = is_added && save_add(save, THREADS_JSON_FILE, &printed, err);
+    buffer_free(&printed);
+    thread_dump_free(&dump);
+    return is_added;
+}
+
 static bool write_profiles(struct saver *saver, struct save *save, bool at_end, struct error *err)
 {
     text_list names = {0};
@@ -161,7 +179,7 @@ static enum outcome write_recording(struct saver *saver, struct folder *folder, 
         return errno == EEXIST ? FOLDER_TAKEN : NOT_SAVED;
     struct save save;
     bool has_profiles = save_begin(&save, folder, err) && write_profiles(saver, &save, at_end, err);
-    bool is_whole = has_profiles && query_save_thread_dumps(saver->sources, &save, at_end, err) &&
+    bool is_whole = has_profiles && write_thread_dump(saver, &save, at_end, err) &&
                     tracing_save(saver->sources, &save, at_end, err);
     bool is_saved = (needs_all ? is_whole : has_profiles) && save_commit(&save, err);
     save_end(&save);

@@ -9,9 +9,11 @@
 #define SONDE_COLLECTOR_OUTPUT_SAVER_H
 
 #include "collector/sources/sources.h"
+#include "profile/thread_dump.h"
 #include "settings/settings.h"
 
-struct saver *saver_create(struct sources *sources, int64_t memory_limit);
+struct saver *saver_create(struct sources *sources, int64_t memory_limit,
+                           thread_dump_printer *print_dump);
 
 /* Claims the folder that `settings` ask for, if any. `program` names a default one, or is NULL. */
 bool saver_add_output(struct saver *saver, const struct settings *settings, pid_t pid,

@@ -1,12 +1,18 @@
 #include "collector/output/threads.h"
-#include "collector/output/describe.h"
+
+#include "collector/output/dump.h"
 #include "collector/output/profile_builder.h"
 
 /* The report has one screen; the dump has the rest. */
 enum { MOST_MEMBERS_REPORTED = 16 };
 
-static void add_deadlocks(const struct thread_snapshot *snapshot, struct profile *profile)
+static void add_deadlocks(const struct thread_snapshot *snapshot, struct dictionary *dictionary,
+                          struct profile *profile)
 {
+    if (snapshot->deadlocks.all.count == 0)
+        return;
+    struct thread_dump dump = {0};
+    dump_fill(&dump, snapshot, dictionary);
     struct metadata metadata = {0};
     struct buffer sentence = {0};
     VEC_EACH (deadlock, &snapshot->deadlocks.all) {
@@ -14,7 +20,7 @@ static void add_deadlocks(const struct thread_snapshot *snapshot, struct profile
             if (metadata.deadlock.lines.count == MOST_MEMBERS_REPORTED)
                 break;
             sentence.size = 0;
-            describe_member(snapshot, &snapshot->states.all.items[*member], &sentence);
+            thread_dump_put_summary(&dump, &dump.threads.items[*member], &sentence);
             warnings_add(&metadata.deadlock, "%s%s", buffer_text(&sentence),
                          deadlock->is_confirmed ? "" : " (as of when the wait began)");
         }
@@ -22,6 +28,7 @@ static void add_deadlocks(const struct thread_snapshot *snapshot, struct profile
     metadata_write(&metadata, profile);
     metadata_free(&metadata);
     buffer_free(&sentence);
+    thread_dump_free(&dump);
 }
 
 /* Threads that are alike share a sample. A fiber that runs is counted as its thread. */
@@ -33,7 +40,7 @@ static void count_threads(const struct thread_snapshot *snapshot, struct diction
             continue;
         struct sample_row one = {.key = thread->key, .total.count = 1};
         one.key.word = dictionary_add_text(dictionary, thread_activity_name(thread));
-        one.key.detail = describe_is_locking(thread) ? thread->lock : 0;
+        one.key.detail = dump_waits_for_lock(thread) ? thread->lock : 0;
         sample_table_add_row(alike, &one);
     }
 }
@@ -65,7 +72,7 @@ static struct profile *thread_snapshot_profile(const struct thread_snapshot *sna
     buffer_free(&lock);
     sample_table_clear(&alike);
     struct profile *profile = builder_finish(&builder);
-    add_deadlocks(snapshot, profile);
+    add_deadlocks(snapshot, dictionary, profile);
     return profile;
 }
 
@@ -78,31 +85,22 @@ struct profile *query_thread_profile(struct sources *sources, pid_t pid, bool at
     return profile;
 }
 
-bool query_thread_dump(struct sources *sources, pid_t pid, enum threads_format format, size_t limit,
-                       struct buffer *out)
+static void take_dump(struct sources *sources, pid_t pid, bool at_end, enum inspect_depth depth,
+                      struct thread_dump *dump)
 {
     struct thread_snapshot snapshot = {0};
-    sources_sync(sources);
-    threads_begin_snapshot(sources->threads, pid, false, INSPECT_EVERYTHING, &snapshot);
-    (format == THREADS_JSON ? thread_snapshot_print_json : thread_snapshot_print_text)(&snapshot,
-                                                                                       limit, out);
+    threads_begin_snapshot(sources->threads, pid, at_end, depth, &snapshot);
+    dump_fill(dump, &snapshot, sources->store->dictionary);
     threads_end_snapshot(sources->threads, &snapshot);
-    return out->size <= limit;
 }
 
-bool query_save_thread_dumps(struct sources *sources, struct save *save, bool at_end,
-                             struct error *err)
+void query_thread_dump(struct sources *sources, pid_t pid, struct thread_dump *dump)
 {
-    struct thread_snapshot snapshot = {0};
-    struct buffer text = {0};
-    struct buffer json = {0};
-    threads_begin_snapshot(sources->threads, 0, at_end, INSPECT_HOLDERS, &snapshot);
-    thread_snapshot_print_text(&snapshot, SIZE_MAX, &text);
-    thread_snapshot_print_json(&snapshot, SIZE_MAX, &json);
-    threads_end_snapshot(sources->threads, &snapshot);
-    bool is_added = save_add(save, THREADS_TEXT_FILE, &text, err) &&
-                    save_add(save, THREADS_JSON_FILE, &json, err);
-    buffer_free(&text);
-    buffer_free(&json);
-    return is_added;
+    sources_sync(sources);
+    take_dump(sources, pid, false, INSPECT_EVERYTHING, dump);
+}
+
+void query_thread_dump_to_save(struct sources *sources, bool at_end, struct thread_dump *dump)
+{
+    take_dump(sources, 0, at_end, INSPECT_HOLDERS, dump);
 }

@@ -11,6 +11,7 @@
 #include "collector/output/traces.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/write.h"
+#include "report/print/threads.h"
 
 enum { DEBUG_BINARY, DEBUG_TEXT, DEBUG_DUMP };
 
@@ -97,9 +98,13 @@ static void answer_threads(const struct route_call *call)
         send_profile(call, asked);
     } else if (capture_check_pid(call)) {
         call->response->content_type = format != NULL ? HTTP_JSON : HTTP_TEXT;
-        if (!query_thread_dump(call->collector->sources, call->pid,
-                               format != NULL ? THREADS_JSON : THREADS_TEXT,
-                               call->collector->store->table_limit, &call->response->body))
+        size_t limit = call->collector->store->table_limit;
+        struct thread_dump dump = {0};
+        query_thread_dump(call->collector->sources, call->pid, &dump);
+        print_thread_dump(&dump, format != NULL ? DUMP_JSON : DUMP_TEXT, limit,
+                          &call->response->body);
+        thread_dump_free(&dump);
+        if (call->response->body.size > limit)
             capture_refuse_size(call, "ask for one process or for the binary profile threads");
     }
 }
