@@ -176,19 +176,19 @@ struct findings_layout summary_layout(int fd)
 
 void summary_put(struct buffer *out, const char *folder, bool color)
 {
-    struct page page = {.text = *out, .color = color};
+    struct text_output printed = {.text = *out, .color = color};
     struct findings findings = {0};
     struct source_options as_recorded = {.symbolize = "none"};
     struct warnings warnings = {0};
     struct error err;
     if (summary_load(&findings, (struct source_list){&folder, 1}, &as_recorded,
                      (struct findings_options){.row_count = SUMMARY_ROWS}, &warnings, &err))
-        findings_print(&page, &findings, summary_layout(STDERR_FILENO));
+        findings_print(&printed, &findings, summary_layout(STDERR_FILENO));
     else
         warnings_add(&warnings, "no summary: %s", err.message);
     VEC_EACH (line, &warnings.lines)
-        page_line(&page, "sonde: %s", *line);
+        text_output_line(&printed, "sonde: %s", *line);
     warnings_free(&warnings);
     findings_free(&findings);
-    *out = page.text;
+    *out = printed.text;
 }

@@ -89,4 +89,3 @@ void metadata_free(struct metadata *metadata);
 #define FACTS_SIGNALED METADATA_SIGNALED
 #define FACTS_ENDED METADATA_ENDED
 #define FACTS_VANISHED METADATA_VANISHED
-#define query_facts query_metadata

@@ -61,6 +61,3 @@ void text_output_end_json(struct json *json);
 void text_output_json_frame(struct json *json, const struct view *view, const struct frame *frame);
 
 #endif
-#define page text_output
-#define page_line text_output_line
-#define page_put_profile text_output_profile

@@ -75,16 +75,16 @@ static void open_windows(struct pusher *pusher)
 /* By default the service is named after the command, as it was typed. */
 static void name_service(struct pusher *pusher)
 {
-    struct facts facts = {0};
-    query_facts(pusher->collector->sources, &facts);
-    if (facts.command != NULL) {
-        bool is_quoted = facts.command[0] == '\'';
-        char *program = facts.command + is_quoted;
+    struct metadata metadata = {0};
+    query_metadata(pusher->collector->sources, &metadata);
+    if (metadata.command != NULL) {
+        bool is_quoted = metadata.command[0] == '\'';
+        char *program = metadata.command + is_quoted;
         program[strcspn(program, is_quoted ? "'" : " ")] = '\0';
         if (*basename(program) != '\0')
             push_target_set_service(&pusher->target, basename(program));
     }
-    facts_free(&facts);
+    metadata_free(&metadata);
 }
 
 static void queue(struct pusher *pusher, const char *name, struct profile *profile, int64_t end_ns)

@@ -1,2 +1,0 @@
-/* The old names, until every user has the new ones. */
-#include "report/print/text_output.h"
