@@ -18,7 +18,7 @@ find_package(Threads REQUIRED)
 include(cmake/Modules.cmake)
 
 # Lowest layer first; docs/architecture.md says what each may use.
-sonde_add_folders(src base wire agent profile symbols trace settings inspect collector report http load ui service cli)
+sonde_add_folders(src arch unwind base wire agent profile symbols trace settings inspect collector report http load ui service cli)
 
 if(SONDE_TESTS)
   enable_language(CXX)

@@ -7,6 +7,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "symbols/elf_module/elf_module.h"
 #include "wire/program.h"
 
 /* The loader ignores LD_PRELOAD in a program that gains privileges as it starts. */
@@ -55,7 +56,7 @@ enum obstacle program_obstacle(struct symbolizer *symbolizer, const char *path)
     enum obstacle privilege = privilege_gained(path);
     if (privilege != OBSTACLE_NONE)
         return privilege;
-    struct symbol_object *object =
+    struct symbol_module *object =
         symbolizer_open(symbolizer, &(struct symbol_source){.path = path});
-    return symbol_object_linkage(object).is_static ? OBSTACLE_STATIC : OBSTACLE_NONE;
+    return elf_module_linkage(object).is_static ? OBSTACLE_STATIC : OBSTACLE_NONE;
 }

@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "base/proc.h"
-#include "symbols/elf/file.h"
+#include "symbols/elf/elf_file.h"
 
 enum { NOBODY = 65534 };
 
@@ -116,7 +116,7 @@ static struct elf_file *open_proven(const struct symbol_source *source)
 }
 
 /* These calls change only this thread; libc's setgroups would change all. */
-static struct symbol_object *open_as(uid_t uid, gid_t gid, struct symbolizer *symbolizer,
+static struct symbol_module *open_as(uid_t uid, gid_t gid, struct symbolizer *symbolizer,
                                      const struct symbol_source *source, int fd)
 {
     int count = getgroups(0, NULL);
@@ -126,7 +126,7 @@ static struct symbol_object *open_as(uid_t uid, gid_t gid, struct symbolizer *sy
     syscall(SYS_setgroups, 0, NULL);
     setfsgid(gid);
     setfsuid(uid);
-    struct symbol_object *object = symbolizer_open_fd(symbolizer, source, fd);
+    struct symbol_module *object = symbolizer_open_fd(symbolizer, source, fd);
     setfsuid(geteuid());
     setfsgid(getegid());
     syscall(SYS_setgroups, count, groups);
@@ -135,7 +135,7 @@ static struct symbol_object *open_as(uid_t uid, gid_t gid, struct symbolizer *sy
     return object;
 }
 
-struct symbol_object *rights_open_object(struct rights *rights, struct symbolizer *symbolizer,
+struct symbol_module *rights_open_object(struct rights *rights, struct symbolizer *symbolizer,
                                          const struct symbol_source *source, const char *executable)
 {
     if (geteuid() != 0)
@@ -145,7 +145,7 @@ struct symbol_object *rights_open_object(struct rights *rights, struct symbolize
         return symbolizer_open(symbolizer, source);
     struct elf_file *file = open_proven(source);
     bool has_user = rights->uid != 0;
-    struct symbol_object *object =
+    struct symbol_module *object =
         open_as(has_user ? rights->uid : NOBODY, has_user ? rights->gid : NOBODY, symbolizer,
                 source, file != NULL ? file->fd : -1);
     elf_file_close(file);

@@ -23,7 +23,7 @@ bool rights_are_full(struct rights rights, pid_t pid);
  * have the collector's rights, it gets only a file that it maps or that its user may read. Where
  * its map cannot be read, naming the file's build id stands for mapping it. `executable` is the
  * path in its greeting. Updates `rights`. */
-struct symbol_object *rights_open_object(struct rights *rights, struct symbolizer *symbolizer,
+struct symbol_module *rights_open_object(struct rights *rights, struct symbolizer *symbolizer,
                                          const struct symbol_source *source,
                                          const char *executable);
 

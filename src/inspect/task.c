@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "arch/arch.h"
 #include "base/memory.h"
 #include "base/proc.h"
 
@@ -121,7 +122,7 @@ bool task_exists(pid_t pid, bool has_own_namespace, uint32_t own_tid)
 
 enum wire_reason task_call_reason(const struct task_call *call)
 {
-    switch (call->number) {
+    switch (arch_generic_syscall(call->number)) {
     case SYS_futex:
         return WIRE_ON_FUTEX;
     case SYS_nanosleep:
@@ -133,11 +134,8 @@ enum wire_reason task_call_reason(const struct task_call *call)
     case SYS_accept:
     case SYS_accept4:
         return WIRE_ON_ACCEPT;
-    case SYS_poll:
     case SYS_ppoll:
-    case SYS_select:
     case SYS_pselect6:
-    case SYS_epoll_wait:
     case SYS_epoll_pwait:
     case SYS_io_getevents:
     case SYS_io_uring_enter:
@@ -145,7 +143,6 @@ enum wire_reason task_call_reason(const struct task_call *call)
     case SYS_wait4:
     case SYS_waitid:
         return WIRE_ON_CHILD;
-    case SYS_pause:
     case SYS_rt_sigsuspend:
     case SYS_rt_sigtimedwait:
         return WIRE_ON_SIGNAL;

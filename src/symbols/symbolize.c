@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "symbols/locate.h"
-#include "symbols/object.h"
+#include "symbols/elf/locate.h"
+#include "symbols/elf_module/elf_module.h"
 
 /* Appends the chain to the profile's lines. */
 static void add_lines(struct profile *profile, struct symbol_chain chain)
@@ -38,15 +38,15 @@ uint32_t symbolize_add_location(struct profile *profile, uint32_t mapping, uint6
     return index;
 }
 
-void symbolize_mark_mapping(struct profile_mapping *mapping, struct symbol_object *object)
+void symbolize_mark_mapping(struct profile_mapping *mapping, struct symbol_module *module)
 {
-    enum symbol_quality quality = symbol_object_quality(object);
+    enum symbol_quality quality = symbol_module_quality(module);
     mapping->has_functions = quality != SYMBOLS_NO_FILE;
     mapping->has_filenames = mapping->has_line_numbers = mapping->has_inline_frames =
         quality == SYMBOLS_LINES;
 }
 
-static struct symbol_object *open_mapping(const char *path, const char *build_id, bool is_chosen)
+static struct symbol_module *open_mapping(const char *path, const char *build_id, bool is_chosen)
 {
     struct elf_file *file =
         locate_object(&(struct symbol_source){.path = path, .build_id = build_id}, -1);
@@ -55,43 +55,22 @@ static struct symbol_object *open_mapping(const char *path, const char *build_id
         file = locate_in_folders(getenv("SONDE_SYMBOL_PATH"), path, build_id);
     if (file == NULL && !is_chosen)
         file = locate_in_folders(getenv("PPROF_BINARY_PATH"), path, build_id);
-    return object_create(NULL, path, build_id, file, cause);
+    return elf_module_create(NULL, path, build_id, file, cause);
 }
 
-/* What to take from the mapping's addresses to get the file's own. False if the file has no
- * code where the mapping says, so is not the file that was mapped. */
-static bool find_bias(const struct elf_file *file, const struct profile_mapping *mapping,
-                      uint64_t *bias)
-{
-    GElf_Ehdr header;
-    bool is_whole = mapping->start == 0 && mapping->offset == 0;
-    *bias = 0;
-    if (gelf_getehdr(file->elf, &header) == NULL || header.e_type == ET_EXEC || is_whole)
-        return true;
-    GElf_Phdr segment;
-    for (size_t cursor = 0; elf_next_segment(file, PT_LOAD, &cursor, &segment);) {
-        if ((segment.p_flags & PF_X) && mapping->offset < segment.p_offset + segment.p_memsz &&
-            mapping->offset + (mapping->limit - mapping->start) > segment.p_offset) {
-            *bias = mapping->start - mapping->offset + segment.p_offset - segment.p_vaddr;
-            return true;
-        }
-    }
-    return false;
-}
-
-struct pending {
+struct pending_locations {
     VEC(uint32_t) locations;
 };
 
-static void name_pending(struct profile *profile, const struct pending *pending,
-                         struct symbol_object *object, uint64_t bias)
+static void name_pending(struct profile *profile, const struct pending_locations *pending,
+                         struct symbol_module *module, uint64_t bias)
 {
     size_t count = pending->locations.count;
     uint64_t *addresses = xcalloc(count, sizeof *addresses);
     struct symbol_chain *chains = xcalloc(count, sizeof *chains);
     for (size_t i = 0; i < count; i++)
         addresses[i] = profile->locations.items[pending->locations.items[i]].address - bias;
-    symbol_lookup_many(object, addresses, count, chains);
+    symbol_lookup_many(module, addresses, count, chains);
     for (size_t i = 0; i < count; i++) {
         uint32_t index = pending->locations.items[i];
         if (chains[i].is_named || profile->locations.items[index].line_count == 0)
@@ -102,7 +81,7 @@ static void name_pending(struct profile *profile, const struct pending *pending,
 }
 
 static void symbolize_mapping(struct profile *profile, struct profile_mapping *mapping,
-                              const struct pending *pending, const char *binary,
+                              const struct pending_locations *pending, const char *binary,
                               struct warnings *warnings)
 {
     const char *path = binary ? binary : profile_text(profile, mapping->file);
@@ -110,30 +89,29 @@ static void symbolize_mapping(struct profile *profile, struct profile_mapping *m
     /* Such as [vsyscall]; and only a build id shows that a vDSO is this kernel's. */
     if (path[0] == '\0' || (path[0] == '[' && !(locate_is_vdso(path) && build_id[0] != '\0')))
         return;
-    struct symbol_object *object = open_mapping(path, build_id, binary != NULL);
+    struct symbol_module *module = open_mapping(path, build_id, binary != NULL);
     uint64_t bias = 0;
-    object_lock(object);
-    bool is_placed = object->file != NULL && find_bias(object->file, mapping, &bias);
-    object_unlock(object);
-    if (object->file == NULL) {
+    bool is_placed =
+        elf_module_find_bias(module, mapping->start, mapping->limit, mapping->offset, &bias);
+    if (!module->is_open) {
         struct buffer loss = {0};
-        object_put_loss(object, &loss);
+        elf_module_put_loss(module, &loss);
         warnings_add(warnings, "no names for %s: %s", path, buffer_text(&loss));
         buffer_free(&loss);
     } else if (!is_placed) {
         warnings_add(warnings, "no names for %s: its code is not where the profile says", path);
     } else {
-        name_pending(profile, pending, object, bias);
-        symbolize_mark_mapping(mapping, object);
+        name_pending(profile, pending, module, bias);
+        symbolize_mark_mapping(mapping, module);
         mapping->file = profile_intern(profile, path);
     }
-    object_destroy(object);
+    module->ops->destroy(module);
 }
 
 void symbolize_profile(struct profile *profile, const struct symbolize_options *options,
                        struct warnings *warnings)
 {
-    struct pending *pending = xcalloc(profile->mappings.count + 1, sizeof *pending);
+    struct pending_locations *pending = xcalloc(profile->mappings.count + 1, sizeof *pending);
     for (size_t i = 0; i < profile->locations.count; i++) {
         const struct profile_location *location = &profile->locations.items[i];
         if (location->mapping == PROFILE_NO_MAPPING)

@@ -4,7 +4,7 @@
 
 #include "base/warnings.h"
 #include "profile/profile.h"
-#include "symbols/demangle.h"
+#include "symbols/common/demangle.h"
 #include "symbols/symbols.h"
 
 struct symbolize_options {
@@ -26,7 +26,7 @@ void symbolize_demangle(struct profile *profile, enum demangle_mode mode, bool f
 uint32_t symbolize_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
                                 struct symbol_chain chain);
 
-/* Sets the mapping's has_* flags after its locations were named from `object`. */
-void symbolize_mark_mapping(struct profile_mapping *mapping, struct symbol_object *object);
+/* Sets the mapping's has_* flags after its locations were named from `module`. */
+void symbolize_mark_mapping(struct profile_mapping *mapping, struct symbol_module *module);
 
 #endif

@@ -2,8 +2,8 @@
 # scripts/fuzz builds them with clang. Any other build links them to replay.c instead, and runs
 # the kept cases as a unit test.
 #
-# A target is linked with every library of `sonde`. Code of the agent is in none, so a target
-# names what it needs in a comment:  /* Also built from: src/agent/unwind/a.c src/agent/b.c */
+# A target is linked with every library of `sonde`. It names any other code that it needs in a
+# comment:  /* Also built from: src/agent/a.c tests/trace/b.c */
 get_property(modules GLOBAL PROPERTY SONDE_MODULES)
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.c)
 add_custom_target(fuzzers)

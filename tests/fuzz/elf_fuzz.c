@@ -10,6 +10,8 @@
 #include "symbols/elf/linkage.h"
 #include "symbols/elf/plt.h"
 #include "symbols/elf/spare_tables.h"
+#include "symbols/elf_module/elf_module.h"
+#include "unwind/cfi.h"
 
 static void look_up_code(const struct elf_file *file, const struct symbol_table *functions)
 {
@@ -36,6 +38,18 @@ static void read_lines(const struct elf_file *file)
     line_table_free(&lines);
 }
 
+/* Through a module, which takes a copy of the file. */
+static void find_rules(const struct elf_file *file, const struct ranges *extents)
+{
+    struct elf_file *copy =
+        elf_file_adopt(memcpy(xmalloc(file->size), file->image, file->size), file->size);
+    struct symbol_module *module = elf_module_create(NULL, "", "", copy, 0);
+    struct cfi_frame frame;
+    for (size_t i = 0; i < extents->sorted.count && i < 8; i++)
+        symbol_find_rules(module, extents->sorted.items[i].high - 1, &frame);
+    module->ops->destroy(module);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct elf_file *file = size ? elf_file_adopt(memcpy(xmalloc(size), data, size), size) : NULL;
@@ -53,7 +67,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct ranges cancellation = {0};
     cancellation_find(file, &cancellation);
     ranges_free(&cancellation);
-    elf_file_close(spare_tables_file(file, NULL));
+    struct spare_tables spare;
+    spare_tables_read(file, NULL, &spare);
+    buffer_free(&spare.bytes);
+    find_rules(file, &extents);
     elf_file_close(inflate_debug_sections(file));
     elf_file_close(inflate_mini_debug_info(file));
     symbol_table_free(&table);

@@ -1,19 +1,17 @@
-/* The agent's reader of .eh_frame_hdr and .eh_frame, and its expression machine. The input is
- * the two sections, one after the other, as a linker lays them out.
- * Also built from: src/agent/unwind/cfi.c src/agent/unwind/entries.c src/agent/unwind/evaluate.c
- */
+/* The unwinder's reader of .eh_frame_hdr and .eh_frame, and its expression machine. The input is
+ * the two sections, one after the other, as a linker lays them out. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/unwind/evaluate.h"
 #include "fuzz/fuzz.h"
+#include "unwind/evaluate.h"
 
 enum { STACK_WORDS = 64, MAX_FUNCTIONS = 8, INDEX_HEADER_SIZE = 12 };
 
 /* Only the stack below is readable, so the sanitizer catches any read that was not checked. */
-bool memory_copy(void *out, uintptr_t address, size_t size)
+static bool refuse(const struct memory *memory, uintptr_t start)
 {
-    (void)out, (void)address, (void)size;
+    (void)memory, (void)start;
     return false;
 }
 
@@ -26,10 +24,11 @@ static void try_address(const struct cfi_tables *tables, uintptr_t address)
 
     struct cfi_frame frame;
     struct memory memory = {.known = {(uintptr_t)stack, (uintptr_t)(stack + STACK_WORDS)},
-                            .window_size = 8};
-    struct evaluation evaluation = {.tables = tables, .memory = &memory, .callee = &registers};
+                            .window_size = 8,
+                            .fill = refuse};
+    struct evaluation evaluation = {.frame = &frame, .memory = &memory, .callee = &registers};
     if (cfi_find(tables, address, &frame))
-        evaluate_row(&evaluation, &frame.row);
+        evaluate_frame(&evaluation);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

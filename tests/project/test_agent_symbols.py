@@ -31,7 +31,7 @@ def signal_safe_functions():
         if heading := re.match(r"/\*(?:(?!\*/).)*Signal-safe(.*?)\*/", source.read_text(), re.S):
             built = folder / f"{source.relative_to(ROOT / 'src/agent')}.o"
             yield from symbols(built, "-g", "--defined-only") - set(re.findall(r"\w+", heading[1]))
-    for built in folder.glob("__/wire/*.o"):
+    for built in folder.glob("__/*/*.o"):  # The folders that it shares with the collector.
         yield from symbols(built, "-g", "--defined-only")
 
 

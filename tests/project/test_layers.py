@@ -88,19 +88,15 @@ X86 = [
 ]
 
 
-def test_code_that_names_the_processor_is_only_where_the_manual_says():
+def test_code_that_names_the_processor_is_only_in_arch():
     """Instructions, registers, relocations and system calls. What code merely assumes about a
     stack frame or a page's size cannot be found by reading it."""
-    page = (ROOT / "docs/architecture.md").read_text()
-    stated = re.findall(
-        r"`(\S+\.[ch])`", page.partition("A port to another processor")[2].partition("\n\n")[0]
-    )
     found = [
         str(source.relative_to(ROOT / "src"))
         for source in sources(ROOT / "src")
-        if "arch" not in source.parts and re.search("|".join(X86), source.read_text())
+        if source.parent != ROOT / "src/arch" and re.search("|".join(X86), source.read_text())
     ]
-    assert sorted(found) == sorted(stated)
+    assert found == []
 
 
 def test_no_source_file_is_too_long_to_have_one_job():

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "symbols/elf_module/elf_module.h"
 #include "symbols/symbols.h"
 
 static void put_chain(struct json *json, struct symbol_chain chain)
@@ -24,15 +25,15 @@ static void put_chain(struct json *json, struct symbol_chain chain)
     json_end_array(json);
 }
 
-static void put_object(struct json *json, struct symbol_object *object)
+static void put_object(struct json *json, struct symbol_module *object)
 {
     static const char *const qualities[] = {"no file", "exports", "functions", "lines"};
-    json_string(json, "quality", qualities[symbol_object_quality(object)]);
+    json_string(json, "quality", qualities[symbol_module_quality(object)]);
     struct buffer advice = {0};
-    symbol_object_advice(object, &advice);
+    symbol_module_advice(object, &advice);
     json_string(json, "advice", buffer_text(&advice));
     buffer_free(&advice);
-    struct symbol_linkage linkage = symbol_object_linkage(object);
+    struct symbol_linkage linkage = elf_module_linkage(object);
     json_bool(json, "static", linkage.is_static);
     json_string(json, "allocator", linkage.allocator);
 }
@@ -43,7 +44,7 @@ int main(int argc, char **argv)
         return 2;
     bool wants_data = argc > 2 && strcmp(argv[2], "--data") == 0;
     struct symbolizer *symbolizer = symbolizer_create();
-    struct symbol_object *object =
+    struct symbol_module *object =
         symbolizer_open(symbolizer, &(struct symbol_source){.path = argv[1]});
 
     struct buffer out = {0};

@@ -62,7 +62,7 @@ static int unload(__attribute__((unused)) void **state)
     return 0;
 }
 
-static struct symbol_object *open_path(const char *path, const char *build_id)
+static struct symbol_module *open_path(const char *path, const char *build_id)
 {
     return symbolizer_open(loaded.symbolizer,
                            &(struct symbol_source){.path = path, .build_id = build_id});
@@ -70,10 +70,10 @@ static struct symbol_object *open_path(const char *path, const char *build_id)
 
 static const char *first_build_id(void)
 {
-    return symbol_object_build_id(open_path(FIRST_LIBRARY, NULL));
+    return open_path(FIRST_LIBRARY, NULL)->build_id;
 }
 
-static const char *name_at(struct symbol_object *object, uint64_t address)
+static const char *name_at(struct symbol_module *object, uint64_t address)
 {
     return symbol_lookup(object, address).frames[0].name;
 }
@@ -87,7 +87,7 @@ static void unload_and_overwrite(void)
 
 TEST(file_overwritten_after_opening_keeps_its_names)
 {
-    struct symbol_object *before = open_path(loaded.path, NULL);
+    struct symbol_module *before = open_path(loaded.path, NULL);
     unload_and_overwrite();
     assert_string_equal(name_at(before, loaded.local), "first_local");
     assert_string_equal(name_at(open_path(loaded.path, NULL), loaded.local), "second_local");
@@ -97,16 +97,16 @@ TEST(file_overwritten_after_opening_keeps_its_names)
 TEST(large_file_overwritten_after_opening_gives_no_wrong_names)
 {
     assert_int_equal(truncate(loaded.path, 64 << 20), 0);
-    struct symbol_object *object = open_path(loaded.path, NULL);
+    struct symbol_module *object = open_path(loaded.path, NULL);
     unload_and_overwrite();
     assert_false(symbol_lookup(object, loaded.local).is_named);
-    assert_int_equal(symbol_object_quality(object), SYMBOLS_NO_FILE);
+    assert_int_equal(symbol_module_quality(object), SYMBOLS_NO_FILE);
 }
 
 TEST(large_file_that_was_only_touched_keeps_its_names)
 {
     assert_int_equal(truncate(loaded.path, 64 << 20), 0);
-    struct symbol_object *object = open_path(loaded.path, NULL);
+    struct symbol_module *object = open_path(loaded.path, NULL);
     assert_int_equal(utimensat(AT_FDCWD, loaded.path, (struct timespec[]){{1, 0}, {1, 0}}, 0), 0);
     assert_string_equal(name_at(object, loaded.local), "first_local");
 }
@@ -123,7 +123,7 @@ static void close_all_idle(const struct map *in_use)
 TEST(idle_files_are_closed_and_opened_again_when_needed)
 {
     assert_int_equal(truncate(loaded.path, 64 << 20), 0);
-    struct symbol_object *object = open_path(loaded.path, NULL);
+    struct symbol_module *object = open_path(loaded.path, NULL);
     struct map in_use = {0};
     close_all_idle(&in_use);
     assert_string_equal(name_at(object, loaded.local), "first_local");
@@ -132,14 +132,14 @@ TEST(idle_files_are_closed_and_opened_again_when_needed)
     map_insert(&in_use, (uintptr_t)object);
     close_all_idle(&in_use);
     assert_string_equal(name_at(object, loaded.exported), "first");
-    assert_int_equal(symbol_object_quality(object), SYMBOLS_LINES);
+    assert_int_equal(symbol_module_quality(object), SYMBOLS_LINES);
 
     map_free(&in_use);
     close_all_idle(&in_use);
     assert_string_equal(name_at(object, loaded.local), "first_local");
-    assert_int_equal(symbol_object_quality(object), SYMBOLS_LINES);
+    assert_int_equal(symbol_module_quality(object), SYMBOLS_LINES);
     assert_false(symbol_lookup(object, loaded.local + 1).is_named);
-    assert_int_equal(symbol_object_quality(object), SYMBOLS_NO_FILE);
+    assert_int_equal(symbol_module_quality(object), SYMBOLS_NO_FILE);
 }
 
 static void *cut_after(void *microseconds)
@@ -166,7 +166,7 @@ TEST(file_cut_short_during_a_lookup_gives_no_crash_and_no_wrong_names)
         copy_over("/proc/self/exe", loaded.path);
         assert_int_equal(truncate(loaded.path, 64 << 20), 0);
         struct symbolizer *symbolizer = symbolizer_create();
-        struct symbol_object *object =
+        struct symbol_module *object =
             symbolizer_open(symbolizer, &(struct symbol_source){.path = loaded.path});
         pthread_t cutter;
         assert_int_equal(pthread_create(&cutter, NULL, cut_after, (void *)(round * 100)), 0);
@@ -185,7 +185,7 @@ TEST(file_cut_short_during_a_lookup_gives_no_crash_and_no_wrong_names)
 TEST(another_build_is_refused_until_the_right_one_is_back)
 {
     unload_and_overwrite();
-    struct symbol_object *object = open_path(loaded.path, first_build_id());
+    struct symbol_module *object = open_path(loaded.path, first_build_id());
     assert_false(symbol_lookup(object, loaded.local).is_named);
     copy_over(FIRST_LIBRARY, loaded.path);
     assert_ptr_equal(open_path(loaded.path, first_build_id()), object);
@@ -216,7 +216,7 @@ TEST(copy_from_memory_has_exports_and_function_starts)
     assert_true(file_replace(loaded.path, copy->image, copy->size, NULL));
     elf_file_close(copy);
 
-    struct symbol_object *object = open_path(loaded.path, NULL);
+    struct symbol_module *object = open_path(loaded.path, NULL);
     assert_string_equal(name_at(object, loaded.exported + 1), "first");
     assert_int_equal(strtoull(strchr(name_at(object, loaded.local + 1), '+'), NULL, 16),
                      loaded.local);
@@ -233,7 +233,7 @@ TEST(vdso_is_named)
 
 TEST(trimming_frees_tables_and_keeps_answers)
 {
-    struct symbol_object *object = open_path(loaded.path, NULL);
+    struct symbol_module *object = open_path(loaded.path, NULL);
     const char *earlier = name_at(object, loaded.local);
     size_t before = symbolizer_bytes(loaded.symbolizer);
     symbolizer_trim(loaded.symbolizer, 0);
@@ -244,14 +244,14 @@ TEST(trimming_frees_tables_and_keeps_answers)
 
 TEST(lines_wait_until_there_is_room)
 {
-    struct symbol_object *object = open_path(loaded.path, NULL);
+    struct symbol_module *object = open_path(loaded.path, NULL);
     symbolizer_set_budget(loaded.symbolizer, 1);
     assert_string_equal(name_at(object, loaded.local), "first_local");
     assert_int_equal(symbol_lookup(object, loaded.local).frames[0].line, 0);
-    assert_int_equal(symbol_object_quality(object), SYMBOLS_FUNCTIONS);
+    assert_int_equal(symbol_module_quality(object), SYMBOLS_FUNCTIONS);
     symbolizer_set_budget(loaded.symbolizer, 1 << 20);
     assert_int_not_equal(symbol_lookup(object, loaded.local).frames[0].line, 0);
-    assert_int_equal(symbol_object_quality(object), SYMBOLS_LINES);
+    assert_int_equal(symbol_module_quality(object), SYMBOLS_LINES);
 }
 
 /* Symbolizes a profile of one location in the library, and returns how many warnings it got. */

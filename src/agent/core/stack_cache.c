@@ -44,14 +44,14 @@ HOT uint64_t stack_cache_find(const struct stack_cache *cache, const struct reco
 void stack_cache_add(struct stack_cache *cache, const struct recording *recording, uintptr_t sp,
                      const struct unwind *unwind, uint64_t id)
 {
-    if (unwind->is_truncated || unwind->place_count > UNWIND_MAX_PLACES ||
+    if (unwind->is_truncated || unwind->read_count > UNWIND_MAX_READS ||
         !span_holds(this_thread.stack, sp, 0))
         return;
     uint32_t chosen = cache->kept_count++ % STACK_CACHE_SIZE;
     struct cached_stack *cached = &cache->stacks[chosen];
     cache->sp[chosen] = 0;
-    for (uint32_t i = 0; i < unwind->place_count; i++) {
-        uintptr_t place = unwind->places[i], distance = (place - sp) / 8;
+    for (uint32_t i = 0; i < unwind->read_count; i++) {
+        uintptr_t place = unwind->read_addresses[i], distance = (place - sp) / 8;
         if (place % 8 != 0 || distance > MAX_DISTANCE || !span_holds(this_thread.stack, place, 8))
             return;
         uint64_t word = *(const uint64_t *)place;
@@ -59,7 +59,7 @@ void stack_cache_add(struct stack_cache *cache, const struct recording *recordin
             return;
         cached->words[i] = word << DISTANCE_BITS | distance;
     }
-    cached->count = unwind->place_count;
+    cached->count = unwind->read_count;
     cached->validity = validity(recording);
     cached->id = id;
     cache->sp[chosen] = sp;

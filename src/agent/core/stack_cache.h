@@ -15,7 +15,7 @@ enum { STACK_CACHE_SIZE = 4 };
 struct cached_stack {
     uint64_t validity, id;
     uint64_t count;
-    uint64_t words[UNWIND_MAX_PLACES]; /* Each word, above its distance from the stack pointer. */
+    uint64_t words[UNWIND_MAX_READS]; /* Each word, above its distance from the stack pointer. */
 };
 
 /* Empty when zeroed. */

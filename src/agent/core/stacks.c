@@ -76,21 +76,21 @@ static void ask_for_tables(void *argument, const struct object *object)
 static void capture_stack(void *argument)
 {
     struct stack_capture *capture = argument;
-    struct unwind *unwind = &capture->unwind;
-    unwind->stacks[UNWIND_THREAD_STACK] = this_thread.stack;
-    unwind->stacks[UNWIND_FIBER_STACK] = this_thread.fiber_stack;
-    unwind->stacks[UNWIND_SIGNAL_STACK] = scratch_span();
-    unwind->starts_in_agent = this_thread.is_unwinding;
+    struct local_unwind *unwind = &capture->unwind;
+    unwind->walk.stacks[UNWIND_THREAD_STACK] = this_thread.stack;
+    unwind->walk.stacks[UNWIND_FIBER_STACK] = this_thread.fiber_stack;
+    unwind->walk.stacks[UNWIND_SIGNAL_STACK] = scratch_span();
+    unwind->walk.starts_in_agent = this_thread.is_unwinding;
     unwind->epoch = capture->recording->epoch;
     unwind->meet = on_object;
     unwind->ask = ask_for_tables;
     unwind->argument = capture;
     capture->lost_object = false;
-    unwind_stack(unwind, &capture->registers);
+    local_unwind_stack(unwind, &capture->registers);
 
-    struct raw_stack stack = {.frames = unwind->frames,
-                              .count = unwind->count,
-                              .flags = unwind->is_truncated ? WIRE_STACK_TRUNCATED : 0,
+    struct raw_stack stack = {.frames = unwind->walk.frames,
+                              .count = unwind->walk.count,
+                              .flags = unwind->walk.is_truncated ? WIRE_STACK_TRUNCATED : 0,
                               .parent = this_thread.parent_stack,
                               .salt = unwind->salt};
     capture->id =
@@ -162,7 +162,7 @@ HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority prio
         call_with_room(capture_stack, capture);
         id = capture->id;
         if (id != 0)
-            stack_cache_add(cache, recording, sp, &capture->unwind, id);
+            stack_cache_add(cache, recording, sp, &capture->unwind.walk, id);
     }
     signal_fence();
     this_thread.is_unwinding = false;

@@ -6,7 +6,7 @@
 #include <signal.h>
 
 #include "agent/core/recording.h"
-#include "agent/unwind/unwind.h"
+#include "agent/unwind/local_unwind.h"
 
 enum thread_phase { THREAD_UNSEEN, THREAD_STARTING, THREAD_LIVE, THREAD_ENDED };
 

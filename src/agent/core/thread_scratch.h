@@ -28,7 +28,7 @@ struct stack_capture {
     bool lost_object;
     uint64_t id;
     struct registers registers;
-    struct unwind unwind;
+    struct local_unwind unwind;
 };
 
 struct thread_scratch {

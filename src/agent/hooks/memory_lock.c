@@ -6,7 +6,7 @@
 
 #include "agent/core/thread_scratch.h"
 #include "agent/hooks/wrappers.h"
-#include "agent/unwind/cursor.h"
+#include "unwind/span.h"
 
 struct pass {
     bool locks;

@@ -11,7 +11,7 @@
 enum { WINDOW_SIZE = 128, FINGERPRINT_SIZE = 32 };
 
 /* An object's program headers. `memory` is NULL if it can be read in place. */
-struct headers {
+struct program_headers {
     struct memory *memory;
     uintptr_t bias;
     struct span table;
@@ -33,7 +33,7 @@ static bool read_bytes(struct memory *memory, void *out, uintptr_t address, size
 }
 
 /* Steps through the headers, from `*at` = 0, and gives their addresses as at run time. */
-static bool next_header(const struct headers *headers, uintptr_t *at, Elf64_Phdr *header)
+static bool next_header(const struct program_headers *headers, uintptr_t *at, Elf64_Phdr *header)
 {
     *at = *at == 0 ? headers->table.start : *at + sizeof *header;
     if (*at >= headers->table.end || !read_bytes(headers->memory, header, *at, sizeof *header))
@@ -43,7 +43,7 @@ static bool next_header(const struct headers *headers, uintptr_t *at, Elf64_Phdr
 }
 
 /* Whether an ELF header is at `address`, and is that of the object with this dynamic section. */
-static bool find_headers_at(struct headers *headers, uintptr_t address, uintptr_t dynamic)
+static bool find_headers_at(struct program_headers *headers, uintptr_t address, uintptr_t dynamic)
 {
     Elf64_Ehdr elf;
     bool in_place = headers->memory == NULL;
@@ -63,7 +63,8 @@ static bool find_headers_at(struct headers *headers, uintptr_t address, uintptr_
     return false;
 }
 
-static bool find_headers(struct headers *headers, const struct description *is, uintptr_t dynamic)
+static bool find_headers(struct program_headers *headers, const struct description *is,
+                         uintptr_t dynamic)
 {
     if (is->role == OBJECT_EXECUTABLE) {
         uintptr_t first = getauxval(AT_PHDR);
@@ -78,7 +79,7 @@ static bool find_headers(struct headers *headers, const struct description *is, 
            find_headers_at(headers, is->bias, dynamic);
 }
 
-static struct span readable_around(const struct headers *headers, uintptr_t address)
+static struct span readable_around(const struct program_headers *headers, uintptr_t address)
 {
     Elf64_Phdr header;
     for (uintptr_t at = 0; next_header(headers, &at, &header);)
@@ -88,13 +89,13 @@ static struct span readable_around(const struct headers *headers, uintptr_t addr
     return (struct span){0};
 }
 
-static void read_build_id(struct description *is, struct cursor notes)
+static void read_build_id(struct description *is, struct memory_cursor notes)
 {
     while (notes.at < notes.end && !notes.failed && is->build_id.end == 0) {
         uint64_t name_size = cursor_unsigned(&notes, 4), size = cursor_unsigned(&notes, 4);
         uint64_t type = cursor_unsigned(&notes, 4);
-        struct cursor name = cursor_take(&notes, (name_size + 3) / 4 * 4);
-        struct cursor id = cursor_take(&notes, (size + 3) / 4 * 4);
+        struct memory_cursor name = cursor_take(&notes, (name_size + 3) / 4 * 4);
+        struct memory_cursor id = cursor_take(&notes, (size + 3) / 4 * 4);
         if (!notes.failed && type == NT_GNU_BUILD_ID && size >= 8 &&
             cursor_unsigned(&name, 4) == ('G' | 'N' << 8 | 'U' << 16))
             is->build_id = (struct span){id.at, id.at + size};
@@ -108,7 +109,7 @@ static void widen(struct span *span, const Elf64_Phdr *header)
     span->end = header->p_vaddr + header->p_memsz;
 }
 
-static void read_segments(struct description *is, const struct headers *headers)
+static void read_segments(struct description *is, const struct program_headers *headers)
 {
     Elf64_Phdr header;
     for (uintptr_t at = 0; next_header(headers, &at, &header);) {
@@ -122,8 +123,8 @@ static void read_segments(struct description *is, const struct headers *headers)
             widen(&is->text, &header);
         }
         if (header.p_type == PT_NOTE) {
-            struct cursor segment = cursor_in(readable_around(headers, header.p_vaddr),
-                                              header.p_vaddr, headers->memory);
+            struct memory_cursor segment = cursor_in(readable_around(headers, header.p_vaddr),
+                                                     header.p_vaddr, headers->memory);
             read_build_id(is, cursor_take(&segment, header.p_filesz));
         }
     }
@@ -197,8 +198,9 @@ bool describe_object(const struct dl_find_object *found, struct description *is)
         .tables.index = (uintptr_t)found->dlfo_eh_frame};
     is->is_lasting = is_lasting(found);
     uint8_t window[WINDOW_SIZE];
-    struct memory memory = {.window = window, .window_size = sizeof window};
-    struct headers headers = {.memory = is->is_lasting ? NULL : &memory};
+    struct memory memory = {
+        .window = window, .window_size = sizeof window, .fill = memory_copy_window};
+    struct program_headers headers = {.memory = is->is_lasting ? NULL : &memory};
     struct link_map map;
     if (!read_bytes(headers.memory, &map, (uintptr_t)is->map, sizeof map) ||
         !measure_name(headers.memory, (uintptr_t)map.l_name, &is->name))

@@ -5,7 +5,8 @@
 
 #include <dlfcn.h>
 
-#include "agent/unwind/cfi.h"
+#include "agent/unwind/memory_copy.h"
+#include "unwind/cfi.h"
 
 enum object_role { OBJECT_LIBRARY, OBJECT_EXECUTABLE, OBJECT_VDSO, OBJECT_LOADER, OBJECT_AGENT };
 

@@ -150,11 +150,11 @@ static bool is_safe_in_place(const struct object *object)
 }
 
 bool object_find_rules(const struct object *object, uintptr_t address, struct memory *memory,
-                       struct cfi_tables *tables, struct cfi_frame *frame)
+                       struct cfi_frame *frame)
 {
-    *tables = object->file->is.tables;
-    tables->memory = is_safe_in_place(object) ? NULL : memory;
-    if (tables->index != 0 && cfi_find(tables, address, frame))
+    struct cfi_tables tables = object->file->is.tables;
+    tables.memory = is_safe_in_place(object) ? NULL : memory;
+    if (tables.index != 0 && cfi_find(&tables, address, frame))
         return true;
 
     /* Those of an unloaded object are detached. */
@@ -164,8 +164,8 @@ bool object_find_rules(const struct object *object, uintptr_t address, struct me
         !object_read(object, (uintptr_t)supplied, &head, sizeof head))
         return false;
     struct span all = {(uintptr_t)supplied->bytes, (uintptr_t)supplied->bytes + head.size};
-    *tables = (struct cfi_tables){all.start, all, all, object->file->is.is_lasting ? NULL : memory};
-    return cfi_find(tables, all.start + (address - object->bias - head.origin), frame);
+    tables = (struct cfi_tables){all.start, all, all, object->file->is.is_lasting ? NULL : memory};
+    return cfi_find(&tables, all.start + (address - object->bias - head.origin), frame);
 }
 
 bool object_read_code(const struct object *object, uintptr_t address, uint8_t *out, size_t size)

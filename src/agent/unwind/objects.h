@@ -2,7 +2,7 @@
  *
  * A build that is loaded again gets its old index back, unless that has been given to another.
  * Any thread may unload a library at any moment, so the memory of one that the program did not
- * start with is read only through memory.h. Signal-safe.
+ * start with is read only through memory_copy.h. Signal-safe.
  */
 #ifndef SONDE_AGENT_UNWIND_OBJECTS_H
 #define SONDE_AGENT_UNWIND_OBJECTS_H
@@ -43,9 +43,9 @@ static inline uint64_t object_salt(const struct object *object)
     return is->build_id.end != 0 ? is->fingerprint : object->serial;
 }
 
-/* The rules at a run-time address, and the tables that they came from. False if there are none. */
+/* The rules at a run-time address. False if there are none. */
 bool object_find_rules(const struct object *object, uintptr_t address, struct memory *memory,
-                       struct cfi_tables *tables, struct cfi_frame *frame);
+                       struct cfi_frame *frame);
 
 /* Copies `size` bytes of its code. False if they are not that, or cannot be read. */
 bool object_read_code(const struct object *object, uintptr_t address, uint8_t *out, size_t size);

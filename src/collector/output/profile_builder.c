@@ -23,8 +23,8 @@ static uint32_t mapping_of(struct profile_builder *builder, uint32_t id)
         .start = bias->value + module.text_start,
         .limit = bias->value + module.text_end,
         .offset = module.text_offset,
-        .file = profile_intern(builder->profile, symbol_object_path(module.symbols)),
-        .build_id = profile_intern(builder->profile, symbol_object_build_id(module.symbols)),
+        .file = profile_intern(builder->profile, module.symbols->path),
+        .build_id = profile_intern(builder->profile, module.symbols->build_id),
         .has_functions = true,
     };
     uint32_t index = profile_add_mapping(builder->profile, mapping);
@@ -130,13 +130,12 @@ static int compare_frames(const void *a, const void *b)
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static void note_missing_symbols(struct symbol_object *symbols, struct facts *facts)
+static void note_missing_symbols(struct symbol_module *symbols, struct facts *facts)
 {
     struct buffer advice = {0};
-    symbol_object_advice(symbols, &advice);
+    symbol_module_advice(symbols, &advice);
     if (advice.size > 0)
-        warnings_add_once(&facts->unsymbolized, "%s\t%s", symbol_object_path(symbols),
-                          buffer_text(&advice));
+        warnings_add_once(&facts->unsymbolized, "%s\t%s", symbols->path, buffer_text(&advice));
     buffer_free(&advice);
 }
 
@@ -145,7 +144,7 @@ static void name_module(struct profile_builder *builder, const uint64_t *frames,
                         struct symbol_chain *by_location, struct facts *facts)
 {
     uint32_t id = WIRE_FRAME_OBJECT(frames[0]);
-    struct symbol_object *symbols = dictionary_module(builder->dictionary, id).symbols;
+    struct symbol_module *symbols = dictionary_module(builder->dictionary, id).symbols;
     uint64_t *addresses = xcalloc(count, sizeof *addresses);
     struct symbol_chain *chains = xcalloc(count, sizeof *chains);
     for (size_t i = 0; i < count; i++) {

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "inspect/program.h"
+#include "symbols/elf_module/elf_module.h"
 
 enum { MOST_NAMED = 5 };
 
@@ -185,9 +186,9 @@ void wording_add_allocators(struct warnings *sentences, struct dictionary *dicti
                             const struct map *executables)
 {
     MAP_EACH (entry, executables) {
-        struct symbol_object *symbols = dictionary_module(dictionary, entry->key).symbols;
-        const char *name = basename(symbol_object_path(symbols));
-        const char *allocator = symbol_object_linkage(symbols).allocator;
+        struct symbol_module *symbols = dictionary_module(dictionary, entry->key).symbols;
+        const char *name = basename(symbols->path);
+        const char *allocator = elf_module_linkage(symbols).allocator;
         if (allocator != NULL)
             warnings_add_once(sentences,
                               "%s has its allocator (%s) linked in statically, so the heap "

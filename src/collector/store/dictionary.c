@@ -7,6 +7,7 @@
 #include "base/intern.h"
 #include "profile/facts.h"
 #include "profile/runtime_frames.h"
+#include "symbols/elf_module/elf_module.h"
 
 /* Text and label sets are never forgotten, so each gets only this part of the limit. */
 enum { LASTING_SHARE = 8, STACK_OVERHEAD = 80 };
@@ -157,7 +158,7 @@ uint32_t dictionary_add_provisional_module(struct dictionary *dictionary,
 }
 
 void dictionary_update_module(struct dictionary *dictionary, uint32_t id,
-                              struct symbol_object *symbols, uint64_t text_offset)
+                              struct symbol_module *symbols, uint64_t text_offset)
 {
     pthread_mutex_lock(&dictionary->lock);
     if (id != 0) {
@@ -223,10 +224,10 @@ static size_t without_cancellation(const struct dictionary *dictionary, const ui
     for (size_t i = 0; i < count; i++) {
         uint32_t module = WIRE_FRAME_OBJECT(frames[i]);
         bool has_caller = i + 1 < count && WIRE_FRAME_OBJECT(frames[i + 1]) != DICTIONARY_MARKS;
-        const struct symbol_object *symbols =
+        const struct symbol_module *symbols =
             module < dictionary->modules.count ? dictionary->modules.items[module].symbols : NULL;
         if (!has_caller || symbols == NULL ||
-            !symbol_is_cancellation(symbols, WIRE_FRAME_ADDRESS(frames[i])))
+            !elf_module_is_cancellation(symbols, WIRE_FRAME_ADDRESS(frames[i])))
             kept[kept_count++] = frames[i];
     }
     return kept_count;
@@ -307,7 +308,7 @@ struct symbol_chain dictionary_name_frame(struct dictionary *dictionary, uint64_
         {FRAME_NAME_FOLDED, "", "", 0, 0},
         {FRAME_NAME_UNSAMPLED, "", "", 0, 0},
     };
-    struct symbol_object *symbols = dictionary_module(dictionary, WIRE_FRAME_OBJECT(frame)).symbols;
+    struct symbol_module *symbols = dictionary_module(dictionary, WIRE_FRAME_OBJECT(frame)).symbols;
     if (symbols != NULL)
         return symbol_lookup(symbols, WIRE_FRAME_ADDRESS(frame));
     bool is_mark = frame >= DICTIONARY_TRUNCATED_FRAME && frame <= DICTIONARY_UNSAMPLED_FRAME;

@@ -28,7 +28,7 @@ enum {
 };
 
 struct dictionary_module {
-    struct symbol_object *symbols;
+    struct symbol_module *symbols;
     uint64_t bias;                 /* In the first process that loaded it. */
     uint64_t text_start, text_end; /* ELF addresses. */
     uint64_t text_offset;
@@ -61,7 +61,7 @@ uint32_t dictionary_add_module(struct dictionary *dictionary, struct dictionary_
 uint32_t dictionary_add_provisional_module(struct dictionary *dictionary,
                                            struct dictionary_module module);
 void dictionary_update_module(struct dictionary *dictionary, uint32_t id,
-                              struct symbol_object *symbols, uint64_t text_offset);
+                              struct symbol_module *symbols, uint64_t text_offset);
 /* All zero for module 0 and for the marks. */
 struct dictionary_module dictionary_module(struct dictionary *dictionary, uint32_t module);
 

@@ -3,11 +3,11 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "symbols/common/ranges.h"
 #include "symbols/dwarf/lines.h"
 #include "symbols/dwarf/names.h"
 #include "symbols/elf/inflate.h"
-#include "symbols/locate.h"
-#include "symbols/ranges.h"
+#include "symbols/elf/locate.h"
 
 enum {
     DEEPEST_NESTING = 256,
@@ -19,7 +19,7 @@ enum {
  * anywhere, and reading every entry to find them is several times slower. */
 enum index_depth { INDEX_NONE, INDEX_NAMESPACES, INDEX_EVERYTHING };
 
-struct unit {
+struct compile_unit {
     Dwarf_Die root; /* Has the line table. */
     Dwarf_Die body; /* Has the functions; differs from `root` under -gsplit-dwarf. */
     enum index_depth depth;
@@ -36,7 +36,7 @@ struct dwarf_file {
 struct debug_info {
     struct dwarf_file own, shared; /* dwz moves what files have in common into `shared`. */
     struct elf_file *shared_file;
-    VEC(struct unit) units;
+    VEC(struct compile_unit) units;
     struct ranges unit_ranges;
     struct scope_cache scopes;
     size_t index_bytes;
@@ -144,7 +144,7 @@ void debug_info_close(struct debug_info *info)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): scopes nest, to DEEPEST_NESTING at most
-static void index_scope(struct unit *unit, Dwarf_Die *scope, int nesting)
+static void index_scope(struct compile_unit *unit, Dwarf_Die *scope, int nesting)
 {
     Dwarf_Die die;
     for (int end = dwarf_child(scope, &die); end == 0; end = dwarf_siblingof(&die, &die)) {
@@ -181,7 +181,7 @@ static const Elf_Data *line_section(Dwarf *dwarf)
     return NULL;
 }
 
-static void begin_unit(struct debug_info *info, struct unit *unit)
+static void begin_unit(struct debug_info *info, struct compile_unit *unit)
 {
     if (dwarf_cu_info(unit->root.cu, NULL, NULL, NULL, &unit->body, NULL, NULL, NULL) != 0 ||
         unit->body.addr == NULL)
@@ -196,10 +196,10 @@ static void begin_unit(struct debug_info *info, struct unit *unit)
     info->index_bytes += line_table_bytes(&unit->lines) + unit->lines.rows.count * BYTES_PER_LINE;
 }
 
-static const Dwarf_Die *find_function(struct debug_info *info, struct unit *unit, uint64_t address,
-                                      uint64_t start)
+static const Dwarf_Die *find_function(struct debug_info *info, struct compile_unit *unit,
+                                      uint64_t address, uint64_t start)
 {
-    const struct range *found;
+    const struct address_range *found;
     while ((found = ranges_find(&unit->functions, address, NULL)) == NULL &&
            unit->depth != INDEX_EVERYTHING) {
         if (unit->depth++ == INDEX_NONE)
@@ -210,7 +210,7 @@ static const Dwarf_Die *find_function(struct debug_info *info, struct unit *unit
         info->index_bytes += ranges_bytes(&unit->functions) + unit->dies.count * sizeof(Dwarf_Die);
     }
     /* gold leaves a dropped function at its offset in its section, which may be over real code. */
-    for (const struct range *other = found; other != NULL && found->low != start;
+    for (const struct address_range *other = found; other != NULL && found->low != start;
          other = ranges_find(&unit->functions, address, other))
         if (other->low == start)
             found = other;
@@ -238,7 +238,7 @@ static bool find_inlined_call(Dwarf_Die *scope, uint64_t address, Dwarf_Die *cal
     return false;
 }
 
-static const char *file_name(struct unit *unit, size_t number)
+static const char *file_name(struct compile_unit *unit, size_t number)
 {
     Dwarf_Files *files;
     return dwarf_getsrcfiles(&unit->root, &files, NULL) == 0
@@ -246,7 +246,7 @@ static const char *file_name(struct unit *unit, size_t number)
                : NULL;
 }
 
-static void set_call_site(struct unit *unit, Dwarf_Die *call, struct debug_frame *caller)
+static void set_call_site(struct compile_unit *unit, Dwarf_Die *call, struct debug_frame *caller)
 {
     Dwarf_Word number;
     if (number_of(call, DW_AT_call_file, &number))
@@ -264,10 +264,10 @@ static bool language_has_scopes(int language)
 size_t debug_info_lookup(struct debug_info *info, uint64_t address, uint64_t start,
                          struct debug_frame frames[DEEPEST_INLINING])
 {
-    const struct range *range = ranges_find(&info->unit_ranges, address, NULL);
+    const struct address_range *range = ranges_find(&info->unit_ranges, address, NULL);
     if (range == NULL)
         return 0;
-    struct unit *unit = &info->units.items[range->value];
+    struct compile_unit *unit = &info->units.items[range->value];
     const Dwarf_Die *outermost = find_function(info, unit, address, start);
 
     Dwarf_Attribute folder;

@@ -9,7 +9,7 @@
 #include <elfutils/libdw.h>
 
 #include "base/buffer.h"
-#include "symbols/elf/file.h"
+#include "symbols/elf/elf_file.h"
 
 enum { DEEPEST_INLINING = 128 };
 

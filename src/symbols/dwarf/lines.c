@@ -2,10 +2,10 @@
 
 #include <dwarf.h>
 
-#include "symbols/bytes.h"
+#include "symbols/common/bytes.h"
 
-struct program {
-    struct bytes code;
+struct line_program {
+    struct byte_reader code;
     uint64_t instruction_size, line_range, opcode_base;
     int8_t line_base;
     const uint8_t *operand_counts; /* Of the standard opcodes, from 1. */
@@ -14,15 +14,16 @@ struct program {
 
 static const struct line_row first_row = {.file = 1, .line = 1};
 
-static bool read_header(struct program *program, struct bytes section)
+static bool read_header(struct line_program *program, struct byte_reader section)
 {
     uint64_t length = bytes_number(&section, 4);
     size_t offset_size = length == UINT32_MAX ? 8 : 4;
-    struct bytes unit = bytes_take(&section, offset_size == 8 ? bytes_number(&section, 8) : length);
+    struct byte_reader unit =
+        bytes_take(&section, offset_size == 8 ? bytes_number(&section, 8) : length);
     uint64_t version = bytes_number(&unit, 2);
     if (version >= 5)
         bytes_take(&unit, 2); /* The sizes of an address and of a segment. */
-    struct bytes header = bytes_take(&unit, bytes_number(&unit, offset_size));
+    struct byte_reader header = bytes_take(&unit, bytes_number(&unit, offset_size));
     program->instruction_size = bytes_number(&header, 1);
     bytes_take(&header, version >= 4 ? 2 : 1); /* Operations in an instruction; is_stmt. */
     program->line_base = (int8_t)bytes_number(&header, 1);
@@ -46,9 +47,9 @@ static void end_sequence(struct line_table *table, uint64_t end)
         table->rows.count = first;
 }
 
-static void run_extended(struct program *program, struct line_table *table)
+static void run_extended(struct line_program *program, struct line_table *table)
 {
-    struct bytes operands = bytes_take(&program->code, bytes_leb(&program->code, false));
+    struct byte_reader operands = bytes_take(&program->code, bytes_leb(&program->code, false));
     uint64_t opcode = bytes_number(&operands, 1);
     if (opcode == DW_LNE_set_address && operands.end - operands.at <= 8) {
         program->row.address = bytes_number(&operands, operands.end - operands.at);
@@ -58,9 +59,9 @@ static void run_extended(struct program *program, struct line_table *table)
     }
 }
 
-static void run_standard(struct program *program, struct line_table *table, uint64_t opcode)
+static void run_standard(struct line_program *program, struct line_table *table, uint64_t opcode)
 {
-    struct bytes *code = &program->code;
+    struct byte_reader *code = &program->code;
     struct line_row *row = &program->row;
     switch (opcode) {
     case DW_LNS_copy:
@@ -90,8 +91,8 @@ static void run_standard(struct program *program, struct line_table *table, uint
 
 void line_table_read(struct line_table *table, const uint8_t *bytes, size_t size)
 {
-    struct program program;
-    if (!read_header(&program, (struct bytes){bytes, bytes + size, false}))
+    struct line_program program;
+    if (!read_header(&program, (struct byte_reader){bytes, bytes + size, false}))
         return;
     VEC_PUSH(&table->starts, 0);
     while (program.code.at < program.code.end) {
@@ -112,7 +113,7 @@ void line_table_read(struct line_table *table, const uint8_t *bytes, size_t size
 
 const struct line_row *line_table_find(const struct line_table *table, uint64_t address)
 {
-    const struct range *sequence = ranges_find(&table->sequences, address, NULL);
+    const struct address_range *sequence = ranges_find(&table->sequences, address, NULL);
     if (sequence == NULL)
         return NULL;
     size_t low = table->starts.items[sequence->value];

@@ -7,7 +7,7 @@
 #ifndef SONDE_SYMBOLS_DWARF_LINES_H
 #define SONDE_SYMBOLS_DWARF_LINES_H
 
-#include "symbols/ranges.h"
+#include "symbols/common/ranges.h"
 
 struct line_row {
     uint64_t address;

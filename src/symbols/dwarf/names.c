@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "symbols/demangle.h"
+#include "symbols/common/demangle.h"
 
 enum { DEEPEST_SCOPE = 32 };
 

@@ -7,8 +7,8 @@
 #ifndef SONDE_SYMBOLS_ELF_CANCELLATION_H
 #define SONDE_SYMBOLS_ELF_CANCELLATION_H
 
-#include "symbols/elf/file.h"
-#include "symbols/ranges.h"
+#include "symbols/common/ranges.h"
+#include "symbols/elf/elf_file.h"
 
 /* Adds their addresses, if `libc` has them, and seals `functions`. */
 void cancellation_find(const struct elf_file *libc, struct ranges *functions);

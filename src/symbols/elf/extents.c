@@ -5,7 +5,7 @@
 #include "base/map.h"
 
 /* Linkers use only encodings of a fixed size here. */
-static uint64_t read_value(struct bytes *bytes, uint8_t encoding, size_t word_size)
+static uint64_t read_value(struct byte_reader *bytes, uint8_t encoding, size_t word_size)
 {
     static const uint8_t sizes[8] = {
         [DW_EH_PE_udata2] = 2, [DW_EH_PE_udata4] = 4, [DW_EH_PE_udata8] = 8};
@@ -22,8 +22,8 @@ static uint8_t address_encoding(const Dwarf_CIE *cie, size_t word_size)
 {
     if (cie->augmentation[0] != 'z' || cie->augmentation_data == NULL)
         return DW_EH_PE_absptr;
-    struct bytes data = {cie->augmentation_data,
-                         cie->augmentation_data + cie->augmentation_data_size, false};
+    struct byte_reader data = {cie->augmentation_data,
+                               cie->augmentation_data + cie->augmentation_data_size, false};
     for (const char *letter = cie->augmentation + 1; *letter && data.at < data.end; letter++) {
         if (*letter == 'R')
             return *data.at;
@@ -59,7 +59,7 @@ void extents_visit(const struct elf_file *file, const struct elf_section *sectio
             continue;
         struct extent extent = {.common = &commons.items[known->value]};
         uint8_t encoding = address_encoding(extent.common, word_size);
-        struct bytes rest = {entry.fde.start, entry.fde.end, false};
+        struct byte_reader rest = {entry.fde.start, entry.fde.end, false};
         extent.start = read_value(&rest, encoding, word_size);
         extent.size = read_value(&rest, encoding, word_size);
         if ((encoding & 0x70) == DW_EH_PE_pcrel)

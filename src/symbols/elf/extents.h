@@ -5,15 +5,15 @@
 
 #include <elfutils/libdw.h>
 
-#include "symbols/bytes.h"
-#include "symbols/elf/file.h"
-#include "symbols/ranges.h"
+#include "symbols/common/bytes.h"
+#include "symbols/common/ranges.h"
+#include "symbols/elf/elf_file.h"
 
 /* One function's entry (FDE) in the unwind tables. */
 struct extent {
     uint64_t start, size;
     const Dwarf_CIE *common; /* Valid during the call. */
-    struct bytes instructions;
+    struct byte_reader instructions;
 };
 
 /* Visits each entry of `section`, which is the file's .eh_frame, or else its plain .debug_frame. */

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <zstd.h>
 
-#include "symbols/elf/builder.h"
+#include "symbols/elf/image_builder.h"
 
 enum {
     COMPRESSED_BY_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which older headers lack. */

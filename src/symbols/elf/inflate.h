@@ -7,7 +7,7 @@
 #define SONDE_SYMBOLS_ELF_INFLATE_H
 
 #include "base/buffer.h"
-#include "symbols/elf/file.h"
+#include "symbols/elf/elf_file.h"
 
 /* The bytes that the result of inflate_debug_sections would take. */
 size_t inflate_size(const struct elf_file *file);

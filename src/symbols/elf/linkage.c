@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "symbols/elf/table.h"
+#include "symbols/elf/symbol_table.h"
 
-/* Functions that give an allocator away, the most telling first. */
+/* Functions that identify an allocator, the most specific first. */
 static const struct {
     const char *symbol, *allocator;
-} telltales[] = {
+} allocator_signatures[] = {
     {"__asan_init", "AddressSanitizer's allocator"},
     {"__tsan_init", "ThreadSanitizer's allocator"},
     {"__msan_init", "MemorySanitizer's allocator"},
@@ -23,7 +23,7 @@ static const struct {
     {"malloc", "its own malloc"},
 };
 
-static size_t best_telltale(const struct elf_file *file, GElf_Word table, size_t best)
+static size_t best_signature(const struct elf_file *file, GElf_Word table, size_t best)
 {
     struct symbol_reader reader;
     struct elf_symbol symbol;
@@ -33,7 +33,7 @@ static size_t best_telltale(const struct elf_file *file, GElf_Word table, size_t
         if (symbol.entry.st_shndx == SHN_UNDEF || strncmp(symbol.name, "_Z", 2) == 0)
             continue;
         for (size_t i = 0; i < best; i++) {
-            if (strcmp(symbol.name, telltales[i].symbol) == 0)
+            if (strcmp(symbol.name, allocator_signatures[i].symbol) == 0)
                 best = i;
         }
     }
@@ -65,13 +65,14 @@ static const char *allocator_by_messages(const struct elf_file *file)
 
 static const char *allocator_of(const struct elf_file *file)
 {
-    size_t best = best_telltale(file, SHT_DYNSYM, COUNT_OF(telltales));
-    best = best_telltale(file, SHT_SYMTAB, best);
+    size_t best = best_signature(file, SHT_DYNSYM, COUNT_OF(allocator_signatures));
+    best = best_signature(file, SHT_SYMTAB, best);
     struct elf_section symbols;
     const char *by_messages =
         elf_section_of_type(file, SHT_SYMTAB, &symbols) ? NULL : allocator_by_messages(file);
-    return by_messages == NULL && best < COUNT_OF(telltales) ? telltales[best].allocator
-                                                             : by_messages;
+    return by_messages == NULL && best < COUNT_OF(allocator_signatures)
+               ? allocator_signatures[best].allocator
+               : by_messages;
 }
 
 /* The dynamic loader names no interpreter either, but it has a library's name. */

@@ -2,21 +2,17 @@
 
 #include <string.h>
 
-/* The table slot that an x86-64 stub jumps through, or 0. */
+#include "arch/arch.h"
+
+/* The table slot that the stub at `address` jumps through, or 0. */
 static uint64_t slot_of_stub(const struct elf_section *plt, uint64_t address)
 {
-    static const unsigned char jump[] = {0xff, 0x25}; /* jmp *distance(%rip) */
-    int32_t distance;
-    size_t stub_size = plt->header.sh_entsize == 8 ? 8 : 16;
-    size_t stub = (address - plt->header.sh_addr) / stub_size * stub_size;
-    if (stub + stub_size > plt->header.sh_size)
+    size_t size = plt->header.sh_entsize == ARCH_SHORT_PLT_STUB_SIZE ? ARCH_SHORT_PLT_STUB_SIZE
+                                                                     : ARCH_PLT_STUB_SIZE;
+    size_t stub = (address - plt->header.sh_addr) / size * size;
+    if (stub + size > plt->header.sh_size)
         return 0;
-    const unsigned char *found =
-        memmem(plt->bytes + stub, stub_size - sizeof distance, jump, sizeof jump);
-    if (found == NULL)
-        return 0;
-    memcpy(&distance, found + sizeof jump, sizeof distance);
-    return plt->header.sh_addr + (found - plt->bytes) + sizeof jump + sizeof distance + distance;
+    return arch_plt_slot(plt->bytes + stub, size, plt->header.sh_addr + stub);
 }
 
 static bool find_relocation(const struct elf_file *file, uint64_t slot, GElf_Rela *relocation)
@@ -35,7 +31,7 @@ static bool find_relocation(const struct elf_file *file, uint64_t slot, GElf_Rel
 static uint64_t find_slot(const struct elf_file *file, uint64_t address)
 {
     GElf_Ehdr header;
-    if (gelf_getehdr(file->elf, &header) == NULL || header.e_machine != EM_X86_64)
+    if (gelf_getehdr(file->elf, &header) == NULL || header.e_machine != ARCH_ELF_MACHINE)
         return 0;
     for (struct elf_section section = {0}; elf_next_section(file, &section);) {
         if (address - section.header.sh_addr < section.header.sh_size &&
@@ -53,7 +49,7 @@ const char *plt_target(const struct elf_file *file, const struct symbol_table *f
     if (slot == 0 || !find_relocation(file, slot, &relocation))
         return NULL;
     uint64_t start;
-    if (GELF_R_TYPE(relocation.r_info) == R_X86_64_IRELATIVE)
+    if (GELF_R_TYPE(relocation.r_info) == ARCH_RELOCATION_IRELATIVE)
         return symbol_table_find(functions, relocation.r_addend, NULL, &start);
 
     struct symbol_reader reader;

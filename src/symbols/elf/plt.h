@@ -3,7 +3,7 @@
 #ifndef SONDE_SYMBOLS_ELF_PLT_H
 #define SONDE_SYMBOLS_ELF_PLT_H
 
-#include "symbols/elf/table.h"
+#include "symbols/elf/symbol_table.h"
 
 /* The symbol that the stub at `address` leads to, or NULL. `functions` names the targets that
  * the object picks for itself at load time. */

@@ -4,7 +4,7 @@
 #include <sys/auxv.h>
 
 #include "base/proc.h"
-#include "symbols/elf/builder.h"
+#include "symbols/elf/image_builder.h"
 
 enum { MOST_SEGMENTS = 32, LARGEST_COPY = 256 << 20 };
 
@@ -17,7 +17,7 @@ struct elf_file *resident_vdso(void)
     return elf_file_adopt(memcpy(xmalloc(size), header, size), size);
 }
 
-struct loaded {
+struct loaded_image {
     pid_t pid;
     uint64_t bias;
     Elf64_Ehdr header;
@@ -25,7 +25,7 @@ struct loaded {
     struct elf_builder builder;
 };
 
-static const Elf64_Phdr *segment_of_type(const struct loaded *loaded, Elf64_Word type)
+static const Elf64_Phdr *segment_of_type(const struct loaded_image *loaded, Elf64_Word type)
 {
     for (size_t i = 0; i < loaded->header.e_phnum; i++) {
         if (loaded->segments[i].p_type == type)
@@ -34,7 +34,7 @@ static const Elf64_Phdr *segment_of_type(const struct loaded *loaded, Elf64_Word
     return NULL;
 }
 
-static bool read_headers(struct loaded *loaded, uint64_t base)
+static bool read_headers(struct loaded_image *loaded, uint64_t base)
 {
     Elf64_Ehdr *header = &loaded->header;
     if (!proc_read_memory(loaded->pid, base, header, sizeof *header) ||
@@ -51,7 +51,7 @@ static bool read_headers(struct loaded *loaded, uint64_t base)
 }
 
 /* Puts each read-only segment where it was in the file. */
-static bool copy_segments(struct loaded *loaded)
+static bool copy_segments(struct loaded_image *loaded)
 {
     struct buffer *image = &loaded->builder.image;
     for (size_t i = 0; i < loaded->header.e_phnum; i++) {
@@ -73,7 +73,7 @@ static bool copy_segments(struct loaded *loaded)
 }
 
 /* A section from `address` to the end of its segment; empty if no segment holds it. */
-static Elf64_Shdr section_at(const struct loaded *loaded, Elf64_Word type, uint64_t address)
+static Elf64_Shdr section_at(const struct loaded_image *loaded, Elf64_Word type, uint64_t address)
 {
     for (size_t i = 0; i < loaded->header.e_phnum; i++) {
         const Elf64_Phdr *segment = &loaded->segments[i];
@@ -88,7 +88,7 @@ static Elf64_Shdr section_at(const struct loaded *loaded, Elf64_Word type, uint6
 }
 
 /* The loader has relocated the addresses among these values. */
-static uint64_t dynamic_value(const struct loaded *loaded, Elf64_Sxword tag)
+static uint64_t dynamic_value(const struct loaded_image *loaded, Elf64_Sxword tag)
 {
     const Elf64_Phdr *dynamic = segment_of_type(loaded, PT_DYNAMIC);
     Elf64_Dyn entry;
@@ -103,7 +103,7 @@ static uint64_t dynamic_value(const struct loaded *loaded, Elf64_Sxword tag)
     return 0;
 }
 
-static void describe_symbols(struct loaded *loaded)
+static void describe_symbols(struct loaded_image *loaded)
 {
     /* Nothing states the table's size; it ends where the next of these begins. */
     static const Elf64_Sxword neighbours[] = {DT_STRTAB, DT_VERSYM, DT_HASH, DT_GNU_HASH};
@@ -123,7 +123,7 @@ static void describe_symbols(struct loaded *loaded)
     elf_builder_add(&loaded->builder, ".dynsym", symbols);
 }
 
-static void describe_notes_and_unwind_tables(struct loaded *loaded)
+static void describe_notes_and_unwind_tables(struct loaded_image *loaded)
 {
     for (size_t i = 0; i < loaded->header.e_phnum; i++) {
         const Elf64_Phdr *segment = &loaded->segments[i];
@@ -144,7 +144,7 @@ static void describe_notes_and_unwind_tables(struct loaded *loaded)
 
 struct elf_file *resident_copy(pid_t pid, uint64_t base)
 {
-    struct loaded loaded = {.pid = pid};
+    struct loaded_image loaded = {.pid = pid};
     if (!read_headers(&loaded, base) || !copy_segments(&loaded)) {
         buffer_free(&loaded.builder.image);
         return NULL;

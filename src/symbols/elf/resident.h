@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "symbols/elf/file.h"
+#include "symbols/elf/elf_file.h"
 
 /* A copy of this kernel's vDSO, or NULL. */
 struct elf_file *resident_vdso(void);

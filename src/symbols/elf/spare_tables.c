@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/intern.h"
-#include "symbols/elf/builder.h"
 #include "symbols/elf/extents.h"
 #include "symbols/elf/inflate.h"
 
@@ -16,18 +15,18 @@ enum {
     LARGEST_PADDING = 64,
 };
 
-struct function {
+struct index_entry {
     uint32_t start; /* From the origin. */
     uint32_t entry; /* Its place in `frames`. */
 };
 
-struct writer {
+struct table_writer {
     uint64_t origin, end; /* Of the code. */
     uint64_t dropped_end; /* Of the previous function, if the linker dropped it; else 0. */
     struct buffer frames, scratch;
     struct intern commons; /* Ids index `common_places`. */
     VEC(uint32_t) common_places;
-    VEC(struct function) functions;
+    VEC(struct index_entry) functions;
 };
 
 static void put_word(struct buffer *out, uint32_t word)
@@ -44,7 +43,7 @@ static void put_leb(struct buffer *out, int64_t value)
 }
 
 /* The place of an equal CIE, which is written if it is new. */
-static uint32_t put_common(struct writer *writer, const Dwarf_CIE *cie)
+static uint32_t put_common(struct table_writer *writer, const Dwarf_CIE *cie)
 {
     struct buffer *body = &writer->scratch;
     const char *letters = strchr(cie->augmentation, 'S') != NULL ? "zRS" : "zR";
@@ -69,10 +68,9 @@ static uint32_t put_common(struct writer *writer, const Dwarf_CIE *cie)
 static void put_function(void *context, const struct extent *extent)
 {
     enum { LONGEST_COMMON = 256 };
-    struct writer *writer = context;
+    struct table_writer *writer = context;
     const Dwarf_CIE *cie = extent->common;
-    /* A dropped section is left at 0. gold keeps its later functions at their offsets from there.
-     */
+    /* A dropped section is left at 0. gold keeps its later functions at their offsets from 0. */
     bool is_dropped = extent->start <= 1 || (writer->dropped_end != 0 &&
                                              extent->start - writer->dropped_end < LARGEST_PADDING);
     writer->dropped_end = is_dropped ? extent->start + extent->size : 0;
@@ -102,7 +100,7 @@ static bool has_index(const struct elf_file *file)
            file->image[index.p_offset + 3] == INDEX_ENCODING;
 }
 
-static bool put_debug_frames(struct writer *writer, const struct elf_file *file)
+static bool put_debug_frames(struct table_writer *writer, const struct elf_file *file)
 {
     struct elf_section section;
     struct buffer plain = {0};
@@ -119,7 +117,7 @@ static bool put_debug_frames(struct writer *writer, const struct elf_file *file)
     return is_read;
 }
 
-static bool find_code(struct writer *writer, const struct elf_file *file)
+static bool find_code(struct table_writer *writer, const struct elf_file *file)
 {
     GElf_Phdr segment;
     for (size_t cursor = 0; elf_next_segment(file, PT_LOAD, &cursor, &segment);) {
@@ -134,13 +132,13 @@ static bool find_code(struct writer *writer, const struct elf_file *file)
 
 static int compare_functions(const void *a, const void *b)
 {
-    return COMPARE(((const struct function *)a)->start, ((const struct function *)b)->start);
+    return COMPARE(((const struct index_entry *)a)->start, ((const struct index_entry *)b)->start);
 }
 
-static void put_index_and_frames(struct writer *writer, struct spare_tables *tables)
+static void put_index_and_frames(struct table_writer *writer, struct spare_tables *tables)
 {
     struct buffer *out = &tables->bytes;
-    uint32_t size = INDEX_HEADER_SIZE + writer->functions.count * sizeof(struct function);
+    uint32_t size = INDEX_HEADER_SIZE + writer->functions.count * sizeof(struct index_entry);
     buffer_put(out, (uint8_t[]){1, NEAR, DW_EH_PE_udata4, INDEX_ENCODING}, 4);
     put_word(out, size - out->size);
     put_word(out, writer->functions.count);
@@ -154,13 +152,12 @@ static void put_index_and_frames(struct writer *writer, struct spare_tables *tab
     }
     buffer_put(out, writer->frames.data, writer->frames.size);
     tables->origin = writer->origin;
-    tables->index_size = size;
 }
 
 bool spare_tables_read(const struct elf_file *file, const struct elf_file *debug_file,
                        struct spare_tables *tables)
 {
-    struct writer writer = {0};
+    struct table_writer writer = {0};
     struct elf_section section;
     *tables = (struct spare_tables){0};
     if (gelf_getclass(file->elf) != ELFCLASS64 || !find_code(&writer, file))
@@ -177,24 +174,4 @@ bool spare_tables_read(const struct elf_file *file, const struct elf_file *debug
     VEC_FREE(&writer.common_places);
     VEC_FREE(&writer.functions);
     return tables->bytes.size > 0;
-}
-
-struct elf_file *spare_tables_file(const struct elf_file *file, const struct elf_file *debug_file)
-{
-    struct spare_tables tables;
-    Elf64_Ehdr header;
-    if (gelf_getehdr(file->elf, &header) == NULL || !spare_tables_read(file, debug_file, &tables))
-        return NULL;
-    header.e_phoff = header.e_phnum = 0;
-    struct elf_builder builder = {0};
-    size_t size = tables.bytes.size - tables.index_size;
-    buffer_put(&builder.image, &header, sizeof header);
-    buffer_put(&builder.image, tables.bytes.data + tables.index_size, size);
-    elf_builder_add(&builder, ".eh_frame",
-                    (Elf64_Shdr){.sh_type = SHT_PROGBITS,
-                                 .sh_addr = tables.origin + tables.index_size,
-                                 .sh_offset = sizeof header,
-                                 .sh_size = size});
-    buffer_free(&tables.bytes);
-    return elf_builder_finish(&builder);
 }

@@ -5,19 +5,15 @@
 #define SONDE_SYMBOLS_ELF_SPARE_TABLES_H
 
 #include "base/buffer.h"
-#include "symbols/elf/file.h"
+#include "symbols/elf/elf_file.h"
 
 struct spare_tables {
     uint64_t origin;     /* The address in the file that `bytes` is to be taken to lie at. */
     struct buffer bytes; /* An .eh_frame_hdr, then its .eh_frame. The caller frees them. */
-    size_t index_size;
 };
 
 /* False if there are none. `debug_file` may be NULL. */
 bool spare_tables_read(const struct elf_file *file, const struct elf_file *debug_file,
                        struct spare_tables *tables);
-
-/* A new file with them as its .eh_frame, for libdw; NULL if there are none. */
-struct elf_file *spare_tables_file(const struct elf_file *file, const struct elf_file *debug_file);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/proc.h"
+#include "symbols/elf_module/elf_module.h"
 
 enum { FILES_PER_SWEEP = 8 };
 
@@ -14,7 +15,7 @@ struct open_job {
     struct rights rights;
     uint32_t flags, index, serial; /* The object's. */
     bool opens;                    /* Otherwise it only shares its tables. */
-    struct symbol_object *reserved;
+    struct symbol_module *reserved;
     struct symbol_source source;
     struct dictionary_module module;
     _Atomic uint32_t id; /* The module's, once it has one. */
@@ -39,7 +40,7 @@ static bool run_open(struct job *job)
             rights_open_object(&open->rights, dictionary_symbolizer(open->process->dictionary),
                                &open->source, open->process->executable);
         if (open->flags & WIRE_OBJECT_NO_HEADERS)
-            symbol_offset_of_address(module->symbols, module->text_start, &module->text_offset);
+            elf_module_offset_of_address(module->symbols, module->text_start, &module->text_offset);
         update_module(open);
     }
     /* The executable's are shared unasked, since the first stack that lacks them is cut. */
@@ -61,7 +62,7 @@ static void finish_open(struct job *job)
     }
     if (open->rights.is_lower)
         process->rights = open->rights;
-    if (open->shared == SHARE_NONE && !is_asked && symbol_object_is_open(open->module.symbols))
+    if (open->shared == SHARE_NONE && !is_asked && open->module.symbols->is_open)
         map_insert(&open->files->plain_executables, open->id);
     if ((open->shared == SHARE_DONE || (open->shared == SHARE_NONE && is_asked)) &&
         process_has_agent(process))
@@ -113,7 +114,7 @@ static bool needs_job(struct files *files, const struct open_job *open)
     const struct map_entry *opening = map_find(&files->opening, (uintptr_t)open->reserved);
     if (opening != NULL && files->store->now_ns - (int64_t)opening->value > NS_PER_S)
         return false;
-    return !symbol_object_is_open(open->reserved) ||
+    return !open->reserved->is_open ||
            (open->flags & WIRE_OBJECT_EXECUTABLE && !map_find(&files->plain_executables, open->id));
 }
 
@@ -146,7 +147,7 @@ uint32_t files_add_module(struct files *files, struct process *process,
 void files_share_tables(struct files *files, struct process *process,
                         const struct wire_object *object, uint32_t module)
 {
-    struct symbol_object *symbols = dictionary_module(files->store->dictionary, module).symbols;
+    struct symbol_module *symbols = dictionary_module(files->store->dictionary, module).symbols;
     /* The agent will ask again. */
     if (symbols == NULL || map_find(&files->opening, (uintptr_t)symbols) != NULL)
         return;
@@ -207,7 +208,7 @@ static struct process_object scan_object(const struct process *process, struct r
     };
     /* The mapping may begin below its segment, but one page into it is inside, or its end is. */
     uint64_t probe = 0;
-    while (!symbol_address_of_offset(module.symbols, text->offset + probe, &module.text_start))
+    while (!elf_module_address_of_offset(module.symbols, text->offset + probe, &module.text_start))
         if ((probe += 16) > 4096)
             return (struct process_object){0};
     module.text_start -= probe;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/proc.h"
+#include "symbols/elf_module/elf_module.h"
 #include "wire/tables.h"
 
 /* In another namespace the id would lead the agent to somebody else's memory. */
@@ -55,7 +56,7 @@ static void withdraw(struct shared_table *shared)
 }
 
 static const struct shared_table *find(const struct shared_tables *tables,
-                                       const struct symbol_object *symbols, pid_t pid,
+                                       const struct symbol_module *symbols, pid_t pid,
                                        bool is_asked)
 {
     for (size_t i = 0; i < COUNT_OF(tables->latest); i++) {
@@ -68,13 +69,13 @@ static const struct shared_table *find(const struct shared_tables *tables,
 }
 
 /* Takes `lock` if it returns one. */
-static const struct shared_table *add(struct shared_tables *tables, struct symbol_object *symbols,
+static const struct shared_table *add(struct shared_tables *tables, struct symbol_module *symbols,
                                       pid_t pid, bool is_asked)
 {
     struct shared_table shared = {.symbols = symbols, .is_final = is_asked, .id = -1};
     struct buffer bytes = {0};
     uint64_t origin;
-    if (!symbol_spare_tables(symbols, is_asked, &origin, &bytes))
+    if (!elf_module_spare_tables(symbols, is_asked, &origin, &bytes))
         return NULL;
     if (bytes.size > 0) {
         shared.user = effective_user(pid);
@@ -88,7 +89,7 @@ static const struct shared_table *add(struct shared_tables *tables, struct symbo
     return oldest;
 }
 
-enum share_result shared_tables_add(struct shared_tables *tables, struct symbol_object *symbols,
+enum share_result shared_tables_add(struct shared_tables *tables, struct symbol_module *symbols,
                                     pid_t pid, bool is_asked, int *id)
 {
     pthread_mutex_lock(&tables->lock);

@@ -11,7 +11,7 @@
 #include "symbols/symbols.h"
 
 struct shared_table {
-    struct symbol_object *symbols;
+    struct symbol_module *symbols;
     uid_t user;
     bool is_final; /* Debug files were sought too. */
     int id;        /* Or -1. */
@@ -29,7 +29,7 @@ enum share_result { SHARE_LATER, SHARE_NONE, SHARE_DONE };
 
 /* Sets `*id` to shared memory with the object's spare tables for that process, or to -1. Debug
  * files are sought only if `is_asked`. */
-enum share_result shared_tables_add(struct shared_tables *tables, struct symbol_object *symbols,
+enum share_result shared_tables_add(struct shared_tables *tables, struct symbol_module *symbols,
                                     pid_t pid, bool is_asked, int *id);
 
 void shared_tables_free(struct shared_tables *tables);

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
-#include "collector/sources/threads/parked.h"
+#include "inspect/remote_unwind.h"
 #include "inspect/task.h"
 
 enum { ATTEMPTS = 3 };
@@ -53,11 +53,34 @@ static void set_running(struct thread_state *thread)
     thread->holder = (struct holder){0};
 }
 
-/* Keeps the stack only if the thread has not moved meanwhile. */
-static bool unwind_sleeper(struct thread_state *thread, struct unwind_state state)
+static bool find_module(void *context, uint64_t address, struct remote_module *found)
 {
-    struct parked_stack stack;
-    parked_unwind(thread, state, &stack);
+    struct process *process = context;
+    const struct process_object *object = process_threads_find_object(process, address);
+    if (object == NULL)
+        return false;
+    struct dictionary_module module = dictionary_module(process->dictionary, object->module);
+    *found = (struct remote_module){
+        .symbols = module.symbols,
+        .id = object->module,
+        .bias = object->bias,
+        .range = {object->start, object->end},
+        .text = {module.text_start + object->bias, module.text_end + object->bias},
+    };
+    return module.symbols != NULL;
+}
+
+/* `start` has only its registers. Keeps the stack only if the thread has not moved meanwhile. */
+static bool unwind_sleeper(struct thread_state *thread, struct remote_thread start)
+{
+    start.tid = (pid_t)thread->tid;
+    start.find_module = find_module;
+    start.context = thread->process;
+    struct remote_stack stack;
+    remote_unwind(&start, &stack);
+    thread->process->threads->is_denied |= stack.was_denied;
+    if (stack.is_truncated)
+        stack.frames[stack.count++] = DICTIONARY_TRUNCATED_FRAME;
     if (!process_threads_slot_is_unchanged(thread) ||
         (thread->times.turns != 0 && task_read_times(task_of(thread)).turns != thread->times.turns))
         return false;
@@ -105,11 +128,10 @@ static bool inspect_inside_wrapper(struct inspection *inspection)
         set_running(thread);
     if (thread->slot.wait_stack != 0 || thread->slot.pc == 0)
         return true;
-    struct unwind_state state = {0};
-    unwind_set(&state, REGISTER_PC, thread->slot.pc);
-    unwind_set(&state, REGISTER_SP, thread->slot.sp);
-    unwind_set(&state, REGISTER_FP, thread->slot.fp);
-    return unwind_sleeper(thread, state);
+    return unwind_sleeper(thread, (struct remote_thread){.pc = thread->slot.pc,
+                                                         .sp = thread->slot.sp,
+                                                         .fp = thread->slot.fp,
+                                                         .has_fp = true});
 }
 
 static bool inspect_outside_wrappers(struct inspection *inspection)
@@ -136,12 +158,11 @@ static bool inspect_outside_wrappers(struct inspection *inspection)
         thread->state = THREAD_WAITING;
         thread->object = call.arguments[0];
     }
-    /* After a system call the pc is past the instruction, as a return address is. */
-    struct unwind_state state = {.was_interrupted = call.number < 0};
-    unwind_set(&state, REGISTER_PC, call.pc);
-    unwind_set(&state, REGISTER_SP, call.sp);
+    /* In a system call the pc is past the instruction. */
+    struct remote_thread start = {
+        .pc = call.pc - (call.number >= 0), .sp = call.sp, .is_exact = true};
     struct task_call again;
-    return unwind_sleeper(thread, state) &&
+    return unwind_sleeper(thread, start) &&
            (thread->times.turns != 0 ||
             (ask_call(thread, &again) && again.sp == call.sp && again.pc == call.pc));
 }

@@ -1,0 +1,4 @@
+# A port's files are named after its processor.
+file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_SYSTEM_PROCESSOR}_*.c)
+add_library(sonde_arch STATIC ${sources})
+target_link_libraries(sonde_arch PUBLIC sonde_tool_flags)

@@ -1,0 +1,61 @@
+/* arch.h: all that Sonde knows of the processor. A port is a header like x86_64.h, and the
+ * functions below in files named after the processor. Signal-safe. */
+#ifndef SONDE_ARCH_ARCH_H
+#define SONDE_ARCH_ARCH_H
+
+#include <stddef.h>
+#include <ucontext.h>
+
+#if defined(__x86_64__)
+#include "arch/x86_64.h"
+#else
+#error "Sonde supports x86-64 only"
+#endif
+
+/* For code that runs before a handler has its thread's storage, where the stack protector is. */
+#define NO_THREAD_STORAGE __attribute__((no_stack_protector))
+
+/* A running thread's state, for the agent. */
+
+/* Call at start-up, with the auxiliary vector's AT_HWCAP2. */
+void arch_start(uintptr_t more_capabilities);
+
+/* A signal may find a thread with another's thread pointer, with its memory under a protection key,
+ * or with unaligned accesses forbidden. The first call undoes all that; a `thread_pointer` of 0
+ * leaves the pointer alone. The second is for before the handler returns, or `goes_on` to run the
+ * host's code. `forbidden_calls` is indexed by system call. */
+void arch_enter_handler(struct arch_handler_state *state, const ucontext_t *context,
+                        uintptr_t thread_pointer, const bool *forbidden_calls);
+void arch_leave_handler(const struct arch_handler_state *state, bool goes_on);
+
+/* Reads the thread pointer without following it. False if it cannot. */
+bool arch_read_thread_pointer(uintptr_t *pointer, const bool *forbidden_calls);
+
+/* Every register of the code that a signal interrupted. */
+void arch_from_context(const ucontext_t *context, struct registers *registers);
+
+/* Calls `function(argument)` on the stack that ends at `top`. Block every signal first. */
+void arch_call_on_stack(void (*function)(void *), void *argument, void *top);
+
+/* The stack pointer that a longjmp to this jmp_buf of glibc's restores. */
+uintptr_t arch_jump_sp(const void *target);
+
+/* Reading machine code. */
+
+/* Whether a call instruction ends just before `code`. */
+bool arch_follows_call(const uint8_t *code);
+
+/* Whether `code` is where the first function of a ucontext or Boost.Context fiber returns. */
+bool arch_is_fiber_exit(const uint8_t *code);
+
+/* How far the frame pointer is above the stack pointer, in a frame of fixed size. `prologue` is the
+ * function's first `size` bytes, and `saved` has a bit for each register that it has saved. */
+uint64_t arch_frame_pointer_distance(const uint8_t *prologue, size_t size, uint32_t saved);
+
+/* Whether `size` bytes of code, which lie at `address`, hold a direct call to `target`. */
+bool arch_calls(const uint8_t *code, size_t size, uint64_t address, uint64_t target);
+
+/* The table slot that a PLT stub jumps through, or 0. It takes `size` bytes at `address`. */
+uint64_t arch_plt_slot(const uint8_t *stub, size_t size, uint64_t address);
+
+#endif

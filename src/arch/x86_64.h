@@ -1,0 +1,149 @@
+/* x86_64.h: the inline half of arch.h for x86-64. */
+#ifndef SONDE_ARCH_X86_64_H
+#define SONDE_ARCH_X86_64_H
+
+#include <linux/audit.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+enum {
+    /* DWARF's numbers. */
+    ARCH_FP = 6,
+    ARCH_SP = 7,
+    ARCH_PC = 16,
+    ARCH_REGISTER_COUNT = 17,
+    ARCH_CALLEE_SAVED = 1 << 3 | 1 << ARCH_FP | 0xf << 12, /* rbx, rbp, and r12 to r15. */
+
+    ARCH_PAGE_SIZE = 4096,
+    ARCH_RED_ZONE = 128,     /* Bytes below the stack pointer that a signal leaves alone. */
+    ARCH_CALL_SIZE = 8,      /* Bytes that arch_follows_call reads before the address. */
+    ARCH_PATTERN_SIZE = 16,  /* Bytes that arch_is_fiber_exit reads. */
+    ARCH_PROLOGUE_SIZE = 64, /* Bytes that arch_frame_pointer_distance needs at most. */
+    ARCH_PLT_STUB_SIZE = 16, /* Unless its section says that they are... */
+    ARCH_SHORT_PLT_STUB_SIZE = 8,
+};
+
+/* A frame record is what a frame pointer points to: the caller's frame pointer, then the return
+ * address. The caller's stack begins just above it, and a call pushes the return address. */
+enum { ARCH_RECORD_FP = 0, ARCH_RECORD_PC = 1, ARCH_RECORD_WORDS = 2 };
+
+struct registers {
+    uint64_t value[ARCH_REGISTER_COUNT];
+    uint32_t known; /* A bit for each. */
+};
+
+/* The registers that a call preserves, as of this point in the calling function. */
+static inline __attribute__((always_inline)) void arch_capture(struct registers *registers)
+{
+    __asm__ volatile("mov %%rbx, 24(%0)\n"
+                     "mov %%rbp, 48(%0)\n"
+                     "mov %%rsp, 56(%0)\n"
+                     "mov %%r12, 96(%0)\n"
+                     "mov %%r13, 104(%0)\n"
+                     "mov %%r14, 112(%0)\n"
+                     "mov %%r15, 120(%0)\n"
+                     "1: lea 1b(%%rip), %%rax\n"
+                     "mov %%rax, 128(%0)\n"
+                     :
+                     : "D"(registers->value)
+                     : "rax", "memory");
+    registers->known = ARCH_CALLEE_SAVED | 1U << ARCH_SP | 1U << ARCH_PC;
+}
+
+struct arch_handler_state {
+    bool checks_alignment, has_keys, has_other_pointer;
+    uint32_t key_rights;
+    uintptr_t pointer;
+};
+
+/* What thread-local storage is found from. */
+static inline uintptr_t arch_thread_pointer(void)
+{
+    return (uintptr_t)__builtin_thread_pointer();
+}
+
+/* A thread-local variable's distance from that, which is found without following it. */
+#define ARCH_THREAD_OFFSET(variable)                                                               \
+    ({                                                                                             \
+        intptr_t offset_;                                                                          \
+        __asm__("mov " #variable "@gottpoff(%%rip), %0" : "=r"(offset_));                          \
+        offset_;                                                                                   \
+    })
+
+/* Returns the kernel's own result: a negated errno value on failure. */
+static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+/* A counter that runs at a steady speed, and about a quarter of a millisecond of it. */
+static inline uint64_t arch_counter(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+#define ARCH_COUNTER_SPAN (UINT64_C(3) << 18)
+
+/* Subtracts in place with one instruction. Returns whether that reached or passed zero. */
+static inline bool arch_count_down(uint64_t *counter, uint64_t amount)
+{
+    bool ran_out;
+    __asm__("sub %2, %0" : "+m"(*counter), "=@ccbe"(ran_out) : "r"(amount));
+    return ran_out;
+}
+
+struct arch_pair {
+    _Alignas(16) uint64_t first;
+    uint64_t second;
+};
+
+/* Swaps in `wanted` if `*pair` equals `*seen`, which it otherwise updates. A full barrier. */
+static inline bool arch_swap_pair(struct arch_pair *pair, struct arch_pair *seen,
+                                  struct arch_pair wanted)
+{
+    bool swapped;
+    __asm__ volatile("lock cmpxchg16b %1"
+                     : "=@ccz"(swapped), "+m"(*pair), "+a"(seen->first), "+d"(seen->second)
+                     : "b"(wanted.first), "c"(wanted.second)
+                     : "memory");
+    return swapped;
+}
+
+#define ARCH_AUDIT AUDIT_ARCH_X86_64
+#define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
+
+/* For users of <elf.h>. */
+#define ARCH_ELF_MACHINE EM_X86_64
+#define ARCH_RELOCATION_IRELATIVE R_X86_64_IRELATIVE
+
+/* The end of glibc's __syscall_cancel_arch, which is written in assembly:
+ * mov 8(%rsp),%r8; mov 16(%rsp),%r9; mov %r11,8(%rsp); syscall */
+#define ARCH_CANCELLATION_CODE                                                                     \
+    "\x4c\x8b\x44\x24\x08\x4c\x8b\x4c\x24\x10\x4c\x89\x5c\x24\x08\x0f\x05"
+
+/* The number of the system call that does the same on every processor, for one that only older
+ * processors have; else `number`. */
+static inline long arch_generic_syscall(long number)
+{
+    switch (number) {
+    case SYS_poll:
+        return SYS_ppoll;
+    case SYS_select:
+        return SYS_pselect6;
+    case SYS_epoll_wait:
+        return SYS_epoll_pwait;
+    case SYS_pause:
+        return SYS_rt_sigsuspend;
+    default:
+        return number;
+    }
+}
+
+#endif

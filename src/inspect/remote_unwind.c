@@ -1,0 +1,108 @@
+#include "inspect/remote_unwind.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/proc.h"
+#include "unwind/unwind.h"
+
+struct remote_walk {
+    struct unwind unwind; /* First, for walk_of. */
+    const struct remote_thread *thread;
+    struct remote_module module; /* The current one. */
+    bool was_denied;
+    uint8_t window[ARCH_PAGE_SIZE];
+};
+
+static struct remote_walk *walk_of(struct unwind *unwind)
+{
+    return (struct remote_walk *)unwind;
+}
+
+static bool read_process(struct remote_walk *walk, uintptr_t address, void *out, size_t size)
+{
+    if (proc_read_memory(walk->thread->tid, address, out, size))
+        return true;
+    walk->was_denied |= errno == EPERM || errno == ENOSYS;
+    return false;
+}
+
+static bool fill_window(const struct memory *memory, uintptr_t start)
+{
+    return read_process(memory->source, start, memory->window, memory->window_size);
+}
+
+/* The range and the bias are the process's own word, and must not spill into a frame's id. */
+static bool find_module(const struct remote_walk *walk, uintptr_t address,
+                        struct remote_module *module)
+{
+    return walk->thread->find_module(walk->thread->context, address, module) &&
+           module->range.start - module->bias < module->range.end - module->bias &&
+           module->range.end - module->bias <= UNWIND_ADDRESS_MASK;
+}
+
+static bool is_agent(const struct symbol_module *module)
+{
+    return strncmp(basename(module->path), "libsonde.so", strlen("libsonde.so")) == 0;
+}
+
+bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
+{
+    struct remote_module *module = &walk_of(unwind)->module;
+    if (!find_module(walk_of(unwind), address, module))
+        return false;
+    /* All processes share a module's steps. Those from before it was opened are set apart. */
+    uint64_t identity = (uintptr_t)module->symbols + module->symbols->is_open;
+    unwind->module = (struct unwind_module){
+        .range = module->range,
+        .frame_base = WIRE_FRAME(module->id, 0) - module->bias,
+        .salt = identity * UINT64_C(0x9e3779b97f4a7c15) - module->bias,
+        .role = is_agent(module->symbols) ? UNWIND_AGENT : UNWIND_ORDINARY,
+    };
+    return true;
+}
+
+bool unwind_find_rules(struct unwind *unwind, uintptr_t address, struct cfi_frame *frame)
+{
+    const struct remote_module *module = &walk_of(unwind)->module;
+    return symbol_find_rules(module->symbols, address - module->bias, frame);
+}
+
+bool unwind_read_code(struct unwind *unwind, uintptr_t address, uint8_t *out, size_t size)
+{
+    struct remote_walk *walk = walk_of(unwind);
+    struct remote_module module = walk->module;
+    return (span_holds(unwind->module.range, address, 1) || find_module(walk, address, &module)) &&
+           span_holds(module.text, address, size) && read_process(walk, address, out, size);
+}
+
+static uintptr_t find_function(struct unwind *unwind, uintptr_t address)
+{
+    const struct remote_module *module = &walk_of(unwind)->module;
+    uint64_t start;
+    return symbol_find_function(module->symbols, address - module->bias, &start)
+               ? start + module->bias
+               : 0;
+}
+
+void remote_unwind(const struct remote_thread *thread, struct remote_stack *stack)
+{
+    struct remote_walk walk = {
+        .unwind.memory = {.window = walk.window,
+                          .window_size = sizeof walk.window,
+                          .fill = fill_window,
+                          .source = &walk},
+        .unwind.trusts_rules = true,
+        .unwind.find_function = find_function,
+        .thread = thread,
+    };
+    struct registers start = {
+        .value = {[ARCH_PC] = thread->pc, [ARCH_SP] = thread->sp, [ARCH_FP] = thread->fp},
+        .known = 1U << ARCH_PC | 1U << ARCH_SP | (uint32_t)thread->has_fp << ARCH_FP,
+    };
+    unwind_stack(&walk.unwind, &start, thread->is_exact);
+    stack->count = walk.unwind.count;
+    memcpy(stack->frames, walk.unwind.frames, stack->count * sizeof *stack->frames);
+    stack->is_truncated = walk.unwind.is_truncated || stack->count == 0;
+    stack->was_denied = walk.was_denied;
+}

@@ -1,0 +1,42 @@
+/* remote_unwind.h: walks the stack of a sleeping thread of another process.
+ * Any thread; not signal-safe. */
+#ifndef SONDE_INSPECT_REMOTE_UNWIND_H
+#define SONDE_INSPECT_REMOTE_UNWIND_H
+
+#include <sys/types.h>
+
+#include "symbols/common/module.h"
+#include "unwind/span.h"
+#include "wire/records.h"
+
+/* A module as one process has loaded it. */
+struct remote_module {
+    struct symbol_module *symbols;
+    uint32_t id; /* For its frames. */
+    uint64_t bias;
+    struct span range, text; /* At run time. */
+};
+
+struct remote_thread {
+    pid_t tid;
+    uint64_t pc, sp, fp;
+    bool has_fp;
+    bool is_exact; /* The pc is within the instruction being executed, not an address to return to.
+                    */
+    /* False if no module holds the run-time address. */
+    bool (*find_module)(void *context, uint64_t address, struct remote_module *module);
+    void *context;
+};
+
+struct remote_stack {
+    /* WIRE_FRAMEs, leaf first, without the agent's own. The caller may append one. */
+    uint64_t frames[WIRE_MAX_FRAMES + 1];
+    size_t count;
+    bool is_truncated;
+    bool was_denied; /* The kernel refused to read the process's memory. */
+};
+
+/* The caller must then check that the thread has not moved meanwhile. */
+void remote_unwind(const struct remote_thread *thread, struct remote_stack *stack);
+
+#endif

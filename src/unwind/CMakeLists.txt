@@ -1,0 +1,1 @@
+sonde_module(unwind sonde_arch)

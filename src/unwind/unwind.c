@@ -1,0 +1,277 @@
+/* Signal-safe. */
+#include "unwind/unwind.h"
+
+#include "unwind/steps.h"
+
+enum walk_outcome { GO_ON, AT_ROOT, LOST, NEEDS_ALL_REGISTERS };
+
+enum {
+    BASIC_REGISTERS = 1 << ARCH_PC | 1 << ARCH_SP | 1 << ARCH_FP,
+    MAX_STEPS = 2 * UNWIND_MAX_FRAMES, /* Hidden frames are steps too. */
+    MAX_GUESSED_FRAME = 1 << 20,
+    ENTRY_FRAME_SIZE = 32, /* The loader's entry code has no tables, and uses this much stack. */
+};
+
+static void enter_stack(struct unwind *unwind, uintptr_t sp)
+{
+    for (int i = 0; i < UNWIND_STACK_COUNT; i++)
+        if (span_holds(unwind->stacks[i], sp - ARCH_RED_ZONE, ARCH_RED_ZONE))
+            unwind->memory.known = (struct span){sp - ARCH_RED_ZONE, unwind->stacks[i].end};
+}
+
+static bool enter_module(struct unwind *unwind, uintptr_t address)
+{
+    struct unwind_module *module = &unwind->module;
+    if (address - module->range.start < module->range.end - module->range.start)
+        return true;
+
+    bool left_vdso = module->role == UNWIND_VDSO;
+    if (!unwind_enter_module(unwind, address)) {
+        *module = (struct unwind_module){0};
+        return false;
+    }
+    if (module->role == UNWIND_AGENT && (unwind->hides_leaf || left_vdso)) {
+        /* The agent forwards no call to the vDSO, so that was its own look at the clock. */
+        unwind->count = unwind->sure_count = 0;
+        unwind->hides_leaf = false;
+    }
+    return true;
+}
+
+static bool knows_fp(const struct unwind *unwind)
+{
+    return unwind->registers.known & 1 << ARCH_FP;
+}
+
+static bool has_inferred(const struct unwind *unwind)
+{
+    return unwind->count_before_inference != UINT32_MAX;
+}
+
+/* Takes cached steps for as long as they stay in the current module. This is the hot loop. */
+static enum walk_outcome run_cached(struct unwind *unwind, struct unwind_step step, int *steps_left)
+{
+    const uint64_t base = unwind->module.frame_base;
+    const uint32_t is_shown = unwind->module.role != UNWIND_AGENT;
+    const struct span range = unwind->module.range;
+    const uint64_t salt = unwind->module.salt;
+    uint64_t *value = unwind->registers.value;
+    uint64_t pc = 0, sp = value[ARCH_SP], fp = value[ARCH_FP];
+    uint32_t count = unwind->count, read_count = unwind->read_count;
+    int left = *steps_left;
+    enum walk_outcome outcome = GO_ON;
+
+    for (;;) {
+        uint64_t cfa = (step.kind == STEP_FROM_SP ? sp : fp) + (uint64_t)step.cfa_words * 8;
+        /* Only a switch of stacks moves down, and then not by a little. */
+        if (__builtin_expect(sp - cfa < MAX_GUESSED_FRAME / 16, 0) ||
+            !memory_read(&unwind->memory, cfa - (uint64_t)step.pc_slot * 8, &pc) ||
+            (step.fp_slot &&
+             !memory_read(&unwind->memory, cfa - (uint64_t)step.fp_slot * 8, &fp))) {
+            outcome = LOST;
+            break;
+        }
+        sp = cfa;
+        if (step.kind == STEP_FROM_FP && unwind->fp_address != 0)
+            unwind->read_addresses[read_count++ % UNWIND_MAX_READS] = unwind->fp_address;
+        if (step.fp_slot)
+            unwind->fp_address = cfa - (uint64_t)step.fp_slot * 8;
+        unwind->read_addresses[read_count++ % UNWIND_MAX_READS] = cfa - (uint64_t)step.pc_slot * 8;
+        if (pc - 1 - range.start >= range.end - range.start || count == UNWIND_MAX_FRAMES ||
+            --left <= 0)
+            break;
+        step = step_find(unwind, salt, pc - 1);
+        if (step.kind != STEP_FROM_SP && step.kind != STEP_FROM_FP)
+            break;
+        unwind->frames[count] = base + pc - 1;
+        count += is_shown;
+    }
+
+    if (count != unwind->count)
+        unwind->count = unwind->sure_count = count;
+    *steps_left = left;
+    unwind->read_count = read_count;
+    value[ARCH_PC] = pc;
+    value[ARCH_SP] = sp;
+    value[ARCH_FP] = fp;
+    unwind->registers.known = BASIC_REGISTERS;
+    unwind->is_exact = false;
+    return outcome;
+}
+
+/* /proc tells a sleeper's pc and sp but not its frame pointer. In a frame of fixed size, the
+ * prologue shows where that is. The callers are then kept only if they lead to the root. */
+static bool infer_fp(struct unwind *unwind, uintptr_t address)
+{
+    uintptr_t function = unwind->find_function ? unwind->find_function(unwind, address) : 0;
+    uint8_t prologue[ARCH_PROLOGUE_SIZE];
+    size_t size = address - function < sizeof prologue ? address - function : sizeof prologue;
+    if (function == 0 || !unwind_read_code(unwind, function, prologue, size))
+        return false;
+    uint32_t saved = 0;
+    for (int number = 0; number < ARCH_REGISTER_COUNT; number++)
+        saved |= (uint32_t)(unwind->rules.row.rules[number].kind == CFI_AT_OFFSET) << number;
+    uint64_t *value = unwind->registers.value;
+    value[ARCH_FP] = value[ARCH_SP] + arch_frame_pointer_distance(prologue, size, saved);
+    unwind->registers.known |= 1 << ARCH_FP;
+    if (!has_inferred(unwind))
+        unwind->count_before_inference = unwind->count;
+    return true;
+}
+
+static enum walk_outcome step_in_full(struct unwind *unwind, uintptr_t address)
+{
+    struct evaluation *evaluation = &unwind->evaluation;
+    unwind->read_count += UNWIND_MAX_READS + 1;
+    evaluation->frame = &unwind->rules;
+    evaluation->memory = &unwind->memory;
+    evaluation->callee = &unwind->registers;
+    if (!unwind_find_rules(unwind, address, &unwind->rules))
+        return LOST;
+    if (!evaluate_frame(evaluation) &&
+        (knows_fp(unwind) || !infer_fp(unwind, address) || !evaluate_frame(evaluation)))
+        return evaluation->lacked_register && !unwind->in_full ? NEEDS_ALL_REGISTERS : LOST;
+
+    const uint64_t *before = unwind->registers.value, *after = evaluation->caller.value;
+    if (after[ARCH_SP] == before[ARCH_SP] && after[ARCH_PC] == before[ARCH_PC])
+        return LOST;
+    unwind->registers = evaluation->caller;
+    unwind->is_exact = unwind->rules.is_signal_frame;
+    if (unwind->is_exact) {
+        /* The trampoline is the kernel's doing: a handler goes right under what it interrupted. */
+        if (unwind->count > 1)
+            unwind->sure_count = --unwind->count;
+        enter_stack(unwind, unwind->registers.value[ARCH_SP]);
+    }
+    return GO_ON;
+}
+
+static bool is_return_address(struct unwind *unwind, uintptr_t pc)
+{
+    uint8_t code[ARCH_CALL_SIZE];
+    return unwind_read_code(unwind, pc - sizeof code, code, sizeof code) &&
+           arch_follows_call(code + sizeof code);
+}
+
+static bool read_guess(struct unwind *unwind, uintptr_t address, uint64_t *pc)
+{
+    return (unwind->may_guess == NULL || unwind->may_guess(unwind, address)) &&
+           memory_read(&unwind->memory, address, pc);
+}
+
+static enum walk_outcome step_by_guess(struct unwind *unwind, bool in_module)
+{
+    uint64_t *value = unwind->registers.value;
+    uint64_t sp = value[ARCH_SP], fp = value[ARCH_FP], pc;
+    unwind->read_count += UNWIND_MAX_READS + 1;
+    if (in_module && unwind->stacks[UNWIND_THREAD_STACK].end - sp <= ENTRY_FRAME_SIZE)
+        return AT_ROOT;
+
+    if (unwind->is_exact && in_module && read_guess(unwind, sp, &pc) &&
+        is_return_address(unwind, pc)) {
+        value[ARCH_SP] = sp + 8; /* A stub or a leaf routine, which has pushed nothing. */
+    } else if (knows_fp(unwind) && fp - sp < MAX_GUESSED_FRAME && fp % 8 == 0 &&
+               read_guess(unwind, fp + ARCH_RECORD_PC * sizeof fp, &pc) &&
+               memory_read(&unwind->memory, fp + ARCH_RECORD_FP * sizeof fp, &value[ARCH_FP])) {
+        value[ARCH_SP] = fp + ARCH_RECORD_WORDS * sizeof fp;
+    } else {
+        return LOST;
+    }
+    value[ARCH_PC] = pc;
+    unwind->registers.known &= BASIC_REGISTERS;
+    unwind->is_exact = false;
+    unwind->has_guessed = true;
+    return GO_ON;
+}
+
+static struct unwind_step find_step(struct unwind *unwind, uintptr_t address)
+{
+    struct unwind_step step = step_find(unwind, unwind->module.salt, address);
+    if (__builtin_expect(step.kind != STEP_UNKNOWN, 1) || unwind->seek_rules == NULL)
+        return step;
+    unwind->seek_rules(unwind);
+    return step_find(unwind, unwind->module.salt, address);
+}
+
+/* Hand-made fibers end with a return address of 0. On a thread's own stack that is a wrong
+ * table's garbage. */
+static bool may_end_with_zero(const struct unwind *unwind)
+{
+    struct span own = unwind->stacks[UNWIND_THREAD_STACK];
+    bool on_fiber = own.end != 0 && !span_holds(own, unwind->registers.value[ARCH_SP], 0);
+    return (on_fiber || unwind->trusts_rules) && !unwind->has_guessed && !has_inferred(unwind);
+}
+
+static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
+{
+    uintptr_t pc = unwind->registers.value[ARCH_PC], address = pc - !unwind->is_exact;
+    if (pc == 0 && !unwind->is_exact)
+        return may_end_with_zero(unwind) ? AT_ROOT : LOST;
+
+    if (!enter_module(unwind, address)) {
+        /* Generated code or garbage. Unless it is sure itself, a sure frame must follow. */
+        unwind->frames[unwind->count++] = address & UNWIND_ADDRESS_MASK;
+        if (unwind->is_exact || (unwind->trusts_rules && !unwind->has_guessed))
+            unwind->sure_count = unwind->count;
+        return step_by_guess(unwind, false);
+    }
+
+    struct unwind_step step = find_step(unwind, address);
+    if (step.kind == STEP_FIBER_EXIT && !unwind->is_exact)
+        return AT_ROOT;
+    if ((unwind->has_guessed || step.kind == STEP_UNKNOWN) && !unwind->is_exact &&
+        step.kind != STEP_FULL && !is_return_address(unwind, pc))
+        return LOST;
+    unwind->has_guessed = false;
+    if (unwind->module.role != UNWIND_AGENT)
+        unwind->frames[unwind->count++] = unwind->module.frame_base + address;
+    unwind->sure_count = unwind->count;
+
+    if (step.kind == STEP_ROOT)
+        return AT_ROOT;
+    if (step.kind == STEP_UNKNOWN)
+        return step_by_guess(unwind, true);
+    bool has_fp = knows_fp(unwind);
+    if (unwind->in_full || (step.kind != STEP_FROM_SP && (step.kind != STEP_FROM_FP || !has_fp)))
+        return step_in_full(unwind, address);
+    /* Cached steps take the frame pointer for granted, so go one at a time until one restores it.
+     */
+    enum walk_outcome outcome = run_cached(unwind, step, has_fp ? steps_left : &(int){1});
+    if (!has_fp && step.fp_slot == 0)
+        unwind->registers.known &= ~(1U << ARCH_FP);
+    return outcome;
+}
+
+static enum walk_outcome walk(struct unwind *unwind, const struct registers *start, bool is_exact,
+                              bool in_full)
+{
+    unwind->registers = *start;
+    unwind->memory.known = unwind->memory.copied = (struct span){0};
+    unwind->module = (struct unwind_module){0};
+    unwind->count = unwind->sure_count = unwind->read_count = 0;
+    unwind->count_before_inference = UINT32_MAX;
+    unwind->fp_address = 0;
+    unwind->is_exact = is_exact;
+    unwind->has_guessed = false;
+    unwind->in_full = in_full;
+    unwind->hides_leaf = unwind->starts_in_agent;
+    enter_stack(unwind, start->value[ARCH_SP]);
+
+    enum walk_outcome outcome = GO_ON;
+    for (int left = MAX_STEPS; outcome == GO_ON && left > 0 && unwind->count < UNWIND_MAX_FRAMES;
+         left--)
+        outcome = take_frame(unwind, &left);
+    return outcome;
+}
+
+void unwind_stack(struct unwind *unwind, const struct registers *start, bool is_exact)
+{
+    enum walk_outcome outcome = walk(unwind, start, is_exact, false);
+    if (outcome == NEEDS_ALL_REGISTERS)
+        outcome = walk(unwind, start, is_exact, true);
+    unwind->is_truncated = outcome != AT_ROOT;
+    if (unwind->is_truncated)
+        unwind->count = unwind->sure_count < unwind->count_before_inference
+                            ? unwind->sure_count
+                            : unwind->count_before_inference;
+}
