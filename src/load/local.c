@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/intern.h"
+#include "base/random.h"
 #include "base/text.h"
 
 #define NAME_PREFIX "sonde-http-"
@@ -25,10 +26,8 @@ enum {
 struct http_listener *local_listen(struct error *err)
 {
     uint64_t salt;
-    if (getentropy(&salt, sizeof salt) != 0) {
-        error_set_errno(err, "cannot choose a name for its socket");
+    if (!random_fill(&salt, sizeof salt, err))
         return NULL;
-    }
     char name[LOCAL_NAME_SIZE];
     snprintf(name, sizeof name, NAME_PREFIX "%016" PRIx64, salt);
     return http_listen_abstract(name, err);

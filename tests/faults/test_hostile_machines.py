@@ -182,7 +182,8 @@ def test_a_filter_on_both_calls_that_check_memory_costs_stacks_but_no_totals(son
 )
 def test_an_older_kernel_or_a_stricter_container_loses_nothing(sonde, call):
     command = ["run", "-o", "out", *EXACT, program("puppet"), "forks 3", "small 300000"]
-    sonde.runner.run(program("forbid"), call, sonde.path, *command)
+    done = sonde.runner.run(program("forbid"), call, sonde.path, *command)
+    assert "will not find this recording" not in done.stderr
     allocs = Profile("out/allocs.pb.gz")
     assert (allocs.flat("leak"), allocs.flat("churn_small")) == (3000, 30000000)
 

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/random.h>
 #include <unistd.h>
+
+#include "base/random.h"
 
 /* An agent speaks right after it connects, unless it is preempted or stopped in between. */
 enum { MAX_WAITING = 128, TIMEOUT_S = 60 };
@@ -20,14 +20,9 @@ static bool poll_for(const struct listener *listener, int fd, struct connection 
 bool listener_open(struct listener *listener, struct error *err)
 {
     struct wire_session *session = &listener->store->features.session;
-    /* Not getrandom(), which some sandboxes forbid. */
-    FILE *random = fopen("/dev/urandom", "re");
-    bool is_read = random != NULL && fread(&session->name, sizeof session->name, 1, random) == 1 &&
-                   fread(session->secret, sizeof session->secret, 1, random) == 1;
-    if (random != NULL)
-        fclose(random);
-    if (!is_read)
-        return error_set_errno(err, "cannot read /dev/urandom for the session's secret");
+    if (!random_fill(&session->name, sizeof session->name, err) ||
+        !random_fill(session->secret, sizeof session->secret, err))
+        return error_prefix(err, "cannot make the session's secret");
     session->listener = getpid();
 
     struct sockaddr_un address;
