@@ -1,6 +1,8 @@
 #include "collector/sources/agent/ring_reader.h"
 
+#include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
 
 #include "collector/sources/agent/records.h"
@@ -129,12 +131,19 @@ static bool finish(struct process *process)
            wire_ring_used(&segment->ring) >= segment->ring.capacity / 4;
 }
 
-/* An exit since the last look may have come before what others have written by now. */
+static bool is_dead(const struct process *process)
+{
+    return process->pidfd >= 0
+               ? poll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, 0) == 1
+               : process->seen_ending != PROCESS_RUNNING ||
+                     (kill(process->pid, 0) != 0 && errno == ESRCH);
+}
+
+/* An exit since the last drain may have come before what others have written by now. */
 static void catch_exit(struct agents *agents, struct process *process)
 {
     if (process->ending == PROCESS_RUNNING && has_ring(process) &&
-        process->agent.segment.header->flags & WIRE_EXITING &&
-        poll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, 0) == 1) {
+        process->agent.segment.header->flags & WIRE_EXITING && is_dead(process)) {
         agents_mark_ended(agents, process, PROCESS_EXITED);
         begin(agents, process);
     }
