@@ -14,6 +14,7 @@ from support import Profile, program, wait_until
 from support.puppet import (
     EXACT,
     Puppet,
+    agent_socket_of,
     fact,
     state_of,
     visible_comments,
@@ -138,26 +139,17 @@ def test_a_host_that_overwrites_the_segment_loses_only_its_own_later_samples(son
     assert heap.total("alloc_space") < 1e6 and recording.profile("cpu").total() < 5e9
 
 
-def door_of(collector):
-    """The abstract socket on which this collector, and no other, hears agents."""
-    own = {os.readlink(fd) for fd in Path(f"/proc/{collector}/fd").iterdir()}
-    sockets = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:]]
-    names = [row[7] for row in sockets if len(row) > 7 and f"socket:[{row[6]}]" in own]
-    (name,) = {name for name in names if "agent" in name}
-    return "\0" + name[1:]
-
-
 def test_connections_without_the_secret_get_nothing_and_hold_nobody_up(sonde):
     puppet = Puppet(sonde, settings=EXACT)
-    door = door_of(puppet.collector)
+    listener = agent_socket_of(puppet.collector)
     silent = [socket.socket(socket.AF_UNIX) for _ in range(200)]
     for connection in silent:
-        connection.connect(door)
+        connection.connect(listener)
     for kind in (1, 4):
-        with socket.socket(socket.AF_UNIX) as stranger:
-            stranger.connect(door)
-            stranger.sendall(bytes([1, 0, 0, 0, kind]).ljust(3176, b"\0"))
-            assert stranger.recv(1) == b""
+        with socket.socket(socket.AF_UNIX) as unknown:
+            unknown.connect(listener)
+            unknown.sendall(bytes([1, 0, 0, 0, kind]).ljust(3176, b"\0"))
+            assert unknown.recv(1) == b""
     puppet.do("forks 3")
     done = puppet.run.wait()
     for connection in silent:
@@ -170,12 +162,12 @@ ASK_FOR_THE_HEAP = """
 import socket, struct, sys
 name, *numbers = sys.argv[1:]
 version, *secret = (int(number, 16) for number in numbers)
-greeting = struct.pack("IIQQ", version, 4, *secret).ljust(3176, b"\\0")
-with socket.socket(socket.AF_UNIX) as door:
-    door.connect("\\0" + name)
-    door.sendall(greeting + struct.pack("5I", 3, 4, 0, 0, 0) + b"heap")
+hello = struct.pack("IIQQ", version, 4, *secret).ljust(3176, b"\\0")
+with socket.socket(socket.AF_UNIX) as listener:
+    listener.connect("\\0" + name)
+    listener.sendall(hello + struct.pack("5I", 3, 4, 0, 0, 0) + b"heap")
     try:
-        sys.stdout.buffer.write(door.makefile("rb").read())
+        sys.stdout.buffer.write(listener.makefile("rb").read())
     except ConnectionResetError:
         pass
 """
@@ -194,14 +186,14 @@ def test_without_the_secret_another_user_can_neither_join_nor_ask(sonde, user_so
     )
     public = [Path("/proc/net/unix"), Path(f"/proc/{puppet.collector}/cmdline")]
     assert not any(half in path.read_text() for half in secret for path in public)
-    door = door_of(puppet.collector)[1:]
+    listener = agent_socket_of(puppet.collector)[1:]
     copy = shutil.copy(program("puppet"), user_sonde.folder)
 
     def join_and_ask(halves, order):
         session = ".".join([version, name, *halves, rest])
         env = {"LD_PRELOAD": user_sonde.agent, "SONDE_SESSION": session}
         assert as_user(copy, order, env=env).stdout == f"done {order}\n"
-        ask = ["/usr/bin/python3", "-c", ASK_FOR_THE_HEAP, door, version, *halves]
+        ask = ["/usr/bin/python3", "-c", ASK_FOR_THE_HEAP, listener, version, *halves]
         return as_user(*ask, text=False).stdout
 
     for guess in (["0", "0"], [secret[0], "0"], ["0", secret[1]]):

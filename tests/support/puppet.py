@@ -75,6 +75,15 @@ def collector_of(run: int) -> int:
     return wait_until(only_one, "the collector")
 
 
+def agent_socket_of(collector: int) -> str:
+    """The abstract socket on which this collector, and no other, hears agents."""
+    own = {os.readlink(fd) for fd in Path(f"/proc/{collector}/fd").iterdir()}
+    sockets = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:]]
+    names = [row[7] for row in sockets if len(row) > 7 and f"socket:[{row[6]}]" in own]
+    (name,) = {name for name in names if "agent" in name}
+    return "\0" + name[1:]
+
+
 class Puppet:
     """A puppet that is listening for orders. `through` is a command that starts `sonde`, and
     `within` one that starts the puppet."""

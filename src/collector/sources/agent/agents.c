@@ -138,6 +138,16 @@ static void count_arrival(struct agents *agents, const struct process *process, 
         buffer_put(&first->arguments, process->arguments.data, process->arguments.size);
 }
 
+void agents_add_process(struct agents *agents, struct process *process)
+{
+    store_add_process(agents->store, process);
+    process->pidfd = agents_watch_pid(agents, process->pid, process);
+    if (process->pidfd < 0 && kill(process->pid, 0) != 0 && errno == ESRCH)
+        process->seen_ending = PROCESS_KILLED;
+    threads_add_process(agents->threads, process);
+    tracer_add_process(agents->tracer, process);
+}
+
 static void admit_process(struct agents *agents, const struct connection *connection)
 {
     bool is_new = supersede(agents, connection);
@@ -148,20 +158,15 @@ static void admit_process(struct agents *agents, const struct connection *connec
     struct process *process = describe(agents, connection);
     process->agent.mapped_size = size;
     process->agent.segment = wire_segment_view(base, connection->hello.layout);
-    store_add_process(agents->store, process);
     count_arrival(agents, process, is_new);
 
     _Atomic uint32_t *doorbell = &process->agent.segment.header->doorbell;
     store_publish_to(agents->store, process);
     atomic_store(doorbell, 1);
     agents_read_header(agents, process);
-    process->pidfd = agents_watch_pid(agents, process->pid, process);
-    if (process->pidfd < 0 && kill(process->pid, 0) != 0 && errno == ESRCH)
-        process->seen_ending = PROCESS_KILLED;
-    else
+    agents_add_process(agents, process);
+    if (process->seen_ending == PROCESS_RUNNING)
         doorbells_add(&agents->doorbells, doorbell);
-    threads_add_process(agents->threads, process);
-    tracer_add_process(agents->tracer, process);
 }
 
 /* A hello that says why a program runs without the agent. */

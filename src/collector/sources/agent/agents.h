@@ -44,6 +44,9 @@ struct agents {
 /* For listener_serve, with the agents as its context. */
 void agents_admit(void *context, struct connection *connection);
 
+/* Puts a process on the store's list, and follows its threads and its end. It needs no agent. */
+void agents_add_process(struct agents *agents, struct process *process);
+
 /* A pidfd that `ends` reports with `data`, or -1. */
 int agents_watch_pid(struct agents *agents, pid_t pid, void *data);
 
