@@ -295,7 +295,8 @@ static bool scale_sample(struct profile *profile, size_t sample, void *ratios)
     return profile_has_value(profile, sample);
 }
 
-void profile_scale(struct profile *profile, const double *ratios)
+/* Multiplies each sample type by its ratio, rounding, and removes samples that become zero. */
+static void profile_scale(struct profile *profile, const double *ratios)
 {
     profile_retain_samples(profile, scale_sample, (void *)ratios);
 }

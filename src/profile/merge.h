@@ -43,9 +43,6 @@ enum subtraction {
 struct profile *profile_subtract(const struct profile *profile, const struct profile *base,
                                  enum subtraction kind, struct error *err);
 
-/* Multiplies each sample type by its ratio, rounding, and removes samples that become zero. */
-void profile_scale(struct profile *profile, const double *ratios);
-
 /* Scales `profile` so that each sample type sums to what it does in `base`. */
 bool profile_normalize(struct profile *profile, const struct profile *base, struct error *err);
 

@@ -9,7 +9,7 @@
 #include "profile/profile.h"
 
 enum noise_basis {
-    NOISE_NONE,    /* A census, such as of threads, or no way to tell. */
+    NOISE_NONE,    /* An exact count, such as of threads, or no way to tell. */
     NOISE_COUNTED, /* Each `per_sample` of column `count` is one sample. */
     NOISE_HEAP,    /* A sample for each `per_sample` bytes; `count` holds objects. */
 };

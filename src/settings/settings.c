@@ -326,7 +326,8 @@ bool settings_name_a_folder(const struct settings *settings)
     return settings->output != NULL && strcmp(settings->output, "none") != 0;
 }
 
-bool settings_have_reader(const struct settings *settings)
+/* Whether anything is served, pushed or written. */
+static bool settings_have_reader(const struct settings *settings)
 {
     return settings_name_a_folder(settings) || settings->http != NULL || settings->push != NULL;
 }

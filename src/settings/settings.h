@@ -54,9 +54,6 @@ bool settings_check(const struct settings *settings, struct error *err);
 /* Whether `output` is set, and not to "none". */
 bool settings_name_a_folder(const struct settings *settings);
 
-/* Whether anything is served, pushed or written. */
-bool settings_have_reader(const struct settings *settings);
-
 /* Puts the rates into `session`, leaving its identity alone. A rate that the user chose earlier
  * gives way only to another choice. */
 void settings_apply(const struct settings *settings, struct wire_session *session);

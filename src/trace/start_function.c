@@ -92,31 +92,32 @@ void start_finder_weigh(struct start_finder *finder, struct start_evidence *evid
 }
 
 /* Threads made at one place in the code are siblings. */
-static uint64_t family_of(const struct trace_thread *thread, const struct start_evidence *evidence)
+static uint64_t siblings_of(const struct trace_thread *thread,
+                            const struct start_evidence *evidence)
 {
     return (uint64_t)thread->creation_stack << 32 | evidence->routine;
 }
 
-/* Settles `function` for each row that has evidence, and notes what each family agrees on. */
+/* Settles `function` for each row that has evidence, and notes what siblings agree on. */
 static void decide(struct start_finder *finder, const struct trace_table *table, struct map *agreed)
 {
     struct map mixed = {0};
     for (size_t row = 0; row < finder->rows.count; row++) {
         const struct start_evidence *evidence = &finder->rows.items[row];
         if (evidence->closure != 0 && (evidence->mixed || evidence->function == 0))
-            map_insert(&mixed, family_of(&table->threads.items[row], evidence))->value =
+            map_insert(&mixed, siblings_of(&table->threads.items[row], evidence))->value =
                 evidence->closure;
     }
     for (size_t row = 0; row < finder->rows.count; row++) {
         struct start_evidence *evidence = &finder->rows.items[row];
-        uint64_t family = family_of(&table->threads.items[row], evidence);
-        const struct map_entry *shared = map_find(&mixed, family);
+        uint64_t siblings = siblings_of(&table->threads.items[row], evidence);
+        const struct map_entry *shared = map_find(&mixed, siblings);
         if (evidence->closure != 0 && (evidence->mixed || evidence->function == 0 ||
                                        (shared != NULL && shared->value == evidence->closure)))
             evidence->function = evidence->closure;
         if (evidence->function == 0 || table->threads.items[row].creation_stack == TRACE_NO_STACK)
             continue;
-        struct map_entry *entry = map_insert(agreed, family);
+        struct map_entry *entry = map_insert(agreed, siblings);
         entry->value =
             entry->value == 0 || entry->value == evidence->function ? evidence->function : DISPUTED;
     }
@@ -130,10 +131,10 @@ void start_finder_finish(struct start_finder *finder, struct trace_table *table)
     for (size_t row = 0; row < finder->rows.count; row++) {
         struct trace_thread *thread = &table->threads.items[row];
         const struct start_evidence *evidence = &finder->rows.items[row];
-        const struct map_entry *family = map_find(&agreed, family_of(thread, evidence));
+        const struct map_entry *siblings = map_find(&agreed, siblings_of(thread, evidence));
         uint32_t name = evidence->function;
         if (name == 0)
-            name = family && family->value != DISPUTED ? family->value : evidence->routine;
+            name = siblings && siblings->value != DISPUTED ? siblings->value : evidence->routine;
         if (thread->tid == thread->pid && !thread->is_fiber && evidence->routine == 0)
             name = intern_add_text(finder->texts, "main");
         if (name == 0)

@@ -70,7 +70,7 @@ static bool reader_stays(const void *request)
 static bool lay_out(const struct api_call *call, const struct buffer *dot, struct buffer *svg,
                     struct error *err)
 {
-    struct picture_patience limit = {reader_stays, call->request};
+    struct picture_cancellation limit = {reader_stays, call->request};
     pthread_mutex_lock(&call->viewer->drawing);
     bool is_drawn = picture_graphviz(svg, dot, "svg", &limit, err);
     pthread_mutex_unlock(&call->viewer->drawing);

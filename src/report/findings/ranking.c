@@ -33,7 +33,8 @@ const char *ranking_label(const struct profile *profile, size_t sample, const ch
     return NULL;
 }
 
-bool ranking_is_named(const char *function)
+/* False for a stand-in such as "libc.so.6+0x1f00" or "[libc.so.6]". */
+static bool ranking_is_named(const char *function)
 {
     return function[0] != '[' && strcmp(function, "<unknown>") != 0 &&
            strstr(function, "+0x") == NULL;

@@ -23,7 +23,4 @@ struct finding_rows ranking_build(const struct view *view, const struct ranking_
 /* The text of a sample's label, or NULL. */
 const char *ranking_label(const struct profile *profile, size_t sample, const char *key);
 
-/* False for a stand-in such as "libc.so.6+0x1f00" or "[libc.so.6]". */
-bool ranking_is_named(const char *function);
-
 #endif

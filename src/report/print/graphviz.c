@@ -52,25 +52,25 @@ static bool read_back(int stream, struct buffer *out, struct error *err)
 }
 
 /* Returns false if dot was given up. */
-static bool reap(pid_t pid, const struct picture_patience *patience, int *status)
+static bool reap(pid_t pid, const struct picture_cancellation *cancellation, int *status)
 {
     bool is_wanted = true;
     for (;;) {
-        pid_t ended = waitpid(pid, status, patience != NULL && is_wanted ? WNOHANG : 0);
+        pid_t ended = waitpid(pid, status, cancellation != NULL && is_wanted ? WNOHANG : 0);
         if (ended > 0 || (ended < 0 && errno != EINTR))
             return is_wanted;
-        if (ended == 0 && patience != NULL && !patience->pause(patience->context)) {
+        if (ended == 0 && cancellation != NULL && !cancellation->pause(cancellation->context)) {
             is_wanted = false;
             kill(pid, SIGKILL);
         }
     }
 }
 
-static bool await_dot(pid_t pid, const int *streams, const struct picture_patience *patience,
-                      struct error *err)
+static bool await_dot(pid_t pid, const int *streams,
+                      const struct picture_cancellation *cancellation, struct error *err)
 {
     int status = 0;
-    if (!reap(pid, patience, &status))
+    if (!reap(pid, cancellation, &status))
         return error_set(err, "the drawing was given up");
     /* If we inherited an ignored SIGCHLD there is no status, and only the output tells. */
     if (status == 0 && lseek(streams[STDOUT_FILENO], 0, SEEK_END) > 0)
@@ -87,7 +87,7 @@ static bool await_dot(pid_t pid, const int *streams, const struct picture_patien
 }
 
 bool picture_graphviz(struct buffer *out, const struct buffer *dot, const char *format,
-                      const struct picture_patience *patience, struct error *err)
+                      const struct picture_cancellation *cancellation, struct error *err)
 {
     int streams[STREAMS];
     bool done = true;
@@ -98,7 +98,7 @@ bool picture_graphviz(struct buffer *out, const struct buffer *dot, const char *
         done = error_set_errno(err, "cannot pass the graph to Graphviz");
     pid_t pid;
     done = done && start_dot(streams, format, &pid, err) &&
-           await_dot(pid, streams, patience, err) && read_back(streams[1], out, err);
+           await_dot(pid, streams, cancellation, err) && read_back(streams[1], out, err);
     for (int i = 0; i < STREAMS; i++)
         if (streams[i] >= 0)
             close(streams[i]);

@@ -9,15 +9,15 @@
 void picture_dot(struct buffer *out, const struct view *view);
 
 /* For a caller who may lose interest: `pause` sleeps a moment, and returns false to give up. */
-struct picture_patience {
+struct picture_cancellation {
     bool (*pause)(const void *context);
     const void *context;
 };
 
 /* Lays out `dot` with Graphviz, as "svg", "png" or another of its formats. Where Graphviz is
- * missing, the error says how to install it. `patience` may be NULL. */
+ * missing, the error says how to install it. `cancellation` may be NULL. */
 bool picture_graphviz(struct buffer *out, const struct buffer *dot, const char *format,
-                      const struct picture_patience *patience, struct error *err);
+                      const struct picture_cancellation *cancellation, struct error *err);
 
 /* A flame graph as an SVG file without scripts. */
 void picture_flame(struct buffer *out, const struct view *view, bool inverted);

@@ -2,7 +2,7 @@
  *
  * Every time is in nanoseconds since the trace began. Threads and fibers are both "rows",
  * numbered from 0 in the same way by every analysis of one trace. An open trace never changes,
- * so any number of threads may analyse it at once. Nothing in this folder is signal-safe.
+ * so any number of threads may analyse it at once. Nothing in src/trace/ is signal-safe.
  */
 #ifndef SONDE_TRACE_FILE_TRACE_H
 #define SONDE_TRACE_FILE_TRACE_H
