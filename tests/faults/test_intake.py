@@ -6,7 +6,6 @@ read, the host would wait, give up, and count what it dropped.
 
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -21,14 +20,15 @@ from support.puppet import EXACT, Puppet, agent_socket_of, collector_of, fact, s
 
 BLOCKS = 500_000
 
+LIBRARY = "#include <stdlib.h>\nvoid *kept; void in_the_library(void) { kept = malloc(777); }"
+
 USES_A_LIBRARY = """
 import ctypes, subprocess, sys
 library = ctypes.CDLL(sys.argv[1])
 assert ctypes.CDLL(None).mlockall(1) == 0
 print("loaded", flush=True)
 input()
-for _ in range(1000):
-    library.compress(ctypes.create_string_buffer(99), ctypes.byref(ctypes.c_long(99)), b"a", 1)
+library.in_the_library()
 subprocess.run(sys.argv[2:], check=True)
 input()
 """
@@ -40,8 +40,8 @@ def assert_whole(allocs):
 
 
 def waits_for_fuse(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return any(re.search("fuse|request_wait_answer", (t / "wchan").read_text()) for t in tasks)
+    where = run("sh", "-c", f"cat /proc/{pid}/task/*/wchan", status=None).stdout
+    return re.search("fuse|request_wait_answer", where)
 
 
 @pytest.mark.skipif(not os.access("/dev/fuse", os.W_OK) or os.geteuid() != 0, reason="needs FUSE")
@@ -49,10 +49,10 @@ def waits_for_fuse(pid):
 def test_a_hung_mount_delays_no_ring(sonde, recovers):
     for name in ("files", "mount"):
         Path(name).mkdir()
-    shutil.copy(run("cc", "-print-file-name=libz.so.1").stdout.strip(), "files/libz.so")
+    run("cc", "-shared", "-fPIC", "-xc", "-", "-o", "files/plugin.so", input=LIBRARY)
     uncached = "entry_timeout=0,attr_timeout=0,kernel_cache"
     server = sonde.runner.start("unshare", "-m", "bindfs", "-f", "-o", uncached, "files", "mount")
-    library = sonde.folder / "mount/libz.so"
+    library = sonde.folder / "mount/plugin.so"
     wait_until(Path(f"/proc/{server.pid}/root{library}").exists, "the mount")
     host = sonde.runner.start(
         *["nsenter", "-m", "-t", server.pid, sonde.path, "run", "-o", sonde.folder / "out", *EXACT],
@@ -78,7 +78,7 @@ def test_a_hung_mount_delays_no_ring(sonde, recovers):
     host.wait()
     allocs = Profile("out/allocs.pb.gz")
     assert_whole(allocs)
-    assert not recovers or allocs.cum("compress2", "alloc_objects") >= 1000
+    assert not recovers or allocs.flat("in_the_library") == 777
 
 
 def test_clients_that_neither_ask_nor_read_delay_no_ring(sonde):
