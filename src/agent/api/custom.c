@@ -8,6 +8,7 @@
 #include "agent/samplers/contention.h"
 #include "agent/samplers/heap.h"
 #include "agent/start/failure.h"
+#include "tables/kinds.h"
 
 static uint64_t custom_key(const void *block)
 {
@@ -68,14 +69,8 @@ void sonde_lock_release_end(void)
 
 static bool is_resource_name(const char *name)
 {
-    static const char *const taken[] = {
-        "cpu",  "profile", "heap",      "allocs",       "peak",  "growth", "mutex",   "block",
-        "wall", "threads", "goroutine", "threadcreate", "trace", "symbol", "cmdline", "ui"};
     size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
-    for (size_t i = 0; i < sizeof taken / sizeof *taken; i++)
-        if (strcmp(name, taken[i]) == 0)
-            return false;
-    return length > 0 && length < 64 && name[length] == '\0';
+    return length > 0 && length < 64 && name[length] == '\0' && !kind_name_is_taken(name);
 }
 
 static uint64_t resource_key(const char *name, uint64_t handle)
