@@ -39,6 +39,7 @@ static int run_collect(int argc, char **argv)
         say("`sonde collect` is started by libsonde.so; to record a program, use `sonde run`");
         return STATUS_BAD_USAGE;
     }
+    closefrom(STDERR_FILENO + 1); /* The host's, which it expects to close when it does. */
     int out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     struct settings settings;
     struct collector_process process;

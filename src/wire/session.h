@@ -6,9 +6,9 @@
  *
  * Without that variable, an agent that is to record starts `sonde collect PID`, detached, with
  * the host's stderr and environment less LD_PRELOAD; the text given to sonde_start() is in
- * SONDE_START and wins over other variables. That collector checks the settings, prints one line,
- * "ok SESSION" or "error ERRNO MESSAGE", closes its stdout, and serves until PID and every
- * process that joined have ended or left.
+ * SONDE_START and wins over other variables. That collector closes the host's other descriptors,
+ * checks the settings, prints one line, "ok SESSION" or "error ERRNO MESSAGE", closes its stdout,
+ * and serves until PID and every process that joined have ended or left.
  *
  * Everything here is signal-safe.
  */

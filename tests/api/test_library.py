@@ -36,6 +36,10 @@ def test_starting_leaves_the_host_no_child_and_no_descriptor():
     assert (done.stdout, done.stderr) == ("", "")
 
 
+def test_the_collector_keeps_no_descriptor_of_the_hosts_open():
+    assert play("closed_pipe").stderr == ""
+
+
 @pytest.mark.parametrize("setting", ["heap-rat=1M", "heap-rate=lots", "cpu-hz"])
 def test_a_bad_setting_is_named(setting):
     failure = play("start", setting).stdout

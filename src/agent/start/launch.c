@@ -104,9 +104,6 @@ static int become_collector(void *argument)
     KERNEL(setsid);
     move_descriptor(launch->pipe[1], STDOUT_FILENO);
     move_descriptor(KERNEL(openat, AT_FDCWD, "/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    if (KERNEL(close_range, 3, ~0U, 0) != 0)
-        for (int fd = 3; fd < 4096; fd++)
-            KERNEL(close, fd);
     drop_handlers();
     kernel_mask(SIG_SETMASK, 0);
     char *arguments[] = {launch->program, "collect", launch->pid, NULL};

@@ -44,6 +44,7 @@ static void idle(void)
     CHECK(sonde_write_profile("heap", STDOUT_FILENO) == -1 && errno == ENOTCONN);
     CHECK(strstr(sonde_last_error(), "sonde_start") != NULL);
     CHECK(sonde_resource_add("../heap", 1, 1) == -1 && errno == EINVAL);
+    CHECK(sonde_resource_add("heap", 1, 1) == -1 && sonde_resource_add("flight", 1, 1) == -1);
 }
 
 static void start(void)
@@ -51,6 +52,15 @@ static void start(void)
     if (sonde_start(option) != 0)
         dprintf(STDOUT_FILENO, "%s: %s\n", strerrorname_np(errno), sonde_last_error());
     CHECK(waitpid(-1, NULL, WNOHANG) == -1 && errno == ECHILD && dup(0) == 3);
+}
+
+static void closed_pipe(void)
+{
+    int ends[2];
+    char byte;
+    CHECK(pipe2(ends, O_NONBLOCK) == 0);
+    MUST(sonde_start(""));
+    CHECK(close(ends[1]) == 0 && read(ends[0], &byte, 1) == 0);
 }
 
 static void privilege(void)
@@ -270,9 +280,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {SCENE(idle),      SCENE(start),       SCENE(fractions), SCENE(restart),
-                  SCENE(labels),    SCENE(many_labels), SCENE(custom),    SCENE(trace),
-                  SCENE(privilege), SCENE(abandon)};
+    } scenes[] = {SCENE(idle),      SCENE(start),       SCENE(fractions),  SCENE(restart),
+                  SCENE(labels),    SCENE(many_labels), SCENE(custom),     SCENE(trace),
+                  SCENE(privilege), SCENE(abandon),     SCENE(closed_pipe)};
     CHECK(argc >= 2);
     option = argv[2];
     for (size_t i = 0; i < COUNT(scenes); i++) {
