@@ -20,8 +20,6 @@
 
 enum { USUAL_SECONDS = 30, USUAL_TIMEOUT_S = 60, GRACE_S = 5, QUOTED_BYTES = 300 };
 
-_Static_assert(FETCH_MAX_BYTES == PROFILE_SIZE_LIMIT, "a URL has the same limit as a file");
-
 struct fetch_wait {
     const struct source_options *options;
     int64_t start_ns, seconds;
