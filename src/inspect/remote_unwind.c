@@ -56,7 +56,7 @@ bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
     unwind->module = (struct unwind_module){
         .range = module->range,
         .frame_base = WIRE_FRAME(module->id, 0) - module->bias,
-        .salt = identity * UINT64_C(0x9e3779b97f4a7c15) - module->bias,
+        .salt = unwind_salt(identity) - module->bias,
         .role = is_agent(module->symbols) ? UNWIND_AGENT : UNWIND_ORDINARY,
     };
     return true;

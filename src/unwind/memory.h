@@ -7,7 +7,9 @@
 #include "unwind/span.h"
 
 struct memory {
-    struct span known;  /* What can be read in place: the live part of this thread's stack. */
+    /* A word that starts less than `in_place_count` bytes above `in_place_start` is read in place.
+     * That is the live part of this thread's stack, in a form that takes one comparison. */
+    uintptr_t in_place_start, in_place_count;
     struct span copied; /* What the window holds. */
     uint8_t *window;
     size_t window_size; /* A power of two, and no more than a page. */
@@ -15,6 +17,18 @@ struct memory {
     bool (*fill)(const struct memory *memory, uintptr_t start);
     void *source; /* For `fill`. */
 };
+
+/* `span` must hold at least a word. */
+static inline void memory_set_in_place(struct memory *memory, struct span span)
+{
+    memory->in_place_start = span.start;
+    memory->in_place_count = span.end - span.start - (sizeof(uint64_t) - 1);
+}
+
+static inline bool memory_is_in_place(const struct memory *memory, uintptr_t address)
+{
+    return address - memory->in_place_start < memory->in_place_count;
+}
 
 /* A copy of the bytes from `address` to the end of its window, or NULL. */
 static inline const uint8_t *memory_fetch(struct memory *memory, uintptr_t address)
@@ -29,11 +43,11 @@ static inline const uint8_t *memory_fetch(struct memory *memory, uintptr_t addre
     return memory->window + (address - memory->copied.start);
 }
 
-/* Reads the word at `address`. Outside known bounds it must be aligned. */
+/* Reads the word at `address`. Unless it is read in place, it must be aligned. */
 static inline bool memory_read(struct memory *memory, uintptr_t address, uint64_t *word)
 {
     const void *source = (const void *)address;
-    if (__builtin_expect(!span_holds(memory->known, address, 8), 0) &&
+    if (__builtin_expect(!memory_is_in_place(memory, address), 0) &&
         (address % 8 != 0 || (source = memory_fetch(memory, address)) == NULL))
         return false;
     __builtin_memcpy(word, source, sizeof *word);

@@ -16,7 +16,8 @@ static void enter_stack(struct unwind *unwind, uintptr_t sp)
 {
     for (int i = 0; i < UNWIND_STACK_COUNT; i++)
         if (span_holds(unwind->stacks[i], sp - ARCH_RED_ZONE, ARCH_RED_ZONE))
-            unwind->memory.known = (struct span){sp - ARCH_RED_ZONE, unwind->stacks[i].end};
+            memory_set_in_place(&unwind->memory,
+                                (struct span){sp - ARCH_RED_ZONE, unwind->stacks[i].end});
 }
 
 static bool enter_module(struct unwind *unwind, uintptr_t address)
@@ -246,7 +247,8 @@ static enum walk_outcome walk(struct unwind *unwind, const struct registers *sta
                               bool in_full)
 {
     unwind->registers = *start;
-    unwind->memory.known = unwind->memory.copied = (struct span){0};
+    unwind->memory.in_place_count = 0;
+    unwind->memory.copied = (struct span){0};
     unwind->module = (struct unwind_module){0};
     unwind->count = unwind->sure_count = unwind->read_count = 0;
     unwind->count_before_inference = UINT32_MAX;

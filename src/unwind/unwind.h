@@ -30,9 +30,15 @@ enum unwind_role {
 struct unwind_module {
     struct span range;
     uint64_t frame_base; /* A frame is this plus its address. */
-    uint64_t salt;       /* A hash that differs wherever the rules at an address may. */
+    uint64_t salt;       /* Its steps are cached under this plus their address. */
     enum unwind_role role;
 };
+
+/* `identity` must differ wherever the rules at an address may. */
+static inline uint64_t unwind_salt(uint64_t identity)
+{
+    return identity * UINT64_C(0x9e3779b97f4a7c15);
+}
 
 /* Too large for a host's stack; the walk itself takes a few hundred bytes there. */
 struct unwind {

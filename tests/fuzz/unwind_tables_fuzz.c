@@ -23,9 +23,8 @@ static void try_address(const struct cfi_tables *tables, uintptr_t address)
         stack[i] = registers.value[i % ARCH_REGISTER_COUNT] = (uintptr_t)&stack[i / 2];
 
     struct cfi_frame frame;
-    struct memory memory = {.known = {(uintptr_t)stack, (uintptr_t)(stack + STACK_WORDS)},
-                            .window_size = 8,
-                            .fill = refuse};
+    struct memory memory = {.window_size = 8, .fill = refuse};
+    memory_set_in_place(&memory, (struct span){(uintptr_t)stack, (uintptr_t)(stack + STACK_WORDS)});
     struct evaluation evaluation = {.frame = &frame, .memory = &memory, .callee = &registers};
     if (cfi_find(tables, address, &frame))
         evaluate_frame(&evaluation);

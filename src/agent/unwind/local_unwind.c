@@ -15,7 +15,7 @@ static struct local_unwind *local_of(struct unwind *unwind)
  * before the collector supplied tables. */
 static uint64_t step_salt(const struct object *object)
 {
-    return scramble((uint64_t)object->serial << 1 | (object->file->supplied != NULL));
+    return unwind_salt((uint64_t)object->serial << 1 | (object->file->supplied != NULL));
 }
 
 bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
@@ -76,7 +76,8 @@ static bool may_guess(const struct unwind *unwind, uintptr_t address)
     uint64_t pc;
     if (!memory_copy_is_refused())
         return true;
-    if (!span_holds(unwind->memory.known, address - 8, 16))
+    if (!memory_is_in_place(&unwind->memory, address - 8) ||
+        !memory_is_in_place(&unwind->memory, address))
         return false;
     __builtin_memcpy(&pc, (const void *)address, sizeof pc);
     return !describe_can_vanish(pc - 1) && !describe_can_vanish(pc);
