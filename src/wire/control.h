@@ -23,7 +23,8 @@ enum wire_operation {
     WIRE_ASK_TRACE,
     /* Part: the text given to sonde_start() in a process that `sonde run` already records. The
      * collector checks it, starts what it newly asks for (serving, pushing, writing), and
-     * answers with the session's text under the new rates. */
+     * answers with the session's text under the new rates. A client without the collector's
+     * rights may name no new file, and its rates are only for itself and its children. */
     WIRE_ASK_CONFIGURE,
     /* The client has stopped recording. If it was the last process and had started this
      * collector, the files are written and the ports closed before the answer. */

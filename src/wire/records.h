@@ -33,7 +33,7 @@ enum wire_type {
     WIRE_SUMS,        /* wire_sums */
     WIRE_MARK,        /* wire_mark */
     WIRE_FIBER,       /* wire_fiber */
-    WIRE_CLOCKS,      /* wire_thread_end: each live thread's clocks as the process exits or execs */
+    WIRE_CLOCKS,      /* wire_thread_end: a live thread's, as it registers and at exit or exec */
     WIRE_TYPE_COUNT
 };
 

@@ -34,7 +34,6 @@ enum wire_loss {
 enum wire_flag {
     WIRE_MALLOC_HIDDEN = 1,   /* malloc is not the agent's: linked in, or earlier in the order. */
     WIRE_LIBC_HIDDEN = 2,     /* libc comes before the agent, so no wrapper is called. */
-    WIRE_MUTEX_CHOSEN = 4,    /* The user chose the fraction: `mutex_override` is ignored. */
     WIRE_EXITING = 8,         /* exit() has run the agent's destructor, or _exit() was called. */
     WIRE_EXECUTING = 16,      /* An exec is under way; cleared if it fails. */
     WIRE_SIGNAL_REFUSED = 32, /* A sandbox rules out the sampling signal's handler. */
@@ -93,7 +92,7 @@ struct wire_header {
 
     /* Written by the collector; a fork inherits the first two. */
     _Alignas(64) _Atomic uint32_t tracing;
-    _Atomic uint32_t mutex_override; /* A fraction to use instead, or 0. */
+    _Atomic uint32_t mutex_override; /* A fraction to use unless the user chose one, or 0. */
     _Atomic uint32_t stack_epoch;    /* Change it to have every stack defined again. */
     /* Set before the collector sleeps. The agent clears it and wakes this futex when the ring
      * is a quarter full, and after defining a library. */

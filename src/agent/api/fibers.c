@@ -67,6 +67,7 @@ static void trace(struct recording *recording, enum wire_fiber_kind kind,
 struct sonde_fiber *sonde_fiber_create(const char *name, void (*start)(void), const void *stack,
                                        size_t stack_size)
 {
+    /* The program asked for this, so its allocator may be used. The block is not sampled. */
     int saved_errno = errno;
     struct sonde_fiber *fiber = REAL(calloc)(1, sizeof *fiber);
     errno = saved_errno;

@@ -35,8 +35,6 @@ void rates_publish(const struct recording *recording)
     for (int rate = 0; rate < RATE_COUNT; rate++)
         header->rates.all[rate] =
             rate == RATE_CPU && period_ns != 0 ? SECOND_NS / period_ns : rates.all[rate];
-    if (rates.chosen & RATE_BIT(RATE_MUTEX))
-        header->flags |= WIRE_MUTEX_CHOSEN;
 }
 
 uint32_t rates_mutex_fraction(const struct recording *recording)

@@ -1,4 +1,5 @@
-/* allocation.h: what the allocation wrappers share. As signal-safe as the allocator is. */
+/* allocation.h: what the allocation wrappers share. As signal-safe as the allocator is, once the
+ * agent has started. */
 #ifndef SONDE_AGENT_HOOKS_ALLOCATION_H
 #define SONDE_AGENT_HOOKS_ALLOCATION_H
 

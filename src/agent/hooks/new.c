@@ -42,7 +42,8 @@ static bool find_direct_way(void)
     return direct_malloc != NULL;
 }
 
-/* Lets the library that the caller was linked with run the new-handler and throw. */
+/* Lets the library that the caller was linked with run the new-handler and throw. Unlike the rest
+ * of the agent, this takes the loader's lock and can change dlerror's text. */
 static void *fail_as_library(const struct new_operator *op, const void *caller, size_t size,
                              size_t second, size_t third)
 {

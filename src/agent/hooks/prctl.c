@@ -4,68 +4,12 @@
 #include <sys/prctl.h>
 
 #include "agent/core/quick_clock.h"
-#include "agent/core/signals.h"
 #include "agent/core/thread.h"
 #include "agent/core/timer.h"
 #include "agent/hooks/seccomp.h"
 #include "agent/hooks/wrappers.h"
 #include "agent/os/dispatch.h"
-#include "agent/os/sandbox.h"
 #include "agent/os/tracer.h"
-#include "agent/start/environment.h"
-#include "agent/start/lifecycle.h"
-
-/* If the probe is forbidden already, a null pointer is still caught, and that is how programs ask
- * whether filters exist. */
-static bool can_read(const void *address)
-{
-    return address != NULL &&
-           (kernel_forbidden[SYS_rt_sigprocmask] || kernel_can_read((uintptr_t)address));
-}
-
-static bool is_readable(const struct sock_fprog *filter)
-{
-    return can_read(filter) && filter->len > 0 && can_read(filter->filter) &&
-           can_read(filter->filter + filter->len - 1);
-}
-
-static void report(enum wire_flag flag)
-{
-    struct recording *recording = recording_now();
-    if (recording != NULL)
-        recording->segment.header->flags |= flag;
-}
-
-/* Strict mode leaves a thread no clock at all. */
-static void stop_recording(void)
-{
-    report(WIRE_STOPPED_BY_SANDBOX);
-    recording_page.current = NULL;
-    quick_clock_give_up();
-}
-
-void before_sandbox(bool is_strict, long address)
-{
-    const struct sock_fprog *filter = (const struct sock_fprog *)address;
-    /* A vfork child's filter is not its parent's. The child of a raw clone has memory of its
-     * own, with no recording in it, and perhaps a lock that nobody will release. */
-    bool is_child = kernel_in_vfork_child();
-    if ((!is_strict && !is_readable(filter)) || (is_child && recording_now() != NULL))
-        return;
-
-    if (!is_child)
-        lifecycle_lock();
-    sandbox_expect(is_strict ? NULL : filter);
-    environment_mark_sandbox();
-    if (is_strict)
-        stop_recording();
-    if (is_strict || kernel_forbidden[SYS_rt_sigreturn]) {
-        report(WIRE_SIGNAL_REFUSED); /* No handler could return. */
-        signals_give_up();
-    }
-    if (!is_child)
-        lifecycle_unlock();
-}
 
 /* A handler returns by a system call in libc. If that is dispatched, there can be no samples. */
 static void suit_timer_to_dispatch(void)
@@ -77,9 +21,9 @@ static void suit_timer_to_dispatch(void)
 /* The agent is ready before a dispatch begins, and until it has ended. */
 static int set_dispatch(struct dispatch asked)
 {
-    bool begins =
-        asked.mode != PR_SYS_DISPATCH_OFF &&
-        (asked.selector == NULL || can_read((const void *)((uintptr_t)asked.selector & -8UL)));
+    bool begins = asked.mode != PR_SYS_DISPATCH_OFF &&
+                  (asked.selector == NULL ||
+                   kernel_may_read((const void *)((uintptr_t)asked.selector & -8UL)));
     struct dispatch earlier = {0};
     if (begins) {
         earlier = dispatch_set(asked);
@@ -98,7 +42,7 @@ static int set_dispatch(struct dispatch asked)
 int wrap_prctl(int option, long a, long b, long c, long d)
 {
     if (option == PR_SET_SECCOMP && (a == SECCOMP_MODE_STRICT || a == SECCOMP_MODE_FILTER))
-        before_sandbox(a == SECCOMP_MODE_STRICT, b);
+        seccomp_prepare(a == SECCOMP_MODE_STRICT, b);
     if (option == PR_SET_TSC && a == PR_TSC_SIGSEGV && !kernel_in_vfork_child())
         quick_clock_give_up();
     if (option == PR_SET_SYSCALL_USER_DISPATCH && !kernel_in_vfork_child())

@@ -6,6 +6,6 @@
 
 /* Not signal-safe. Call before the host enters strict mode, or installs the filter at that
  * address, which may be a bad one. Keeps errno. */
-void before_sandbox(bool is_strict, long filter);
+void seccomp_prepare(bool is_strict, long filter);
 
 #endif

@@ -136,6 +136,6 @@ long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
         descriptors_forget((unsigned)a, (unsigned)b);
     if (number == SYS_seccomp &&
         (a == SECCOMP_SET_MODE_FILTER || (a == SECCOMP_SET_MODE_STRICT && b == 0)))
-        before_sandbox(a == SECCOMP_SET_MODE_STRICT, c);
+        seccomp_prepare(a == SECCOMP_SET_MODE_STRICT, c);
     return REAL(syscall)(number, a, b, c, d, e, f);
 }

@@ -62,6 +62,13 @@ void kernel_wipe_on_fork(void *pages, size_t size);
 /* Whether the eight bytes at `address` can be read just now. */
 bool kernel_can_read(uintptr_t address);
 
+/* The same, but where a sandbox forbids that probe, true of any address except NULL. */
+static inline bool kernel_may_read(const void *address)
+{
+    return address != NULL &&
+           (kernel_forbidden[SYS_rt_sigprocmask] || kernel_can_read((uintptr_t)address));
+}
+
 /* Call at start-up and after a fork. */
 void kernel_note_pid(void);
 

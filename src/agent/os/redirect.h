@@ -1,4 +1,4 @@
-/* redirect.h: puts a wrapper in front of a function without exporting its name.
+/* redirect.h: installs the optional hooks of hook_table.h, without exporting their names.
  *
  * Where a library that was loaded at start-up after the agent defines the function, its symbol is
  * pointed at the wrapper, and so are the references that the loader has bound already. Where none

@@ -1,5 +1,5 @@
-/* connect.h: makes a segment and hands it to a collector, without waiting for it. Failures go to
- * failure.h. One caller at a time; safe in a forked child, but not signal-safe. */
+/* connect.h: connects to a collector, and sends it a new segment without waiting for an answer.
+ * Failures go to failure.h. Safe in a forked child, but not signal-safe unless stated. */
 #ifndef SONDE_AGENT_START_CONNECT_H
 #define SONDE_AGENT_START_CONNECT_H
 
@@ -18,7 +18,8 @@ void connect_report_refusal(const struct wire_session *session, enum wire_refusa
 void connect_start_hello(struct wire_hello *hello, const struct wire_session *session,
                          enum wire_hello_kind kind);
 
-/* A new recording, not yet current, or NULL. */
+/* A new recording, not yet current, or NULL. This and the next two take one caller at a time. It
+ * halves the soft `ulimit -n` for one system call if the process has one thread. */
 struct recording *connect_new_recording(const struct wire_session *session,
                                         enum wire_hello_kind kind);
 

@@ -24,7 +24,7 @@ static inline void agent_start(void)
  * calls to libc pass the wrappers. */
 bool lifecycle_load(void);
 
-/* Hold this around the four calls below, and any change of rate. */
+/* Hold this to begin or end a recording, and around any change of rate. */
 void lifecycle_lock(void);
 void lifecycle_unlock(void);
 
