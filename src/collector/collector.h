@@ -15,7 +15,7 @@ struct collector {
 };
 
 struct collector_host {
-    pid_t pid;              /* The first process, which need not have greeted yet. */
+    pid_t pid;              /* The first process, which need not have connected yet. */
     const char *executable; /* What `sonde run` is about to start; else both are NULL. */
     char *const *arguments;
     bool has_parent; /* collector_note_ending will tell how it ended. */

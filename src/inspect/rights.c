@@ -34,7 +34,7 @@ static uint64_t own_capabilities(void)
     return (uint64_t)sets[1].permitted << 32 | sets[0].permitted;
 }
 
-/* A process may give up its rights at any time after its greeting. False if /proc does not say. */
+/* A process may give up its rights at any time after its hello. False if /proc does not say. */
 static bool refresh(struct rights *rights, pid_t pid)
 {
     struct buffer status = {0};

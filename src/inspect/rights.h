@@ -22,7 +22,7 @@ bool rights_are_full(struct rights rights, pid_t pid);
 /* As symbolizer_open, for a path that process `source->pid` gave. Unless that process is known to
  * have the collector's rights, it gets only a file that it maps or that its user may read. Where
  * its map cannot be read, naming the file's build id stands for mapping it. `executable` is the
- * path in its greeting. Updates `rights`. */
+ * path in its hello. Updates `rights`. */
 struct symbol_module *rights_open_object(struct rights *rights, struct symbolizer *symbolizer,
                                          const struct symbol_source *source,
                                          const char *executable);

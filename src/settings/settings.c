@@ -13,8 +13,6 @@
 #define PREFIX "SONDE_"
 #define MIB (INT64_C(1) << 20)
 
-enum { MAX_CPU_HZ = 10000, MAX_FRACTION = 1000000000 };
-
 static bool parse_bytes(const char *value, int64_t *bytes, struct error *err)
 {
     static const char units[] = "KMGT";
@@ -51,9 +49,14 @@ static int64_t *field_of(void *settings, const struct option_spec *spec)
     return (int64_t *)((char *)settings + spec->offset);
 }
 
+static enum rate rate_of(struct settings *settings, const struct option_spec *spec)
+{
+    return (enum rate)(field_of(settings, spec) - settings->rates.all);
+}
+
 static bool choose(struct settings *settings, const struct option_spec *spec)
 {
-    settings->chosen |= RATE_BIT(field_of(settings, spec) - settings->rates.all);
+    settings->chosen |= RATE_BIT(rate_of(settings, spec));
     return true;
 }
 
@@ -62,25 +65,20 @@ static bool choose(struct settings *settings, const struct option_spec *spec)
     static bool name(void *target, const struct option_spec *spec, const char *value,              \
                      struct error *err)
 
-SETTER(set_cpu_hz)
+SETTER(set_rate_N)
 {
-    return parse_count(off_as_zero(value), MAX_CPU_HZ, field_of(target, spec), err) &&
+    int64_t most = rate_spec(rate_of(target, spec)).most;
+    return parse_count(off_as_zero(value), most, field_of(target, spec), err) &&
            choose(target, spec);
 }
 
-SETTER(set_heap_rate)
+SETTER(set_rate_SIZE)
 {
     return parse_bytes(off_as_zero(value), field_of(target, spec), err) && choose(target, spec);
 }
 
-SETTER(set_mutex_fraction)
-{
-    return parse_count(off_as_zero(value), MAX_FRACTION, field_of(target, spec), err) &&
-           choose(target, spec);
-}
-
 /* A bare number is nanoseconds, as in Go, where 1 means every wait. */
-SETTER(set_block_rate)
+SETTER(set_rate_TIME)
 {
     int64_t *rate = field_of(target, spec);
     bool has_unit = strpbrk(value, "smh") != NULL;
@@ -125,6 +123,9 @@ SETTER(set_memory_limit)
 #define SETTING(name, kind, field, value_name, ...)                                                \
     OPTION(name, kind, struct settings, field, value_name, __VA_ARGS__)
 
+#define RATE_SETTING(unused, id, field, setting, value, waits, sort, most, help)                   \
+    SETTING(setting, CALL, rates.field, #sort, help, .set = set_rate_##sort),
+
 static const struct option_spec specs[] = {
     SETTING("output", TEXT, output, "FOLDER",
             "Write the profiles here; %p is the pid, %t the time; 'none' writes nothing",
@@ -136,16 +137,7 @@ static const struct option_spec specs[] = {
     SETTING("http", TEXT, http, "ADDRESS", "Serve profiles at HOST:PORT, :PORT or unix:PATH"),
     SETTING("http-token", TEXT, http_token, "TOKEN",
             "Required beyond loopback, unless 'none'; @FILE reads it from a file"),
-    SETTING("cpu-hz", CALL, rates.cpu_hz, "N", "CPU samples a second (default 100; 0 is off)",
-            .set = set_cpu_hz),
-    SETTING("heap-rate", CALL, rates.heap_rate, "SIZE",
-            "Mean bytes between heap samples (default 512K; 1 is exact; 0 is off)",
-            .set = set_heap_rate),
-    SETTING("mutex-fraction", CALL, rates.mutex_fraction, "N",
-            "Record one lock contention in N (default 5; 0 is off)", .set = set_mutex_fraction),
-    SETTING("block-rate", CALL, rates.block_rate_ns, "TIME",
-            "Record every longer wait, and a share of the shorter (default 1ms; 0 is off)",
-            .set = set_block_rate),
+    EACH_RATE(RATE_SETTING, ) /* and: */
     SETTING("drop-frames", TEXT, drop_frames, "PATTERN",
             "Charge the program's own allocator and lock wrappers to their callers"),
     SETTING("wall", FLAG, wall, NULL, "Record where elapsed time goes, running or not"),

@@ -16,7 +16,7 @@ enum wire_type {
     WIRE_STACK,         /* wire_stack */
     WIRE_LABEL,         /* wire_label */
     WIRE_THREAD_NAME,   /* wire_thread_name */
-    WIRE_THREAD_CREATE, /* wire_thread_create, from the creator */
+    WIRE_THREAD_CREATE, /* wire_thread_create, from the creator; only while tracing */
     WIRE_THREAD_START,  /* wire_thread_start */
     WIRE_THREAD_END,    /* wire_thread_end */
     WIRE_FORK,          /* wire_fork */
@@ -27,13 +27,14 @@ enum wire_type {
     WIRE_RESOURCE,      /* wire_resource */
     WIRE_CONTENTION,    /* wire_contention */
     WIRE_WAIT,          /* wire_wait */
-    /* The rest come only while tracing. */
+    /* These six come only while tracing. */
     WIRE_WAKE,        /* wire_wake */
     WIRE_POLLED_READ, /* wire_wake: the first read of an IPC id after a traced poll */
     WIRE_SUMS,        /* wire_sums */
     WIRE_MARK,        /* wire_mark */
     WIRE_FIBER,       /* wire_fiber */
     WIRE_CLOCKS,      /* wire_thread_end: a live thread's, as it registers and at exit or exec */
+    WIRE_SAMPLE,      /* wire_sample */
     WIRE_TYPE_COUNT
 };
 
@@ -159,6 +160,13 @@ struct wire_thread_end {
  * program instead, whose hello may come after this process has ended. */
 struct wire_fork {
     uint64_t serial;
+};
+
+/* Adds to a kind of profile that needs no record of its own. */
+struct wire_sample {
+    struct wire_origin origin;
+    int64_t count, amount;
+    uint32_t kind, reserved; /* A kind_id (tables/kinds.h). */
 };
 
 struct wire_cpu {

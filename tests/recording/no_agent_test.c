@@ -27,7 +27,7 @@ TEST(process_without_an_agent_has_samples_threads_and_an_end)
     settings_init(&settings);
     settings.wall = settings.trace = true;
     struct collector *collector =
-        collector_create(&settings, (struct collector_host){.pid = child}, NULL);
+        collector_create(&settings, (struct collector_host){.pid = child}, NULL, NULL);
     assert_true(collector_start(collector, NULL));
 
     struct store *store = collector->store;

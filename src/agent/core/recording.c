@@ -119,3 +119,11 @@ bool record_send(struct recording *recording, enum wire_type type, uint32_t tid,
         record_commit(recording, memcpy(claimed, body, size), size, type, tid);
     return claimed != NULL;
 }
+
+void record_sample(struct recording *recording, enum kind_id kind, uint32_t tid,
+                   struct wire_origin origin, int64_t count, int64_t amount)
+{
+    struct wire_sample sample = {origin, count, amount, kind, 0};
+    if (!record_send(recording, WIRE_SAMPLE, tid, &sample, sizeof sample, PRIORITY_VITAL))
+        recording_lose(recording, WIRE_LOST_OTHER, 1);
+}

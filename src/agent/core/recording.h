@@ -7,6 +7,7 @@
 #define SONDE_AGENT_CORE_RECORDING_H
 
 #include "agent/os/kernel.h"
+#include "tables/kinds.h"
 #include "wire/session.h"
 
 struct recording {
@@ -82,6 +83,10 @@ void record_commit(const struct recording *recording, void *body, size_t size, e
 /* Claims, copies and commits. False if there was no room. */
 bool record_send(struct recording *recording, enum wire_type type, uint32_t tid, const void *body,
                  size_t size, enum priority priority);
+
+/* Adds to a kind of profile whose values are plain sums, or counts the loss. */
+void record_sample(struct recording *recording, enum kind_id kind, uint32_t tid,
+                   struct wire_origin origin, int64_t count, int64_t amount);
 
 /* Wakes the collector if it sleeps. */
 void recording_ring_doorbell(const struct recording *recording);

@@ -81,12 +81,16 @@ static void prepare(struct creation *creation, void *(*routine)(void *), void *a
 
 static void finish(const struct creation *creation, bool was_created)
 {
+    struct recording *recording = creation->recording;
     if (!was_created)
         scratch_give_back(creation->scratch);
-    else if (creation->recording != NULL &&
-             !record_send(creation->recording, WIRE_THREAD_CREATE, this_thread.tid,
-                          &creation->record, sizeof creation->record, PRIORITY_VITAL))
-        recording_lose(creation->recording, WIRE_LOST_OTHER, 1);
+    if (!was_created || recording == NULL)
+        return;
+    record_sample(recording, KIND_THREADCREATE, this_thread.tid, creation->record.origin, 1, 1);
+    if (recording_traces(recording) &&
+        !record_send(recording, WIRE_THREAD_CREATE, this_thread.tid, &creation->record,
+                     sizeof creation->record, PRIORITY_VITAL))
+        recording_lose(recording, WIRE_LOST_TRACE, 1);
 }
 
 int wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,

@@ -26,7 +26,7 @@ struct row_filter {
     pid_t pid;
     uint32_t resource;
     uint32_t process; /* For one address space: the name of its ended members... */
-    struct map live;  /* ...and by pid, the name of a live member or 0 for a stranger. */
+    struct map live;  /* ...and by pid, the name of a live member or 0 for any other. */
 };
 
 static bool is_selected(const struct row_filter *filter, const struct sample_key *key)

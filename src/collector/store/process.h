@@ -100,7 +100,7 @@ struct process {
     struct process *next; /* The next younger live process. */
     atomic_int references;
     int pidfd;                       /* Or -1. */
-    enum process_ending seen_ending; /* It takes effect once earlier greetings are in. */
+    enum process_ending seen_ending; /* It takes effect once earlier hellos are in. */
     enum process_ending ending;
     int64_t end_ns;
     bool is_superseded;     /* By a later image with its pid. */

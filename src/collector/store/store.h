@@ -19,14 +19,14 @@
 #define STORE_MAX_AMOUNT (INT64_C(1) << 56)
 
 /* OUTLIVED means that the first process has ended and others have not. While none lives but a
- * child is still expected to greet, the phase is RUNNING. */
+ * child is still expected to connect, the phase is RUNNING. */
 enum recording_phase { RECORDING_RUNNING, RECORDING_OUTLIVED, RECORDING_OVER };
 
 /* The process that the recording is about. Its pid outlives any one image. */
 struct first_process {
     pid_t pid;
     bool has_connected;
-    bool is_explained;        /* A note says why it will not greet. */
+    bool is_explained;        /* A note says why it will not connect. */
     bool lacks_summary;       /* Nobody will print the notes, so that one is printed at once. */
     bool may_leave, has_left; /* It started this collector itself; and has stopped recording. */
     bool is_going, is_gone;   /* It has ended; and its records have been read. */

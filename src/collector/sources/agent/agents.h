@@ -12,10 +12,10 @@
 #include "collector/sources/threads/threads.h"
 #include "collector/sources/tracing/tracer.h"
 
-/* How long a child that was announced may take to greet. */
+/* How long a child that was announced may take to connect. */
 #define AGENTS_HELLO_NS NS_PER_S
 
-/* A process that ended before all of its forks had greeted, whose blocks they may inherit. */
+/* A process that ended before all of its forks had connected, whose blocks they may inherit. */
 struct exited_parent {
     uint64_t id, family;
     uint32_t name;
@@ -35,7 +35,7 @@ struct agents {
     int ends;             /* An epoll of pidfds, each with its process as its data. */
     int64_t clock_gap_ns; /* Ours, at the last hello (clocks.h). */
     VEC(struct exited_parent) exited_parents;
-    int expected_children;       /* Announced, but yet to greet... */
+    int expected_children;       /* Announced, but yet to connect... */
     int64_t expect_until_ns;     /* ...and how long they are given. */
     VEC(struct process *) queue; /* The ring reader's, with the next. */
     struct wire_record record;
@@ -64,7 +64,7 @@ void agents_give_up(struct agents *agents, struct process *process);
 /* Takes in the flags, rates and losses of its header. Cheap. */
 void agents_read_header(struct agents *agents, struct process *process);
 
-/* Ends the exited parents whose forks have all greeted or had their time, or else `all`. */
+/* Ends the exited parents whose forks have all connected or had their time, or else `all`. */
 void agents_settle_parents(struct agents *agents, bool all);
 
 #endif

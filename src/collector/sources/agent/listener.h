@@ -1,4 +1,4 @@
-/* listener.h: the socket on which agents greet the collector.
+/* listener.h: the socket on which agents connect to the collector.
  *
  * Anyone on the machine can connect, so nothing here waits, each call does a bounded amount of
  * work, and a connection that has not shown the secret holds one of 128 places for up to a minute.

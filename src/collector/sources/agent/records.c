@@ -32,6 +32,7 @@ static bool is_whole(const struct wire_record *record)
         [WIRE_SUMS] = sizeof(struct wire_sums),
         [WIRE_MARK] = sizeof(struct wire_mark),
         [WIRE_FIBER] = sizeof(struct wire_fiber),
+        [WIRE_SAMPLE] = sizeof(struct wire_sample),
         [WIRE_CLOCKS] = sizeof(struct wire_thread_end),
     };
     return record->type < WIRE_TYPE_COUNT && sizes[record->type] != 0 &&
@@ -182,11 +183,16 @@ static void take_fork(struct agents *agents, struct process *process, const stru
     heap_note_fork(process->heap, fork->serial);
 }
 
-static void take_thread_create(struct agents *agents, struct process *process, uint32_t tid,
-                               const struct wire_thread_create *create)
+static bool take_sample(struct agents *agents, struct process *process, uint32_t tid,
+                        const struct wire_sample *sample)
 {
-    struct sample_key key = process_key(process, tid, &create->origin);
-    store_count(agents->store, KIND_THREADCREATE, &key, 1, 1);
+    if (sample->kind >= KIND_COUNT || kind_of(sample->kind)->values != VALUES_ROUNDED ||
+        kind_of(sample->kind)->labels != LABELS_NONE || !is_amount(sample->count) ||
+        !is_amount(sample->amount))
+        return false;
+    struct sample_key key = process_key(process, tid, &sample->origin);
+    store_count(agents->store, sample->kind, &key, (double)sample->count, (double)sample->amount);
+    return true;
 }
 
 /* False if its values are impossible. */
@@ -216,9 +222,8 @@ static bool count_record(struct agents *agents, struct process *process,
     case WIRE_FORK:
         take_fork(agents, process, body);
         return true;
-    case WIRE_THREAD_CREATE:
-        take_thread_create(agents, process, record->tid, body);
-        return true;
+    case WIRE_SAMPLE:
+        return take_sample(agents, process, record->tid, body);
     default:
         definitions_take(agents->files, process, record);
         return true;
