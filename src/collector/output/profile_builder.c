@@ -130,18 +130,18 @@ static int compare_frames(const void *a, const void *b)
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static void note_missing_symbols(struct symbol_module *symbols, struct facts *facts)
+static void note_missing_symbols(struct symbol_module *symbols, struct metadata *metadata)
 {
     struct buffer advice = {0};
     symbol_module_advice(symbols, &advice);
     if (advice.size > 0)
-        warnings_add_once(&facts->unsymbolized, "%s\t%s", symbols->path, buffer_text(&advice));
+        warnings_add_once(&metadata->unsymbolized, "%s\t%s", symbols->path, buffer_text(&advice));
     buffer_free(&advice);
 }
 
 /* `frames` are all of one module. Looking them up together reads its tables in order, once. */
 static void name_module(struct profile_builder *builder, const uint64_t *frames, size_t count,
-                        struct symbol_chain *by_location, struct facts *facts)
+                        struct symbol_chain *by_location, struct metadata *metadata)
 {
     uint32_t id = WIRE_FRAME_OBJECT(frames[0]);
     struct symbol_module *symbols = dictionary_module(builder->dictionary, id).symbols;
@@ -163,7 +163,7 @@ static void name_module(struct profile_builder *builder, const uint64_t *frames,
         all_named &= chains[i].is_named;
     }
     if (!all_named)
-        note_missing_symbols(symbols, facts);
+        note_missing_symbols(symbols, metadata);
     free(addresses);
     free(chains);
 }
@@ -185,7 +185,7 @@ struct profile *builder_finish(struct profile_builder *builder)
 {
     size_t count = builder->frames.count;
     struct symbol_chain *chains = xcalloc(count, sizeof *chains);
-    struct facts facts = {0};
+    struct metadata metadata = {0};
     VEC(uint64_t) sorted = {0};
     VEC_APPEND(&sorted, builder->frames.items, count);
     VEC_SORT(&sorted, compare_frames);
@@ -193,12 +193,12 @@ struct profile *builder_finish(struct profile_builder *builder)
         uint32_t module = WIRE_FRAME_OBJECT(sorted.items[first]);
         while (end < count && WIRE_FRAME_OBJECT(sorted.items[end]) == module)
             end++;
-        name_module(builder, sorted.items + first, end - first, chains, &facts);
+        name_module(builder, sorted.items + first, end - first, chains, &metadata);
     }
     add_locations(builder, chains);
-    facts_write(&facts, builder->profile);
+    metadata_write(&metadata, builder->profile);
 
-    facts_free(&facts);
+    metadata_free(&metadata);
     free(chains);
     VEC_FREE(&sorted);
     map_free(&builder->biases);

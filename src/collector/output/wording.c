@@ -206,10 +206,7 @@ void wording_add_allocators(struct warnings *sentences, struct dictionary *dicti
 
 void wording_note(struct store *store, enum note_kind kind, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    char *sentence = xvasprintf(format, args);
-    va_end(args);
+    char *sentence = FORMAT_ARGUMENTS(format);
     notes_add(&store->notes, (struct note){kind, .detail = sentence});
     free(sentence);
 }
@@ -218,10 +215,7 @@ void wording_log(const struct store *store, const char *format, ...)
 {
     if (!store->notes.is_verbose)
         return;
-    va_list args;
-    va_start(args, format);
-    char *line = xvasprintf(format, args);
-    va_end(args);
+    char *line = FORMAT_ARGUMENTS(format);
     say("%s", line);
     free(line);
 }

@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "base/intern.h"
-#include "profile/facts.h"
+#include "profile/metadata.h"
 #include "profile/runtime_frames.h"
 #include "symbols/elf_module/elf_module.h"
 

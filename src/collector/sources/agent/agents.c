@@ -362,8 +362,8 @@ void agents_retire(struct agents *agents, struct process *process)
         store_note(store, NOTE_EXEC_UNSEEN, process, 0);
     if (process->is_first && !store->first.is_told && !process->is_superseded)
         store->first.ending = process->ending == PROCESS_KILLED && !process->agent.is_damaged
-                                  ? FACTS_VANISHED
-                                  : FACTS_ENDED;
+                                  ? METADATA_VANISHED
+                                  : METADATA_ENDED;
     if (process->heap != NULL)
         settle_heap(agents, process);
     if (process_has_agent(process)) {
