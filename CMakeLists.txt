@@ -18,13 +18,16 @@ find_package(Threads REQUIRED)
 include(cmake/Modules.cmake)
 
 # Lowest layer first; docs/architecture.md says what each may use.
-sonde_add_folders(src arch unwind base wire agent profile symbols trace settings inspect collector report http load ui service cli)
+foreach(folder arch unwind base wire agent profile symbols trace
+    settings inspect collector report http load ui service cli)
+  add_subdirectory(src/${folder})
+endforeach()
 
 if(SONDE_TESTS)
   enable_language(CXX)
   enable_testing()
   add_subdirectory(tests)
-  sonde_add_folders(. bench)
+  add_subdirectory(bench)
 endif()
 
-include(cmake/Install.cmake OPTIONAL)
+include(cmake/Install.cmake)

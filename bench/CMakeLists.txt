@@ -1,9 +1,6 @@
 # Each programs/NAME.c is built as programs/bench_NAME, in the way of the test programs.
 add_custom_target(benchmarks)
-add_dependencies(benchmarks sonde_program)
-if(TARGET sonde_agent)
-  add_dependencies(benchmarks sonde_agent)
-endif()
+add_dependencies(benchmarks sonde_program sonde_agent)
 
 file(GLOB sources CONFIGURE_DEPENDS programs/*.c programs/*.cc)
 foreach(source ${sources})

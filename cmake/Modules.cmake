@@ -21,19 +21,20 @@ if(SONDE_SANITIZE)
   target_link_options(sonde_tool_flags INTERFACE -fsanitize=${SONDE_SANITIZE})
 endif()
 
-# sonde_add_folders(PARENT NAME...): adds those that hold a CMakeLists.txt.
-macro(sonde_add_folders parent)
-  foreach(folder ${ARGN})
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${parent}/${folder}/CMakeLists.txt)
-      add_subdirectory(${parent}/${folder})
-    endif()
-  endforeach()
-endmacro()
+# sonde_check_links(LIBRARY): links all of its code with nothing but the libraries that it names,
+# so that a call into any other layer fails the build.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty_main.c CONTENT "int main(void) { return 0; }\n")
+add_library(sonde_empty_main OBJECT ${PROJECT_BINARY_DIR}/empty_main.c)
+function(sonde_check_links library)
+  add_executable(${library}_links $<TARGET_OBJECTS:${library}>)
+  target_link_libraries(${library}_links PRIVATE sonde_empty_main ${library})
+  target_link_options(${library}_links PRIVATE -s LINKER:--no-gc-sections)
+endfunction()
 
 # sonde_module(NAME LIBRARY...): every C file below this folder, as the static library sonde_NAME.
 function(sonde_module name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
   add_library(sonde_${name} STATIC ${sources})
   target_link_libraries(sonde_${name} PUBLIC sonde_tool_flags ${ARGN})
-  set_property(GLOBAL APPEND PROPERTY SONDE_MODULES sonde_${name})
+  sonde_check_links(sonde_${name})
 endfunction()

@@ -33,4 +33,6 @@ endfunction()
 
 file(GLOB areas CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 list(TRANSFORM areas REPLACE "/.*" "")
-sonde_add_folders(. ${areas})
+foreach(area ${areas})
+  add_subdirectory(${area})
+endforeach()

@@ -1,2 +1,1 @@
-get_property(lower_layers GLOBAL PROPERTY SONDE_MODULES)
-sonde_module(report ${lower_layers} m)
+sonde_module(report sonde_profile)

@@ -2,9 +2,26 @@
 # scripts/fuzz builds them with clang. Any other build links them to replay.c instead, and runs
 # the kept cases as a unit test.
 #
-# A target is linked with every library of `sonde`. It names any other code that it needs in a
-# comment:  /* Also built from: src/agent/a.c tests/trace/b.c */
-get_property(modules GLOBAL PROPERTY SONDE_MODULES)
+# A target is linked with the libraries whose headers it includes. It names any other code that it
+# needs in a comment:  /* Also built from: src/agent/a.c tests/trace/b.c */
+
+# included_libraries(RESULT SOURCE): also follows the headers of this folder.
+function(included_libraries result source)
+  set(found "")
+  file(STRINGS ${source} lines REGEX "^#include \".*/")
+  foreach(line ${lines})
+    string(REGEX MATCH "\"([^/]+)/(.*)\"" header "${line}")
+    set(folder ${CMAKE_MATCH_1})
+    if(folder STREQUAL "fuzz")
+      included_libraries(more ${CMAKE_MATCH_2})
+      list(APPEND found ${more})
+    elseif(NOT folder MATCHES "^(agent|tables)$")
+      list(APPEND found sonde_${folder})
+    endif()
+  endforeach()
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.c)
 add_custom_target(fuzzers)
 
@@ -17,7 +34,8 @@ foreach(source ${sources})
   list(TRANSFORM extra PREPEND ${PROJECT_SOURCE_DIR}/)
 
   add_executable(${target} ${source} ${extra})
-  target_link_libraries(${target} PRIVATE ${modules})
+  included_libraries(libraries ${source})
+  target_link_libraries(${target} PRIVATE sonde_tool_flags ${libraries})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
   add_dependencies(fuzzers ${target})

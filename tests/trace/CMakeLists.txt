@@ -1,7 +1,8 @@
 add_library(trace_testing STATIC script.c synthetic.c invariants.c)
 target_link_libraries(trace_testing PUBLIC sonde_trace)
 target_include_directories(trace_testing PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-sonde_unit_tests(trace_testing sonde_collector)
+sonde_unit_tests(trace_testing)
+target_link_libraries(trace_wakes_test PRIVATE sonde_collector)
 
 # trace_synth writes traces of any size; trace_check runs every analysis on one.
 foreach(tool trace_synth trace_check)

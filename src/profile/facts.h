@@ -1,2 +1,0 @@
-/* The old names, until every user has the new ones. */
-#include "profile/metadata.h"
