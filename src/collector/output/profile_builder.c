@@ -105,8 +105,8 @@ static uint32_t location_of(struct profile_builder *builder, uint64_t frame)
     return recent->value - 1;
 }
 
-void builder_add_frames(struct profile_builder *builder, const uint64_t *frames, size_t count,
-                        const int64_t *values)
+static void builder_add_frames(struct profile_builder *builder, const uint64_t *frames,
+                               size_t count, const int64_t *values)
 {
     uint32_t locations[DICTIONARY_MAX_FRAMES];
     if (count > DICTIONARY_MAX_FRAMES)

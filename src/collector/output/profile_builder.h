@@ -34,10 +34,8 @@ void builder_label_number(struct profile_builder *builder, const char *key, int6
 /* Gives it `thread`, `process`, `pid` and the program's own labels. */
 void builder_label_origin(struct profile_builder *builder, const struct sample_key *key);
 
-/* Each adds a sample, with one value for each sample type. */
+/* Adds a sample, with one value for each sample type. */
 void builder_add_stack(struct profile_builder *builder, uint32_t stack, const int64_t *values);
-void builder_add_frames(struct profile_builder *builder, const uint64_t *frames, size_t count,
-                        const int64_t *values);
 
 /* Names every location, frees the builder and hands over the profile, whose hidden comments list
  * the files that lack symbols. */

@@ -9,11 +9,56 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "collector/output/profile_builder.h"
 #include "collector/output/wording.h"
 #include "trace/file/writer.h"
 
 #define FLIGHT_FILE_NAME "flight.sonde" /* When the whole run has the usual name. */
 #define REPLY_LIMIT ((size_t)1 << 30)
+
+static bool belongs(const struct chunk *chunk, size_t index)
+{
+    return !chunk->is_opening || index == 0;
+}
+
+static void write_names(const struct chunk_list *chunks, size_t first, size_t end,
+                        struct dictionary *dictionary, struct map *named, struct buffer *out)
+{
+    struct profile_builder builder;
+    builder_init(&builder, dictionary);
+    profile_add_sample_type(builder.profile, TRACE_NAMES_TYPE, "count");
+    for (size_t i = first; i < end; i++) {
+        VEC_EACH (stack, &chunks->chunks.items[i]->stacks) {
+            if (!belongs(chunks->chunks.items[i], i) || map_insert(named, *stack)->value++ != 0)
+                continue;
+            builder_label_number(&builder, TRACE_NAMES_LABEL, *stack, NULL);
+            builder_add_stack(&builder, *stack, &(int64_t){1});
+        }
+    }
+    struct profile *names = builder_finish(&builder);
+    if (names->samples.count > 0)
+        trace_put_names(out, names);
+    profile_destroy(names);
+}
+
+/* Appends the chunks, each after the names of its stacks. Symbolizes: hold no lock. */
+static void write_chunks(const struct chunk_list *chunks, struct dictionary *dictionary,
+                         struct chunk_list_progress *progress, struct buffer *out)
+{
+    /* Names compress best together, but a cut file loses all that follows them. So each batch
+     * of names is for as many events as came before it. */
+    for (size_t first = 0, end; first < chunks->chunks.count; first = end) {
+        size_t batch = 0;
+        for (end = first; end < chunks->chunks.count && batch <= progress->event_bytes; end++)
+            batch += chunks->chunks.items[end]->bytes.size;
+        write_names(chunks, first, end, dictionary, &progress->named, out);
+        for (size_t i = first; i < end; i++)
+            if (belongs(chunks->chunks.items[i], i))
+                buffer_put(out, chunks->chunks.items[i]->bytes.data,
+                           chunks->chunks.items[i]->bytes.size);
+        progress->event_bytes += batch;
+    }
+}
 
 struct tracing_window {
     struct sources *sources;
@@ -40,7 +85,7 @@ static void put_capture(struct sources *sources, struct trace_capture *capture, 
     struct chunk_list_progress progress = {0};
     jobs_await(sources->jobs);
     put_begin(capture, out);
-    chunk_list_write(&capture->chunks, capture->tracer->store->dictionary, &progress, out);
+    write_chunks(&capture->chunks, capture->tracer->store->dictionary, &progress, out);
     put_end(capture, out);
     map_free(&progress.named);
     chunk_list_free(&capture->chunks);
@@ -125,7 +170,7 @@ static struct chunk_list_progress put_rest(const struct run_file *file,
     map_copy(&progress.named, &file->progress.named);
     if (file->size == 0)
         put_begin(rest, out);
-    chunk_list_write(&rest->chunks, rest->tracer->store->dictionary, &progress, out);
+    write_chunks(&rest->chunks, rest->tracer->store->dictionary, &progress, out);
     return progress;
 }
 

@@ -1,4 +1,4 @@
-/* chunk_list.h: the chunks of one trace being taken, and the file that they make.
+/* chunk_list.h: the chunks of one trace being taken.
  *
  * Chunks never change and are shared by count. A list is for one thread at a time.
  */
@@ -8,8 +8,8 @@
 #include <stdatomic.h>
 
 #include "base/buffer.h"
+#include "base/map.h"
 #include "base/memory.h"
-#include "collector/store/dictionary.h"
 
 struct chunk {
     atomic_uint users;
@@ -43,10 +43,6 @@ void chunk_list_drop(struct chunk_list *chunks, size_t count);
 /* Drops the chunks before the last opening that is no later than `time`, and then as many more,
  * up to an opening, as it takes to be within `limit` bytes. */
 void chunk_list_trim(struct chunk_list *chunks, int64_t time, size_t limit);
-
-/* Appends the chunks, each after the names of its stacks. Symbolizes: hold no lock. */
-void chunk_list_write(const struct chunk_list *chunks, struct dictionary *dictionary,
-                      struct chunk_list_progress *progress, struct buffer *out);
 
 /* Leaves the list empty. */
 void chunk_list_free(struct chunk_list *chunks);
