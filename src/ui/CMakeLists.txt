@@ -1,4 +1,4 @@
-sonde_module(ui sonde_load sonde_report)
+sonde_module(ui sonde_load sonde_report sonde_trace)
 
 # Puts the pages in web/ inside the library. It takes CMake alone: no Node.js.
 file(GLOB_RECURSE pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/web/*)
