@@ -1,6 +1,8 @@
 """Holds the sources to the layout in docs/architecture.md."""
 
 import re
+from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -28,14 +30,19 @@ def sources(folder: Path):
     return [path for path in folder.rglob("*") if path.suffix in (".c", ".h", ".hpp", ".S")]
 
 
-def layers_used(source: Path):
-    """The layer of each of the project's own headers that the file includes."""
+def headers_used(source: Path):
+    """Each of the project's own headers that the file includes, as written and as a path."""
     for header in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', source.read_text(), re.M):
         for base in (source.parent, ROOT / "src", ROOT / "include"):
             if (path := (base / header).resolve()).is_file():
-                parts = path.relative_to(ROOT).parts
-                yield header, parts[1] if parts[0] == "src" else parts[0]
+                yield header, path
                 break
+
+
+def layers_used(source: Path):
+    for header, path in headers_used(source):
+        parts = path.relative_to(ROOT).parts
+        yield header, parts[1] if parts[0] == "src" else parts[0]
 
 
 def test_every_folder_is_in_the_table():
@@ -59,6 +66,66 @@ def test_includes_follow_the_table(layer):
         if used not in allowed | {layer}
     ]
     assert strays == []
+
+
+@pytest.mark.parametrize("layer", LAYOUT)
+def test_links_follow_the_table(layer):
+    """The build fails on a call into any library that is not named here."""
+    folder, allowed = LAYOUT[layer]
+    lists = "".join(path.read_text() for path in folder.glob("CMakeLists.txt"))
+    assert set(re.findall(r"\bsonde_(\w+)", lists)) & set(LAYOUT) <= allowed | {layer}
+
+
+def folder_includes():
+    """For each folder of src/, at any depth, the others whose headers its own files include."""
+    src = ROOT / "src"
+    used = defaultdict(set)
+    for source in sources(src):
+        for _, path in headers_used(source):
+            if path.parent != source.parent and path.is_relative_to(src):
+                used[source.parent.relative_to(src)].add(path.parent.relative_to(src))
+    return used
+
+
+def assert_no_cycle(used):
+    try:
+        TopologicalSorter(used).prepare()
+    except CycleError as error:
+        pytest.fail(" is included by ".join(map(str, error.args[1])))
+
+
+@pytest.mark.parametrize("depth", [2, 3, None])
+def test_no_folders_include_each_other(depth):
+    """Folders below `depth` count as their parent, so that a cycle cannot hide in them."""
+    used = defaultdict(set)
+    for folder, others in folder_includes().items():
+        own = Path(*folder.parts[:depth])
+        used[own] |= {Path(*other.parts[:depth]) for other in others} - {own}
+    assert_no_cycle(used)
+
+
+@pytest.mark.parametrize(
+    ("part", "later"), [("store", "sources"), ("store", "output"), ("sources", "output")]
+)
+def test_the_collectors_data_flows_one_way(part, later):
+    collector = ROOT / "src/collector"
+    assert sources(collector / part) and sources(collector / later)
+    strays = [
+        f"{source.relative_to(ROOT)} includes {header}"
+        for source in sources(collector / part)
+        for header, path in headers_used(source)
+        if path.is_relative_to(collector / later)
+    ]
+    assert strays == []
+
+
+def test_no_two_types_have_one_name():
+    places = defaultdict(list)
+    for source in sources(ROOT / "src"):
+        for name in re.findall(r"\b(?:struct|union|enum) (\w+) \{", source.read_text()):
+            places[name].append(str(source.relative_to(ROOT)))
+    assert "profile" in places
+    assert {name: files for name, files in places.items() if len(files) > 1} == {}
 
 
 def test_each_of_the_agents_folders_uses_only_those_above_it():
