@@ -104,7 +104,7 @@ static void play(const void *const addresses[LOCKS])
     for (int i = 0; i < LOCKS; i++)
         locks[i] = (struct lock){.address = addresses[i], .turn = ++turns};
     for (uint64_t step = 1; turns < TURNS - 100; step++) {
-        uint64_t random = scramble(scramble(step));
+        uint64_t random = hash64(hash64(step));
         struct actor *actor = &actors[(random >> 8) % ACTORS];
         struct lock *lock = &locks[(random >> 24) % LOCKS];
         if (random % 3 == 0)

@@ -173,7 +173,7 @@ static void *work(__attribute__((unused)) void *argument)
 {
     thread_index = job.started++;
     this_thread.tid = (uint32_t)thread_index + 1;
-    this_thread.random = scramble(this_thread.tid);
+    this_thread.random = hash64(this_thread.tid);
     struct sigevent event = {
         .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGUSR1, ._sigev_un._tid = gettid()};
     REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);

@@ -75,7 +75,7 @@ static bool is_resource_name(const char *name)
 
 static uint64_t resource_key(const char *name, uint64_t handle)
 {
-    uint64_t hash = scramble(text_hash(0, name, strlen(name)) ^ handle);
+    uint64_t hash = hash64(text_hash(0, name, strlen(name)) ^ handle);
     return WIRE_KEY_RESOURCE | (hash & SAMPLED_BLOCKS_ADDRESS_MASK);
 }
 

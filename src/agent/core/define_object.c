@@ -87,11 +87,11 @@ static bool send_object(struct recording *recording, const struct object *object
 bool define_object(struct recording *recording, const struct object *object, enum priority priority)
 {
     struct object_file *file = object->file;
-    if (atomic_load_explicit(&file->announced, memory_order_acquire) == recording->epoch)
+    if (atomic_load_explicit(&file->defined_in, memory_order_acquire) == recording->epoch)
         return true;
     if (!send_object(recording, object, 0, priority))
         return false;
-    atomic_store_explicit(&file->announced, recording->epoch, memory_order_release);
+    atomic_store_explicit(&file->defined_in, recording->epoch, memory_order_release);
 
     /* The collector should open a library before the host can unload and delete it. */
     if (file->is.role == OBJECT_LIBRARY)
@@ -143,7 +143,7 @@ static void report_unload(const struct object_file *file, uint32_t index)
 {
     struct recording *recording = recording_now();
     size_t size = sizeof(struct wire_object) + 1;
-    struct wire_object *record = recording != NULL && file->announced == recording->epoch
+    struct wire_object *record = recording != NULL && file->defined_in == recording->epoch
                                      ? record_claim(recording, size, PRIORITY_VITAL)
                                      : NULL;
     if (record == NULL)

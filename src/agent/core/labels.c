@@ -19,7 +19,7 @@ struct label_entry {
     uint32_t parent;
     uint32_t text, text_size; /* The key, NUL, the value, NUL. */
     _Atomic uint32_t value_count;
-    _Atomic uint32_t announced;
+    _Atomic uint32_t defined_in;
 };
 
 struct label {
@@ -168,7 +168,7 @@ bool labels_exist(uint32_t set)
 static bool is_defined(const struct recording *recording, uint32_t set)
 {
     return set == 0 ||
-           atomic_load_explicit(&entries[set].announced, memory_order_acquire) == recording->epoch;
+           atomic_load_explicit(&entries[set].defined_in, memory_order_acquire) == recording->epoch;
 }
 
 static bool define(struct recording *recording, uint32_t set)
@@ -184,7 +184,7 @@ static bool define(struct recording *recording, uint32_t set)
     record->parent = entry->parent;
     memcpy(record->text, &texts[entry->text], entry->text_size);
     record_commit(recording, record, size, WIRE_LABEL, this_thread.tid);
-    atomic_store_explicit(&entry->announced, recording->epoch, memory_order_release);
+    atomic_store_explicit(&entry->defined_in, recording->epoch, memory_order_release);
     return true;
 }
 

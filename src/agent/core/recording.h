@@ -24,7 +24,7 @@ struct recording {
 struct recording_page {
     _Alignas(ARCH_PAGE_SIZE) struct recording *_Atomic current;
 };
-SHARED struct recording_page recording_page;
+HIDDEN_EXTERN struct recording_page recording_page;
 
 /* NULL when nothing records. */
 static inline struct recording *recording_now(void)
@@ -39,7 +39,7 @@ struct live_rates {
     };
     _Atomic uint32_t chosen; /* RATE_BITs. */
 };
-SHARED struct live_rates rates;
+HIDDEN_EXTERN struct live_rates rates;
 
 /* The time between CPU samples: no less than the kernel's tick, or 0 when off. */
 int64_t rates_cpu_period(void);

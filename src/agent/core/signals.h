@@ -55,7 +55,7 @@ bool signals_enter_mask(void);
 void signals_leave_mask(bool was_blocked);
 
 /* Set for good once some thread's sampling has been suspended. */
-SHARED _Atomic bool signals_were_suspended;
+HIDDEN_EXTERN _Atomic bool signals_were_suspended;
 
 /* Takes up this thread's sampling again, if it was suspended and the cause is gone. Keeps errno. */
 void signals_resume(void);

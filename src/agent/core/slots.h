@@ -5,7 +5,7 @@
 #include "agent/core/recording.h"
 
 /* Stands in when there is no slot, so that writers need not check. Nobody reads it. */
-SHARED struct wire_slot spare_slot;
+HIDDEN_EXTERN struct wire_slot spare_slot;
 
 /* A blank slot of that kind and serial, open for writing, or else the spare one. */
 struct wire_slot *slot_take(const struct recording *recording, enum wire_slot_kind kind,

@@ -28,12 +28,12 @@ static uint64_t hash_stack(const struct raw_stack *stack)
     uint64_t even = stack->parent + stack->flags + 1, odd = stack->count + stack->salt;
     uint32_t i = 0;
     for (; i + 1 < stack->count; i += 2) {
-        even = scramble(even ^ stack->frames[i]);
-        odd = scramble(odd ^ stack->frames[i + 1]);
+        even = hash64(even ^ stack->frames[i]);
+        odd = hash64(odd ^ stack->frames[i + 1]);
     }
     if (i < stack->count)
-        even = scramble(even ^ stack->frames[i]);
-    uint64_t hash = scramble(scramble(even) + odd * 3);
+        even = hash64(even ^ stack->frames[i]);
+    uint64_t hash = hash64(hash64(even) + odd * 3);
     return hash != 0 ? hash : 1;
 }
 

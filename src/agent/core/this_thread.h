@@ -72,7 +72,7 @@ extern __thread struct agent_thread this_thread __attribute__((tls_model("initia
 static inline uint64_t thread_random(void)
 {
     this_thread.random += UINT64_C(0x9e3779b97f4a7c15);
-    return scramble(scramble(this_thread.random));
+    return hash64(hash64(this_thread.random));
 }
 
 /* A random number below `limit`. */

@@ -113,7 +113,7 @@ void thread_register(struct recording *recording)
 static void identify(void)
 {
     this_thread.tid = (uint32_t)KERNEL(gettid);
-    this_thread.random = scramble((uint64_t)kernel_now()) ^ (uint64_t)this_thread.tid << 32;
+    this_thread.random = hash64((uint64_t)kernel_now()) ^ (uint64_t)this_thread.tid << 32;
 }
 
 /* True if the caller is to set the thread up. A handler that interrupts that can send records,

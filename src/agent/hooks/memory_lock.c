@@ -22,7 +22,7 @@ static struct span lower(struct span one, struct span other, uintptr_t address)
 /* The lowest of the agent's large spans of memory that ends above `address`, or an empty one. */
 static struct span own_memory_above(uintptr_t address)
 {
-    SHARED char __bss_start[], _end[];
+    HIDDEN_EXTERN char __bss_start[], _end[];
     uintptr_t page = ARCH_PAGE_SIZE;
     struct span tables = {((uintptr_t)__bss_start + page - 1) & -page, (uintptr_t)_end & -page};
     struct span lowest = lower(scratch_above(address), tables, address);

@@ -39,7 +39,7 @@ void *kernel_map(size_t size)
 
 void kernel_keep_tables_sparse(void)
 {
-    SHARED char __bss_start[], _end[];
+    HIDDEN_EXTERN char __bss_start[], _end[];
     uintptr_t start = (uintptr_t)__bss_start & -(uintptr_t)ARCH_PAGE_SIZE;
     KERNEL(madvise, start, (uintptr_t)_end - start, MADV_NOHUGEPAGE);
 }

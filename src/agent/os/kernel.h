@@ -14,7 +14,8 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define NOINLINE __attribute__((noinline))
-#define SHARED extern __attribute__((visibility("hidden"))) /* Spares a load at each use. */
+#define HIDDEN_EXTERN extern __attribute__((visibility("hidden"))) /* Spares a load at each use.   \
+                                                                    */
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 /* What a busy server passes on every request. After a system call or a switch it is all cold, so
@@ -24,10 +25,10 @@
 
 /* The calls that the host's sandbox could kill the host for (sandbox.h). */
 enum { KERNEL_CALL_COUNT = 512 };
-SHARED bool kernel_forbidden[KERNEL_CALL_COUNT];
+HIDDEN_EXTERN bool kernel_forbidden[KERNEL_CALL_COUNT];
 
 /* Whether some thread has had its system calls dispatched, and the way round that (dispatch.h). */
-SHARED bool kernel_may_dispatch;
+HIDDEN_EXTERN bool kernel_may_dispatch;
 long kernel_call_past_dispatch(long number, long a, long b, long c, long d, long e, long f);
 
 static inline long kernel_call(long number, long a, long b, long c, long d, long e, long f)
@@ -51,7 +52,7 @@ static inline long kernel_call(long number, long a, long b, long c, long d, long
 void *kernel_map(size_t size);
 
 /* Whether the host has had its future mappings locked. */
-SHARED bool kernel_locks_mappings;
+HIDDEN_EXTERN bool kernel_locks_mappings;
 
 /* Does the same for the agent's static tables, which are large and mostly untouched. */
 void kernel_keep_tables_sparse(void);
@@ -104,7 +105,7 @@ static inline uintptr_t kernel_vdso_address(void)
 
 /* The vDSO's clock_gettime, once start-up has set it. NULL if it or the processor's counter may
  * not be used. */
-SHARED int (*kernel_fast_clock)(clockid_t, struct timespec *);
+HIDDEN_EXTERN int (*kernel_fast_clock)(clockid_t, struct timespec *);
 
 /* CLOCK_MONOTONIC. */
 static inline int64_t kernel_now(void)
@@ -119,7 +120,7 @@ static inline int64_t kernel_now(void)
 size_t kernel_read_file(const char *path, char *text, size_t size);
 
 /* Hashes a word; no two give the same result. */
-static inline uint64_t scramble(uint64_t word)
+static inline uint64_t hash64(uint64_t word)
 {
     word = (word ^ word >> 32) * UINT64_C(0x9e3779b97f4a7c15);
     return word ^ word >> 29;

@@ -19,7 +19,7 @@ enum {
 
 /* A fast hook's is never NULL, and an optional hook's is set before its wrapper can be called. Any
  * other is NULL until it is looked up. */
-SHARED void *real_functions[HOOK_COUNT];
+HIDDEN_EXTERN void *real_functions[HOOK_COUNT];
 
 const char *hook_name(enum hook hook);
 

@@ -55,15 +55,15 @@ static ALWAYS_INLINE uint64_t text_hash(uint64_t seed, const char *text, size_t 
     const char *end = text + length;
     if (length >= 8) {
         for (; end - text > 8; text += 8)
-            seed = scramble(seed ^ text_word(text, 8));
-        return scramble(seed ^ text_word(end - 8, 8));
+            seed = hash64(seed ^ text_word(text, 8));
+        return hash64(seed ^ text_word(end - 8, 8));
     }
     if (length >= 4)
-        return scramble(seed ^ (text_word(text, 4) << 32 | text_word(end - 4, 4)));
+        return hash64(seed ^ (text_word(text, 4) << 32 | text_word(end - 4, 4)));
     if (length > 0)
         seed ^=
             text_word(text, 1) << 16 | text_word(text + length / 2, 1) << 8 | text_word(end - 1, 1);
-    return scramble(seed);
+    return hash64(seed);
 }
 
 #endif

@@ -47,7 +47,7 @@ enum { CONTENTION_BUCKETS = 1024, CONTENTION_WAYS = 4, CONTENTION_WAITER_BITS = 
 struct contention_table {
     _Alignas(ARCH_PAGE_SIZE) struct arch_pair entries[CONTENTION_BUCKETS * CONTENTION_WAYS];
 };
-SHARED struct contention_table contention_table;
+HIDDEN_EXTERN struct contention_table contention_table;
 
 static inline int contention_bucket(uintptr_t lock)
 {

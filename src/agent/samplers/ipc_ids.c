@@ -75,5 +75,5 @@ void ipc_id_add_event(int fd)
 {
     if ((unsigned)fd < MAX_FD)
         events[fd] =
-            WIRE_IPC_ID | EVENT_BIT | scramble((uint64_t)kernel_now() * MAX_FD + (unsigned)fd);
+            WIRE_IPC_ID | EVENT_BIT | hash64((uint64_t)kernel_now() * MAX_FD + (unsigned)fd);
 }

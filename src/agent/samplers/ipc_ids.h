@@ -17,7 +17,7 @@ static inline uint64_t ipc_id_room(uint64_t id)
 }
 
 /* For ipc_id_forget. */
-SHARED _Atomic bool ipc_ids_are_known;
+HIDDEN_EXTERN _Atomic bool ipc_ids_are_known;
 void ipc_id_forget_known(int fd);
 
 /* Call when `fd` is closed, or has become something else. */

@@ -56,7 +56,7 @@ static uint32_t regions_below(unsigned level)
 /* Each level has its own hash, so keys that share a bucket in one part in the next. */
 static struct cell_ref bucket_of(unsigned level, uint64_t key)
 {
-    uint64_t hash = scramble(scramble(key) + level);
+    uint64_t hash = hash64(hash64(key) + level);
     struct region *region = &levels[level][hash >> 32 & (regions_in(level) - 1)];
     return (struct cell_ref){region, &region->cells[hash & (REGION_SIZE - BUCKET_SIZE)], 0};
 }

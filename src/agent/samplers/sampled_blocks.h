@@ -14,7 +14,7 @@
 #define SAMPLED_BLOCKS_ADDRESS_MASK ((UINT64_C(1) << 60) - 1)
 
 enum { SAMPLED_BLOCKS_FILTER_SIZE = 1 << 18 };
-SHARED _Atomic uint8_t sampled_blocks_filter[SAMPLED_BLOCKS_FILTER_SIZE];
+HIDDEN_EXTERN _Atomic uint8_t sampled_blocks_filter[SAMPLED_BLOCKS_FILTER_SIZE];
 
 /* Not hashed: neighbours in the heap are neighbours here, which keeps it in the cache. */
 static inline _Atomic uint8_t *sampled_blocks_counter(uint64_t key)
@@ -47,7 +47,7 @@ bool sampled_blocks_free(uint64_t key);
 void sampled_blocks_undo_free(uint64_t key);
 
 /* For sampled_blocks_flush. */
-SHARED _Atomic int64_t deferred_free_count;
+HIDDEN_EXTERN _Atomic int64_t deferred_free_count;
 void sampled_blocks_flush_all(struct recording *recording, enum priority priority);
 
 /* Sends what it can of the frees that were deferred. */

@@ -13,7 +13,7 @@
 
 enum { SOCKETS_MAX_FD = 1 << 17 };
 enum socket_state { SOCKET_UNKNOWN, SOCKET_BLOCKING, SOCKET_NONBLOCKING };
-SHARED _Atomic uint8_t socket_states[SOCKETS_MAX_FD];
+HIDDEN_EXTERN _Atomic uint8_t socket_states[SOCKETS_MAX_FD];
 
 static inline enum socket_state socket_state(int fd)
 {

@@ -211,7 +211,7 @@ static bool send_segment(struct recording *recording, const struct wire_session 
     recording->epoch = ++last_epoch;
     recording->stalled_heartbeat = 0;
     recording->start_ns = kernel_now();
-    recording->id = scramble(scramble((uint64_t)recording->start_ns) + (uint64_t)KERNEL(getpid));
+    recording->id = hash64(hash64((uint64_t)recording->start_ns) + (uint64_t)KERNEL(getpid));
     rates_publish(recording);
     describe_process(hello, recording);
     hello->clock_gap_ns = clock_gap();

@@ -8,7 +8,7 @@
 
 #include "agent/core/recording.h"
 
-SHARED bool agent_has_started;
+HIDDEN_EXTERN bool agent_has_started;
 
 /* Use agent_start. */
 void agent_start_now(void);

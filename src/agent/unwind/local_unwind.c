@@ -27,7 +27,7 @@ bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
     } else if (!object_find(address, object)) {
         return false;
     } else if (!object->file->is.is_lasting) {
-        local->salt = scramble(local->salt + object_salt(object));
+        local->salt = hash64(local->salt + object_salt(object));
         object->is_running = address == local->leaf;
         local->library = *object;
     }
@@ -41,7 +41,7 @@ bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
                                       : UNWIND_ORDINARY,
     };
     if (role != OBJECT_AGENT &&
-        atomic_load_explicit(&object->file->announced, memory_order_acquire) != local->epoch)
+        atomic_load_explicit(&object->file->defined_in, memory_order_acquire) != local->epoch)
         local->meet(local->argument, object);
     return true;
 }

@@ -12,7 +12,7 @@ enum { LOCAL_UNWIND_WINDOW_SIZE = 1024 };
 struct local_unwind {
     /* Set by the caller. */
     uint32_t epoch;
-    /* Called on entering an object whose `announced` is not `epoch`. */
+    /* Called on entering an object whose `defined_in` is not `epoch`. */
     void (*meet)(void *argument, const struct object *object);
     /* Called at code without rules in an object that has not been supplied with tables. */
     void (*ask)(void *argument, const struct object *object);

@@ -107,7 +107,7 @@ static NOINLINE uint32_t find_or_add(const struct dl_find_object *found)
             KERNEL(shmdt, old);
     }
     file->is = is;
-    file->announced = 0;
+    file->defined_in = 0;
     file->asked_ns = 0;
     file->is_loaded = true;
     file->serial = ++last_serial % UINT32_MAX + 1;
@@ -120,7 +120,7 @@ bool object_find(uintptr_t address, struct object *object)
     if (_dl_find_object((void *)address, &found) != 0)
         return false;
 
-    _Atomic uint16_t *guess = &recent[scramble((uintptr_t)found.dlfo_map_start) % RECENT_COUNT];
+    _Atomic uint16_t *guess = &recent[hash64((uintptr_t)found.dlfo_map_start) % RECENT_COUNT];
     uint32_t index = atomic_load_explicit(guess, memory_order_acquire);
     if (UNLIKELY(!is_there(file_at(index), &found))) {
         index = find_or_add(&found);

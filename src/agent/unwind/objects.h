@@ -14,14 +14,14 @@
 struct object_file {
     _Atomic uint32_t serial; /* 0 while the entry is being written. */
     _Atomic bool is_loaded;
-    _Atomic uint32_t announced; /* For the caller: the recording that knows of it. */
+    _Atomic uint32_t defined_in; /* For the caller: the recording that knows of it. */
     /* What the collector read from its files, or &object_no_tables; NULL until it has answered. */
     const struct wire_tables *_Atomic supplied;
     _Atomic int64_t asked_ns; /* For the caller: when it last asked for those. */
     struct description is;
 };
 
-SHARED const struct wire_tables object_no_tables;
+HIDDEN_EXTERN const struct wire_tables object_no_tables;
 
 /* An object as one walk sees it. */
 struct object {
