@@ -1,6 +1,6 @@
 # The agent's lock-free code, built from its own sources with the chosen sanitizers.
 set(sources core/labels.c core/recording.c core/slots.c os/dispatch.c os/kernel.c
-  samplers/sampled_blocks.c samplers/contention.c)
+  os/kernel_clock.c os/kernel_memory.c samplers/sampled_blocks.c samplers/contention.c)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/agent/)
 add_library(lockfree_agent STATIC ${sources} harness.c)
 target_link_libraries(lockfree_agent PUBLIC sonde_wire PkgConfig::CMOCKA Threads::Threads)

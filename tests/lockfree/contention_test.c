@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <string.h>
 
+#include "agent/os/hash.h"
 #include "lockfree/harness.h"
 
 enum { LOCKS = 3, ACTORS = 12, TURNS = 100000 };

@@ -12,6 +12,9 @@
 #include "agent/core/slots.h"
 #include "agent/core/stacks.h"
 #include "agent/core/tracing.h"
+#include "agent/os/hash.h"
+#include "agent/os/kernel_clock.h"
+#include "agent/os/kernel_memory.h"
 #include "agent/samplers/wait.h"
 
 enum { FILLER = WIRE_TYPE_COUNT, LEAST_INTERRUPTS = 500, INTERRUPT_GAP_NS = 50000 };

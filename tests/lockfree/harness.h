@@ -5,6 +5,7 @@
 #define SONDE_TESTS_LOCKFREE_HARNESS_H
 
 #include "agent/core/thread.h"
+#include "agent/os/kernel_memory.h"
 #include "unit.h"
 
 enum { THREADS = 4, SLOT_COUNT = 256 };

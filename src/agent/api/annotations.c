@@ -6,6 +6,7 @@
 #include "agent/core/stacks.h"
 #include "agent/core/thread.h"
 #include "agent/core/tracing.h"
+#include "agent/os/kernel_clock.h"
 #include "agent/os/text.h"
 
 void sonde_label_push(const char *key, const char *value)

@@ -4,6 +4,8 @@
 
 #include "agent/api/public.h"
 #include "agent/core/stacks.h"
+#include "agent/os/hash.h"
+#include "agent/os/kernel_clock.h"
 #include "agent/os/text.h"
 #include "agent/samplers/contention.h"
 #include "agent/samplers/heap.h"

@@ -10,6 +10,7 @@
 #include "agent/core/stacks.h"
 #include "agent/core/thread.h"
 #include "agent/core/tracing.h"
+#include "agent/os/kernel_clock.h"
 #include "agent/os/real_function.h"
 #include "agent/os/text.h"
 

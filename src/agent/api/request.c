@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/time.h>
 
+#include "agent/os/kernel_memory.h"
 #include "agent/start/connect.h"
 #include "agent/start/failure.h"
 #include "agent/start/lifecycle.h"

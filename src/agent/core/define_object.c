@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "agent/os/kernel_clock.h"
 #include "agent/os/text.h"
 
 static char own_path[PATH_MAX];

@@ -2,6 +2,7 @@
 #include "agent/core/host_stacks.h"
 
 #include "agent/core/timer.h"
+#include "agent/os/kernel_clock.h"
 
 enum { MAX_STACKS = 8192, LONGEST_WAIT_MS = 1000, LONGEST_IDLE_MS = 200 };
 

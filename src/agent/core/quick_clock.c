@@ -1,6 +1,8 @@
 /* Signal-safe. */
 #include "agent/core/quick_clock.h"
 
+#include "agent/os/kernel_clock.h"
+
 void quick_clock_give_up(void)
 {
     kernel_fast_clock = NULL;

@@ -9,6 +9,7 @@
 #define SONDE_AGENT_CORE_QUICK_CLOCK_H
 
 #include "agent/core/this_thread.h"
+#include "agent/os/kernel_clock.h"
 
 enum { QUICK_CLOCK_SCALE_BITS = 20 };
 

@@ -4,6 +4,8 @@
 #include <linux/futex.h>
 #include <string.h>
 
+#include "agent/os/kernel_clock.h"
+
 struct recording_page recording_page;
 HOT_DATA struct live_rates rates;
 

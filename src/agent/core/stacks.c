@@ -5,6 +5,7 @@
 
 #include "agent/core/define_object.h"
 #include "agent/core/thread_scratch.h"
+#include "agent/os/hash.h"
 
 enum {
     SENT_COUNT = 8192,

@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "agent/core/recording.h"
+#include "agent/os/hash.h"
 #include "agent/unwind/local_unwind.h"
 
 enum thread_phase { THREAD_UNSEEN, THREAD_STARTING, THREAD_LIVE, THREAD_ENDED };

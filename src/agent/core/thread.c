@@ -14,6 +14,8 @@
 #include "agent/core/timer.h"
 #include "agent/core/tracing.h"
 #include "agent/os/dispatch.h"
+#include "agent/os/hash.h"
+#include "agent/os/kernel_clock.h"
 
 extern void *__libc_stack_end;
 

@@ -3,6 +3,8 @@
 
 #include <sys/mman.h>
 
+#include "agent/os/kernel_memory.h"
+
 enum {
     SPARE_COUNT = 32,
     ADVICE_GUARD = 102, /* MADV_GUARD_INSTALL, since Linux 6.13. */

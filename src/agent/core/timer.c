@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 
+#include "agent/os/kernel_clock.h"
 #include "agent/os/text.h"
 
 /* An expiry's value is its thread's thread pointer, with these bits set that no such pointer has.

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "agent/os/kernel_clock.h"
 #include "agent/os/text.h"
 
 enum { SUMS_WORTH_SENDING_NS = 100000, SUMS_DUE_NS = 1000000 };

@@ -2,6 +2,7 @@
 #include "agent/core/tracing.h"
 #include "agent/hooks/mutex.h"
 #include "agent/hooks/wrappers.h"
+#include "agent/os/kernel_clock.h"
 
 static void stamp(const void *object, enum wire_reason reason, uint32_t count)
 {

@@ -2,6 +2,7 @@
 #include "agent/core/tracing.h"
 #include "agent/hooks/descriptors.h"
 #include "agent/hooks/wrappers.h"
+#include "agent/os/kernel_clock.h"
 #include "agent/samplers/ipc_ids.h"
 #include "agent/samplers/sockets.h"
 #include "agent/samplers/wait.h"

@@ -6,6 +6,7 @@
 
 #include "agent/core/thread_scratch.h"
 #include "agent/hooks/wrappers.h"
+#include "agent/os/kernel_memory.h"
 #include "unwind/span.h"
 
 struct pass {

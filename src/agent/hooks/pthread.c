@@ -3,6 +3,7 @@
 #include "agent/core/stacks.h"
 #include "agent/hooks/protection_keys.h"
 #include "agent/hooks/wrappers.h"
+#include "agent/os/kernel_clock.h"
 #include "agent/samplers/cpu.h"
 #include "agent/samplers/wait.h"
 #include "agent/start/lifecycle.h"

@@ -1,6 +1,7 @@
 /* Read-write locks and spinlocks. */
 #include "agent/hooks/mutex.h"
 #include "agent/hooks/wrappers.h"
+#include "agent/os/kernel_clock.h"
 
 /* The timed calls refuse a bad clock or time even when the lock is free. */
 static bool is_valid(clockid_t clock, const struct timespec *deadline)

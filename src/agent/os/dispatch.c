@@ -2,6 +2,7 @@
 #include "agent/os/dispatch.h"
 
 #include "agent/os/kernel.h"
+#include "agent/os/kernel_clock.h"
 
 enum { MODE_OFF, MODE_OUTSIDE_RANGE, MODE_INSIDE_RANGE };
 enum { SELECTOR_ALLOW };

@@ -2,6 +2,7 @@
 #include "agent/os/quiet_write.h"
 
 #include <signal.h>
+#include <time.h>
 
 #include "agent/os/kernel.h"
 

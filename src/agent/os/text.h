@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "agent/os/hash.h"
 #include "agent/os/kernel.h"
 
 /* Text in the caller's buffer, always ended by NUL. What does not fit is cut. */

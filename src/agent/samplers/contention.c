@@ -4,6 +4,7 @@
 #include "agent/core/quick_clock.h"
 #include "agent/core/stacks.h"
 #include "agent/core/tracing.h"
+#include "agent/os/kernel_clock.h"
 
 enum {
     MAX_WAITERS = (1 << CONTENTION_WAITER_BITS) - 1,

@@ -4,6 +4,7 @@
 #include "agent/core/stacks.h"
 #include "agent/core/thread.h"
 #include "agent/core/timer.h"
+#include "agent/os/kernel_clock.h"
 #include "agent/samplers/sampled_blocks.h"
 
 enum { NAME_CHECK_ODDS = 8 };

@@ -3,6 +3,7 @@
 
 #include "agent/core/stacks.h"
 #include "agent/core/thread.h"
+#include "agent/os/kernel_clock.h"
 
 /* While the sampler is off, a thread looks this often whether it still is. */
 enum { IDLE_GAP = 2048 };

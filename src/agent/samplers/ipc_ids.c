@@ -3,6 +3,9 @@
 
 #include <sys/stat.h>
 
+#include "agent/os/hash.h"
+#include "agent/os/kernel_clock.h"
+
 enum { MAX_FD = 65536, PEER_COUNT = 16384, NO_ID = 1 };
 
 /* Inode numbers of pipes and sockets come from one 32-bit counter. */

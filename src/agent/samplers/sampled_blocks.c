@@ -5,6 +5,9 @@
 
 #include "agent/core/signals.h"
 #include "agent/core/thread.h"
+#include "agent/os/hash.h"
+#include "agent/os/kernel_clock.h"
+#include "agent/os/kernel_memory.h"
 
 /* A key has one bucket, a cache line, in each level, and goes to the first with room. Each
  * level is four times the last. Nothing ever moves, so there is nothing to lock. */

@@ -8,6 +8,7 @@
 #include "agent/core/signals.h"
 #include "agent/core/stacks.h"
 #include "agent/core/tracing.h"
+#include "agent/os/kernel_clock.h"
 #include "agent/samplers/ipc_ids.h"
 #include "agent/samplers/sampled_blocks.h"
 

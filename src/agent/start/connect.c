@@ -10,6 +10,9 @@
 
 #include "agent/core/define_object.h"
 #include "agent/core/this_thread.h"
+#include "agent/os/hash.h"
+#include "agent/os/kernel_clock.h"
+#include "agent/os/kernel_memory.h"
 #include "agent/os/text.h"
 #include "agent/os/tracer.h"
 #include "agent/start/environment.h"

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "agent/core/thread_scratch.h"
+#include "agent/os/kernel_memory.h"
 #include "agent/os/link_map.h"
 #include "agent/os/sandbox.h"
 #include "agent/os/text.h"

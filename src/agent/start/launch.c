@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #include "agent/os/kernel.h"
+#include "agent/os/kernel_clock.h"
+#include "agent/os/kernel_memory.h"
 #include "agent/os/text.h"
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"

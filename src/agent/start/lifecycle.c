@@ -9,6 +9,8 @@
 #include "agent/core/stacks.h"
 #include "agent/core/timer.h"
 #include "agent/core/tracing.h"
+#include "agent/os/kernel_clock.h"
+#include "agent/os/kernel_memory.h"
 #include "agent/os/link_map.h"
 #include "agent/os/real_function.h"
 #include "agent/os/text.h"

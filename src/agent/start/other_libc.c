@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/os/kernel_memory.h"
 #include "agent/os/text.h"
 #include "agent/start/connect.h"
 #include "agent/start/environment.h"

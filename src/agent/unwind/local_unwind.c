@@ -3,6 +3,8 @@
 
 #include <stdatomic.h>
 
+#include "agent/os/hash.h"
+
 _Static_assert((int)UNWIND_MAX_FRAMES == (int)WIRE_MAX_FRAMES, "a stack must fit its record");
 _Static_assert(UNWIND_ADDRESS_MASK == WIRE_FRAME(0, UINT64_MAX), "frames must be WIRE_FRAMEs");
 

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/shm.h>
 
+#include "agent/os/hash.h"
+#include "agent/os/kernel_memory.h"
 #include "wire/records.h"
 
 enum {
