@@ -15,6 +15,11 @@ enum {
     ARCH_REGISTER_COUNT = 17,
     ARCH_CALLEE_SAVED = 1 << 3 | 1 << ARCH_FP | 0xf << 12, /* rbx, rbp, and r12 to r15. */
 
+    ARCH_SMALLEST_SIGNAL_FRAME = 1024,
+    ARCH_LEAST_SIGNAL_STACK = 2048,  /* The kernel accepts this size... */
+    ARCH_USABLE_SIGNAL_STACK = 5120, /* ...but a signal's frame may need this. */
+
+    ARCH_ADDRESS_BITS = 47, /* Of a program's addresses, unless it asks for more. */
     ARCH_PAGE_SIZE = 4096,
     ARCH_RED_ZONE = 128,     /* Bytes below the stack pointer that a signal leaves alone. */
     ARCH_CALL_SIZE = 8,      /* Bytes that arch_follows_call reads before the address. */

@@ -5,10 +5,6 @@
 #include "agent/core/timer.h"
 #include "agent/os/real_function.h"
 
-/* The kernel accepts a stack of 2 KB, and then kills a thread whose signal's frame does not fit.
- * A host that never has a signal does not find that out, so the scratch area stands in. */
-enum { LEAST_ACCEPTED = 2048, LEAST_USABLE = 5120 };
-
 static __thread struct {
     void *start; /* Of the host's stack, if it has a size. */
     size_t size;
@@ -20,16 +16,18 @@ static bool is_scratch(const stack_t *stack)
     return this_thread.scratch != NULL && stack->ss_sp == scratch_signal_stack().ss_sp;
 }
 
+/* The kernel accepts a small stack, and then kills a thread whose signal's frame does not fit.
+ * A host that never has a signal does not find that out, so the scratch area stands in. */
 static bool is_too_small(const stack_t *stack)
 {
-    return !(stack->ss_flags & SS_DISABLE) && stack->ss_size >= LEAST_ACCEPTED &&
-           stack->ss_size < LEAST_USABLE;
+    return !(stack->ss_flags & SS_DISABLE) && stack->ss_size >= ARCH_LEAST_SIGNAL_STACK &&
+           stack->ss_size < ARCH_USABLE_SIGNAL_STACK;
 }
 
 /* A local array is still the signal stack after its function has returned. */
 static bool is_local(const stack_t *stack)
 {
-    return !(stack->ss_flags & SS_DISABLE) && stack->ss_size >= LEAST_ACCEPTED &&
+    return !(stack->ss_flags & SS_DISABLE) && stack->ss_size >= ARCH_LEAST_SIGNAL_STACK &&
            stack->ss_size <= scratch_signal_stack().ss_size &&
            span_holds(this_thread.stack, (uintptr_t)stack->ss_sp, stack->ss_size);
 }

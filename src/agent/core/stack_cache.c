@@ -1,7 +1,7 @@
 /* Signal-safe. */
 #include "agent/core/stack_cache.h"
 
-enum { DISTANCE_BITS = 17, MAX_DISTANCE = (1 << DISTANCE_BITS) - 1 };
+enum { DISTANCE_BITS = 64 - ARCH_ADDRESS_BITS, MAX_DISTANCE = (1 << DISTANCE_BITS) - 1 };
 
 static HOT_DATA _Atomic uint32_t unloads;
 

@@ -15,7 +15,6 @@
 enum {
     SHORTEST_SLEEP_NS = 1500, /* No thread is switched out and back in less. */
     LONG_CALL_NS = 1000000,
-    SMALLEST_SIGNAL_FRAME = 1024,
 };
 
 static ALWAYS_INLINE void show(uint8_t reason, struct shown_wait shown)
@@ -42,9 +41,10 @@ static NOINLINE void keep_outer(struct timed_wait *wait, const uint64_t *frame)
         slot->wait_start_ns, slot->wait_object, slot->wait_stack, slot->pc, slot->sp, slot->fp,
         slot->wait_owner};
     uintptr_t sp = wait->outer.sp, here = (uintptr_t)frame;
-    bool is_below = here + SMALLEST_SIGNAL_FRAME < sp || !span_holds(this_thread.stack, here, 0);
+    bool is_below =
+        here + ARCH_SMALLEST_SIGNAL_FRAME < sp || !span_holds(this_thread.stack, here, 0);
     if (is_below && span_holds(this_thread.stack, sp - 8, 8) &&
-        ((const uint64_t *)sp)[-1] == wait->outer.pc)
+        ((const uint64_t *)sp)[ARCH_RECORD_PC - ARCH_RECORD_WORDS] == wait->outer.pc)
         wait->outer_reason = slot->reason;
 }
 
@@ -54,8 +54,9 @@ static ALWAYS_INLINE void publish_at(const struct recording *recording, struct t
     wait->recording = recording;
     wait->tracing = &recording->segment.header->tracing;
     wait->start_ns = now;
-    show(wait->reason, (struct shown_wait){now, wait->object, wait->stack, frame[1],
-                                           (uintptr_t)(frame + 2), frame[0], owner});
+    show(wait->reason,
+         (struct shown_wait){now, wait->object, wait->stack, frame[ARCH_RECORD_PC],
+                             (uintptr_t)(frame + ARCH_RECORD_WORDS), frame[ARCH_RECORD_FP], owner});
 }
 
 static ALWAYS_INLINE void publish(const struct recording *recording, struct timed_wait *wait,
