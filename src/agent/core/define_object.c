@@ -108,20 +108,32 @@ static bool take_offer(const struct recording *recording, const struct object *o
     return object->file->supplied != NULL;
 }
 
-static void await_offer(const struct recording *recording, const struct object *object)
+/* False if there was no need yet. An answer may have been overwritten by another, or have gone to
+ * the parent of a fork, so it is asked for again after a while. */
+static bool ask_for_offer(struct recording *recording, const struct object *object,
+                          enum priority priority)
 {
-    enum { MAX_PAUSES = 100 };
+    int64_t asked = object->file->asked_ns, now = kernel_now();
+    if ((asked != 0 && now - asked < SECOND_NS / 10) ||
+        !atomic_compare_exchange_strong(&object->file->asked_ns, &asked, now) ||
+        !send_object(recording, object, WIRE_OBJECT_LACKS_TABLES, priority))
+        return false;
+    recording_ring_doorbell(recording);
+    return true;
+}
+
+/* Waits for a second at most. The count of pauses ends the wait if no clock can be read. */
+static void await_offer(struct recording *recording, const struct object *object)
+{
+    enum { MAX_PAUSES = 1000 };
     const struct timespec pause = {.tv_nsec = SECOND_NS / MAX_PAUSES};
-    struct wire_header *header = recording->segment.header;
-    header->writers_waiting++;
-    for (int pauses = 0; pauses < MAX_PAUSES && !header->closed; pauses++) {
-        uint32_t beat = header->heartbeat;
-        if (take_offer(recording, object))
-            break;
-        recording_ring_doorbell(recording);
-        KERNEL(futex, &header->heartbeat, FUTEX_WAIT, beat, &pause);
+    int64_t end = kernel_now() + SECOND_NS;
+    for (int pauses = 0; pauses < MAX_PAUSES && kernel_now() < end; pauses++) {
+        if (take_offer(recording, object) || recording->segment.header->closed)
+            return;
+        ask_for_offer(recording, object, PRIORITY_HEAP);
+        KERNEL(futex, &(uint32_t){0}, FUTEX_WAIT_PRIVATE, 0, &pause);
     }
-    header->writers_waiting--;
 }
 
 void request_unwind_tables(struct recording *recording, const struct object *object,
@@ -129,14 +141,9 @@ void request_unwind_tables(struct recording *recording, const struct object *obj
 {
     if (take_offer(recording, object))
         return;
-    /* An answer may have been overwritten by another, or have gone to the parent of a fork. */
-    int64_t asked = object->file->asked_ns, now = kernel_now();
-    if ((asked != 0 && now - asked < SECOND_NS / 10) ||
-        !atomic_compare_exchange_strong(&object->file->asked_ns, &asked, now) ||
-        !send_object(recording, object, WIRE_OBJECT_LACKS_TABLES, priority))
-        return;
-    recording_ring_doorbell(recording);
-    if (asked == 0 && priority == PRIORITY_HEAP && rates.heap_rate == 1)
+    bool is_first = object->file->asked_ns == 0;
+    if (ask_for_offer(recording, object, priority) && is_first && priority == PRIORITY_HEAP &&
+        rates.heap_rate == 1)
         await_offer(recording, object);
 }
 

@@ -13,9 +13,9 @@ struct open_job {
     struct files *files;
     struct process *process;
     struct rights rights;
-    uint32_t flags, index, serial; /* The object's. */
-    bool opens;                    /* Otherwise it only shares its tables. */
-    struct symbol_module *reserved;
+    uint32_t flags, index, serial;  /* The object's. */
+    bool opens;                     /* Otherwise it only shares its tables. */
+    struct symbol_module *reserved; /* The module while it is being opened, or NULL. */
     struct symbol_source source;
     struct dictionary_module module;
     _Atomic uint32_t id; /* The module's, once it has one. */
@@ -35,10 +35,11 @@ static bool run_open(struct job *job)
 {
     struct open_job *open = (struct open_job *)job;
     struct dictionary_module *module = &open->module;
-    if (open->opens) {
+    if (module->symbols == open->reserved)
         module->symbols =
             rights_open_object(&open->rights, dictionary_symbolizer(open->process->dictionary),
                                &open->source, open->process->executable);
+    if (open->opens) {
         if (open->flags & WIRE_OBJECT_NO_HEADERS)
             elf_module_offset_of_address(module->symbols, module->text_start, &module->text_offset);
         update_module(open);
@@ -109,10 +110,15 @@ static void submit(struct open_job *open)
 }
 
 /* A file that has kept one job waiting would use up the workers. */
+static bool is_hung(struct files *files, const struct symbol_module *reserved)
+{
+    const struct map_entry *opening = map_find(&files->opening, (uintptr_t)reserved);
+    return opening != NULL && files->store->now_ns - (int64_t)opening->value > NS_PER_S;
+}
+
 static bool needs_job(struct files *files, const struct open_job *open)
 {
-    const struct map_entry *opening = map_find(&files->opening, (uintptr_t)open->reserved);
-    if (opening != NULL && files->store->now_ns - (int64_t)opening->value > NS_PER_S)
+    if (is_hung(files, open->reserved))
         return false;
     return !open->reserved->is_open ||
            (open->flags & WIRE_OBJECT_EXECUTABLE && !map_find(&files->plain_executables, open->id));
@@ -149,10 +155,12 @@ void files_share_tables(struct files *files, struct process *process,
 {
     struct symbol_module *symbols = dictionary_module(files->store->dictionary, module).symbols;
     /* The agent will ask again. */
-    if (symbols == NULL || map_find(&files->opening, (uintptr_t)symbols) != NULL)
+    if (symbols == NULL || is_hung(files, symbols))
         return;
     struct open_job *open = prepare(files, process, object);
     open->module.symbols = symbols;
+    if (map_find(&files->opening, (uintptr_t)symbols) != NULL)
+        open->reserved = symbols;
     submit(open);
 }
 
