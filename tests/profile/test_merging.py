@@ -47,7 +47,7 @@ def test_folded_output_keeps_every_value_and_one_stack_to_a_line(sonde):
     assert Path("out.folded").read_text().splitlines() == [
         "<unknown> 4",
         "main;[app] 3",
-        r"main;[u8: 4]\x0ax 2",
+        r"main;[u8\x3b 4]\x0ax 2",
         "main;outer;inner 1",
     ]
 
