@@ -108,7 +108,7 @@ ISOLATED_TEST(values_past_a_keys_share_are_collapsed_and_counted)
 
 enum { RACED_KEYS = 6 }; /* For each thread. */
 
-static char numbers[LABELS_MAX_VALUES][8];
+static char numbers[LABELS_MAX_VALUES][12];
 static _Atomic int pushed[THREADS];
 
 static void push_current_value(int thread)
