@@ -161,7 +161,7 @@ static int64_t drain(struct sources *sources, struct round *round, bool is_last)
         end_round(sources, round, is_last);
     bool is_filling = ring_reader_drain(agents);
     agents_settle_parents(agents, is_last);
-    budget_keep(&sources->budget, store);
+    budget_keep(&agents->budget, store);
     files_close_idle(&sources->files);
     bool is_asked = round->request != earlier_request;
     if (poller_tick(&sources->poller, is_asked) || is_asked) {

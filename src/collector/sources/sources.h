@@ -8,7 +8,6 @@
 
 #include "collector/sources/agent/agents.h"
 #include "collector/sources/outside/poller.h"
-#include "collector/store/budget.h"
 
 struct sources {
     struct store *store;
@@ -26,7 +25,6 @@ struct sources {
     pthread_t thread;
     bool has_thread;
     _Atomic bool is_stopping;
-    struct budget budget;
     int first_pidfd;
 };
 

@@ -170,7 +170,10 @@ void budget_keep(struct budget *budget, struct store *store)
     if (store->heap.joins > 0)
         notes_add(&store->notes, (struct note){.kind = NOTE_BLOCKS_GROUPED});
     size_t rows = sample_tables_rows(&store->samples);
-    if (store->now_ns - budget->last_check_ns < CHECK_INTERVAL_NS)
+    /* Open windows multiply each new row, so much can come in a moment. */
+    size_t row_bytes = sample_tables_bytes(&store->samples);
+    if (store->now_ns - budget->last_check_ns < CHECK_INTERVAL_NS &&
+        row_bytes < budget->row_bytes + store->table_limit / 8)
         return;
     budget->last_check_ns = store->now_ns;
     if (dictionary_is_spent(store->dictionary))
@@ -183,8 +186,11 @@ void budget_keep(struct budget *budget, struct store *store)
     bool may_gain = bytes > budget->bytes_after_fold + store->table_limit / 4 ||
                     (bytes > budget->bytes_after_fold &&
                      store->now_ns - budget->last_fold_ns > RECENT_S * NS_PER_S);
-    if (bytes > store->table_limit && may_gain) {
+    while (bytes > store->table_limit && may_gain) {
         merge_ended_processes(budget, store);
         fold(budget, store, bytes);
+        may_gain = budget->bytes_after_fold < bytes / 4 * 3;
+        bytes = budget->bytes_after_fold;
     }
+    budget->row_bytes = sample_tables_bytes(&store->samples);
 }

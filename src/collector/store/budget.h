@@ -14,6 +14,7 @@
 struct budget {
     size_t rows_after_merge;
     size_t bytes_after_fold;
+    size_t row_bytes; /* After the last check. */
     int64_t last_check_ns, last_fold_ns;
 };
 

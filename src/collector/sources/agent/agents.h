@@ -11,6 +11,7 @@
 #include "collector/sources/outside/files.h"
 #include "collector/sources/threads/threads.h"
 #include "collector/sources/tracing/tracer.h"
+#include "collector/store/budget.h"
 
 /* How long a child that was announced may take to connect. */
 #define AGENTS_HELLO_NS NS_PER_S
@@ -32,6 +33,7 @@ struct agents {
     struct tracer *tracer;
     struct agent_requests control;
     struct doorbells doorbells;
+    struct budget budget;
     int ends;             /* An epoll of pidfds, each with its process as its data. */
     int64_t clock_gap_ns; /* Ours, at the last hello (clocks.h). */
     VEC(struct exited_parent) exited_parents;

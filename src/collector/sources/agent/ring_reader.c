@@ -169,6 +169,8 @@ bool ring_reader_drain(struct agents *agents)
         bool has_more = false;
         if (process->agent.deferred.type == 0) {
             agents_retire(agents, process);
+            /* One drain may take in all that hundreds of short processes did. */
+            budget_keep(&agents->budget, agents->store);
         } else if (!must_wait(agents, process)) {
             take_deferred(agents, process);
             has_more = advance(agents, process, is_alone);
