@@ -35,20 +35,20 @@ static uint64_t page_start(uint64_t address)
 
 static bool describe(const struct object *object, struct wire_object *record, uint32_t flags)
 {
-    const struct description *is = &object->file->is;
-    struct span id = is->build_id;
+    const struct object_info *info = &object->file->info;
+    struct span id = info->build_id;
     *record = (struct wire_object){
         .index = object->index,
-        .flags = flags | (is->role == OBJECT_EXECUTABLE ? WIRE_OBJECT_EXECUTABLE : 0) |
-                 (is->role == OBJECT_VDSO ? WIRE_OBJECT_VDSO : 0) |
-                 (is->has_headers ? 0 : WIRE_OBJECT_NO_HEADERS),
+        .flags = flags | (info->role == OBJECT_EXECUTABLE ? WIRE_OBJECT_EXECUTABLE : 0) |
+                 (info->role == OBJECT_VDSO ? WIRE_OBJECT_VDSO : 0) |
+                 (info->has_headers ? 0 : WIRE_OBJECT_NO_HEADERS),
         .bias = object->bias,
-        .start = page_start(is->extent.start),
-        .end = is->extent.end,
-        .text_start = page_start(is->text.start),
-        .text_end = page_start(is->text.end + ARCH_PAGE_SIZE - 1),
-        .text_offset = page_start(is->text_offset),
-        .time_ns = is->is_lasting ? 0 : kernel_now(),
+        .start = page_start(info->extent.start),
+        .end = info->extent.end,
+        .text_start = page_start(info->text.start),
+        .text_end = page_start(info->text.end + ARCH_PAGE_SIZE - 1),
+        .text_offset = page_start(info->text_offset),
+        .time_ns = info->is_lasting ? 0 : kernel_now(),
         .serial = object->serial,
         .build_id_size = id.end - id.start <= sizeof record->build_id ? id.end - id.start : 0,
     };
@@ -58,9 +58,9 @@ static bool describe(const struct object *object, struct wire_object *record, ui
 static bool send_object(struct recording *recording, const struct object *object, uint32_t flags,
                         enum priority priority)
 {
-    const struct description *is = &object->file->is;
-    struct span name = is->name;
-    if (is->role == OBJECT_EXECUTABLE)
+    const struct object_info *info = &object->file->info;
+    struct span name = info->name;
+    if (info->role == OBJECT_EXECUTABLE)
         name = (struct span){(uintptr_t)own_path, (uintptr_t)strchrnul(own_path, '\0')};
     size_t length = (name.end - name.start) % PATH_MAX;
     char first;
@@ -68,7 +68,7 @@ static bool send_object(struct recording *recording, const struct object *object
         return false;
 
     /* The path is built in the ring, since the host's stack may have no room for it. */
-    size_t folder_size = first != '/' && is->role != OBJECT_VDSO ? PATH_MAX - length : 0;
+    size_t folder_size = first != '/' && info->role != OBJECT_VDSO ? PATH_MAX - length : 0;
     size_t size = sizeof(struct wire_object) + folder_size + length + 1;
     struct wire_object *record = record_claim(recording, size, priority);
     if (record == NULL)
@@ -95,7 +95,7 @@ bool define_object(struct recording *recording, const struct object *object, enu
     atomic_store_explicit(&file->defined_in, recording->epoch, memory_order_release);
 
     /* The collector should open a library before the host can unload and delete it. */
-    if (file->is.role == OBJECT_LIBRARY)
+    if (file->info.role == OBJECT_LIBRARY)
         recording_ring_doorbell(recording);
     return true;
 }

@@ -58,7 +58,7 @@ static void *fail_as_library(const struct new_operator *op, const void *caller, 
         if (library != NULL)
             REAL(dlclose)(library);
         if (real != NULL && object_find((uintptr_t)real, &object) &&
-            object.file->is.role != OBJECT_AGENT)
+            object.file->info.role != OBJECT_AGENT)
             return real(size, second, third);
     }
     if (op->may_throw)

@@ -63,20 +63,20 @@ static bool find_headers_at(struct program_headers *headers, uintptr_t address, 
     return false;
 }
 
-static bool find_headers(struct program_headers *headers, const struct description *is,
+static bool find_headers(struct program_headers *headers, const struct object_info *info,
                          uintptr_t dynamic)
 {
-    if (is->role == OBJECT_EXECUTABLE) {
+    if (info->role == OBJECT_EXECUTABLE) {
         uintptr_t first = getauxval(AT_PHDR);
         headers->table = (struct span){first, first + getauxval(AT_PHNUM) * sizeof(Elf64_Phdr)};
         return true;
     }
-    if (find_headers_at(headers, is->range.start, dynamic))
+    if (find_headers_at(headers, info->range.start, dynamic))
         return true;
     /* An object with holes is found one segment at a time. Another may lie at its bias. */
     struct dl_find_object first;
-    return _dl_find_object((void *)is->bias, &first) == 0 && first.dlfo_link_map == is->map &&
-           find_headers_at(headers, is->bias, dynamic);
+    return _dl_find_object((void *)info->bias, &first) == 0 && first.dlfo_link_map == info->map &&
+           find_headers_at(headers, info->bias, dynamic);
 }
 
 static struct span readable_around(const struct program_headers *headers, uintptr_t address)
@@ -89,16 +89,16 @@ static struct span readable_around(const struct program_headers *headers, uintpt
     return (struct span){0};
 }
 
-static void read_build_id(struct description *is, struct memory_cursor notes)
+static void read_build_id(struct object_info *info, struct memory_cursor notes)
 {
-    while (notes.at < notes.end && !notes.failed && is->build_id.end == 0) {
+    while (notes.at < notes.end && !notes.failed && info->build_id.end == 0) {
         uint64_t name_size = cursor_unsigned(&notes, 4), size = cursor_unsigned(&notes, 4);
         uint64_t type = cursor_unsigned(&notes, 4);
         struct memory_cursor name = cursor_take(&notes, (name_size + 3) / 4 * 4);
         struct memory_cursor id = cursor_take(&notes, (size + 3) / 4 * 4);
         if (!notes.failed && type == NT_GNU_BUILD_ID && size >= 8 &&
             cursor_unsigned(&name, 4) == ('G' | 'N' << 8 | 'U' << 16))
-            is->build_id = (struct span){id.at, id.at + size};
+            info->build_id = (struct span){id.at, id.at + size};
     }
 }
 
@@ -109,26 +109,26 @@ static void widen(struct span *span, const Elf64_Phdr *header)
     span->end = header->p_vaddr + header->p_memsz;
 }
 
-static void read_segments(struct description *is, const struct program_headers *headers)
+static void read_segments(struct object_info *info, const struct program_headers *headers)
 {
     Elf64_Phdr header;
     for (uintptr_t at = 0; next_header(headers, &at, &header);) {
         if (header.p_type == PT_LOAD)
-            widen(&is->extent, &header);
+            widen(&info->extent, &header);
         if (header.p_type == PT_LOAD && (header.p_flags & PF_X)) {
             /* There may be a hole between two executable segments. */
-            is->text_is_readable = is->text.end == 0 && (header.p_flags & PF_R);
-            if (is->text.end == 0)
-                is->text_offset = header.p_offset;
-            widen(&is->text, &header);
+            info->text_is_readable = info->text.end == 0 && (header.p_flags & PF_R);
+            if (info->text.end == 0)
+                info->text_offset = header.p_offset;
+            widen(&info->text, &header);
         }
         if (header.p_type == PT_NOTE) {
             struct memory_cursor segment = cursor_in(readable_around(headers, header.p_vaddr),
                                                      header.p_vaddr, headers->memory);
-            read_build_id(is, cursor_take(&segment, header.p_filesz));
+            read_build_id(info, cursor_take(&segment, header.p_filesz));
         }
     }
-    struct cfi_tables *tables = &is->tables;
+    struct cfi_tables *tables = &info->tables;
     tables->index_bounds = readable_around(headers, tables->index);
     tables->memory = headers->memory;
     tables->frame_bounds = readable_around(headers, cfi_frames_address(tables));
@@ -154,9 +154,9 @@ bool describe_can_vanish(uintptr_t address)
     return _dl_find_object((void *)address, &found) == 0 && !is_lasting(&found);
 }
 
-static enum object_role role_of(const struct description *is, const struct link_map *copy)
+static enum object_role role_of(const struct object_info *info, const struct link_map *copy)
 {
-    if (is->map == _r_debug.r_map)
+    if (info->map == _r_debug.r_map)
         return OBJECT_EXECUTABLE;
     if (copy->l_ld == _DYNAMIC)
         return OBJECT_AGENT;
@@ -177,48 +177,49 @@ static bool measure_name(struct memory *memory, uintptr_t start, struct span *na
     return false;
 }
 
-static uint64_t fingerprint_of(const struct description *is)
+static uint64_t fingerprint_of(const struct object_info *info)
 {
     char bytes[FINGERPRINT_SIZE];
-    struct span from = is->build_id.end != 0 ? is->build_id : is->name;
+    struct span from = info->build_id.end != 0 ? info->build_id : info->name;
     size_t size = from.end - from.start < sizeof bytes ? from.end - from.start : sizeof bytes;
     return memory_copy(bytes, from.end - size, size) ? text_hash(0, bytes, size) | 1 : 0;
 }
 
-bool description_is_current(const struct description *is)
+bool object_info_is_current(const struct object_info *info)
 {
-    return is->is_lasting || fingerprint_of(is) == is->fingerprint;
+    return info->is_lasting || fingerprint_of(info) == info->fingerprint;
 }
 
-bool describe_object(const struct dl_find_object *found, struct description *is)
+bool describe_object(const struct dl_find_object *found, struct object_info *info)
 {
-    *is = (struct description){
+    *info = (struct object_info){
         .range = {(uintptr_t)found->dlfo_map_start, (uintptr_t)found->dlfo_map_end},
         .map = found->dlfo_link_map,
         .tables.index = (uintptr_t)found->dlfo_eh_frame};
-    is->is_lasting = is_lasting(found);
+    info->is_lasting = is_lasting(found);
     uint8_t window[WINDOW_SIZE];
     struct memory memory = {
         .window = window, .window_size = sizeof window, .fill = memory_copy_window};
-    struct program_headers headers = {.memory = is->is_lasting ? NULL : &memory};
+    struct program_headers headers = {.memory = info->is_lasting ? NULL : &memory};
     struct link_map map;
-    if (!read_bytes(headers.memory, &map, (uintptr_t)is->map, sizeof map) ||
-        !measure_name(headers.memory, (uintptr_t)map.l_name, &is->name))
+    if (!read_bytes(headers.memory, &map, (uintptr_t)info->map, sizeof map) ||
+        !measure_name(headers.memory, (uintptr_t)map.l_name, &info->name))
         return false;
-    is->bias = headers.bias = map.l_addr;
-    is->role = role_of(is, &map);
-    is->has_headers = find_headers(&headers, is, (uintptr_t)map.l_ld);
-    if (is->has_headers)
-        read_segments(is, &headers);
+    info->bias = headers.bias = map.l_addr;
+    info->role = role_of(info, &map);
+    info->has_headers = find_headers(&headers, info, (uintptr_t)map.l_ld);
+    if (info->has_headers)
+        read_segments(info, &headers);
     else
-        is->extent = is->text = is->tables.index_bounds = is->tables.frame_bounds = is->range;
-    if (is->is_lasting)
+        info->extent = info->text = info->tables.index_bounds = info->tables.frame_bounds =
+            info->range;
+    if (info->is_lasting)
         return true;
 
     /* The loader unmaps an object, then stops finding it, and only then frees its record. */
     struct dl_find_object again;
-    is->fingerprint = fingerprint_of(is);
-    return is->fingerprint != 0 && span_holds(is->range, (uintptr_t)map.l_ld, 1) &&
+    info->fingerprint = fingerprint_of(info);
+    return info->fingerprint != 0 && span_holds(info->range, (uintptr_t)map.l_ld, 1) &&
            memory_copy(window, (uintptr_t)map.l_ld, 1) &&
-           _dl_find_object(found->dlfo_map_start, &again) == 0 && description_fits(is, &again);
+           _dl_find_object(found->dlfo_map_start, &again) == 0 && object_info_fits(info, &again);
 }

@@ -11,7 +11,7 @@
 enum object_role { OBJECT_LIBRARY, OBJECT_EXECUTABLE, OBJECT_VDSO, OBJECT_LOADER, OBJECT_AGENT };
 
 /* Addresses are those at run time. */
-struct description {
+struct object_info {
     struct span range; /* As the loader gave it: for an object with holes, one segment. */
     const struct link_map *map;
     uintptr_t bias;
@@ -27,21 +27,21 @@ struct description {
 };
 
 /* False if the object was unloaded meanwhile. */
-bool describe_object(const struct dl_find_object *found, struct description *is);
+bool describe_object(const struct dl_find_object *found, struct object_info *info);
 
 /* Whether `address` is in an object that can be unloaded. Reads none of its memory. */
 bool describe_can_vanish(uintptr_t address);
 
 /* Whether the loader has the same kind of object in the same place. */
-static inline bool description_fits(const struct description *is,
+static inline bool object_info_fits(const struct object_info *info,
                                     const struct dl_find_object *found)
 {
-    return is->range.start == (uintptr_t)found->dlfo_map_start &&
-           is->range.end == (uintptr_t)found->dlfo_map_end && is->map == found->dlfo_link_map &&
-           is->tables.index == (uintptr_t)found->dlfo_eh_frame;
+    return info->range.start == (uintptr_t)found->dlfo_map_start &&
+           info->range.end == (uintptr_t)found->dlfo_map_end && info->map == found->dlfo_link_map &&
+           info->tables.index == (uintptr_t)found->dlfo_eh_frame;
 }
 
 /* Whether its fingerprint is still there. That notices an unload that passed no wrapper. */
-bool description_is_current(const struct description *is);
+bool object_info_is_current(const struct object_info *info);
 
 #endif

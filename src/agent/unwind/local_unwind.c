@@ -28,12 +28,12 @@ bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
         *object = local->library;
     } else if (!object_find(address, object)) {
         return false;
-    } else if (!object->file->is.is_lasting) {
+    } else if (!object->file->info.is_lasting) {
         local->salt = hash64(local->salt + object_salt(object));
         object->is_running = address == local->leaf;
         local->library = *object;
     }
-    enum object_role role = object->file->is.role;
+    enum object_role role = object->file->info.role;
     unwind->module = (struct unwind_module){
         .range = object->range,
         .frame_base = WIRE_FRAME(object->index, 0) - object->bias,
@@ -65,7 +65,7 @@ static void seek_rules(struct unwind *unwind)
 {
     struct local_unwind *local = local_of(unwind);
     const struct object *object = &local->object;
-    if (object->file->is.role > OBJECT_EXECUTABLE)
+    if (object->file->info.role > OBJECT_EXECUTABLE)
         return;
     if (object->file->supplied == NULL)
         local->ask(local->argument, object);

@@ -50,7 +50,7 @@ static uint32_t append(void)
     return last + 1;
 }
 
-static bool is_same_build(const struct description *a, const struct description *b)
+static bool is_same_build(const struct object_info *a, const struct object_info *b)
 {
     return a->build_id.end != 0 && a->fingerprint == b->fingerprint &&
            a->range.end - a->range.start == b->range.end - b->range.start;
@@ -58,18 +58,18 @@ static bool is_same_build(const struct description *a, const struct description 
 
 /* Marks what lay in the new object's place as unloaded. Returns an unloaded entry for it, now
  * with no serial, or 0. A lasting object never gets one, so a stale reader cannot meet it. */
-static uint32_t take_unloaded(const struct description *is)
+static uint32_t take_unloaded(const struct object_info *info)
 {
     uint32_t same = 0, oldest = 0, unloaded = 0;
     for (uint32_t index = 1, last = last_index; index <= last; index++) {
         struct object_file *file = file_at(index);
-        if (file->serial == 0 || file->is.is_lasting)
+        if (file->serial == 0 || file->info.is_lasting)
             continue;
-        if (file->is.range.start < is->range.end && is->range.start < file->is.range.end)
+        if (file->info.range.start < info->range.end && info->range.start < file->info.range.end)
             file->is_loaded = false;
         if (file->is_loaded)
             continue;
-        if (is_same_build(&file->is, is))
+        if (is_same_build(&file->info, info))
             same = index;
         if (unloaded++ == 0 || file->serial < file_at(oldest)->serial)
             oldest = index;
@@ -77,7 +77,7 @@ static uint32_t take_unloaded(const struct description *is)
     uint32_t chosen = same != 0 ? same : unloaded > KEPT_UNLOADED ? oldest : 0;
     struct object_file *file = file_at(chosen);
     uint32_t serial = file->serial;
-    bool is_taken = serial != 0 && !is->is_lasting && !file->is_loaded &&
+    bool is_taken = serial != 0 && !info->is_lasting && !file->is_loaded &&
                     atomic_compare_exchange_strong(&file->serial, &serial, 0);
     return is_taken ? chosen : 0;
 }
@@ -85,8 +85,8 @@ static uint32_t take_unloaded(const struct description *is)
 static ALWAYS_INLINE bool is_there(const struct object_file *file,
                                    const struct dl_find_object *found)
 {
-    return file->is_loaded && file->serial != 0 && description_fits(&file->is, found) &&
-           (LIKELY(file->is.is_lasting) || description_is_current(&file->is));
+    return file->is_loaded && file->serial != 0 && object_info_fits(&file->info, found) &&
+           (LIKELY(file->info.is_lasting) || object_info_is_current(&file->info));
 }
 
 /* Two threads may add one object at once, which only gives it two indexes. */
@@ -96,19 +96,19 @@ static NOINLINE uint32_t find_or_add(const struct dl_find_object *found)
         if (is_there(file_at(index), found))
             return index;
 
-    struct description is;
-    if (!describe_object(found, &is))
+    struct object_info info;
+    if (!describe_object(found, &info))
         return 0;
-    uint32_t index = take_unloaded(&is);
+    uint32_t index = take_unloaded(&info);
     if (index == 0 && (index = append()) == 0)
         return 0;
     struct object_file *file = file_at(index);
-    if (!is_same_build(&file->is, &is)) {
+    if (!is_same_build(&file->info, &info)) {
         const struct wire_tables *old = atomic_exchange(&file->supplied, NULL);
         if (old != NULL && old != &object_no_tables)
             KERNEL(shmdt, old);
     }
-    file->is = is;
+    file->info = info;
     file->defined_in = 0;
     file->asked_ns = 0;
     file->is_loaded = true;
@@ -137,16 +137,16 @@ bool object_find(uintptr_t address, struct object *object)
         .index = index,
         .serial = file->serial,
     };
-    object->bias = file->is.bias;
-    return LIKELY(file->is.is_lasting) ||
-           (object->serial != 0 && description_fits(&file->is, &found));
+    object->bias = file->info.bias;
+    return LIKELY(file->info.is_lasting) ||
+           (object->serial != 0 && object_info_fits(&file->info, &found));
 }
 
 /* Whether what has just been read from its entry may be followed without the kernel's help. */
 static bool is_safe_in_place(const struct object *object)
 {
     const struct object_file *file = object->file;
-    bool stays = file->is.has_headers && (file->is.is_lasting || object->is_running);
+    bool stays = file->info.has_headers && (file->info.is_lasting || object->is_running);
     atomic_thread_fence(memory_order_acquire);
     return stays && file->serial == object->serial;
 }
@@ -154,7 +154,7 @@ static bool is_safe_in_place(const struct object *object)
 bool object_find_rules(const struct object *object, uintptr_t address, struct memory *memory,
                        struct cfi_frame *frame)
 {
-    struct cfi_tables tables = object->file->is.tables;
+    struct cfi_tables tables = object->file->info.tables;
     tables.memory = is_safe_in_place(object) ? NULL : memory;
     if (tables.index != 0 && cfi_find(&tables, address, frame))
         return true;
@@ -166,16 +166,17 @@ bool object_find_rules(const struct object *object, uintptr_t address, struct me
         !object_read(object, (uintptr_t)supplied, &head, sizeof head))
         return false;
     struct span all = {(uintptr_t)supplied->bytes, (uintptr_t)supplied->bytes + head.size};
-    tables = (struct cfi_tables){all.start, all, all, object->file->is.is_lasting ? NULL : memory};
+    tables =
+        (struct cfi_tables){all.start, all, all, object->file->info.is_lasting ? NULL : memory};
     return cfi_find(&tables, all.start + (address - object->bias - head.origin), frame);
 }
 
 bool object_read_code(const struct object *object, uintptr_t address, uint8_t *out, size_t size)
 {
-    const struct description *is = &object->file->is;
-    if (!span_holds(is->text, address, size))
+    const struct object_info *info = &object->file->info;
+    if (!span_holds(info->text, address, size))
         return false;
-    if (!is->text_is_readable || !is_safe_in_place(object))
+    if (!info->text_is_readable || !is_safe_in_place(object))
         return memory_copy(out, address, size);
     memcpy(out, (const void *)address, size);
     return true;
@@ -183,7 +184,7 @@ bool object_read_code(const struct object *object, uintptr_t address, uint8_t *o
 
 bool object_read(const struct object *object, uintptr_t address, void *out, size_t size)
 {
-    if (size > 0 && !object->file->is.is_lasting)
+    if (size > 0 && !object->file->info.is_lasting)
         return memory_copy(out, address, size);
     if (size > 0)
         memcpy(out, (const void *)address, size);
@@ -208,9 +209,9 @@ void objects_sweep(void (*tell)(const struct object_file *file, uint32_t index))
     for (uint32_t index = 1, last = last_index; index <= last; index++) {
         struct object_file *file = file_at(index);
         struct dl_find_object found;
-        if (!file->is_loaded || file->is.is_lasting ||
-            (_dl_find_object((void *)file->is.range.start, &found) == 0 &&
-             description_fits(&file->is, &found)))
+        if (!file->is_loaded || file->info.is_lasting ||
+            (_dl_find_object((void *)file->info.range.start, &found) == 0 &&
+             object_info_fits(&file->info, &found)))
             continue;
         tell(file, index);
         file->is_loaded = false;

@@ -18,7 +18,7 @@ struct object_file {
     /* What the collector read from its files, or &object_no_tables; NULL until it has answered. */
     const struct wire_tables *_Atomic supplied;
     _Atomic int64_t asked_ns; /* For the caller: when it last asked for those. */
-    struct description is;
+    struct object_info info;
 };
 
 HIDDEN_EXTERN const struct wire_tables object_no_tables;
@@ -39,8 +39,8 @@ bool object_find(uintptr_t address, struct object *object);
 /* Differs between objects that have had the same index, unless they are one build. */
 static inline uint64_t object_salt(const struct object *object)
 {
-    const struct description *is = &object->file->is;
-    return is->build_id.end != 0 ? is->fingerprint : object->serial;
+    const struct object_info *info = &object->file->info;
+    return info->build_id.end != 0 ? info->fingerprint : object->serial;
 }
 
 /* The rules at a run-time address. False if there are none. */
@@ -50,7 +50,7 @@ bool object_find_rules(const struct object *object, uintptr_t address, struct me
 /* Copies `size` bytes of its code. False if they are not that, or cannot be read. */
 bool object_read_code(const struct object *object, uintptr_t address, uint8_t *out, size_t size);
 
-/* Copies bytes that its description points to. False if they are gone. */
+/* Copies bytes that its `info` points to. False if they are gone. */
 bool object_read(const struct object *object, uintptr_t address, void *out, size_t size);
 
 /* Takes the shared memory with this id, or -1, as the collector's answer (wire/tables.h). */
