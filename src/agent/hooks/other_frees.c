@@ -42,11 +42,13 @@ static void *resize(enum hook hook, uintptr_t key, bool outlives_failure, const 
     return moved;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define RESIZE(name, block, outlives_failure)                                                      \
     void *wrap_##name(size_t a, size_t b, size_t c, size_t d, size_t e, size_t f)                  \
     {                                                                                              \
         return resize(HOOK_##name, block, outlives_failure, (size_t[]){a, b, c, d, e, f});         \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 EACH_OPTIONAL_RESIZE(RESIZE)
 
