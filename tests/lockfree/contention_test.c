@@ -164,6 +164,10 @@ static void take_a_turn(int thread)
     static int rounds[THREADS];
     int first = rounds[thread]++ * THREADS;
     await(&finishes, first);
+    /* The thread that drains may be kept off the CPU, and a full ring would lose charges. */
+    const struct wire_ring *ring = &test_recording.segment.ring;
+    while (wire_ring_used(ring) > ring->capacity / 2)
+        sched_yield();
     struct lock_wait waiter;
     contention_wait_begin(&waiter, WIRE_ON_MUTEX, &releases, 0, NULL);
     int turn = arrivals++;
