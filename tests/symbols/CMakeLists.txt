@@ -20,6 +20,7 @@ target_link_libraries(loopback_only PRIVATE sonde_flags)
 set_target_properties(loopback_only PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
 
 sonde_test_program(swapped_plugins programs/plugins.c)
+sonde_test_program(odd_sleepers programs/odd_sleepers.c)
 sonde_test_program(loads programs/loads.c)
 sonde_test_program(blocking_calls programs/blocking_calls.c)
 

@@ -85,6 +85,15 @@ def test_a_sleeper_is_unwound_by_its_debug_frame(sonde):
     assert stack[stack.index("inner") :][:4] == [*CALLS, "main"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "first_callers", "root"),
+    [("generated", ["[unknown]", "through_generated_code"], "_start"), ("fiber", [], "waiting")],
+)
+def test_a_sleeper_on_an_odd_stack_reaches_its_root(sonde, kind, first_callers, root):
+    (stack,), _ = dump_when(sonde, lambda stack: "waiting" in stack, program("odd_sleepers"), kind)
+    assert (stack[stack.index("waiting") + 1 :][:2], stack[-1]) == (first_callers, root)
+
+
 def test_a_sleeper_is_not_named_after_a_library_that_was_there_before(sonde):
     files = [build(name="old.so"), build("-DWAIT", "-DINNER=waiting", name="new.so")]
     command = [program("loads"), "renamed", *files]
