@@ -1,6 +1,8 @@
 /* Reading machine code. Signal-safe. */
 #include "arch/arch.h"
 
+#include <string.h>
+
 enum { DIRECT_CALL = 0xe8, DIRECT_CALL_SIZE = 5 };
 
 /* The length of the indirect call at `code`, or 0 if it is none. */
@@ -78,9 +80,11 @@ uint64_t arch_frame_pointer_distance(const uint8_t *prologue, size_t size, uint3
 
 bool arch_calls(const uint8_t *code, size_t size, uint64_t address, uint64_t target)
 {
-    for (size_t end = DIRECT_CALL_SIZE; end <= size; end++)
-        if (address + end + operand_at(code + end - 4) == target &&
-            code[end - DIRECT_CALL_SIZE] == DIRECT_CALL)
+    if (size < DIRECT_CALL_SIZE)
+        return false;
+    const uint8_t *end = code + size - DIRECT_CALL_SIZE + 1;
+    for (const uint8_t *at = code; (at = memchr(at, DIRECT_CALL, end - at)) != NULL; at++)
+        if (address + (at - code) + DIRECT_CALL_SIZE + operand_at(at + 1) == target)
             return true;
     return false;
 }

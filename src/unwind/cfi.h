@@ -47,7 +47,8 @@ struct cfi_frame {
 /* Where .eh_frame is, according to the index; 0 if that cannot be read. */
 uintptr_t cfi_frames_address(const struct cfi_tables *tables);
 
-/* The rules at `address`. False if there are none, or they cannot be read. */
+/* The rules at `address`. False if there are none, if they cannot be read, or if their
+ * expressions do not fit. */
 bool cfi_find(const struct cfi_tables *tables, uintptr_t address, struct cfi_frame *frame);
 
 #endif

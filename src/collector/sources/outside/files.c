@@ -85,7 +85,7 @@ static struct open_job *prepare(struct files *files, struct process *process,
     const char *path = object->flags & WIRE_OBJECT_VDSO ? "[vdso]" : object->path;
     struct open_job *open = xmalloc(sizeof *open + strlen(path) + 1);
     *open = (struct open_job){
-        .job = {run_open, finish_open},
+        .job = {.run = run_open, .finish = finish_open},
         .files = files,
         .process = process,
         .rights = process->rights,
