@@ -178,7 +178,16 @@ def test_a_filter_on_both_calls_that_check_memory_costs_stacks_but_no_totals(son
 
 
 @pytest.mark.parametrize(
-    "call", ["after-4.18", "pidfd_open", "futex_waitv", "getrandom", "close_range", "process_vm_readv", "madvise"]
+    "call",
+    [
+        "after-4.18",
+        "pidfd_open",
+        "futex_waitv",
+        "getrandom",
+        "close_range",
+        "process_vm_readv",
+        "madvise",
+    ],
 )
 def test_an_older_kernel_or_a_stricter_container_loses_nothing(sonde, call):
     command = ["run", "-o", "out", *EXACT, program("puppet"), "forks 3", "small 300000"]

@@ -21,8 +21,9 @@ const char wording_memory_denied[] =
 /* Each of these follows the note's name and, if it has one, its pid. */
 static const char *const fixed_texts[] = {
     [NOTE_SEGMENT_DAMAGED] =
-        "overwrote the memory that it shares with Sonde, perhaps through a wild "
-        "pointer. Its later samples and its live heap were lost.",
+        /* NOLINTNEXTLINE(bugprone-suspicious-missing-comma): each has its index */
+    "overwrote the memory that it shares with Sonde, perhaps through a wild "
+    "pointer. Its later samples and its live heap were lost.",
     [NOTE_BLOCKS_GROUPED] =
         "There were too many live blocks to follow each, so small ones were "
         "grouped. What was allocated is unchanged, but where only some of a "
@@ -85,8 +86,7 @@ static const char *flag_text(enum wire_flag flag)
                "-lsonde first among its libraries, or start it with `sonde run`.";
     case WIRE_STOPPED_BY_SANDBOX:
         return "entered seccomp's strict mode, and nothing after that was recorded. Its live heap "
-               "is "
-               "that of that moment, and may have been freed.";
+               "is that of that moment, and may have been freed.";
     case WIRE_CALLS_DISPATCHED:
         return "has no CPU samples from a thread while that used Syscall User Dispatch for libc's "
                "calls too, since no signal handler could have returned.";
@@ -95,8 +95,7 @@ static const char *flag_text(enum wire_flag flag)
                "kernel would kill it at any signal.";
     default:
         return "has no CPU samples: the kernel refused the agent a handler for SIGURG, as a "
-               "seccomp "
-               "filter may.";
+               "seccomp filter may.";
     }
 }
 

@@ -251,10 +251,11 @@ static void take_from_thread(struct traced_threads *traced, struct traced_thread
 /* When the record was sent, or 0 if it has no time or an impossible one. */
 static int64_t time_of(const struct traced_threads *traced, const struct wire_record *record)
 {
-    static const unsigned timed =
-        1U << WIRE_THREAD_CREATE | 1U << WIRE_THREAD_START | 1U << WIRE_THREAD_END |
-        1U << WIRE_CLOCKS | 1U << WIRE_CPU | 1U << WIRE_ALLOC | 1U << WIRE_FREE | 1U << WIRE_WAIT |
-        1U << WIRE_WAKE | 1U << WIRE_POLLED_READ | 1U << WIRE_SUMS | 1U << WIRE_MARK | 1U << WIRE_FIBER;
+    static const unsigned timed = 1U << WIRE_THREAD_CREATE | 1U << WIRE_THREAD_START |
+                                  1U << WIRE_THREAD_END | 1U << WIRE_CLOCKS | 1U << WIRE_CPU |
+                                  1U << WIRE_ALLOC | 1U << WIRE_FREE | 1U << WIRE_WAIT |
+                                  1U << WIRE_WAKE | 1U << WIRE_POLLED_READ | 1U << WIRE_SUMS |
+                                  1U << WIRE_MARK | 1U << WIRE_FIBER;
     if (record->type >= WIRE_TYPE_COUNT || !(timed >> record->type & 1))
         return 0;
     /* All but one of those start with their time. */
