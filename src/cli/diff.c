@@ -1,20 +1,16 @@
 /* diff.c: `sonde diff`, which is also a regression gate. */
-#include "report/diff.h"
-
 #include <math.h>
 #include <string.h>
 
+#include "cli/comparison.h"
 #include "cli/output.h"
-#include "cli/reading.h"
 #include "report/print/print.h"
 
-struct comparison {
+struct diff_options {
     double limit; /* A percentage; negative without a gate. */
     struct output_options output;
     struct view_options view;
     struct reading reading;
-    bool normalize;
-    struct diff_sampling sampling;
 };
 
 static bool set_limit(void *target, __attribute__((unused)) const struct option_spec *spec,
@@ -25,110 +21,96 @@ static bool set_limit(void *target, __attribute__((unused)) const struct option_
     if (end == value || (*end != '\0' && strcmp(end, "%") != 0) || !isfinite(percent) ||
         percent < 0)
         return error_set(err, "'%s' is not a percentage such as 10%%", value);
-    ((struct comparison *)target)->limit = percent;
+    ((struct diff_options *)target)->limit = percent;
     return true;
 }
 
 static const struct option_group gate_options = {
     "Gate",
     (const struct option_spec[]){
-        OPTION("fail-above", CALL, struct comparison, limit, "PERCENT",
-               "End with status 3 if the total grew by more, and beyond noise", .set = set_limit),
+        OPTION("fail-above", CALL, struct diff_options, limit, "PERCENT",
+               "Status 3 if the total grew by more, 1 if that cannot be told", .set = set_limit),
         {0},
     },
 };
 
-static struct profile *subtract(struct comparison *comparison, const struct profile *latest,
-                                const struct profile *base)
+static void warn_of_trouble(const struct run_set *runs)
 {
-    struct diff_request request = {SUBTRACT_LABELLED, comparison->normalize,
-                                   comparison->view.sample_index};
-    struct error err;
-    struct profile *difference = diff_subtract(latest, base, &request, &comparison->sampling, &err);
-    if (difference == NULL)
-        say("cannot compare the two profiles: %s", err.message);
-    return difference;
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        VEC_EACH (run, &runs->sides[side])
+            if (run->trouble != NULL)
+                say("%s %s, so it may not have done all its work", run->name, run->trouble);
 }
 
-/* Loads the sides apart, as each has its own binary and its own sampling rate. */
-static int load(struct comparison *comparison, const struct arguments *args,
-                struct profile **difference)
+static int show(const struct diff_options *asked, struct comparison *comparison)
 {
-    struct reading *reading = &comparison->reading;
-    struct reading plain = {.source = reading->source};
-    const text_list *named = reading->bases.count > 0 ? &reading->bases : &reading->diff_bases;
-    struct source_list bases = {named->items, named->count};
-    struct source_list sources = {(const char *const *)args->operands, args->count};
-    if (bases.count == 0) {
-        if (args->count != 2 && args->count != 3)
-            return arguments_reject(args, "name two profiles: the base, then the new one");
-        if (args->count == 3)
-            plain.source.binary = args->operands[0];
-        bases = (struct source_list){sources.names + args->count - 2, 1};
-        sources = (struct source_list){sources.names + args->count - 1, 1};
+    static const int statuses[] = {[GATE_PASSED] = STATUS_OK,
+                                   [GATE_FAILED] = STATUS_GATE_FAILED,
+                                   [GATE_UNDECIDED] = STATUS_BAD_INPUT,
+                                   [GATE_UNSOUND] = STATUS_BAD_INPUT};
+    struct diff diff = comparison->diff;
+    struct gate gate = {0};
+    if (asked->limit >= 0) {
+        gate = gate_judge(&comparison->runs, &comparison->means, &comparison->view, asked->limit);
+        diff.gate = &gate;
     }
-    struct profile *base = reading_load(&plain, bases);
-    struct profile *latest = base ? reading_load(&plain, sources) : NULL;
-    int status =
-        latest ? reading_check_type(latest, comparison->view.sample_index) : STATUS_BAD_INPUT;
-    if (status == STATUS_OK && (*difference = subtract(comparison, latest, base)) == NULL)
-        status = STATUS_BAD_INPUT;
-    profile_destroy(base);
-    profile_destroy(latest);
-    return status;
+    struct text_output printed = {.color = output_wants_color(asked->output.path)};
+    (asked->output.format == FORMAT_JSON ? print_diff_json : print_diff)(&printed, &diff);
+    int status = output_finish(&printed.text, asked->output.path);
+    bool has_one_each = diff.means->count[SIDE_BASE] + diff.means->count[SIDE_NEW] == SIDE_COUNT;
+    bool is_decided = gate.verdict == GATE_PASSED || gate.verdict == GATE_FAILED;
+    if (diff.gate != NULL && is_decided && has_one_each)
+        say("one run a side cannot show how much runs vary; give several: " GATE_SEVERAL_RUNS);
+    if (diff.gate != NULL)
+        say("%s", gate.message);
+    else
+        warn_of_trouble(&comparison->runs);
+    free(gate.message);
+    return status == STATUS_OK ? statuses[gate.verdict] : status;
 }
 
-static int judge(const struct diff *diff, double limit)
+static int compare(struct diff_options *asked, const struct arguments *args)
 {
-    if (limit < 0 || !diff_exceeds(diff, limit))
-        return STATUS_OK;
-    say("%s grew from %s to %s: more than the %g%% allowed, and more than noise", diff->view->type,
-        view_label(diff->view, diff->total.before, NULL).text,
-        view_label(diff->view, diff->total.after, NULL).text, limit);
-    return STATUS_GATE_FAILED;
-}
-
-static int show(const struct comparison *comparison, struct profile *difference)
-{
-    struct view view;
-    struct warnings warnings = {0};
+    struct reading *reading = &asked->reading;
     struct error err;
-    bool opened = view_adopt(&view, difference, &comparison->view, &warnings, &err);
-    warnings_say(&warnings);
-    if (!opened) {
-        say("%s", err.message);
-        return STATUS_BAD_INPUT;
-    }
-    struct diff diff;
-    diff_build(&diff, &view, &comparison->sampling);
-    struct text_output printed = {.color = output_wants_color(comparison->output.path)};
-    (comparison->output.format == FORMAT_JSON ? print_diff_json : print_diff)(&printed, &diff);
-    int status = output_finish(&printed.text, comparison->output.path);
-    if (status == STATUS_OK)
-        status = judge(&diff, comparison->limit);
-    diff_free(&diff);
-    view_close(&view);
-    return status;
-}
-
-static int compare(struct comparison *comparison, const struct arguments *args)
-{
-    struct error err;
-    if (!view_options_check(&comparison->view, &err) ||
-        !reading_spares(&comparison->reading, args, comparison->output.path, &err))
+    if (!view_options_check(&asked->view, &err) ||
+        !reading_spares(reading, args, asked->output.path, &err))
         return arguments_reject(args, "%s", err.message);
-    comparison->normalize = comparison->reading.normalize;
-    comparison->reading.normalize = false;
-    struct profile *difference = NULL;
-    int status = reading_prepare(&comparison->reading, args);
-    if (status == STATUS_OK)
-        status = load(comparison, args, &difference);
-    return status == STATUS_OK ? show(comparison, difference) : status;
+    const char *const *operands = (const char *const *)args->operands;
+    struct comparison_request request = {
+        .sides = {comparison_bases(reading), {operands, args->count}},
+        .view = asked->view,
+        .normalize = reading->normalize,
+        .wants_means = asked->limit >= 0,
+    };
+    reading->normalize = false;
+    int status = reading_prepare(reading, args);
+    if (status != STATUS_OK)
+        return status;
+    request.source = reading->source;
+    if (request.sides[SIDE_BASE].count == 0) {
+        if (args->count != 2 && (args->count != 3 || !source_is_binary(operands[0])))
+            return arguments_reject(args, "name two profiles: the base, then the new one; for "
+                                          "several runs, give each base with -base");
+        if (args->count == 3)
+            request.source.binary = operands[0];
+        request.sides[SIDE_BASE] = (struct source_list){operands + args->count - 2, 1};
+        request.sides[SIDE_NEW] = (struct source_list){operands + args->count - 1, 1};
+    }
+    struct comparison comparison;
+    struct warnings warnings = {0};
+    status = comparison_open(&comparison, &request, &warnings);
+    warnings_say(&warnings);
+    if (status != STATUS_OK)
+        return status;
+    status = show(asked, &comparison);
+    comparison_close(&comparison);
+    return status;
 }
 
 static int run_diff(int argc, char **argv)
 {
-    struct comparison request = {.limit = -1, .view = view_options_default()};
+    struct diff_options request = {.limit = -1, .view = view_options_default()};
     struct arguments args;
     void *targets[] = {&request,      &request.output, &request.view,
                        &request.view, &request.view,   &request.reading};
@@ -142,7 +124,8 @@ COMMAND(diff, .summary = "Show what grew and what shrank", .rank = 28,
         .usage = "[OPTION…] [BINARY] BASE NEW",
         .details = "Functions are matched by name, so the two may come from different builds.\n"
                    "A change of less than two standard deviations of sampling is marked as noise.\n"
-                   "To merge several files on each side, give each base with --base.",
+                   "For several runs on each side, give each base with --base.\n"
+                   "The gate passes only if the growth is shown to be under the limit.",
         .groups = {&gate_options, &output_option_group, &view_display_group, &view_filter_group,
                    &view_path_group, &reading_option_group},
         .run = run_diff)

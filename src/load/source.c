@@ -297,7 +297,7 @@ static struct profile *read_sources(struct loader *loader, struct source_list so
 }
 
 /* Only a regular file is opened: a peek would eat the start of a pipe. */
-static bool is_elf_file(const char *path)
+bool source_is_binary(const char *path)
 {
     struct stat status;
     char magic[SELFMAG];
@@ -347,7 +347,7 @@ struct profile *source_load_compared(struct source_list sources,
     struct loader loader = {.options = *options, .warnings = warnings, .err = err};
     if (!parse_naming(options->symbolize, &loader.naming, err))
         return NULL;
-    if (sources.count > 1 && is_elf_file(sources.names[0])) {
+    if (sources.count > 1 && source_is_binary(sources.names[0])) {
         loader.options.binary = sources.names[0];
         sources = (struct source_list){sources.names + 1, sources.count - 1};
     }

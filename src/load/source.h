@@ -53,6 +53,9 @@ struct profile *source_load_compared(struct source_list sources,
                                      const struct source_options *options,
                                      struct warnings *warnings, struct error *err);
 
+/* Whether `path` is an ELF file. */
+bool source_is_binary(const char *path);
+
 /* Whether `name` is fetched (a URL or a process) rather than read. */
 bool source_is_live(const char *name);
 

@@ -28,7 +28,7 @@ struct observer {
     const struct view *view;
     uint32_t base_key; /* INTERN_NONE where only the sign tells the sides apart. */
     struct noise_model models[2];
-    double new_scale;
+    double base_scale, new_scale;
 };
 
 static double sum_of(const struct profile *profile, size_t index)
@@ -43,7 +43,7 @@ struct profile *diff_subtract(const struct profile *latest, const struct profile
                               const struct diff_request *request, struct diff_sampling *sampling,
                               struct error *err)
 {
-    *sampling = (struct diff_sampling){base->period, latest->period, 1};
+    *sampling = (struct diff_sampling){base->period, latest->period, 1, 1};
     if (!request->normalize)
         return profile_subtract(latest, base, request->kind, err);
     size_t index;
@@ -61,7 +61,7 @@ struct profile *diff_subtract(const struct profile *latest, const struct profile
 
 static struct observer observer_for(const struct view *view, const struct diff_sampling *sampling)
 {
-    struct observer observer = {.view = view, .base_key = INTERN_NONE, .new_scale = 1};
+    struct observer observer = {.view = view, .base_key = INTERN_NONE, .base_scale = 1, .new_scale = 1};
     uint32_t key = view_base_key(view->profile);
     for (size_t i = 0; observer.base_key != key && i < view->profile->samples.count; i++)
         if (view_is_base(view->profile, key, i))
@@ -70,6 +70,7 @@ static struct observer observer_for(const struct view *view, const struct diff_s
     if (sampling != NULL) {
         sides[BEFORE].period = sampling->base_period;
         sides[AFTER].period = sampling->new_period;
+        observer.base_scale = sampling->base_scale;
         observer.new_scale = sampling->new_scale;
     }
     observer.models[BEFORE] = noise_model_of(&sides[BEFORE], view->index);
@@ -88,7 +89,7 @@ static struct observation observe(const struct observer *observer, size_t sample
                        : value < 0;
     if (is_base)
         return (struct observation){BEFORE, -value, -count,
-                                    noise_variance(&observer->models[BEFORE], values, 1)};
+                                    noise_variance(&observer->models[BEFORE], values, observer->base_scale)};
     return (struct observation){
         AFTER, value, count, noise_variance(&observer->models[AFTER], values, observer->new_scale)};
 }
@@ -165,8 +166,14 @@ void diff_free(struct diff *diff)
     VEC_FREE(&diff->rows);
 }
 
-bool diff_exceeds(const struct diff *diff, double percent)
+static int64_t rounded(double value)
 {
-    return !change_is_noise(&diff->total) &&
-           100 * (double)change_size(&diff->total) > percent * (double)llabs(diff->total.before);
+    return llround(fmax(-0x1.fp62, fmin(0x1.fp62, value)));
+}
+
+struct change diff_mean_change(const struct diff *diff)
+{
+    const struct run_means *means = diff->means;
+    return (struct change){rounded(means->mean[SIDE_BASE]), rounded(means->mean[SIDE_NEW]),
+                           rounded(runs_margin(means, 1))};
 }

@@ -4,7 +4,7 @@
 #define SONDE_REPORT_DIFF_H
 
 #include "profile/merge.h"
-#include "report/view.h"
+#include "report/gate.h"
 
 struct change {
     int64_t before, after;
@@ -21,12 +21,16 @@ struct diff {
     struct change total; /* Of the samples that the filters left. */
     /* By the size of the change that the options sort on; those beyond noise first. */
     VEC(struct diff_row) rows;
+    /* For the printers. The caller may set them. */
+    const struct run_means *means;
+    const struct gate *gate;
+    bool is_averaged; /* Several runs on a side are shown as their mean, not their sum. */
 };
 
 /* How the two profiles were sampled, which subtracting them forgets. */
 struct diff_sampling {
     int64_t base_period, new_period;
-    double new_scale; /* What normalizing multiplied the new values by. */
+    double base_scale, new_scale; /* What the values were multiplied by. */
 };
 
 struct diff_request {
@@ -46,8 +50,9 @@ void diff_build(struct diff *diff, const struct view *view, const struct diff_sa
 
 void diff_free(struct diff *diff);
 
-/* Whether the total grew by more than `percent` of the base, and by more than noise. */
-bool diff_exceeds(const struct diff *diff, double percent);
+/* The best that is known of one run's total: exact if it can be, and with the spread of the runs
+ * in its noise. Needs `means`, and ignores -divide_by. */
+struct change diff_mean_change(const struct diff *diff);
 
 /* The row's flat or cum, whichever the options sort on. */
 const struct change *diff_sorted_change(const struct diff *diff, const struct diff_row *row);

@@ -1,4 +1,4 @@
-"""`sonde diff`: what changed, what is only noise, and the gate."""
+"""`sonde diff`: what changed, and what is only noise."""
 
 import random
 
@@ -53,11 +53,14 @@ def test_matches_two_builds_by_name(sonde):
     ("base", "new", "status"),
     [
         (10000, 12000, 3),
-        (10000, 11001, 3),
-        (10000, 11000, 0),  # Exactly the limit.
-        (10, 15, 0),  # Half as much again, but chance does that.
+        (10000, 11400, 3),
+        (10000, 11001, 1),  # Too near the limit to tell.
+        (10000, 10600, 0),
+        (10, 15, 1),  # Half as much again, but chance does that.
+        (10, 10, 1),
         (12000, 10000, 0),
-        (0, 50, 3),
+        (0, 50, 1),
+        (50, 0, 1),
     ],
 )
 def test_gate(sonde, base, new, status):
@@ -85,7 +88,7 @@ def test_normalizing_does_not_make_few_samples_look_like_many(sonde):
 @pytest.mark.parametrize(
     ("rate", "size", "status"),
     [
-        (524288, 64, 0),  # Two samples against three.
+        (524288, 64, 1),  # Two samples against three.
         (1, 64, 3),  # Exact.
         (524288, 2**24, 3),  # Objects this large are always sampled.
     ],
@@ -101,7 +104,7 @@ def test_heap_noise_follows_the_rate_and_the_object_size(sonde, rate, size, stat
     sonde("diff", "--fail-above=10%", *files, status=status)
 
 
-@pytest.mark.parametrize(("fraction", "status"), [(1, 3), (50, 0)])
+@pytest.mark.parametrize(("fraction", "status"), [(1, 3), (50, 1)])
 def test_lock_noise_follows_the_recorded_fraction(sonde, fraction, status):
     types = ("contentions", "count"), ("delay", "nanoseconds")
     period, facts = ("contentions", "count", 1), [f"#sonde:mutex_fraction={fraction}"]
