@@ -17,14 +17,16 @@ struct value_unit {
     bool is_default;
 };
 
-/* Smallest first within each dimension. */
+enum { PPROF_SPELLING = 2 };
+
+/* Smallest first within each dimension. pprof's kB and MB are powers of 1,024 too. */
 static const struct value_unit units[] = {
     {"B", {"byte"}, 1, MEMORY, true},
-    {"kB", {"kbyte", "kilobyte", "kib"}, 0x1p10, MEMORY, false},
-    {"MB", {"mbyte", "megabyte", "mib"}, 0x1p20, MEMORY, false},
-    {"GB", {"gbyte", "gigabyte", "gib"}, 0x1p30, MEMORY, false},
-    {"TB", {"tbyte", "terabyte", "tib"}, 0x1p40, MEMORY, false},
-    {"PB", {"pbyte", "petabyte", "pib"}, 0x1p50, MEMORY, false},
+    {"KiB", {"kbyte", "kilobyte", "kB"}, 0x1p10, MEMORY, false},
+    {"MiB", {"mbyte", "megabyte", "MB"}, 0x1p20, MEMORY, false},
+    {"GiB", {"gbyte", "gigabyte", "GB"}, 0x1p30, MEMORY, false},
+    {"TiB", {"tbyte", "terabyte", "TB"}, 0x1p40, MEMORY, false},
+    {"PiB", {"pbyte", "petabyte", "PB"}, 0x1p50, MEMORY, false},
     {"ns", {"nanosecond"}, 1, TIME, false},
     {"us", {"microsecond", "μs", "µs"}, 1e3, TIME, false},
     {"ms", {"millisecond"}, 1e6, TIME, false},
@@ -96,6 +98,12 @@ static const struct value_unit *choose_unit(const struct value_unit *source, dou
     return largest && is_automatic(to) ? largest : usual;
 }
 
+static const char *pprof_name(const struct value_unit *unit)
+{
+    return unit->dimension == MEMORY && !unit->is_default ? unit->spellings[PPROF_SPELLING]
+                                                          : unit->name;
+}
+
 struct scaled_value unit_scale(int64_t value, const char *from, const char *to)
 {
     const struct value_unit *source = find_unit(from);
@@ -106,7 +114,8 @@ struct scaled_value unit_scale(int64_t value, const char *from, const char *to)
     }
     double amount = (double)value * source->factor;
     const struct value_unit *target = choose_unit(source, fabs(amount), to);
-    return (struct scaled_value){amount / target->factor, target->name};
+    const char *name = is_spelled(to, pprof_name(target)) ? pprof_name(target) : target->name;
+    return (struct scaled_value){amount / target->factor, name};
 }
 
 struct short_text unit_label(int64_t value, const char *from, const char *to)
@@ -121,4 +130,10 @@ struct short_text unit_label(int64_t value, const char *from, const char *to)
         return (struct short_text){"0"};
     snprintf(label.text + length, sizeof label.text - length, "%s", scaled.unit);
     return label;
+}
+
+struct short_text unit_pprof_label(int64_t value, const char *from, const char *to)
+{
+    const struct value_unit *unit = find_unit(unit_scale(value, from, to).unit);
+    return unit_label(value, from, unit != NULL && find_unit(from) != NULL ? pprof_name(unit) : to);
 }

@@ -59,7 +59,7 @@ const struct option_group view_display_group = {
         SHORTCUT("mean_delay", set_sample_type, "Mean time of a wait"),
         VIEW(mean, FLAG, NULL, "Divide by the first sample type, a count"),
         VIEW(divide_by, NUMBER, "N", "Divide every value"),
-        FILTER(unit, "UNIT", "Show values in this unit, such as ms or MB"),
+        FILTER(unit, "UNIT", "Show values in this unit, such as ms or MiB"),
         VIEW(sort, CHOICE, "ORDER", "Sort by", .choices = sorts),
         SHORTCUT("flat", set_sort, "Sort by each entry's own value (default)"),
         SHORTCUT("cum", set_sort, "Sort by the value with everything it calls"),

@@ -5,7 +5,7 @@
 #include "report/view.h"
 
 struct tag {
-    const char *key, *text; /* A number is spelled with its unit: "4kB". */
+    const char *key, *text; /* A number is spelled with its unit: "4KiB". */
     int64_t value;
     int64_t key_total; /* Of all tags with this key. */
 };
@@ -15,8 +15,8 @@ struct tag_table {
     struct intern texts;
 };
 
-/* The table borrows the view. */
-void tag_table_build(struct tag_table *table, const struct view *view);
+/* The table borrows the view. `as_pprof` spells bytes as it does: "4kB". */
+void tag_table_build(struct tag_table *table, const struct view *view, bool as_pprof);
 
 void tag_table_free(struct tag_table *table);
 

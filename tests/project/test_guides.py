@@ -42,7 +42,7 @@ ANSWERS = {
     ],
     "docs/guide-memory.md": [
         r"^\d{8}T\d{6}Z$",
-        r"^Grew:\n.*\n.*MB  lpInsert$",
+        r"^Grew:\n.*\n.*MiB  lpInsert$",
         FIRST_ROW + "lpInsert$",
     ],
     "docs/guide-killed.md": [

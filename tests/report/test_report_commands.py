@@ -95,7 +95,7 @@ def test_tags_and_traces(sonde):
     profile = write_profile("a.pb.gz", samples)
     assert sonde("tags", profile).stdout == (
         " bytes: Total 30ms of 120ms (25.00%)\n"
-        "        30ms (25.00%): 2kB\n\n"
+        "        30ms (25.00%): 2KiB\n\n"
         " thread: Total 120ms of 120ms (  100%)\n"
         "         90ms (75.00%): größe\n"
         "         30ms (25.00%): io\n\n"

@@ -46,7 +46,7 @@ static bool send_request(int socket, const struct wire_session *session, uint64_
     struct wire_request request = {.operation = operation};
     for (int i = 0; i < WIRE_REQUEST_PARTS; i++) {
         if (parts[i].iov_len > WIRE_MAX_PART_SIZE)
-            return FAIL(EMSGSIZE, "a request's path, query and body may each be 16 MB at most");
+            return FAIL(EMSGSIZE, "a request's path, query and body may each be 16 MiB at most");
         request.sizes[i] = (uint32_t)parts[i].iov_len;
     }
 

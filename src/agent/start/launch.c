@@ -203,7 +203,7 @@ bool launch_collector(const char *settings, struct wire_session *session)
     if (other_libc_is_in_use())
         return FAIL(ENOTSUP, OTHER_LIBC_REFUSAL);
     if (settings != NULL && strlen(settings) >= MAX_SETTINGS - sizeof WIRE_START_VARIABLE)
-        return FAIL(EINVAL, "the settings are longer than 64 KB");
+        return FAIL(EINVAL, "the settings are longer than 64 KiB");
     struct collector_launch *launch = kernel_map(sizeof *launch);
     if (launch == NULL)
         return failure_of_kernel(-ENOMEM, "cannot start the `sonde` program");

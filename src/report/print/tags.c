@@ -60,7 +60,7 @@ static void put_json_tag_group(struct json *json, const struct view *view, const
 static void put_tag_groups(struct text_output *output, struct json *json, const struct view *view)
 {
     struct tag_table table;
-    tag_table_build(&table, view);
+    tag_table_build(&table, view, json != NULL);
     const struct tag *tags = table.tags.items;
     for (size_t first = 0, end = 0; first < table.tags.count; first = end) {
         while (end < table.tags.count && tags[end].key == tags[first].key)
