@@ -20,7 +20,7 @@ def record(bench: Bench, chance: random.Random) -> None:
         measure(bench.profiled(Command([bench.program("deep_stack"), 1, steps]), f"-o={name}{n}"))
 
 
-def trial(bench: Bench, chance: random.Random, name: str, runs: int, options: list[str]) -> int:
+def trial(bench: Bench, chance: random.Random, name: str, runs: int, *options: str) -> int:
     drawn = chance.sample(range(POOL), 2 * runs)
     sources = [f"-base=same{n}" for n in drawn[:runs]] + [f"{name}{n}" for n in drawn[runs:]]
     words = [str(bench.sonde), "diff", "--fail-above=10%", *options, *sources]
@@ -34,17 +34,17 @@ def run(bench: Bench) -> None:
     chance = random.Random(1)
     record(bench, chance)
     for title, runs, options in (
-        ("1 run a side", 1, []),
-        ("3 runs a side", 3, []),
-        ("5 runs a side", 5, []),
-        ("10 runs a side", 10, []),
-        ("5 runs a side, samples alone (`-focus`)", 5, ["-focus=."]),
+        ("1 run a side", 1, ()),
+        ("3 runs a side", 3, ()),
+        ("5 runs a side", 5, ()),
+        ("10 runs a side", 10, ()),
+        ("5 runs a side, samples alone (`-focus`)", 5, ("-focus=.",)),
     ):
         for name, kind, wrong, right in (
             ("same", "Unchanged", FAILED, PASSED),
             ("slower", "20% slower", PASSED, FAILED),
         ):
-            seen = Counter(trial(bench, chance, name, runs, options) for _ in range(TRIALS))
+            seen = Counter(trial(bench, chance, name, runs, *options) for _ in range(TRIALS))
             verbs = {PASSED: "pass", FAILED: "fail"}
             bench.row(
                 f"{kind}, {title}",

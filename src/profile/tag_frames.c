@@ -42,9 +42,10 @@ static void put_values(struct frame_maker *maker, const struct profile_sample *s
         if (maker->name.size > 0)
             buffer_putc(&maker->name, ',');
         if (numbers)
-            buffer_puts(&maker->name, unit_pprof_label(label->number, profile_text(profile, label->unit),
-                                                 label->unit ? maker->unit : "")
-                                          .text);
+            buffer_puts(&maker->name,
+                        unit_pprof_label(label->number, profile_text(profile, label->unit),
+                                         label->unit ? maker->unit : "")
+                            .text);
         else
             buffer_puts(&maker->name, profile_text(profile, label->text));
     }

@@ -61,7 +61,8 @@ struct profile *diff_subtract(const struct profile *latest, const struct profile
 
 static struct observer observer_for(const struct view *view, const struct diff_sampling *sampling)
 {
-    struct observer observer = {.view = view, .base_key = INTERN_NONE, .base_scale = 1, .new_scale = 1};
+    struct observer observer = {
+        .view = view, .base_key = INTERN_NONE, .base_scale = 1, .new_scale = 1};
     uint32_t key = view_base_key(view->profile);
     for (size_t i = 0; observer.base_key != key && i < view->profile->samples.count; i++)
         if (view_is_base(view->profile, key, i))
@@ -88,8 +89,9 @@ static struct observation observe(const struct observer *observer, size_t sample
                        ? view_is_base(view->profile, observer->base_key, sample)
                        : value < 0;
     if (is_base)
-        return (struct observation){BEFORE, -value, -count,
-                                    noise_variance(&observer->models[BEFORE], values, observer->base_scale)};
+        return (struct observation){
+            BEFORE, -value, -count,
+            noise_variance(&observer->models[BEFORE], values, observer->base_scale)};
     return (struct observation){
         AFTER, value, count, noise_variance(&observer->models[AFTER], values, observer->new_scale)};
 }

@@ -81,8 +81,9 @@ static void put_remedy(struct buffer *out, const struct run_means *means, double
     double margin = runs_margin(means, factor);
     double distance = fabs(means->mean[SIDE_NEW] - factor * means->mean[SIDE_BASE]);
     double repeats = floor(pow(margin / distance, 2)) + 1;
-    const char *ways = means->is_exact ? "longer runs, or several (" GATE_SEVERAL_RUNS ")"
-                                       : "longer runs, a finer rate, or several runs (" GATE_SEVERAL_RUNS ")";
+    const char *ways = means->is_exact
+                           ? "longer runs, or several (" GATE_SEVERAL_RUNS ")"
+                           : "longer runs, a finer rate, or several runs (" GATE_SEVERAL_RUNS ")";
     if (margin > runs_margin(&without_spread, factor))
         buffer_puts(out, "the runs differ too much: give more of them, or use a quieter machine");
     else if (repeats <= MOST_REPEATS)

@@ -31,7 +31,8 @@ void tag_table_build(struct tag_table *table, const struct view *view, bool as_p
 {
     const struct profile *profile = view->profile;
     const char **units = profile_label_units(profile);
-    struct short_text (*spell)(int64_t, const char *, const char *) = as_pprof ? unit_pprof_label : unit_label;
+    struct short_text (*spell)(int64_t, const char *, const char *) =
+        as_pprof ? unit_pprof_label : unit_label;
     struct map places = {0};
     *table = (struct tag_table){0};
     for (size_t i = 0; i < profile->samples.count; i++) {
@@ -39,10 +40,10 @@ void tag_table_build(struct tag_table *table, const struct view *view, bool as_p
         for (size_t j = 0; j < sample->label_count; j++) {
             const struct profile_label *label = &profile->labels.items[sample->first_label + j];
             uint32_t text = intern_add_text(
-                &table->texts, label->text != 0 ? profile_text(profile, label->text)
-                                                : spell(label->number, units[label->key],
-                                                             view->options.filters.unit)
-                                                      .text);
+                &table->texts,
+                label->text != 0
+                    ? profile_text(profile, label->text)
+                    : spell(label->number, units[label->key], view->options.filters.unit).text);
             struct map_entry *place = map_insert(&places, (uint64_t)label->key << 32 | text);
             if (place->value == 0) {
                 VEC_PUSH(&table->tags, (struct tag){.key = profile_text(profile, label->key),

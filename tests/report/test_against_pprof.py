@@ -80,7 +80,9 @@ def in_pprofs_units(line):
 def assert_same_text(sonde, *words):
     def stable(text):
         # pprof's versions spell the time differently.
-        lines = [in_pprofs_units(line) for line in text.splitlines() if not line.startswith("Time: ")]
+        lines = [
+            in_pprofs_units(line) for line in text.splitlines() if not line.startswith("Time: ")
+        ]
         if "-files" in words:  # Rows that tie and share a name come in any order.
             lines.sort()
         return lines

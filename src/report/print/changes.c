@@ -72,7 +72,8 @@ static void put_rows(struct text_output *output, const struct diff *diff, size_t
     if (count > limit)
         text_output_line(output, "%12s  %zu more", "and", count - limit);
     else if (count == 0 && !change_is_noise(&total))
-        text_output_line(output, "%14sno one function changed by more than noise; longer runs show more", "");
+        text_output_line(
+            output, "%14sno one function changed by more than noise; longer runs show more", "");
 }
 
 static void put_section(struct text_output *output, const struct change_section *section,
