@@ -5,7 +5,7 @@
 #include "cli/reading.h"
 #include "cli/summary.h"
 #include "load/source_live.h"
-#include "report/print/changes.h"
+#include "report/findings/changes.h"
 
 struct report_options {
     bool all, fold_runtime;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "profile/units.h"
-#include "report/print/changes.h"
+#include "report/print/diff.h"
 #include "report/print/print.h"
 
 #define DEFAULT_ROWS 10 /* In each direction. */

@@ -1,9 +1,10 @@
-#include "report/print/changes.h"
+#include "report/findings/changes.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "report/findings/findings_builder.h"
+#include "report/print/diff.h"
 
 /* Among hundreds of functions, some pass two standard deviations by chance. This asks for three. */
 #define NOISE_FACTOR 1.5

@@ -1,6 +1,6 @@
 /* changes.h: what changed between two recordings, on one screen. Not signal-safe. */
-#ifndef SONDE_REPORT_PRINT_CHANGES_H
-#define SONDE_REPORT_PRINT_CHANGES_H
+#ifndef SONDE_REPORT_FINDINGS_CHANGES_H
+#define SONDE_REPORT_FINDINGS_CHANGES_H
 
 #include "report/diff.h"
 #include "report/print/text_output.h"
@@ -28,11 +28,5 @@ struct changes {
 /* Both append to the output. Only functions that changed beyond noise are listed. */
 void print_changes(struct text_output *output, const struct changes *changes);
 void print_changes_json(struct text_output *output, const struct changes *changes);
-
-/* "+23.0%", or "new". */
-struct short_text print_growth(const struct change *change);
-
-/* Writes the member "mean" of a diff that has means. */
-void print_means_json(struct json *json, const struct diff *diff);
 
 #endif
