@@ -32,6 +32,7 @@ static const struct metadata_key {
     KEY(NUMBER, cpu_sampled_ns),
     KEY(NUMBER, cpu_truncated_ns),
     KEY(NUMBER, cpu_hz_reached),
+    KEY(NUMBER, blocked_actual_ns),
     KEY(NUMBER, resident_bytes),
     KEY(NUMBER, resident_anonymous_bytes),
     KEY(NUMBER, resident_heap_bytes),
@@ -57,6 +58,7 @@ static const struct metadata_key {
     KEY(LINES, unsampled),
     KEY(LINES, unsymbolized),
     KEY(LINES, deadlock),
+    KEY(LINES, stall),
 };
 
 static void add_comment(struct profile *profile, char *text)
@@ -117,5 +119,6 @@ void metadata_free(struct metadata *metadata)
     warnings_free(&metadata->unsampled);
     warnings_free(&metadata->unsymbolized);
     warnings_free(&metadata->deadlock);
+    warnings_free(&metadata->stall);
     *metadata = (struct metadata){0};
 }

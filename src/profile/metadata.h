@@ -16,7 +16,8 @@
 #define FRAME_NAME_TRUNCATED "[truncated]"
 #define FRAME_NAME_FOLDED "[folded]"       /* Rare stacks, merged to stay under `memory-limit`. */
 #define FRAME_NAME_UNSAMPLED "[unsampled]" /* In `wall`: running time that no sample covers. */
-#define FRAME_NAME_UNKNOWN "[unknown]"     /* Code in no file, as a JIT's. */
+#define FRAME_NAME_UNEXPLAINED "[unexplained]" /* In `block`: blocked time that no wait covers. */
+#define FRAME_NAME_UNKNOWN "[unknown]"         /* Code in no file, as a JIT's. */
 
 enum metadata_ending {
     METADATA_RUNNING,  /* When this was written. In a file: still recording, or killed since. */
@@ -43,6 +44,8 @@ struct metadata {
     int64_t cpu_sampled_ns, cpu_truncated_ns;
     int64_t cpu_hz_reached; /* Stacks taken for each second sampled. */
 
+    int64_t blocked_actual_ns; /* By the kernel's account, without waits that still go on. */
+
     /* At the last look before the end. Anonymous memory is summed over processes, so a page that
      * forks share counts in each; of the rest, the largest process's is taken. */
     int64_t resident_bytes;
@@ -66,6 +69,7 @@ struct metadata {
     struct warnings unsymbolized; /* "PATH\tADVICE" for each file that left frames unnamed. Of
                                      this profile only. */
     struct warnings deadlock;     /* One for each member of a cycle; in `threads` only. */
+    struct warnings stall;        /* Likewise, of cycles with a timeout and long waits for locks. */
 };
 
 /* Adds the metadata to the profile's comments. */

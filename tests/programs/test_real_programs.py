@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from believable import FAST
+from blocked_time import BlockedTime
 from real_programs import PROGRAMS
 
 from support import Profile, assert_near, free_port
@@ -22,6 +23,7 @@ class Outcome:
     output: str
     folder: Path
     used_ns: int  # The CPU time of the recorded run, by the kernel's account.
+    blocked: BlockedTime
 
     def profile(self, kind: str) -> Profile:
         return Profile(self.folder / f"{kind}.pb.gz")
@@ -36,8 +38,12 @@ def outcome_of(module_user_sonde):
         real, port, clocks = PROGRAMS[name], free_port(), KernelClocks(sonde.folder)
         command = real.prepare(sonde.folder, port)
         bare_output = real.finish(runner.start(*command), runner, port)
+        blocked = BlockedTime()
         started, folder = sonde.start_recording(*clocks.through, *command, settings=FAST)
-        return Outcome(bare_output, real.finish(started, runner, port), folder, clocks["used"])
+        blocked.watch(started.pid)
+        output = real.finish(started, runner, port)
+        blocked.finish()
+        return Outcome(bare_output, output, folder, clocks["used"], blocked)
 
     return run_twice
 
@@ -54,6 +60,12 @@ def test_sampled_cpu_time_is_the_kernels(outcome_of, name):
     cpu = outcome.profile("cpu")
     assert_near(cpu.total(), outcome.used_ns, timer_tolerance(outcome.used_ns / cpu.period))
     assert_near(fact(cpu, "cpu_actual_ns"), outcome.used_ns, 0.01)
+
+
+@each_program
+def test_each_process_has_waits_for_its_blocked_time(outcome_of, name):
+    outcome = outcome_of(name)
+    outcome.blocked.assert_explained_by(outcome.profile("block"))
 
 
 def test_sampled_cpu_time_of_them_all_has_no_bias(outcome_of):

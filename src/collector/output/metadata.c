@@ -184,6 +184,7 @@ static void gather(struct sources *sources, struct metadata_build *build)
     poller_read_memory(&sources->poller);
     store_lock(store);
     read_stats(store, build);
+    metadata->blocked_actual_ns = threads_blocked_ns(sources->threads);
     store_unlock(store);
     read_cgroup(store, metadata);
     metadata->folded_stacks = dictionary_folded_stacks(store->dictionary);

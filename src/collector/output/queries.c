@@ -137,6 +137,8 @@ static struct profile *build_counted(struct sources *sources, struct query query
     store_lock(store);
     if (kind->table == KIND_WALL)
         threads_complete_wall(sources->threads);
+    if (kind->table == KIND_BLOCK)
+        threads_complete_block(sources->threads);
     struct row_filter filter = select_rows(store, query, &snapshot);
     const struct sample_table *whole = &store->samples.tables[kind->table];
     if (kind->values == VALUES_AT_PEAK || kind->values == VALUES_GROWTH) {
@@ -249,6 +251,8 @@ struct query_window *query_window_open(struct sources *sources, struct query que
     store_lock(store);
     if (window->kind->table == KIND_WALL)
         threads_complete_wall(sources->threads);
+    if (window->kind->table == KIND_BLOCK)
+        threads_complete_block(sources->threads);
     sample_tables_open_window(&store->samples, window->kind->table, &window->changes);
     if (window->kind->table == KIND_WALL)
         sources_follow_features(sources);

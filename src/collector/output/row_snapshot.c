@@ -10,6 +10,8 @@ struct profile_build {
     struct profile_builder builder;
     const struct row_snapshot *snapshot;
     struct map lock_stacks; /* By stack: 1 if it is not in a lock function, 2 if it is. */
+    struct map judged;      /* By stack and reason: the index in `verdicts`, plus 1. */
+    VEC(struct lock_verdict) verdicts;
     struct buffer text;
 };
 
@@ -78,15 +80,39 @@ static bool is_lock(struct profile_build *build, const struct sample_key *key)
     return known->value == 2;
 }
 
+/* What its stack says of a wait in a call that serves for both locks and idleness. */
+static struct lock_verdict judge_wait(struct profile_build *build, const struct sample_key *key)
+{
+    if (build->snapshot->kind->labels != LABELS_WAIT ||
+        (key->reason != WIRE_ON_COND && key->reason != WIRE_ON_SEM &&
+         key->reason != WIRE_ON_FUTEX && key->reason != WIRE_ON_POLL))
+        return (struct lock_verdict){0};
+    struct map_entry *known = map_insert(&build->judged, (uint64_t)key->reason << 32 | key->stack);
+    if (known->value == 0) {
+        VEC_PUSH(&build->verdicts, dictionary_judge_wait(build->builder.dictionary, key->stack,
+                                                         key->reason == WIRE_ON_COND));
+        known->value = build->verdicts.count;
+    }
+    return build->verdicts.items[known->value - 1];
+}
+
 static void label_wait(struct profile_build *build, const struct sample_key *key)
 {
     static const char *const calls[WIRE_REASON_COUNT] = {
         [WIRE_ON_ACCEPT] = "accept", [WIRE_ON_POLL] = "poll", [WIRE_ON_CHILD] = "child"};
     struct profile_builder *builder = &build->builder;
-    builder_label(builder, "reason", wire_reason_name(key->reason));
+    builder_label(builder, "reason",
+                  key->word != 0 ? dictionary_text(builder->dictionary, key->word)
+                                 : wire_reason_name(key->reason));
     if (calls[key->reason] != NULL)
         builder_label(builder, "call", calls[key->reason]);
-    if (key->detail != 0 && is_lock(build, key)) {
+    bool has_address = key->detail != 0 && is_lock(build, key);
+    struct lock_verdict verdict = {0};
+    if (!has_address || key->reason != WIRE_ON_FUTEX)
+        verdict = judge_wait(build, key);
+    if (verdict.lock != NULL) {
+        builder_label(builder, "lock", verdict.lock);
+    } else if (has_address && !verdict.awaits_event) {
         build->text.size = 0;
         dictionary_put_lock_name(builder->dictionary, key->detail, &build->text);
         builder_label(builder, "lock", buffer_text(&build->text));
@@ -204,6 +230,8 @@ struct profile *row_snapshot_to_profile(struct dictionary *dictionary,
     }
     free(snapshot->drop_frames);
     map_free(&build.lock_stacks);
+    map_free(&build.judged);
+    VEC_FREE(&build.verdicts);
     buffer_free(&build.text);
     return profile;
 }

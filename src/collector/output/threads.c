@@ -4,30 +4,52 @@
 #include "collector/output/profile_builder.h"
 
 /* The report has one screen; the dump has the rest. */
-enum { MOST_MEMBERS_REPORTED = 16 };
+enum { MOST_MEMBERS_REPORTED = 16, MOST_STALLS_REPORTED = 3 };
+
+/* A wait for a lock is a stall from this length on. */
+#define STALL_NS NS_PER_S
+
+static bool has_stalled(const struct thread_state *thread)
+{
+    return thread->since_ns != 0 && thread->seen_ns - thread->since_ns >= STALL_NS &&
+           !thread->has_moved && dump_waits_for_lock(thread);
+}
+
+static void add_sentence(struct warnings *sentences, const struct thread_dump *dump,
+                         uint32_t thread, const char *ending)
+{
+    if (sentences->lines.count == MOST_MEMBERS_REPORTED)
+        return;
+    struct buffer sentence = {0};
+    thread_dump_put_summary(dump, &dump->threads.items[thread], &sentence);
+    warnings_add(sentences, "%s%s", buffer_text(&sentence), ending);
+    buffer_free(&sentence);
+}
 
 static void add_deadlocks(const struct thread_snapshot *snapshot, struct dictionary *dictionary,
                           struct profile *profile)
 {
-    if (snapshot->deadlocks.all.count == 0)
+    bool has_cycle = snapshot->deadlocks.all.count + snapshot->deadlocks.stalls.count > 0;
+    bool has_long_wait = false;
+    VEC_EACH (thread, &snapshot->states.all)
+        has_long_wait = has_long_wait || has_stalled(thread);
+    if (!has_cycle && !has_long_wait)
         return;
     struct thread_dump dump = {0};
     dump_fill(&dump, snapshot, dictionary);
     struct metadata metadata = {0};
-    struct buffer sentence = {0};
-    VEC_EACH (deadlock, &snapshot->deadlocks.all) {
-        VEC_EACH (member, &deadlock->members) {
-            if (metadata.deadlock.lines.count == MOST_MEMBERS_REPORTED)
-                break;
-            sentence.size = 0;
-            thread_dump_put_summary(&dump, &dump.threads.items[*member], &sentence);
-            warnings_add(&metadata.deadlock, "%s%s", buffer_text(&sentence),
+    VEC_EACH (deadlock, &dump.deadlocks)
+        for (size_t i = 0; i < deadlock->member_count; i++)
+            add_sentence(deadlock->is_stall ? &metadata.stall : &metadata.deadlock, &dump,
+                         deadlock->members[i],
                          deadlock->is_confirmed ? "" : " (as of when the wait began)");
-        }
-    }
+    /* Behind a cycle, other waiters would only hide it. */
+    for (uint32_t i = 0; i < snapshot->states.all.count && !has_cycle; i++)
+        if (has_stalled(&snapshot->states.all.items[i]) &&
+            metadata.stall.lines.count < MOST_STALLS_REPORTED)
+            add_sentence(&metadata.stall, &dump, i, "");
     metadata_write(&metadata, profile);
     metadata_free(&metadata);
-    buffer_free(&sentence);
     thread_dump_free(&dump);
 }
 

@@ -303,15 +303,14 @@ void dictionary_keep_stacks(struct dictionary *dictionary, const struct map *kep
 struct symbol_chain dictionary_name_frame(struct dictionary *dictionary, uint64_t frame)
 {
     static const struct symbol_frame marks[] = {
-        {FRAME_NAME_UNKNOWN, "", "", 0, 0},
-        {FRAME_NAME_TRUNCATED, "", "", 0, 0},
-        {FRAME_NAME_FOLDED, "", "", 0, 0},
-        {FRAME_NAME_UNSAMPLED, "", "", 0, 0},
+        {FRAME_NAME_UNKNOWN, "", "", 0, 0},     {FRAME_NAME_TRUNCATED, "", "", 0, 0},
+        {FRAME_NAME_FOLDED, "", "", 0, 0},      {FRAME_NAME_UNSAMPLED, "", "", 0, 0},
+        {FRAME_NAME_UNEXPLAINED, "", "", 0, 0},
     };
     struct symbol_module *symbols = dictionary_module(dictionary, WIRE_FRAME_OBJECT(frame)).symbols;
     if (symbols != NULL)
         return symbol_lookup(symbols, WIRE_FRAME_ADDRESS(frame));
-    bool is_mark = frame >= DICTIONARY_TRUNCATED_FRAME && frame <= DICTIONARY_UNSAMPLED_FRAME;
+    bool is_mark = frame >= DICTIONARY_TRUNCATED_FRAME && frame <= DICTIONARY_UNEXPLAINED_FRAME;
     size_t mark = is_mark ? WIRE_FRAME_ADDRESS(frame) : 0;
     return (struct symbol_chain){&marks[mark], 1, true};
 }
@@ -327,17 +326,34 @@ void dictionary_put_lock_name(struct dictionary *dictionary, uint64_t lock, stru
         buffer_printf(out, "0x%" PRIx64, module.bias + address);
 }
 
-bool dictionary_stack_is_lock(struct dictionary *dictionary, uint32_t stack)
+typedef VEC(const char *) frame_names;
+
+static frame_names name_nearest_frames(struct dictionary *dictionary, uint32_t stack)
 {
     enum { DEEPEST_LOCK_FRAME = 24 };
     uint64_t frames[DICTIONARY_MAX_FRAMES];
     size_t count = dictionary_stack(dictionary, stack, frames);
-    VEC(const char *) names = {0};
+    frame_names names = {0};
     for (size_t i = 0; i < count && i < DEEPEST_LOCK_FRAME; i++) {
         struct symbol_chain chain = dictionary_name_frame(dictionary, frames[i]);
         for (size_t line = 0; line < chain.count; line++)
             VEC_PUSH(&names, chain.frames[line].name);
     }
+    return names;
+}
+
+struct lock_verdict dictionary_judge_wait(struct dictionary *dictionary, uint32_t stack,
+                                          bool is_on_condition)
+{
+    frame_names names = name_nearest_frames(dictionary, stack);
+    struct lock_verdict verdict = lock_waits_judge(names.items, names.count, is_on_condition);
+    VEC_FREE(&names);
+    return verdict;
+}
+
+bool dictionary_stack_is_lock(struct dictionary *dictionary, uint32_t stack)
+{
+    frame_names names = name_nearest_frames(dictionary, stack);
     bool is_lock = runtime_stack_is_lock(names.items, names.count);
     VEC_FREE(&names);
     return is_lock;

@@ -9,6 +9,7 @@
 #define SONDE_COLLECTOR_STORE_DICTIONARY_H
 
 #include "base/map.h"
+#include "profile/lock_waits.h"
 #include "symbols/symbols.h"
 #include "wire/records.h"
 
@@ -19,6 +20,7 @@ enum { DICTIONARY_MARKS = 0xffff };
 #define DICTIONARY_TRUNCATED_FRAME WIRE_FRAME(DICTIONARY_MARKS, 1)
 #define DICTIONARY_FOLDED_FRAME WIRE_FRAME(DICTIONARY_MARKS, 2)
 #define DICTIONARY_UNSAMPLED_FRAME WIRE_FRAME(DICTIONARY_MARKS, 3)
+#define DICTIONARY_UNEXPLAINED_FRAME WIRE_FRAME(DICTIONARY_MARKS, 4)
 
 enum {
     DICTIONARY_NO_STACK,     /* Reads as [truncated] alone. */
@@ -90,6 +92,10 @@ void dictionary_put_lock_name(struct dictionary *dictionary, uint64_t lock, stru
 
 /* Whether a futex call with this stack was made for a lock. May read debug files. */
 bool dictionary_stack_is_lock(struct dictionary *dictionary, uint32_t stack);
+
+/* What the names in the stack of any other wait say of it. May read debug files. */
+struct lock_verdict dictionary_judge_wait(struct dictionary *dictionary, uint32_t stack,
+                                          bool is_on_condition);
 
 /* Memory held, without the symbolizer's. */
 size_t dictionary_bytes(struct dictionary *dictionary);

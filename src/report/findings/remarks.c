@@ -34,6 +34,7 @@ void findings_add_alerts(struct findings_builder *builder)
 {
     const struct metadata *metadata = &builder->metadata;
     remark_on_each(builder, &metadata->deadlock, FINDING_ALERT, "deadlock", "Deadlock");
+    remark_on_each(builder, &metadata->stall, FINDING_ALERT, "stall", "Stall");
     if (metadata->cgroup_oom_kills > 0)
         findings_add_remark(builder, FINDING_ALERT, "oom", "Out of memory",
                             "the kernel killed %" PRId64

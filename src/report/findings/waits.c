@@ -1,6 +1,7 @@
 /* The worst locks, and which other waits cost something. */
 #include "report/findings/findings_builder.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "profile/sample_type.h"
@@ -49,6 +50,77 @@ static bool is_on_lock(const struct profile *profile, size_t sample, const void 
 {
     const char *label = ranking_label(profile, sample, "lock");
     return label != NULL && strcmp(label, name) == 0;
+}
+
+static bool has_frame(const struct view *view, uint32_t location, const char *name)
+{
+    for (uint32_t run = view->table.starts[location]; run < view->table.starts[location + 1]; run++)
+        if (strcmp(view_frame(view, view->table.runs.items[run])->name, name) == 0)
+            return true;
+    return false;
+}
+
+static bool is_in_system_file(const struct profile *profile, uint32_t location)
+{
+    uint32_t mapping = profile->locations.items[location].mapping;
+    return mapping != PROFILE_NO_MAPPING &&
+           runtime_is_system_file(profile_text(profile, profile->mappings.items[mapping].file));
+}
+
+/* A wait that was found from outside ends inside libc, where a wrapper's ends at libc's caller. */
+static void fold_system_frames(const struct view *view)
+{
+    for (size_t i = 0; view->owned != NULL && i < view->owned->samples.count; i++) {
+        struct profile_sample *sample = &view->owned->samples.items[i];
+        uint32_t depth = 0;
+        while (depth < sample->frame_count &&
+               is_in_system_file(view->owned, profile_frames(view->owned, i)[depth]))
+            depth++;
+        if (depth + 1 < sample->frame_count) {
+            sample->first_frame += depth;
+            sample->frame_count -= depth;
+        }
+    }
+}
+
+/* A lock that is known by the function that takes it is waited for by that function's caller. */
+static void fold_lock_functions(const struct view *view)
+{
+    for (size_t i = 0; view->owned != NULL && i < view->owned->samples.count; i++) {
+        const char *name = ranking_label(view->owned, i, "lock");
+        struct profile_sample *sample = &view->owned->samples.items[i];
+        for (uint32_t depth = 0; name != NULL && depth + 1 < sample->frame_count; depth++) {
+            uint32_t location = profile_frames(view->owned, i)[depth];
+            if (!has_frame(view, location, name))
+                continue;
+            /* One that is inlined shares its location with its caller. */
+            depth += view->table.starts[location + 1] - view->table.starts[location] == 1;
+            sample->first_frame += depth;
+            sample->frame_count -= depth;
+            break;
+        }
+    }
+}
+
+static bool is_unexplained(const struct profile *profile, size_t sample,
+                           __attribute__((unused)) const void *context)
+{
+    const char *reason = ranking_label(profile, sample, "reason");
+    return reason != NULL && strcmp(reason, "unknown") == 0;
+}
+
+/* What to say when no lock was waited for, as far as is known. */
+static const char *absence_of_locks(const struct findings_builder *builder,
+                                    const struct view *waiters)
+{
+    if (builder->metadata.deadlock.lines.count + builder->metadata.stall.lines.count > 0)
+        return "no wait for a lock has ended yet";
+    for (size_t i = 0; waiters != NULL && i < waiters->profile->samples.count; i++)
+        if (is_unexplained(waiters->profile, i, NULL))
+            return "none seen, but the unexplained time below may be waits for locks";
+    if (builder->metadata.command != NULL && builder->metadata.block_rate_ns == 0)
+        return "none seen at mutexes; other locks are seen only when block-rate is not 0";
+    return "no contention recorded";
 }
 
 static int worst_first(const void *left, const void *right)
@@ -120,6 +192,11 @@ void findings_add_locks(struct findings_builder *builder, struct named_profile m
         }
     }
 
+    if (views[WAITERS] != NULL) {
+        fold_system_frames(views[WAITERS]);
+        fold_lock_functions(views[WAITERS]);
+    }
+
     struct finding result = {
         .level = FINDING_RESULT,
         .profile = views[HOLDERS] != NULL ? mutex.name : block.name,
@@ -127,6 +204,9 @@ void findings_add_locks(struct findings_builder *builder, struct named_profile m
         .unit = "nanoseconds",
         .rows.total = rank_locks(builder, &table, views),
     };
+    /* `mutex` knows nothing of a lock that the program built itself. */
+    if (builder->findings->locks.count > 0 && builder->findings->locks.items->holders.count == 0)
+        result.profile = block.name;
     size_t count = table.sides.count;
     struct buffer text = {0};
     if (result.rows.total > 0)
@@ -134,7 +214,11 @@ void findings_add_locks(struct findings_builder *builder, struct named_profile m
                       text_duration(result.rows.total).text, count, count == 1 ? "" : "s");
     else if (views[HOLDERS] != NULL &&
              !findings_was_off(builder, mutex, builder->metadata.mutex_fraction))
-        buffer_puts(&text, "no contention recorded");
+        buffer_puts(&text, absence_of_locks(builder, views[WAITERS]));
+    if (result.rows.total > 0 && views[HOLDERS] != NULL && views[HOLDERS]->total > 0 &&
+        builder->metadata.mutex_fraction > 1)
+        buffer_printf(&text, "; holders are estimated from 1 wait in %" PRId64,
+                      builder->metadata.mutex_fraction);
     if (text.size > 0)
         findings_add_result(builder, result, "locks", "Locks", &text);
 
@@ -162,7 +246,60 @@ static bool is_idle(const struct profile *profile, size_t sample,
 
 static bool is_costly(const struct profile *profile, size_t sample, const void *context)
 {
-    return ranking_label(profile, sample, "lock") == NULL && !is_idle(profile, sample, context);
+    return ranking_label(profile, sample, "lock") == NULL && !is_idle(profile, sample, context) &&
+           !is_unexplained(profile, sample, context);
+}
+
+static int heaviest_first(const void *left, const void *right)
+{
+    return COMPARE(((const struct finding_row *)right)->value,
+                   ((const struct finding_row *)left)->value);
+}
+
+/* Such time has no stack, so its rows are processes. */
+static struct finding_rows unexplained_rows(struct findings_builder *builder,
+                                            const struct view *view)
+{
+    struct intern names = {0};
+    VEC(struct finding_row) rows = {0}; /* By id in `names`. */
+    int64_t total = 0;
+    for (size_t sample = 0; sample < view->profile->samples.count; sample++) {
+        const char *name = ranking_label(view->profile, sample, "process");
+        if (name == NULL || !is_unexplained(view->profile, sample, NULL))
+            continue;
+        uint32_t id = intern_add_text(&names, name);
+        if (id == rows.count)
+            VEC_PUSH(&rows, {.function = finding_text(builder, "%s", name)});
+        rows.items[id].value = view_add(rows.items[id].value, view_value(view, sample));
+        total = view_add(total, view_value(view, sample));
+    }
+    VEC_SORT(&rows, heaviest_first);
+    size_t most = builder->options->row_count;
+    struct finding_rows kept = {.count = rows.count < most ? rows.count : most, .total = total};
+    if (kept.count > 0)
+        kept.items =
+            arena_copy(&builder->findings->storage, rows.items, kept.count * sizeof *rows.items);
+    intern_free(&names);
+    VEC_FREE(&rows);
+    return kept;
+}
+
+static void add_unexplained(struct findings_builder *builder, struct named_profile block,
+                            const struct view *view)
+{
+    struct finding_rows rows = unexplained_rows(builder, view);
+    if (rows.total <= 0)
+        return;
+    struct finding result =
+        finding_result(builder, block, view, (struct ranking_request){.wants = is_unexplained});
+    result.rows = rows;
+    struct buffer text = {0};
+    buffer_puts(&text, text_duration(rows.total).text);
+    if (builder->recording_count <= 1 && builder->metadata.blocked_actual_ns >= rows.total)
+        buffer_printf(&text, " of the %s", text_duration(builder->metadata.blocked_actual_ns).text);
+    buffer_puts(&text, " that the kernel kept threads blocked is in no wait that was seen; "
+                       "`--wall` looks more often");
+    findings_add_result(builder, result, "unexplained", "Unexplained", &text);
 }
 
 void findings_add_waits(struct findings_builder *builder, struct named_profile block)
@@ -182,6 +319,7 @@ void findings_add_waits(struct findings_builder *builder, struct named_profile b
     struct view view;
     if (!findings_open_view(builder, block, "delay", &view))
         return;
+    fold_system_frames(&view);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         struct ranking_request request = {.reason_label = "reason", .wants = kinds[i].wants};
         struct finding result = finding_result(builder, block, &view, request);
@@ -192,5 +330,6 @@ void findings_add_waits(struct findings_builder *builder, struct named_profile b
                       kinds[i].meaning);
         findings_add_result(builder, result, kinds[i].id, kinds[i].title, &text);
     }
+    add_unexplained(builder, block, &view);
     view_close(&view);
 }

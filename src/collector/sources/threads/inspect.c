@@ -1,6 +1,7 @@
 #include "collector/sources/threads/inspect.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -50,6 +51,7 @@ static void set_running(struct thread_state *thread)
     thread->state = THREAD_RUNNING;
     thread->reason = WIRE_NOT_WAITING;
     thread->object = thread->since_ns = 0;
+    thread->awaits_lock_word = false;
     thread->holder = (struct holder){0};
 }
 
@@ -109,7 +111,17 @@ static void inherit_wait(struct thread_state *thread, const struct thread_state 
     thread->object = last->object;
     thread->since_ns = last->since_ns;
     thread->holder = last->holder;
+    thread->awaits_lock_word = last->awaits_lock_word;
     thread->key.stack = last->key.stack;
+}
+
+/* A lock that has waiters holds 2 in glibc and most others, and -1 in libgomp. Their other futexes
+ * hold counters or 0. */
+static bool awaits_lock_word(const struct task_call *call)
+{
+    int32_t value = (int32_t)call->arguments[2];
+    return call->number == SYS_futex && (int)(call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT &&
+           (value == 2 || value == -1) && call->arguments[3] == 0;
 }
 
 /* These two return false if the thread moved under our eyes. */
@@ -157,6 +169,7 @@ static bool inspect_outside_wrappers(struct inspection *inspection)
         (thread->reason = task_call_reason(&call)) != WIRE_NOT_WAITING) {
         thread->state = THREAD_WAITING;
         thread->object = call.arguments[0];
+        thread->awaits_lock_word = awaits_lock_word(&call);
     }
     /* In a system call the pc is past the instruction. */
     struct remote_thread start = {
@@ -179,6 +192,7 @@ static bool inspect_once(struct inspection *inspection)
     thread->seen_ns = clock_ns(CLOCK_MONOTONIC);
     thread->times = (struct task_times){0};
     thread->key.stack = DICTIONARY_NO_STACK;
+    thread->awaits_lock_word = false;
     thread_read_slot(thread);
     return thread->state == THREAD_WAITING ? inspect_inside_wrapper(inspection)
                                            : inspect_outside_wrappers(inspection);
@@ -276,6 +290,12 @@ void inspect_process(struct process *process, enum inspect_depth depth,
         notice_all_relocking(states->all.items + first, states->all.count - first, depth);
 }
 
+bool inspect_known(struct thread_state *thread)
+{
+    process_threads_refresh_objects(thread->process);
+    return inspect_thread(thread, INSPECT_STATES);
+}
+
 bool inspect_one(struct process *process, uint32_t own_tid, struct thread_state *thread)
 {
     *thread = (struct thread_state){
@@ -292,6 +312,5 @@ bool inspect_one(struct process *process, uint32_t own_tid, struct thread_state 
             thread->slot_index = i;
         }
     }
-    process_threads_refresh_objects(process);
-    return thread->tid != 0 && inspect_thread(thread, INSPECT_STATES);
+    return thread->tid != 0 && inspect_known(thread);
 }

@@ -18,4 +18,7 @@ void inspect_process(struct process *process, enum inspect_depth depth,
 /* The same for one thread. False if there is no such thread. */
 bool inspect_one(struct process *process, uint32_t own_tid, struct thread_state *thread);
 
+/* The same for a thread whose slot, ids and process are filled in. False if it has ended. */
+bool inspect_known(struct thread_state *thread);
+
 #endif

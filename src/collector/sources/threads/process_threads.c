@@ -18,8 +18,17 @@ void thread_registry_init(struct thread_registry *list, struct store *store)
         dictionary_add_text(store->dictionary, wire_reason_name(reason));
 }
 
+void blocked_process_clear(struct blocked_process *blocked)
+{
+    MAP_EACH (entry, &blocked->accounts)
+        free(entry->pointer);
+    map_free(&blocked->accounts);
+}
+
 void process_threads_free(struct process *process)
 {
+    blocked_process_clear(&process->threads->blocked);
+    VEC_FREE(&process->threads->blocked.readings);
     map_free(&process->threads->samples);
     map_free(&process->threads->exits);
     map_free(&process->threads->last_state_of);

@@ -8,14 +8,25 @@
 
 #include <pthread.h>
 
-#include "collector/sources/threads/thread_state.h"
+#include "collector/sources/threads/blocked_readings.h"
 #include "collector/store/store.h"
 
 /* A thread without a CPU sample for this long is probably asleep. */
 #define QUIET_NS (300 * NS_PER_MS)
 
+/* What blocked.h knows of a process. All but the readings are under the store's lock. */
+struct blocked_process {
+    blocked_readings readings;
+    struct map accounts;      /* By own thread id. They are freed with free(). */
+    int64_t rate_ns;          /* `block-rate`... */
+    int64_t look_ns, used_ns; /* ...the time, and the process's CPU time, at the last look. */
+    int64_t still_until_ns;   /* It has not run since the readings, until then; or 0. */
+    bool is_busy, was_off;
+};
+
 struct process_threads {
     struct thread_registry *list;
+    struct blocked_process blocked;
 
     /* Under the store's lock. */
     struct map samples;   /* By own thread id: the latest CPU sample's time in ms, and stack. */
@@ -43,12 +54,14 @@ struct thread_registry {
     /* Under the store's lock. */
     process_list ended; /* Oldest first. */
     pid_t first_pid;
+    double blocked_ns; /* Of all threads: the kernel's figures, and the waits since those. */
 };
 
 void thread_registry_init(struct thread_registry *list, struct store *store);
 void thread_registry_free(struct thread_registry *list);
 
 /* These need the store's lock. */
+void blocked_process_clear(struct blocked_process *blocked); /* Frees the accounts. */
 void thread_registry_add(struct thread_registry *list, struct process *process);
 void process_threads_note_record(struct process *process, const struct wire_record *record);
 /* Keeps the threads that the dead process's slots describe. */

@@ -50,16 +50,17 @@ struct thread_state {
 
     enum thread_activity state;
     enum wire_reason reason;
-    uint64_t object;      /* The run-time address waited for. */
-    uint64_t lock;        /* The same, from process_locate. */
-    int64_t since_ns;     /* When the wait began, or 0. */
-    int64_t seen_ns;      /* When this inspection was taken, or the process ended. */
-    struct holder holder; /* Of the lock. */
-    uint32_t awaited;     /* The thread that holds the lock or is being joined, or NO_THREAD. */
-    bool is_contended;    /* Locks of its process were changing hands as the wait began. */
-    bool has_moved;       /* The wait ended during the inspection. */
-    bool has_timeout;     /* Its wait for a lock or a thread has one. */
-    bool is_awake;        /* The kernel said that it is not asleep in that wait just now. */
+    uint64_t object;       /* The run-time address waited for. */
+    uint64_t lock;         /* The same, from process_locate. */
+    int64_t since_ns;      /* When the wait began, or 0. */
+    int64_t seen_ns;       /* When this inspection was taken, or the process ended. */
+    struct holder holder;  /* Of the lock. */
+    uint32_t awaited;      /* The thread that holds the lock or is being joined, or NO_THREAD. */
+    bool is_contended;     /* Locks of its process were changing hands as the wait began. */
+    bool has_moved;        /* The wait ended during the inspection. */
+    bool has_timeout;      /* Its wait for a lock or a thread has one. */
+    bool awaits_lock_word; /* Its futex, outside the wrappers, has the value of a contended lock. */
+    bool is_awake;         /* The kernel said that it is not asleep in that wait just now. */
 
     struct sample_key key; /* Its stack, labels and names. */
     bool stack_is_sample;

@@ -1,24 +1,34 @@
 #include "collector/sources/threads/threads.h"
 
+#include <sys/param.h>
+
 #include "base/hash.h"
 #include "base/thread.h"
+#include "collector/sources/threads/blocked.h"
 #include "collector/sources/threads/wall.h"
 
 #define CHECK_PERIOD_NS (250 * NS_PER_MS)
 
+/* Looks for blocked time come less often as the youngest process ages, unless they find some. What
+ * follows a thread's last look is not checked, so the gaps stay a small part of its age. */
+#define LOOK_PERIOD_NS (20 * NS_PER_MS)
+enum { LOOKS_PER_AGE = 24 };
+
 /* In the long run a chore gets one part in so many of a core, after a first burst. */
-enum { WALL_SHARE = 30, CHECK_SHARE = 2000 };
+enum { WALL_SHARE = 30, CHECK_SHARE = 2000, LOOK_SHARE = 500 };
 #define BURST_NS (10 * NS_PER_MS)
+#define LOOK_BURST_NS (40 * NS_PER_MS) /* The first stacks need unwind tables to be loaded. */
 
 struct threads {
     struct thread_registry list;
-    struct wall wall; /* Under the store's lock. */
+    struct wall wall; /* Under the store's lock, as is the next. */
+    bool are_looks_rare;
 
     pthread_t watcher;
     bool has_watcher;
     pthread_mutex_t alarm_lock; /* Taken last. */
     pthread_cond_t alarm;
-    bool is_wall_due, is_stopping;
+    bool is_wall_due, is_look_due, is_stopping;
 };
 
 static int64_t inspect_for_wall(struct threads *threads)
@@ -60,12 +70,35 @@ static int64_t check(struct threads *threads)
     return next_ns;
 }
 
+static int64_t look_for_blocked(struct threads *threads)
+{
+    struct store *store = threads->list.store;
+    bool is_changing = blocked_look(&threads->list);
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    store_lock(store);
+    int64_t pause_ns = STORE_IDLE_NS;
+    if (store->oldest != NULL)
+        pause_ns = is_changing
+                       ? LOOK_PERIOD_NS / 2
+                       : MAX((now - store->stats.last_start_ns) / LOOKS_PER_AGE, LOOK_PERIOD_NS);
+    threads->are_looks_rare = pause_ns > 2 * LOOK_PERIOD_NS;
+    store_unlock(store);
+    if (pause_ns >= STORE_IDLE_NS)
+        return store_time_after(now, STORE_IDLE_NS);
+    return now + pause_ns / 2 + (int64_t)(hash_mix(0, now) % (uint64_t)pause_ns);
+}
+
 struct work {
     int64_t (*run)(struct threads *threads); /* Returns when it wants its next turn. */
-    int64_t share;
+    int64_t share, burst_ns;
     int64_t due_ns;
     int64_t paid_ns; /* When the CPU time used so far will be within the share. */
 };
+
+static void schedule(struct work *work, int64_t wanted_ns)
+{
+    work->due_ns = MAX(wanted_ns, work->paid_ns - work->burst_ns * work->share);
+}
 
 static void run_if_due(struct threads *threads, struct work *work)
 {
@@ -79,20 +112,22 @@ static void run_if_due(struct threads *threads, struct work *work)
     if (work->paid_ns < now)
         work->paid_ns = now;
     work->paid_ns += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * work->share;
-    int64_t affordable_ns = work->paid_ns - BURST_NS * work->share;
-    work->due_ns = wanted_ns > affordable_ns ? wanted_ns : affordable_ns;
+    schedule(work, wanted_ns);
 }
 
 /* Sleeps until a chore is due. False when it is time to stop. */
-static bool await_turn(struct threads *threads, struct work *wall, const struct work *checks)
+static bool await_turn(struct threads *threads, struct work *wall, struct work *looks,
+                       const struct work *checks)
 {
-    int64_t due = wall->due_ns < checks->due_ns ? wall->due_ns : checks->due_ns;
+    int64_t due = MIN(wall->due_ns, MIN(looks->due_ns, checks->due_ns));
     pthread_mutex_lock(&threads->alarm_lock);
-    if (!threads->is_wall_due && !threads->is_stopping)
+    if (!threads->is_wall_due && !threads->is_look_due && !threads->is_stopping)
         thread_wait_until(&threads->alarm, &threads->alarm_lock, due);
     if (threads->is_wall_due)
         wall->due_ns = 0;
-    threads->is_wall_due = false;
+    if (threads->is_look_due)
+        schedule(looks, clock_ns(CLOCK_MONOTONIC) + LOOK_PERIOD_NS / 2);
+    threads->is_wall_due = threads->is_look_due = false;
     bool goes_on = !threads->is_stopping;
     pthread_mutex_unlock(&threads->alarm_lock);
     return goes_on;
@@ -100,10 +135,12 @@ static bool await_turn(struct threads *threads, struct work *wall, const struct 
 
 static void *watch(void *state)
 {
-    struct work wall = {inspect_for_wall, WALL_SHARE, INT64_MAX, 0};
-    struct work checks = {check, CHECK_SHARE, 0, 0};
-    while (await_turn(state, &wall, &checks)) {
+    struct work wall = {inspect_for_wall, WALL_SHARE, BURST_NS, INT64_MAX, 0};
+    struct work looks = {look_for_blocked, LOOK_SHARE, LOOK_BURST_NS, 0, 0};
+    struct work checks = {check, CHECK_SHARE, BURST_NS, 0, 0};
+    while (await_turn(state, &wall, &looks, &checks)) {
         run_if_due(state, &wall);
+        run_if_due(state, &looks);
         run_if_due(state, &checks);
     }
     return NULL;
@@ -186,6 +223,9 @@ uint32_t threads_sleeping_stack(struct threads *threads, struct process *process
 void threads_add_process(struct threads *threads, struct process *process)
 {
     thread_registry_add(&threads->list, process);
+    if (threads->are_looks_rare)
+        raise_flag(threads, &threads->is_look_due);
+    threads->are_looks_rare = false;
     threads_follow_features(threads);
 }
 
@@ -193,6 +233,7 @@ void threads_take_record(struct threads *threads, struct process *process,
                          const struct wire_record *record)
 {
     process_threads_note_record(process, record);
+    blocked_note_record(process, record);
     if (record->type == WIRE_CPU)
         wall_note_sample(&threads->wall, threads->list.store, process, record->tid,
                          (const void *)record->body);
@@ -201,6 +242,7 @@ void threads_take_record(struct threads *threads, struct process *process,
 void threads_end_process(struct threads *threads, struct process *process)
 {
     thread_registry_end(&threads->list, process);
+    blocked_end_process(process);
 }
 
 void threads_note_drain(struct threads *threads)
@@ -212,6 +254,16 @@ void threads_follow_features(struct threads *threads)
 {
     if (wall_follow_features(&threads->wall, threads->list.store))
         raise_flag(threads, &threads->is_wall_due);
+}
+
+void threads_complete_block(struct threads *threads)
+{
+    blocked_count_sleeps(&threads->list);
+}
+
+int64_t threads_blocked_ns(const struct threads *threads)
+{
+    return whole_number(fmax(threads->list.blocked_ns, 0));
 }
 
 void threads_complete_wall(struct threads *threads)

@@ -1,4 +1,5 @@
-/* threads.h: where every thread is now, deadlocks, and the `wall` profile.
+/* threads.h: where every thread is now, deadlocks, the `wall` profile, and the waits that no
+ * wrapper sees.
  *
  * No thread is ever woken or stopped. Waits come from the slots that the agent keeps, other
  * sleeps from /proc, sleepers' stacks from the process's memory, and a running thread's stack from
@@ -46,5 +47,12 @@ void threads_follow_features(struct threads *threads);
 /* Counts the time that `wall` holds back for want of a stack. Call it before that table is read or
  * a window on it opens. */
 void threads_complete_wall(struct threads *threads);
+
+/* The same for the sleeps outside the wrappers that `block` holds back. */
+void threads_complete_block(struct threads *threads);
+
+/* How long all threads have been blocked, by the kernel's account. It leaves out the wrappers'
+ * waits that are still going on. */
+int64_t threads_blocked_ns(const struct threads *threads);
 
 #endif

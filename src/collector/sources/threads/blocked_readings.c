@@ -1,0 +1,104 @@
+#include "collector/sources/threads/blocked_readings.h"
+
+#include <sys/param.h>
+
+#include "collector/sources/threads/inspect.h"
+
+/* A running thread's CPU time is as old as the kernel's last tick. */
+#define LONGEST_TICK_NS (10 * NS_PER_MS)
+
+/* `tids` is filled when it is first needed. */
+static uint32_t our_tid(const struct process *process, uint32_t own_tid, struct map *tids)
+{
+    if (!process_has_own_namespace(process))
+        return own_tid;
+    if (tids->count == 0)
+        task_list(process->pid, true, tids);
+    const struct map_entry *listed = map_find(tids, own_tid);
+    return listed != NULL ? listed->value : 0;
+}
+
+static int64_t blocked_until(const struct thread_state *thread, int64_t until_ns)
+{
+    int64_t start_ns = MAX(thread->slot.created_ns, thread->process->start_ns);
+    return until_ns - start_ns - thread->times.cpu_ns - thread->times.delay_ns;
+}
+
+/* `last` is the reading that is being replaced. */
+static void read_outside_wrappers(struct blocked_reading *reading,
+                                  const struct blocked_reading *last)
+{
+    struct thread_state *thread = &reading->thread;
+    bool has_had_cpu = thread->times.turns != last->thread.times.turns;
+    if (last->is_asleep && !has_had_cpu) {
+        int64_t seen_ns = thread->seen_ns;
+        *thread = last->thread;
+        thread->seen_ns = seen_ns;
+        reading->is_asleep = true;
+    } else if (reading->has_history || reading->most_ns - last->most_ns >= BLOCKED_LEAST_NS ||
+               reading->most_ns - last->least_ns >= BLOCKED_LEAST_NS) {
+        struct thread_state inspected = *thread;
+        reading->is_asleep = inspect_known(&inspected) && inspected.state != THREAD_RUNNING &&
+                             inspected.slot.reason == WIRE_NOT_WAITING &&
+                             inspected.times.turns != 0;
+        reading->is_new_sleep = reading->is_asleep;
+        if (reading->is_asleep)
+            *thread = inspected;
+    }
+    reading->most_ns = blocked_until(thread, thread->seen_ns);
+    if (reading->is_asleep)
+        reading->least_ns = reading->most_ns;
+    else if (has_had_cpu && last->thread.seen_ns != 0)
+        reading->least_ns = blocked_until(thread, last->thread.seen_ns) - LONGEST_TICK_NS;
+    else
+        reading->least_ns = last->least_ns;
+}
+
+static void read_thread(struct blocked_reading *last, struct thread_state thread)
+{
+    struct process *process = thread.process;
+    thread.seen_ns = clock_ns(CLOCK_MONOTONIC);
+    /* This fails for an id that is not of this process, whatever the host has written. */
+    thread.times = task_read_times((struct task){process->pid, (pid_t)thread.tid});
+    if (thread.times.turns == 0)
+        return;
+    struct blocked_reading reading = {.thread = thread,
+                                      .most_ns = blocked_until(&thread, thread.seen_ns),
+                                      .is_fresh = true,
+                                      .has_history = last->thread.seen_ns == 0 &&
+                                                     thread.slot.created_ns < process->start_ns};
+    int64_t since_ns = thread.slot.wait_start_ns;
+    if (thread.slot.reason == WIRE_NOT_WAITING)
+        read_outside_wrappers(&reading, last);
+    else if (since_ns >= process->start_ns && since_ns <= thread.seen_ns)
+        reading.least_ns = reading.most_ns = blocked_until(&thread, since_ns);
+    else
+        return;
+    *last = reading;
+}
+
+void blocked_readings_update(blocked_readings *readings, struct process *process)
+{
+    struct map tids = {0};
+    for (uint32_t i = 0, count = process_slot_count(process); i < count; i++) {
+        if (i == readings->count)
+            VEC_PUSH(readings, (struct blocked_reading){0});
+        struct blocked_reading *last = &readings->items[i];
+        struct wire_slot slot;
+        last->is_fresh = false;
+        if (!process_read_slot(process, i, &slot) || slot.kind != WIRE_SLOT_THREAD)
+            continue;
+        if (last->thread.slot.serial != slot.serial)
+            *last = (struct blocked_reading){0};
+        else if (slot.reason != WIRE_NOT_WAITING && slot.sequence == last->thread.slot.sequence)
+            continue;
+        uint32_t tid = last->thread.tid != 0 ? last->thread.tid : our_tid(process, slot.tid, &tids);
+        read_thread(last, (struct thread_state){.slot = slot,
+                                                .slot_index = i,
+                                                .tid = tid,
+                                                .own_tid = slot.tid,
+                                                .process = process,
+                                                .awaited = NO_THREAD});
+    }
+    map_free(&tids);
+}

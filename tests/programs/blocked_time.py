@@ -1,0 +1,93 @@
+"""Each process's blocked time by the kernel's account, read from /proc as the processes run."""
+
+import contextlib
+import os
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from support import Profile
+
+# For each thread: its start before the agent's, and what Sonde leaves to the noise of sampling.
+EDGES_NS = 40e6
+
+
+@dataclass
+class WatchedThread:
+    unborn_ns: int  # It did not exist yet.
+    gone_ns: int = 0
+    cpu_ns: int = 0
+    first: int | None = None  # The clock less its running and queued time, when it was asleep.
+    last: int = 0
+
+    @property
+    def least_ns(self) -> int:
+        return 0 if self.first is None else self.last - self.first
+
+    @property
+    def most_ns(self) -> int:
+        """A wait lasts until its thread has a CPU again, so this includes the queue for one."""
+        return self.gone_ns - self.unborn_ns - self.cpu_ns
+
+
+class BlockedTime(threading.Thread):
+    """Watches the descendants of `root` that are not Sonde's. Make it before starting them."""
+
+    def __init__(self):
+        super().__init__(daemon=True)
+        self.threads = defaultdict(dict)  # By pid and tid.
+        self._since_ns = self._before_ns = time.monotonic_ns()
+        self._done, self._names = threading.Event(), {}
+
+    def watch(self, root: int) -> None:
+        self._pids = {root}
+        self.start()
+
+    def finish(self) -> None:
+        self._done.set()
+        self.join()
+        for pid, name in self._names.items():
+            if name.startswith(("sonde", "signal-probe")):
+                self.threads.pop(pid, None)
+
+    def run(self):
+        living = []
+        while True:
+            is_last, start_ns, seen = self._done.wait(0.01), time.monotonic_ns(), []
+            for pid in list(self._pids):
+                with contextlib.suppress(OSError):
+                    for tid in os.listdir(f"/proc/{pid}/task"):
+                        with contextlib.suppress(OSError):
+                            seen.append(self._read(pid, int(tid)))
+            for thread in living + seen:
+                thread.gone_ns = time.monotonic_ns()
+            # A child is read one round after it is found.
+            self._before_ns, self._since_ns, living = self._since_ns, start_ns, seen
+            if is_last:
+                return
+
+    def _read(self, pid, tid):
+        folder = Path(f"/proc/{pid}/task/{tid}")
+        self._pids.update(map(int, (folder / "children").read_text().split()))
+        now_ns = time.monotonic_ns()
+        name, _, rest = (folder / "stat").read_text().partition("(")[2].rpartition(") ")
+        cpu_ns, queued_ns, _ = map(int, (folder / "schedstat").read_text().split())
+        if tid == pid:
+            self._names[pid] = name
+        thread = self.threads[pid].setdefault(tid, WatchedThread(self._before_ns))
+        thread.cpu_ns = cpu_ns
+        if rest[0] in "SD" and time.monotonic_ns() - now_ns < 2e6:
+            thread.last = now_ns - cpu_ns - queued_ns
+            thread.first = thread.last if thread.first is None else thread.first
+        return thread
+
+    def assert_explained_by(self, block: Profile) -> None:
+        waits = {int(pid): ns for pid, ns in block.by_label("pid").items()}
+        assert self.threads
+        for pid, threads in self.threads.items():
+            edges = EDGES_NS * len(threads)
+            least = 0.95 * sum(thread.least_ns for thread in threads.values()) - edges
+            most = 1.05 * sum(thread.most_ns for thread in threads.values()) + edges
+            assert least <= waits.get(pid, 0) <= most, f"{self._names.get(pid)} {pid}: {block}"
