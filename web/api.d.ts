@@ -162,6 +162,7 @@ interface ChangeRow {
 interface FindingRow {
   name: string;
   caller: string | null;
+  skips_frames: boolean;
   reason: string | null;
   flat: number;
 }

@@ -90,9 +90,9 @@ TEST(a_large_gap_between_resident_memory_and_the_heap_is_named)
                                 .resident_anonymous_bytes = 490 * MIB,
                                 .resident_heap_bytes = 100 * MIB};
     assert_remark(metadata, "memory-gap", "400 MiB of the 500 MiB");
-    assert_remark(metadata, "memory-gap", "fragmentation");
+    assert_remark(metadata, "memory-gap", "10.0 MiB is code, files or shared memory, and 390 MiB");
     metadata.resident_anonymous_bytes = 110 * MIB;
-    assert_remark(metadata, "memory-gap", "files");
+    assert_remark(metadata, "memory-gap", "390 MiB is code, files");
     metadata.resident_heap_bytes = 450 * MIB;
     assert_remark(metadata, "memory-gap", NULL);
     assert_remark((struct metadata){.resident_bytes = 500 * MIB}, "memory-gap", NULL);

@@ -15,22 +15,26 @@ function placeNames({ name, caller }) {
   return names.join().length > 50 ? names.map((brief) => shorterNames(brief)[2]) : names;
 }
 
+/** @param {FindingRow} row */
+const arrowOf = (row) => (row.skips_frames ? " ← … ← " : " ← ");
+
 /**
  * The heaviest functions of a finding. Each leads to its stacks.
  * @param {string} title
  * @param {FindingRow[]} rows
- * @param {{unit: string, total: number}} measures
+ * @param {{unit: string, total: number, id?: string}} measures
  * @param {import("../lib/route.js").Changes} source
  */
-export function findingTable(title, rows, { unit, total }, source) {
+export function findingTable(title, rows, { unit, total, id }, source) {
   /** @param {FindingRow} row */
   const link = (row) => {
+    if (id === "libraries" || id === "titles") return h("span", { class: "code" }, row.name);
     const href = queryOf({ view: "flame", ...source, search: exactPattern(row.name) });
     const [name, caller] = placeNames(row);
     return [
       row.reason && h("span", { class: "badge lead" }, row.reason),
       h("a", { href, class: "code", title: row.name }, name),
-      row.caller && h("span", { class: "code dim", title: row.caller }, ` ← ${caller}`),
+      row.caller && h("span", { class: "code dim", title: row.caller }, arrowOf(row) + caller),
     ];
   };
   /** @type {import("../lib/table.js").Column<FindingRow>[]} */
@@ -48,7 +52,8 @@ function lockTable(locks) {
   const link = ({ name, holders }) => [
     h("a", { href: queryOf({ view: "locks", search: exactPattern(name) }), class: "code" }, name),
     holders.length > 0 && h("span", { class: "dim" }, " held by "),
-    holders.length > 0 && h("span", { class: "code dim" }, placeNames(holders[0]).join(" ← ")),
+    holders.length > 0 &&
+      h("span", { class: "code dim" }, placeNames(holders[0]).join(arrowOf(holders[0]))),
   ];
   /** @type {import("../lib/table.js").Column<LockRow>[]} */
   const columns = [

@@ -20,7 +20,8 @@ struct finding_row {
     const char *function;
     const char *caller; /* Its heaviest caller that has a name, or NULL. */
     const char *reason; /* Of a wait, or a thread's state; or NULL. */
-    int64_t value;      /* Flat. */
+    int64_t value;      /* Flat; of a phase, with all that it calls. */
+    bool skips_frames;  /* In some stack, other frames lie between it and `caller`. */
 };
 
 struct finding_rows {

@@ -51,6 +51,8 @@ struct finding finding_result(struct findings_builder *builder, struct named_pro
                               const struct view *view, struct ranking_request request)
 {
     request.row_count = builder->options->row_count;
+    if (request.wants == NULL)
+        findings_weigh_unnamed(builder, view);
     return (struct finding){
         .level = FINDING_RESULT,
         .profile = input.name,

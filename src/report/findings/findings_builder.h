@@ -11,6 +11,9 @@ struct findings_builder {
     const struct findings_options *options;
     struct metadata metadata; /* Zero for another tool's profile. */
     size_t recording_count;   /* Above 1 if they were merged. */
+    /* For each file, the largest share of a result that its unnamed functions take. */
+    struct intern unnamed_files;
+    VEC(double) unnamed_shares;
 };
 
 /* A profile, and its name in a recording or NULL. `profile` is NULL if the recording lacks it. */
@@ -50,6 +53,32 @@ struct short_text finding_share(int64_t part, int64_t whole);
 /* A value in a sample type's unit, as findings spell it. */
 struct short_text finding_amount(int64_t value, const char *unit);
 
+/* breakdown.c */
+typedef VEC(struct finding_row) finding_row_list;
+
+/* A row for each name. Empty when zeroed. */
+struct row_sums {
+    struct intern names;
+    finding_row_list rows;
+};
+
+void row_sums_add(struct row_sums *sums, const char *name, int64_t value);
+void row_sums_free(struct row_sums *sums);
+
+/* Adds a result with the total of `whole` and copies of the heaviest rows, which it sorts.
+ * Without `text`, the first few rows are the text. */
+void findings_add_breakdown(struct findings_builder *builder, struct finding whole,
+                            finding_row_list *rows, const char *id, const char *title,
+                            const char *text);
+
+/* flat.c: if no function stands out in `whole`, which is of `view`, adds phases and libraries. */
+void findings_explain_flat(struct findings_builder *builder, struct named_profile input,
+                           const struct view *view, struct finding whole);
+
+/* unnamed.c: the first is for each whole view, and the second comes once, after the results. */
+void findings_weigh_unnamed(struct findings_builder *builder, const struct view *view);
+void findings_note_symbols(struct findings_builder *builder);
+
 /* results.c */
 void findings_add_cpu(struct findings_builder *builder, struct named_profile cpu);
 void findings_add_live_heap(struct findings_builder *builder, struct named_profile heap);
@@ -66,5 +95,8 @@ void findings_add_waits(struct findings_builder *builder, struct named_profile b
 /* remarks.c: from the metadata. The notes come after the results, which they read. */
 void findings_add_alerts(struct findings_builder *builder);
 void findings_add_notes(struct findings_builder *builder);
+
+/* Whether an alert says that the heap profiles miss some allocator's blocks. */
+bool findings_miss_heap(const struct findings_builder *builder);
 
 #endif

@@ -7,6 +7,7 @@ static void put_rows(struct json *json, const char *key, const struct finding_ro
         json_begin_object(json, NULL);
         json_string(json, "name", rows->items[i].function);
         json_string(json, "caller", rows->items[i].caller);
+        json_bool(json, "skips_frames", rows->items[i].skips_frames);
         json_string(json, "reason", rows->items[i].reason);
         json_int(json, "flat", rows->items[i].value);
         json_end_object(json);

@@ -5,12 +5,9 @@
 #include "report/findings/findings_builder.h"
 #include "report/findings/fit.h"
 
-#define CALLED_BY " ← "
-
 enum {
     MARGIN = 14,        /* Titles and amounts stand left of it. */
     SHARE_COLUMNS = 7,  /* "  4.2% " */
-    ARROW_COLUMNS = 3,  /* Of CALLED_BY. */
     SHORTEST_NAME = 16, /* Below this a caller is left out. */
     ROOMIEST = 8,
 };
@@ -56,15 +53,17 @@ static size_t put_site(struct text_output *output, const struct finding_row *row
         buffer_putc(&reason, ')');
     }
     columns -= reason_width;
+    const char *arrow = row->skips_frames ? " ← … ← " : " ← ";
+    size_t arrow_width = fit_width(arrow, strlen(arrow));
     size_t yielded = 0;
     if (favours_caller && row->caller != NULL)
-        yielded = ARROW_COLUMNS + strnlen(row->caller, columns / 2);
+        yielded = arrow_width + strnlen(row->caller, columns / 2);
     size_t width = fit_name(&output->text, row->function, columns - yielded);
     text_output_style(output, STYLE_FAINT);
     size_t least = row->caller != NULL ? strnlen(row->caller, SHORTEST_NAME) : 0;
-    if (least > 0 && width + ARROW_COLUMNS + least <= columns) {
-        buffer_puts(&output->text, CALLED_BY);
-        width += ARROW_COLUMNS;
+    if (least > 0 && width + arrow_width + least <= columns) {
+        buffer_puts(&output->text, arrow);
+        width += arrow_width;
         width += fit_name(&output->text, row->caller, columns - width);
     }
     buffer_puts(&output->text, buffer_text(&reason));
@@ -90,6 +89,10 @@ static size_t row_limit(const struct findings_printer *printer, const char *id)
 {
     if (printer->room == SIZE_MAX || strcmp(id, "cpu") == 0 || strcmp(id, "profile") == 0)
         return printer->room;
+    if (strcmp(id, "libraries") == 0)
+        return 0; /* Its text names them. */
+    if (strcmp(id, "phases") == 0)
+        return printer->room + !printer->is_cramped;
     return is_minor(id) ? printer->room / 3 : (printer->room + !printer->is_cramped) / 2;
 }
 

@@ -13,6 +13,7 @@ struct site_total {
     struct site site;
     int64_t value;
     int64_t caller_value; /* Of site.caller, in a row that sums several callers. */
+    bool skips_frames;    /* On the way to site.caller. */
 };
 
 struct site_totals {
@@ -33,15 +34,13 @@ const char *ranking_label(const struct profile *profile, size_t sample, const ch
     return NULL;
 }
 
-/* False for a stand-in such as "libc.so.6+0x1f00" or "[libc.so.6]". */
-static bool ranking_is_named(const char *function)
+bool ranking_is_named(const char *function)
 {
     return function[0] != '[' && strcmp(function, "<unknown>") != 0 &&
            strstr(function, "+0x") == NULL;
 }
 
-/* Whether naming this caller helps to find the place in the program. */
-static bool tells_where(const char *name)
+bool ranking_tells_where(const char *name)
 {
     static const char *const libraries[] = {"std::",   "__gnu_cxx::", "core::",      "alloc::",
                                             "<std::",  "<core::",     "<alloc::",    "__libc_start",
@@ -56,7 +55,8 @@ static bool tells_where(const char *name)
 static bool is_useful_caller(const struct view *view, uint8_t *judged, uint32_t frame)
 {
     if (judged[frame] == NOT_CLASSIFIED)
-        judged[frame] = tells_where(view_frame(view, frame)->name) ? TELLS_WHERE : TELLS_NOTHING;
+        judged[frame] =
+            ranking_tells_where(view_frame(view, frame)->name) ? TELLS_WHERE : TELLS_NOTHING;
     return judged[frame] == TELLS_WHERE;
 }
 
@@ -69,7 +69,8 @@ static bool is_same_function(const struct view *view, uint32_t leaf, uint32_t fr
 }
 
 /* Walks from the leaf towards the root, as far as the first useful caller. */
-static struct site site_of(const struct view *view, uint8_t *judged, size_t sample)
+static struct site site_of(const struct view *view, uint8_t *judged, size_t sample,
+                           bool *skips_frames)
 {
     const struct profile_sample *stack = &view->profile->samples.items[sample];
     struct site site = {.leaf = NO_FRAME, .caller = NO_FRAME};
@@ -80,10 +81,13 @@ static struct site site_of(const struct view *view, uint8_t *judged, size_t samp
             uint32_t frame = view->table.runs.items[run - 1];
             if (site.leaf == NO_FRAME) {
                 site.leaf = frame;
-            } else if (!is_same_function(view, site.leaf, frame) &&
-                       is_useful_caller(view, judged, frame)) {
+            } else if (is_same_function(view, site.leaf, frame)) {
+                *skips_frames |= frame != site.leaf && depth > 0;
+            } else if (is_useful_caller(view, judged, frame)) {
                 site.caller = frame;
                 return site;
+            } else {
+                *skips_frames = true;
             }
         }
     }
@@ -114,11 +118,13 @@ static int64_t sum_samples(struct site_totals *totals, const struct view *view,
         int64_t value = view_value(view, sample);
         if (value == 0 || (request->wants && !request->wants(profile, sample, request->context)))
             continue;
-        struct site site = site_of(view, judged, sample);
+        bool skips_frames = false;
+        struct site site = site_of(view, judged, sample, &skips_frames);
         if (request->reason_label != NULL)
             site.reason = ranking_label(profile, sample, request->reason_label);
         struct site_total *sum = sum_of(totals, site);
         sum->value = view_add(sum->value, value);
+        sum->skips_frames |= skips_frames;
         total = view_add(total, llabs(view_add(0, value)));
     }
     free(judged);
@@ -136,6 +142,7 @@ static void merge_callers(struct site_totals *totals)
         if (part->value > sum->caller_value) {
             sum->caller_value = part->value;
             sum->site.caller = part->site.caller;
+            sum->skips_frames = part->skips_frames;
         }
     }
     VEC_EACH (sum, &merged.all)
@@ -186,6 +193,7 @@ struct finding_rows ranking_build(const struct view *view, const struct ranking_
             .caller = keep(storage, name_of(view, sum->site.caller, NULL)),
             .reason = keep(storage, sum->site.reason),
             .value = sum->value,
+            .skips_frames = sum->skips_frames && sum->site.caller != NO_FRAME,
         };
     }
     totals_free(&totals);

@@ -20,6 +20,12 @@ struct ranking_request {
 struct finding_rows ranking_build(const struct view *view, const struct ranking_request *request,
                                   struct arena *storage);
 
+/* False for a stand-in such as "libc.so.6+0x1f00" or "[libc.so.6]". */
+bool ranking_is_named(const char *function);
+
+/* Whether naming this caller helps to find the place in the program. */
+bool ranking_tells_where(const char *name);
+
 /* The text of a sample's label, or NULL. */
 const char *ranking_label(const struct profile *profile, size_t sample, const char *key);
 

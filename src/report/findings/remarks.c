@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
-#include "report/paths.h"
 
 #define MEBIBYTE INT64_C(1048576)
 
@@ -71,6 +71,15 @@ static void note_unsampled_cpu(struct findings_builder *builder)
                             "%s of CPU time is in no sample", text_duration(missing).text);
 }
 
+bool findings_miss_heap(const struct findings_builder *builder)
+{
+    VEC_EACH (sentence, &builder->metadata.unseen.lines)
+        if (strstr(*sentence, "heap profiles miss") != NULL)
+            return true;
+    return false;
+}
+
+/* It gives only what was measured: why memory is outside the heap is not known. */
 static void note_memory_gap(struct findings_builder *builder)
 {
     const struct metadata *metadata = &builder->metadata;
@@ -81,14 +90,19 @@ static void note_memory_gap(struct findings_builder *builder)
     if (gap < SMALLEST_GAP || gap / GAP_PER_PROCESS < metadata->live_processes ||
         gap < metadata->resident_bytes / 3)
         return;
-    bool is_mostly_files = metadata->resident_bytes - metadata->resident_anonymous_bytes > gap / 2;
-    findings_add_remark(builder, FINDING_NOTE, "memory-gap", "Memory gap",
-                        "%s of the %s resident is not live heap: %s", text_bytes(gap).text,
-                        text_bytes(metadata->resident_bytes).text,
-                        is_mostly_files
-                            ? "most of it is code, and files or shared memory from mmap"
-                            : "look for direct mmap, thread stacks, or fragmentation and "
-                              "freed memory that the allocator keeps");
+    int64_t files = MAX(0, MIN(gap, metadata->resident_bytes - metadata->resident_anonymous_bytes));
+    if (findings_miss_heap(builder))
+        findings_add_remark(builder, FINDING_NOTE, "memory-gap", "Memory",
+                            "of the %s resident, %s is code, files or shared memory; the heap that "
+                            "was not seen is within the other %s",
+                            text_bytes(metadata->resident_bytes).text, text_bytes(files).text,
+                            text_bytes(metadata->resident_bytes - files).text);
+    else
+        findings_add_remark(builder, FINDING_NOTE, "memory-gap", "Memory gap",
+                            "%s of the %s resident is not live heap: %s is code, files or shared "
+                            "memory, and %s is private memory outside any live block",
+                            text_bytes(gap).text, text_bytes(metadata->resident_bytes).text,
+                            text_bytes(files).text, text_bytes(gap - files).text);
 }
 
 static bool is_named_like_malloc(const char *function)
@@ -121,40 +135,6 @@ static void note_wrappers(struct findings_builder *builder)
     buffer_free(&pattern);
 }
 
-/* What follows the tab in "PATH\tADVICE". */
-static const char *advice_in(const char *line)
-{
-    const char *tab = strchr(line, '\t');
-    return tab != NULL ? tab + 1 : "no symbols";
-}
-
-static void put_file_name(struct buffer *names, const char *line)
-{
-    char *path = xstrndup(line, strcspn(line, "\t"));
-    buffer_printf(names, "%s%s", names->size > 0 ? ", " : "", path_base(path));
-    free(path);
-}
-
-/* One note for each piece of advice, with the files that it is for. */
-static void note_symbols(struct findings_builder *builder)
-{
-    struct intern advice = {0};
-    VEC(struct buffer) files = {0}; /* By id in `advice`. */
-    VEC_EACH (line, &builder->metadata.unsymbolized.lines) {
-        uint32_t id = intern_add_text(&advice, advice_in(*line));
-        if (id >= files.count)
-            VEC_PUSH(&files, (struct buffer){0});
-        put_file_name(&files.items[id], *line);
-    }
-    for (uint32_t id = 0; id < files.count; id++) {
-        findings_add_remark(builder, FINDING_NOTE, "symbols", "Symbols", "%s: %s",
-                            buffer_text(&files.items[id]), (const char *)intern_data(&advice, id));
-        buffer_free(&files.items[id]);
-    }
-    VEC_FREE(&files);
-    intern_free(&advice);
-}
-
 static void note_switched_off(struct findings_builder *builder)
 {
     const struct metadata *metadata = &builder->metadata;
@@ -181,6 +161,6 @@ void findings_add_notes(struct findings_builder *builder)
     remark_on_each(builder, &builder->metadata.warnings, FINDING_NOTE, "dropped", "Incomplete");
     note_unsampled_cpu(builder);
     note_memory_gap(builder);
-    note_symbols(builder);
+    findings_note_symbols(builder);
     note_wrappers(builder);
 }

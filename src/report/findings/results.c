@@ -45,6 +45,7 @@ void findings_add_cpu(struct findings_builder *builder, struct named_profile cpu
     if (builder->metadata.cpu_actual_ns > 0)
         put_sampled_against_actual(&text, &builder->metadata, result.rows.total);
     findings_add_result(builder, result, "cpu", "CPU", &text);
+    findings_explain_flat(builder, cpu, &view, result);
     view_close(&view);
 }
 
@@ -64,6 +65,8 @@ static bool begin_memory(struct findings_builder *builder, struct named_profile 
     else
         buffer_printf(text, "%s%s", is_estimate ? "about " : "",
                       finding_amount(result->rows.total, view.unit).text);
+    if (findings_miss_heap(builder))
+        buffer_puts(text, " (only the part seen)");
     view_close(&view);
     return true;
 }
@@ -133,7 +136,7 @@ void findings_add_allocations(struct findings_builder *builder, struct named_pro
     if (result.rows.total > 0)
         buffer_puts(&text, " in all");
     int64_t rate = builder->metadata.heap_rate;
-    if (rate > 1 && result.rows.total / FEW_SAMPLES < rate)
+    if (rate > 1 && result.rows.total / FEW_SAMPLES < rate && !findings_miss_heap(builder))
         buffer_printf(&text, "; few samples at one per %s, so try --heap-rate 1 (exact)",
                       text_bytes(rate).text);
     findings_add_result(builder, result, "allocs", "Allocated", &text);
@@ -152,5 +155,7 @@ void findings_add_plain(struct findings_builder *builder, struct named_profile i
     if (*view.type != '\0' && strcmp(view.type, id) != 0)
         buffer_printf(&text, " (%s)", view.type);
     findings_add_result(builder, result, id, title, &text);
+    if (strcmp(id, "profile") == 0)
+        findings_explain_flat(builder, input, &view, result);
     view_close(&view);
 }
