@@ -18,7 +18,8 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 # dpkg-shlibdeps cannot see what is loaded on first use.
 # The agent names no version of glibc, so that is not found from its symbols either.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4, libc6 (>= 2.35)")
+string(REGEX MATCH "^[0-9]+" capstone_major "${CAPSTONE_VERSION}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcapstone${capstone_major}, libcurl4, libc6 (>= 2.35)")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "graphviz, libdebuginfod1")
 
 include(CPack)

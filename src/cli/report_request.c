@@ -85,6 +85,9 @@ bool report_request_check(struct report_request *request, const struct reading *
         return false;
     if (request->type == &list_report)
         request->view.granularity = GRANULARITY_LINES;
+    if (request->type == &disasm_report)
+        request->view.granularity = GRANULARITY_FUNCTIONS;
+    request->binary = args->count > 1 ? args->operands[0] : NULL;
     if (request->type->takes_pattern) {
         struct pattern *pattern = pattern_compile(request->pattern, err);
         if (pattern == NULL)

@@ -16,7 +16,8 @@ struct report_type {
 };
 
 extern const struct report_type top_report, tree_report, peek_report, traces_report, tags_report,
-    list_report, graph_report, flame_report, convert_report, raw_report, comments_report;
+    list_report, disasm_report, graph_report, flame_report, convert_report, raw_report,
+    comments_report;
 
 /* Each type's formats, for the tables of options. */
 extern const char *const table_formats[], *const graph_formats[], *const flame_formats[],
@@ -27,7 +28,8 @@ struct report_request {
     const char *pattern; /* For the types that take one. */
     const char *format;  /* NULL: as the output's name suggests. */
     const char *output;  /* NULL or "-" is stdout. */
-    bool inverted;
+    const char *binary;  /* The first of several operands, which may be the program's file. */
+    bool inverted, intel_syntax;
     bool interactive; /* Pictures and profiles go to new files, not to stdout. */
     struct view_options view;
 };

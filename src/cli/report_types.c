@@ -1,6 +1,7 @@
 /* report_types.c: how each type of report is made from a view. */
 #include <string.h>
 
+#include "cli/disasm/assembly.h"
 #include "cli/report_context.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/write.h"
@@ -70,6 +71,28 @@ static bool make_list(struct report_context *context, struct error *err)
     return found || fail_no_match(context, err);
 }
 
+static bool make_disasm(struct report_context *context, struct error *err)
+{
+    if (!disassemble_load(err))
+        return false;
+    struct assembly assembly;
+    struct warnings warnings = {0};
+    struct assembly_request request = {context->pattern, context->request->binary,
+                                       context->request->intel_syntax};
+    assembly_build(&assembly, &context->view, request, &warnings);
+    warnings_say(&warnings);
+    bool has_code = assembly.routines.count > 0;
+    if (has_code)
+        (wants(context, "json") ? assembly_print_json : assembly_print)(&context->printed,
+                                                                        &context->view, &assembly);
+    else if (assembly.has_match)
+        error_set(err, "found no code for the functions that match %s", context->request->pattern);
+    else
+        fail_no_match(context, err);
+    assembly_free(&assembly);
+    return has_code;
+}
+
 static bool make_graph(struct report_context *context, struct error *err)
 {
     if (wants(context, "dot")) {
@@ -131,6 +154,7 @@ const struct report_type peek_report = {"peek", table_formats, true, make_tree};
 const struct report_type traces_report = {"traces", table_formats, false, make_traces};
 const struct report_type tags_report = {"tags", table_formats, false, make_tags};
 const struct report_type list_report = {"list", table_formats, true, make_list};
+const struct report_type disasm_report = {"disasm", table_formats, true, make_disasm};
 const struct report_type graph_report = {"graph", graph_formats, false, make_graph};
 const struct report_type flame_report = {"flame", flame_formats, false, make_flame};
 const struct report_type convert_report = {"convert", convert_formats, false, make_converted};

@@ -16,6 +16,13 @@ static const struct option_spec flame_options[] = {
     {0},
 };
 
+static const struct option_spec disasm_options[] = {
+    OUTPUT_OPTIONS(table_formats),
+    OPTION("intel_syntax", FLAG, struct report_request, intel_syntax, NULL,
+           "Write instructions in Intel's syntax"),
+    {0},
+};
+
 static int run_request(struct report_request *request, struct reading *reading,
                        struct arguments *args)
 {
@@ -65,6 +72,10 @@ REPORT(peek, table_options, 22, "RE ", "Show the callers and callees of some fun
 REPORT(list, table_options, 23, "RE ", "Show source code with the cost of each line",
        "RE is a regular expression that is found anywhere in a function's name.\n"
        "For code that was built elsewhere, name its folder with --source_path.")
+
+REPORT(disasm, disasm_options, 24, "RE ", "Show machine code with the cost of each instruction",
+       "RE is a regular expression that is found anywhere in a function's name.\n"
+       "The code is read from the profiled files. If the program has moved, give it as BINARY.")
 
 REPORT(traces, table_options, 24, "", "Print every stack", "Each stack starts at its leaf.")
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "profile/code_start.h"
 #include "report/paths.h"
 
 /* What tells two frames apart. No padding: it is hashed as bytes. */
@@ -19,6 +20,7 @@ struct frame_table_builder {
     const struct view_options *options;
     struct intern keys;
     uint32_t *files; /* For each string of the profile, its text as a path, or 0 until needed. */
+    uint64_t *code_starts; /* By mapping. */
     struct buffer scratch;
 };
 
@@ -41,13 +43,25 @@ static uint32_t file_text(struct frame_table_builder *builder, uint32_t string)
     return builder->files[string];
 }
 
-static const char *name_of(struct frame_table_builder *builder, const struct frame *frame)
+/* In a function named FILE+0xSTART it is the file's own address, as START is. */
+static uint64_t shown_address(const struct frame_table_builder *builder, const struct frame *frame,
+                              uint32_t mapping)
+{
+    if (mapping == PROFILE_NO_MAPPING || builder->code_starts[mapping] == CODE_START_UNKNOWN ||
+        strstr(frame->function, "+0x") == NULL)
+        return frame->address;
+    return frame->address - builder->profile->mappings.items[mapping].start +
+           builder->code_starts[mapping];
+}
+
+static const char *name_of(struct frame_table_builder *builder, const struct frame *frame,
+                           uint32_t mapping)
 {
     if (frame->address == 0 && frame->line == 0 && *frame->file == '\0' && *frame->function != '\0')
         return frame->function;
     struct buffer *name = &builder->scratch;
     if (frame->address != 0)
-        buffer_printf(name, "%016" PRIx64 " ", frame->address);
+        buffer_printf(name, "%016" PRIx64 " ", shown_address(builder, frame, mapping));
     buffer_puts(name, frame->function);
     if (frame->line != 0 || *frame->file != '\0')
         buffer_printf(name, "%s%s", *frame->function != '\0' ? " " : "", frame->file);
@@ -116,7 +130,7 @@ static void add_frame(struct frame_table_builder *builder, const struct profile_
         .source_line = whole.line,
         .start_line = whole.start_line,
     };
-    frame.name = name_of(builder, &frame);
+    frame.name = name_of(builder, &frame, location->mapping);
     VEC_PUSH(&table->frames, frame);
 }
 
@@ -125,6 +139,7 @@ void frame_table_build(struct frame_table *table, const struct profile *profile,
 {
     struct frame_table_builder builder = {.table = table, .profile = profile, .options = options};
     builder.files = xcalloc(intern_count(&profile->strings), sizeof *builder.files);
+    builder.code_starts = code_start_read_all(profile);
     intern_add_text(&table->texts, "");
     table->starts = xcalloc(profile->locations.count + 1, sizeof *table->starts);
     for (size_t i = 0; i < profile->locations.count; i++) {
@@ -137,6 +152,7 @@ void frame_table_build(struct frame_table *table, const struct profile *profile,
     }
     intern_free(&builder.keys);
     buffer_free(&builder.scratch);
+    free(builder.code_starts);
     free(builder.files);
 }
 

@@ -145,3 +145,4 @@ def test_deb_works_and_names_what_it_needs(packages, tmp_path):
     given = {Path(path).name for path in run("dpkg-query", "--listfiles", *named).stdout.split()}
     needed = re.findall(r"NEEDED +(\S+)", run("objdump", "-p", "root/usr/bin/sonde").stdout)
     assert {*needed, "libcurl.so.4"} - given == set()
+    assert any(name.startswith("libcapstone.so.") for name in given)

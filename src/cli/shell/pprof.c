@@ -14,6 +14,7 @@ static const struct {
     {"tree", &tree_report, NULL},
     {"peek", &peek_report, NULL},
     {"list", &list_report, NULL},
+    {"disasm", &disasm_report, NULL},
     {"traces", &traces_report, NULL},
     {"tags", &tags_report, NULL},
     {"raw", &raw_report, NULL},
@@ -49,12 +50,10 @@ static bool choose_report(void *target, const struct option_spec *spec, const ch
     return true;
 }
 
-static bool refuse(__attribute__((unused)) void *target, const struct option_spec *spec,
+static bool refuse(__attribute__((unused)) void *target,
+                   __attribute__((unused)) const struct option_spec *spec,
                    __attribute__((unused)) const char *value, struct error *err)
 {
-    if (strcmp(spec->name, "disasm") == 0)
-        return error_set(err,
-                         "Sonde does not disassemble; -addresses gives each instruction's cost");
     return error_set(err, "for the browser, use `sonde web SOURCE`");
 }
 
@@ -71,6 +70,7 @@ const struct option_group pprof_report_group = {
         WORD("tree", NULL, "Functions with their callers and callees"),
         WORD("peek", "RE", "The callers and callees of the matching functions"),
         WORD("list", "RE", "The source of the matching functions, with each line's cost"),
+        WORD("disasm", "RE", "Their machine code, with each instruction's cost"),
         WORD("traces", NULL, "Every stack"),
         WORD("tags", NULL, "The total by label"),
         WORD("raw", NULL, "Every table of the profile"),
@@ -86,7 +86,6 @@ const struct option_group pprof_report_group = {
         WORD("proto", NULL, "The profile as gzipped profile.proto"),
         WORD("folded", NULL, "Folded stacks", .alias = "collapsed"),
         WORD("callgrind", NULL, "The profile for KCachegrind"),
-        {.name = "disasm", .kind = OPTION_CALL, .value_name = "RE", .set = refuse},
         {.name = "weblist", .kind = OPTION_CALL, .value_name = "RE", .set = refuse},
         {.name = "web", .kind = OPTION_CALL, .set = refuse},
         {0},
@@ -110,9 +109,10 @@ static const struct option_group output_options = {
                .choices = table_formats),
         OPTION("inverted", FLAG, struct report_request, inverted, NULL,
                "Start a flame graph from the leaves"),
+        OPTION("intel_syntax", FLAG, struct report_request, intel_syntax, NULL,
+               "Write instructions in Intel's syntax"),
         /* pprof's scripts pass these, and they change no number. */
         {.name = "no_browser", .kind = OPTION_CALL, .set = ignore},
-        {.name = "intel_syntax", .kind = OPTION_CALL, .set = ignore},
         {.name = "tools", .kind = OPTION_CALL, .value_name = "PATH", .set = ignore},
         {0},
     },

@@ -1,6 +1,7 @@
 #include "collector/output/profile_builder.h"
 
 #include "base/hash.h"
+#include "profile/code_start.h"
 #include "symbols/symbolize.h"
 
 void builder_init(struct profile_builder *builder, struct dictionary *dictionary)
@@ -162,8 +163,11 @@ static void name_module(struct profile_builder *builder, const uint64_t *frames,
         by_location[map_find(&builder->locations, frames[i])->value - 1] = chains[i];
         all_named &= chains[i].is_named;
     }
-    if (!all_named)
+    if (!all_named) {
         note_missing_symbols(symbols, metadata);
+        code_start_write(builder->profile, mapping_of(builder, id),
+                         dictionary_module(builder->dictionary, id).text_start);
+    }
     free(addresses);
     free(chains);
 }

@@ -40,6 +40,15 @@ void elf_module_supply(struct symbol_module *base, struct elf_file *file, int ca
 bool elf_module_find_bias(struct symbol_module *base, uint64_t start, uint64_t end, uint64_t offset,
                           uint64_t *bias);
 
+/* The function that holds `address`; `end` is outside it. False if no table says. */
+bool elf_module_function_bounds(struct symbol_module *base, uint64_t address, uint64_t *start,
+                                uint64_t *end);
+
+/* Appends the bytes between two addresses. False if the file lacks them, or its processor is not
+ * `machine`, an EM_ constant. */
+bool elf_module_copy_code(struct symbol_module *base, int machine, uint64_t start, uint64_t end,
+                          struct buffer *out);
+
 /* Appends why the module has no file, and what to do about it. */
 void elf_module_put_loss(const struct symbol_module *base, struct buffer *out);
 

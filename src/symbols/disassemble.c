@@ -1,0 +1,131 @@
+#include "symbols/disassemble.h"
+
+#include <capstone/capstone.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <string.h>
+
+#include "arch/disassembly.h"
+#include "symbols/elf/locate.h"
+#include "symbols/elf_module/elf_module.h"
+
+#define SPELL(number) #number
+#define VERSIONED(name, number) name SPELL(number)
+
+/* Its structs change with each major version, so only that of the headers will do. */
+#define LIBRARY VERSIONED("libcapstone.so.", CS_API_MAJOR)
+
+static struct {
+    __typeof__(cs_open) *open;
+    __typeof__(cs_option) *option;
+    __typeof__(cs_malloc) *malloc;
+    __typeof__(cs_disasm_iter) *disasm_iter;
+    __typeof__(cs_free) *free;
+    __typeof__(cs_close) *close;
+} capstone;
+
+#define LOAD(library, name) ((capstone.name = dlsym(library, "cs_" #name)) != NULL)
+
+bool disassemble_load(struct error *err)
+{
+    void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+    return (library != NULL && LOAD(library, open) && LOAD(library, option) &&
+            LOAD(library, malloc) && LOAD(library, disasm_iter) && LOAD(library, free) &&
+            LOAD(library, close)) ||
+           error_set(err, "cannot load " LIBRARY "; install it (Debian: libcapstone%d)",
+                     CS_API_MAJOR);
+}
+
+struct symbol_module *disassemble_open(const struct profile *profile, uint32_t mapping,
+                                       const char *binary, uint64_t *bias, struct error *err)
+{
+    const struct profile_mapping *place = &profile->mappings.items[mapping];
+    const char *path = profile_text(profile, place->file);
+    const char *build_id = profile_text(profile, place->build_id);
+    struct elf_file *file = NULL;
+    if (binary != NULL && (mapping == 0 || *build_id != '\0'))
+        file = locate_object(&(struct symbol_source){.path = binary, .build_id = build_id}, -1);
+    struct symbol_source source = {.path = path, .build_id = build_id};
+    if (profile->time_ns > 0)
+        source.loaded_ns = profile_value_sum(profile->time_ns, profile->duration_ns);
+    if (file == NULL)
+        file = locate_object(&source, -1);
+    int cause = errno;
+    if (file == NULL)
+        file = locate_in_folders(getenv("SONDE_SYMBOL_PATH"), path, build_id);
+    if (file == NULL)
+        file = locate_in_folders(getenv("PPROF_BINARY_PATH"), path, build_id);
+    struct symbol_module *module = elf_module_create(NULL, path, build_id, file, cause);
+    if (elf_module_find_bias(module, place->start, place->limit, place->offset, bias))
+        return module;
+    struct buffer why = {0};
+    if (module->is_open)
+        buffer_puts(&why, "its code is not where the profile says");
+    else
+        elf_module_put_loss(module, &why);
+    error_set(err, "no code for %s: %s", path, buffer_text(&why));
+    buffer_free(&why);
+    module->ops->destroy(module);
+    return NULL;
+}
+
+/* A direct call or jump has an address for its only operand. */
+static const char *name_target(struct symbol_module *module, const cs_insn *decoded, uint64_t start,
+                               uint64_t end)
+{
+    char *rest;
+    uint64_t target = strtoull(decoded->op_str, &rest, 16);
+    bool is_branch = strstr(decoded->mnemonic, "call") != NULL || strchr(decoded->mnemonic, 'j');
+    if (!is_branch || rest == decoded->op_str || *rest != '\0' || (target >= start && target < end))
+        return NULL;
+    struct symbol_chain chain = symbol_lookup(module, target);
+    return chain.frames[chain.count - 1].name;
+}
+
+static void put_bytes(struct buffer *text, const uint8_t *bytes, size_t size)
+{
+    buffer_puts(text, ".byte ");
+    for (size_t i = 0; i < size; i++)
+        buffer_printf(text, "%s0x%02x", i > 0 ? "," : "", bytes[i]);
+}
+
+bool disassemble(struct symbol_module *module, uint64_t start, uint64_t end, bool is_intel,
+                 instruction_list *instructions, struct arena *texts)
+{
+    struct buffer code = {0};
+    csh handle;
+    if (!elf_module_copy_code(module, ARCH_CODE_MACHINE, start, end, &code) ||
+        capstone.open(ARCH_CAPSTONE, ARCH_CAPSTONE_MODE, &handle) != CS_ERR_OK) {
+        buffer_free(&code);
+        return false;
+    }
+    capstone.option(handle, CS_OPT_SYNTAX, is_intel ? CS_OPT_SYNTAX_INTEL : CS_OPT_SYNTAX_ATT);
+    cs_insn *decoded = capstone.malloc(handle);
+    struct buffer text = {0};
+    for (size_t at = 0, size; at < code.size; at += size) {
+        struct instruction instruction = {.address = start + at};
+        const uint8_t *bytes = (const uint8_t *)code.data + at;
+        /* What Capstone does not know must not put the next instructions out of step. */
+        size = arch_new_instruction_size(bytes, code.size - at);
+        text.size = 0;
+        if (capstone.disasm_iter(handle, &(const uint8_t *){bytes}, &(size_t){code.size - at},
+                                 &(uint64_t){instruction.address}, decoded) &&
+            (size == 0 || size == decoded->size)) {
+            size = decoded->size;
+            buffer_printf(&text, "%s%s%s", decoded->mnemonic, *decoded->op_str ? " " : "",
+                          decoded->op_str);
+            instruction.target = name_target(module, decoded, start, end);
+        } else {
+            size += size == 0;
+            put_bytes(&text, bytes, size);
+        }
+        instruction.text = arena_copy(texts, text.data, text.size);
+        instruction.source = symbol_lookup(module, instruction.address);
+        VEC_PUSH(instructions, instruction);
+    }
+    capstone.free(decoded, 1);
+    capstone.close(&handle);
+    buffer_free(&text);
+    buffer_free(&code);
+    return true;
+}
