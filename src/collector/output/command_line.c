@@ -75,3 +75,11 @@ char *command_line_masked(const struct buffer *arguments)
     buffer_free(&masked);
     return buffer_text(&line);
 }
+
+char *command_line_masked_text(const char *text)
+{
+    struct buffer masked = {0};
+    bool is_secret = false;
+    put_masked(&masked, text, &is_secret);
+    return buffer_text(&masked);
+}

@@ -8,4 +8,7 @@
  * caller frees the result. */
 char *command_line_masked(const struct buffer *arguments);
 
+/* The same for one line of words, which is not quoted. */
+char *command_line_masked_text(const char *text);
+
 #endif

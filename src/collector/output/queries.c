@@ -6,6 +6,7 @@
 #include "collector/output/metadata.h"
 #include "collector/output/row_snapshot.h"
 #include "collector/output/threads.h"
+#include "collector/output/title_labels.h"
 #include "profile/merge.h"
 
 #define KIND_IN_LIST(id, name, ...) name ", "
@@ -162,6 +163,9 @@ static struct profile *build_counted(struct sources *sources, struct query query
     keep_selected(&filter, &snapshot);
     map_free(&filter.live);
     struct profile *profile = row_snapshot_to_profile(store->dictionary, &snapshot);
+    /* A title can get shorter, and a scraper subtracts totals by their labels. */
+    if (!snapshot.with_fractions)
+        title_labels_add(&sources->poller.titles, profile);
     if (sums_exits)
         profile_add_comment(profile, "What is in use was left by several processes, which ended "
                                      "in the last 5 s of the recording. The pid label says which.");

@@ -263,6 +263,7 @@ bool sources_destroy(struct sources *sources)
     tracer_destroy(sources->tracer);
     threads_destroy(sources->threads);
     files_free(&sources->files);
+    titles_free(&sources->poller.titles);
     const int descriptors[] = {sources->agents.ends, sources->news, sources->first_pidfd};
     for (size_t i = 0; i < COUNT_OF(descriptors); i++)
         if (descriptors[i] >= 0)

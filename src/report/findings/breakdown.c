@@ -53,3 +53,22 @@ void findings_add_breakdown(struct findings_builder *builder, struct finding who
                           finding_share(kept[i].value, whole.rows.total).text, kept[i].function);
     findings_add_result(builder, whole, id, title, &words);
 }
+
+void findings_add_titles(struct findings_builder *builder, const struct view *view,
+                         struct finding whole)
+{
+    const struct profile *profile = view->profile;
+    if (intern_find(&profile->strings, "title", strlen("title")) == INTERN_NONE)
+        return;
+    struct row_sums sums = {0};
+    for (size_t sample = 0; sample < profile->samples.count; sample++) {
+        const char *name = ranking_label(profile, sample, "title");
+        name = name != NULL ? name : ranking_label(profile, sample, "process");
+        if (name != NULL)
+            row_sums_add(&sums, name, view_value(view, sample));
+    }
+    if (sums.rows.count > 1)
+        findings_add_breakdown(builder, whole, &sums.rows, "titles", "By process",
+                               "by the titles that they set; `-tagfocus title=RE` picks some");
+    row_sums_free(&sums);
+}

@@ -71,6 +71,10 @@ void findings_add_breakdown(struct findings_builder *builder, struct finding who
                             finding_row_list *rows, const char *id, const char *title,
                             const char *text);
 
+/* If processes in `whole`, which is of `view`, have set titles, divides it by those. */
+void findings_add_titles(struct findings_builder *builder, const struct view *view,
+                         struct finding whole);
+
 /* flat.c: if no function stands out in `whole`, which is of `view`, adds phases and libraries. */
 void findings_explain_flat(struct findings_builder *builder, struct named_profile input,
                            const struct view *view, struct finding whole);

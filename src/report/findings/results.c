@@ -46,6 +46,7 @@ void findings_add_cpu(struct findings_builder *builder, struct named_profile cpu
         put_sampled_against_actual(&text, &builder->metadata, result.rows.total);
     findings_add_result(builder, result, "cpu", "CPU", &text);
     findings_explain_flat(builder, cpu, &view, result);
+    findings_add_titles(builder, &view, result);
     view_close(&view);
 }
 

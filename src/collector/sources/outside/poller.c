@@ -13,7 +13,7 @@
 #define BUSY_NS (100 * NS_PER_MS)
 
 /* Each question costs system calls, so with more processes the busy ones wait their turn too. */
-enum { FEW_PROCESSES = 8 };
+enum { FEW_PROCESSES = 8, YOUNG_TITLES = 32 };
 
 /* Each flag is a question, and is replaced by its answer. */
 struct request {
@@ -192,6 +192,7 @@ static bool start_poll(struct poller *poller)
     poll.ended_first = poller->watches_first && !store->first.is_gone ? store->first.pid : 0;
     bool was_busy = false;
     size_t count = 0;
+    size_t young_count = 0;
     PROCESS_EACH (process, store) {
         struct process_usage *usage = &process->usage;
         bool is_unknown =
@@ -205,9 +206,15 @@ static bool start_poll(struct poller *poller)
             (struct request){.wants_memory = is_due,
                              .has_ended = is_full && process->pidfd < 0,
                              .holds_signal = is_short_without_cause(process, store->now_ns)});
+        /* A title is set at the start, and the process may not last until the next full poll. */
+        bool is_young = store->now_ns - process->start_ns < NS_PER_S &&
+                        (is_due || process->began_by == WIRE_HELLO_FORK);
+        if ((is_due && is_full) || (is_young && ++young_count <= YOUNG_TITLES))
+            titles_want(&poller->titles, process);
         if (is_full)
             check_exec(poller, process);
     }
+    titles_submit(&poller->titles, poller->jobs);
     poller->is_polling = poll.requests.count > 0 || poll.ended_first != 0;
     if (poller->is_polling)
         jobs_submit(poller->jobs, memcpy(xmalloc(sizeof poll), &poll, sizeof poll));

@@ -1,5 +1,5 @@
-/* poller.h: asks the kernel now and then about each process: its CPU time, its memory, and any end
- * that no pidfd will report.
+/* poller.h: asks the kernel now and then about each process: its CPU time, its memory, its title,
+ * and any end that no pidfd will report.
  *
  * It asks often about processes that are young and busy, and seldom about others. Whatever reads
  * /proc is a job. Not signal-safe.
@@ -7,7 +7,7 @@
 #ifndef SONDE_COLLECTOR_SOURCES_OUTSIDE_POLLER_H
 #define SONDE_COLLECTOR_SOURCES_OUTSIDE_POLLER_H
 
-#include "collector/sources/outside/jobs.h"
+#include "collector/sources/outside/titles.h"
 
 /* Set `store` and `jobs` in a zeroed one. The store's lock guards the rest. */
 struct poller {
@@ -17,6 +17,7 @@ struct poller {
     bool is_polling;
     int64_t next_ns, interval_ns, seen_start_ns;
     int64_t last_full_ns, last_asked_ns, next_clocks_ns;
+    struct titles titles;
 };
 
 /* For the intake thread, after each drain. With `is_asked`, a reader is waiting for fresh figures.
