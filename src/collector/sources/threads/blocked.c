@@ -174,15 +174,20 @@ static bool begin_look(struct process *process, int64_t now_ns)
     }
     if (process->agent.flags & (WIRE_EXITING | WIRE_EXECUTING))
         return false;
-    process_read_clock(process);
+    /* The clock of many threads is costly. That of an idle process is left to the poller, which has
+     * read it since the last look. */
+    int64_t last_look_ns = blocked->look_ns;
+    bool is_idle = blocked->was_still && now_ns - last_look_ns > STORE_IDLE_NS / 2;
+    if (!is_idle)
+        process_read_clock(process);
     int64_t used_ns = process->usage.used_ns - blocked->used_ns;
-    /* A thread that was queued for a CPU at the last look has used some by now. */
-    bool has_run = used_ns != 0 || blocked->look_ns == 0;
-    blocked->is_busy = used_ns * BUSY_PART > now_ns - blocked->look_ns;
+    bool has_run = used_ns != 0 || last_look_ns == 0;
+    blocked->is_busy = used_ns * BUSY_PART > now_ns - last_look_ns;
+    blocked->was_still = !has_run;
     blocked->used_ns = process->usage.used_ns;
     blocked->look_ns = now_ns;
     if (!has_run)
-        blocked->still_until_ns = now_ns;
+        blocked->still_until_ns = is_idle ? last_look_ns : now_ns;
     return has_run;
 }
 

@@ -21,7 +21,7 @@ struct blocked_process {
     int64_t rate_ns;          /* `block-rate`... */
     int64_t look_ns, used_ns; /* ...the time, and the process's CPU time, at the last look. */
     int64_t still_until_ns;   /* It has not run since the readings, until then; or 0. */
-    bool is_busy, was_off;
+    bool is_busy, was_still, was_off;
 };
 
 struct process_threads {

@@ -12,10 +12,11 @@
 /* Looks for blocked time come less often as the youngest process ages, unless they find some. What
  * follows a thread's last look is not checked, so the gaps stay a small part of its age. */
 #define LOOK_PERIOD_NS (20 * NS_PER_MS)
-enum { LOOKS_PER_AGE = 24 };
+#define COSTLY_LOOK_NS NS_PER_MS
+enum { LOOKS_PER_AGE = 24, FEWEST_LOOKS_PER_AGE = 8 };
 
 /* In the long run a chore gets one part in so many of a core, after a first burst. */
-enum { WALL_SHARE = 30, CHECK_SHARE = 2000, LOOK_SHARE = 500 };
+enum { WALL_SHARE = 30, CHECK_SHARE = 2000, LOOK_SHARE = 500, QUIET_LOOK_SHARE = 2000 };
 #define BURST_NS (10 * NS_PER_MS)
 #define LOOK_BURST_NS (40 * NS_PER_MS) /* The first stacks need unwind tables to be loaded. */
 
@@ -73,18 +74,24 @@ static int64_t check(struct threads *threads)
 static int64_t look_for_blocked(struct threads *threads)
 {
     struct store *store = threads->list.store;
+    int64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool is_changing = blocked_look(&threads->list);
+    int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
     int64_t now = clock_ns(CLOCK_MONOTONIC);
     store_lock(store);
-    int64_t pause_ns = STORE_IDLE_NS;
-    if (store->oldest != NULL)
-        pause_ns = is_changing
-                       ? LOOK_PERIOD_NS / 2
-                       : MAX((now - store->stats.last_start_ns) / LOOKS_PER_AGE, LOOK_PERIOD_NS);
+    int64_t age_ns = now - store->stats.last_start_ns;
+    int64_t pause_ns = MIN(MAX(age_ns / LOOKS_PER_AGE, LOOK_PERIOD_NS), STORE_IDLE_NS);
+    /* With many threads, looks that find nothing new get a smaller share. */
+    if (cost_ns > COSTLY_LOOK_NS)
+        pause_ns = MAX(pause_ns, MIN(cost_ns * QUIET_LOOK_SHARE, age_ns / FEWEST_LOOKS_PER_AGE));
+    if (store->oldest == NULL)
+        pause_ns = STORE_IDLE_NS;
+    else if (is_changing)
+        pause_ns = LOOK_PERIOD_NS / 2;
     threads->are_looks_rare = pause_ns > 2 * LOOK_PERIOD_NS;
     store_unlock(store);
     if (pause_ns >= STORE_IDLE_NS)
-        return store_time_after(now, STORE_IDLE_NS);
+        return store_time_after(now + pause_ns - STORE_IDLE_NS, STORE_IDLE_NS);
     return now + pause_ns / 2 + (int64_t)(hash_mix(0, now) % (uint64_t)pause_ns);
 }
 
