@@ -96,10 +96,12 @@ def test_the_shell_and_intels_syntax(sonde, recorded):
     assert "no matches" in sonde("disasm", "absent", recording.folder, status=1).stderr
 
 
-@pytest.mark.parametrize("link", LINKS)
-def test_an_unnamed_function_has_one_row_and_the_files_own_addresses(sonde, tmp_path, link):
+@pytest.mark.parametrize(
+    ("link", "loss"), [*((link, "--strip-all") for link in LINKS), ("pie", "--strip-sections")]
+)
+def test_an_unnamed_function_has_one_row_and_the_files_own_addresses(sonde, tmp_path, link, loss):
     binary = build(tmp_path / "whole", *LINKS[link])
-    run(tool("strip"), binary, "-o", "app")
+    run(tool("llvm-objcopy"), loss, binary, "app")
     expected = objdump(binary, "churn")
     name = f"app+{min(expected):#x}"
     recording = sonde.record("./app")

@@ -79,10 +79,37 @@ static void add_extent(void *extents, const struct extent *extent)
     ranges_add(extents, extent->start, extent->start + extent->size, 0);
 }
 
+/* For a file without section headers: from where the index points, to the end of that segment. */
+static bool find_by_index(const struct elf_file *file, struct elf_section *section)
+{
+    GElf_Phdr index;
+    if (!elf_next_segment(file, PT_GNU_EH_FRAME, &(size_t){0}, &index) ||
+        index.p_offset > file->size)
+        return false;
+    const uint8_t *image = (const uint8_t *)file->image;
+    struct byte_reader header = {image + index.p_offset, image + file->size, false};
+    uint8_t encoding = bytes_number(&header, 4) >> 8;
+    uint64_t address = index.p_vaddr + 4 + read_value(&header, encoding, sizeof address);
+    if (header.failed || (encoding & 0x70) != DW_EH_PE_pcrel)
+        return false;
+    GElf_Phdr segment;
+    for (size_t cursor = 0; elf_next_segment(file, PT_LOAD, &cursor, &segment);) {
+        uint64_t inside = address - segment.p_vaddr;
+        if (inside < segment.p_filesz && segment.p_offset <= file->size &&
+            segment.p_filesz <= file->size - segment.p_offset) {
+            *section = (struct elf_section){
+                .header = {.sh_addr = address, .sh_size = segment.p_filesz - inside},
+                .bytes = image + segment.p_offset + inside};
+            return true;
+        }
+    }
+    return false;
+}
+
 void extents_read(const struct elf_file *file, struct ranges *extents)
 {
     struct elf_section section;
-    if (elf_section_named(file, ".eh_frame", &section))
+    if (elf_section_named(file, ".eh_frame", &section) || find_by_index(file, &section))
         extents_visit(file, &section, true, add_extent, extents);
     ranges_seal(extents);
 }
