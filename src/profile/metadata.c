@@ -25,6 +25,8 @@ static const struct metadata_key {
     KEY(NUMBER, ending_code),
     KEY(NUMBER, processes),
     KEY(NUMBER, live_processes),
+    KEY(NUMBER, crashed_processes),
+    KEY(NUMBER, crashed_pid),
     KEY(NUMBER, duration_ns),
     EACH_RATE(RATE_KEY, ) /* and: */
     KEY(NUMBER, cpu_actual_ns),
@@ -58,6 +60,7 @@ static const struct metadata_key {
     KEY(LINES, unsampled),
     KEY(LINES, unsymbolized),
     KEY(LINES, deadlock),
+    KEY(LINES, crash),
     KEY(LINES, stall),
 };
 
@@ -119,6 +122,7 @@ void metadata_free(struct metadata *metadata)
     warnings_free(&metadata->unsampled);
     warnings_free(&metadata->unsymbolized);
     warnings_free(&metadata->deadlock);
+    warnings_free(&metadata->crash);
     warnings_free(&metadata->stall);
     *metadata = (struct metadata){0};
 }

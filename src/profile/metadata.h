@@ -33,6 +33,8 @@ struct metadata {
     int64_t pid;   /* Of the first process, whose ending follows. */
     int64_t ending, ending_code;
     int64_t processes, live_processes;
+    int64_t crashed_processes;
+    int64_t crashed_pid; /* `pid`, if its crash is among those. */
     int64_t duration_ns;
 
     union {
@@ -68,6 +70,7 @@ struct metadata {
     struct warnings unsampled;    /* Processes whose CPU time is short of samples; in `cpu` only. */
     struct warnings unsymbolized; /* "PATH\tADVICE" for each file that left frames unnamed. Of
                                      this profile only. */
+    struct warnings crash;        /* For each place at which a process crashed. */
     struct warnings deadlock;     /* One for each member of a cycle; in `threads` only. */
     struct warnings stall;        /* Likewise, of cycles with a timeout and long waits for locks. */
 };

@@ -72,7 +72,9 @@ void thread_dump_put_wait(const struct thread_dump *dump, const struct dump_thre
         [DUMP_WAIT_SIGNAL] = "a signal",
     };
     const struct dump_wait *wait = &thread->wait;
-    if (thread->running_on != 0) {
+    if (thread->crash != NULL) {
+        buffer_printf(out, "died of %s", thread->crash);
+    } else if (thread->running_on != 0) {
         buffer_printf(out, "is on thread %u", thread->running_on);
     } else if (wait->kind == DUMP_WAIT_LOCK) {
         put_object(wait->lock_kind, wait->object, out);

@@ -93,6 +93,7 @@ struct dump_thread {
     const struct dump_label *labels;
     size_t label_count;
     struct dump_wait wait;
+    const char *crash; /* The signal that it died of, and its cause; or NULL. */
 
     const struct dump_stack *stack;
     bool stack_is_sample; /* The thread runs, and this is its latest CPU sample. */

@@ -35,6 +35,9 @@ enum wire_type {
     WIRE_FIBER,       /* wire_fiber */
     WIRE_CLOCKS,      /* wire_thread_end: a live thread's, as it registers and at exit or exec */
     WIRE_SAMPLE,      /* wire_sample */
+    WIRE_CRASH,       /* wire_crash */
+    WIRE_LAST_STACK,  /* wire_last_stack */
+    WIRE_CHILD_CRASH, /* wire_child_crash */
     WIRE_TYPE_COUNT
 };
 
@@ -252,6 +255,31 @@ struct wire_wake {
 struct wire_sums {
     int64_t time_ns;
     uint32_t sync_ns, io_ns, sleep_ns, reserved;
+};
+
+enum {
+    WIRE_CRASH_OVERFLOW = 1, /* Of the stack. */
+    WIRE_CRASH_BAD_JUMP = 2, /* To the address. After a call, the stack begins at that call. */
+};
+
+/* The header's thread has met a signal that is about to end the process. */
+struct wire_crash {
+    struct wire_origin origin;
+    uint64_t address; /* Of a fault. This and the next three are from the siginfo. */
+    int32_t signal, code, sender;
+    uint32_t flags;
+};
+
+/* Follows a crash: the header's thread is asleep here, and its slot has no stack. */
+struct wire_last_stack {
+    struct wire_origin origin;
+    uint32_t sequence, reserved; /* Of its slot. */
+};
+
+/* A wait has found that a child died of a crash's signal. */
+struct wire_child_crash {
+    int64_t time_ns;
+    int32_t pid, signal;
 };
 
 enum wire_mark_kind {

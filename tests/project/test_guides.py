@@ -50,7 +50,8 @@ ANSWERS = {
         r"^Peak heap .*\n.*% +remember_session ← handle_request$",
         r"^status 137$",
         FIRST_ROW + "remember_session$",
-        r"as it ended: 1 thread \(1 running\)\n\n.*\n  at its latest CPU sample$",
+        r"as it ended: 1 thread \(1 running\)\n\n.*\n  at its latest CPU sample, "
+        r"which need not be where it ended$",
     ],
     "docs/guide-stuck.md": [
         r"^ +PID COLLECTOR +UID +AGE  COMMAND\n(.*\n)*.*  \./bank$",

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "agent/core/signal_actions.h"
+#include "agent/core/signal_fatal.h"
 #include "agent/os/real_function.h"
 
 enum {
@@ -13,9 +14,6 @@ enum {
      * by a jump, which would leave samples blocked for good. */
     STACK_FOR_NESTING = 8192,
 };
-
-/* glibc's other name for sigaction, which no wrapper stands in front of. */
-extern int __sigaction(int, const struct sigaction *, struct sigaction *);
 
 struct shared_signal {
     int number;
@@ -240,6 +238,7 @@ int signals_action(int number, const struct sigaction *action, struct sigaction 
 
     bool is_adjusted = action != NULL && has_handler(action);
     uint64_t asked = is_adjusted ? actions_first_word(&action->sa_mask) : 0;
+    bool sets_default = action != NULL && action->sa_handler == SIG_DFL;
     struct sigaction adjusted;
     if (is_adjusted) {
         adjusted = *action;
@@ -249,6 +248,7 @@ int signals_action(int number, const struct sigaction *action, struct sigaction 
     if (REAL(sigaction)(number, is_adjusted ? &adjusted : action, previous) != 0)
         return -1;
 
+    fatal_after_action(number, sets_default, previous);
     if (previous != NULL)
         show_asked_mask(number, previous);
     if (is_adjusted)

@@ -4,6 +4,9 @@
 
 #include "agent/core/signals.h"
 
+/* glibc's other name for sigaction, which no wrapper stands in front of. */
+extern int __sigaction(int, const struct sigaction *, struct sigaction *);
+
 /* The part of a set that the kernel uses. */
 static inline uint64_t actions_first_word(const sigset_t *set)
 {
@@ -51,6 +54,12 @@ void signals_after_host(int number);
 
 /* For the handler: calls `handler` for a sample, which may have come on the host's signal stack. */
 void signal_stack_take_sample(signal_handler *handler, siginfo_t *info, ucontext_t *context);
+
+/* For a handler: whether the thread pointer leads to this thread's storage. */
+bool signals_has_thread_storage(void);
+
+/* Whether this thread is on the host's signal stack, which may not hold one more signal. */
+bool signal_stack_is_nearly_full(void);
 
 /* The part of signals_resume that concerns the signal stack. */
 void signal_stack_resume(void);

@@ -5,7 +5,7 @@
 static signal_handler *take_sample;
 
 /* An emulator runs its guest with another thread pointer. Only an expiry names the true one. */
-static NO_THREAD_STORAGE bool has_thread_storage(void)
+NO_THREAD_STORAGE bool signals_has_thread_storage(void)
 {
     uintptr_t pointer = 0;
     if (!arch_read_thread_pointer(&pointer, kernel_forbidden) ||
@@ -22,7 +22,7 @@ static NO_THREAD_STORAGE void on_signal(int number, siginfo_t *info, void *conte
     struct arch_handler_state state;
     uintptr_t thread_pointer = timer_thread_pointer(info);
     arch_enter_handler(&state, context, thread_pointer, kernel_forbidden);
-    bool has_storage = thread_pointer != 0 || has_thread_storage();
+    bool has_storage = thread_pointer != 0 || signals_has_thread_storage();
     if (timer_identify(info) != TIMER_NOT_OURS) {
         if (has_storage)
             signal_stack_take_sample(take_sample, info, context);

@@ -102,6 +102,13 @@ int signals_stack(const stack_t *stack, stack_t *previous)
     return 0;
 }
 
+bool signal_stack_is_nearly_full(void)
+{
+    enum { LARGEST_SIGNAL = 16384 };
+    uintptr_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)own.start;
+    return left < own.size && left < LARGEST_SIGNAL;
+}
+
 static void leave_host_stack(void)
 {
     stack_t current = {0};

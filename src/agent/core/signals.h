@@ -42,6 +42,20 @@ bool signals_is_blocked(void);
  * that is not among them, if there is one. */
 void signals_avoid(const sigset_t *set);
 
+/* An action as the system call takes it. */
+struct raw_action {
+    void (*handler)(int);
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
+static ALWAYS_INLINE struct raw_action signals_raw_action(const struct sigaction *action)
+{
+    return (struct raw_action){action->sa_handler, (unsigned)action->sa_flags, action->sa_restorer,
+                               action->sa_mask.__val[0]};
+}
+
 /* As sigaction, for any signal. */
 int signals_action(int number, const struct sigaction *action, struct sigaction *previous);
 

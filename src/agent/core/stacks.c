@@ -73,15 +73,9 @@ static void ask_for_tables(void *argument, const struct object *object)
     request_unwind_tables(capture->recording, object, capture->priority);
 }
 
-/* The caller has set the recording, the priority and the registers. */
-static void capture_stack(void *argument)
+static void walk_and_send(struct stack_capture *capture, uint64_t parent)
 {
-    struct stack_capture *capture = argument;
     struct local_unwind *unwind = &capture->unwind;
-    unwind->walk.stacks[UNWIND_THREAD_STACK] = this_thread.stack;
-    unwind->walk.stacks[UNWIND_FIBER_STACK] = this_thread.fiber_stack;
-    unwind->walk.stacks[UNWIND_SIGNAL_STACK] = scratch_span();
-    unwind->walk.starts_in_agent = this_thread.is_unwinding;
     unwind->epoch = capture->recording->epoch;
     unwind->meet = on_object;
     unwind->ask = ask_for_tables;
@@ -92,10 +86,22 @@ static void capture_stack(void *argument)
     struct raw_stack stack = {.frames = unwind->walk.frames,
                               .count = unwind->walk.count,
                               .flags = unwind->walk.is_truncated ? WIRE_STACK_TRUNCATED : 0,
-                              .parent = this_thread.parent_stack,
+                              .parent = parent,
                               .salt = unwind->salt};
     capture->id =
         capture->lost_object ? 0 : send_once(capture->recording, &stack, capture->priority);
+}
+
+/* The caller has set the recording, the priority and the registers. */
+static void capture_stack(void *argument)
+{
+    struct stack_capture *capture = argument;
+    struct unwind *walk = &capture->unwind.walk;
+    walk->stacks[UNWIND_THREAD_STACK] = this_thread.stack;
+    walk->stacks[UNWIND_FIBER_STACK] = this_thread.fiber_stack;
+    walk->stacks[UNWIND_SIGNAL_STACK] = scratch_span();
+    walk->starts_in_agent = this_thread.is_unwinding;
+    walk_and_send(capture, this_thread.parent_stack);
 }
 
 /* From `context`, or if that is NULL, from here. */
@@ -183,6 +189,14 @@ void stack_note_jump(uintptr_t target_sp)
 uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context)
 {
     return capture_in_place(recording, PRIORITY_VITAL, context);
+}
+
+uint64_t stack_from_registers(struct recording *recording, const struct registers *registers)
+{
+    struct stack_capture capture = {
+        .recording = recording, .priority = PRIORITY_VITAL, .registers = *registers};
+    walk_and_send(&capture, 0);
+    return capture.id;
 }
 
 uint64_t stack_of_function(struct recording *recording, uintptr_t address)

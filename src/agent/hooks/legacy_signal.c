@@ -1,6 +1,6 @@
 /* The older interfaces to signals. glibc builds them on calls of its own that pass no wrapper, so
  * they are built again here on those of signal.c. */
-#include "agent/core/signals.h"
+#include "agent/core/signal_fatal.h"
 #include "agent/hooks/wrappers.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -19,11 +19,20 @@ static sighandler_t set_sampling_handler(int number, sighandler_t handler, int f
     return signals_action(number, &action, &previous) == 0 ? previous.sa_handler : SIG_ERR;
 }
 
+/* For any other signal, after libc has replaced `previous` with `handler`. */
+static sighandler_t show_previous(int number, sighandler_t handler, sighandler_t previous)
+{
+    struct sigaction shown = {.sa_handler = previous};
+    if (previous != SIG_ERR)
+        fatal_after_action(number, handler == SIG_DFL, &shown);
+    return shown.sa_handler;
+}
+
 #define HANDLER_SETTER(name, flags)                                                                \
     sighandler_t wrap_##name(int number, sighandler_t handler)                                     \
     {                                                                                              \
         if (!signals_may_share(number) || handler == SIG_ERR)                                      \
-            return REAL(name)(number, handler);                                                    \
+            return show_previous(number, handler, REAL(name)(number, handler));                    \
         return set_sampling_handler(number, handler, flags);                                       \
     }
 
@@ -75,7 +84,7 @@ int wrap_sigrelse(int number)
 sighandler_t wrap_sigset(int number, sighandler_t handler)
 {
     if (!signals_may_share(number))
-        return REAL(sigset)(number, handler);
+        return show_previous(number, handler, REAL(sigset)(number, handler));
     bool holds = handler == SIG_HOLD;
     struct sigaction action = {.sa_handler = handler}, previous;
     if (signals_action(number, holds ? NULL : &action, &previous) != 0)

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "agent/core/quick_clock.h"
+#include "agent/core/signal_fatal.h"
 #include "agent/core/thread.h"
 #include "agent/core/timer.h"
 #include "agent/hooks/seccomp.h"
@@ -26,6 +27,7 @@ static int set_dispatch(struct dispatch asked)
                    kernel_may_read((const void *)((uintptr_t)asked.selector & -8UL)));
     struct dispatch earlier = {0};
     if (begins) {
+        fatal_give_up();
         earlier = dispatch_set(asked);
         suit_timer_to_dispatch();
     }

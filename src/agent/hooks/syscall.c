@@ -4,7 +4,7 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
-#include "agent/core/signals.h"
+#include "agent/core/signal_fatal.h"
 #include "agent/core/timer.h"
 #include "agent/hooks/descriptors.h"
 #include "agent/hooks/protection_keys.h"
@@ -41,13 +41,6 @@ static int raw_mask(int how, const sigset_t *set, sigset_t *previous)
     return (int)REAL(syscall)(SYS_rt_sigprocmask, how, set, previous, KERNEL_SET_SIZE);
 }
 
-struct raw_action {
-    void (*handler)(int);
-    unsigned long flags;
-    void (*restorer)(void);
-    uint64_t mask;
-};
-
 static NOINLINE long raw_sampling_action(int number, const struct raw_action *raw,
                                          struct raw_action *raw_previous)
 {
@@ -58,11 +51,21 @@ static NOINLINE long raw_sampling_action(int number, const struct raw_action *ra
     }
     if (signals_action(number, raw != NULL ? &action : NULL, &previous) != 0)
         return -1;
-    if (raw_previous != NULL) {
-        *raw_previous = (struct raw_action){previous.sa_handler, (unsigned)previous.sa_flags,
-                                            previous.sa_restorer, 0};
-        memcpy(&raw_previous->mask, &previous.sa_mask, sizeof raw_previous->mask);
-    }
+    if (raw_previous != NULL)
+        *raw_previous = signals_raw_action(&previous);
+    return 0;
+}
+
+static NOINLINE long raw_fatal_action(int number, const struct raw_action *raw,
+                                      struct raw_action *raw_previous)
+{
+    bool sets_default = raw != NULL && raw->handler == SIG_DFL;
+    if (REAL(syscall)(SYS_rt_sigaction, number, raw, raw_previous, KERNEL_SET_SIZE) != 0)
+        return -1;
+    struct sigaction previous = {.sa_handler = raw_previous ? raw_previous->handler : SIG_DFL};
+    fatal_after_action(number, sets_default, &previous);
+    if (raw_previous != NULL && raw_previous->handler != previous.sa_handler)
+        *raw_previous = signals_raw_action(&previous);
     return 0;
 }
 
@@ -112,6 +115,9 @@ long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
     if (number == SYS_rt_sigaction && signals_are_sharing((int)a) && (int)d == KERNEL_SET_SIZE &&
         are_readable(b, c))
         return raw_sampling_action((int)a, (const struct raw_action *)b, (struct raw_action *)c);
+    if (number == SYS_rt_sigaction && fatal_is_signal((int)a) && (int)d == KERNEL_SET_SIZE &&
+        are_readable(b, c))
+        return raw_fatal_action((int)a, (const struct raw_action *)b, (struct raw_action *)c);
     if (number == SYS_prctl && prctl_concerns_agent((int)a))
         return prctl((int)a, b, c, d, e);
     if (number == SYS_mlockall)

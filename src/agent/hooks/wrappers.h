@@ -69,6 +69,9 @@ typedef void *resize_function(size_t a, size_t b, size_t c, size_t d, size_t e, 
 
 /* Not declared as never returning, which would keep the call from being a jump. */
 typedef void jump_function(void *target, int value);
+typedef void abort_function(void);
+typedef void assert_function(const char *assertion, const char *file, unsigned line,
+                             const char *function);
 
 #define EXPORT __attribute__((visibility("default")))
 

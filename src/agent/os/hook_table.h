@@ -61,7 +61,8 @@
     X(__sysv_signal) X(sigignore) X(siginterrupt) X(sighold) X(sigrelse) X(sigset)                 \
     X(__xpg_sigpause) X(sigblock) X(sigsetmask) X(siggetmask) X(timer_delete) X(timer_getoverrun)  \
     X(timer_gettime) X(timer_settime) X(longjmp, jump_function) X(_longjmp, jump_function)         \
-    X(siglongjmp, jump_function) X(__longjmp_chk, jump_function)                                   \
+    X(siglongjmp, jump_function) X(__longjmp_chk, jump_function) X(raise) X(kill)                  \
+    X(abort, abort_function) X(__assert_fail, assert_function)                                     \
     /* Threads and processes. */                                                                   \
     X(pthread_create) X(thrd_create) X(pthread_join) X(pthread_timedjoin_np)                       \
     X(pthread_clockjoin_np) X(thrd_join) X(pthread_setname_np) X(prctl, prctl_function) X(dlclose) \

@@ -52,15 +52,15 @@ static void follow_jump(size_t next, struct sock_filter step, struct state state
         reach(next + step.jf, state);
 }
 
-static bool is_fatal(struct sock_filter step)
+static bool is_refusal(struct sock_filter step, bool counts_errors)
 {
     uint32_t action = step.k & SECCOMP_RET_ACTION_FULL;
     return BPF_RVAL(step.code) != BPF_K ||
            (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG &&
-            action != SECCOMP_RET_ERRNO);
+            (action != SECCOMP_RET_ERRNO || counts_errors));
 }
 
-static bool may_be_fatal(const struct sock_fprog *filter, uint32_t call)
+static bool may_refuse(const struct sock_fprog *filter, uint32_t call, bool counts_errors)
 {
     for (size_t at = 0; at < filter->len; at++)
         states[at] = (struct state){0, at == 0 ? KNOWN : UNREACHED};
@@ -72,10 +72,15 @@ static bool may_be_fatal(const struct sock_fprog *filter, uint32_t call)
             follow_jump(at + 1, step, states[at]);
         else if (BPF_CLASS(step.code) != BPF_RET)
             reach(at + 1, after_step(step, states[at], call));
-        else if (is_fatal(step))
+        else if (is_refusal(step, counts_errors))
             return true;
     }
     return false;
+}
+
+bool sandbox_allows(const struct sock_fprog *filter, int call)
+{
+    return filter->len > BPF_MAXINSNS || !may_refuse(filter, (uint32_t)call, true);
 }
 
 /* A letter from 'a' for each four calls, with a bit for each. */
@@ -115,6 +120,6 @@ void sandbox_expect(const struct sock_fprog *filter)
         return; /* The kernel will refuse it. */
     for (uint32_t call = 0; call < KERNEL_CALL_COUNT; call++)
         kernel_forbidden[call] |=
-            filter != NULL ? may_be_fatal(filter, call) : call != SYS_rt_sigreturn;
+            filter != NULL ? may_refuse(filter, call, false) : call != SYS_rt_sigreturn;
     write_letters();
 }

@@ -17,6 +17,7 @@
 #include "agent/os/tracer.h"
 #include "agent/samplers/contention.h"
 #include "agent/samplers/cpu.h"
+#include "agent/samplers/crash.h"
 #include "agent/samplers/heap.h"
 #include "agent/start/connect.h"
 #include "agent/start/environment.h"
@@ -112,6 +113,8 @@ bool lifecycle_begin(const struct wire_session *to, enum wire_hello_kind kind)
     if (kind == WIRE_HELLO_EXEC)
         this_thread.created_ns = recording->start_ns;
     make_current(recording);
+    if (!(blind_spots & WIRE_LIBC_HIDDEN))
+        fatal_start(crash_report, kind == WIRE_HELLO_EXEC);
     /* Only a library that was loaded late finds threads at its own start. */
     adopted_at_hz = kind == WIRE_HELLO_START || (blind_spots & WIRE_LIBC_HIDDEN) ? 0 : rates.cpu_hz;
     lifecycle_rates_changed(0);
@@ -144,6 +147,7 @@ void lifecycle_end(void)
 
 void lifecycle_note_exit(enum wire_flag how)
 {
+    fatal_before_exit();
     struct recording *recording = kernel_in_vfork_child() ? NULL : thread_recording();
     if (recording == NULL)
         return;

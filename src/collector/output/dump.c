@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "collector/output/crashes.h"
 #include "collector/output/wording.h"
 
 /* Threads share stacks, and stacks share locations, so each is named once. */
@@ -147,6 +148,11 @@ static void add_thread(struct dump_filling *filling, const struct thread_state *
                              : NULL,
     };
     copy_labels(filling, seen->key.labels, &thread);
+    if (seen->state == THREAD_CRASHED) {
+        filling->text.size = 0;
+        crashes_put_cause(&seen->process->threads->crash, &filling->text);
+        thread.crash = thread_dump_text(filling->dump, buffer_text(&filling->text));
+    }
     VEC_PUSH(&filling->dump->threads, thread);
 }
 

@@ -6,6 +6,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "collector/output/command_line.h"
+#include "collector/output/crashes.h"
 #include "collector/output/wording.h"
 
 #define ALL_KINDS (~0U)
@@ -187,6 +188,7 @@ static void gather(struct sources *sources, struct metadata_build *build)
     metadata->blocked_actual_ns = threads_blocked_ns(sources->threads);
     store_unlock(store);
     read_cgroup(store, metadata);
+    crashes_describe(store, metadata);
     metadata->folded_stacks = dictionary_folded_stacks(store->dictionary);
     word_losses(build);
     wording_add_shortfalls(&metadata->unsampled, store->dictionary, &build->shortfalls);

@@ -125,6 +125,8 @@ static void forget_unused_stacks(struct store *store)
         VEC_EACH (window, &store->samples.windows[kind])
             mark_rows(*window, &kept);
     }
+    for (size_t i = 0; i < store->crashes.kept_count; i++)
+        map_insert(&kept, store->crashes.kept[i].stack);
     int64_t since = (store->now_ns - store->features.flight_ns) / NS_PER_S - RECENT_S;
     PROCESS_EACH (process, store)
         process_mark_stacks(process, since > 0 ? since : 0, &kept);

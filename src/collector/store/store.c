@@ -29,6 +29,7 @@ void store_destroy(struct store *store)
     notes_free(&store->notes);
     coverage_free(&store->stats.ended);
     map_free(&store->stats.executables);
+    map_free(&store->crashes.by_pid);
     VEC_FREE(&store->resources);
     buffer_free(&store->first.arguments);
     free(store->features.drop_frames);

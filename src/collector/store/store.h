@@ -9,6 +9,7 @@
 
 #include "base/option.h"
 #include "collector/store/coverage.h"
+#include "collector/store/crashes.h"
 #include "collector/store/heap.h"
 #include "collector/store/notes.h"
 #include "collector/store/process.h"
@@ -88,6 +89,7 @@ struct store {
     struct heap heap;
     text_list resources;
     struct recording_stats stats;
+    struct crash_list crashes;
 };
 
 /* Loops over the live processes, oldest first. The body must not remove one. */

@@ -115,7 +115,10 @@ static void suggest_steps(struct findings_builder *builder, bool is_recording)
         builder->metadata.ending == METADATA_SIGNALED && builder->metadata.ending_code == SIGKILL;
     bool lacks_memory =
         was_killed || findings_find(findings, "oom") || findings_find(findings, "memory-limit");
-    if ((findings_find(findings, "deadlock") || findings_find(findings, "stall")) && is_recording)
+    if (builder->metadata.crashed_processes > 0 && is_recording)
+        suggest(builder, "threads", NULL, "the whole stack, and the other threads'");
+    else if ((findings_find(findings, "deadlock") || findings_find(findings, "stall")) &&
+             is_recording)
         suggest(builder, "threads", NULL, "each thread's stack, and who holds what");
     if (lacks_memory && findings_find(findings, "peak"))
         suggest(builder, "top -cum", findings_find(findings, "peak")->profile,

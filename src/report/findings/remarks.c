@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "report/findings/crashes.h"
 
 #define MEBIBYTE INT64_C(1048576)
 
@@ -33,6 +34,7 @@ static bool is_near_limit(const struct metadata *metadata)
 void findings_add_alerts(struct findings_builder *builder)
 {
     const struct metadata *metadata = &builder->metadata;
+    findings_add_crashes(builder);
     remark_on_each(builder, &metadata->deadlock, FINDING_ALERT, "deadlock", "Deadlock");
     remark_on_each(builder, &metadata->stall, FINDING_ALERT, "stall", "Stall");
     if (metadata->cgroup_oom_kills > 0)

@@ -105,7 +105,10 @@ static void print_thread(struct dump_printing *printing, const struct dump_threa
         buffer_puts(printing->out, "  ");
         end_line(printing);
     }
-    if (thread->stack_is_sample)
+    if (thread->stack_is_sample && printing->dump->processes.items[thread->process].has_ended)
+        buffer_puts(printing->out,
+                    "  at its latest CPU sample, which need not be where it ended\n");
+    else if (thread->stack_is_sample)
         buffer_puts(printing->out, "  at its latest CPU sample\n");
     else if (thread->lacks_sample)
         buffer_puts(printing->out, "  has no CPU sample yet\n");

@@ -33,6 +33,9 @@ static bool is_whole(const struct wire_record *record)
         [WIRE_MARK] = sizeof(struct wire_mark),
         [WIRE_FIBER] = sizeof(struct wire_fiber),
         [WIRE_SAMPLE] = sizeof(struct wire_sample),
+        [WIRE_CRASH] = sizeof(struct wire_crash),
+        [WIRE_CHILD_CRASH] = sizeof(struct wire_child_crash),
+        [WIRE_LAST_STACK] = sizeof(struct wire_last_stack),
         [WIRE_CLOCKS] = sizeof(struct wire_thread_end),
     };
     return record->type < WIRE_TYPE_COUNT && sizes[record->type] != 0 &&
@@ -211,6 +214,10 @@ static bool count_record(struct agents *agents, struct process *process,
         return take_contention(agents, process, record->tid, body);
     case WIRE_WAIT:
         return take_wait(agents, process, record->tid, body);
+    case WIRE_CHILD_CRASH:
+        return sigabbrev_np(((const struct wire_child_crash *)body)->signal) != NULL;
+    case WIRE_CRASH:
+        return sigabbrev_np(((const struct wire_crash *)body)->signal) != NULL;
     case WIRE_FREE:
         heap_release(&agents->store->heap, process->heap, record->tid,
                      ((const struct wire_free *)body)->key);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "collector/sources/outside/files.h"
+#include "collector/sources/threads/crash.h"
 
 #define RESCAN_NS NS_PER_S
 enum { MOST_EXITS_KEPT = 1024 };
@@ -30,6 +31,7 @@ void process_threads_free(struct process *process)
     blocked_process_clear(&process->threads->blocked);
     VEC_FREE(&process->threads->blocked.readings);
     map_free(&process->threads->samples);
+    map_free(&process->threads->last_stacks);
     map_free(&process->threads->exits);
     map_free(&process->threads->last_state_of);
     VEC_FREE(&process->threads->final_states.all);
@@ -56,6 +58,7 @@ void thread_registry_add(struct thread_registry *list, struct process *process)
 
 void process_threads_note_record(struct process *process, const struct wire_record *record)
 {
+    crash_note_record(process, record);
     if (record->type != WIRE_CPU && record->type != WIRE_THREAD_END &&
         record->type != WIRE_THREAD_START && record->type != WIRE_CONTENTION)
         return;
@@ -188,6 +191,7 @@ void thread_registry_end(struct thread_registry *list, struct process *process)
             thread.state = THREAD_UNKNOWN;
         VEC_PUSH(&process->threads->final_states.all, thread);
     }
+    crash_settle(list->store, process);
     VEC_PUSH(&list->ended, process);
 }
 

@@ -33,6 +33,10 @@ struct process_threads {
     uint32_t executable;  /* Its module; fixed once a thread has been completed. */
     struct map exits;     /* By own thread id: when the latest threads ended. */
     int64_t contended_ns; /* When a lock was last seen passing to a waiter. */
+    struct process_crash crash;
+    int child_signal;       /* Of its latest child to crash. */
+    struct map last_stacks; /* By own thread id: its slot's sequence and its stack, at the crash. */
+    bool shows_crash;       /* It is the first of its kind, so the threads are kept. */
     struct thread_states final_states; /* These two are fixed once it has ended. */
     int64_t end_ns;
 

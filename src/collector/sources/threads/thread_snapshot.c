@@ -13,6 +13,8 @@ static int compare_threads(const void *left, const void *right)
     const struct thread_state *b = right;
     if (thread_is_fiber(a) != thread_is_fiber(b))
         return thread_is_fiber(a) ? 1 : -1;
+    if ((a->state == THREAD_CRASHED) != (b->state == THREAD_CRASHED))
+        return a->state == THREAD_CRASHED ? -1 : 1;
     /* Serials count from the oldest thread, where thread ids wrap. Unknown threads have 0. */
     return a->slot.serial != b->slot.serial ? COMPARE(a->slot.serial - 1, b->slot.serial - 1)
                                             : COMPARE(a->tid, b->tid);
@@ -165,7 +167,8 @@ void thread_snapshot_forget_ended(struct thread_registry *list)
             newest = process;
         bool is_worth_showing =
             has_threads &&
-            (process == newest || process->pid == list->first_pid ||
+            (process == newest || process->threads->shows_crash ||
+             process->pid == list->first_pid ||
              (process->threads->ended_deadlocked && deadlocked++ < MOST_ENDED_KEPT) ||
              (kept < MOST_ENDED_KEPT && has_waiter(process) &&
               newest->threads->end_ns - process->threads->end_ns < ENDED_TOGETHER_NS));
@@ -188,7 +191,8 @@ void thread_snapshot_add_ended(struct thread_snapshot *snapshot, struct thread_r
     VEC_EACH (entry, &list->ended) {
         const struct process *process = *entry;
         if (process->threads->is_checked && (pid == 0 || pid == process->pid) &&
-            (process->threads->ended_deadlocked || !only_deadlocked))
+            (process->threads->ended_deadlocked || process->threads->shows_crash ||
+             !only_deadlocked))
             VEC_APPEND(&snapshot->states.all, process->threads->final_states.all.items,
                        process->threads->final_states.all.count);
     }

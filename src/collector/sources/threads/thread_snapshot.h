@@ -17,7 +17,7 @@ void thread_snapshot_add_live(struct thread_snapshot *snapshot, const process_li
                               enum inspect_depth depth);
 
 /* Appends the threads of the ended processes worth showing, as they were left: those that were
- * deadlocked, and unless `only_deadlocked` the first process and the last to end. */
+ * deadlocked or crashed, and unless `only_deadlocked` the first process and the last to end. */
 void thread_snapshot_add_ended(struct thread_snapshot *snapshot, struct thread_registry *list,
                                pid_t pid, bool only_deadlocked);
 

@@ -23,6 +23,7 @@ enum thread_activity {
     THREAD_WAITING, /* `reason` says on what. */
     THREAD_BLOCKED, /* In the kernel, for another or an unknown reason. */
     THREAD_STOPPED,
+    THREAD_CRASHED,
     THREAD_UNKNOWN,  /* Of an ended process: outside the wrappers, and not on a CPU lately. */
     THREAD_RUNNABLE, /* A fiber that no thread runs. */
 };
@@ -91,11 +92,10 @@ static inline bool reason_has_owner(unsigned reason)
 /* The value of the label `state`. */
 static inline const char *thread_activity_name(const struct thread_state *thread)
 {
-    static const char *const names[] = {[THREAD_RUNNING] = THREAD_RUNNING_NAME,
-                                        [THREAD_BLOCKED] = "syscall",
-                                        [THREAD_STOPPED] = "stopped",
-                                        [THREAD_UNKNOWN] = "unknown",
-                                        [THREAD_RUNNABLE] = "runnable"};
+    static const char *const names[] = {
+        [THREAD_RUNNING] = THREAD_RUNNING_NAME, [THREAD_BLOCKED] = "syscall",
+        [THREAD_STOPPED] = "stopped",           [THREAD_CRASHED] = "crashed",
+        [THREAD_UNKNOWN] = "unknown",           [THREAD_RUNNABLE] = "runnable"};
     return thread->state == THREAD_WAITING ? wire_reason_name(thread->reason)
                                            : names[thread->state];
 }
