@@ -39,6 +39,8 @@ static void read_ending(struct measured_run *run, const struct metadata *metadat
     if (was_signaled && !run->was_stopped)
         run->trouble = signal_name ? xasprintf("was killed by SIG%s", signal_name)
                                    : xasprintf("was killed by signal %" PRId64, code);
+    else if (metadata->crashed_processes > 0)
+        run->trouble = xstrdup("had a process that crashed (`sonde report` shows where)");
     else if (has_status && code != 0 && !run->was_stopped)
         run->trouble = xasprintf("ended with exit status %" PRId64, code);
     else if (metadata->ending == METADATA_VANISHED)

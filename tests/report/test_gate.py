@@ -195,3 +195,10 @@ def test_real_recordings(sonde):
     assert "killed by SIGKILL" in sonde(*GATE, base, killed, status=1).stderr
     assert "killed by SIGKILL" in sonde("diff", base, killed).stderr
     assert "Caution       killed was killed" in sonde("report", "-base", base, killed).stdout
+
+
+def test_a_crashed_child_is_not_a_saving(sonde):
+    work = f"{sys.executable} -c 'import ctypes; sum(range(5000000)); ctypes.string_at(8)'; true"
+    sonde("run", "-q", "-o", "crashed", "--", "sh", "-c", work)
+    done = sonde(*GATE, recording("base", 60_000), "crashed", status=1)
+    assert "had a process that crashed" in done.stderr
