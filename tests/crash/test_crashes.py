@@ -107,6 +107,17 @@ def test_the_other_threads_have_whole_stacks(sonde):
         assert not thread["stack_is_sample"]
 
 
+def test_an_exit_while_the_crash_is_recorded_does_not_change_the_status(sonde):
+    command = [program("crasher"), "segv", "exits"]
+    sonde.record(*command, settings=["--cpu-hz", 0], status=128 + signal.SIGSEGV)
+
+
+def test_the_handlers_cost_five_system_calls(sonde):
+    sonde.record(tool("strace"), "-o", "calls", "-e", "trace=rt_sigaction", "true")
+    fatal = re.findall(r"\(SIG(SEGV|BUS|ILL|FPE|ABRT),", Path("calls").read_text())
+    assert sorted(fatal) == ["ABRT", "BUS", "FPE", "ILL", "SEGV"]
+
+
 def test_a_signal_from_outside_names_its_sender(sonde):
     script = f"echo $$ >pid; exec {program('crasher')} wait >said"
     running, folder = sonde.start_recording("sh", "-c", script)
@@ -144,6 +155,20 @@ def test_the_core_dump_is_that_of_the_bare_run(sonde, way):
     bare = autopsy(run)
     assert "guilty" in bare
     assert autopsy(sonde.record) == bare
+
+
+@pytest.mark.slow
+def test_redis_finishes_its_own_report(sonde):
+    """Its handler reads and writes every anonymous mapping, the agent's too."""
+    server = [tool("redis-server"), "--port", 0, "--unixsocket", "socket", "--logfile", "log"]
+    server += ["--enable-debug-command", "yes"]
+    running, folder = sonde.start_recording(*server, settings=["--cpu-hz", 0])
+    wait_until(Path("socket").exists)
+    run(tool("redis-cli"), "-s", "socket", "debug", "segfault", status=None)
+    running.wait(status=128 + signal.SIGSEGV)
+    assert "REDIS BUG REPORT END" in Path("log").read_text()
+    [text] = crashes(sonde, folder)
+    assert "debugCommand" in text
 
 
 @pytest.mark.slow

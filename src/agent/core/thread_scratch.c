@@ -12,6 +12,9 @@ enum {
     /* An older kernel's guard is one more mapping, and a host with many threads runs out of those.
      */
     MAPPED_GUARD_COUNT = 4096,
+    /* The newer guard does not show in /proc/self/maps, so a host that reads all that is listed
+     * there would fault on it. Redis does, in its crash handler. */
+    VISIBLE_GUARD_COUNT = 256,
 };
 
 /* Spares a thread that lives for microseconds the cost of mapping and faulting. */
@@ -50,8 +53,9 @@ struct thread_scratch *scratch_take(void)
     if (scratch == NULL)
         return NULL;
     scratch->number = list(scratch);
-    if (KERNEL(madvise, scratch, ARCH_PAGE_SIZE, ADVICE_GUARD) != 0 &&
-        scratch->number < MAPPED_GUARD_COUNT)
+    if (scratch->number < VISIBLE_GUARD_COUNT ||
+        (KERNEL(madvise, scratch, ARCH_PAGE_SIZE, ADVICE_GUARD) != 0 &&
+         scratch->number < MAPPED_GUARD_COUNT))
         KERNEL(mprotect, scratch, ARCH_PAGE_SIZE, PROT_NONE);
     return scratch;
 }

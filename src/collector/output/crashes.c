@@ -66,8 +66,8 @@ void crashes_put_cause(const struct process_crash *crash, struct buffer *out)
 static bool is_abort(const char *name)
 {
     static const char *const names[] = {
-        "raise",          "abort",           "__assert_fail", "__stack_chk_fail", "__chk_fail",
-        "std::terminate", "malloc_printerr", "__cxa_throw",   "__cxa_rethrow",
+        "raise",      "kill",           "abort",           "__assert_fail", "__stack_chk_fail",
+        "__chk_fail", "std::terminate", "malloc_printerr", "__cxa_throw",   "__cxa_rethrow",
     };
     name += text_starts_with(name, "__GI_") ? strlen("__GI_") : 0;
     for (size_t i = 0; i < COUNT_OF(names); i++)

@@ -1,4 +1,5 @@
-/* crasher WAY [PLACE]: crashes in that way, in a `thread`, a `child` or among `others`. */
+/* crasher WAY [PLACE]: crashes in that way, in a `thread`, a `child`, among `others`, or as
+ * the first thread `exits`. */
 #undef NDEBUG
 #include <assert.h>
 #include <errno.h>
@@ -192,6 +193,35 @@ static void start_others(void)
     }
 }
 
+static APART void *crash_at_once(void *unused)
+{
+    sleepers[1] = gettid();
+    guilty();
+    return unused;
+}
+
+/* The many readers make the crash slow to record. A handler shows in the mask. */
+static void exit_during_crash(void)
+{
+    if (pipe(pipe_ends) != 0)
+        exit(2);
+    for (int i = 0; i < 3000; i++)
+        pthread_create(&(pthread_t){0}, NULL, in_read, NULL);
+    pthread_create(&(pthread_t){0}, NULL, crash_at_once, NULL);
+    while (sleepers[1] == 0)
+        sched_yield();
+    for (unsigned long blocked = 0; blocked == 0;) {
+        char path[64], line[256];
+        snprintf(path, sizeof path, "/proc/self/task/%d/status", sleepers[1]);
+        FILE *file = fopen(path, "r");
+        while (fgets(line, sizeof line, file) != NULL)
+            if (strncmp(line, "SigBlk:", 7) == 0)
+                blocked = strtoul(line + 7, NULL, 16);
+        fclose(file);
+    }
+    _exit(0);
+}
+
 int main(int count, char **words)
 {
     way = words[1];
@@ -208,6 +238,8 @@ int main(int count, char **words)
     }
     if (strcmp(place, "others") == 0)
         start_others();
+    if (strcmp(place, "exits") == 0)
+        exit_during_crash();
     pthread_t thread;
     if (strcmp(place, "thread") == 0 && pthread_create(&thread, NULL, work, NULL) == 0)
         pthread_join(thread, NULL);
