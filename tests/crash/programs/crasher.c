@@ -205,12 +205,14 @@ static void exit_during_crash(void)
 {
     if (pipe(pipe_ends) != 0)
         exit(2);
-    for (int i = 0; i < 3000; i++)
+    for (int i = 0; i < 1500; i++)
         pthread_create(&(pthread_t){0}, NULL, in_read, NULL);
+    while (!is_asleep(sleepers[0]))
+        usleep(1000);
     pthread_create(&(pthread_t){0}, NULL, crash_at_once, NULL);
     while (sleepers[1] == 0)
-        sched_yield();
-    for (unsigned long blocked = 0; blocked == 0;) {
+        usleep(100);
+    for (unsigned long blocked = 0; blocked == 0; usleep(100)) {
         char path[64], line[256];
         snprintf(path, sizeof path, "/proc/self/task/%d/status", sleepers[1]);
         FILE *file = fopen(path, "r");

@@ -115,7 +115,10 @@ static void recall_last_state(struct process *process)
             continue;
         bool was_left_asleep = thread->state == THREAD_UNKNOWN && last->state != THREAD_RUNNING &&
                                !process_threads_ran_since(process, thread->own_tid, last->seen_ns);
-        if (last->slot.sequence == thread->slot.sequence &&
+        /* A crash wakes every thread, to end it. */
+        bool was_dying =
+            process->threads->crash.record.signal != 0 && last->state == THREAD_RUNNING;
+        if (last->slot.sequence == thread->slot.sequence && !was_dying &&
             (thread->state == THREAD_WAITING || was_left_asleep)) {
             struct thread_state dead = *thread;
             *thread = *last;
