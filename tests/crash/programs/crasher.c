@@ -195,7 +195,7 @@ static void start_others(void)
 
 static APART void *crash_at_once(void *unused)
 {
-    sleepers[1] = gettid();
+    sleepers[2] = gettid();
     guilty();
     return unused;
 }
@@ -206,15 +206,15 @@ static void exit_during_crash(void)
     if (pipe(pipe_ends) != 0)
         exit(2);
     for (int i = 0; i < 1500; i++)
-        pthread_create(&(pthread_t){0}, NULL, in_read, NULL);
-    while (!is_asleep(sleepers[0]))
+        pthread_create(&(pthread_t){0}, NULL, in_stdio, NULL);
+    while (!is_asleep(sleepers[1]))
         usleep(1000);
     pthread_create(&(pthread_t){0}, NULL, crash_at_once, NULL);
-    while (sleepers[1] == 0)
+    while (sleepers[2] == 0)
         usleep(100);
     for (unsigned long blocked = 0; blocked == 0; usleep(100)) {
         char path[64], line[256];
-        snprintf(path, sizeof path, "/proc/self/task/%d/status", sleepers[1]);
+        snprintf(path, sizeof path, "/proc/self/task/%d/status", sleepers[2]);
         FILE *file = fopen(path, "r");
         while (fgets(line, sizeof line, file) != NULL)
             if (strncmp(line, "SigBlk:", 7) == 0)
