@@ -218,6 +218,7 @@ enum {
     WIRE_WAIT_TRACED = 1,      /* For the trace: the thread's clock was read. */
     WIRE_WAIT_TIMED_OUT = 2,   /* Nobody woke it. */
     WIRE_WAIT_NEVER_SLEPT = 4, /* A long call that the kernel never put to sleep. */
+    WIRE_WAIT_TAKES_TURNS = 8, /* On a condition or semaphore that is used as a lock. */
 };
 
 /* While tracing, a wait of this length has a record; shorter ones are summed. */

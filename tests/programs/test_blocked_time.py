@@ -34,6 +34,8 @@ def record_waiters(sonde, way):
 @pytest.mark.parametrize(
     ("way", "function"),
     [
+        ("condition", "get_token"),
+        ("semaphore", "by_semaphore"),
         ("stdio", "by_stdio"),
         ("openmp", "by_openmp"),
     ],
@@ -102,6 +104,14 @@ def test_pythons_gil_is_a_lock_and_its_pool_is_idle(sonde):
     assert report["locks"][0]["delay_ns"] > 0.9 * report["totals"]["locks"]
     assert "Python's GIL" in report["text"]
     assert report["totals"]["idle"] > report["totals"]["locks"]
+
+
+def test_nodes_pool_is_idle_though_its_workers_wake_each_other_to_end(sonde):
+    script = "require('fs').stat('.', () => setTimeout(() => {}, 300))"
+    recording = sonde.record(tool("node"), "-e", script, env={"UV_THREADPOOL_SIZE": 16})
+    block = recording.profile("block")
+    assert block.total(reason="cond") > 16 * 250e6
+    assert block.total(where=lambda sample: "lock" in sample.labels, reason="cond") < 250e6
 
 
 @pytest.mark.slow

@@ -126,7 +126,9 @@ def reads_of(task: Path) -> int:
 
 
 def test_last_dump_has_sleepers_that_nobody_asked_about(sonde):
-    host = Host(sonde, "sh", "-c", 'echo $$; read go; exec "$0"', program("parked"))
+    # The looks for `block` read /proc too, and would be taken for the one that is awaited.
+    command = ["sh", "-c", 'echo $$; read go; exec "$0"', program("parked")]
+    host = Host(sonde, *command, settings=["--block-rate", 0])
     collector = collector_of(host.run.pid)
     os.kill(collector, signal.SIGSTOP)
     host.run.send("go")

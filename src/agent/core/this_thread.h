@@ -19,6 +19,8 @@ struct labels {
     uint32_t set, unstored;
 };
 
+enum { AWAITED_KEPT = 4 };
+
 /* What every wrapper reads comes first, to share cache lines. */
 struct agent_thread {
     uint64_t bytes_to_sample; /* The heap sampler's countdown. */
@@ -56,6 +58,9 @@ struct agent_thread {
     bool poll_was_traced;
     long switches; /* Voluntary context switches when last counted. */
     uint32_t sync_ns, io_ns, sleep_ns;
+    /* The low halves of the last conditions and semaphores that it waited for (turns.h). */
+    uint32_t awaited[AWAITED_KEPT];
+    uint16_t awaited_count, strangers_at_wait;
 
     /* The lock under which it is in the contention table, or 0, and the entry. */
     uintptr_t awaited_lock;

@@ -3,9 +3,11 @@
 #include "agent/hooks/mutex.h"
 #include "agent/hooks/wrappers.h"
 #include "agent/os/kernel_clock.h"
+#include "agent/samplers/turns.h"
 
 static void stamp(const void *object, enum wire_reason reason, uint32_t count)
 {
+    turns_note_signal((uintptr_t)object);
     struct recording *recording = thread_tracing();
     if (recording != NULL)
         tracing_wake(recording, kernel_now(), (uintptr_t)object, reason, count);
@@ -26,6 +28,7 @@ static void charge_release(const pthread_mutex_t *mutex)
     int wrap_##name parameters                                                                     \
     {                                                                                              \
         struct timed_wait wait;                                                                    \
+        turns_note_wait((uintptr_t)condition);                                                     \
         wait_begin(&wait, WIRE_ON_COND, (uintptr_t)condition, 0, WRAPPER_FRAME);                   \
         charge_release((const pthread_mutex_t *)mutex);                                            \
         int result = CALL_REAL(name, arguments);                                                   \
@@ -67,6 +70,7 @@ WAKER(sem_post, (sem_t * object), WIRE_ON_SEM, 1)
 static void begin_semaphore(struct timed_wait *wait, sem_t *semaphore, const uint64_t *frame)
 {
     int value = 0;
+    turns_note_wait((uintptr_t)semaphore);
     sem_getvalue(semaphore, &value);
     if (value > 0)
         wait_begin_unlikely(wait, WIRE_ON_SEM, (uintptr_t)semaphore, frame);

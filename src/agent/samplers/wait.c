@@ -11,6 +11,7 @@
 #include "agent/os/kernel_clock.h"
 #include "agent/samplers/ipc_ids.h"
 #include "agent/samplers/sampled_blocks.h"
+#include "agent/samplers/turns.h"
 
 enum {
     SHORTEST_SLEEP_NS = 1500, /* No thread is switched out and back in less. */
@@ -196,6 +197,9 @@ static NOINLINE void record_wait(struct recording *recording, const struct timed
                                .block_rate_ns = block_rate_ns,
                                .reason = wait->reason,
                                .flags = flags};
+    if ((wait->reason == WIRE_ON_COND || wait->reason == WIRE_ON_SEM) && wait->object != 0 &&
+        turns_is_lock(wait->object))
+        record.flags |= WIRE_WAIT_TAKES_TURNS;
     if (wait->may_not_sleep && !call_slept(wait)) {
         record.block_rate_ns = 0;
         record.flags |= WIRE_WAIT_NEVER_SLEPT;

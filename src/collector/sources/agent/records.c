@@ -168,6 +168,8 @@ static bool take_wait(struct agents *agents, struct process *process, uint32_t t
     struct sample_key key = wait_key(process, tid, &wait->origin, wait->reason, wait->object);
     if (wait->reason == WIRE_ON_FUTEX)
         key.futex_stack = key.stack;
+    if (wait->flags & WIRE_WAIT_TAKES_TURNS)
+        key.detail = process_locate(process, wait->object);
     int64_t delay_ns =
         wait->duration_ns < wait->block_rate_ns ? wait->block_rate_ns : wait->duration_ns;
     store_count(agents->store, KIND_BLOCK, &key, (double)delay_ns / (double)wait->duration_ns,
