@@ -17,7 +17,8 @@ struct findings_printer {
     const struct findings *findings;
     size_t columns;
     size_t room;     /* The rows of the CPU table; the others get fewer. SIZE_MAX shows all. */
-    bool is_cramped; /* No blank lines, no minor results, and one command. */
+    bool is_cramped; /* No blank lines, fewer rows, and one command. */
+    bool omits_minor;
 };
 
 static void put_styled(struct text_output *output, enum style style, const char *text)
@@ -149,7 +150,7 @@ static void put_result(const struct findings_printer *printer, const struct find
     const struct findings *findings = printer->findings;
     size_t limit = row_limit(printer, result->id);
     int64_t total = result->rows.total;
-    if (printer->is_cramped && is_minor(result->id))
+    if (printer->omits_minor && is_minor(result->id))
         return;
     put_titled(printer, STYLE_HEADING, result->title, result->text);
     for (size_t i = 0; i < result->rows.count && i < limit; i++) {
@@ -252,8 +253,9 @@ void findings_print(struct text_output *output, const struct findings *findings,
     };
     size_t start = output->text.size;
     put_all(&printer);
-    while (layout.lines > 0 && !printer.is_cramped &&
+    while (layout.lines > 0 && !printer.omits_minor &&
            count_lines(&output->text, start) > layout.lines) {
+        printer.omits_minor = printer.is_cramped;
         printer.is_cramped = printer.room == TIGHTEST;
         printer.room -= !printer.is_cramped;
         output->text.size = start;
