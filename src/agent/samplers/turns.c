@@ -6,7 +6,7 @@
 #include "agent/core/this_thread.h"
 
 enum { TABLE_BITS = 8 };
-enum { FIRST_SCORE = 2, LOCK_SCORE = 3, HIGHEST_SCORE = 15, STRANGER_COST = 4 };
+enum { LOCK_SCORE = 3, HIGHEST_SCORE = 15, STRANGER_COST = 4 };
 
 struct turns {
     _Alignas(8) uint32_t object; /* The low half of its address. */
@@ -40,7 +40,7 @@ void turns_note_wait(uintptr_t object)
         this_thread.awaited[this_thread.awaited_count++ % AWAITED_KEPT] = (uint32_t)object;
     struct turns turns = load(object);
     if (turns.object != (uint32_t)object) {
-        turns = (struct turns){.object = (uint32_t)object, .score = FIRST_SCORE};
+        turns = (struct turns){.object = (uint32_t)object};
         atomic_store_explicit(entry_of(object), turns, memory_order_relaxed);
     }
     this_thread.strangers_at_wait = turns.strangers;

@@ -198,7 +198,7 @@ static NOINLINE void record_wait(struct recording *recording, const struct timed
                                .reason = wait->reason,
                                .flags = flags};
     if ((wait->reason == WIRE_ON_COND || wait->reason == WIRE_ON_SEM) && wait->object != 0 &&
-        turns_is_lock(wait->object))
+        !(flags & WIRE_WAIT_TIMED_OUT) && turns_is_lock(wait->object))
         record.flags |= WIRE_WAIT_TAKES_TURNS;
     if (wait->may_not_sleep && !call_slept(wait)) {
         record.block_rate_ns = 0;
