@@ -10,7 +10,7 @@ struct remote_walk {
     struct unwind unwind; /* First, for walk_of. */
     const struct remote_thread *thread;
     struct remote_module module; /* The current one. */
-    bool was_denied;
+    bool was_denied, met_unopened;
     uint8_t window[ARCH_PAGE_SIZE];
 };
 
@@ -52,7 +52,9 @@ bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
     if (!find_module(walk_of(unwind), address, module))
         return false;
     /* All processes share a module's steps. Those from before it was opened are set apart. */
-    uint64_t identity = (uintptr_t)module->symbols + module->symbols->is_open;
+    bool is_open = module->symbols->is_open;
+    walk_of(unwind)->met_unopened |= !is_open;
+    uint64_t identity = (uintptr_t)module->symbols + is_open;
     unwind->module = (struct unwind_module){
         .range = module->range,
         .frame_base = WIRE_FRAME(module->id, 0) - module->bias,
@@ -104,5 +106,6 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
     stack->count = walk.unwind.count;
     memcpy(stack->frames, walk.unwind.frames, stack->count * sizeof *stack->frames);
     stack->is_truncated = walk.unwind.is_truncated || stack->count == 0;
+    stack->is_provisional = walk.met_unopened;
     stack->was_denied = walk.was_denied;
 }

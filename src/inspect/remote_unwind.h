@@ -33,7 +33,8 @@ struct remote_stack {
     uint64_t frames[WIRE_MAX_FRAMES + 1];
     size_t count;
     bool is_truncated;
-    bool was_denied; /* The kernel refused to read the process's memory. */
+    bool is_provisional; /* It passes through a module that is still being opened. */
+    bool was_denied;     /* The kernel refused to read the process's memory. */
 };
 
 /* The caller must then check that the thread has not moved meanwhile. */

@@ -20,7 +20,13 @@ from support.puppet import EXACT, Puppet, agent_socket_of, collector_of, fact, s
 
 BLOCKS = 500_000
 
-LIBRARY = "#include <stdlib.h>\nvoid *kept; void in_the_library(void) { kept = malloc(777); }"
+LIBRARY = """
+#include <stdio.h>
+#include <stdlib.h>
+void *kept;
+void in_the_library(void) { kept = malloc(777); }
+int asleep_in_the_library(void) { return getchar() + 1; }
+"""
 
 USES_A_LIBRARY = """
 import ctypes, subprocess, sys
@@ -30,7 +36,7 @@ print("loaded", flush=True)
 input()
 library.in_the_library()
 subprocess.run(sys.argv[2:], check=True)
-input()
+library.asleep_in_the_library()
 """
 
 
@@ -49,7 +55,7 @@ def waits_for_fuse(pid):
 def test_a_hung_mount_delays_no_ring(sonde, recovers):
     for name in ("files", "mount"):
         Path(name).mkdir()
-    run("cc", "-shared", "-fPIC", "-xc", "-", "-o", "files/plugin.so", input=LIBRARY)
+    run("cc", "-O2", "-shared", "-fPIC", "-xc", "-", "-o", "files/plugin.so", input=LIBRARY)
     uncached = "entry_timeout=0,attr_timeout=0,kernel_cache"
     server = sonde.runner.start("unshare", "-m", "bindfs", "-f", "-o", uncached, "files", "mount")
     library = sonde.folder / "mount/plugin.so"
@@ -69,8 +75,13 @@ def test_a_hung_mount_delays_no_ring(sonde, recovers):
     live = sonde.top("--profile", "allocs", f"pid:{collector}")["by_name"]
     assert live["churn_small"]["flat"] == 100 * BLOCKS
 
+    def dump():
+        return sonde("threads", f"pid:{collector}").stdout
+
+    wait_until(lambda: "plugin.so" in dump(), "the host to sleep in the library")
     if recovers:
         os.kill(server.pid, signal.SIGCONT)
+        wait_until(lambda: "Py_BytesMain" in dump(), "the stack that was cut there to be whole")
     host.send("")
     if not recovers:
         wait_until(Path("out/threads.txt").exists, "the last save")

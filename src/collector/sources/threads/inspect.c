@@ -81,6 +81,7 @@ static bool unwind_sleeper(struct thread_state *thread, struct remote_thread sta
     struct remote_stack stack;
     remote_unwind(&start, &stack);
     thread->process->threads->is_denied |= stack.was_denied;
+    thread->stack_is_provisional = stack.is_provisional;
     if (stack.is_truncated)
         stack.frames[stack.count++] = DICTIONARY_TRUNCATED_FRAME;
     if (!process_threads_slot_is_unchanged(thread) ||
@@ -131,7 +132,7 @@ static bool inspect_inside_wrapper(struct inspection *inspection)
     struct thread_state *thread = inspection->thread;
     const struct thread_state *last = inspection->last;
     if (last != NULL && last->slot.sequence == thread->slot.sequence &&
-        last->state == THREAD_WAITING) {
+        last->state == THREAD_WAITING && !last->stack_is_provisional) {
         inherit_wait(thread, last);
         return true;
     }
@@ -152,7 +153,8 @@ static bool inspect_outside_wrappers(struct inspection *inspection)
     const struct thread_state *last = inspection->last;
     thread->times = task_read_times(task_of(thread));
     if (last != NULL && thread->times.turns != 0 && last->times.turns == thread->times.turns &&
-        last->slot.sequence == thread->slot.sequence && last->state != THREAD_RUNNING) {
+        last->slot.sequence == thread->slot.sequence && last->state != THREAD_RUNNING &&
+        !last->stack_is_provisional) {
         inherit_wait(thread, last);
         return true;
     }
@@ -193,6 +195,7 @@ static bool inspect_once(struct inspection *inspection)
     thread->times = (struct task_times){0};
     thread->key.stack = DICTIONARY_NO_STACK;
     thread->awaits_lock_word = false;
+    thread->stack_is_provisional = false;
     thread_read_slot(thread);
     return thread->state == THREAD_WAITING ? inspect_inside_wrapper(inspection)
                                            : inspect_outside_wrappers(inspection);

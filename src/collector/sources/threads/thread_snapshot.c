@@ -251,6 +251,9 @@ size_t thread_snapshot_check(struct thread_registry *list)
     thread_snapshot_add_live(&snapshot, &changed, INSPECT_HOLDERS);
     deadlock_find(&snapshot.states, &snapshot.deadlocks);
     size_t count = snapshot.deadlocks.all.count;
+    VEC_EACH (thread, &snapshot.states.all)
+        if (thread->stack_is_provisional)
+            thread->process->threads->long_waits = 0;
     thread_snapshot_free(&snapshot);
     VEC_FREE(&live);
     VEC_FREE(&changed);

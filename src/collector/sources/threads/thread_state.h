@@ -65,8 +65,9 @@ struct thread_state {
 
     struct sample_key key; /* Its stack, labels and names. */
     bool stack_is_sample;
-    uint32_t sampled_stack; /* Of its latest CPU sample, whatever it does now. */
-    uint32_t creator;       /* The thread of the thread that created it, or NO_THREAD. */
+    bool stack_is_provisional; /* A file on it was not open yet, so it is to be taken again. */
+    uint32_t sampled_stack;    /* Of its latest CPU sample, whatever it does now. */
+    uint32_t creator;          /* The thread of the thread that created it, or NO_THREAD. */
     uint32_t creator_stack;
 
     /* For telling at the next inspection what need not be read again. */

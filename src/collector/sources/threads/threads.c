@@ -215,7 +215,7 @@ uint32_t threads_sleeping_stack(struct threads *threads, struct process *process
     pthread_mutex_lock(&threads->list.inspect_lock);
     struct thread_state thread;
     bool is_asleep_outside = !process->is_retired && inspect_one(process, own_tid, &thread) &&
-                             thread.state != THREAD_RUNNING;
+                             thread.state != THREAD_RUNNING && !thread.stack_is_provisional;
     if (is_asleep_outside && thread.key.stack == DICTIONARY_NO_STACK) {
         store_lock(store);
         store_sync_rings(store);
