@@ -76,9 +76,9 @@ static void put_line(const struct folded_line *line, const struct intern *texts,
 /* Escapes the first character of the text from `start`, if it would pass for another format. */
 static void mark_format(struct buffer *out, size_t start)
 {
-    const char *text = buffer_text(out) + start;
-    if (*text == '\0' || read_detects_folded(text, out->size - start))
+    if (out->size == start || read_detects_folded(buffer_text(out) + start, out->size - start))
         return;
+    const char *text = out->data + start;
     struct buffer escapes = {0};
     size_t length = text_character_length(text);
     put_escapes(&escapes, text, length);
