@@ -77,8 +77,8 @@ static void walk_and_send(struct stack_capture *capture, uint64_t parent)
 {
     struct local_unwind *unwind = &capture->unwind;
     unwind->epoch = capture->recording->epoch;
-    unwind->meet = on_object;
-    unwind->ask = ask_for_tables;
+    unwind->on_object = on_object;
+    unwind->on_missing_rules = ask_for_tables;
     unwind->argument = capture;
     capture->lost_object = false;
     local_unwind_stack(unwind, &capture->registers);

@@ -44,7 +44,7 @@ bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
     };
     if (role != OBJECT_AGENT &&
         atomic_load_explicit(&object->file->defined_in, memory_order_acquire) != local->epoch)
-        local->meet(local->argument, object);
+        local->on_object(local->argument, object);
     return true;
 }
 
@@ -68,7 +68,7 @@ static void seek_rules(struct unwind *unwind)
     if (object->file->info.role > OBJECT_EXECUTABLE)
         return;
     if (object->file->supplied == NULL)
-        local->ask(local->argument, object);
+        local->on_missing_rules(local->argument, object);
     unwind->module.salt = step_salt(object);
 }
 

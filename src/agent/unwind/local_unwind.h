@@ -13,9 +13,9 @@ struct local_unwind {
     /* Set by the caller. */
     uint32_t epoch;
     /* Called on entering an object whose `defined_in` is not `epoch`. */
-    void (*meet)(void *argument, const struct object *object);
+    void (*on_object)(void *argument, const struct object *object);
     /* Called at code without rules in an object that has not been supplied with tables. */
-    void (*ask)(void *argument, const struct object *object);
+    void (*on_missing_rules)(void *argument, const struct object *object);
     void *argument;
 
     /* Private. */
