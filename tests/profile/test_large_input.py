@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import run
+from support import SANITIZED, run
 from support.writer import Line, Place, write_profile
 
 ENDLESS = {
@@ -28,7 +28,8 @@ ENDLESS = {
 
 
 def in_little_memory(sonde, command, status=1):
-    script = f'ulimit -v 400000; sonde() {{ {shlex.quote(str(sonde.path))} "$@"; }}; {command}'
+    limit = "" if SANITIZED else "ulimit -v 400000;"  # A sanitizer reserves terabytes.
+    script = f'{limit} sonde() {{ {shlex.quote(str(sonde.path))} "$@"; }}; {command}'
     return run("sh", "-c", script, status=status).stderr
 
 

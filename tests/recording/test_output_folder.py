@@ -167,6 +167,7 @@ def test_every_reader_is_told_of_a_save_that_stopped_among_the_renames(sonde):
     assert "incomplete" not in sonde("report", "puppet").stderr
 
 
+@pytest.mark.unsanitized("the sanitizer needs more than these limits")
 def test_soft_limits_are_only_the_commands(sonde):
     names = ["cpu", "fsize", "data"]
     limits = [getattr(resource, f"RLIMIT_{name.upper()}") for name in names]
