@@ -90,4 +90,9 @@ class BlockedTime(threading.Thread):
             edges = EDGES_NS * len(threads)
             least = 0.95 * sum(thread.least_ns for thread in threads.values()) - edges
             most = 1.05 * sum(thread.most_ns for thread in threads.values()) + edges
-            assert least <= waits.get(pid, 0) <= most, f"{self._names.get(pid)} {pid}: {block}"
+            assert least <= waits.get(pid, 0) <= most, (
+                self._names.get(pid),
+                least,
+                waits.get(pid),
+                most,
+            )

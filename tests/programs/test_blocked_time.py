@@ -38,6 +38,7 @@ def record_waiters(sonde, way):
         ("semaphore", "by_semaphore"),
         ("stdio", "by_stdio"),
         ("openmp", "by_openmp"),
+        ("system_v", "by_system_v"),
     ],
 )
 def test_lock_that_is_no_mutex_is_a_lock(sonde, way, function):
@@ -45,6 +46,12 @@ def test_lock_that_is_no_mutex_is_a_lock(sonde, way, function):
     waiter = report["locks"][0]["waiters"][0]
     assert function in (waiter["name"], waiter["caller"])
     assert function in report["text"].partition("\nLocks ")[2].partition("\nIdle ")[0]
+
+
+def test_mallocs_own_lock_is_a_lock(sonde):
+    report = first_screen(sonde, sonde.record(program("waiters"), "malloc").folder)
+    waiter = report["locks"][0]["waiters"][0]
+    assert "by_malloc" in (waiter["name"], waiter["caller"])
 
 
 def test_consumers_of_a_queue_are_idle(sonde):
@@ -57,6 +64,16 @@ def test_read_inside_stdio_has_the_programs_stack(sonde):
     report, _ = record_waiters(sonde, "pipe")
     (waits,) = (finding for finding in report["findings"] if finding["id"] == "waits")
     assert (waits["rows"][0]["name"], waits["rows"][0]["reason"]) == ("by_pipe", "io")
+
+
+@pytest.mark.parametrize("way", ["io_uring", "page_fault"])
+def test_wait_that_is_no_call_of_libcs_has_its_stack(sonde, way):
+    if run(program("waiters"), way, status=None).returncode != 0:
+        pytest.skip(f"this system forbids what {way} needs")
+    recording = sonde.record(program("waiters"), way)
+    assert (
+        recording.profile("block").cum(f"by_{way}") > 0.7 * own_clocks(recording.stdout)["blocked"]
+    )
 
 
 def test_time_that_no_look_saw_is_a_row_and_rules_out_no_contention(sonde):
@@ -125,13 +142,16 @@ def test_java_monitor_is_a_lock(sonde):
 
 @pytest.mark.slow
 def test_postgresqls_row_locks_are_locks(user_sonde):
-    server, folder, address = start_postgresql(user_sonde, settings=[])
+    kernel = BlockedTime()
+    server, folder, address = start_postgresql(user_sonde, settings=[], on_start=kernel.watch)
     user_sonde.runner.run(POSTGRES / "pgbench", *address, "-c", 8, "-t", 300, "postgres")
     server.stop(signal.SIGINT, status=0)
+    kernel.finish()
     report = first_screen(user_sonde, folder)
     assert report["locks"][0]["name"] == "XactLockTableWait"
     assert "XactLockTableWait" in report["text"]
     block = Profile(folder / "block.pb.gz")
+    kernel.assert_explained_by(block)
     for sample in block.samples:
         if "ProcSleep" in sample.stack or "secure_read" in sample.stack:
             assert ("lock" in sample.labels) == ("ProcSleep" in sample.stack), sample.stack

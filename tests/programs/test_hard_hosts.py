@@ -51,13 +51,14 @@ def test_python_multiprocessing(sonde):
     assert_whole_stacks(cpu, "samples")
 
 
-def start_postgresql(user_sonde, settings):
+def start_postgresql(user_sonde, settings, on_start=lambda pid: None):
     """Returns the server with pgbench's tables made, the recording's folder, and the address."""
     address = ["-h", "127.0.0.1", "-p", free_port()]
     as_user = user_sonde.runner.run
     as_user(POSTGRES / "initdb", "--no-sync", "--no-locale", "-A", "trust", "data")
     options = ["-D", "data", "-k", "", "-F", *address]
     server, folder = user_sonde.start_recording(POSTGRES / "postgres", *options, settings=settings)
+    on_start(server.pid)
     server.wait_for_output("ready to accept connections")
     as_user(POSTGRES / "pgbench", *address, "-i", "-q", "postgres")
     return server, folder, address

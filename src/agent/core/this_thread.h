@@ -60,7 +60,7 @@ struct agent_thread {
     uint32_t sync_ns, io_ns, sleep_ns;
     /* The low halves of the last conditions and semaphores that it waited for (turns.h). */
     uint32_t awaited[AWAITED_KEPT];
-    uint16_t awaited_count, strangers_at_wait;
+    uint16_t awaited_count, outside_signals_at_wait;
 
     /* The lock under which it is in the contention table, or 0, and the entry. */
     uintptr_t awaited_lock;

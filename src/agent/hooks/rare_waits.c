@@ -1,6 +1,7 @@
 /* The rarer calls that can block: message queues, System V semaphores, file locks, splicing,
  * flushing, and waits for asynchronous requests. */
 #include "agent/hooks/wrappers.h"
+#include "agent/samplers/turns.h"
 #include "agent/samplers/wait.h"
 
 #define BLOCKER(type, name, parameters, arguments, reason)                                         \
@@ -9,6 +10,30 @@
         struct timed_wait timing;                                                                  \
         wait_begin_call(&timing, reason, -1, WRAPPER_FRAME);                                       \
         type result = CALL_REAL(name, arguments);                                                  \
+        wait_end(&timing, result < 0);                                                             \
+        return result;                                                                             \
+    }
+
+/* Returns a stand-in for the semaphore's address, which lies where nothing is usually mapped. */
+static uintptr_t note_turn(int id, const struct sembuf *step)
+{
+    uintptr_t object = UINT64_C(1) << 46 | (uintptr_t)(id & 0xfffffff) << 16 | step->sem_num;
+    if (step->sem_op < 0)
+        turns_note_wait(object);
+    else if (step->sem_op > 0)
+        turns_note_signal(object);
+    return object;
+}
+
+/* The steps are read only once the kernel has shown that they can be. */
+#define SEMAPHORE(name, parameters, arguments)                                                     \
+    int wrap_##name parameters                                                                     \
+    {                                                                                              \
+        struct timed_wait timing;                                                                  \
+        wait_begin_call(&timing, WIRE_ON_SEM, -1, WRAPPER_FRAME);                                  \
+        int result = CALL_REAL(name, arguments);                                                   \
+        if (result == 0)                                                                           \
+            timing.object = note_turn(id, steps);                                                  \
         wait_end(&timing, result < 0);                                                             \
         return result;                                                                             \
     }
@@ -29,9 +54,9 @@ BLOCKER(int, mq_timedsend,
         (mqd_t queue, const char *data, size_t size, unsigned priority,
          const struct timespec *deadline),
         (queue, data, size, priority, deadline), WIRE_ON_IO)
-BLOCKER(int, semop, (int id, struct sembuf *steps, size_t count), (id, steps, count), WIRE_ON_SEM)
-BLOCKER(int, semtimedop, (int id, struct sembuf *steps, size_t count, const struct timespec *span),
-        (id, steps, count, span), WIRE_ON_SEM)
+SEMAPHORE(semop, (int id, struct sembuf *steps, size_t count), (id, steps, count))
+SEMAPHORE(semtimedop, (int id, struct sembuf *steps, size_t count, const struct timespec *span),
+          (id, steps, count, span))
 
 BLOCKER(int, lockf, (int fd, int command, off_t size), (fd, command, size), WIRE_ON_IO)
 BLOCKER(int, lockf64, (int fd, int command, off64_t size), (fd, command, size), WIRE_ON_IO)

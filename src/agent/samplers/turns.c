@@ -6,12 +6,13 @@
 #include "agent/core/this_thread.h"
 
 enum { TABLE_BITS = 8 };
-enum { LOCK_SCORE = 3, HIGHEST_SCORE = 15, STRANGER_COST = 4 };
+enum { LOCK_SCORE = 3, HIGHEST_SCORE = 15, OUTSIDE_SIGNAL_COST = 4 };
 
 struct turns {
     _Alignas(8) uint32_t object; /* The low half of its address. */
     uint16_t score;
-    uint16_t strangers; /* Counts, with wrapping, the signals of threads that do not wait for it. */
+    uint16_t outside_signals; /* Counts, with wrapping, the signals of threads that do not wait for
+                                 it. */
 };
 
 static _Atomic struct turns table[1 << TABLE_BITS];
@@ -43,7 +44,7 @@ void turns_note_wait(uintptr_t object)
         turns = (struct turns){.object = (uint32_t)object};
         atomic_store_explicit(entry_of(object), turns, memory_order_relaxed);
     }
-    this_thread.strangers_at_wait = turns.strangers;
+    this_thread.outside_signals_at_wait = turns.outside_signals;
 }
 
 void turns_note_signal(uintptr_t object)
@@ -52,18 +53,19 @@ void turns_note_signal(uintptr_t object)
     if (turns.object != (uint32_t)object)
         return;
     if (!has_awaited(object)) {
-        turns.score = turns.score > STRANGER_COST ? turns.score - STRANGER_COST : 0;
-        turns.strangers++;
+        turns.score = turns.score > OUTSIDE_SIGNAL_COST ? turns.score - OUTSIDE_SIGNAL_COST : 0;
+        turns.outside_signals++;
     } else if (turns.score++ == HIGHEST_SCORE) {
         return;
     }
     atomic_store_explicit(entry_of(object), turns, memory_order_relaxed);
 }
 
-/* A pool's workers may wake each other in turn, but only after a stranger has woken the first. */
+/* A pool's workers may wake each other in turn, but only after another thread has woken the first.
+ */
 bool turns_is_lock(uintptr_t object)
 {
     struct turns turns = load(object);
     return turns.object == (uint32_t)object && turns.score >= LOCK_SCORE &&
-           turns.strangers == this_thread.strangers_at_wait;
+           turns.outside_signals == this_thread.outside_signals_at_wait;
 }
