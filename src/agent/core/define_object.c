@@ -108,18 +108,16 @@ static bool take_offer(const struct recording *recording, const struct object *o
     return object->file->supplied != NULL;
 }
 
-/* False if there was no need yet. An answer may have been overwritten by another, or have gone to
- * the parent of a fork, so it is asked for again after a while. */
-static bool ask_for_offer(struct recording *recording, const struct object *object,
+/* An answer may have been overwritten by another, or have gone to the parent of a fork, so it is
+ * asked for again after a while. */
+static void ask_for_offer(struct recording *recording, const struct object *object,
                           enum priority priority)
 {
     int64_t asked = object->file->asked_ns, now = kernel_now();
-    if ((asked != 0 && now - asked < SECOND_NS / 10) ||
-        !atomic_compare_exchange_strong(&object->file->asked_ns, &asked, now) ||
-        !send_object(recording, object, WIRE_OBJECT_LACKS_TABLES, priority))
-        return false;
-    recording_ring_doorbell(recording);
-    return true;
+    if ((asked == 0 || now - asked >= SECOND_NS / 10) &&
+        atomic_compare_exchange_strong(&object->file->asked_ns, &asked, now) &&
+        send_object(recording, object, WIRE_OBJECT_LACKS_TABLES, priority))
+        recording_ring_doorbell(recording);
 }
 
 /* Waits for a second at most. The count of pauses ends the wait if no clock can be read. */
@@ -141,9 +139,9 @@ void request_unwind_tables(struct recording *recording, const struct object *obj
 {
     if (take_offer(recording, object))
         return;
-    bool is_first = object->file->asked_ns == 0;
-    if (ask_for_offer(recording, object, priority) && is_first && priority == PRIORITY_HEAP &&
-        rates.heap_rate == 1)
+    ask_for_offer(recording, object, priority);
+    if (priority == PRIORITY_HEAP && rates.heap_rate == 1 &&
+        !atomic_exchange(&object->file->was_awaited, true))
         await_offer(recording, object);
 }
 

@@ -111,6 +111,7 @@ static NOINLINE uint32_t find_or_add(const struct dl_find_object *found)
     file->info = info;
     file->defined_in = 0;
     file->asked_ns = 0;
+    file->was_awaited = false;
     file->is_loaded = true;
     file->serial = ++last_serial % UINT32_MAX + 1;
     return index;

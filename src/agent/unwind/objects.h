@@ -18,6 +18,7 @@ struct object_file {
     /* What the collector read from its files, or &object_no_tables; NULL until it has answered. */
     const struct wire_tables *_Atomic supplied;
     _Atomic int64_t asked_ns; /* For the caller: when it last asked for those. */
+    _Atomic bool was_awaited; /* And whether it has waited for them. */
     struct object_info info;
 };
 
