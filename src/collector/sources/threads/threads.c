@@ -10,7 +10,8 @@
 #define CHECK_PERIOD_NS (250 * NS_PER_MS)
 
 /* Looks for blocked time come less often as the youngest process ages, unless they find some. What
- * follows a thread's last look is not checked, so the gaps stay a small part of its age. */
+ * follows a thread's last look is not checked, so the gaps stay a small part of its age. They are
+ * wider in a program that has never been found to wait out of sight. */
 #define LOOK_PERIOD_NS (20 * NS_PER_MS)
 #define COSTLY_LOOK_NS NS_PER_MS
 enum { LOOKS_PER_AGE = 24, FEWEST_LOOKS_PER_AGE = 8 };
@@ -22,8 +23,8 @@ enum { WALL_SHARE = 30, CHECK_SHARE = 2000, LOOK_SHARE = 500, QUIET_LOOK_SHARE =
 
 struct threads {
     struct thread_registry list;
-    struct wall wall; /* Under the store's lock, as is the next. */
-    bool are_looks_rare;
+    struct wall wall; /* Under the store's lock, as are the next two. */
+    bool are_looks_rare, has_found_waits;
 
     pthread_t watcher;
     bool has_watcher;
@@ -80,7 +81,9 @@ static int64_t look_for_blocked(struct threads *threads)
     int64_t now = clock_ns(CLOCK_MONOTONIC);
     store_lock(store);
     int64_t age_ns = now - store->stats.last_start_ns;
-    int64_t pause_ns = MIN(MAX(age_ns / LOOKS_PER_AGE, LOOK_PERIOD_NS), STORE_IDLE_NS);
+    threads->has_found_waits |= is_changing;
+    int64_t looks = threads->has_found_waits ? LOOKS_PER_AGE : FEWEST_LOOKS_PER_AGE;
+    int64_t pause_ns = MIN(MAX(age_ns / looks, LOOK_PERIOD_NS), STORE_IDLE_NS);
     /* With many threads, looks that find nothing new get a smaller share. */
     if (cost_ns > COSTLY_LOOK_NS)
         pause_ns = MAX(pause_ns, MIN(cost_ns * QUIET_LOOK_SHARE, age_ns / FEWEST_LOOKS_PER_AGE));
