@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -96,10 +97,11 @@ def test_rust_threads_are_grouped_by_the_users_function(sonde, debug):
 
 def kernel_totals(pid: int) -> dict[int, list[int]]:
     """Each thread's time on a CPU and waiting for one."""
-    return {
-        int(task.name): [int(word) for word in (task / "schedstat").read_text().split()[:2]]
-        for task in Path(f"/proc/{pid}/task").iterdir()
-    }
+    totals = {}
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # The thread has just ended.
+            totals[int(task.name)] = list(map(int, (task / "schedstat").read_text().split()[:2]))
+    return totals
 
 
 def assert_between(threads: list[dict], before: dict, after: dict) -> None:
