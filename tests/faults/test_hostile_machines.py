@@ -34,6 +34,12 @@ def leaked():
     return Profile("out/allocs.pb.gz").flat("leak")
 
 
+def test_a_root_without_urandom_loses_nothing(sonde):
+    hide = "touch null && mount --bind /dev/null null && mount -t tmpfs none /dev"
+    record(sonde, after(f"{hide} && touch /dev/null && mount --bind null /dev/null"))
+    assert leaked() == 7000
+
+
 def test_on_a_full_disk_the_recording_is_saved_elsewhere(sonde):
     Path("disk").mkdir()
     fill = "mount -t tmpfs -o size=16k none disk && ! cat /dev/zero 2>/dev/null >disk/filler"
