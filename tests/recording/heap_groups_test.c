@@ -8,7 +8,7 @@ enum { LIMIT = 4000, BLOCKS = 200000, SMALL = 32, LARGE = 1 << 20 };
 
 static void allocate(struct heap *heap, struct process_heap *owner, uint64_t address, uint64_t size)
 {
-    heap_allocate(heap, owner, KIND_HEAP, address, &(struct sample_key){.detail = size},
+    heap_allocate(heap, owner, KIND_HEAP, address, &(struct sample_key){.size = size},
                   heap_unsample(size, 1));
     assert_true(heap->records <= LIMIT);
 }

@@ -33,7 +33,7 @@ struct row_filter {
 static bool is_selected(const struct row_filter *filter, const struct sample_key *key)
 {
     if ((filter->pid != 0 && key->pid != (uint32_t)filter->pid) ||
-        (filter->resource != 0 && key->word != filter->resource))
+        (filter->resource != 0 && key->resource != filter->resource))
         return false;
     const struct map_entry *live = map_find(&filter->live, key->pid);
     return filter->process == 0 || key->process == (live ? live->value : filter->process);

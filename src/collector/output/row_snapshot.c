@@ -102,11 +102,11 @@ static void label_wait(struct profile_build *build, const struct sample_key *key
         [WIRE_ON_ACCEPT] = "accept", [WIRE_ON_POLL] = "poll", [WIRE_ON_CHILD] = "child"};
     struct profile_builder *builder = &build->builder;
     builder_label(builder, "reason",
-                  key->word != 0 ? dictionary_text(builder->dictionary, key->word)
-                                 : wire_reason_name(key->reason));
+                  key->state != 0 ? dictionary_text(builder->dictionary, key->state)
+                                  : wire_reason_name(key->reason));
     if (calls[key->reason] != NULL)
         builder_label(builder, "call", calls[key->reason]);
-    bool has_address = key->detail != 0 && is_lock(build, key);
+    bool has_address = key->lock != 0 && is_lock(build, key);
     struct lock_verdict verdict = {0};
     if (!has_address || key->reason != WIRE_ON_FUTEX)
         verdict = judge_wait(build, key);
@@ -114,7 +114,7 @@ static void label_wait(struct profile_build *build, const struct sample_key *key
         builder_label(builder, "lock", verdict.lock);
     } else if (has_address && !verdict.awaits_event) {
         build->text.size = 0;
-        dictionary_put_lock_name(builder->dictionary, key->detail, &build->text);
+        dictionary_put_lock_name(builder->dictionary, key->lock, &build->text);
         builder_label(builder, "lock", buffer_text(&build->text));
     }
 }
@@ -133,11 +133,11 @@ static void add_row(struct profile_build *build, const struct sample_row *row)
         return;
     builder_label_origin(builder, key);
     if (kind->labels == LABELS_BYTES)
-        builder_label_number(builder, "bytes", (int64_t)key->detail, NULL);
+        builder_label_number(builder, "bytes", (int64_t)key->size, NULL);
     else if (kind->labels == LABELS_LOCK || kind->labels == LABELS_WAIT)
         label_wait(build, key);
     else if (kind->labels == LABELS_STATE)
-        builder_label(builder, "state", dictionary_text(builder->dictionary, key->word));
+        builder_label(builder, "state", dictionary_text(builder->dictionary, key->state));
     builder_add_stack(builder, key->stack, values);
 }
 

@@ -61,8 +61,8 @@ static void count_threads(const struct thread_snapshot *snapshot, struct diction
         if (thread_is_fiber(thread) && thread->slot.tid != 0)
             continue;
         struct sample_row one = {.key = thread->key, .total.count = 1};
-        one.key.word = dictionary_add_text(dictionary, thread_activity_name(thread));
-        one.key.detail = dump_waits_for_lock(thread) ? thread->lock : 0;
+        one.key.state = dictionary_add_text(dictionary, thread_activity_name(thread));
+        one.key.lock = dump_waits_for_lock(thread) ? thread->lock : 0;
         sample_table_add_row(alike, &one);
     }
 }
@@ -84,10 +84,10 @@ static struct profile *thread_snapshot_profile(const struct thread_snapshot *sna
     struct buffer lock = {0};
     VEC_EACH (group, &alike.rows) {
         lock.size = 0;
-        if (group->key.detail != 0)
-            dictionary_put_lock_name(dictionary, group->key.detail, &lock);
+        if (group->key.lock != 0)
+            dictionary_put_lock_name(dictionary, group->key.lock, &lock);
         builder_label_origin(&builder, &group->key);
-        builder_label(&builder, "state", dictionary_text(dictionary, group->key.word));
+        builder_label(&builder, "state", dictionary_text(dictionary, group->key.state));
         builder_label(&builder, "lock", buffer_text(&lock));
         builder_add_stack(&builder, group->key.stack, &(int64_t){(int64_t)group->total.count});
     }

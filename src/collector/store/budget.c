@@ -41,8 +41,8 @@ static bool drop_ended_pids(struct sample_table *table, int kind, const struct m
         has_changed = true;
         row->key.pid = 0;
         /* A lock's address means nothing without its process; a global's name does. */
-        if (kind != KIND_HEAP && WIRE_FRAME_OBJECT(row->key.detail) == 0)
-            row->key.detail = 0;
+        if (kind != KIND_HEAP && WIRE_FRAME_OBJECT(row->key.lock) == 0)
+            row->key.lock = 0;
     }
     return has_changed;
 }
@@ -80,7 +80,7 @@ static void fold_key(struct dictionary *dictionary, struct sample_key *key)
         .stack = dictionary_fold_stack(dictionary, key->stack),
         .process = key->process,
         .pid = key->pid,
-        .word = key->word,
+        .state = key->state,
         .reason = key->reason,
         .futex_stack = key->futex_stack,
     };

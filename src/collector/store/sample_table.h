@@ -17,10 +17,16 @@ struct sample_key {
     uint32_t stack, labels;
     uint32_t thread, process; /* Their names. */
     uint32_t pid;
-    uint32_t word;        /* Text: the `state` of a wall sample, or the name of a resource. */
+    union {
+        uint32_t state;    /* Text: what a thread was doing, in `wall`, `threads` and `block`. */
+        uint32_t resource; /* Text: the name of the program's own profile. */
+    };
     uint32_t reason;      /* A wire_reason, for `mutex` and `block`. */
     uint32_t futex_stack; /* Of a futex's waiter, which decides whether it is a lock; else 0. */
-    uint64_t detail;      /* A block's size, a lock (see process_locate), or 0. */
+    union {
+        uint64_t size; /* Of a block of the heap. */
+        uint64_t lock; /* In every other kind: from process_locate, or 0. */
+    };
 };
 
 struct sample_sum {

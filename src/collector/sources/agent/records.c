@@ -81,7 +81,7 @@ static bool take_alloc(struct agents *agents, struct process *process, uint32_t 
     if (!is_amount((int64_t)alloc->size) || !is_amount((int64_t)alloc->rate))
         return false;
     struct sample_key key = process_key(process, tid, &alloc->origin);
-    key.detail = alloc->size;
+    key.size = alloc->size;
     heap_allocate(&agents->store->heap, process->heap, KIND_HEAP, alloc->key, &key,
                   heap_unsample(alloc->size, alloc->rate));
     process->usage.was_busy = true;
@@ -121,8 +121,8 @@ static bool take_resource(struct agents *agents, struct process *process, uint32
     if (resource->amount <= -STORE_MAX_AMOUNT || resource->amount >= STORE_MAX_AMOUNT)
         return false;
     struct sample_key key = process_key(process, tid, &resource->origin);
-    key.word = name_resource(agents, resource->name);
-    if (key.word != 0)
+    key.resource = name_resource(agents, resource->name);
+    if (key.resource != 0)
         heap_allocate(&agents->store->heap, process->heap, KIND_RESOURCE, resource->key, &key,
                       (struct sample_sum){1, (double)resource->amount});
     return true;
@@ -140,7 +140,7 @@ static struct sample_key wait_key(struct process *process, uint32_t tid,
 {
     struct sample_key key = process_key(process, tid, origin);
     key.reason = reason;
-    key.detail = is_on_lock(reason) ? process_locate(process, object) : 0;
+    key.lock = is_on_lock(reason) ? process_locate(process, object) : 0;
     return key;
 }
 
@@ -169,7 +169,7 @@ static bool take_wait(struct agents *agents, struct process *process, uint32_t t
     if (wait->reason == WIRE_ON_FUTEX)
         key.futex_stack = key.stack;
     if (wait->flags & WIRE_WAIT_TAKES_TURNS)
-        key.detail = process_locate(process, wait->object);
+        key.lock = process_locate(process, wait->object);
     int64_t delay_ns =
         wait->duration_ns < wait->block_rate_ns ? wait->block_rate_ns : wait->duration_ns;
     store_count(agents->store, KIND_BLOCK, &key, (double)delay_ns / (double)wait->duration_ns,

@@ -90,7 +90,7 @@ static void pay_unexplained(struct process *process, uint32_t own_tid,
     struct sample_key key = process_key(process, own_tid, &(struct wire_origin){0});
     key.stack =
         dictionary_add_stack(process->dictionary, &(uint64_t){DICTIONARY_UNEXPLAINED_FRAME}, 1);
-    key.word = dictionary_add_text(process->dictionary, "unknown");
+    key.state = dictionary_add_text(process->dictionary, "unknown");
     pay(process, account, &key, 1, account->owed_ns);
 }
 
@@ -99,12 +99,12 @@ static struct sample_key key_of_wait(const struct thread_state *thread)
     struct sample_key key = thread->key;
     key.reason = thread->awaits_lock_word ? WIRE_ON_CUSTOM : thread->reason;
     if (thread->state != THREAD_WAITING)
-        key.word = dictionary_add_text(thread->process->dictionary, thread_activity_name(thread));
+        key.state = dictionary_add_text(thread->process->dictionary, thread_activity_name(thread));
     if (key.reason == WIRE_ON_FUTEX)
         key.futex_stack = key.stack;
     if (reason_has_owner(key.reason) || key.reason == WIRE_ON_FUTEX ||
         key.reason == WIRE_ON_CUSTOM || key.reason == WIRE_ON_SPINLOCK)
-        key.detail = thread->lock;
+        key.lock = thread->lock;
     return key;
 }
 

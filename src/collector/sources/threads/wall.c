@@ -77,7 +77,7 @@ static void settle(struct wall_account *account, const struct thread_state *thre
     account->owed_ns += fmin(ran, elapsed) - account->running_share * elapsed;
 
     bool can_split = is_running
-                         ? !never_waited && account->last_wait.word != 0
+                         ? !never_waited && account->last_wait.state != 0
                          : thread->sampled_stack != DICTIONARY_NO_STACK || account->is_unsampled;
     double share = is_running + (can_split ? account->owed_ns / fmax(elapsed, WALL_PERIOD_NS) : 0);
     account->running_share = fmin(fmax(share, 0), 1);
@@ -212,10 +212,10 @@ static void place(struct wall *wall, struct store *store, const struct thread_st
 {
     struct dictionary *dictionary = store->dictionary;
     struct sample_key running = thread->key;
-    running.word = dictionary_add_text(dictionary, THREAD_RUNNING_NAME);
+    running.state = dictionary_add_text(dictionary, THREAD_RUNNING_NAME);
     if (thread->state != THREAD_RUNNING) {
         account->last_wait = thread->key;
-        account->last_wait.word = dictionary_add_text(dictionary, thread_activity_name(thread));
+        account->last_wait.state = dictionary_add_text(dictionary, thread_activity_name(thread));
         running.stack = thread->sampled_stack;
     }
     if (account->is_unsampled) {

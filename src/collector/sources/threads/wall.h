@@ -32,7 +32,7 @@ struct wall_account {
     double owed_ns;       /* Negative when too much was counted as running. */
     double uncovered_ns;  /* CPU time used, less what its samples carried. */
     bool is_unsampled;
-    struct sample_key last_wait; /* Its `word` is 0 until a wait has been seen. */
+    struct sample_key last_wait; /* Its `state` is 0 until a wait has been seen. */
 };
 
 struct wall_accounts {
