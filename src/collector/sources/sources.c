@@ -97,6 +97,17 @@ static void end_round(struct sources *sources, struct round *round, bool is_last
     store->first.is_gone |= round->has_first_ended;
 }
 
+/* Hellos come in order, so those that still wait are from after the newest that was taken. */
+static void take_hellos(struct sources *sources, struct round *round, bool is_last)
+{
+    struct agents *agents = &sources->agents;
+    agents->newest_ns = 0;
+    if (!listener_serve(&sources->listener) || --round->batches_left == 0)
+        end_round(sources, round, is_last);
+    bool is_behind = round->batches_left > 0 && agents->newest_ns != 0;
+    agents->horizon_ns = is_behind ? agents->newest_ns : sources->store->now_ns;
+}
+
 static void update_phase(struct sources *sources)
 {
     struct store *store = sources->store;
@@ -158,8 +169,7 @@ static int64_t drain(struct sources *sources, struct round *round, bool is_last)
     bool has_waiting_jobs = jobs_finish(sources->jobs);
     if (round->batches_left == 0)
         begin_round(sources, round);
-    if (!listener_serve(&sources->listener) || --round->batches_left == 0)
-        end_round(sources, round, is_last);
+    take_hellos(sources, round, is_last);
     bool is_filling = ring_reader_drain(agents);
     agents_settle_parents(agents, is_last);
     budget_keep(&agents->budget, store);

@@ -159,6 +159,7 @@ static void admit_process(struct agents *agents, const struct connection *connec
     process->agent.mapped_size = size;
     process->agent.segment = wire_segment_view(base, connection->hello.layout);
     count_arrival(agents, process, is_new);
+    agents->newest_ns = MAX(agents->newest_ns, process->start_ns);
 
     _Atomic uint32_t *doorbell = &process->agent.segment.header->doorbell;
     store_publish_to(agents->store, process);
@@ -328,7 +329,7 @@ static void settle_heap(struct agents *agents, const struct process *process)
     struct store *store = agents->store;
     bool has_exited = process->ending != PROCESS_REPLACED;
     int64_t deadline_ns = process->agent.last_fork_ns + AGENTS_HELLO_NS;
-    if (process->agent.expected_forks > 0 && store->now_ns < deadline_ns)
+    if (process->agent.expected_forks > 0 && agents->horizon_ns < deadline_ns)
         VEC_PUSH(&agents->exited_parents,
                  {process->id, process->family, process->name, process->heap, has_exited,
                   process->agent.expected_forks, deadline_ns});
@@ -341,7 +342,7 @@ void agents_settle_parents(struct agents *agents, bool all)
     struct store *store = agents->store;
     size_t kept = 0;
     VEC_EACH (parent, &agents->exited_parents) {
-        if (parent->expected_forks > 0 && store->now_ns < parent->deadline_ns && !all)
+        if (parent->expected_forks > 0 && agents->horizon_ns < parent->deadline_ns && !all)
             agents->exited_parents.items[kept++] = *parent;
         else
             process_heap_end(&store->heap, parent->heap, parent->has_exited, store->now_ns);

@@ -36,6 +36,8 @@ struct agents {
     struct budget budget;
     int ends;             /* An epoll of pidfds, each with its process as its data. */
     int64_t clock_gap_ns; /* Ours, at the last hello (clocks.h). */
+    int64_t horizon_ns;   /* Every process that has written anything before this is known. */
+    int64_t newest_ns;    /* The latest start among this drain's hellos, or 0. */
     VEC(struct exited_parent) exited_parents;
     int expected_children;       /* Announced, but yet to connect... */
     int64_t expect_until_ns;     /* ...and how long they are given. */

@@ -188,6 +188,7 @@ static void find_ready(struct listener *listener)
 bool listener_serve(struct listener *listener)
 {
     for (int i = 0; i < LISTENER_BATCH; i++) {
+        listener->store->now_ns = clock_ns(CLOCK_MONOTONIC);
         bool has_accepted = accept_one(listener);
         find_ready(listener);
         serve_ready(listener);

@@ -42,8 +42,8 @@ struct listener {
 /* Gives the store's session its identity, and listens. Close it even on failure. */
 bool listener_open(struct listener *listener, struct error *err);
 
-/* Accepts up to LISTENER_BATCH connections, and returns whether more may be waiting. Needs the
- * store's lock. */
+/* Accepts up to LISTENER_BATCH connections, and returns whether more may be waiting. If not, every
+ * hello from before the store's `now_ns`, which it advances, is in. Needs the store's lock. */
 bool listener_serve(struct listener *listener);
 
 /* May be repeated. */

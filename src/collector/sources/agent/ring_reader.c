@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "collector/sources/agent/records.h"
+#include "collector/store/clocks.h"
 
 static bool has_ring(const struct process *process)
 {
@@ -65,7 +66,7 @@ static bool pass_unfinished(struct process *process)
 }
 
 /* Takes records up to the next one that must wait its turn, or the end. False if there is none.
- * `is_alone` says that nothing need wait. */
+ * `is_alone` says that no other process is known. */
 static bool advance(struct agents *agents, struct process *process, bool is_alone)
 {
     struct wire_ring *ring = &process->agent.segment.ring;
@@ -80,7 +81,8 @@ static bool advance(struct agents *agents, struct process *process, bool is_alon
             break;
         if (result == WIRE_READ_CORRUPT || !record_prepare(process, record))
             agents_give_up(agents, process);
-        else if (is_alone || !defer(process, record))
+        else if (!defer(process, record) ||
+                 (is_alone && process->agent.deferred.time_ns <= agents->horizon_ns))
             record_take(agents, process, record);
         else
             return true;
@@ -89,12 +91,12 @@ static bool advance(struct agents *agents, struct process *process, bool is_alon
     return process->ending != PROCESS_RUNNING;
 }
 
-/* The rings were not all looked at in the same instant. So what is younger than this drain waits
- * for the next one, which is sure to see whatever came before it in other processes. */
+/* The socket and the rings were not all looked at in the same instant. So what is past the horizon
+ * waits for a later drain, which is sure to see whatever came before it in other processes. */
 static bool must_wait(const struct agents *agents, const struct process *process)
 {
     return process->ending == PROCESS_RUNNING &&
-           process->agent.deferred.time_ns > agents->store->now_ns &&
+           process->agent.deferred.time_ns > agents->horizon_ns &&
            process->agent.deferred.time_ns <= clock_ns(CLOCK_MONOTONIC);
 }
 
@@ -139,11 +141,14 @@ static bool is_dead(const struct process *process)
                      (kill(process->pid, 0) != 0 && errno == ESRCH);
 }
 
-/* An exit since the last drain may have come before what others have written by now. */
+/* An exit since the last drain may have come before what others have written by now. One past
+ * the horizon waits, as a record does. */
 static void catch_exit(struct agents *agents, struct process *process)
 {
-    if (process->ending == PROCESS_RUNNING && has_ring(process) &&
-        process->agent.segment.header->flags & WIRE_EXITING && is_dead(process)) {
+    const struct wire_header *header = process->agent.segment.header;
+    if (process->ending == PROCESS_RUNNING && has_ring(process) && header->flags & WIRE_EXITING &&
+        is_dead(process) &&
+        clocks_convert(header->end_ns, process->agent.clock_offset_ns) <= agents->horizon_ns) {
         agents_mark_ended(agents, process, PROCESS_EXITED);
         begin(agents, process);
     }
