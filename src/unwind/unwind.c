@@ -181,7 +181,7 @@ static enum walk_outcome step_by_guess(struct unwind *unwind, bool in_module)
     value[ARCH_PC] = pc;
     unwind->registers.known &= BASIC_REGISTERS;
     unwind->is_exact = false;
-    unwind->has_guessed = true;
+    unwind->has_guessed = unwind->has_ever_guessed = true;
     return GO_ON;
 }
 
@@ -254,7 +254,7 @@ static enum walk_outcome walk(struct unwind *unwind, const struct registers *sta
     unwind->count_before_inference = UINT32_MAX;
     unwind->fp_address = 0;
     unwind->is_exact = is_exact;
-    unwind->has_guessed = false;
+    unwind->has_guessed = unwind->has_ever_guessed = false;
     unwind->in_full = in_full;
     unwind->hides_leaf = unwind->starts_in_agent;
     enter_stack(unwind, start->value[ARCH_SP]);

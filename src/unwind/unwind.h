@@ -58,6 +58,7 @@ struct unwind {
     uintptr_t (*find_function)(struct unwind *unwind, uintptr_t address);
 
     struct unwind_module module; /* The current one, as unwind_enter_module set it. */
+    bool has_ever_guessed;       /* What is found from then on may be left from an earlier call. */
 
     /* Private. */
     struct registers registers;

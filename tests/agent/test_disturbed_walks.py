@@ -1,5 +1,7 @@
 """The taking of a stack, while a handler jumps or another thread takes memory away."""
 
+from pathlib import Path
+
 import pytest
 
 from support import ROOT, assert_share, program, run, tool
@@ -35,6 +37,25 @@ def test_a_library_may_be_unloaded_while_a_guess_leads_into_it(sonde, host):
     recording = sonde.record(host, "unload", program("small_plugin.so"), settings=EVERY_ALLOCATION)
     assert recording.stdout == "1\n"
     assert recording.profile("allocs").cum("call_with_frame") > 0
+
+
+def test_a_library_may_be_unloaded_while_a_wrong_table_leads_into_it(sonde, host):
+    command = [host, "unload-during-walk", program("small_plugin.so")]
+    recording = sonde.record(*command, settings=EVERY_ALLOCATION)
+    assert (recording.returncode, recording.stdout) == (0, "1\n")
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_a_known_library_is_crossed_without_the_kernel(sonde, host, build_id):
+    source = ROOT / "tests/symbols/programs/small_plugin.c"
+    run(tool("cc"), "-O2", "-shared", "-fPIC", f"-Wl,--build-id={build_id}", source, "-o", "a.so")
+    strace = [tool("strace"), "-o", "calls", "-e", "trace=getppid,process_vm_readv"]
+    settings = ["--heap-rate", 1, "--cpu-hz", 0]
+    allocs = sonde.record(*strace, host, "call", "./a.so", settings=settings).profile("allocs")
+    assert allocs.total("alloc_objects", lambda s: s.stack[:2] == ["allocate", "descend"]) == 100
+    first_round, later_rounds = Path("calls").read_text().split("getppid", 1)
+    assert "process_vm_readv" in first_round
+    assert "process_vm_readv" not in later_rounds
 
 
 def test_a_page_may_vanish_while_a_guess_leads_into_it(sonde, host):

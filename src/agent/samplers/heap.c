@@ -61,6 +61,7 @@ void heap_record(uint64_t key, size_t size, int64_t rate)
     if (recording == NULL)
         return;
 
+    sampled_blocks_prefetch(key);
     uint64_t stack = stack_here(recording, PRIORITY_HEAP);
     struct wire_alloc record = {.origin = thread_origin(recording, kernel_now(), stack),
                                 .key = key,

@@ -57,11 +57,17 @@ static uint32_t regions_below(unsigned level)
 }
 
 /* Each level has its own hash, so keys that share a bucket in one part in the next. */
-static struct cell_ref bucket_of(unsigned level, uint64_t key)
+static ALWAYS_INLINE struct cell_ref bucket_of(unsigned level, uint64_t key)
 {
     uint64_t hash = hash64(hash64(key) + level);
     struct region *region = &levels[level][hash >> 32 & (regions_in(level) - 1)];
     return (struct cell_ref){region, &region->cells[hash & (REGION_SIZE - BUCKET_SIZE)], 0};
+}
+
+void sampled_blocks_prefetch(uint64_t key)
+{
+    for (unsigned level = 1; level < LEVEL_COUNT && levels[level] != NULL; level++)
+        __builtin_prefetch((const void *)bucket_of(level, key).cell);
 }
 
 /* Live blocks take memory. Millions that take none were freed out of sight, and more will come. */
@@ -266,6 +272,7 @@ bool sampled_blocks_free(uint64_t key)
     signals_note_free(key);
     if (UNLIKELY(key == this_thread.watched_block))
         sampled_blocks_watch_signal_stack(0);
+    sampled_blocks_prefetch(key);
     struct cell_ref entry = find(key, 0);
     if (entry.cell == NULL)
         return false;

@@ -28,6 +28,9 @@ static inline bool sampled_blocks_may_contain(uint64_t key)
     return atomic_load_explicit(sampled_blocks_counter(key), memory_order_relaxed) != 0;
 }
 
+/* Starts to load the block's places in the set, each of which misses the cache in a large one. */
+void sampled_blocks_prefetch(uint64_t key);
+
 /* Adds a block whose record is about to be sent, and frees any earlier one with that key. False if
  * it must not be sent: the set cannot grow, or a deferred free has to go first. */
 bool sampled_blocks_add(struct recording *recording, uint64_t key);

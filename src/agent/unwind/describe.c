@@ -6,9 +6,10 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "agent/os/hash.h"
 #include "agent/os/text.h"
 
-enum { WINDOW_SIZE = 128, FINGERPRINT_SIZE = 32 };
+enum { WINDOW_SIZE = 128, FINGERPRINT_WORDS = 4 };
 
 /* An object's program headers. `memory` is NULL if it can be read in place. */
 struct program_headers {
@@ -177,17 +178,33 @@ static bool measure_name(struct memory *memory, uintptr_t start, struct span *na
     return false;
 }
 
-static uint64_t fingerprint_of(const struct object_info *info)
+/* Whether these bytes are part of the object, or are the loader's name for it. */
+static bool belongs_to(const struct dl_find_object *found, struct span bytes)
 {
-    char bytes[FINGERPRINT_SIZE];
-    struct span from = info->build_id.end != 0 ? info->build_id : info->name;
-    size_t size = from.end - from.start < sizeof bytes ? from.end - from.start : sizeof bytes;
-    return memory_copy(bytes, from.end - size, size) ? text_hash(0, bytes, size) | 1 : 0;
+    struct span range = {(uintptr_t)found->dlfo_map_start, (uintptr_t)found->dlfo_map_end};
+    size_t size = bytes.end - bytes.start;
+    return span_holds(range, bytes.start, size) ||
+           (bytes.start == (uintptr_t)found->dlfo_link_map->l_name &&
+            strnlen((const char *)bytes.start, size) == size);
 }
 
-bool object_info_is_current(const struct object_info *info)
+static uint64_t fingerprint_of(const struct object_info *info, const struct dl_find_object *held)
 {
-    return info->is_lasting || fingerprint_of(info) == info->fingerprint;
+    uint64_t words[FINGERPRINT_WORDS] = {0}, hash = 0;
+    struct span from = info->build_id.end != 0 ? info->build_id : info->name;
+    size_t size = from.end - from.start < sizeof words ? from.end - from.start : sizeof words;
+    if (held != NULL && belongs_to(held, from))
+        memcpy(words, (const void *)(from.end - size), size);
+    else if (!memory_copy(words, from.end - size, size))
+        return 0;
+    for (int i = 0; i < FINGERPRINT_WORDS; i++)
+        hash = hash64(hash ^ words[i]);
+    return hash | 1;
+}
+
+bool object_info_is_current(const struct object_info *info, const struct dl_find_object *held)
+{
+    return info->is_lasting || fingerprint_of(info, held) == info->fingerprint;
 }
 
 bool describe_object(const struct dl_find_object *found, struct object_info *info)
@@ -218,7 +235,7 @@ bool describe_object(const struct dl_find_object *found, struct object_info *inf
 
     /* The loader unmaps an object, then stops finding it, and only then frees its record. */
     struct dl_find_object again;
-    info->fingerprint = fingerprint_of(info);
+    info->fingerprint = fingerprint_of(info, NULL);
     return info->fingerprint != 0 && span_holds(info->range, (uintptr_t)map.l_ld, 1) &&
            memory_copy(window, (uintptr_t)map.l_ld, 1) &&
            _dl_find_object(found->dlfo_map_start, &again) == 0 && object_info_fits(info, &again);

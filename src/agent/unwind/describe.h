@@ -41,7 +41,8 @@ static inline bool object_info_fits(const struct object_info *info,
            info->tables.index == (uintptr_t)found->dlfo_eh_frame;
 }
 
-/* Whether its fingerprint is still there. That notices an unload that passed no wrapper. */
-bool object_info_is_current(const struct object_info *info);
+/* Whether its fingerprint is still there. That notices an unload that passed no wrapper. `held` is
+ * what the loader has in its place, if that cannot be unloaded during the call; else NULL. */
+bool object_info_is_current(const struct object_info *info, const struct dl_find_object *held);
 
 #endif

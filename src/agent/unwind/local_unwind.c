@@ -20,17 +20,25 @@ static uint64_t step_salt(const struct object *object)
     return unwind_salt((uint64_t)object->serial << 1 | (object->file->supplied != NULL));
 }
 
+/* Whether the thread is executing at `address`, or rules have led there on a stack of its own. */
+static bool is_in_use(const struct local_unwind *local, uintptr_t address)
+{
+    const struct unwind *unwind = &local->walk;
+    return address == local->leaf ||
+           (!unwind->has_ever_guessed &&
+            memory_is_in_place(&unwind->memory, unwind->registers.value[ARCH_SP]));
+}
+
 bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
 {
     struct local_unwind *local = local_of(unwind);
     struct object *object = &local->object;
     if (span_holds(local->library.range, address, 1)) {
         *object = local->library;
-    } else if (!object_find(address, object)) {
+    } else if (!(is_in_use(local, address) ? object_find_in_use : object_find)(address, object)) {
         return false;
     } else if (!object->file->info.is_lasting) {
         local->salt = hash64(local->salt + object_salt(object));
-        object->is_running = address == local->leaf;
         local->library = *object;
     }
     enum object_role role = object->file->info.role;

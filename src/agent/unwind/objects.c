@@ -7,6 +7,7 @@
 
 #include "agent/os/hash.h"
 #include "agent/os/kernel_memory.h"
+#include "agent/unwind/unloading.h"
 #include "wire/records.h"
 
 enum {
@@ -82,18 +83,34 @@ static uint32_t take_unloaded(const struct object_info *info)
     return is_taken ? chosen : 0;
 }
 
+static struct unloading_hold *hold_if_in_use(const struct object *object)
+{
+    return object->is_in_use ? unloading_hold(object->unloading) : NULL;
+}
+
+static NOINLINE bool is_current(const struct object_file *file, const struct dl_find_object *found,
+                                const struct object *object)
+{
+    struct unloading_hold *hold = file->info.has_headers ? hold_if_in_use(object) : NULL;
+    bool result = object_info_is_current(&file->info, hold != NULL ? found : NULL);
+    unloading_release(hold);
+    return result;
+}
+
+/* `object` says whether it is in use. */
 static ALWAYS_INLINE bool is_there(const struct object_file *file,
-                                   const struct dl_find_object *found)
+                                   const struct dl_find_object *found, const struct object *object)
 {
     return file->is_loaded && file->serial != 0 && object_info_fits(&file->info, found) &&
-           (LIKELY(file->info.is_lasting) || object_info_is_current(&file->info));
+           (LIKELY(file->info.is_lasting) || is_current(file, found, object));
 }
 
 /* Two threads may add one object at once, which only gives it two indexes. */
-static NOINLINE uint32_t find_or_add(const struct dl_find_object *found)
+static NOINLINE uint32_t find_or_add(const struct dl_find_object *found,
+                                     const struct object *object)
 {
     for (uint32_t index = last_index; index > 0; index--)
-        if (is_there(file_at(index), found))
+        if (is_there(file_at(index), found, object))
             return index;
 
     struct object_info info;
@@ -117,37 +134,49 @@ static NOINLINE uint32_t find_or_add(const struct dl_find_object *found)
     return index;
 }
 
-bool object_find(uintptr_t address, struct object *object)
+static bool find(uintptr_t address, bool is_in_use, struct object *object)
 {
+    object->is_in_use = is_in_use;
+    object->unloading = unloading_state();
     struct dl_find_object found;
     if (_dl_find_object((void *)address, &found) != 0)
         return false;
 
     _Atomic uint16_t *guess = &recent[hash64((uintptr_t)found.dlfo_map_start) % RECENT_COUNT];
     uint32_t index = atomic_load_explicit(guess, memory_order_acquire);
-    if (UNLIKELY(!is_there(file_at(index), &found))) {
-        index = find_or_add(&found);
+    if (UNLIKELY(!is_there(file_at(index), &found, object))) {
+        index = find_or_add(&found, object);
         if (index == 0)
             return false;
         atomic_store_explicit(guess, (uint16_t)index, memory_order_release);
     }
     struct object_file *file = file_at(index);
-    *object = (struct object){
-        .range = {(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end},
-        .file = file,
-        .index = index,
-        .serial = file->serial,
-    };
+    object->range = (struct span){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end};
+    object->file = file;
+    object->index = index;
+    object->serial = file->serial;
     object->bias = file->info.bias;
     return LIKELY(file->info.is_lasting) ||
            (object->serial != 0 && object_info_fits(&file->info, &found));
 }
 
-/* Whether what has just been read from its entry may be followed without the kernel's help. */
-static bool is_safe_in_place(const struct object *object)
+bool object_find(uintptr_t address, struct object *object)
+{
+    return find(address, false, object);
+}
+
+bool object_find_in_use(uintptr_t address, struct object *object)
+{
+    return find(address, true, object);
+}
+
+/* Whether what has just been read from its entry may be followed without the kernel's help. The
+ * caller releases `*hold` afterwards. */
+static bool is_safe_in_place(const struct object *object, struct unloading_hold **hold)
 {
     const struct object_file *file = object->file;
-    bool stays = file->info.has_headers && (file->info.is_lasting || object->is_running);
+    bool stays = file->info.has_headers &&
+                 (file->info.is_lasting || (*hold = hold_if_in_use(object)) != NULL);
     atomic_thread_fence(memory_order_acquire);
     return stays && file->serial == object->serial;
 }
@@ -156,8 +185,11 @@ bool object_find_rules(const struct object *object, uintptr_t address, struct me
                        struct cfi_frame *frame)
 {
     struct cfi_tables tables = object->file->info.tables;
-    tables.memory = is_safe_in_place(object) ? NULL : memory;
-    if (tables.index != 0 && cfi_find(&tables, address, frame))
+    struct unloading_hold *hold = NULL;
+    tables.memory = is_safe_in_place(object, &hold) ? NULL : memory;
+    bool has_rules = tables.index != 0 && cfi_find(&tables, address, frame);
+    unloading_release(hold);
+    if (has_rules)
         return true;
 
     /* Those of an unloaded object are detached. */
@@ -177,10 +209,12 @@ bool object_read_code(const struct object *object, uintptr_t address, uint8_t *o
     const struct object_info *info = &object->file->info;
     if (!span_holds(info->text, address, size))
         return false;
-    if (!info->text_is_readable || !is_safe_in_place(object))
-        return memory_copy(out, address, size);
-    memcpy(out, (const void *)address, size);
-    return true;
+    struct unloading_hold *hold = NULL;
+    bool is_in_place = info->text_is_readable && is_safe_in_place(object, &hold);
+    if (is_in_place)
+        memcpy(out, (const void *)address, size);
+    unloading_release(hold);
+    return is_in_place || memory_copy(out, address, size);
 }
 
 bool object_read(const struct object *object, uintptr_t address, void *out, size_t size)

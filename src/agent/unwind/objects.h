@@ -2,7 +2,8 @@
  *
  * A build that is loaded again gets its old index back, unless that has been given to another.
  * Any thread may unload a library at any moment, so the memory of one that the program did not
- * start with is read only through memory_copy.h. Signal-safe.
+ * start with is read through memory_copy.h, unless it is in use and held (unloading.h).
+ * Signal-safe.
  */
 #ifndef SONDE_AGENT_UNWIND_OBJECTS_H
 #define SONDE_AGENT_UNWIND_OBJECTS_H
@@ -31,11 +32,16 @@ struct object {
     struct object_file *file;
     uint32_t index; /* From 1. */
     uint32_t serial;
-    bool is_running; /* The caller may set it: this thread is executing in it, so it stays. */
+    bool is_in_use;
+    uint64_t unloading; /* If so, the state in which it was found. */
 };
 
 /* False if `address` is in no object, or in one that cannot be described. */
 bool object_find(uintptr_t address, struct object *object);
+
+/* The same for an address that is no guess, and that this thread is using or will return to. It
+ * makes no system call for a known object. */
+bool object_find_in_use(uintptr_t address, struct object *object);
 
 /* Differs between objects that have had the same index, unless they are one build. */
 static inline uint64_t object_salt(const struct object *object)

@@ -21,7 +21,7 @@ enum { PAGE = 4096, STACK_SIZE = 1 << 16 };
 
 static void (*volatile disturb)(void);
 static int (*real_find)(void *, struct dl_find_object *);
-static void *volatile kept;
+static void *volatile kept, *volatile last_found;
 static volatile int disturbances;
 
 __attribute__((visibility("default"))) int _dl_find_object(void *address,
@@ -30,6 +30,7 @@ __attribute__((visibility("default"))) int _dl_find_object(void *address,
     if (real_find == NULL)
         real_find = dlsym(RTLD_NEXT, "_dl_find_object");
     int status = real_find(address, result);
+    last_found = address;
     if (disturb != NULL)
         disturb();
     return status;
@@ -47,6 +48,14 @@ __asm__(".text\n"
         ".type call_with_frame, @function\n"
         "call_with_frame: push %rbp; mov %rdi, %rbp; call *%rsi; pop %rbp; ret\n"
         ".size call_with_frame, . - call_with_frame\n");
+
+/* Calls `function` from code whose tables take `address` for its return address. */
+void call_with_wrong_rules(const void *address, void (*function)(void));
+__asm__(".text\n"
+        ".type call_with_wrong_rules, @function\n"
+        "call_with_wrong_rules: .cfi_startproc; push %rdi; call *%rsi; pop %rdi; ret\n"
+        ".cfi_endproc\n"
+        ".size call_with_wrong_rules, . - call_with_wrong_rules\n");
 
 static sigjmp_buf outside;
 
@@ -103,14 +112,56 @@ static void *load_and_unload(void *unused)
     return unused;
 }
 
-/* The frame pointer leads to a return address in a library that comes and goes. */
+/* A frame pointer or a wrong table leads into a library that comes and goes. */
 static NOINLINE void race_with_unloading(const char *path)
 {
     pthread_t thread;
     library_path = path;
     pthread_create(&thread, NULL, load_and_unload, NULL);
-    for (clock_t end = clock() + CLOCKS_PER_SEC; clock() < end || !disturbances;)
+    for (clock_t end = clock() + CLOCKS_PER_SEC; clock() < end || !disturbances;) {
         call_with_frame((const void *[]){NULL, stale_address}, allocate);
+        call_with_wrong_rules(stale_address, allocate);
+    }
+}
+
+static void *open_library;
+
+static void unload_once_found(void)
+{
+    if (last_found != stale_address - 1)
+        return;
+    disturb = NULL;
+    disturbances++;
+    dlclose(open_library);
+}
+
+/* The library goes just after the loader has told the agent where it is. */
+static NOINLINE void unload_during_walk(const char *path)
+{
+    open_library = dlopen(path, RTLD_NOW);
+    void (*inside)(size_t) = dlsym(open_library, "allocate");
+    inside(1);
+    stale_address = (char *)inside + 1;
+    disturb = unload_once_found;
+    call_with_wrong_rules(stale_address, allocate);
+}
+
+/* Each depth is another stack, so that none can be taken from those that the thread has kept. */
+static NOINLINE void descend(void (*inside)(size_t), int depth)
+{
+    inside(1);
+    if (depth > 0)
+        descend(inside, depth - 1);
+    disturbances++;
+}
+
+static void call_library(const char *path)
+{
+    void (*inside)(size_t) = dlsym(dlopen(path, RTLD_NOW), "allocate");
+    for (int round = 0; round < 10; round++) {
+        descend(inside, 9);
+        getppid();
+    }
 }
 
 static char *fickle_page;
@@ -154,6 +205,10 @@ int main(int argc, char **argv)
         interrupt(jump_within);
     else if (strcmp(argv[1], "unload") == 0)
         race_with_unloading(argv[argc - 1]);
+    else if (strcmp(argv[1], "unload-during-walk") == 0)
+        unload_during_walk(argv[argc - 1]);
+    else if (strcmp(argv[1], "call") == 0)
+        call_library(argv[argc - 1]);
     else
         race_with_unmapping();
     printf("%d\n", disturbances);
