@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support import AGENT, program, run
-from support.puppet import collector_of
+from support.puppet import collector_of, stop
 
 CANNOT_PLAY = 77
 SCENES = {
@@ -83,7 +83,7 @@ def test_a_stopped_collector_leaves_the_host_room_to_pass_descriptors(sonde):
     )
     recording.wait_for_output("ready")
     collector = collector_of(recording.pid)
-    os.kill(collector, signal.SIGSTOP)
+    stop(collector)
     try:
         recording.send("go")
         recording.wait_for_output("sending ")

@@ -16,18 +16,13 @@ from support.puppet import (
     Puppet,
     agent_socket_of,
     fact,
-    state_of,
+    stop,
     visible_comments,
     wait_for_exit,
     wait_for_saved,
 )
 
 LARGE = 64 << 20
-
-
-def stop(pid):
-    os.kill(pid, signal.SIGSTOP)
-    wait_until(lambda: state_of(pid) == "T")
 
 
 def test_killing_the_collector_keeps_its_last_save_and_the_commands_status(sonde):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import wait_until
-from support.puppet import Puppet, children_named, state_of, wait_for_exit
+from support.puppet import Puppet, children_named, stop, wait_for_exit
 
 # `run` takes lower numbers first, so when this one has come through, all others have.
 MARKER = signal.SIGRTMIN + 9
@@ -31,16 +31,10 @@ def deliveries(puppet, number, run=None):
     return count(puppet, number)
 
 
-def stop(pid):
-    """Stopped, `run` cannot pass a signal on so fast that the two merge into one."""
-    os.kill(pid, signal.SIGSTOP)
-    wait_until(lambda: state_of(pid) == "T")
-
-
 @pytest.mark.parametrize("number", NUMBERS)
 def test_a_signal_to_the_group_arrives_once_and_hides_no_later_one(sonde, number):
     puppet = catcher(sonde)
-    stop(puppet.run.pid)
+    stop(puppet.run.pid)  # Else it may pass a signal on so fast that the two merge into one.
     os.killpg(puppet.run.pid, number)
     puppet.run.wait_for_output(f"got {number:02}")
     puppet.run.send_signal(signal.SIGCONT)

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from support import Profile, program, run, wait_until
-from support.puppet import EXACT, Puppet, agent_socket_of, collector_of, fact, state_of
+from support.puppet import EXACT, Puppet, agent_socket_of, collector_of, fact, stop
 
 BLOCKS = 500_000
 
@@ -66,8 +66,7 @@ def test_a_hung_mount_delays_no_ring(sonde, recovers):
         stdin=subprocess.PIPE,
     )
     host.wait_for_output("loaded")
-    os.kill(server.pid, signal.SIGSTOP)
-    wait_until(lambda: state_of(server.pid) == "T")
+    stop(server.pid)
     host.send("")
     host.wait_for_output("done small")
     collector = collector_of(host.pid)

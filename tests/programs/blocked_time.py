@@ -33,12 +33,12 @@ class WatchedThread:
 
 
 class BlockedTime(threading.Thread):
-    """Watches the descendants of `root` that are not Sonde's. Make it before starting them."""
+    """Watches the descendants of `root` that are not Sonde's."""
 
     def __init__(self):
         super().__init__(daemon=True)
         self.threads = defaultdict(dict)  # By pid and tid.
-        self._since_ns = self._before_ns = time.monotonic_ns()
+        self._suspended_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - time.monotonic_ns()
         self._done, self._names = threading.Event(), {}
 
     def watch(self, root: int) -> None:
@@ -55,7 +55,7 @@ class BlockedTime(threading.Thread):
     def run(self):
         living = []
         while True:
-            is_last, start_ns, seen = self._done.wait(0.01), time.monotonic_ns(), []
+            is_last, seen = self._done.wait(0.01), []
             for pid in list(self._pids):
                 with contextlib.suppress(OSError):
                     for tid in os.listdir(f"/proc/{pid}/task"):
@@ -63,8 +63,7 @@ class BlockedTime(threading.Thread):
                             seen.append(self._read(pid, int(tid)))
             for thread in living + seen:
                 thread.gone_ns = time.monotonic_ns()
-            # A child is read one round after it is found.
-            self._before_ns, self._since_ns, living = self._since_ns, start_ns, seen
+            living = seen
             if is_last:
                 return
 
@@ -76,7 +75,8 @@ class BlockedTime(threading.Thread):
         cpu_ns, queued_ns, _ = map(int, (folder / "schedstat").read_text().split())
         if tid == pid:
             self._names[pid] = name
-        thread = self.threads[pid].setdefault(tid, WatchedThread(self._before_ns))
+        started_ns = int(rest.split()[19]) * 10**9 // os.sysconf("SC_CLK_TCK") - self._suspended_ns
+        thread = self.threads[pid].setdefault(tid, WatchedThread(started_ns))
         thread.cpu_ns = cpu_ns
         if rest[0] in "SD" and time.monotonic_ns() - now_ns < 2e6:
             thread.last = now_ns - cpu_ns - queued_ns

@@ -12,7 +12,7 @@ from test_hard_hosts import POSTGRES, start_postgresql
 
 from support import Profile, free_port, program, run, tool, wait_for_port, wait_until
 from support.clocks import own_clocks
-from support.puppet import collector_of, fact
+from support.puppet import collector_of, fact, stop
 
 
 def first_screen(sonde, folder):
@@ -80,7 +80,7 @@ def test_time_that_no_look_saw_is_a_row_and_rules_out_no_contention(sonde):
     host, folder = sonde.start_recording(program("unseen_sleep"), stdin=subprocess.PIPE)
     host.wait_for_output("ready")
     collector = collector_of(host.pid)
-    os.kill(collector, signal.SIGSTOP)
+    stop(collector)
     host.send("")
     host.wait_for_output("slept")
     os.kill(collector, signal.SIGCONT)

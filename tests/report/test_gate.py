@@ -181,7 +181,9 @@ def test_report_says_what_changed(sonde):
 
 def test_real_recordings(sonde):
     def record(name, seconds, ending="", status=0):
-        code = f"import os, time\nwhile time.process_time() < {seconds}: sum(range(9999))\n{ending}"
+        # The CPU time from before the agent's start is not the recording's.
+        code = f"import os, time\nend = time.process_time() + {seconds}\n"
+        code += f"while time.process_time() < end: sum(range(9999))\n{ending}"
         sonde("run", "-q", "-o", name, "--", sys.executable, "-c", code, status=status)
         return name
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import program, wait_until
+from support.puppet import stop
 from support.shop import Shop
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
@@ -63,7 +64,7 @@ def test_other_pids_are_explained(sonde):
 def test_stopped_collector_is_named_and_hides_no_other(sonde, shop):
     stopped = Shop(sonde)
     collector = listed(sonde)[stopped.pid]["collector"]
-    os.kill(collector, signal.SIGSTOP)
+    stop(collector)
     try:
         assert "wait_for_delivery" in sonde("threads", f"pid:{shop.pid}").stdout
         assert "does not answer" in sonde("top", f"pid:{stopped.pid}", status=1).stderr

@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import signal
 import subprocess
 from pathlib import Path
 
@@ -51,6 +52,12 @@ def wait_for_exit(pid: int) -> None:
 
 def state_of(pid: int) -> str:
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+def stop(pid: int) -> None:
+    """A process's other threads run on until its first has had a CPU and taken the signal."""
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: state_of(pid) == "T", f"process {pid} to stop")
 
 
 def resident_bytes(pid: int) -> int:

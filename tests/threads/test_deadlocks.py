@@ -12,7 +12,7 @@ import pytest
 from dumped_host import Host, functions
 
 from support import Profile, program, run, tool, wait_until
-from support.puppet import collector_of, wait_for_exit
+from support.puppet import collector_of, stop, wait_for_exit
 
 SHORTEST_UNCONFIRMED_S = 0.1  # How long waits last before a dead process's slots count as proof.
 
@@ -69,8 +69,7 @@ def test_wait_with_a_timeout_makes_a_stall_and_no_deadlock(sonde, way):
     assert sum(detail.endswith("with a timeout") for detail in details) == 1
 
     # The kernel resumes a timed wait through another system call.
-    os.kill(host.pid, signal.SIGSTOP)
-    wait_until(lambda: ") T " in Path(f"/proc/{host.pid}/stat").read_text(), "the stop")
+    stop(host.pid)
     os.kill(host.pid, signal.SIGCONT)
     assert host.dump_when(lambda d: d["deadlocks"] or d["stalls"], "the waits")["deadlocks"] == []
     wait_until(lambda: host.text().startswith("stall: "), "the text")
@@ -85,7 +84,7 @@ def test_wait_with_a_timeout_makes_a_stall_and_no_deadlock(sonde, way):
 def test_a_timeout_is_known_though_the_program_was_never_looked_at(sonde, way):
     host = Host(sonde, "sh", "-c", f'echo $$; read go; exec "$0" {way}', program("stuck"))
     collector = collector_of(host.run.pid)
-    os.kill(collector, signal.SIGSTOP)
+    stop(collector)
     host.run.process.stdin.write(b"\n")
     host.run.process.stdin.flush()
 
@@ -160,8 +159,8 @@ def test_busy_locks_are_no_deadlock_when_the_end_is_noticed_late(sonde):
         host = Host(sonde, program("stuck"), "busy")
         wait_until(lambda host=host: Profile(host.get("mutex")).total(), "contention")
         collector = collector_of(host.run.pid)
-        host.run.send_signal(signal.SIGSTOP)
-        os.kill(collector, signal.SIGSTOP)
+        stop(host.run.pid)
+        stop(collector)
         os.kill(host.pid, signal.SIGKILL)
         wait_for_exit(host.pid)
         time.sleep(SHORTEST_UNCONFIRMED_S)  # The lateness is the input; more does no harm.

@@ -12,7 +12,7 @@ from dumped_host import Host, functions, is_timed_futex_wait, sleeping_calls
 
 from support import Profile, assert_share, free_port, program, wait_until
 from support.clocks import own_clocks
-from support.puppet import collector_of
+from support.puppet import collector_of, stop
 
 WALL_PERIOD_NS = 10e6
 STATES = {
@@ -130,7 +130,7 @@ def test_last_dump_has_sleepers_that_nobody_asked_about(sonde):
     command = ["sh", "-c", 'echo $$; read go; exec "$0"', program("parked")]
     host = Host(sonde, *command, settings=["--block-rate", 0])
     collector = collector_of(host.run.pid)
-    os.kill(collector, signal.SIGSTOP)
+    stop(collector)
     host.run.send("go")
     wait_until(lambda: len(sleeping_calls(host.pid)) == len(STATES) - 1, "the waits")
     reads = {task: reads_of(task) for task in Path(f"/proc/{collector}/task").iterdir()}

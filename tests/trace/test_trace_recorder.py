@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import check_trace, free_port, program, wait_until
-from support.puppet import collector_of
+from support.puppet import collector_of, stop
 from support.trace import started_in
 
 RESIDENTS = {"wait_for_post": "block", "wait_for_byte": "io", "wait_in_kernel": "syscall"}
@@ -127,7 +127,7 @@ def test_the_first_thread_keeps_its_row_through_an_exec(sonde):
 def test_lost_events_are_unknown_time(sonde):
     server = Server(sonde, "--trace")
     collector = collector_of(server.run.pid)
-    os.kill(collector, signal.SIGSTOP)
+    stop(collector)
     try:
         server.obey("flood")
     finally:

@@ -40,9 +40,10 @@ NAMED void on_file_lock(void)
     CHECK(fcntl(file, F_SETLKW, &lock) == 0);
 }
 
+/* The sleep begins only once pclose has closed the pipe. */
 NAMED void on_pclose(void)
 {
-    CHECK(pclose(popen("sleep 0.1", "w")) == 0); /* NOLINT(cert-env33-c) */
+    CHECK(pclose(popen("cat; sleep 0.1", "w")) == 0); /* NOLINT(cert-env33-c) */
 }
 
 /* Once the parent has been asleep for 50 ms. */

@@ -200,7 +200,8 @@ static APART void *crash_at_once(void *unused)
     return unused;
 }
 
-/* The many readers make the crash slow to record. A handler shows in the mask. */
+/* The many readers make the crash slow to record. The recording has begun once the thread that
+ * crashed is reading where the others sleep. */
 static void exit_during_crash(void)
 {
     if (pipe(pipe_ends) != 0)
@@ -212,13 +213,15 @@ static void exit_during_crash(void)
     pthread_create(&(pthread_t){0}, NULL, crash_at_once, NULL);
     while (sleepers[2] == 0)
         usleep(100);
-    for (unsigned long blocked = 0; blocked == 0; usleep(100)) {
+    for (unsigned long reads = 0; reads < 10; usleep(100)) {
         char path[64], line[256];
-        snprintf(path, sizeof path, "/proc/self/task/%d/status", sleepers[2]);
+        snprintf(path, sizeof path, "/proc/self/task/%d/io", sleepers[2]);
         FILE *file = fopen(path, "r");
+        if (file == NULL)
+            _exit(2);
         while (fgets(line, sizeof line, file) != NULL)
-            if (strncmp(line, "SigBlk:", 7) == 0)
-                blocked = strtoul(line + 7, NULL, 16);
+            if (strncmp(line, "syscr:", 6) == 0)
+                reads = strtoul(line + 6, NULL, 10);
         fclose(file);
     }
     _exit(0);
