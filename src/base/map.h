@@ -24,6 +24,20 @@ struct map {
 /* The key's entry, or NULL. Entries move on the next insertion or removal. */
 struct map_entry *map_find(const struct map *map, uint64_t key);
 
+/* The key's value, or 0. */
+static inline uint64_t map_value(const struct map *map, uint64_t key)
+{
+    const struct map_entry *entry = map_find(map, key);
+    return entry ? entry->value : 0;
+}
+
+/* The key's pointer, or NULL. */
+static inline void *map_pointer(const struct map *map, uint64_t key)
+{
+    const struct map_entry *entry = map_find(map, key);
+    return entry ? entry->pointer : NULL;
+}
+
 /* The key's entry, added with the value 0 if absent. */
 struct map_entry *map_insert(struct map *map, uint64_t key);
 

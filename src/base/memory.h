@@ -82,6 +82,16 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) N
     for (__typeof__ (&*(vec)->items)(item) = (vec)->items;                                         \
          (item) != NULL && (item) < (vec)->items + (vec)->count; (item)++)
 
+/* Removes each `item`, a pointer, for which the condition holds. The rest keep their order. */
+#define VEC_REMOVE_IF(item, vec, condition)                                                        \
+    do {                                                                                           \
+        size_t kept_ = 0;                                                                          \
+        VEC_EACH (item, vec)                                                                       \
+            if (!(condition))                                                                      \
+                (vec)->items[kept_++] = *(item);                                                   \
+        (vec)->count = kept_;                                                                      \
+    } while (0)
+
 #define VEC_SORT(vec, compare)                                                                     \
     ((vec)->items ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare)  \
                   : (void)0)

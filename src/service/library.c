@@ -139,12 +139,12 @@ static void answer_profile(struct library_server *server, const char *name,
 }
 
 /* Puts `window`, which may be NULL, in the place of the client's, and returns that. */
-static struct tracing_window *swap_window(struct library_server *server, uint64_t client,
-                                          struct tracing_window *window)
+static struct trace_capture *swap_window(struct library_server *server, uint64_t client,
+                                         struct trace_capture *window)
 {
     pthread_mutex_lock(&server->lock);
     struct map_entry *entry = map_insert(&server->trace_windows, client);
-    struct tracing_window *earlier = entry->pointer;
+    struct trace_capture *earlier = entry->pointer;
     entry->pointer = window;
     if (window == NULL)
         map_remove(&server->trace_windows, client);
@@ -153,19 +153,19 @@ static struct tracing_window *swap_window(struct library_server *server, uint64_
 }
 
 static void replace_window(struct library_server *server, uint64_t client,
-                           struct tracing_window *window)
+                           struct trace_capture *window)
 {
-    struct tracing_window *earlier = swap_window(server, client, window);
+    struct trace_capture *earlier = swap_window(server, client, window);
     if (earlier != NULL)
-        tracing_window_close(earlier, NULL);
+        tracing_window_close(server->collector->sources, earlier, NULL);
 }
 
 static void answer_trace(struct library_server *server, uint64_t client,
                          struct library_reply *reply)
 {
-    struct tracing_window *window = swap_window(server, client, NULL);
+    struct trace_capture *window = swap_window(server, client, NULL);
     if (window != NULL)
-        tracing_window_close(window, &reply->body);
+        tracing_window_close(server->collector->sources, window, &reply->body);
     else if (!tracing_so_far(server->collector->sources, &reply->body, &reply->why))
         reply->error = EINVAL;
 }
@@ -251,7 +251,7 @@ void library_server_stop(struct library_server *server)
         return;
     agent_requests_set_handler(&server->collector->sources->agents.control, NULL, NULL);
     MAP_EACH (entry, &server->trace_windows)
-        tracing_window_close(entry->pointer, NULL);
+        tracing_window_close(server->collector->sources, entry->pointer, NULL);
     map_free(&server->trace_windows);
     sem_destroy(&server->turns);
     free(server);

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "collector/collector.h"
 #include "collector/output/queries.h"
-#include "report/print/threads.h"
+#include "report/print/thread_listing.h"
 
 enum { SCRIBBLE = 0, SCRIBBLE_MARKS = 252, ABANDON = 253, EXEC = 254, DRAIN = 255 };
 

@@ -23,7 +23,7 @@ TEST(large_blocks_stay_exact_among_grouped_ones)
 {
     struct sample_tables samples = {0};
     struct heap heap = {.samples = &samples, .record_limit = LIMIT};
-    struct process_heap *owner = process_heap_create(1, 0, NULL, 0);
+    struct process_heap *owner = process_heap_create(&heap, 1, 0, NULL, 0);
     for (uint64_t address = 1; address <= BLOCKS; address++)
         allocate(&heap, owner, address, address % 1000 == 0 ? LARGE : SMALL);
     double live = heap.live;
@@ -47,11 +47,11 @@ TEST(a_daemon_inherits_its_share_of_grouped_blocks)
 {
     struct sample_tables samples = {0};
     struct heap heap = {.samples = &samples, .record_limit = LIMIT};
-    struct process_heap *parent = process_heap_create(1, 0, NULL, 0);
+    struct process_heap *parent = process_heap_create(&heap, 1, 0, NULL, 0);
     for (uint64_t address = 1; address <= BLOCKS; address++)
         allocate(&heap, parent, address, SMALL);
     heap_note_fork(parent, 1);
-    struct process_heap *daemon = process_heap_create(2, 0, parent, 1);
+    struct process_heap *daemon = process_heap_create(&heap, 2, 0, parent, 1);
     for (uint64_t address = 1; address <= BLOCKS / 2; address++) {
         heap_release(&heap, daemon, 2, address);
         assert_true(heap.records <= LIMIT * 5 / 4);

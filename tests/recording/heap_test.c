@@ -44,7 +44,7 @@ TEST(samples_add_up_to_gos_worked_cases_and_back_to_nothing)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct fixture fixture;
         struct heap *heap = open_heap(&fixture);
-        struct process_heap *owner = process_heap_create(1, 0, NULL, 0);
+        struct process_heap *owner = process_heap_create(heap, 1, 0, NULL, 0);
         for (int64_t address = 1; address <= cases[i][0]; address++)
             heap_allocate(heap, owner, KIND_HEAP, address, &(struct sample_key){0},
                           heap_unsample(cases[i][1], 524288));
@@ -86,7 +86,7 @@ static void assert_like_model(struct heap *heap, const struct model *model)
     int64_t growth[STACKS] = {0};
     for (size_t row = 0; row < heap->samples->tables[KIND_HEAP].rows.count; row++) {
         at_peak[row_at(heap, row)->key.stack] += (int64_t)heap_at_peak(heap, row).amount;
-        growth[row_at(heap, row)->key.stack] += (int64_t)heap_growth(heap, row).amount;
+        growth[row_at(heap, row)->key.stack] += (int64_t)heap->history.items[row].growth.amount;
     }
     assert_memory_equal(at_peak, model->at_peak, sizeof at_peak);
     assert_memory_equal(growth, model->growth, sizeof growth);
@@ -100,7 +100,7 @@ TEST(peak_and_growth_match_a_plain_model_while_rows_merge)
         struct fixture fixture;
         struct model model = {0};
         struct heap *heap = open_heap(&fixture);
-        struct process_heap *owner = process_heap_create(1, 0, NULL, 0);
+        struct process_heap *owner = process_heap_create(heap, 1, 0, NULL, 0);
         for (int step = 1; step <= 500; step++) {
             size_t address = next_random(&seed) % ADDRESSES;
             struct sample_key key = {next_random(&seed) % STACKS, .thread = step % 3};
@@ -122,10 +122,11 @@ TEST(peak_and_growth_match_a_plain_model_while_rows_merge)
     }
 }
 
-static struct process_heap *fork_of(struct process_heap *parent, uint32_t pid, uint32_t serial)
+static struct process_heap *fork_of(struct heap *heap, struct process_heap *parent, uint32_t pid,
+                                    uint32_t serial)
 {
     heap_note_fork(parent, serial);
-    return process_heap_create(pid, 0, parent, serial);
+    return process_heap_create(heap, pid, 0, parent, serial);
 }
 
 TEST(a_daemon_inherits_what_it_still_has_whichever_ancestor_leaves_first)
@@ -133,13 +134,13 @@ TEST(a_daemon_inherits_what_it_still_has_whichever_ancestor_leaves_first)
     for (int middle_first = 0; middle_first < 2; middle_first++) {
         struct fixture fixture;
         struct heap *heap = open_heap(&fixture);
-        struct process_heap *first = process_heap_create(1, 0, NULL, 0);
+        struct process_heap *first = process_heap_create(heap, 1, 0, NULL, 0);
         for (uint64_t size = 1; size <= 100; size *= 10)
             allocate(heap, first, size, 0, size);
-        struct process_heap *middle = fork_of(first, 2, 1);
+        struct process_heap *middle = fork_of(heap, first, 2, 1);
         allocate(heap, first, 1000, 0, 1000);
         heap_release(heap, middle, 2, 10);
-        struct process_heap *daemon = fork_of(middle, 3, 2);
+        struct process_heap *daemon = fork_of(heap, middle, 3, 2);
         heap_release(heap, daemon, 3, 100);
         process_heap_end(heap, middle_first ? middle : first, true, 0);
         process_heap_end(heap, middle_first ? first : middle, true, 0);
@@ -156,9 +157,10 @@ TEST(a_block_lives_as_long_as_any_worker_does)
 {
     struct fixture fixture;
     struct heap *heap = open_heap(&fixture);
-    struct process_heap *master = process_heap_create(1, 0, NULL, 0);
+    struct process_heap *master = process_heap_create(heap, 1, 0, NULL, 0);
     allocate(heap, master, 1, 0, 500);
-    struct process_heap *owners[] = {master, fork_of(master, 2, 1), fork_of(master, 3, 2)};
+    struct process_heap *owners[] = {master, fork_of(heap, master, 2, 1),
+                                     fork_of(heap, master, 3, 2)};
     for (size_t i = 0; i < COUNT_OF(owners); i++) {
         assert_int_equal((int64_t)heap->live, 500);
         process_heap_end(heap, owners[i], true, 0);
@@ -175,7 +177,7 @@ TEST(a_window_sees_only_what_changed_while_it_was_open)
     struct fixture fixture;
     struct sample_table window = {0};
     struct heap *heap = open_heap(&fixture);
-    struct process_heap *owner = process_heap_create(1, 0, NULL, 0);
+    struct process_heap *owner = process_heap_create(heap, 1, 0, NULL, 0);
     allocate(heap, owner, 1, 7, 300);
     sample_tables_open_window(&fixture.samples, KIND_HEAP, &window);
     heap_release(heap, owner, 1, 1);

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "report/print/threads.h"
+#include "report/print/thread_listing.h"
 #include "unit.h"
 
 static const struct dump_stack *stack_in(struct thread_dump *dump, const char *function)

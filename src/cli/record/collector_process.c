@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "cli/record/descriptors.h"
 #include "cli/record/group_signals.h"
-#include "report/print/threads.h"
+#include "report/print/thread_listing.h"
 #include "service/service.h"
 
 /* Helpers often end just after their command; they are not daemons. */

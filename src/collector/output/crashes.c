@@ -68,12 +68,10 @@ static bool is_abort(const char *name)
     static const char *const names[] = {
         "raise",      "kill",           "abort",           "__assert_fail", "__stack_chk_fail",
         "__chk_fail", "std::terminate", "malloc_printerr", "__cxa_throw",   "__cxa_rethrow",
+        NULL,
     };
     name += text_starts_with(name, "__GI_") ? strlen("__GI_") : 0;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    return text_starts_with(name, "core::panicking::") ||
+    return text_is_one_of(name, names) || text_starts_with(name, "core::panicking::") ||
            text_starts_with(name, "std::panicking::");
 }
 

@@ -1,8 +1,8 @@
-#include "collector/output/dump.h"
-
+/* dump.c: turns a snapshot into a thread dump, with every frame and lock named. */
 #include <string.h>
 
 #include "collector/output/crashes.h"
+#include "collector/output/threads.h"
 #include "collector/output/wording.h"
 
 /* Threads share stacks, and stacks share locations, so each is named once. */
@@ -202,4 +202,24 @@ void dump_fill(struct thread_dump *dump, const struct thread_snapshot *snapshot,
     map_free(&filling.stacks);
     map_free(&filling.locations);
     buffer_free(&filling.text);
+}
+
+static void take_dump(struct sources *sources, pid_t pid, bool at_end, enum inspect_depth depth,
+                      struct thread_dump *dump)
+{
+    struct thread_snapshot snapshot = {0};
+    threads_begin_snapshot(sources->threads, pid, at_end, depth, &snapshot);
+    dump_fill(dump, &snapshot, sources->store->dictionary);
+    threads_end_snapshot(sources->threads, &snapshot);
+}
+
+void query_thread_dump(struct sources *sources, pid_t pid, struct thread_dump *dump)
+{
+    sources_sync(sources);
+    take_dump(sources, pid, false, INSPECT_EVERYTHING, dump);
+}
+
+void query_thread_dump_to_save(struct sources *sources, bool at_end, struct thread_dump *dump)
+{
+    take_dump(sources, 0, at_end, INSPECT_HOLDERS, dump);
 }

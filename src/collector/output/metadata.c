@@ -1,5 +1,4 @@
-#include "collector/output/metadata.h"
-
+/* metadata.c: what queries.h tells beside the samples. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,6 +6,7 @@
 #include "base/text.h"
 #include "collector/output/command_line.h"
 #include "collector/output/crashes.h"
+#include "collector/output/queries.h"
 #include "collector/output/wording.h"
 
 #define ALL_KINDS (~0U)
@@ -21,9 +21,6 @@ struct metadata_build {
     unsigned kinds; /* Whose sentences go to `visible` too. */
     struct warnings visible;
     struct map executables;
-    bool has_unlisted_blocks;
-    int64_t unauthenticated, other_versions, rejected;
-    cpu_accounts shortfalls;
 };
 
 static void PRINTF_LIKE(3, 4)
@@ -101,12 +98,6 @@ static void read_stats(struct store *store, struct metadata_build *build)
             "The program never reached the collector, so it has no samples. Its "
             "interpreter may be static or setuid, it may have ended while loading, or a "
             "seccomp filter or a low `ulimit -n`, `-v` or `-f` kept the agent from starting.");
-    build->unauthenticated = stats->unauthenticated;
-    build->other_versions = stats->other_versions;
-    build->rejected = stats->rejected;
-    build->has_unlisted_blocks = stats->lost[WIRE_LOST_UNLISTED] > 0;
-    if (build->kinds & ONLY(KIND_CPU))
-        coverage_shortfalls(&stats->ended, store->oldest, &build->shortfalls);
 }
 
 static void read_cgroup(const struct store *store, struct metadata *metadata)
@@ -118,7 +109,7 @@ static void read_cgroup(const struct store *store, struct metadata *metadata)
             cgroup_charged(&store->cgroup) - cgroup_file_cache(&store->cgroup);
 }
 
-static void word_losses(struct metadata_build *build)
+static void word_losses(const struct recording_stats *stats, struct metadata_build *build)
 {
     const struct metadata *metadata = build->metadata;
     const struct {
@@ -140,10 +131,10 @@ static void word_losses(struct metadata_build *build)
          "Threads or fibers whose waits were not followed", "There were too many at once."},
         {metadata->lost_labels, ALL_KINDS, "Labels collapsed or left out",
          "There were too many distinct values."},
-        {build->unauthenticated, 0, "Connections refused", "They lacked the session's secret."},
-        {build->other_versions, ALL_KINDS, "Processes not recorded",
+        {stats->unauthenticated, 0, "Connections refused", "They lacked the session's secret."},
+        {stats->other_versions, ALL_KINDS, "Processes not recorded",
          "Their libsonde.so is of another release."},
-        {build->rejected, ALL_KINDS, "Processes not recorded",
+        {stats->rejected, ALL_KINDS, "Processes not recorded",
          "The collector ran out of descriptors; raise `ulimit -n`."},
         {metadata->folded_stacks, ALL_KINDS, "Rare stacks folded into " FRAME_NAME_FOLDED,
          "Totals are unchanged; raise memory-limit to keep them all."},
@@ -155,7 +146,7 @@ static void word_losses(struct metadata_build *build)
         warn(build, ONLY(KIND_HEAP) | ONLY(KIND_RESOURCE),
              "Heap samples dropped: %" PRId64 ", standing for about %s. %s", metadata->lost_allocs,
              text_bytes(metadata->lost_alloc_bytes).text,
-             build->has_unlisted_blocks ? TOO_MANY_BLOCKS : TOO_SLOW);
+             stats->lost[WIRE_LOST_UNLISTED] > 0 ? TOO_MANY_BLOCKS : TOO_SLOW);
     for (size_t i = 0; i < COUNT_OF(losses); i++)
         if (losses[i].count > 0)
             warn(build, losses[i].kinds, "%s: %" PRId64 ". %s", losses[i].what, losses[i].count,
@@ -164,35 +155,36 @@ static void word_losses(struct metadata_build *build)
 
 static void word_notes(struct notes *notes, struct metadata_build *build)
 {
-    note_list copies = {0};
     struct warnings sentences = {0};
-    notes_copy(notes, &notes->warnings, &copies);
-    size_t warning_count = copies.count;
-    notes_copy(notes, &notes->blind_spots, &copies);
-    for (size_t i = 0; i < copies.count; i++)
-        wording_add_note(i < warning_count ? &sentences : &build->metadata->unseen,
-                         &copies.items[i]);
+    pthread_mutex_lock(&notes->lock);
+    VEC_EACH (note, &notes->warnings)
+        wording_add_note(&sentences, note);
+    VEC_EACH (note, &notes->blind_spots)
+        wording_add_note(&build->metadata->unseen, note);
+    pthread_mutex_unlock(&notes->lock);
     VEC_EACH (line, &sentences.lines)
         warn(build, ALL_KINDS, "%s", *line);
     warnings_free(&sentences);
-    note_list_free(&copies);
 }
 
 static void gather(struct sources *sources, struct metadata_build *build)
 {
     struct store *store = sources->store;
     struct metadata *metadata = build->metadata;
+    cpu_accounts shortfalls = {0};
     poller_read_memory(&sources->poller);
     store_lock(store);
     read_stats(store, build);
     metadata->blocked_actual_ns = threads_blocked_ns(sources->threads);
+    metadata->folded_stacks = dictionary_usage(store->dictionary).folded_stacks;
+    word_losses(&store->stats, build);
+    if (build->kinds & ONLY(KIND_CPU))
+        coverage_shortfalls(&store->stats.ended, store->oldest, &shortfalls);
     store_unlock(store);
     read_cgroup(store, metadata);
     crashes_describe(store, metadata);
-    metadata->folded_stacks = dictionary_folded_stacks(store->dictionary);
-    word_losses(build);
-    wording_add_shortfalls(&metadata->unsampled, store->dictionary, &build->shortfalls);
-    VEC_FREE(&build->shortfalls);
+    wording_add_shortfalls(&metadata->unsampled, store->dictionary, &shortfalls);
+    VEC_FREE(&shortfalls);
     VEC_EACH (line, &metadata->unsampled.lines)
         warnings_add(&build->visible, "%s", *line);
     word_notes(&store->notes, build);

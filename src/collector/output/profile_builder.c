@@ -4,12 +4,7 @@
 #include "profile/code_start.h"
 #include "symbols/symbolize.h"
 
-void builder_init(struct profile_builder *builder, struct dictionary *dictionary)
-{
-    *builder = (struct profile_builder){.profile = profile_create(), .dictionary = dictionary};
-}
-
-static uint32_t mapping_of(struct profile_builder *builder, uint32_t id)
+uint32_t builder_mapping(struct profile_builder *builder, uint32_t id)
 {
     const struct map_entry *known = map_find(&builder->mappings, id);
     if (known != NULL)
@@ -31,11 +26,6 @@ static uint32_t mapping_of(struct profile_builder *builder, uint32_t id)
     uint32_t index = profile_add_mapping(builder->profile, mapping);
     map_insert(&builder->mappings, id)->value = index + 1;
     return index;
-}
-
-void builder_set_executable(struct profile_builder *builder, uint32_t module)
-{
-    mapping_of(builder, module);
 }
 
 static uint32_t text_of(struct profile_builder *builder, uint32_t id)
@@ -67,12 +57,10 @@ void builder_label(struct profile_builder *builder, const char *key, const char 
                                               .text = profile_intern(builder->profile, text)});
 }
 
-void builder_label_number(struct profile_builder *builder, const char *key, int64_t number,
-                          const char *unit)
+void builder_label_number(struct profile_builder *builder, const char *key, int64_t number)
 {
     add_label(builder, (struct profile_label){.key = profile_intern(builder->profile, key),
-                                              .number = number,
-                                              .unit = profile_intern(builder->profile, unit)});
+                                              .number = number});
 }
 
 void builder_label_origin(struct profile_builder *builder, const struct sample_key *key)
@@ -82,7 +70,7 @@ void builder_label_origin(struct profile_builder *builder, const struct sample_k
                                               .text = text_of(builder, key->thread)});
     add_label(builder, (struct profile_label){.key = profile_intern(profile, "process"),
                                               .text = text_of(builder, key->process)});
-    builder_label_number(builder, "pid", key->pid, NULL);
+    builder_label_number(builder, "pid", key->pid);
     size_t count = 0;
     const struct dictionary_label *own =
         key->labels ? dictionary_labels(builder->dictionary, key->labels, &count) : NULL;
@@ -106,24 +94,16 @@ static uint32_t location_of(struct profile_builder *builder, uint64_t frame)
     return recent->value - 1;
 }
 
-static void builder_add_frames(struct profile_builder *builder, const uint64_t *frames,
-                               size_t count, const int64_t *values)
+void builder_add_stack(struct profile_builder *builder, uint32_t stack, const int64_t *values)
 {
+    uint64_t frames[DICTIONARY_MAX_FRAMES];
     uint32_t locations[DICTIONARY_MAX_FRAMES];
-    if (count > DICTIONARY_MAX_FRAMES)
-        count = DICTIONARY_MAX_FRAMES;
+    size_t count = dictionary_stack(builder->dictionary, stack, frames);
     for (size_t i = 0; i < count; i++)
         locations[i] = location_of(builder, frames[i]);
     profile_add_sample(builder->profile, locations, count, values, builder->labels.items,
                        builder->labels.count);
     builder->labels.count = 0;
-}
-
-void builder_add_stack(struct profile_builder *builder, uint32_t stack, const int64_t *values)
-{
-    uint64_t frames[DICTIONARY_MAX_FRAMES];
-    builder_add_frames(builder, frames, dictionary_stack(builder->dictionary, stack, frames),
-                       values);
 }
 
 static int compare_frames(const void *a, const void *b)
@@ -155,7 +135,7 @@ static void name_module(struct profile_builder *builder, const uint64_t *frames,
     }
     if (symbols != NULL) {
         symbol_lookup_many(symbols, addresses, count, chains);
-        uint32_t mapping = mapping_of(builder, id);
+        uint32_t mapping = builder_mapping(builder, id);
         symbolize_mark_mapping(&builder->profile->mappings.items[mapping], symbols);
     }
     bool all_named = true;
@@ -165,7 +145,7 @@ static void name_module(struct profile_builder *builder, const uint64_t *frames,
     }
     if (!all_named) {
         note_missing_symbols(symbols, metadata);
-        code_start_write(builder->profile, mapping_of(builder, id),
+        code_start_write(builder->profile, builder_mapping(builder, id),
                          dictionary_module(builder->dictionary, id).text_start);
     }
     free(addresses);
@@ -176,7 +156,7 @@ static void add_locations(struct profile_builder *builder, const struct symbol_c
 {
     for (size_t i = 0; i < builder->frames.count; i++) {
         uint32_t module = WIRE_FRAME_OBJECT(builder->frames.items[i]);
-        uint32_t mapping = mapping_of(builder, module);
+        uint32_t mapping = builder_mapping(builder, module);
         uint64_t address =
             module == DICTIONARY_MARKS ? 0 : WIRE_FRAME_ADDRESS(builder->frames.items[i]);
         if (mapping != PROFILE_NO_MAPPING)

@@ -10,6 +10,7 @@
 #include "collector/store/sample_table.h"
 #include "profile/metadata.h"
 
+/* Set the first two in a zeroed one. */
 struct profile_builder {
     struct profile *profile; /* Add the sample types before any sample. */
     struct dictionary *dictionary;
@@ -21,15 +22,12 @@ struct profile_builder {
     VEC(struct profile_label) labels;      /* For the next sample. */
 };
 
-void builder_init(struct profile_builder *builder, struct dictionary *dictionary);
-
-/* Makes this module the first mapping, which readers take for the executable. Call it first. */
-void builder_set_executable(struct profile_builder *builder, uint32_t module);
+/* The module's mapping, added if it is new. Readers take the first for the executable. */
+uint32_t builder_mapping(struct profile_builder *builder, uint32_t id);
 
 /* Each gives the next sample a label. Empty text and the number 0 give none. */
 void builder_label(struct profile_builder *builder, const char *key, const char *text);
-void builder_label_number(struct profile_builder *builder, const char *key, int64_t number,
-                          const char *unit);
+void builder_label_number(struct profile_builder *builder, const char *key, int64_t number);
 
 /* Gives it `thread`, `process`, `pid` and the program's own labels. */
 void builder_label_origin(struct profile_builder *builder, const struct sample_key *key);

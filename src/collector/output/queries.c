@@ -3,10 +3,8 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "collector/output/metadata.h"
 #include "collector/output/row_snapshot.h"
 #include "collector/output/threads.h"
-#include "collector/output/title_labels.h"
 #include "profile/merge.h"
 
 #define KIND_IN_LIST(id, name, ...) name ", "
@@ -80,8 +78,9 @@ static void copy_high_water(const struct store *store, const struct row_filter *
     double peak = 0;
     for (size_t row = 0; row < table->rows.count; row++) {
         struct sample_sum at_peak = heap_at_peak(&store->heap, row);
-        struct sample_sum value =
-            snapshot->kind->values == VALUES_AT_PEAK ? at_peak : heap_growth(&store->heap, row);
+        struct sample_sum value = snapshot->kind->values == VALUES_AT_PEAK
+                                      ? at_peak
+                                      : store->heap.history.items[row].growth;
         peak += trunc(at_peak.amount);
         if (value.count != 0 && is_selected(filter, &table->rows.items[row].key))
             VEC_PUSH(&snapshot->rows, {.key = table->rows.items[row].key, .total = value});
@@ -162,10 +161,9 @@ static struct profile *build_counted(struct sources *sources, struct query query
     jobs_await(sources->jobs);
     keep_selected(&filter, &snapshot);
     map_free(&filter.live);
-    struct profile *profile = row_snapshot_to_profile(store->dictionary, &snapshot);
     /* A title can get shorter, and a scraper subtracts totals by their labels. */
-    if (!snapshot.with_fractions)
-        title_labels_add(&sources->poller.titles, profile);
+    snapshot.titles = snapshot.with_fractions ? NULL : &sources->poller.titles;
+    struct profile *profile = row_snapshot_to_profile(store->dictionary, &snapshot);
     if (sums_exits)
         profile_add_comment(profile, "What is in use was left by several processes, which ended "
                                      "in the last 5 s of the recording. The pid label says which.");

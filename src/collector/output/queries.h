@@ -55,6 +55,15 @@ struct query_window *query_open_totals(struct sources *sources, const char *name
 /* Takes those two types out of such a sum, rounding as the profile `name` does. */
 void query_round_totals(struct profile *profile, const char *name);
 
+/* What a recording knows beside its samples. */
+
+/* Fills zeroed `metadata`, which the caller frees. */
+void query_metadata(struct sources *sources, struct metadata *metadata);
+
+/* Adds the metadata as of the last sync to the profile `name`, and as visible comments those that
+ * bear on its numbers. */
+void query_annotate(struct sources *sources, struct profile *profile, const char *name);
+
 /* Processes. */
 
 struct listed_process {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "collector/output/command_line.h"
 #include "profile/filter.h"
 #include "profile/merge.h"
 #include "profile/runtime_frames.h"
@@ -12,6 +13,7 @@ struct profile_build {
     struct map lock_stacks; /* By stack: 1 if it is not in a lock function, 2 if it is. */
     struct map judged;      /* By stack and reason: the index in `verdicts`, plus 1. */
     VEC(struct lock_verdict) verdicts;
+    struct map titles; /* By pid and name: a string of the profile, plus 1. */
     struct buffer text;
 };
 
@@ -119,6 +121,24 @@ static void label_wait(struct profile_build *build, const struct sample_key *key
     }
 }
 
+static void label_title(struct profile_build *build, const struct sample_key *key)
+{
+    struct profile *profile = build->builder.profile;
+    struct map_entry *known = map_insert(&build->titles, (uint64_t)key->pid << 32 | key->process);
+    if (known->value == 0) {
+        char *title = titles_find(build->snapshot->titles, (pid_t)key->pid, key->process);
+        char *masked = command_line_masked_text(title != NULL ? title : "");
+        known->value = profile_intern(profile, masked) + 1;
+        free(masked);
+        free(title);
+    }
+    bool is_wanted = known->value > 1;
+    VEC_EACH (label, &build->builder.labels) /* One that the program has set stays. */
+        is_wanted = is_wanted && strcmp(profile_text(profile, label->key), "title") != 0;
+    if (is_wanted)
+        builder_label(&build->builder, "title", profile_text(profile, known->value - 1));
+}
+
 static void add_row(struct profile_build *build, const struct sample_row *row)
 {
     const struct profile_kind *kind = build->snapshot->kind;
@@ -133,11 +153,13 @@ static void add_row(struct profile_build *build, const struct sample_row *row)
         return;
     builder_label_origin(builder, key);
     if (kind->labels == LABELS_BYTES)
-        builder_label_number(builder, "bytes", (int64_t)key->size, NULL);
+        builder_label_number(builder, "bytes", (int64_t)key->size);
     else if (kind->labels == LABELS_LOCK || kind->labels == LABELS_WAIT)
         label_wait(build, key);
     else if (kind->labels == LABELS_STATE)
         builder_label(builder, "state", dictionary_text(builder->dictionary, key->state));
+    if (build->snapshot->titles != NULL)
+        label_title(build, key);
     builder_add_stack(builder, key->stack, values);
 }
 
@@ -208,10 +230,10 @@ static bool drop_own_frames(struct profile *profile, const struct row_snapshot *
 struct profile *row_snapshot_to_profile(struct dictionary *dictionary,
                                         struct row_snapshot *snapshot)
 {
-    struct profile_build build = {.snapshot = snapshot};
-    builder_init(&build.builder, dictionary);
-    build.builder.biases = snapshot->biases;
-    builder_set_executable(&build.builder, snapshot->executable_module);
+    struct profile_build build = {
+        .builder = {profile_create(), dictionary, .biases = snapshot->biases},
+        .snapshot = snapshot};
+    builder_mapping(&build.builder, snapshot->executable_module);
     describe_types(build.builder.profile, snapshot);
     VEC_EACH (row, &snapshot->rows)
         add_row(&build, row);
@@ -231,6 +253,7 @@ struct profile *row_snapshot_to_profile(struct dictionary *dictionary,
     free(snapshot->drop_frames);
     map_free(&build.lock_stacks);
     map_free(&build.judged);
+    map_free(&build.titles);
     VEC_FREE(&build.verdicts);
     buffer_free(&build.text);
     return profile;

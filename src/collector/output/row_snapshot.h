@@ -4,6 +4,7 @@
 #define SONDE_COLLECTOR_OUTPUT_ROW_SNAPSHOT_H
 
 #include "collector/output/profile_builder.h"
+#include "collector/sources/outside/titles.h"
 
 /* The unit of a sample type that holds what was cut off another, in 65,536ths. */
 #define FRACTION_UNIT_NAME "fraction"
@@ -17,10 +18,11 @@ struct row_snapshot {
     VEC(struct sample_row) rows;
     int64_t period;
     int64_t exact_amount; /* If not 0, what the rounded amounts are made to sum to. */
-    bool with_fractions;  /* See profiles_open_totals. */
+    bool with_fractions;  /* See query_open_totals. */
     uint32_t executable_module;
-    struct map biases; /* As in struct profile_builder. */
-    char *drop_frames; /* Or NULL. */
+    struct map biases;     /* As in struct profile_builder. */
+    struct titles *titles; /* For the label `title`, or NULL. */
+    char *drop_frames;     /* Or NULL. */
 };
 
 /* Symbolizes, and frees the snapshot's contents. */

@@ -17,4 +17,10 @@ void query_thread_dump_to_save(struct sources *sources, bool at_end, struct thre
 /* The profile `threads`, with any deadlocks in its metadata. The caller owns it. */
 struct profile *query_thread_profile(struct sources *sources, pid_t pid, bool at_end);
 
+/* For use during a snapshot. The first fills the empty `dump`; the second says whether the thread
+ * waits for a lock, rather than for an event. Both may read debug files. */
+void dump_fill(struct thread_dump *dump, const struct thread_snapshot *snapshot,
+               struct dictionary *dictionary);
+bool dump_waits_for_lock(const struct thread_state *seen);
+
 #endif

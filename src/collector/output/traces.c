@@ -24,14 +24,13 @@ static bool belongs(const struct chunk *chunk, size_t index)
 static void write_names(const struct chunk_list *chunks, size_t first, size_t end,
                         struct dictionary *dictionary, struct map *named, struct buffer *out)
 {
-    struct profile_builder builder;
-    builder_init(&builder, dictionary);
+    struct profile_builder builder = {.profile = profile_create(), .dictionary = dictionary};
     profile_add_sample_type(builder.profile, TRACE_NAMES_TYPE, "count");
     for (size_t i = first; i < end; i++) {
         VEC_EACH (stack, &chunks->chunks.items[i]->stacks) {
             if (!belongs(chunks->chunks.items[i], i) || map_insert(named, *stack)->value++ != 0)
                 continue;
-            builder_label_number(&builder, TRACE_NAMES_LABEL, *stack, NULL);
+            builder_label_number(&builder, TRACE_NAMES_LABEL, *stack);
             builder_add_stack(&builder, *stack, &(int64_t){1});
         }
     }
@@ -60,11 +59,6 @@ static void write_chunks(const struct chunk_list *chunks, struct dictionary *dic
     }
 }
 
-struct tracing_window {
-    struct sources *sources;
-    struct trace_capture *capture;
-};
-
 static void put_begin(const struct trace_capture *capture, struct buffer *out)
 {
     trace_put_begin(out, capture->start,
@@ -85,33 +79,28 @@ static void put_capture(struct sources *sources, struct trace_capture *capture, 
     struct chunk_list_progress progress = {0};
     jobs_await(sources->jobs);
     put_begin(capture, out);
-    write_chunks(&capture->chunks, capture->tracer->store->dictionary, &progress, out);
+    write_chunks(&capture->chunks, sources->store->dictionary, &progress, out);
     put_end(capture, out);
     map_free(&progress.named);
     chunk_list_free(&capture->chunks);
 }
 
-struct tracing_window *tracing_window_open(struct sources *sources, uint64_t owner)
+struct trace_capture *tracing_window_open(struct sources *sources, uint64_t owner)
 {
-    struct tracer *tracer = sources->tracer;
-    struct tracing_window *window = xmalloc(sizeof *window);
     sources_sync(sources);
     store_lock(sources->store);
-    window->sources = sources;
-    window->capture = tracer_begin(tracer);
-    window->capture->owner = owner;
-    tracer_round(tracer);
-    window->capture->start = clock_ns(CLOCK_MONOTONIC);
+    struct trace_capture *capture = tracer_begin(sources->tracer);
+    capture->owner = owner;
+    tracer_round(sources->tracer);
+    capture->start = clock_ns(CLOCK_MONOTONIC);
     store_unlock(sources->store);
-    return window;
+    return capture;
 }
 
-void tracing_window_close(struct tracing_window *window, struct buffer *out)
+void tracing_window_close(struct sources *sources, struct trace_capture *capture,
+                          struct buffer *out)
 {
-    struct trace_capture *capture = window->capture;
-    struct sources *sources = window->sources;
     struct tracer *tracer = sources->tracer;
-    free(window);
     store_lock(tracer->store);
     capture->owner = 0;
     if (out != NULL && !capture->is_abandoned) {
@@ -132,17 +121,18 @@ bool tracing_flight(struct sources *sources, struct buffer *out, struct error *e
     struct tracer *tracer = sources->tracer;
     struct trace_capture copy = {0};
     store_lock(sources->store);
-    if (tracer->flight != NULL)
+    bool is_on = tracer->flight != NULL;
+    if (is_on)
         copy = tracer_flight_until(tracer, tracer_catch_up(tracer));
     store_unlock(sources->store);
-    if (copy.tracer == NULL)
+    if (!is_on)
         return error_set(err, "the flight recorder is off; start the program with --flight 10s");
     put_capture(sources, &copy, out);
     return true;
 }
 
-/* The whole run's chunks that are not in its file yet.
- * The result's `tracer` is NULL if the run is not traced. */
+/* The whole run's chunks that are not in its file yet. The result's `start` is 0 if the run is not
+ * traced. */
 static struct trace_capture unsaved_run(struct sources *sources)
 {
     struct tracer *tracer = sources->tracer;
@@ -163,21 +153,23 @@ static struct trace_capture unsaved_run(struct sources *sources)
 }
 
 /* Appends what the file lacks, short of its end. Returns what it would then hold. */
-static struct chunk_list_progress put_rest(const struct run_file *file,
+static struct chunk_list_progress put_rest(const struct tracer *tracer,
                                            const struct trace_capture *rest, struct buffer *out)
 {
+    const struct run_file *file = &tracer->file;
     struct chunk_list_progress progress = {.event_bytes = file->progress.event_bytes};
     map_copy(&progress.named, &file->progress.named);
     if (file->size == 0)
         put_begin(rest, out);
-    write_chunks(&rest->chunks, rest->tracer->store->dictionary, &progress, out);
+    write_chunks(&rest->chunks, tracer->store->dictionary, &progress, out);
     return progress;
 }
 
 /* Appends the whole run so far, and frees the list of `rest`. Needs `file_lock`. */
-static bool put_run(const struct run_file *file, struct trace_capture *rest, struct buffer *out,
+static bool put_run(const struct tracer *tracer, struct trace_capture *rest, struct buffer *out,
                     struct error *err)
 {
+    const struct run_file *file = &tracer->file;
     size_t start = out->size;
     bool whole =
         file->size == 0 || (lseek(file->fd, 0, SEEK_SET) == 0 &&
@@ -186,7 +178,7 @@ static bool put_run(const struct run_file *file, struct trace_capture *rest, str
                              error_set(err, TRACE_FILE_NAME " was changed by another program")));
     if (whole) {
         out->size = start + file->size;
-        struct chunk_list_progress progress = put_rest(file, rest, out);
+        struct chunk_list_progress progress = put_rest(tracer, rest, out);
         put_end(rest, out);
         map_free(&progress.named);
     }
@@ -199,9 +191,9 @@ bool tracing_so_far(struct sources *sources, struct buffer *out, struct error *e
     struct tracer *tracer = sources->tracer;
     pthread_mutex_lock(&tracer->file_lock);
     struct trace_capture rest = unsaved_run(sources);
-    bool done = rest.tracer != NULL && put_run(&tracer->file, &rest, out, err);
+    bool done = rest.start != 0 && put_run(tracer, &rest, out, err);
     pthread_mutex_unlock(&tracer->file_lock);
-    if (rest.tracer != NULL)
+    if (rest.start != 0)
         return done;
     return tracing_flight(sources, out, NULL) ||
            error_set(err, "nothing is being traced; begin a trace, or set `trace` or `flight`");
@@ -217,14 +209,6 @@ static bool write_from(const struct run_file *file, const struct save *save,
            error_set_errno(err, "cannot write %s/" TRACE_FILE_NAME, save->folder->shown);
 }
 
-static bool begin_file(struct run_file *file, struct save *save, const struct buffer *bytes,
-                       struct error *err)
-{
-    fstat(save->folder->fd, &file->folder);
-    file->fd = save_place(save, TRACE_FILE_NAME, bytes, err);
-    return file->fd >= 0;
-}
-
 /* Adds what is new to the file, which gets its last chunk only when the recording may be over.
  * What cannot be written is kept for the next time. */
 static bool extend_file(struct sources *sources, struct save *save, bool at_end, struct error *err)
@@ -233,12 +217,15 @@ static bool extend_file(struct sources *sources, struct save *save, bool at_end,
     struct run_file *file = &tracer->file;
     struct trace_capture rest = unsaved_run(sources);
     struct buffer bytes = {0};
-    struct chunk_list_progress progress = put_rest(file, &rest, &bytes);
+    struct chunk_list_progress progress = put_rest(tracer, &rest, &bytes);
     size_t added = bytes.size;
     if (at_end || rest.is_full)
         put_end(&rest, &bytes);
-    bool written =
-        file->size == 0 ? begin_file(file, save, &bytes, err) : write_from(file, save, &bytes, err);
+    if (file->size == 0) {
+        fstat(save->folder->fd, &file->folder);
+        file->fd = save_place(save, TRACE_FILE_NAME, &bytes, err);
+    }
+    bool written = file->size == 0 ? file->fd >= 0 : write_from(file, save, &bytes, err);
     map_free(written ? &file->progress.named : &progress.named);
     if (written) {
         file->size += added;

@@ -6,14 +6,13 @@
 #include "collector/output/save.h"
 #include "collector/sources/sources.h"
 
-struct tracing_window;
-
 /* Every process is tracing when this returns. Any number of windows may be open. If `owner` is
  * not 0, the window is emptied and traces no more once the process with that id has ended. */
-struct tracing_window *tracing_window_open(struct sources *sources, uint64_t owner);
+struct trace_capture *tracing_window_open(struct sources *sources, uint64_t owner);
 
 /* Frees the window, and appends its trace file to `out` unless that is NULL. */
-void tracing_window_close(struct tracing_window *window, struct buffer *out);
+void tracing_window_close(struct sources *sources, struct trace_capture *capture,
+                          struct buffer *out);
 
 /* Appends the flight recorder's trace. False if `flight` is off, which the error explains. */
 bool tracing_flight(struct sources *sources, struct buffer *out, struct error *err);

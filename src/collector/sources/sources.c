@@ -267,18 +267,16 @@ void sources_stop(struct sources *sources)
 
 bool sources_destroy(struct sources *sources)
 {
-    sources_stop(sources);
     agent_requests_free(&sources->agents.control);
     if (!jobs_destroy(sources->jobs))
         return false;
     tracer_destroy(sources->tracer);
     threads_destroy(sources->threads);
     files_free(&sources->files);
-    titles_free(&sources->poller.titles);
-    const int descriptors[] = {sources->agents.ends, sources->news, sources->first_pidfd};
-    for (size_t i = 0; i < COUNT_OF(descriptors); i++)
-        if (descriptors[i] >= 0)
-            close(descriptors[i]);
+    titles_clear(&sources->poller.titles);
+    close(sources->agents.ends);
+    close(sources->news);
+    close(sources->first_pidfd);
     VEC_FREE(&sources->agents.exited_parents);
     VEC_FREE(&sources->agents.queue);
     return true;

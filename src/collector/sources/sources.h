@@ -44,8 +44,8 @@ void sources_follow_features(struct sources *sources);
 /* Drains for the last time and tells any agents left to go quiet. Readers go on working. */
 void sources_stop(struct sources *sources);
 
-/* No control client may be left. False if a job is hung, which the sources and the store must then
- * outlive. */
+/* Stop them first. No control client may be left. False if a job is hung, which the sources and the
+ * store must then outlive. */
 bool sources_destroy(struct sources *sources);
 
 #endif

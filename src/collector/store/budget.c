@@ -24,7 +24,8 @@ size_t budget_table_limit(int64_t memory_limit, int64_t cgroup_limit)
 
 static size_t table_bytes(struct store *store)
 {
-    size_t bytes = dictionary_bytes(store->dictionary) + sample_tables_bytes(&store->samples) +
+    size_t bytes = dictionary_usage(store->dictionary).bytes +
+                   sample_tables_bytes(&store->samples) +
                    store->heap.history.count * sizeof(struct heap_history);
     PROCESS_EACH (process, store)
         bytes += process->agent.stacks.capacity * sizeof(struct map_entry);
@@ -178,7 +179,7 @@ void budget_keep(struct budget *budget, struct store *store)
         row_bytes < budget->row_bytes + store->table_limit / 8)
         return;
     budget->last_check_ns = store->now_ns;
-    if (dictionary_is_spent(store->dictionary))
+    if (dictionary_usage(store->dictionary).is_spent)
         notes_add(&store->notes, (struct note){.kind = NOTE_IDS_SPENT});
     if (rows > MANY_ROWS && rows > 2 * budget->rows_after_merge)
         merge_ended_processes(budget, store);

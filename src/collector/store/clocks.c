@@ -1,6 +1,6 @@
 #include "collector/store/clocks.h"
 
-#include <string.h>
+#include <stdbool.h>
 
 #include "base/clock.h"
 
@@ -31,31 +31,4 @@ int64_t clocks_offset_ns(int64_t gap_ns, int64_t *known_ns)
     if (gap_ns == 0 || is_near(gap_ns, *known_ns) || is_near(gap_ns, earlier_ns))
         return 0;
     return clocks_convert(*known_ns, gap_ns);
-}
-
-void clocks_convert_record(struct wire_record *record, int64_t offset_ns)
-{
-    size_t at = 0; /* Most bodies begin with their time. */
-    if (offset_ns == 0)
-        return;
-    switch (record->type) {
-    case WIRE_STACK:
-    case WIRE_LABEL:
-    case WIRE_THREAD_NAME:
-    case WIRE_FORK:
-        return;
-    case WIRE_OBJECT:
-        at = offsetof(struct wire_object, time_ns);
-        break;
-    case WIRE_FREE:
-    case WIRE_UNFREE:
-        at = offsetof(struct wire_free, time_ns);
-        break;
-    default:
-        break;
-    }
-    int64_t time_ns;
-    memcpy(&time_ns, (char *)record->body + at, sizeof time_ns);
-    time_ns = clocks_convert(time_ns, offset_ns);
-    memcpy((char *)record->body + at, &time_ns, sizeof time_ns);
 }

@@ -6,7 +6,7 @@
 #ifndef SONDE_COLLECTOR_STORE_CLOCKS_H
 #define SONDE_COLLECTOR_STORE_CLOCKS_H
 
-#include "wire/segment.h"
+#include <stdint.h>
 
 /* CLOCK_REALTIME less CLOCK_MONOTONIC. It changes when the date is set, and over a suspend. */
 int64_t clocks_gap_ns(void);
@@ -20,8 +20,5 @@ static inline int64_t clocks_convert(int64_t time_ns, int64_t offset_ns)
 {
     return time_ns != 0 ? (int64_t)((uint64_t)time_ns - (uint64_t)offset_ns) : 0;
 }
-
-/* The record must be whole. */
-void clocks_convert_record(struct wire_record *record, int64_t offset_ns);
 
 #endif

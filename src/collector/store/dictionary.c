@@ -1,10 +1,10 @@
 #include "collector/store/dictionary.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 
 #include "base/hash.h"
 #include "base/intern.h"
+#include "base/thread.h"
 #include "profile/metadata.h"
 #include "profile/runtime_frames.h"
 #include "symbols/elf_module/elf_module.h"
@@ -34,7 +34,6 @@ struct dictionary {
 struct dictionary *dictionary_create(size_t limit)
 {
     struct dictionary *dictionary = xcalloc(1, sizeof *dictionary);
-    pthread_mutex_init(&dictionary->lock, NULL);
     dictionary->limit = SIZE_MAX;
     dictionary->symbolizer = symbolizer_create();
     dictionary_add_text(dictionary, "");
@@ -57,7 +56,6 @@ void dictionary_destroy(struct dictionary *dictionary)
     intern_free(&dictionary->texts);
     intern_free(&dictionary->label_sets);
     symbolizer_destroy(dictionary->symbolizer);
-    pthread_mutex_destroy(&dictionary->lock);
     free(dictionary);
 }
 
@@ -77,29 +75,22 @@ static uint32_t add_lasting(const struct dictionary *dictionary, struct intern *
 
 uint32_t dictionary_add_text(struct dictionary *dictionary, const char *text)
 {
-    pthread_mutex_lock(&dictionary->lock);
-    uint32_t id =
-        add_lasting(dictionary, &dictionary->texts, text, strlen(text), dictionary->folded_text);
-    pthread_mutex_unlock(&dictionary->lock);
-    return id;
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    return add_lasting(dictionary, &dictionary->texts, text, strlen(text), dictionary->folded_text);
 }
 
 const char *dictionary_text(struct dictionary *dictionary, uint32_t id)
 {
-    pthread_mutex_lock(&dictionary->lock);
-    const char *text = intern_data(&dictionary->texts, id);
-    pthread_mutex_unlock(&dictionary->lock);
-    return text;
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    return intern_data(&dictionary->texts, id);
 }
 
 const struct dictionary_label *dictionary_labels(struct dictionary *dictionary, uint32_t set,
                                                  size_t *count)
 {
-    pthread_mutex_lock(&dictionary->lock);
-    const struct dictionary_label *labels = intern_data(&dictionary->label_sets, set);
-    *count = intern_size(&dictionary->label_sets, set) / sizeof *labels;
-    pthread_mutex_unlock(&dictionary->lock);
-    return labels;
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    *count = intern_size(&dictionary->label_sets, set) / sizeof(struct dictionary_label);
+    return intern_data(&dictionary->label_sets, set);
 }
 
 /* Sets are sorted by key, so the order of pushes does not make two of one. */
@@ -121,11 +112,9 @@ uint32_t dictionary_add_label(struct dictionary *dictionary, uint32_t parent, co
     if (count > DICTIONARY_MAX_LABELS)
         return parent;
 
-    pthread_mutex_lock(&dictionary->lock);
-    uint32_t id = add_lasting(dictionary, &dictionary->label_sets, set, count * sizeof *set,
-                              dictionary->folded_labels);
-    pthread_mutex_unlock(&dictionary->lock);
-    return id;
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    return add_lasting(dictionary, &dictionary->label_sets, set, count * sizeof *set,
+                       dictionary->folded_labels);
 }
 
 static uint32_t push_module(struct dictionary *dictionary, struct dictionary_module module)
@@ -138,62 +127,50 @@ static uint32_t push_module(struct dictionary *dictionary, struct dictionary_mod
 
 uint32_t dictionary_add_module(struct dictionary *dictionary, struct dictionary_module module)
 {
-    pthread_mutex_lock(&dictionary->lock);
+    LOCK_UNTIL_RETURN(&dictionary->lock);
     struct map_entry *entry =
         map_insert(&dictionary->modules_by_symbols, (uintptr_t)module.symbols);
     if (entry->value == 0)
         entry->value = push_module(dictionary, module);
-    uint32_t id = entry->value;
-    pthread_mutex_unlock(&dictionary->lock);
-    return id;
+    return entry->value;
 }
 
 uint32_t dictionary_add_provisional_module(struct dictionary *dictionary,
                                            struct dictionary_module module)
 {
-    pthread_mutex_lock(&dictionary->lock);
-    uint32_t id = push_module(dictionary, module);
-    pthread_mutex_unlock(&dictionary->lock);
-    return id;
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    return push_module(dictionary, module);
 }
 
 void dictionary_update_module(struct dictionary *dictionary, uint32_t id,
                               struct symbol_module *symbols, uint64_t text_offset)
 {
-    pthread_mutex_lock(&dictionary->lock);
+    LOCK_UNTIL_RETURN(&dictionary->lock);
     if (id != 0) {
         dictionary->modules.items[id].symbols = symbols;
         dictionary->modules.items[id].text_offset = text_offset;
     }
-    pthread_mutex_unlock(&dictionary->lock);
 }
 
 struct dictionary_module dictionary_module(struct dictionary *dictionary, uint32_t module)
 {
-    pthread_mutex_lock(&dictionary->lock);
-    struct dictionary_module found =
-        dictionary->modules.items[module < dictionary->modules.count ? module : 0];
-    pthread_mutex_unlock(&dictionary->lock);
-    return found;
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    return dictionary->modules.items[module < dictionary->modules.count ? module : 0];
 }
 
-static uint64_t hash_frames(const uint64_t *frames, size_t count)
+static void index_stack(struct dictionary *dictionary, struct stack *stack, uint64_t hash)
 {
-    return hash_bytes(frames, count * sizeof *frames);
-}
-
-static size_t stack_bytes(size_t count)
-{
-    return STACK_OVERHEAD + count * sizeof(uint64_t);
+    map_insert(&dictionary->stacks_by_hash, hash)->pointer = stack;
+    map_insert(&dictionary->stacks_by_id, stack->id)->pointer = stack;
+    dictionary->stack_bytes += STACK_OVERHEAD + stack->count * sizeof *stack->frames;
 }
 
 /* The stack's id, or DICTIONARY_FOLDED_STACK if it is new and `limit` leaves no room. */
 static uint32_t add_stack(struct dictionary *dictionary, const uint64_t *frames, size_t count,
                           size_t limit)
 {
-    uint64_t hash = hash_frames(frames, count);
-    const struct map_entry *entry = map_find(&dictionary->stacks_by_hash, hash);
-    struct stack *stack = entry ? entry->pointer : NULL;
+    uint64_t hash = hash_bytes(frames, count * sizeof *frames);
+    struct stack *stack = map_pointer(&dictionary->stacks_by_hash, hash);
     if (stack && stack->count == count && !memcmp(stack->frames, frames, count * sizeof *frames))
         return stack->id;
     if (dictionary->stack_bytes > limit || dictionary->last_serial == INT32_MAX)
@@ -203,9 +180,7 @@ static uint32_t add_stack(struct dictionary *dictionary, const uint64_t *frames,
     stack->id = ++dictionary->last_serial * 2 + (frames[count - 1] != DICTIONARY_TRUNCATED_FRAME);
     stack->count = count;
     memcpy(stack->frames, frames, count * sizeof *frames);
-    map_insert(&dictionary->stacks_by_hash, hash)->pointer = stack;
-    map_insert(&dictionary->stacks_by_id, stack->id)->pointer = stack;
-    dictionary->stack_bytes += stack_bytes(count);
+    index_stack(dictionary, stack, hash);
     return stack->id;
 }
 
@@ -237,20 +212,11 @@ uint32_t dictionary_add_stack(struct dictionary *dictionary, const uint64_t *fra
 {
     if (count == 0 || count > DICTIONARY_MAX_FRAMES)
         return DICTIONARY_NO_STACK;
-    pthread_mutex_lock(&dictionary->lock);
+    LOCK_UNTIL_RETURN(&dictionary->lock);
     uint64_t kept[DICTIONARY_MAX_FRAMES];
     count = without_cancellation(dictionary, frames, count, kept);
     uint32_t id = add_stack(dictionary, kept, count, dictionary->limit);
-    if (id == DICTIONARY_FOLDED_STACK)
-        id = add_folded(dictionary, kept[0]);
-    pthread_mutex_unlock(&dictionary->lock);
-    return id;
-}
-
-static const struct stack *find_stack(const struct dictionary *dictionary, uint32_t id)
-{
-    const struct map_entry *entry = map_find(&dictionary->stacks_by_id, id);
-    return entry ? entry->pointer : NULL;
+    return id != DICTIONARY_FOLDED_STACK ? id : add_folded(dictionary, kept[0]);
 }
 
 uint32_t dictionary_fold_stack(struct dictionary *dictionary, uint32_t stack)
@@ -258,46 +224,38 @@ uint32_t dictionary_fold_stack(struct dictionary *dictionary, uint32_t stack)
     uint64_t frames[DICTIONARY_MAX_FRAMES];
     size_t count = dictionary_stack(dictionary, stack, frames);
     bool is_whole = stack != DICTIONARY_NO_STACK && frames[count - 1] != DICTIONARY_FOLDED_FRAME;
-    pthread_mutex_lock(&dictionary->lock);
-    uint32_t id = is_whole ? add_folded(dictionary, frames[0]) : DICTIONARY_FOLDED_STACK;
-    pthread_mutex_unlock(&dictionary->lock);
-    return id;
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    return is_whole ? add_folded(dictionary, frames[0]) : DICTIONARY_FOLDED_STACK;
 }
 
 size_t dictionary_stack(struct dictionary *dictionary, uint32_t stack,
                         uint64_t frames[DICTIONARY_MAX_FRAMES])
 {
-    pthread_mutex_lock(&dictionary->lock);
-    const struct stack *found = find_stack(dictionary, stack);
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    const struct stack *found = map_pointer(&dictionary->stacks_by_id, stack);
     /* Again, since libc may not have been open when the stack was added. */
-    size_t count =
-        found ? without_cancellation(dictionary, found->frames, found->count, frames) : 1;
-    if (found == NULL)
-        frames[0] =
-            stack == DICTIONARY_NO_STACK ? DICTIONARY_TRUNCATED_FRAME : DICTIONARY_FOLDED_FRAME;
-    pthread_mutex_unlock(&dictionary->lock);
-    return count;
+    if (found != NULL)
+        return without_cancellation(dictionary, found->frames, found->count, frames);
+    frames[0] = stack == DICTIONARY_NO_STACK ? DICTIONARY_TRUNCATED_FRAME : DICTIONARY_FOLDED_FRAME;
+    return 1;
 }
 
 void dictionary_keep_stacks(struct dictionary *dictionary, const struct map *kept)
 {
-    pthread_mutex_lock(&dictionary->lock);
+    LOCK_UNTIL_RETURN(&dictionary->lock);
     struct map old = dictionary->stacks_by_id;
     dictionary->stacks_by_id = (struct map){0};
+    dictionary->stack_bytes = 0;
     map_free(&dictionary->stacks_by_hash);
     MAP_EACH (entry, &old) {
         struct stack *stack = entry->pointer;
-        if (map_find(kept, stack->id) == NULL) {
-            dictionary->stack_bytes -= stack_bytes(stack->count);
+        if (map_find(kept, stack->id) != NULL)
+            index_stack(dictionary, stack,
+                        hash_bytes(stack->frames, stack->count * sizeof *stack->frames));
+        else
             free(stack);
-            continue;
-        }
-        uint64_t hash = hash_frames(stack->frames, stack->count);
-        map_insert(&dictionary->stacks_by_hash, hash)->pointer = stack;
-        map_insert(&dictionary->stacks_by_id, stack->id)->pointer = stack;
     }
     map_free(&old);
-    pthread_mutex_unlock(&dictionary->lock);
 }
 
 struct symbol_chain dictionary_name_frame(struct dictionary *dictionary, uint64_t frame)
@@ -359,28 +317,13 @@ bool dictionary_stack_is_lock(struct dictionary *dictionary, uint32_t stack)
     return is_lock;
 }
 
-size_t dictionary_bytes(struct dictionary *dictionary)
+struct dictionary_usage dictionary_usage(struct dictionary *dictionary)
 {
-    pthread_mutex_lock(&dictionary->lock);
-    size_t bytes = dictionary->stack_bytes + intern_bytes(&dictionary->texts) +
-                   intern_bytes(&dictionary->label_sets);
-    pthread_mutex_unlock(&dictionary->lock);
-    return bytes;
-}
-
-bool dictionary_is_spent(struct dictionary *dictionary)
-{
-    pthread_mutex_lock(&dictionary->lock);
-    bool is_spent =
-        dictionary->modules.count == DICTIONARY_MARKS || dictionary->last_serial == INT32_MAX;
-    pthread_mutex_unlock(&dictionary->lock);
-    return is_spent;
-}
-
-int64_t dictionary_folded_stacks(struct dictionary *dictionary)
-{
-    pthread_mutex_lock(&dictionary->lock);
-    int64_t count = dictionary->folded_stacks;
-    pthread_mutex_unlock(&dictionary->lock);
-    return count;
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    return (struct dictionary_usage){.bytes = dictionary->stack_bytes +
+                                              intern_bytes(&dictionary->texts) +
+                                              intern_bytes(&dictionary->label_sets),
+                                     .folded_stacks = dictionary->folded_stacks,
+                                     .is_spent = dictionary->modules.count == DICTIONARY_MARKS ||
+                                                 dictionary->last_serial == INT32_MAX};
 }

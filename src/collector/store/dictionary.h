@@ -97,14 +97,13 @@ bool dictionary_stack_is_lock(struct dictionary *dictionary, uint32_t stack);
 struct lock_verdict dictionary_judge_wait(struct dictionary *dictionary, uint32_t stack,
                                           bool is_on_condition);
 
-/* Memory held, without the symbolizer's. */
-size_t dictionary_bytes(struct dictionary *dictionary);
+struct dictionary_usage {
+    size_t bytes;          /* Without the symbolizer's. */
+    int64_t folded_stacks; /* How often a stack was folded. */
+    bool is_spent;         /* The ids of modules or of stacks have run out, which takes weeks. */
+};
 
-/* Whether the ids of modules or of stacks have run out, which takes weeks. */
-bool dictionary_is_spent(struct dictionary *dictionary);
-
-/* How often a stack was folded. */
-int64_t dictionary_folded_stacks(struct dictionary *dictionary);
+struct dictionary_usage dictionary_usage(struct dictionary *dictionary);
 
 /* Forgets every stack whose id is not a key of `kept`. */
 void dictionary_keep_stacks(struct dictionary *dictionary, const struct map *kept);

@@ -1,7 +1,6 @@
 #include "collector/store/heap.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/hash.h"
 #include "profile/unsample.h"
@@ -18,7 +17,6 @@ struct process_heap {
     uint32_t pid, name;
     struct map blocks; /* Indexes, by address. */
     uint32_t last_fork;
-    bool is_listed; /* Among the heap's owners. */
 
     struct process_heap *parent;
     uint32_t fork_serial;             /* It has copies of the parent's blocks born before this... */
@@ -34,11 +32,6 @@ static const struct sample_sum nothing;
 static double coarse(double value)
 {
     return round(value * 0x1p16) * 0x1p-16;
-}
-
-static struct sample_sum negated(struct sample_sum pair)
-{
-    return (struct sample_sum){-pair.count, -pair.amount};
 }
 
 struct sample_sum heap_unsample(uint64_t size, uint64_t rate)
@@ -62,11 +55,6 @@ struct sample_sum heap_at_peak(const struct heap *heap, uint32_t row)
     return history->peak_serial == heap->peak_serial
                ? history->at_peak
                : heap->samples->tables[KIND_HEAP].rows.items[row].live;
-}
-
-struct sample_sum heap_growth(const struct heap *heap, uint32_t row)
-{
-    return heap->history.items[row].growth;
 }
 
 static void change(struct heap *heap, const struct heap_block *block, struct sample_sum total,
@@ -94,7 +82,7 @@ static struct heap_block remove_block(struct heap *heap, size_t index)
     heap->blocks.items[index] = (struct heap_block){.row = heap->first_unused};
     heap->first_unused = index + 1;
     heap->records--;
-    change(heap, &block, nothing, negated(block.weight));
+    change(heap, &block, nothing, (struct sample_sum){-block.weight.count, -block.weight.amount});
     return block;
 }
 
@@ -215,18 +203,9 @@ static void coalesce(struct heap *heap)
         keep_true_copies(heap, owner->pointer);
 }
 
-static void list_owner(struct heap *heap, struct process_heap *owner)
+/* Call before adding a record. What could not be coalesced is tried again once it has grown. */
+static void make_room(struct heap *heap)
 {
-    if (!owner->is_listed)
-        map_insert(&heap->owners, (uintptr_t)owner)->pointer = owner;
-    owner->is_listed = true;
-}
-
-/* Call before `owner` gains a record. What could not be coalesced is tried again once it has grown.
- */
-static void make_room(struct heap *heap, struct process_heap *owner)
-{
-    list_owner(heap, owner);
     if (heap->records < heap->records_after_coalescing)
         heap->records_after_coalescing = heap->records;
     if (heap->record_limit == 0 || heap->records < heap->record_limit ||
@@ -239,7 +218,7 @@ static void make_room(struct heap *heap, struct process_heap *owner)
 void heap_allocate(struct heap *heap, struct process_heap *owner, enum kind_id kind,
                    uint64_t address, const struct sample_key *key, struct sample_sum weight)
 {
-    make_room(heap, owner);
+    make_room(heap);
     uint32_t row = sample_table_find(&heap->samples->tables[kind], key);
     add_block(heap, owner, address, (struct heap_block){weight, row, owner->last_fork, kind, true},
               weight);
@@ -256,7 +235,7 @@ static void note_freed_copy(struct heap *heap, struct process_heap *owner, uint6
 
 void heap_release(struct heap *heap, struct process_heap *owner, uint32_t tid, uint64_t address)
 {
-    make_room(heap, owner);
+    make_room(heap);
     struct map_entry *entry = map_find(&owner->blocks, address);
     if (entry == NULL) {
         note_freed_copy(heap, owner, address, owner->last_fork);
@@ -288,12 +267,13 @@ static void adopt(struct process_heap *parent, struct process_heap *fork, uint32
         VEC_PUSH(&parent->forks, fork);
 }
 
-struct process_heap *process_heap_create(uint32_t pid, uint32_t name, struct process_heap *parent,
-                                         uint32_t fork_serial)
+struct process_heap *process_heap_create(struct heap *heap, uint32_t pid, uint32_t name,
+                                         struct process_heap *parent, uint32_t fork_serial)
 {
     struct process_heap *owner = xcalloc(1, sizeof *owner);
     owner->pid = pid;
     owner->name = name;
+    map_insert(&heap->owners, (uintptr_t)owner)->pointer = owner;
     adopt(parent, owner, fork_serial);
     return owner;
 }
@@ -323,7 +303,6 @@ static void pass_on(struct heap *heap, struct process_heap *child, uint64_t addr
     key.process = child->name;
     block.row = sample_table_find(table, &key);
     block.born = 0;
-    list_owner(heap, child);
     add_block(heap, child, address, block, nothing);
 }
 
@@ -336,17 +315,6 @@ static void leave(struct heap *heap, struct map *by_row, struct heap_block block
         entry->value = heap->at_exit.count;
     }
     sample_sum_add(&heap->at_exit.items[entry->value - 1].weight, block.weight);
-}
-
-static void leave_parent(struct process_heap *owner)
-{
-    if (owner->parent == NULL)
-        return;
-    size_t kept = 0;
-    VEC_EACH (sibling, &owner->parent->forks)
-        if (*sibling != owner)
-            owner->parent->forks.items[kept++] = *sibling;
-    owner->parent->forks.count = kept;
 }
 
 /* Forks hold copies of a grandparent's blocks too. Without one, the oldest fork has just taken
@@ -384,7 +352,8 @@ void process_heap_end(struct heap *heap, struct process_heap *owner, bool has_ex
             leave(heap, &by_row, block, end_ns);
     }
     map_free(&by_row);
-    leave_parent(owner);
+    if (owner->parent != NULL)
+        VEC_REMOVE_IF(sibling, &owner->parent->forks, *sibling == owner);
     reparent_forks(heap, owner);
     map_free(&owner->blocks);
     forget_freed_copies(heap, owner);
@@ -395,14 +364,7 @@ void process_heap_end(struct heap *heap, struct process_heap *owner, bool has_ex
 
 void heap_expire_at_exit(struct heap *heap, int64_t now_ns)
 {
-    size_t old = 0;
-    while (old < heap->at_exit.count && heap->at_exit.items[old].end_ns < now_ns - LIVE_AT_EXIT_NS)
-        old++;
-    if (old == 0)
-        return;
-    heap->at_exit.count -= old;
-    memmove(heap->at_exit.items, heap->at_exit.items + old,
-            heap->at_exit.count * sizeof *heap->at_exit.items);
+    VEC_REMOVE_IF(left, &heap->at_exit, left->end_ns < now_ns - LIVE_AT_EXIT_NS);
 }
 
 static void merge_history(struct heap *heap, const uint32_t *moved)

@@ -7,7 +7,8 @@
  *
  * Past `record_limit`, small blocks of one row are grouped, and one of each group, drawn by weight,
  * stands for it from then on. No total changes, and a row whose blocks are all freed still comes
- * to 0; in between, what is live is an unbiased estimate.
+ * to 0; in between, what is live is an unbiased estimate. Without that, `heap-rate=1` would have to
+ * break `memory-limit`, or else stop following blocks and miss the leak that it was set to find.
  * One thread at a time; not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_STORE_HEAP_H
@@ -62,8 +63,8 @@ struct process_heap;
 struct sample_sum heap_unsample(uint64_t size, uint64_t rate);
 
 /* A process, with its labels. `parent` may be NULL; `fork_serial` is of the fork that made it. */
-struct process_heap *process_heap_create(uint32_t pid, uint32_t name, struct process_heap *parent,
-                                         uint32_t fork_serial);
+struct process_heap *process_heap_create(struct heap *heap, uint32_t pid, uint32_t name,
+                                         struct process_heap *parent, uint32_t fork_serial);
 
 void heap_note_fork(struct process_heap *owner, uint32_t serial);
 
@@ -81,7 +82,6 @@ void heap_unrelease(struct heap *heap, struct process_heap *owner, uint32_t tid,
 
 /* For a row of KIND_HEAP. */
 struct sample_sum heap_at_peak(const struct heap *heap, uint32_t row);
-struct sample_sum heap_growth(const struct heap *heap, uint32_t row);
 
 /* Forgets what exits left, if it is too old at `now_ns`. */
 void heap_expire_at_exit(struct heap *heap, int64_t now_ns);

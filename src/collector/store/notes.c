@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/thread.h"
+
 enum { MAX_KEPT = 20, MAX_UNPRINTED = 10000 };
 
 static struct note copy(struct note note)
@@ -29,10 +31,9 @@ static void keep_once(note_list *list, struct note note)
 
 void notes_print(struct notes *notes, struct note note)
 {
-    pthread_mutex_lock(&notes->lock);
+    LOCK_UNTIL_RETURN(&notes->lock);
     if (notes->unprinted.count < MAX_UNPRINTED)
         VEC_PUSH(&notes->unprinted, copy(note));
-    pthread_mutex_unlock(&notes->lock);
 }
 
 void notes_add(struct notes *notes, struct note note)
@@ -42,25 +43,15 @@ void notes_add(struct notes *notes, struct note note)
             notes_print(notes, note);
         return;
     }
-    pthread_mutex_lock(&notes->lock);
+    LOCK_UNTIL_RETURN(&notes->lock);
     keep_once(note.kind < NOTE_BLIND_SPOT ? &notes->warnings : &notes->blind_spots, note);
-    pthread_mutex_unlock(&notes->lock);
-}
-
-void notes_copy(struct notes *notes, const note_list *list, note_list *copies)
-{
-    pthread_mutex_lock(&notes->lock);
-    VEC_EACH (note, list)
-        VEC_PUSH(copies, copy(*note));
-    pthread_mutex_unlock(&notes->lock);
 }
 
 note_list notes_take_unprinted(struct notes *notes)
 {
-    pthread_mutex_lock(&notes->lock);
+    LOCK_UNTIL_RETURN(&notes->lock);
     note_list taken = notes->unprinted;
     notes->unprinted = (note_list){0};
-    pthread_mutex_unlock(&notes->lock);
     return taken;
 }
 

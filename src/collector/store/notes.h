@@ -51,7 +51,7 @@ struct note {
 
 typedef VEC(struct note) note_list;
 
-/* Zero it, and set `is_verbose`. */
+/* Zero it, and set `is_verbose`. Hold `lock` to read the lists. */
 struct notes {
     pthread_mutex_t lock;
     bool is_verbose;
@@ -64,9 +64,6 @@ void notes_add(struct notes *notes, struct note note);
 
 /* Has a copy of the note printed on stderr. */
 void notes_print(struct notes *notes, struct note note);
-
-/* Appends copies of one of the first two lists. */
-void notes_copy(struct notes *notes, const note_list *list, note_list *copies);
 
 /* Hands over those that wait to be printed. */
 note_list notes_take_unprinted(struct notes *notes);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "collector/store/clocks.h"
 
 struct process *process_create(struct dictionary *dictionary, pid_t pid, const char *name,
@@ -54,12 +55,6 @@ void process_retire(struct process *process)
     process->is_retired = true;
 }
 
-static uint32_t look_up(const struct map *map, uint64_t key)
-{
-    const struct map_entry *entry = map_find(map, key);
-    return entry ? (uint32_t)entry->value : 0;
-}
-
 uint32_t process_stack(struct process *process, uint64_t wire_stack)
 {
     struct process_agent *agent = &process->agent;
@@ -73,12 +68,12 @@ uint32_t process_stack(struct process *process, uint64_t wire_stack)
 
 uint32_t process_labels(const struct process *process, uint32_t wire_labels)
 {
-    return wire_labels != 0 ? look_up(&process->agent.label_sets, wire_labels) : 0;
+    return wire_labels != 0 ? map_value(&process->agent.label_sets, wire_labels) : 0;
 }
 
 uint32_t process_thread_name(const struct process *process, uint32_t tid)
 {
-    uint32_t name = look_up(&process->agent.thread_names, tid);
+    uint32_t name = map_value(&process->agent.thread_names, tid);
     return name != 0 ? name : process->name;
 }
 
@@ -112,11 +107,7 @@ uint64_t process_locate(const struct process *process, uint64_t address)
 
 static void clear_place(process_objects *objects, const struct process_object *added)
 {
-    size_t kept = 0;
-    VEC_EACH (object, objects)
-        if (object->end <= added->start || object->start >= added->end)
-            objects->items[kept++] = *object;
-    objects->count = kept;
+    VEC_REMOVE_IF(object, objects, object->end > added->start && object->start < added->end);
 }
 
 void process_add_object(struct process *process, struct process_object object)
@@ -131,25 +122,20 @@ void process_add_object(struct process *process, struct process_object object)
 uint32_t process_slot_count(struct process *process)
 {
     const struct wire_segment *segment = &process->agent.segment;
-    pthread_mutex_lock(&process->segment_lock);
+    LOCK_UNTIL_RETURN(&process->segment_lock);
     uint32_t used = process_has_agent(process) ? segment->header->slots_used : 0;
-    used = MIN(used, segment->slot_count);
-    pthread_mutex_unlock(&process->segment_lock);
-    return used;
+    return MIN(used, segment->slot_count);
 }
 
 bool process_read_slot(struct process *process, uint32_t index, struct wire_slot *slot)
 {
     const struct process_agent *agent = &process->agent;
-    pthread_mutex_lock(&process->segment_lock);
-    bool is_whole =
-        index < agent->segment.slot_count && wire_slot_read(&agent->segment.slots[index], slot);
-    pthread_mutex_unlock(&process->segment_lock);
-    if (is_whole) {
-        slot->wait_start_ns = clocks_convert(slot->wait_start_ns, agent->clock_offset_ns);
-        slot->created_ns = clocks_convert(slot->created_ns, agent->clock_offset_ns);
-    }
-    return is_whole;
+    LOCK_UNTIL_RETURN(&process->segment_lock);
+    if (index >= agent->segment.slot_count || !wire_slot_read(&agent->segment.slots[index], slot))
+        return false;
+    slot->wait_start_ns = clocks_convert(slot->wait_start_ns, agent->clock_offset_ns);
+    slot->created_ns = clocks_convert(slot->created_ns, agent->clock_offset_ns);
+    return true;
 }
 
 void process_read_clock(struct process *process)

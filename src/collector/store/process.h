@@ -50,10 +50,7 @@ struct process_usage {
 struct deferred_record {
     uint32_t type, tid; /* Type 0 is the end of the process. */
     int64_t time_ns;
-    union {
-        struct wire_alloc alloc;
-        struct wire_free free;
-    };
+    char body[sizeof(struct wire_alloc)]; /* Or the shorter wire_free. */
 };
 
 /* The collector's end of an agent. All zero for a process that has none. */
@@ -106,7 +103,7 @@ struct process {
     bool is_superseded;     /* By a later image with its pid. */
     bool is_exec_checked;   /* What it has executed is being looked at... */
     bool is_exec_explained; /* ...and a note says why the agent is not in that. */
-    atomic_bool is_retired; /* It is off the store's list, and only its identity is left. */
+    atomic_bool is_retired; /* It is off the store's list, and its tables are freed. */
 
     struct rights rights;
     uint32_t executable_module;
@@ -129,7 +126,7 @@ struct process *process_create(struct dictionary *dictionary, pid_t pid, const c
 struct process *process_hold(struct process *process);
 void process_release(struct process *process);
 
-/* Frees all but its identity. */
+/* Unmaps its segment, and frees its tables. */
 void process_retire(struct process *process);
 
 static inline bool process_has_agent(const struct process *process)

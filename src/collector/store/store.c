@@ -4,6 +4,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/thread.h"
+
 enum { CHECKS_PER_AGE = 4 };
 
 struct store *store_create(size_t table_limit)
@@ -21,8 +23,7 @@ struct store *store_create(size_t table_limit)
 
 void store_destroy(struct store *store)
 {
-    if (store->requests.wake >= 0)
-        close(store->requests.wake);
+    close(store->requests.wake);
     heap_free(&store->heap);
     sample_tables_free(&store->samples);
     dictionary_destroy(store->dictionary);
@@ -58,12 +59,11 @@ void store_wake(struct store *store)
 void store_sync(struct store *store)
 {
     struct drain_requests *requests = &store->requests;
-    pthread_mutex_lock(&requests->lock);
+    LOCK_UNTIL_RETURN(&requests->lock);
     uint64_t request = ++requests->asked;
     store_wake(store);
     while (requests->is_open && requests->served < request)
         pthread_cond_wait(&requests->done, &requests->lock);
-    pthread_mutex_unlock(&requests->lock);
 }
 
 void store_catch_up(struct store *store)
@@ -85,10 +85,8 @@ void store_sync_rings(struct store *store)
 
 uint64_t store_latest_request(struct store *store)
 {
-    pthread_mutex_lock(&store->requests.lock);
-    uint64_t latest = store->requests.asked;
-    pthread_mutex_unlock(&store->requests.lock);
-    return latest;
+    LOCK_UNTIL_RETURN(&store->requests.lock);
+    return store->requests.asked;
 }
 
 void store_serve_requests(struct store *store, uint64_t latest, bool stays_open)
@@ -135,6 +133,14 @@ struct process *store_find_process(struct store *store, pid_t pid)
         if (process->pid == pid)
             found = process;
     return found;
+}
+
+struct process *store_find_image(struct store *store, uint64_t id)
+{
+    struct process *process = store->oldest;
+    while (process != NULL && process->id != id)
+        process = process->next;
+    return process;
 }
 
 void store_note(struct store *store, enum note_kind kind, const struct process *process,

@@ -131,6 +131,9 @@ void store_remove_process(struct store *store, struct process *process);
 /* The youngest live process with this pid, or with 0 the oldest of all; or NULL. */
 struct process *store_find_process(struct store *store, pid_t pid);
 
+/* The live process with this `id`, or NULL. */
+struct process *store_find_image(struct store *store, uint64_t id);
+
 /* Adds a note about a process. Needs no lock. */
 void store_note(struct store *store, enum note_kind kind, const struct process *process,
                 int64_t number);

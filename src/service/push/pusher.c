@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "collector/output/metadata.h"
 #include "collector/output/queries.h"
 #include "collector/output/wording.h"
 #include "http/fetch.h"

@@ -11,7 +11,7 @@
 #include "collector/output/traces.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/write.h"
-#include "report/print/threads.h"
+#include "report/print/thread_listing.h"
 
 enum { DEBUG_BINARY, DEBUG_TEXT, DEBUG_DUMP };
 
@@ -156,10 +156,11 @@ void answer_trace(const struct route_call *call)
     capture_attach(call, "trace", "");
     if (!has_seconds && (put_flight(call, NULL) || call->response->status != HTTP_OK))
         return;
-    struct tracing_window *window = tracing_window_open(call->collector->sources, 0);
+    struct trace_capture *window = tracing_window_open(call->collector->sources, 0);
     bool is_wanted = capture_wait(call, (int64_t)(seconds * (double)NS_PER_S));
     is_wanted = is_wanted && http_take_turn(call->request, call->response);
-    tracing_window_close(window, is_wanted ? &call->response->body : NULL);
+    tracing_window_close(call->collector->sources, window,
+                         is_wanted ? &call->response->body : NULL);
     if (is_wanted)
         http_end_turn(call->request);
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "collector/output/metadata.h"
+#include "collector/output/queries.h"
 #include "profile/formats/write.h"
 
 /* The profile for a legacy body, or NULL. If it is switched off, there is nothing to wait for:

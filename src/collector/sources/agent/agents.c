@@ -64,23 +64,16 @@ static void *map_segment(struct store *store, const struct connection *connectio
 static struct process_heap *join_parent(struct agents *agents, struct process *fork,
                                         uint64_t parent_id)
 {
-    PROCESS_EACH (parent, agents->store) {
-        if (parent->id == parent_id) {
-            parent->agent.expected_forks--;
-            fork->family = parent->family;
-            fork->name = parent->name;
-            return parent->heap;
-        }
-    }
-    VEC_EACH (parent, &agents->exited_parents) {
-        if (parent->id == parent_id) {
-            parent->expected_forks--;
-            fork->family = parent->family;
-            fork->name = parent->name;
-            return parent->heap;
-        }
-    }
-    return NULL;
+    struct process *parent = store_find_image(agents->store, parent_id);
+    VEC_EACH (exited, &agents->exited_parents)
+        if (parent == NULL && (*exited)->id == parent_id)
+            parent = *exited;
+    if (parent == NULL)
+        return NULL;
+    parent->agent.expected_forks--;
+    fork->family = parent->family;
+    fork->name = parent->name;
+    return parent->heap;
 }
 
 static struct process *describe(struct agents *agents, const struct connection *connection)
@@ -103,7 +96,8 @@ static struct process *describe(struct agents *agents, const struct connection *
 
     struct process_heap *parent =
         hello->kind == WIRE_HELLO_FORK ? join_parent(agents, process, hello->parent_id) : NULL;
-    process->heap = process_heap_create(process->pid, process->name, parent, hello->fork_serial);
+    process->heap =
+        process_heap_create(&store->heap, process->pid, process->name, parent, hello->fork_serial);
     return process;
 }
 
@@ -324,30 +318,22 @@ void agents_mark_ended(struct agents *agents, struct process *process, enum proc
     usage->is_final = has_said || usage->used_ns != before_ns;
 }
 
-static void settle_heap(struct agents *agents, const struct process *process)
+/* Ends the heap of a process and releases that, unless a fork that may inherit is yet to connect.
+ */
+static bool settle_heap(struct store *store, struct process *process, bool at_once)
 {
-    struct store *store = agents->store;
-    bool has_exited = process->ending != PROCESS_REPLACED;
-    int64_t deadline_ns = process->agent.last_fork_ns + AGENTS_HELLO_NS;
-    if (process->agent.expected_forks > 0 && agents->horizon_ns < deadline_ns)
-        VEC_PUSH(&agents->exited_parents,
-                 {process->id, process->family, process->name, process->heap, has_exited,
-                  process->agent.expected_forks, deadline_ns});
-    else
-        process_heap_end(&store->heap, process->heap, has_exited, store->now_ns);
+    if (!at_once && process->agent.expected_forks > 0 &&
+        store->now_ns < process->agent.last_fork_ns + AGENTS_HELLO_NS)
+        return false;
+    process_heap_end(&store->heap, process->heap, process->ending != PROCESS_REPLACED,
+                     store->now_ns);
+    process_release(process);
+    return true;
 }
 
 void agents_settle_parents(struct agents *agents, bool all)
 {
-    struct store *store = agents->store;
-    size_t kept = 0;
-    VEC_EACH (parent, &agents->exited_parents) {
-        if (parent->expected_forks > 0 && agents->horizon_ns < parent->deadline_ns && !all)
-            agents->exited_parents.items[kept++] = *parent;
-        else
-            process_heap_end(&store->heap, parent->heap, parent->has_exited, store->now_ns);
-    }
-    agents->exited_parents.count = kept;
+    VEC_REMOVE_IF(parent, &agents->exited_parents, settle_heap(agents->store, *parent, all));
 }
 
 void agents_retire(struct agents *agents, struct process *process)
@@ -365,8 +351,8 @@ void agents_retire(struct agents *agents, struct process *process)
         store->first.ending = process->ending == PROCESS_KILLED && !process->agent.is_damaged
                                   ? METADATA_VANISHED
                                   : METADATA_ENDED;
-    if (process->heap != NULL)
-        settle_heap(agents, process);
+    if (process->heap != NULL && !settle_heap(store, process_hold(process), false))
+        VEC_PUSH(&agents->exited_parents, process);
     if (process_has_agent(process)) {
         store->stats.lost[WIRE_LOST_OTHER] += (double)process->agent.segment.ring.unfinished;
         doorbells_remove(&agents->doorbells, &process->agent.segment.header->doorbell);

@@ -16,16 +16,6 @@
 /* How long a child that was announced may take to connect. */
 #define AGENTS_HELLO_NS NS_PER_S
 
-/* A process that ended before all of its forks had connected, whose blocks they may inherit. */
-struct exited_parent {
-    uint64_t id, family;
-    uint32_t name;
-    struct process_heap *heap;
-    bool has_exited;
-    int expected_forks;
-    int64_t deadline_ns;
-};
-
 struct agents {
     struct store *store;
     struct files *files;
@@ -38,10 +28,10 @@ struct agents {
     int64_t clock_gap_ns; /* Ours, at the last hello (clocks.h). */
     int64_t horizon_ns;   /* Every process that has written anything before this is known. */
     int64_t newest_ns;    /* The latest start among this drain's hellos, or 0. */
-    VEC(struct exited_parent) exited_parents;
-    int expected_children;       /* Announced, but yet to connect... */
-    int64_t expect_until_ns;     /* ...and how long they are given. */
-    VEC(struct process *) queue; /* The ring reader's, with the next. */
+    VEC(struct process *) exited_parents; /* Held until their forks have connected. */
+    int expected_children;                /* Announced, but yet to connect... */
+    int64_t expect_until_ns;              /* ...and how long they are given. */
+    VEC(struct process *) queue;          /* The ring reader's, with the next. */
     struct wire_record record;
 };
 

@@ -103,22 +103,19 @@ static struct doorbell_waiter *waiter_with_room(struct doorbells *all)
 
 void doorbells_add(struct doorbells *all, _Atomic uint32_t *doorbell)
 {
-    pthread_mutex_lock(&all->lock);
+    LOCK_UNTIL_RETURN(&all->lock);
     struct doorbell_waiter *waiter = waiter_with_room(all);
     if (waiter != NULL) {
         VEC_PUSH(&waiter->doorbells, doorbell);
         tell(waiter);
     }
-    pthread_mutex_unlock(&all->lock);
 }
 
 void doorbells_remove(struct doorbells *all, _Atomic uint32_t *doorbell)
 {
     pthread_mutex_lock(&all->lock);
     VEC_EACH (waiter, &all->waiters)
-        VEC_EACH (known, &(*waiter)->doorbells)
-            if (*known == doorbell)
-                *known = (*waiter)->doorbells.items[--(*waiter)->doorbells.count];
+        VEC_REMOVE_IF(known, &(*waiter)->doorbells, *known == doorbell);
     pthread_mutex_unlock(&all->lock);
     /* A thread that waits on this one alone would not hear of its next. */
     if (all->per_waiter == 1) {
@@ -129,13 +126,12 @@ void doorbells_remove(struct doorbells *all, _Atomic uint32_t *doorbell)
 
 void doorbells_listen(struct doorbells *all)
 {
-    pthread_mutex_lock(&all->lock);
+    LOCK_UNTIL_RETURN(&all->lock);
     VEC_EACH (waiter, &all->waiters) {
         if ((*waiter)->has_rung)
             tell(*waiter);
         (*waiter)->has_rung = false;
     }
-    pthread_mutex_unlock(&all->lock);
 }
 
 void doorbells_close(struct doorbells *all)

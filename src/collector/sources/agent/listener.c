@@ -127,29 +127,24 @@ static const struct connection *choose_to_drop(const struct listener *listener)
     return listener->unauthenticated.items[0];
 }
 
-static void serve_ready(struct listener *listener)
+/* Returns whether the connection is done with, and freed. */
+static bool serve_one(struct listener *listener, struct connection *connection, bool is_dropped)
 {
-    const struct connection *dropped = choose_to_drop(listener);
-    size_t kept = 0;
-    VEC_EACH (each, &listener->unauthenticated) {
-        struct connection *connection = *each;
-        bool may_wait = connection != dropped &&
-                        listener->store->now_ns - connection->since_ns < TIMEOUT_S * NS_PER_S;
-        bool is_asked = connection->is_ready || !connection->is_polled || !may_wait;
-        connection->is_ready = false;
-        if ((!is_asked || receive(connection)) && may_wait) {
-            connection->is_polled =
-                connection->is_polled || poll_for(listener, connection->fd, connection);
-            listener->unauthenticated.items[kept++] = connection;
-            continue;
-        }
-        if (connection->is_polled)
-            epoll_ctl(listener->events, EPOLL_CTL_DEL, connection->fd, NULL);
-        if (is_authenticated(listener->store, connection))
-            listener->admit(listener->context, connection);
-        hang_up(connection);
+    bool may_wait =
+        !is_dropped && listener->store->now_ns - connection->since_ns < TIMEOUT_S * NS_PER_S;
+    bool is_asked = connection->is_ready || !connection->is_polled || !may_wait;
+    connection->is_ready = false;
+    if ((!is_asked || receive(connection)) && may_wait) {
+        connection->is_polled =
+            connection->is_polled || poll_for(listener, connection->fd, connection);
+        return false;
     }
-    listener->unauthenticated.count = kept;
+    if (connection->is_polled)
+        epoll_ctl(listener->events, EPOLL_CTL_DEL, connection->fd, NULL);
+    if (is_authenticated(listener->store, connection))
+        listener->admit(listener->context, connection);
+    hang_up(connection);
+    return true;
 }
 
 /* False when the queue is empty. */
@@ -191,7 +186,9 @@ bool listener_serve(struct listener *listener)
         listener->store->now_ns = clock_ns(CLOCK_MONOTONIC);
         bool has_accepted = accept_one(listener);
         find_ready(listener);
-        serve_ready(listener);
+        const struct connection *dropped = choose_to_drop(listener);
+        VEC_REMOVE_IF(each, &listener->unauthenticated,
+                      serve_one(listener, *each, *each == dropped));
         if (!has_accepted)
             return false;
     }
@@ -203,10 +200,7 @@ void listener_close(struct listener *listener)
     VEC_EACH (connection, &listener->unauthenticated)
         hang_up(*connection);
     VEC_FREE(&listener->unauthenticated);
-    int *const descriptors[] = {&listener->socket, &listener->spare, &listener->events};
-    for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
-        if (*descriptors[i] >= 0)
-            close(*descriptors[i]);
-        *descriptors[i] = -1;
-    }
+    close(listener->socket);
+    close(listener->spare);
+    close(listener->events);
 }

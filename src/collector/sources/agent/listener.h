@@ -46,7 +46,6 @@ bool listener_open(struct listener *listener, struct error *err);
  * hello from before the store's `now_ns`, which it advances, is in. Needs the store's lock. */
 bool listener_serve(struct listener *listener);
 
-/* May be repeated. */
 void listener_close(struct listener *listener);
 
 #endif

@@ -3,11 +3,13 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "collector/sources/agent/definitions.h"
 #include "collector/store/clocks.h"
 #include "tables/kinds.h"
 
-enum { MAX_RESOURCES = 64, MAX_RESOURCE_NAME = 64 };
+/* A name stays a while after its thread's end, for what its destructors still do. */
+#define THREAD_ENDED (UINT64_C(1) << 32)
+
+enum { MAX_THREAD_NAMES = 4 * WIRE_MAX_SLOTS, MAX_RESOURCES = 64, MAX_RESOURCE_NAME = 64 };
 
 static bool is_whole(const struct wire_record *record)
 {
@@ -46,8 +48,106 @@ bool record_prepare(const struct process *process, struct wire_record *record)
 {
     if (!is_whole(record))
         return false;
-    clocks_convert_record(record, process->agent.clock_offset_ns);
+    uint32_t type = record->type;
+    size_t at = type == WIRE_OBJECT ? offsetof(struct wire_object, time_ns)
+                : type == WIRE_FREE || type == WIRE_UNFREE
+                    ? offsetof(struct wire_free, time_ns)
+                    : 0; /* Most bodies begin with their time. */
+    uint64_t *time_ns = &record->body[at / sizeof *time_ns];
+    if (process->agent.clock_offset_ns != 0 && type != WIRE_STACK && type != WIRE_LABEL &&
+        type != WIRE_THREAD_NAME && type != WIRE_FORK)
+        *time_ns = clocks_convert((int64_t)*time_ns, process->agent.clock_offset_ns);
     return true;
+}
+
+static void unload_object(struct process *process, uint32_t serial)
+{
+    if (process->unloaded.count >= WIRE_MAX_OBJECTS)
+        process->unloaded.count = 0;
+    VEC_EACH (object, &process->objects)
+        if (object->serial == serial)
+            VEC_PUSH(&process->unloaded, *object);
+    VEC_REMOVE_IF(object, &process->objects, object->serial == serial);
+}
+
+static void define_object(struct files *files, struct process *process,
+                          const struct wire_object *object)
+{
+    if (object->index == 0 || object->index >= WIRE_MAX_OBJECTS)
+        return;
+    if (object->flags & WIRE_OBJECT_UNLOADED) {
+        unload_object(process, object->serial);
+    } else if (object->flags & WIRE_OBJECT_LACKS_TABLES) {
+        files_share_tables(files, process, object,
+                           map_value(&process->agent.modules, object->index));
+    } else {
+        uint32_t module = files_add_module(files, process, object);
+        map_insert(&process->agent.modules, object->index)->value = module;
+        if (object->flags & WIRE_OBJECT_EXECUTABLE)
+            process->executable_module = module;
+        process_add_object(process, (struct process_object){module, object->bias, object->start,
+                                                            object->end, object->serial});
+    }
+}
+
+static void define_stack(struct process *process, const struct wire_stack *stack, size_t size)
+{
+    uint64_t frames[WIRE_MAX_FRAMES + DICTIONARY_MAX_FRAMES];
+    size_t count = stack->frame_count;
+    if (stack->id == 0 || count > WIRE_MAX_FRAMES || count > (size - sizeof *stack) / 8)
+        return;
+    for (uint32_t i = 0, object = 0, module = 0; i < count; i++) {
+        if (WIRE_FRAME_OBJECT(stack->frames[i]) != object) {
+            object = WIRE_FRAME_OBJECT(stack->frames[i]);
+            module = map_value(&process->agent.modules, object);
+        }
+        frames[i] = WIRE_FRAME(module, stack->frames[i]);
+    }
+    if (stack->parent != 0)
+        count += dictionary_stack(process->dictionary, process_stack(process, stack->parent),
+                                  frames + count);
+    else if (stack->flags & WIRE_STACK_TRUNCATED)
+        frames[count++] = DICTIONARY_TRUNCATED_FRAME;
+    if (count > DICTIONARY_MAX_FRAMES) {
+        count = DICTIONARY_MAX_FRAMES;
+        frames[count - 1] = DICTIONARY_TRUNCATED_FRAME;
+    }
+    uint32_t id = dictionary_add_stack(process->dictionary, frames, count);
+    map_insert(&process->agent.stacks, stack->id)->value =
+        (uint64_t)process->agent.second << 32 | id;
+}
+
+static void define_label(struct process *process, const struct wire_label *label, size_t size)
+{
+    size_t key_size = strlen(label->text) + 1;
+    if (label->id == 0 || label->id > WIRE_MAX_LABEL_SETS || sizeof *label + key_size > size)
+        return;
+    uint32_t set = dictionary_add_label(process->dictionary, process_labels(process, label->parent),
+                                        label->text, label->text + key_size);
+    map_insert(&process->agent.label_sets, label->id)->value = set;
+}
+
+static void name_thread(struct process *process, uint32_t tid, const struct wire_thread_name *given)
+{
+    char name[WIRE_NAME_SIZE + 1] = "";
+    memcpy(name, given->name, WIRE_NAME_SIZE);
+    if (process->agent.thread_names.count >= MAX_THREAD_NAMES)
+        map_free(&process->agent.thread_names);
+    map_insert(&process->agent.thread_names, tid)->value =
+        dictionary_add_text(process->dictionary, name);
+}
+
+static void end_thread(struct process *process, uint32_t tid)
+{
+    size_t turn = process->agent.ended_thread_count++ % COUNT_OF(process->agent.ended_threads);
+    struct map_entry *entry =
+        map_find(&process->agent.thread_names, process->agent.ended_threads[turn]);
+    if (entry != NULL && entry->value & THREAD_ENDED)
+        map_remove(&process->agent.thread_names, entry->key);
+    process->agent.ended_threads[turn] = tid;
+    entry = map_find(&process->agent.thread_names, tid);
+    if (entry != NULL)
+        entry->value |= THREAD_ENDED;
 }
 
 static bool is_amount(int64_t value)
@@ -205,6 +305,7 @@ static bool count_record(struct agents *agents, struct process *process,
                          const struct wire_record *record)
 {
     const void *body = record->body;
+    const struct wire_free *freed = body;
     switch (record->type) {
     case WIRE_CPU:
         return take_cpu(agents, process, record->tid, body);
@@ -216,27 +317,32 @@ static bool count_record(struct agents *agents, struct process *process,
         return take_contention(agents, process, record->tid, body);
     case WIRE_WAIT:
         return take_wait(agents, process, record->tid, body);
+    case WIRE_SAMPLE:
+        return take_sample(agents, process, record->tid, body);
     case WIRE_CHILD_CRASH:
         return sigabbrev_np(((const struct wire_child_crash *)body)->signal) != NULL;
     case WIRE_CRASH:
         return sigabbrev_np(((const struct wire_crash *)body)->signal) != NULL;
-    case WIRE_FREE:
-        heap_release(&agents->store->heap, process->heap, record->tid,
-                     ((const struct wire_free *)body)->key);
-        return true;
-    case WIRE_UNFREE:
-        heap_unrelease(&agents->store->heap, process->heap, record->tid,
-                       ((const struct wire_free *)body)->key);
-        return true;
-    case WIRE_FORK:
-        take_fork(agents, process, body);
-        return true;
-    case WIRE_SAMPLE:
-        return take_sample(agents, process, record->tid, body);
     default:
-        definitions_take(agents->files, process, record);
-        return true;
+        break;
     }
+    if (record->type == WIRE_FREE)
+        heap_release(&agents->store->heap, process->heap, record->tid, freed->key);
+    else if (record->type == WIRE_UNFREE)
+        heap_unrelease(&agents->store->heap, process->heap, record->tid, freed->key);
+    else if (record->type == WIRE_FORK)
+        take_fork(agents, process, body);
+    else if (record->type == WIRE_OBJECT)
+        define_object(agents->files, process, body);
+    else if (record->type == WIRE_STACK)
+        define_stack(process, body, record->size);
+    else if (record->type == WIRE_LABEL)
+        define_label(process, body, record->size);
+    else if (record->type == WIRE_THREAD_NAME)
+        name_thread(process, record->tid, body);
+    else if (record->type == WIRE_THREAD_END)
+        end_thread(process, record->tid);
+    return true;
 }
 
 void record_take(struct agents *agents, struct process *process, const struct wire_record *record)

@@ -1,4 +1,4 @@
-/* records.h: checks a process's records and counts them.
+/* records.h: checks a process's records, turns their ids into the dictionary's, and counts them.
  * For the intake thread, with the store's lock. Not signal-safe. */
 #ifndef SONDE_COLLECTOR_SOURCES_AGENT_RECORDS_H
 #define SONDE_COLLECTOR_SOURCES_AGENT_RECORDS_H

@@ -25,19 +25,16 @@ static void *handle(void *argument)
     request.client.has_full_rights = rights_are_full(request.client.rights, request.client.pid);
     request.handler(request.context, &request.client);
 
-    pthread_mutex_lock(&control->lock);
-    VEC_EACH (fd, &control->connections)
-        if (*fd == request.client.fd)
-            *fd = control->connections.items[--control->connections.count];
+    LOCK_UNTIL_RETURN(&control->lock);
+    VEC_REMOVE_IF(fd, &control->connections, *fd == request.client.fd);
     close(request.client.fd);
     pthread_cond_broadcast(&control->ended);
-    pthread_mutex_unlock(&control->lock);
     return NULL;
 }
 
 void agent_requests_accept(struct agent_requests *control, struct control_client client)
 {
-    pthread_mutex_lock(&control->lock);
+    LOCK_UNTIL_RETURN(&control->lock);
     struct control_call *request = xmalloc(sizeof *request);
     *request = (struct control_call){control, control->handler, control->context, client};
     pthread_t thread;
@@ -49,13 +46,12 @@ void agent_requests_accept(struct agent_requests *control, struct control_client
         free(request);
         close(client.fd);
     }
-    pthread_mutex_unlock(&control->lock);
 }
 
 void agent_requests_set_handler(struct agent_requests *control, control_handler *handler,
                                 void *context)
 {
-    pthread_mutex_lock(&control->lock);
+    LOCK_UNTIL_RETURN(&control->lock);
     control->handler = handler;
     control->context = context;
     if (handler == NULL) {
@@ -68,7 +64,6 @@ void agent_requests_set_handler(struct agent_requests *control, control_handler 
                 how = SHUT_RDWR;
         }
     }
-    pthread_mutex_unlock(&control->lock);
 }
 
 static void answer(int fd)
@@ -83,9 +78,8 @@ void agent_requests_answer_stop(struct agent_requests *control, int fd, bool at_
         answer(fd);
         return;
     }
-    pthread_mutex_lock(&control->lock);
+    LOCK_UNTIL_RETURN(&control->lock);
     VEC_PUSH(&control->stopping, kept);
-    pthread_mutex_unlock(&control->lock);
 }
 
 void agent_requests_free(struct agent_requests *control)

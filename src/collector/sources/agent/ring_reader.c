@@ -17,28 +17,24 @@ static bool has_ring(const struct process *process)
 static bool defer(struct process *process, const struct wire_record *record)
 {
     struct deferred_record *deferred = &process->agent.deferred;
-    if (record->type == WIRE_ALLOC) {
-        memcpy(&deferred->alloc, record->body, sizeof deferred->alloc);
-        deferred->time_ns = deferred->alloc.origin.time_ns;
-    } else if (record->type == WIRE_FREE) {
-        memcpy(&deferred->free, record->body, sizeof deferred->free);
-        deferred->time_ns = deferred->free.time_ns;
-    } else {
+    const struct wire_free *freed = (const void *)record->body;
+    if (record->type != WIRE_ALLOC && record->type != WIRE_FREE)
         return false;
-    }
     deferred->type = record->type;
     deferred->tid = record->tid;
+    deferred->time_ns = record->type == WIRE_FREE ? freed->time_ns : (int64_t)record->body[0];
+    memcpy(deferred->body, record->body, sizeof deferred->body);
     return true;
 }
 
 static void take_deferred(struct agents *agents, struct process *process)
 {
+    const struct deferred_record *deferred = &process->agent.deferred;
     struct wire_record *record = &agents->record;
-    record->type = process->agent.deferred.type;
-    record->tid = process->agent.deferred.tid;
-    record->size = record->type == WIRE_ALLOC ? sizeof process->agent.deferred.alloc
-                                              : sizeof process->agent.deferred.free;
-    memcpy(record->body, &process->agent.deferred.alloc, sizeof process->agent.deferred.alloc);
+    record->type = deferred->type;
+    record->tid = deferred->tid;
+    record->size = sizeof deferred->body;
+    memcpy(record->body, deferred->body, sizeof deferred->body);
     record_take(agents, process, record);
 }
 

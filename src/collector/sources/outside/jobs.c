@@ -81,13 +81,11 @@ void jobs_submit(struct jobs *jobs, struct job *job)
 
 bool jobs_await_briefly(struct jobs *jobs, const struct job *job)
 {
-    pthread_mutex_lock(&jobs->lock);
+    LOCK_UNTIL_RETURN(&jobs->lock);
     bool may_wait = count_stuck(jobs, NS_PER_S) == 0;
     while (!job->is_done && may_wait)
         may_wait = thread_wait_until(&jobs->done, &jobs->lock, job->submitted_ns + STUCK_NS);
-    bool is_done = job->is_done;
-    pthread_mutex_unlock(&jobs->lock);
-    return is_done;
+    return job->is_done;
 }
 
 bool jobs_finish(struct jobs *jobs)
@@ -133,18 +131,13 @@ static bool has_unfinished(const struct jobs *jobs, int64_t submitted_by_ns)
 void jobs_await(struct jobs *jobs)
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    pthread_mutex_lock(&jobs->lock);
+    LOCK_UNTIL_RETURN(&jobs->lock);
     for (add_worker_if_needed(jobs); has_unfinished(jobs, now_ns); add_worker_if_needed(jobs))
         thread_wait_until(&jobs->done, &jobs->lock, clock_ns(CLOCK_MONOTONIC) + STUCK_NS);
-    pthread_mutex_unlock(&jobs->lock);
 }
 
 bool jobs_destroy(struct jobs *jobs)
 {
-    jobs_await(jobs);
-    store_lock(jobs->store);
-    jobs_finish(jobs);
-    store_unlock(jobs->store);
     pthread_mutex_lock(&jobs->lock);
     jobs->is_stopping = true;
     bool is_hung = jobs->first != NULL;

@@ -35,7 +35,7 @@ bool jobs_finish(struct jobs *jobs);
  * lock. */
 void jobs_await(struct jobs *jobs);
 
-/* Call once nothing submits any more. False if a job is hung; whatever it uses must then stay. */
+/* Call after the last jobs_finish. False if a job is hung; whatever it uses must then stay. */
 bool jobs_destroy(struct jobs *jobs);
 
 #endif

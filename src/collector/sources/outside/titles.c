@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
-#include "base/hash.h"
 #include "base/proc.h"
+#include "base/thread.h"
 
 enum { LONGEST_TITLE = 100, MOST_TITLES = 16384 };
 
@@ -17,12 +17,11 @@ struct title {
 struct title_reading {
     struct job job;
     struct titles *titles;
-    VEC(struct process *) processes;
 };
 
-static uint64_t key_of(pid_t pid, const char *name)
+static uint64_t key_of(pid_t pid, uint32_t name)
 {
-    return hash_mix(hash_bytes(name, strlen(name)), (uint64_t)pid);
+    return (uint64_t)pid << 32 | name;
 }
 
 /* A client's port, as in "10.0.0.1(53124)", would make each connection a kind of its own. */
@@ -78,7 +77,7 @@ static size_t shared_words_length(const char *a, const char *b)
     }
 }
 
-static void forget_all(struct titles *titles)
+void titles_clear(struct titles *titles)
 {
     MAP_EACH (entry, &titles->by_process)
         free(entry->pointer);
@@ -87,10 +86,10 @@ static void forget_all(struct titles *titles)
 
 static void learn(struct titles *titles, const struct process *process, const char *text)
 {
+    LOCK_UNTIL_RETURN(&titles->lock);
     if (titles->by_process.count >= MOST_TITLES)
-        forget_all(titles);
-    const char *name = dictionary_text(process->dictionary, process->name);
-    struct map_entry *entry = map_insert(&titles->by_process, key_of(process->pid, name));
+        titles_clear(titles);
+    struct map_entry *entry = map_insert(&titles->by_process, key_of(process->pid, process->name));
     struct title *old = entry->pointer;
     if (old != NULL) {
         size_t shared = shared_words_length(old->text, text);
@@ -113,18 +112,15 @@ static void learn(struct titles *titles, const struct process *process, const ch
 
 static bool run_reading(struct job *job)
 {
-    struct title_reading *reading = (struct title_reading *)job;
+    struct titles *titles = ((struct title_reading *)job)->titles;
     struct buffer line = {0};
-    VEC_EACH (process, &reading->processes) {
+    VEC_EACH (process, &titles->wanted) {
         line.size = 0;
-        if (read_title(*process, &line) && is_same_program(*process)) {
-            pthread_mutex_lock(&reading->titles->lock);
-            learn(reading->titles, *process, line.data);
-            pthread_mutex_unlock(&reading->titles->lock);
-        }
+        if (read_title(*process, &line) && is_same_program(*process))
+            learn(titles, *process, line.data);
         process_release(*process);
     }
-    VEC_FREE(&reading->processes);
+    VEC_FREE(&titles->wanted);
     buffer_free(&line);
     return false;
 }
@@ -137,34 +133,22 @@ static void finish_reading(struct job *job)
 void titles_want(struct titles *titles, struct process *process)
 {
     if (!titles->is_reading)
-        VEC_PUSH(&titles->wanted, process);
+        VEC_PUSH(&titles->wanted, process_hold(process));
 }
 
 void titles_submit(struct titles *titles, struct jobs *jobs)
 {
-    if (titles->wanted.count == 0)
+    if (titles->is_reading || titles->wanted.count == 0)
         return;
     struct title_reading *reading = xmalloc(sizeof *reading);
-    *reading = (struct title_reading){.job = {.run = run_reading, .finish = finish_reading},
-                                      .titles = titles};
-    VEC_EACH (process, &titles->wanted)
-        VEC_PUSH(&reading->processes, process_hold(*process));
-    VEC_FREE(&titles->wanted);
+    *reading = (struct title_reading){{.run = run_reading, .finish = finish_reading}, titles};
     titles->is_reading = true;
     jobs_submit(jobs, &reading->job);
 }
 
-char *titles_find(struct titles *titles, pid_t pid, const char *name)
+char *titles_find(struct titles *titles, pid_t pid, uint32_t name)
 {
-    pthread_mutex_lock(&titles->lock);
-    const struct map_entry *entry = map_find(&titles->by_process, key_of(pid, name));
-    const struct title *title = entry != NULL ? entry->pointer : NULL;
-    char *text = title != NULL && title->text[0] != '\0' ? xstrdup(title->text) : NULL;
-    pthread_mutex_unlock(&titles->lock);
-    return text;
-}
-
-void titles_free(struct titles *titles)
-{
-    forget_all(titles);
+    LOCK_UNTIL_RETURN(&titles->lock);
+    const struct title *title = map_pointer(&titles->by_process, key_of(pid, name));
+    return title != NULL && title->text[0] != '\0' ? xstrdup(title->text) : NULL;
 }

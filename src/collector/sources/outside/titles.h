@@ -12,7 +12,7 @@
 struct titles {
     pthread_mutex_t lock; /* For `by_process`. */
     struct map by_process;
-    /* The store's lock guards these. */
+    /* The store's lock guards these, but `wanted` is the job's while `is_reading`. */
     VEC(struct process *) wanted;
     bool is_reading;
 };
@@ -23,9 +23,9 @@ void titles_want(struct titles *titles, struct process *process);
 void titles_submit(struct titles *titles, struct jobs *jobs);
 
 /* Any thread. The title of the process with this pid and name, for the caller to free; or NULL. */
-char *titles_find(struct titles *titles, pid_t pid, const char *name);
+char *titles_find(struct titles *titles, pid_t pid, uint32_t name);
 
-/* Call once no job runs. */
-void titles_free(struct titles *titles);
+/* Frees the titles. Call it once no job runs. */
+void titles_clear(struct titles *titles);
 
 #endif

@@ -33,9 +33,9 @@ static bool read_slot_of(struct process *process, uint32_t index, uint32_t seria
            slot->serial == serial;
 }
 
-static bool read_slot(const struct traced_thread *row, struct wire_slot *slot)
+static bool read_slot(const struct traced_thread *thread, struct wire_slot *slot)
 {
-    return read_slot_of(row->owner->process, row->slot, row->serial, slot);
+    return read_slot_of(thread->owner->process, thread->slot, thread->serial, slot);
 }
 
 void traced_run_poll(struct clock_poll *clock_poll)
@@ -73,182 +73,186 @@ static struct traced_wait wait_in(struct process *process, const struct wire_slo
                                 process_stack(process, slot->wait_stack)};
 }
 
-static void emit_loss(struct traced_threads *traced, struct traced_thread *row, int64_t time,
+static void emit_loss(struct traced_threads *traced, struct traced_thread *thread, int64_t time,
                       int64_t count)
 {
-    traced_emit(traced, row,
+    traced_emit(traced, thread,
                 (struct trace_event){.kind = TRACE_EVENT_LOST, .time = time, .value = count});
-    struct traced_thread *fiber = traced_by_number(traced, row->running);
+    struct traced_thread *fiber = map_pointer(&traced->by_number, thread->running);
     if (fiber != NULL)
         traced_emit(traced, fiber, (struct trace_event){.kind = TRACE_EVENT_LOST, .time = time});
 }
 
-void traced_note_loss(struct traced_threads *traced, struct traced_thread *row, int64_t time)
+void traced_note_loss(struct traced_threads *traced, struct traced_thread *thread, int64_t time)
 {
-    struct traced_process *owner = row->owner;
+    struct traced_process *owner = thread->owner;
     struct wire_slot slot;
-    bool has_slot = read_slot(row, &slot);
+    bool has_slot = read_slot(thread, &slot);
     uint64_t process_lost = traced_lost_records(owner->process);
-    uint64_t lost = process_lost - row->process_lost;
+    uint64_t lost = process_lost - thread->process_lost;
     /* The slot's count wraps, so after a great loss it proves nothing. */
     if (has_slot && lost <= UINT16_MAX)
-        lost = (uint16_t)(slot.lost_trace - row->lost);
-    row->lost = has_slot ? slot.lost_trace : row->lost;
-    row->process_lost = process_lost;
+        lost = (uint16_t)(slot.lost_trace - thread->lost);
+    thread->lost = has_slot ? slot.lost_trace : thread->lost;
+    thread->process_lost = process_lost;
     if (lost == 0)
         return;
     /* Several threads may be suspected of one loss, which is counted once. */
     lost = MIN(MIN(lost, process_lost - owner->lost_counted), INT32_MAX);
     owner->lost_counted += lost;
-    emit_loss(traced, row, time, (int64_t)lost);
+    emit_loss(traced, thread, time, (int64_t)lost);
 }
 
-void traced_end_unseen(struct traced_threads *traced, struct traced_thread *row, int64_t time)
+void traced_end_unseen(struct traced_threads *traced, struct traced_thread *thread, int64_t time)
 {
-    emit_loss(traced, row, time, 1);
-    traced_end(traced, row, time);
+    emit_loss(traced, thread, time, 1);
+    traced_end(traced, thread, time);
 }
 
-static void emit_poll(struct traced_threads *traced, struct traced_thread *row, int64_t time,
+static void emit_poll(struct traced_threads *traced, struct traced_thread *thread, int64_t time,
                       struct traced_wait wait)
 {
-    traced_emit(traced, row,
+    traced_emit(traced, thread,
                 (struct trace_event){.kind = TRACE_EVENT_CLOCKS,
                                      .time = time,
                                      .reason = wait.reason,
                                      .since = wait.since,
                                      .stack = wait.stack,
-                                     .has_cpu = !row->is_fiber && row->clocks.cpu >= 0,
-                                     .has_delay = !row->is_fiber && row->clocks.delay >= 0,
-                                     .clocks = row->clocks});
-    row->seen = wait;
-    row->last_read = time;
-    row->clock_polls++;
+                                     .has_cpu = !thread->is_fiber && thread->clocks.cpu >= 0,
+                                     .has_delay = !thread->is_fiber && thread->clocks.delay >= 0,
+                                     .clocks = thread->clocks});
+    thread->seen = wait;
+    thread->last_read = time;
+    thread->clock_polls++;
 }
 
-void traced_report_clocks(struct traced_threads *traced, struct traced_thread *row, int64_t time,
+void traced_report_clocks(struct traced_threads *traced, struct traced_thread *thread, int64_t time,
                           bool ends)
 {
     struct wire_slot slot;
     struct traced_wait wait = {0};
-    if (!ends && row->slot == NO_SLOT)
-        traced_scan_slots(traced, row->owner, false);
-    if (!ends && read_slot(row, &slot))
-        wait = wait_in(row->owner->process, &slot, time);
-    row->is_still = false;
-    emit_poll(traced, row, time, wait);
+    if (!ends && thread->slot == NO_SLOT)
+        traced_scan_slots(traced, thread->owner, false);
+    if (!ends && read_slot(thread, &slot))
+        wait = wait_in(thread->owner->process, &slot, time);
+    thread->is_still = false;
+    emit_poll(traced, thread, time, wait);
 }
 
-static void read_fiber(struct traced_threads *traced, struct traced_thread *row, int64_t time)
+static void read_fiber(struct traced_threads *traced, struct traced_thread *thread, int64_t time)
 {
-    struct traced_wait wait = row->fiber.wait;
-    if (wait.since == 0 || (row->seen.since == wait.since && row->seen.reason == wait.reason))
+    struct traced_wait wait = thread->fiber.wait;
+    if (wait.since == 0 || (thread->seen.since == wait.since && thread->seen.reason == wait.reason))
         return;
-    emit_poll(traced, row, time, wait);
+    emit_poll(traced, thread, time, wait);
 }
 
-void traced_report_asleep(struct traced_threads *traced, struct traced_thread *row,
+void traced_report_asleep(struct traced_threads *traced, struct traced_thread *thread,
                           struct traced_wait wait)
 {
     struct wire_slot slot;
-    if (!read_slot(row, &slot) || slot.sequence != row->asleep.sequence ||
-        row->seen.since != wait.since)
+    if (!read_slot(thread, &slot) || slot.sequence != thread->asleep.sequence ||
+        thread->seen.since != wait.since)
         return;
-    row->asleep.stack = wait.stack;
-    emit_poll(traced, row, row->last_read, wait);
+    thread->asleep.stack = wait.stack;
+    emit_poll(traced, thread, thread->last_read, wait);
 }
 
 /* A thread whose slot shows it running for this long has lost the record of its start. */
-static void check_start(struct traced_threads *traced, struct traced_thread *row)
+static void check_start(struct traced_threads *traced, struct traced_thread *thread)
 {
     struct wire_slot slot;
     int64_t now = clock_ns(CLOCK_MONOTONIC);
-    if (!read_slot(row, &slot) || slot.tid == 0)
+    if (!read_slot(thread, &slot) || slot.tid == 0)
         return;
-    if (row->seen_started == 0)
-        row->seen_started = now;
-    if (now - row->seen_started < OVERDUE_NS)
+    if (thread->seen_started == 0)
+        thread->seen_started = now;
+    if (now - thread->seen_started < OVERDUE_NS)
         return;
-    traced_identify(row, slot.tid, 0);
-    emit_loss(traced, row, now, 1);
-    traced_start(traced, row, now);
-    traced_name(traced, row, row->owner->process->name, now);
+    traced_identify(thread, slot.tid, 0);
+    emit_loss(traced, thread, now, 1);
+    traced_start(traced, thread, now);
+    traced_name(traced, thread, thread->owner->process->name, now);
 }
 
-bool traced_plan_poll(struct traced_threads *traced, struct traced_thread *row,
+bool traced_plan_poll(struct traced_threads *traced, struct traced_thread *thread,
                       struct clock_poll *clock_poll)
 {
     struct wire_slot slot;
-    if (row->is_fiber) {
-        read_fiber(traced, row, clock_ns(CLOCK_MONOTONIC));
+    if (thread->is_fiber) {
+        read_fiber(traced, thread, clock_ns(CLOCK_MONOTONIC));
         return false;
     }
-    if (!row->has_started)
-        check_start(traced, row);
-    if (row->tid == 0 || !row->has_started ||
-        (row->is_still && read_slot(row, &slot) && slot.reason != WIRE_NOT_WAITING &&
-         slot.wait_start_ns == row->seen.since))
+    if (!thread->has_started)
+        check_start(traced, thread);
+    if (thread->tid == 0 || !thread->has_started ||
+        (thread->is_still && read_slot(thread, &slot) && slot.reason != WIRE_NOT_WAITING &&
+         slot.wait_start_ns == thread->seen.since))
         return false;
     bool wants_name =
-        row->clock_polls <= EARLY_POLLS || traced->store->now_ns - row->name_read >= NS_PER_S;
-    *clock_poll = (struct clock_poll){
-        process_hold(row->owner->process), row->number, row->tid, row->serial, row->slot,
-        .wants_name = wants_name};
+        thread->clock_polls <= EARLY_POLLS || traced->store->now_ns - thread->name_read >= NS_PER_S;
+    *clock_poll = (struct clock_poll){process_hold(thread->owner->process),
+                                      thread->number,
+                                      thread->tid,
+                                      thread->serial,
+                                      thread->slot,
+                                      .wants_name = wants_name};
     return true;
 }
 
-void traced_record_poll(struct traced_threads *traced, struct traced_thread *row,
+void traced_record_poll(struct traced_threads *traced, struct traced_thread *thread,
                         const struct clock_poll *clock_poll)
 {
     int64_t time = clock_poll->time;
     process_release(clock_poll->process);
     /* The thread may have reported later clocks of its own meanwhile. */
-    if (row == NULL || row->last_read > time)
+    if (thread == NULL || thread->last_read > time)
         return;
-    int64_t cpu_before = MAX(row->clocks.cpu, 0);
-    row->clocks.cpu = clock_poll->cpu;
-    row->clocks.delay = clock_poll->delay;
+    int64_t cpu_before = MAX(thread->clocks.cpu, 0);
+    thread->clocks.cpu = clock_poll->cpu;
+    thread->clocks.delay = clock_poll->delay;
     struct traced_wait wait = {0};
     if (clock_poll->has_slot) {
-        wait = wait_in(row->owner->process, &clock_poll->slot, time);
-        row->asleep.sequence = clock_poll->slot.sequence;
+        wait = wait_in(thread->owner->process, &clock_poll->slot, time);
+        thread->asleep.sequence = clock_poll->slot.sequence;
     }
     /* A thread that has just ended says its last in a record. */
-    if (row->clocks.cpu < 0 && wait.reason == TRACE_BUSY && row->seen.reason == TRACE_BUSY)
+    if (thread->clocks.cpu < 0 && wait.reason == TRACE_BUSY && thread->seen.reason == TRACE_BUSY)
         return;
-    traced_note_loss(traced, row, time);
-    bool is_same = row->clock_polls > 0 && wait.since == row->seen.since;
-    bool is_stalled = is_same && row->clocks.cpu == cpu_before;
-    row->is_still = wait.reason != TRACE_BUSY && is_stalled;
+    traced_note_loss(traced, thread, time);
+    bool is_same = thread->clock_polls > 0 && wait.since == thread->seen.since;
+    bool is_stalled = is_same && thread->clocks.cpu == cpu_before;
+    thread->is_still = wait.reason != TRACE_BUSY && is_stalled;
     if (!is_stalled)
-        row->asleep.stack = TRACE_NO_STACK;
+        thread->asleep.stack = TRACE_NO_STACK;
     if (wait.stack == TRACE_NO_STACK)
-        wait.stack = row->asleep.stack;
-    row->asleep.is_wanted = wait.stack == TRACE_NO_STACK &&
-                            (wait.reason != TRACE_BUSY ? time - wait.since > LONG_WAIT_NS
-                                                       : row->clocks.cpu - cpu_before <
-                                                             (time - row->last_read) / 20 * 19);
-    row->has_last_clocks = false;
-    row->name_read = clock_poll->wants_name ? time : row->name_read;
-    if (clock_poll->name != 0 && clock_poll->name != row->name)
-        traced_name(traced, row, clock_poll->name, time);
-    emit_poll(traced, row, time, wait);
+        wait.stack = thread->asleep.stack;
+    thread->asleep.is_wanted =
+        wait.stack == TRACE_NO_STACK &&
+        (wait.reason != TRACE_BUSY
+             ? time - wait.since > LONG_WAIT_NS
+             : thread->clocks.cpu - cpu_before < (time - thread->last_read) / 20 * 19);
+    thread->has_last_clocks = false;
+    thread->name_read = clock_poll->wants_name ? time : thread->name_read;
+    if (clock_poll->name != 0 && clock_poll->name != thread->name)
+        traced_name(traced, thread, clock_poll->name, time);
+    emit_poll(traced, thread, time, wait);
 }
 
-void traced_read_last(struct traced_threads *traced, struct traced_thread *row, int64_t time)
+void traced_read_last(struct traced_threads *traced, struct traced_thread *thread, int64_t time)
 {
     struct wire_slot slot;
-    if (row->is_fiber) {
-        read_fiber(traced, row, time);
+    if (thread->is_fiber) {
+        read_fiber(traced, thread, time);
         return;
     }
-    traced_note_loss(traced, row, time);
-    if (!row->has_started || !read_slot(row, &slot))
+    traced_note_loss(traced, thread, time);
+    if (!thread->has_started || !read_slot(thread, &slot))
         return;
-    struct traced_wait wait = wait_in(row->owner->process, &slot, time);
-    row->clocks.cpu = row->clocks.delay = -1;
-    if (wait.reason != row->seen.reason || wait.since != row->seen.since)
-        emit_poll(traced, row, time, wait);
+    struct traced_wait wait = wait_in(thread->owner->process, &slot, time);
+    thread->clocks.cpu = thread->clocks.delay = -1;
+    if (wait.reason != thread->seen.reason || wait.since != thread->seen.since)
+        emit_poll(traced, thread, time, wait);
 }
 
 static void adopt_fiber(struct traced_threads *traced, struct traced_thread *fiber,
@@ -274,21 +278,21 @@ static struct traced_thread *adopt_slot(struct traced_threads *traced, struct tr
     if (!is_fiber && slot->tid == 0)
         return NULL;
     const struct traced_thread *creator = traced_find(traced, &owner->by_tid, slot->creator_tid);
-    struct traced_thread *row = traced_add(
+    struct traced_thread *thread = traced_add(
         traced, owner,
         (struct thread_birth){.time = now,
                               .tid = is_fiber ? 0 : slot->tid,
                               .serial = slot->serial,
                               .routine = process_stack(owner->process, slot->routine),
                               .stack = process_stack(owner->process, slot->creator_stack),
-                              .creator = creator ? creator->thread : 0,
+                              .creator = creator ? creator->id : 0,
                               .is_fiber = is_fiber});
-    if (row == NULL)
+    if (thread == NULL)
         return NULL;
-    row->lost = slot->lost_trace;
+    thread->lost = slot->lost_trace;
     if (is_fiber)
-        adopt_fiber(traced, row, slot, now);
-    return row;
+        adopt_fiber(traced, thread, slot, now);
+    return thread;
 }
 
 void traced_recall_creation(const struct traced_threads *traced, const struct traced_process *owner,
@@ -304,7 +308,7 @@ void traced_recall_creation(const struct traced_threads *traced, const struct tr
         const struct traced_thread *creator = traced_find(traced, &owner->by_tid, slot.creator_tid);
         birth->time = slot.created_ns;
         birth->stack = process_stack(owner->process, slot.creator_stack);
-        birth->creator = creator ? creator->thread : 0;
+        birth->creator = creator ? creator->id : 0;
         return;
     }
 }
@@ -318,24 +322,24 @@ void traced_scan_slots(struct traced_threads *traced, struct traced_process *own
         if (!process_read_slot(owner->process, i, &slot) || slot.serial == 0 ||
             (slot.kind != WIRE_SLOT_THREAD && slot.kind != WIRE_SLOT_FIBER))
             continue;
-        struct traced_thread *row = traced_find(traced, &owner->by_serial, slot.serial);
-        if (row == NULL && owner->process->ending == PROCESS_RUNNING &&
+        struct traced_thread *thread = traced_find(traced, &owner->by_serial, slot.serial);
+        if (thread == NULL && owner->process->ending == PROCESS_RUNNING &&
             (adopt || slot.created_ns < now - OVERDUE_NS))
-            row = adopt_slot(traced, owner, &slot, now);
-        if (row == NULL || row->has_ended)
+            thread = adopt_slot(traced, owner, &slot, now);
+        if (thread == NULL || thread->has_ended)
             continue;
-        row->slot = i;
+        thread->slot = i;
         const struct traced_thread *fiber = traced_find(traced, &owner->by_serial, slot.fiber);
         if (adopt && fiber != NULL)
-            row->running = fiber->number;
+            thread->running = fiber->number;
     }
 }
 
-bool traced_has_vanished(struct traced_thread *row)
+bool traced_has_vanished(struct traced_thread *thread)
 {
     const struct wire_slot *slot =
-        row->slot == NO_SLOT ? NULL : &row->owner->process->agent.segment.slots[row->slot];
-    bool is_gone = slot != NULL && (slot->kind == WIRE_SLOT_FREE || slot->serial != row->serial);
-    row->misses = is_gone ? row->misses + 1 : 0;
-    return row->misses > 2;
+        thread->slot == NO_SLOT ? NULL : &thread->owner->process->agent.segment.slots[thread->slot];
+    bool is_gone = slot != NULL && (slot->kind == WIRE_SLOT_FREE || slot->serial != thread->serial);
+    thread->misses = is_gone ? thread->misses + 1 : 0;
+    return thread->misses > 2;
 }

@@ -69,8 +69,6 @@ static void free_living(struct living *living)
 
 void stream_destroy(struct event_stream *stream)
 {
-    if (stream == NULL)
-        return;
     VEC_EACH (held, &stream->held)
         if (is_mark(&held->event))
             free((char *)held->event.text);
@@ -182,16 +180,15 @@ static bool remember(struct event_stream *stream, const struct trace_event *even
         stream->heap = *event;
         return true;
     }
-    const struct map_entry *entry = map_find(&stream->living, event->thread);
-    if (event->kind == TRACE_EVENT_THREAD && entry == NULL) {
+    struct living *living = map_pointer(&stream->living, event->thread);
+    if (event->kind == TRACE_EVENT_THREAD && living == NULL) {
         struct living *born = xcalloc(1, sizeof *born);
         born->declaration = *event;
         map_insert(&stream->living, event->thread)->pointer = born;
         return true;
     }
-    if (event->kind == TRACE_EVENT_THREAD || entry == NULL)
+    if (event->kind == TRACE_EVENT_THREAD || living == NULL)
         return false;
-    struct living *living = entry->pointer;
     if (event->kind == TRACE_EVENT_NAME) {
         living->name = *event;
     } else if (event->kind == TRACE_EVENT_START) {
@@ -264,11 +261,8 @@ void stream_advance(struct event_stream *stream, int64_t time)
                                             held->event.value, 0});
         held->kind = HELD_DONE;
     }
-    size_t kept = 0;
-    for (size_t i = 0; i < stream->held.count && stream->turns.count > 0; i++)
-        if (stream->held.items[i].kind != HELD_DONE)
-            stream->held.items[kept++] = stream->held.items[i];
-    stream->held.count -= stream->turns.count;
+    if (stream->turns.count > 0)
+        VEC_REMOVE_IF(held, &stream->held, held->kind == HELD_DONE);
 }
 
 void stream_flush(struct event_stream *stream, int64_t time)
@@ -308,7 +302,7 @@ uint64_t stream_add_wait(struct event_stream *stream, const struct trace_event *
     return held->wait_id;
 }
 
-static int compare_tickets(const void *wait_id, const void *held)
+static int compare_wait_ids(const void *wait_id, const void *held)
 {
     return COMPARE(*(const uint64_t *)wait_id, ((const struct held *)held)->wait_id);
 }
@@ -318,7 +312,7 @@ void stream_explain(struct event_stream *stream, uint64_t wait_id, struct wake_s
     struct held *held = stream->held.count == 0
                             ? NULL
                             : bsearch(&wait_id, stream->held.items, stream->held.count,
-                                      sizeof *held, compare_tickets);
+                                      sizeof *held, compare_wait_ids);
     if (held != NULL) {
         held->site = site;
         held->rule = WAKE_READY;

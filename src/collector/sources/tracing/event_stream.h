@@ -18,7 +18,7 @@ typedef void stream_sink(void *context, struct chunk *chunk);
 
 struct event_stream *stream_create(stream_sink *sink, void *context);
 
-/* Drops what is still held. Accepts NULL. */
+/* Drops what is still held. */
 void stream_destroy(struct event_stream *stream);
 
 /* The text of a mark is copied; names must outlive the stream. */

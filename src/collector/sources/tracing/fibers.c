@@ -1,4 +1,4 @@
-/* Gives each fiber a row like a thread's: it is busy while a thread runs it, and else waits. */
+/* Traces each fiber as a thread: it is busy while a thread runs it, and else waits. */
 #include <string.h>
 
 #include "collector/sources/tracing/traced_threads.h"
@@ -8,11 +8,11 @@ struct traced_thread *traced_fiber(struct traced_threads *traced, struct traced_
 {
     if (serial == 0)
         return NULL;
-    struct traced_thread *row = traced_find(traced, &owner->by_serial, serial);
-    if (row == NULL)
-        row = traced_add(traced, owner,
-                         (struct thread_birth){.time = time, .serial = serial, .is_fiber = true});
-    return row != NULL && row->is_fiber && !row->has_ended ? row : NULL;
+    struct traced_thread *thread = traced_find(traced, &owner->by_serial, serial);
+    if (thread == NULL)
+        thread = traced_add(
+            traced, owner, (struct thread_birth){.time = time, .serial = serial, .is_fiber = true});
+    return thread != NULL && thread->is_fiber && !thread->has_ended ? thread : NULL;
 }
 
 void traced_name_fiber(struct traced_threads *traced, struct traced_thread *fiber,
@@ -28,7 +28,7 @@ static uint32_t actor_of(struct traced_threads *traced, const struct traced_thre
 {
     const struct traced_thread *fiber =
         traced_fiber(traced, thread->owner, origin->fiber, origin->time_ns);
-    return fiber ? fiber->thread : thread->thread;
+    return fiber ? fiber->id : thread->id;
 }
 
 static void create(struct traced_threads *traced, const struct traced_thread *thread,
@@ -68,7 +68,7 @@ static void resume(struct traced_threads *traced, struct traced_thread *fiber, i
 static void switch_to(struct traced_threads *traced, struct traced_thread *thread,
                       struct traced_thread *next, const struct wire_origin *origin)
 {
-    struct traced_thread *previous = traced_by_number(traced, thread->running);
+    struct traced_thread *previous = map_pointer(&traced->by_number, thread->running);
     if (previous != NULL && previous != next && !previous->has_ended) {
         struct traced_wait *wait = &previous->fiber.wait;
         if (wait->reason == TRACE_BUSY)

@@ -14,8 +14,8 @@
 /* A process's `trace`, while tracing is on. */
 struct traced_process {
     struct process *process;
-    struct map rows;              /* By number: every row whose `owner` it is. */
-    struct map by_tid, by_serial; /* To a row's number. */
+    struct map by_number;         /* Every thread whose `owner` it is. */
+    struct map by_tid, by_serial; /* To a thread's number. */
     uint64_t lost_counted; /* Of its lost records, those that are in the trace or came before it. */
     uint64_t lost_before;  /* Its count of lost records when its slots were last scanned. */
 };
@@ -30,7 +30,7 @@ struct traced_wait {
 struct traced_thread {
     struct traced_process *owner; /* NULL once the process has gone. */
     uint32_t number;              /* In the list. */
-    uint32_t thread; /* In the trace, where a first thread stays itself through an exec. */
+    uint32_t id; /* In the trace, where a first thread stays itself through an exec. */
     uint32_t tid, serial, slot;
     uint32_t name, recorded_name; /* Text ids: in the trace, and in its latest record. */
     bool is_fiber, has_started, has_ended;
@@ -63,8 +63,8 @@ struct traced_thread {
 struct traced_threads {
     struct store *store;
     struct event_stream *stream;
-    int64_t since;     /* When tracing was turned on. */
-    struct map rows;   /* By number. */
+    int64_t since; /* When tracing was turned on. */
+    struct map by_number;
     struct map firsts; /* Pid to the number of its latest first thread. */
     uint32_t last_number;
     int64_t last_end, heap_time, heap_bytes;
@@ -89,39 +89,38 @@ struct traced_process *traced_add_process(struct traced_threads *traced, struct 
 /* Ends its threads as its slots were left. */
 void traced_end_process(struct traced_threads *traced, struct process *process);
 
-/* The row of that number, thread id or serial; NULL if there is none. */
-struct traced_thread *traced_by_number(const struct traced_threads *traced, uint32_t number);
+/* The thread that an index has under this id, serial or pid; NULL if there is none. */
 struct traced_thread *traced_find(const struct traced_threads *traced, const struct map *index,
                                   uint32_t key);
 
-/* Adds a row and declares it. NULL if there are too many. */
+/* Adds a thread and declares it. NULL if there are too many. */
 struct traced_thread *traced_add(struct traced_threads *traced, struct traced_process *owner,
                                  struct thread_birth birth);
 
-/* Declares the row again. Of two declarations, the earlier stands if it is not too late. */
-void traced_declare(struct traced_threads *traced, const struct traced_thread *row,
+/* Declares the thread again. Of two declarations, the earlier stands if it is not too late. */
+void traced_declare(struct traced_threads *traced, const struct traced_thread *thread,
                     struct thread_birth birth);
 
-/* Files the row under whichever of these is not 0. */
-void traced_identify(struct traced_thread *row, uint32_t tid, uint32_t serial);
+/* Files the thread under whichever of these is not 0. */
+void traced_identify(struct traced_thread *thread, uint32_t tid, uint32_t serial);
 
 /* The thread with that id; NULL before the record of its start and after that of its end. */
 struct traced_thread *traced_by_tid(const struct traced_threads *traced,
                                     const struct traced_process *owner, uint32_t tid);
 
-/* Adds an event of the row. */
-void traced_emit(struct traced_threads *traced, const struct traced_thread *row,
+/* Adds an event of the thread. */
+void traced_emit(struct traced_threads *traced, const struct traced_thread *thread,
                  struct trace_event event);
 
-void traced_name(struct traced_threads *traced, struct traced_thread *row, uint32_t name,
+void traced_name(struct traced_threads *traced, struct traced_thread *thread, uint32_t name,
                  int64_t time);
-void traced_start(struct traced_threads *traced, struct traced_thread *row, int64_t time);
-void traced_end(struct traced_threads *traced, struct traced_thread *row, int64_t time);
+void traced_start(struct traced_threads *traced, struct traced_thread *thread, int64_t time);
+void traced_end(struct traced_threads *traced, struct traced_thread *thread, int64_t time);
 
 /* Records the live heap if it has changed, once a millisecond at most unless it leaps. */
 void traced_note_heap(struct traced_threads *traced, int64_t time);
 
-/* Frees the rows that ended long enough before `now`. */
+/* Frees the threads that ended long enough before `now`. */
 void traced_sweep(struct traced_threads *traced, int64_t now);
 
 void traced_free(struct traced_threads *traced);
@@ -144,7 +143,7 @@ void traced_take_fiber(struct traced_threads *traced, struct traced_thread *thre
 
 /* clock_polls.c */
 
-/* Matches the process's slots to rows. With `adopt`, threads that no record has announced are
+/* Matches the process's slots to threads. With `adopt`, threads that no record has announced are
  * added at once; else only when such a record is overdue. */
 void traced_scan_slots(struct traced_threads *traced, struct traced_process *owner, bool adopt);
 
@@ -162,33 +161,33 @@ struct clock_poll {
     uint32_t name; /* Or 0. */
 };
 
-/* These three record a row's clocks and the wait that it is in. The first is false if nothing can
- * have changed, and otherwise holds the process. The second reads /proc, so it is called without
- * the lock. The third releases the process, and accepts a NULL row. */
-bool traced_plan_poll(struct traced_threads *traced, struct traced_thread *row,
+/* These three record a thread's clocks and the wait that it is in. The first is false if nothing
+ * can have changed, and otherwise holds the process. The second reads /proc, so it is called
+ * without the lock. The third releases the process, and accepts a NULL thread. */
+bool traced_plan_poll(struct traced_threads *traced, struct traced_thread *thread,
                       struct clock_poll *clock_poll);
 void traced_run_poll(struct clock_poll *clock_poll);
-void traced_record_poll(struct traced_threads *traced, struct traced_thread *row,
+void traced_record_poll(struct traced_threads *traced, struct traced_thread *thread,
                         const struct clock_poll *clock_poll);
 
-/* Records `row->clocks`, which the agent read at `time`; negative ones are unknown. */
-void traced_report_clocks(struct traced_threads *traced, struct traced_thread *row, int64_t time,
+/* Records `thread->clocks`, which the agent read at `time`; negative ones are unknown. */
+void traced_report_clocks(struct traced_threads *traced, struct traced_thread *thread, int64_t time,
                           bool ends);
 
-/* Repeats the row's last reading, `wait`, now with a stack, if the thread is still there. */
-void traced_report_asleep(struct traced_threads *traced, struct traced_thread *row,
+/* Repeats the thread's last reading, `wait`, now with a stack, if the thread is still there. */
+void traced_report_asleep(struct traced_threads *traced, struct traced_thread *thread,
                           struct traced_wait wait);
 
-/* Call once a round. Whether the row's slot was freed and the record of its end is overdue. */
-bool traced_has_vanished(struct traced_thread *row);
+/* Call once a round. Whether the thread's slot was freed and the record of its end is overdue. */
+bool traced_has_vanished(struct traced_thread *thread);
 
-/* Ends a row whose own record of that was lost. */
-void traced_end_unseen(struct traced_threads *traced, struct traced_thread *row, int64_t time);
+/* Ends a thread whose own record of that was lost. */
+void traced_end_unseen(struct traced_threads *traced, struct traced_thread *thread, int64_t time);
 
-/* Records the wait that the row was in when its process ended at `time`. */
-void traced_read_last(struct traced_threads *traced, struct traced_thread *row, int64_t time);
+/* Records the wait that the thread was in when its process ended at `time`. */
+void traced_read_last(struct traced_threads *traced, struct traced_thread *thread, int64_t time);
 
-/* Records the row's lost events. Without its slot, any loss in its process may be its own. */
-void traced_note_loss(struct traced_threads *traced, struct traced_thread *row, int64_t time);
+/* Records the thread's lost events. Without its slot, any loss in its process may be its own. */
+void traced_note_loss(struct traced_threads *traced, struct traced_thread *thread, int64_t time);
 
 #endif

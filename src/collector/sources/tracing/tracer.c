@@ -50,17 +50,6 @@ static void set_tracing(struct store *store, bool is_on)
     store_publish(store);
 }
 
-static void turn_on(struct tracer *tracer, int64_t now)
-{
-    struct traced_threads *traced = &tracer->traced;
-    *traced = (struct traced_threads){
-        .store = tracer->store, .stream = stream_create(take_chunk, tracer), .since = now};
-    set_tracing(tracer->store, true);
-    if (!tracer->has_thread && !tracer->is_stopping)
-        tracer->has_thread = thread_spawn(&tracer->thread, run_rounds, tracer, THREAD_USUAL);
-    sem_post(&tracer->alarm);
-}
-
 static void turn_off(struct tracer *tracer)
 {
     if (tracer->traced.stream == NULL)
@@ -73,57 +62,62 @@ static void turn_off(struct tracer *tracer)
 struct trace_capture *tracer_begin(struct tracer *tracer)
 {
     struct trace_capture *capture = xcalloc(1, sizeof *capture);
-    capture->tracer = tracer;
     capture->asked = capture->start = tracer->last_opening = clock_ns(CLOCK_MONOTONIC);
     VEC_PUSH(&tracer->captures, capture);
-    bool was_on = tracer->traced.stream != NULL;
+    struct traced_threads *traced = &tracer->traced;
+    bool was_on = traced->stream != NULL;
     if (!was_on)
-        turn_on(tracer, capture->asked);
-    stream_add_opening(tracer->traced.stream, capture->asked);
-    struct process *process = was_on ? NULL : tracer->store->oldest;
-    for (; process != NULL; process = process->next)
-        traced_scan_slots(&tracer->traced, traced_add_process(&tracer->traced, process), true);
+        *traced = (struct traced_threads){.store = tracer->store,
+                                          .stream = stream_create(take_chunk, tracer),
+                                          .since = capture->asked};
+    stream_add_opening(traced->stream, capture->asked);
+    if (was_on)
+        return capture;
+    set_tracing(tracer->store, true);
+    if (!tracer->has_thread && !tracer->is_stopping)
+        tracer->has_thread = thread_spawn(&tracer->thread, run_rounds, tracer, THREAD_USUAL);
+    sem_post(&tracer->alarm);
+    PROCESS_EACH (process, tracer->store)
+        traced_scan_slots(traced, traced_add_process(traced, process), true);
     return capture;
 }
 
 void tracer_release(struct tracer *tracer, struct trace_capture *capture)
 {
-    VEC_EACH (each, &tracer->captures)
-        if (*each == capture)
-            *each = tracer->captures.items[--tracer->captures.count];
+    VEC_REMOVE_IF(each, &tracer->captures, *each == capture);
     if (tracer->captures.count == 0) {
         set_tracing(tracer->store, false);
         turn_off(tracer);
     }
 }
 
-/* The row, if it is still there to be read. */
-static struct traced_thread *living_row(struct traced_threads *traced, uint32_t number)
+/* The thread, if it is still there to be read. */
+static struct traced_thread *living_thread(struct traced_threads *traced, uint32_t number)
 {
-    struct traced_thread *row = traced_by_number(traced, number);
-    return row != NULL && row->owner != NULL && !row->has_ended ? row : NULL;
+    struct traced_thread *thread = map_pointer(&traced->by_number, number);
+    return thread != NULL && thread->owner != NULL && !thread->has_ended ? thread : NULL;
 }
 
 static void unwind_if_asleep(struct tracer *tracer, uint32_t number)
 {
     struct traced_threads *traced = &tracer->traced;
-    struct traced_thread *row = living_row(traced, number);
-    if (row == NULL || !row->asleep.is_wanted)
+    struct traced_thread *thread = living_thread(traced, number);
+    if (thread == NULL || !thread->asleep.is_wanted)
         return;
-    row->asleep.is_wanted = false;
-    struct traced_wait wait = row->seen;
-    struct process *process = process_hold(row->owner->process);
-    uint32_t tid = row->tid;
+    thread->asleep.is_wanted = false;
+    struct traced_wait wait = thread->seen;
+    struct process *process = process_hold(thread->owner->process);
+    uint32_t tid = thread->tid;
     store_unlock(tracer->store);
     wait.stack = threads_sleeping_stack(tracer->threads, process, tid);
     process_release(process);
     store_lock(tracer->store);
-    row = living_row(traced, number);
-    if (row != NULL && row->tid == tid && wait.stack != DICTIONARY_NO_STACK)
-        traced_report_asleep(traced, row, wait);
+    thread = living_thread(traced, number);
+    if (thread != NULL && thread->tid == tid && wait.stack != DICTIONARY_NO_STACK)
+        traced_report_asleep(traced, thread, wait);
 }
 
-/* Returns how many of the rows it has dealt with. */
+/* Returns how many of the threads it has dealt with. */
 static size_t read_batch(struct tracer *tracer, const uint32_t *numbers, size_t count)
 {
     struct traced_threads *traced = &tracer->traced;
@@ -132,8 +126,8 @@ static size_t read_batch(struct tracer *tracer, const uint32_t *numbers, size_t 
     size_t used = 0;
     size_t planned = 0;
     while (used < count && planned < ROUND_BATCH) {
-        struct traced_thread *row = living_row(traced, numbers[used++]);
-        planned += row != NULL && traced_plan_poll(traced, row, &clock_polls[planned]);
+        struct traced_thread *thread = living_thread(traced, numbers[used++]);
+        planned += thread != NULL && traced_plan_poll(traced, thread, &clock_polls[planned]);
     }
     store_unlock(tracer->store);
     for (size_t i = 0; i < planned; i++)
@@ -141,7 +135,7 @@ static size_t read_batch(struct tracer *tracer, const uint32_t *numbers, size_t 
     store_lock(tracer->store);
     for (size_t i = 0; i < planned; i++)
         traced_record_poll(
-            traced, traced->since == since ? living_row(traced, clock_polls[i].number) : NULL,
+            traced, traced->since == since ? living_thread(traced, clock_polls[i].number) : NULL,
             &clock_polls[i]);
     return used;
 }
@@ -156,7 +150,7 @@ void tracer_round(struct tracer *tracer)
     PROCESS_EACH (process, tracer->store)
         traced_scan_slots(traced, traced_add_process(traced, process), false);
     VEC(uint32_t) numbers = {0};
-    MAP_EACH (entry, &traced->rows)
+    MAP_EACH (entry, &traced->by_number)
         VEC_PUSH(&numbers, entry->key);
     for (size_t i = 0; i < numbers.count && traced->since == since;)
         i += read_batch(tracer, numbers.items + i, numbers.count - i);
@@ -186,7 +180,7 @@ int64_t tracer_catch_up(struct tracer *tracer)
 struct trace_capture tracer_flight_until(struct tracer *tracer, int64_t end)
 {
     const struct trace_capture *flight = tracer->flight;
-    struct trace_capture copy = {.tracer = tracer, .end = end};
+    struct trace_capture copy = {.end = end};
     VEC_EACH (chunk, &flight->chunks.chunks)
         chunk_list_add(&copy.chunks, *chunk);
     copy.start = MAX(flight->start, end - tracer->flight_ns);
@@ -210,12 +204,12 @@ static void keep_crashes(struct tracer *tracer)
     tracer->killed.count = 0;
 }
 
-static void end_vanished_rows(struct traced_threads *traced, int64_t now)
+static void end_vanished_threads(struct traced_threads *traced, int64_t now)
 {
-    MAP_EACH (entry, &traced->rows) {
-        struct traced_thread *row = living_row(traced, entry->key);
-        if (row != NULL && traced_has_vanished(row))
-            traced_end_unseen(traced, row, now);
+    MAP_EACH (entry, &traced->by_number) {
+        struct traced_thread *thread = living_thread(traced, entry->key);
+        if (thread != NULL && traced_has_vanished(thread))
+            traced_end_unseen(traced, thread, now);
     }
 }
 
@@ -235,7 +229,7 @@ static bool advance(struct tracer *tracer)
     tracer_round(tracer);
     if (traced->stream == NULL)
         return false;
-    end_vanished_rows(traced, now);
+    end_vanished_threads(traced, now);
     traced_sweep(traced, now);
 
     if (tracer->killed.count > 0)
@@ -244,20 +238,12 @@ static bool advance(struct tracer *tracer)
                                          tracer->run->chunks.bytes > UNSAVED_BYTES(tracer));
 }
 
-static bool is_orphan(const struct trace_capture *capture)
-{
-    struct process *process = capture->tracer->store->oldest;
-    while (process != NULL && process->id != capture->owner)
-        process = process->next;
-    return process == NULL;
-}
-
 /* Else a process that began a trace and died would leave the whole tree tracing for good. */
 static void release_orphans(struct tracer *tracer)
 {
     for (size_t i = tracer->captures.count; i-- > 0;) {
         struct trace_capture *capture = tracer->captures.items[i];
-        if (capture->owner == 0 || !is_orphan(capture))
+        if (capture->owner == 0 || store_find_image(tracer->store, capture->owner) != NULL)
             continue;
         notes_add(&tracer->store->notes, (struct note){.kind = NOTE_TRACE_DROPPED});
         tracer_release(tracer, capture);

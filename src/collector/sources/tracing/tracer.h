@@ -17,7 +17,6 @@
 
 /* One trace being taken: a window, the whole run or the flight recorder. */
 struct trace_capture {
-    struct tracer *tracer;
     struct chunk_list chunks;
     int64_t asked, start;
     int64_t end;       /* 0 while it runs. */

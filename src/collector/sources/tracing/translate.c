@@ -47,11 +47,11 @@ static void take_create(struct traced_threads *traced, struct traced_thread *cre
                                  .serial = record->serial,
                                  .routine = process_stack(owner->process, record->routine),
                                  .stack = process_stack(owner->process, record->origin.stack),
-                                 .creator = creator->thread,
+                                 .creator = creator->id,
                                  .is_fresh = true};
-    const struct traced_thread *row = traced_find(traced, &owner->by_serial, record->serial);
-    if (row != NULL) /* It started first. The stream keeps the earlier declaration. */
-        traced_declare(traced, row, birth);
+    const struct traced_thread *thread = traced_find(traced, &owner->by_serial, record->serial);
+    if (thread != NULL) /* It started first. The stream keeps the earlier declaration. */
+        traced_declare(traced, thread, birth);
     else if (record->serial != 0)
         traced_add(traced, owner, birth);
 }
@@ -61,11 +61,11 @@ static void take_start(struct traced_threads *traced, struct traced_process *own
 {
     const struct process *process = owner->process;
     bool is_first = (pid_t)tid == process->own_pid;
-    struct traced_thread *row = traced_find(traced, &owner->by_serial, record->serial);
+    struct traced_thread *thread = traced_find(traced, &owner->by_serial, record->serial);
     struct traced_thread *same_name = traced_by_tid(traced, owner, tid);
-    if (same_name != NULL && same_name != row)
+    if (same_name != NULL && same_name != thread)
         traced_end_unseen(traced, same_name, record->time_ns);
-    if (row == NULL) {
+    if (thread == NULL) {
         struct thread_birth birth = {.time = record->time_ns,
                                      .tid = tid,
                                      .serial = record->serial,
@@ -74,64 +74,65 @@ static void take_start(struct traced_threads *traced, struct traced_process *own
                                                           : record->routine != 0};
         if (birth.is_fresh && !is_first)
             traced_recall_creation(traced, owner, &birth);
-        row = traced_add(traced, owner, birth);
+        thread = traced_add(traced, owner, birth);
     }
-    if (row == NULL || row->has_ended || row->is_fiber)
+    if (thread == NULL || thread->has_ended || thread->is_fiber)
         return;
-    traced_identify(row, tid, record->serial);
-    traced_start(traced, row, record->time_ns);
-    traced_name(traced, row, process_thread_name(process, tid), record->time_ns);
+    traced_identify(thread, tid, record->serial);
+    traced_start(traced, thread, record->time_ns);
+    traced_name(traced, thread, process_thread_name(process, tid), record->time_ns);
 }
 
 /* A new program's first thread was loading it before the agent could speak. */
-static void backdate(struct traced_threads *traced, const struct traced_thread *row,
+static void backdate(struct traced_threads *traced, const struct traced_thread *thread,
                      const struct wire_thread_end *record)
 {
-    const struct process *process = row->owner->process;
-    if (process->began_by != WIRE_HELLO_EXEC || (pid_t)row->tid != process->own_pid ||
-        row->last_read != 0 || record->run_delay_ns < 0 || record->cpu_ns < 0 ||
+    const struct process *process = thread->owner->process;
+    if (process->began_by != WIRE_HELLO_EXEC || (pid_t)thread->tid != process->own_pid ||
+        thread->last_read != 0 || record->run_delay_ns < 0 || record->cpu_ns < 0 ||
         record->time_ns - process->start_ns > NS_PER_S || record->cpu_ns > record->time_ns ||
         record->run_delay_ns > record->time_ns)
         return;
     int64_t born = record->time_ns - record->cpu_ns - record->run_delay_ns;
     born = MAX(MIN(born, process->start_ns), traced->since + 1);
-    traced_declare(traced, row, (struct thread_birth){.time = born, .is_fresh = true});
-    traced_emit(traced, row, (struct trace_event){.kind = TRACE_EVENT_START, .time = born});
+    traced_declare(traced, thread, (struct thread_birth){.time = born, .is_fresh = true});
+    traced_emit(traced, thread, (struct trace_event){.kind = TRACE_EVENT_START, .time = born});
 }
 
-static void take_clocks(struct traced_threads *traced, struct traced_thread *row,
+static void take_clocks(struct traced_threads *traced, struct traced_thread *thread,
                         const struct wire_thread_end *record, bool ends)
 {
-    backdate(traced, row, record);
-    row->clocks.cpu = record->cpu_ns;
-    row->clocks.delay = record->run_delay_ns;
-    traced_note_loss(traced, row, record->time_ns);
-    traced_report_clocks(traced, row, record->time_ns, ends);
+    backdate(traced, thread, record);
+    thread->clocks.cpu = record->cpu_ns;
+    thread->clocks.delay = record->run_delay_ns;
+    traced_note_loss(traced, thread, record->time_ns);
+    traced_report_clocks(traced, thread, record->time_ns, ends);
     if (ends)
-        traced_end(traced, row, record->time_ns);
+        traced_end(traced, thread, record->time_ns);
 }
 
-static void take_sample(struct traced_threads *traced, struct traced_thread *row,
+static void take_sample(struct traced_threads *traced, struct traced_thread *thread,
                         const struct wire_cpu *record)
 {
     struct trace_event event = {.kind = TRACE_EVENT_SAMPLE,
                                 .time = record->origin.time_ns,
-                                .stack = process_stack(row->owner->process, record->origin.stack)};
+                                .stack =
+                                    process_stack(thread->owner->process, record->origin.stack)};
     if (__builtin_mul_overflow(record->period_ns, record->periods, &event.value))
         return;
-    traced_emit(traced, row, event);
+    traced_emit(traced, thread, event);
     struct traced_thread *fiber =
-        traced_fiber(traced, row->owner, record->origin.fiber, event.time);
+        traced_fiber(traced, thread->owner, record->origin.fiber, event.time);
     if (fiber != NULL)
         traced_emit(traced, fiber, event);
 }
 
-static void take_wait(struct traced_threads *traced, struct traced_thread *row,
+static void take_wait(struct traced_threads *traced, struct traced_thread *thread,
                       const struct wire_wait *record)
 {
-    struct process *process = row->owner->process;
+    struct process *process = thread->owner->process;
     struct trace_event event = {.kind = TRACE_EVENT_WAIT,
-                                .thread = row->thread,
+                                .thread = thread->id,
                                 .time = record->origin.time_ns + record->duration_ns,
                                 .since = record->origin.time_ns,
                                 .reason = reason_from_wire(record->reason),
@@ -139,50 +140,50 @@ static void take_wait(struct traced_threads *traced, struct traced_thread *row,
                                 .has_cpu = record->flags & WIRE_WAIT_TRACED,
                                 .clocks.cpu = record->cpu_ns};
     /* A call that never slept is just work, unless a reading has already called it a wait. */
-    bool was_seen = row->seen.reason != TRACE_BUSY && row->seen.since == event.since;
+    bool was_seen = thread->seen.reason != TRACE_BUSY && thread->seen.since == event.since;
     bool matters =
         event.has_cpu && (!(record->flags & WIRE_WAIT_NEVER_SLEPT) ||
                           record->reason == WIRE_ON_SPINLOCK || record->reason == WIRE_ON_CUSTOM);
-    row->poll_wait_id = 0;
+    thread->poll_wait_id = 0;
     if (event.reason == TRACE_BUSY || !(matters || was_seen))
         return;
-    row->is_still = false;
+    thread->is_still = false;
 
     bool woken = !(record->flags & WIRE_WAIT_TIMED_OUT);
     enum wake_rule rule = woken && record->object != 0 ? reasons[record->reason].rule : WAKE_NONE;
     uint64_t wait_id =
         stream_add_wait(traced->stream, &event, site_of(process, record->object), rule);
     if (record->reason == WIRE_ON_POLL && woken)
-        row->poll_wait_id = wait_id;
+        thread->poll_wait_id = wait_id;
 
     /* A fiber that blocks its thread waits with it. */
-    const struct traced_thread *fiber = traced_by_number(traced, row->running);
+    const struct traced_thread *fiber = map_pointer(&traced->by_number, thread->running);
     event.has_cpu = false;
     if (fiber != NULL && !fiber->has_ended)
         traced_emit(traced, fiber, event);
 }
 
-static void take_wake(struct traced_threads *traced, struct traced_thread *row, unsigned type,
+static void take_wake(struct traced_threads *traced, struct traced_thread *thread, unsigned type,
                       const struct wire_wake *record)
 {
-    struct wake_site site = site_of(row->owner->process, record->object);
+    struct wake_site site = site_of(thread->owner->process, record->object);
     if (type == WIRE_WAKE) {
-        stream_add_stamp(traced->stream, (struct wake_stamp){site, record->time_ns, row->thread,
+        stream_add_stamp(traced->stream, (struct wake_stamp){site, record->time_ns, thread->id,
                                                              MAX(record->count, 1), 0});
-    } else if (row->poll_wait_id != 0) {
-        stream_explain(traced->stream, row->poll_wait_id, site);
-        row->poll_wait_id = 0;
+    } else if (thread->poll_wait_id != 0) {
+        stream_explain(traced->stream, thread->poll_wait_id, site);
+        thread->poll_wait_id = 0;
     }
 }
 
-static void take_sums(struct traced_thread *row, const struct wire_sums *record)
+static void take_sums(struct traced_thread *thread, const struct wire_sums *record)
 {
-    row->clocks.short_waits[TRACE_IO - TRACE_SHORT_FIRST] += record->io_ns;
-    row->clocks.short_waits[TRACE_BLOCK - TRACE_SHORT_FIRST] += record->sync_ns;
-    row->clocks.short_waits[TRACE_SLEEP - TRACE_SHORT_FIRST] += record->sleep_ns;
+    thread->clocks.short_waits[TRACE_IO - TRACE_SHORT_FIRST] += record->io_ns;
+    thread->clocks.short_waits[TRACE_BLOCK - TRACE_SHORT_FIRST] += record->sync_ns;
+    thread->clocks.short_waits[TRACE_SLEEP - TRACE_SHORT_FIRST] += record->sleep_ns;
 }
 
-static void take_mark(struct traced_threads *traced, struct traced_thread *row,
+static void take_mark(struct traced_threads *traced, struct traced_thread *thread,
                       const struct wire_mark *record)
 {
     static const struct {
@@ -205,43 +206,43 @@ static void take_mark(struct traced_threads *traced, struct traced_thread *row,
                                 .text = record->text};
     const struct traced_thread *fiber =
         event.mark == TRACE_MARK_REGION || event.mark == TRACE_MARK_LOG
-            ? traced_fiber(traced, row->owner, record->origin.fiber, event.time)
+            ? traced_fiber(traced, thread->owner, record->origin.fiber, event.time)
             : NULL;
-    traced_emit(traced, fiber ? fiber : row, event);
+    traced_emit(traced, fiber ? fiber : thread, event);
 }
 
-static void take_from_thread(struct traced_threads *traced, struct traced_thread *row,
+static void take_from_thread(struct traced_threads *traced, struct traced_thread *thread,
                              const struct wire_record *record)
 {
     const void *body = record->body;
     switch (record->type) {
     case WIRE_THREAD_CREATE:
-        take_create(traced, row, body);
+        take_create(traced, thread, body);
         break;
     case WIRE_THREAD_END:
-        take_clocks(traced, row, body, true);
+        take_clocks(traced, thread, body, true);
         break;
     case WIRE_CLOCKS:
-        take_clocks(traced, row, body, false);
+        take_clocks(traced, thread, body, false);
         break;
     case WIRE_CPU:
-        take_sample(traced, row, body);
+        take_sample(traced, thread, body);
         break;
     case WIRE_WAIT:
-        take_wait(traced, row, body);
+        take_wait(traced, thread, body);
         break;
     case WIRE_WAKE:
     case WIRE_POLLED_READ:
-        take_wake(traced, row, record->type, body);
+        take_wake(traced, thread, record->type, body);
         break;
     case WIRE_SUMS:
-        take_sums(row, body);
+        take_sums(thread, body);
         break;
     case WIRE_MARK:
-        take_mark(traced, row, body);
+        take_mark(traced, thread, body);
         break;
     case WIRE_FIBER:
-        traced_take_fiber(traced, row, body);
+        traced_take_fiber(traced, thread, body);
         break;
     default:
         break;
@@ -281,14 +282,14 @@ void traced_take_record(struct traced_threads *traced, struct process *process,
     } else if (record->type == WIRE_THREAD_START) {
         take_start(traced, owner, record->tid, (const void *)record->body);
     } else {
-        struct traced_thread *row = traced_by_tid(traced, owner, record->tid);
-        if (row == NULL)
+        struct traced_thread *thread = traced_by_tid(traced, owner, record->tid);
+        if (thread == NULL)
             return;
         uint32_t name = process_thread_name(process, record->tid);
-        if (name != row->recorded_name && name != row->name)
-            traced_name(traced, row, name, time);
-        row->recorded_name = name;
-        take_from_thread(traced, row, record);
-        row->has_last_clocks = record->type == WIRE_CLOCKS;
+        if (name != thread->recorded_name && name != thread->name)
+            traced_name(traced, thread, name, time);
+        thread->recorded_name = name;
+        take_from_thread(traced, thread, record);
+        thread->has_last_clocks = record->type == WIRE_CLOCKS;
     }
 }

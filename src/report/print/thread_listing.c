@@ -1,4 +1,4 @@
-#include "report/print/threads.h"
+#include "report/print/thread_listing.h"
 
 #include <string.h>
 

@@ -1,7 +1,6 @@
-#include "collector/output/threads.h"
-
-#include "collector/output/dump.h"
+/* thread_profile.c: the profile `threads`. */
 #include "collector/output/profile_builder.h"
+#include "collector/output/threads.h"
 
 /* The report has one screen; the dump has the rest. */
 enum { MOST_MEMBERS_REPORTED = 16, MOST_STALLS_REPORTED = 3 };
@@ -67,16 +66,17 @@ static void count_threads(const struct thread_snapshot *snapshot, struct diction
     }
 }
 
-static struct profile *thread_snapshot_profile(const struct thread_snapshot *snapshot,
-                                               struct dictionary *dictionary)
+struct profile *query_thread_profile(struct sources *sources, pid_t pid, bool at_end)
 {
+    struct dictionary *dictionary = sources->store->dictionary;
+    struct thread_snapshot snapshot = {0};
+    threads_begin_snapshot(sources->threads, pid, at_end, INSPECT_HOLDERS, &snapshot);
     struct sample_table alike = {0};
-    count_threads(snapshot, dictionary, &alike);
+    count_threads(&snapshot, dictionary, &alike);
 
-    struct profile_builder builder;
-    builder_init(&builder, dictionary);
-    if (snapshot->states.all.count > 0)
-        builder_set_executable(&builder, snapshot->states.all.items->process->threads->executable);
+    struct profile_builder builder = {.profile = profile_create(), .dictionary = dictionary};
+    if (snapshot.states.all.count > 0)
+        builder_mapping(&builder, snapshot.states.all.items->process->threads->executable);
     profile_add_sample_type(builder.profile, "threads", "count");
     builder.profile->period_type = builder.profile->sample_types.items[0];
     builder.profile->period = 1;
@@ -94,35 +94,7 @@ static struct profile *thread_snapshot_profile(const struct thread_snapshot *sna
     buffer_free(&lock);
     sample_table_clear(&alike);
     struct profile *profile = builder_finish(&builder);
-    add_deadlocks(snapshot, dictionary, profile);
-    return profile;
-}
-
-struct profile *query_thread_profile(struct sources *sources, pid_t pid, bool at_end)
-{
-    struct thread_snapshot snapshot = {0};
-    threads_begin_snapshot(sources->threads, pid, at_end, INSPECT_HOLDERS, &snapshot);
-    struct profile *profile = thread_snapshot_profile(&snapshot, sources->store->dictionary);
+    add_deadlocks(&snapshot, dictionary, profile);
     threads_end_snapshot(sources->threads, &snapshot);
     return profile;
-}
-
-static void take_dump(struct sources *sources, pid_t pid, bool at_end, enum inspect_depth depth,
-                      struct thread_dump *dump)
-{
-    struct thread_snapshot snapshot = {0};
-    threads_begin_snapshot(sources->threads, pid, at_end, depth, &snapshot);
-    dump_fill(dump, &snapshot, sources->store->dictionary);
-    threads_end_snapshot(sources->threads, &snapshot);
-}
-
-void query_thread_dump(struct sources *sources, pid_t pid, struct thread_dump *dump)
-{
-    sources_sync(sources);
-    take_dump(sources, pid, false, INSPECT_EVERYTHING, dump);
-}
-
-void query_thread_dump_to_save(struct sources *sources, bool at_end, struct thread_dump *dump)
-{
-    take_dump(sources, 0, at_end, INSPECT_HOLDERS, dump);
 }
