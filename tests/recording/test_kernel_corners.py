@@ -72,10 +72,11 @@ def test_collector_that_can_accept_nobody_does_not_spin(sonde):
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def sleeps():
-        statuses = "".join(path.read_text() for path in collector.glob("task/*/status"))
+        statuses = run("sh", "-c", f"cat {collector}/task/*/status", status=None).stdout
         return sum(map(int, re.findall(r"^voluntary_ctxt_switches:\s*(\d+)", statuses, re.M)))
 
-    wait_until(lambda: "memfd:" in (collector / "maps").read_text(), "the puppet's admission")
+    # Its files and their unwind tables are loaded once, and that work is no spinning.
+    wait_until(lambda: "listen_to_stdin" in sonde("threads", f"pid:{puppet.pid}").stdout, "a stack")
     usual = resource.prlimit(puppet.collector, resource.RLIMIT_NOFILE)
     resource.prlimit(puppet.collector, resource.RLIMIT_NOFILE, (3, usual[1]))
     puppet.do("forks 1")
