@@ -81,6 +81,7 @@ def test_install_has_every_part(prefix):
         assert (prefix / part).is_file()
 
 
+@pytest.mark.slow
 def test_examples_build_with_pkg_config(prefix):
     """By the command in each example's own first comment."""
     for source in [p for end in ("c", "cc", "rs") for p in (prefix / EXAMPLES).glob(f"*/*.{end}")]:
@@ -90,6 +91,7 @@ def test_examples_build_with_pkg_config(prefix):
     assert_example_profiles_itself("./labels")
 
 
+@pytest.mark.slow
 def test_examples_build_with_find_package(prefix):
     build_examples(prefix / EXAMPLES, f"-DCMAKE_PREFIX_PATH={prefix}")
 

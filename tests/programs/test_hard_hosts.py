@@ -129,6 +129,7 @@ def test_gdb_debugs_a_program(sonde):
     assert outcome(sonde.record(*command, settings=EVERYTHING).stdout) == bare
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized("the program and `sonde` would share ASAN_OPTIONS")
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])  # A shared runtime, and a static one.
 def test_address_sanitizer_build(sonde, compiler):

@@ -14,6 +14,7 @@ from support import Profile, assert_near, free_port
 from support.clocks import KernelClocks, timer_tolerance
 from support.puppet import fact
 
+pytestmark = pytest.mark.slow
 each_program = pytest.mark.parametrize("name", PROGRAMS)
 
 

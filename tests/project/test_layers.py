@@ -1,5 +1,6 @@
 """Holds the sources to the layout in docs/architecture.md."""
 
+import functools
 import re
 from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
@@ -30,13 +31,16 @@ def sources(folder: Path):
     return [path for path in folder.rglob("*") if path.suffix in (".c", ".h", ".hpp", ".S")]
 
 
+@functools.cache
 def headers_used(source: Path):
     """Each of the project's own headers that the file includes, as written and as a path."""
+    used = []
     for header in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', source.read_text(), re.M):
         for base in (source.parent, ROOT / "src", ROOT / "include"):
             if (path := (base / header).resolve()).is_file():
-                yield header, path
+                used.append((header, path))
                 break
+    return used
 
 
 def layers_used(source: Path):
@@ -76,6 +80,7 @@ def test_links_follow_the_table(layer):
     assert set(re.findall(r"\bsonde_(\w+)", lists)) & set(LAYOUT) <= allowed | {layer}
 
 
+@functools.cache
 def folder_includes():
     """For each folder of src/, at any depth, the others whose headers its own files include."""
     src = ROOT / "src"

@@ -165,10 +165,16 @@ def test_each_of_many_libraries_has_its_own_stacks(sonde, how, count, rounds):
     assert found == {(f"{i}.so", (100 + i) * rounds, "_start") for i in range(count)}
 
 
-@pytest.mark.parametrize("linker", LINKERS)
-@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5", f"-gdwarf-5 {DEBUG_FRAME}"])
-@pytest.mark.parametrize("sections", ["-ffunction-sections", "-fno-function-sections"])
-def test_dropped_functions_name_nothing(sonde, linker, flags, sections):
+@pytest.fixture(
+    scope="module",
+    params=[
+        f"{flags} {sections}"
+        for flags in ["-gdwarf-4", "-gdwarf-5", f"-gdwarf-5 {DEBUG_FRAME}"]
+        for sections in ["-ffunction-sections", "-fno-function-sections"]
+    ],
+)
+def mostly_unused(request, tmp_path_factory):
+    """An object file, of whose functions only `main` is needed."""
     dropped = (f"void unused{i}(void) {{ {'add(); ' * 8}}}" for i in range(100))
     lines = [
         "#include <stdlib.h>",
@@ -179,9 +185,14 @@ def test_dropped_functions_name_nothing(sonde, linker, flags, sections):
         *(f"kept = malloc({line});" for line in range(6, 40)),
         "return 0; }",
     ]
-    Path("live.c").write_text("\n".join(lines))
-    options = [*flags.split(), sections, f"-fuse-ld={linker}", "-Wl,--gc-sections"]
-    name = build(*options, name="./live", source="live.c")
+    source = tmp_path_factory.mktemp("unused") / "live.c"
+    source.write_text("\n".join(lines))
+    return build("-c", *request.param.split(), name=str(source.with_suffix(".o")), source=source)
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_dropped_functions_name_nothing(sonde, linker, mostly_unused):
+    name = build(f"-fuse-ld={linker}", "-Wl,--gc-sections", name="./live", source=mostly_unused)
     assert "unused0" not in run(tool("nm"), name).stdout
     heap = sonde.record(name, settings=["--heap-rate", 1]).profile("heap")
     found = {(s.stack[0], s.frames[0].line, s.labels["bytes"], s.stack[-1]) for s in heap.samples}
