@@ -15,6 +15,10 @@
 /* For code that runs before a handler has its thread's storage, where the stack protector is. */
 #define NO_THREAD_STORAGE __attribute__((no_stack_protector))
 
+/* For the functions that every CPU sample passes. They are cold each time, so a sample's cost is
+ * the count of pages that they lie on. This keeps them together. */
+#define SAMPLE_PATH __attribute__((section(".text.sorted.sample")))
+
 /* A running thread's state, for the agent. */
 
 /* Call at start-up, with the auxiliary vector's AT_HWCAP2. */

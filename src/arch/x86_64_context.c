@@ -12,7 +12,7 @@ enum {
     FEATURE_LIST_OFFSET = 464,
 };
 
-static bool has_base_instructions;
+static bool has_base_instructions __attribute__((section(".data"))); /* A page in use anyway. */
 
 void arch_start(uintptr_t more_capabilities)
 {
@@ -53,9 +53,10 @@ NO_THREAD_STORAGE bool arch_read_thread_pointer(uintptr_t *pointer, const bool *
            arch_syscall(SYS_arch_prctl, ARCH_GET_FS, (long)pointer, 0, 0, 0, 0) == 0;
 }
 
-NO_THREAD_STORAGE void arch_enter_handler(struct arch_handler_state *state,
-                                          const ucontext_t *context, uintptr_t thread_pointer,
-                                          const bool *forbidden_calls)
+SAMPLE_PATH NO_THREAD_STORAGE void arch_enter_handler(struct arch_handler_state *state,
+                                                      const ucontext_t *context,
+                                                      uintptr_t thread_pointer,
+                                                      const bool *forbidden_calls)
 {
     state->checks_alignment = context->uc_mcontext.gregs[REG_EFL] & ALIGNMENT_CHECK;
     if (state->checks_alignment)
@@ -71,7 +72,8 @@ NO_THREAD_STORAGE void arch_enter_handler(struct arch_handler_state *state,
         set_base(thread_pointer);
 }
 
-NO_THREAD_STORAGE void arch_leave_handler(const struct arch_handler_state *state, bool goes_on)
+SAMPLE_PATH NO_THREAD_STORAGE void arch_leave_handler(const struct arch_handler_state *state,
+                                                      bool goes_on)
 {
     if (state->has_other_pointer)
         set_base(state->pointer);
@@ -81,7 +83,7 @@ NO_THREAD_STORAGE void arch_leave_handler(const struct arch_handler_state *state
         __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | ALIGNMENT_CHECK);
 }
 
-void arch_from_context(const ucontext_t *context, struct registers *registers)
+SAMPLE_PATH void arch_from_context(const ucontext_t *context, struct registers *registers)
 {
     static const uint8_t by_dwarf_number[ARCH_REGISTER_COUNT] = {
         REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,

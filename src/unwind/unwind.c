@@ -243,8 +243,8 @@ static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
     return outcome;
 }
 
-static enum walk_outcome walk(struct unwind *unwind, const struct registers *start, bool is_exact,
-                              bool in_full)
+static SAMPLE_PATH enum walk_outcome walk(struct unwind *unwind, const struct registers *start,
+                                          bool is_exact, bool in_full)
 {
     unwind->registers = *start;
     unwind->memory.in_place_count = 0;
@@ -266,7 +266,7 @@ static enum walk_outcome walk(struct unwind *unwind, const struct registers *sta
     return outcome;
 }
 
-void unwind_stack(struct unwind *unwind, const struct registers *start, bool is_exact)
+SAMPLE_PATH void unwind_stack(struct unwind *unwind, const struct registers *start, bool is_exact)
 {
     enum walk_outcome outcome = walk(unwind, start, is_exact, false);
     if (outcome == NEEDS_ALL_REGISTERS)

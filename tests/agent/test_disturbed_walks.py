@@ -19,7 +19,7 @@ def host(module_sonde):
 
 @pytest.mark.parametrize("how", ["jump-out", "jump-within"])
 def test_samples_are_whole_after_a_handler_has_jumped(sonde, host, how):
-    recording = sonde.record(host, how, settings=EVERY_ALLOCATION)
+    recording = sonde.record(host, how, program("small_plugin.so"), settings=EVERY_ALLOCATION)
     assert recording.stdout == "1\n"
     cpu = recording.profile()
     samples = cpu.cum("read_zeros", "samples")
@@ -27,7 +27,8 @@ def test_samples_are_whole_after_a_handler_has_jumped(sonde, host, how):
 
 
 def test_a_walk_goes_on_unharmed_after_a_jump_within_a_handler(sonde, host):
-    allocs = sonde.record(host, "jump-within", settings=EVERY_ALLOCATION).profile("allocs")
+    command = [host, "jump-within", program("small_plugin.so")]
+    allocs = sonde.record(*command, settings=EVERY_ALLOCATION).profile("allocs")
     stacks = {sample.labels["bytes"]: sample.stack for sample in allocs.samples}
     assert stacks[777][:3] == ["allocate", "interrupt", "main"]
     assert stacks[555][0] == "jump_within"

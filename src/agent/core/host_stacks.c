@@ -67,13 +67,13 @@ bool host_stacks_is_released(void)
     return own != NULL && own->is_released;
 }
 
-void host_stacks_enter(void)
+SAMPLE_PATH void host_stacks_enter(void)
 {
     if (own != NULL)
         atomic_store_explicit(&own->is_in_use, true, memory_order_relaxed);
 }
 
-bool host_stacks_leave(void)
+SAMPLE_PATH bool host_stacks_leave(void)
 {
     if (own == NULL)
         return false;

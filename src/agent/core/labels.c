@@ -213,7 +213,7 @@ static NOINLINE uint32_t define_with_parents(struct recording *recording, uint32
     }
 }
 
-uint32_t labels_define(struct recording *recording, uint32_t set)
+SAMPLE_PATH uint32_t labels_define(struct recording *recording, uint32_t set)
 {
     return LIKELY(is_defined(recording, set)) ? set : define_with_parents(recording, set);
 }

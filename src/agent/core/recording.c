@@ -9,9 +9,9 @@
 struct recording_page recording_page;
 HOT_DATA struct live_rates rates;
 
-int64_t rates_tick(void)
+SAMPLE_PATH int64_t rates_tick(void)
 {
-    static _Atomic int64_t known;
+    static HOT_DATA _Atomic int64_t known;
     int64_t tick = atomic_load_explicit(&known, memory_order_relaxed);
     if (tick == 0) {
         struct timespec resolution = {.tv_nsec = 4000000};
@@ -22,7 +22,7 @@ int64_t rates_tick(void)
     return tick;
 }
 
-int64_t rates_cpu_period(void)
+SAMPLE_PATH int64_t rates_cpu_period(void)
 {
     int64_t hz = rates.cpu_hz;
     if (hz <= 0)
@@ -91,9 +91,9 @@ static NOINLINE void *wait_for_room(struct recording *recording, size_t size, ui
     return body;
 }
 
-void *record_claim(struct recording *recording, size_t size, enum priority priority)
+SAMPLE_PATH void *record_claim(struct recording *recording, size_t size, enum priority priority)
 {
-    static const uint8_t sixteenths[] = {
+    static HOT_DATA uint8_t sixteenths[] = {
         [PRIORITY_WAITS] = 11, [PRIORITY_HEAP] = 13, [PRIORITY_FREES] = 14, [PRIORITY_VITAL] = 16};
     if (is_closed(recording))
         return NULL;
@@ -105,8 +105,8 @@ void *record_claim(struct recording *recording, size_t size, enum priority prior
     return body;
 }
 
-void record_commit(const struct recording *recording, void *body, size_t size, enum wire_type type,
-                   uint32_t tid)
+SAMPLE_PATH void record_commit(const struct recording *recording, void *body, size_t size,
+                               enum wire_type type, uint32_t tid)
 {
     wire_ring_commit(body, size, type, tid);
     if (wire_ring_used(&recording->segment.ring) >= recording->segment.ring.capacity / 4)

@@ -2,7 +2,7 @@
 #include "agent/core/signal_actions.h"
 #include "agent/core/timer.h"
 
-static signal_handler *take_sample;
+static HOT_DATA signal_handler *take_sample;
 
 /* An emulator runs its guest with another thread pointer. Only an expiry names the true one. */
 NO_THREAD_STORAGE bool signals_has_thread_storage(void)
@@ -17,7 +17,7 @@ NO_THREAD_STORAGE bool signals_has_thread_storage(void)
            signals_may_share(own->sampling_signal);
 }
 
-static NO_THREAD_STORAGE void on_signal(int number, siginfo_t *info, void *context)
+static SAMPLE_PATH NO_THREAD_STORAGE void on_signal(int number, siginfo_t *info, void *context)
 {
     struct arch_handler_state state;
     uintptr_t thread_pointer = timer_thread_pointer(info);

@@ -131,7 +131,8 @@ static void leave_from_scratch(void *unused)
     leave_host_stack();
 }
 
-void signal_stack_take_sample(signal_handler *handler, siginfo_t *info, ucontext_t *context)
+SAMPLE_PATH void signal_stack_take_sample(signal_handler *handler, siginfo_t *info,
+                                          ucontext_t *context)
 {
     host_stacks_enter();
     handler(info->si_signo, info, context);

@@ -38,8 +38,8 @@ static uint64_t hash_stack(const struct raw_stack *stack)
     return hash != 0 ? hash : 1;
 }
 
-static uint64_t send_once(struct recording *recording, const struct raw_stack *stack,
-                          enum priority priority)
+static SAMPLE_PATH uint64_t send_once(struct recording *recording, const struct raw_stack *stack,
+                                      enum priority priority)
 {
     uint64_t id = hash_stack(stack);
     uint32_t asked =
@@ -93,7 +93,7 @@ static void walk_and_send(struct stack_capture *capture, uint64_t parent)
 }
 
 /* The caller has set the recording, the priority and the registers. */
-static void capture_stack(void *argument)
+static SAMPLE_PATH void capture_stack(void *argument)
 {
     struct stack_capture *capture = argument;
     struct unwind *walk = &capture->unwind.walk;
@@ -105,8 +105,9 @@ static void capture_stack(void *argument)
 }
 
 /* From `context`, or if that is NULL, from here. */
-static NOINLINE uint64_t capture_in_place(struct recording *recording, enum priority priority,
-                                          const ucontext_t *context)
+static SAMPLE_PATH NOINLINE uint64_t capture_in_place(struct recording *recording,
+                                                      enum priority priority,
+                                                      const ucontext_t *context)
 {
     struct stack_capture capture;
     capture.recording = recording;
@@ -119,7 +120,7 @@ static NOINLINE uint64_t capture_in_place(struct recording *recording, enum prio
     return capture.id;
 }
 
-bool stack_has_room(uintptr_t sp, size_t size)
+SAMPLE_PATH bool stack_has_room(uintptr_t sp, size_t size)
 {
     if (span_holds(this_thread.fiber_stack, sp, 0))
         return sp - this_thread.fiber_stack.start >= size;
@@ -186,7 +187,7 @@ void stack_note_jump(uintptr_t target_sp)
         this_thread.is_unwinding = false;
 }
 
-uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context)
+SAMPLE_PATH uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context)
 {
     return capture_in_place(recording, PRIORITY_VITAL, context);
 }

@@ -51,7 +51,8 @@ void thread_check_name(struct recording *recording)
         this_thread.name_version = 0;
 }
 
-struct wire_origin thread_origin(struct recording *recording, int64_t time_ns, uint64_t stack)
+SAMPLE_PATH struct wire_origin thread_origin(struct recording *recording, int64_t time_ns,
+                                             uint64_t stack)
 {
     if (UNLIKELY(this_thread.name_version !=
                  atomic_load_explicit(&name_version, memory_order_relaxed)))

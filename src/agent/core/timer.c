@@ -29,14 +29,14 @@ static __thread struct {
     uint32_t obstacles; /* wire_flag bits. */
 } own;
 
-NO_THREAD_STORAGE uintptr_t timer_thread_pointer(const siginfo_t *info)
+SAMPLE_PATH NO_THREAD_STORAGE uintptr_t timer_thread_pointer(const siginfo_t *info)
 {
     uint64_t value = (uintptr_t)info->si_value.sival_ptr;
     bool is_marked = info->si_code == SI_TIMER && (value & EXPIRY_MARK_BITS) == EXPIRY_MARK;
     return is_marked ? value & ~EXPIRY_MARK_BITS : 0;
 }
 
-NO_THREAD_STORAGE enum timer_signal timer_identify(const siginfo_t *info)
+SAMPLE_PATH NO_THREAD_STORAGE enum timer_signal timer_identify(const siginfo_t *info)
 {
     if (timer_thread_pointer(info) != 0)
         return TIMER_EXPIRY;
@@ -121,7 +121,7 @@ static void replace_timer(const struct recording *recording, int64_t period_ns)
         recording_lose(recording, WIRE_LOST_TIMERS, 1);
 }
 
-void timer_update(const struct recording *recording)
+SAMPLE_PATH void timer_update(const struct recording *recording)
 {
     /* A handler that interrupts a change leaves its own to the next turn of this loop. */
     while (this_thread.phase == THREAD_LIVE && !own.is_changing) {

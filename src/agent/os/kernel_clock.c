@@ -1,7 +1,7 @@
 /* Signal-safe. */
 #include "agent/os/kernel_clock.h"
 
-int (*kernel_fast_clock)(clockid_t, struct timespec *);
+HOT_DATA int (*kernel_fast_clock)(clockid_t, struct timespec *);
 
 int64_t kernel_clock(clockid_t clock)
 {

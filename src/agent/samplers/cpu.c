@@ -15,16 +15,21 @@ struct expiry {
     uint64_t periods;
 };
 
-static void send_sample(struct recording *recording, const struct expiry *expiry, uint64_t stack)
+static SAMPLE_PATH void send_sample(struct recording *recording, const struct expiry *expiry,
+                                    uint64_t stack)
 {
-    struct wire_cpu record = {.origin = thread_origin(recording, kernel_now(), stack),
-                              .period_ns = expiry->period_ns,
-                              .periods = expiry->periods};
-    if (!record_send(recording, WIRE_CPU, this_thread.tid, &record, sizeof record, PRIORITY_VITAL))
+    struct wire_origin origin = thread_origin(recording, kernel_now(), stack);
+    struct wire_cpu *record = record_claim(recording, sizeof *record, PRIORITY_VITAL);
+    if (record == NULL) {
         recording_lose(recording, WIRE_LOST_CPU_NS, expiry->periods * (uint64_t)expiry->period_ns);
+        return;
+    }
+    *record = (struct wire_cpu){
+        .origin = origin, .period_ns = expiry->period_ns, .periods = expiry->periods};
+    record_commit(recording, record, sizeof *record, WIRE_CPU, this_thread.tid);
 }
 
-static void take_sample(void *argument)
+static SAMPLE_PATH void take_sample(void *argument)
 {
     const struct expiry *expiry = argument;
     struct recording *recording = thread_recording();
@@ -50,7 +55,7 @@ void cpu_begin_thread(void)
         send_sample(recording, &expiry, stack_here(recording, PRIORITY_VITAL));
 }
 
-void cpu_on_signal(int number, siginfo_t *info, void *context)
+SAMPLE_PATH void cpu_on_signal(int number, siginfo_t *info, void *context)
 {
     (void)number;
     struct expiry expiry = {context, this_thread.timer_period_ns, 1 + (uint64_t)info->si_overrun};
@@ -58,7 +63,8 @@ void cpu_on_signal(int number, siginfo_t *info, void *context)
     if (timer_identify(info) == TIMER_ADOPTION)
         expiry = (struct expiry){context, this_thread.timer_period_ns == 0 ? rates_tick() : 0, 1};
 
-    thread_adopt(context);
+    if (UNLIKELY(this_thread.phase == THREAD_UNSEEN))
+        thread_adopt(context);
     struct span own = scratch_span();
     uintptr_t here = (uintptr_t)&expiry;
     if (own.end != 0 && !span_holds(own, here, 0))

@@ -230,7 +230,7 @@ void sampled_blocks_flush_all(struct recording *recording, enum priority priorit
     send_deferred_within(recording, priority, INT64_MAX);
 }
 
-void sampled_blocks_flush_some(struct recording *recording)
+SAMPLE_PATH void sampled_blocks_flush_some(struct recording *recording)
 {
     if (UNLIKELY(deferred_free_count > 0))
         send_deferred_within(recording, PRIORITY_WAITS, HANDLER_WORK);

@@ -29,7 +29,7 @@ static bool is_in_use(const struct local_unwind *local, uintptr_t address)
             memory_is_in_place(&unwind->memory, unwind->registers.value[ARCH_SP]));
 }
 
-bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
+SAMPLE_PATH bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
 {
     struct local_unwind *local = local_of(unwind);
     struct object *object = &local->object;
@@ -93,7 +93,7 @@ static bool may_guess(const struct unwind *unwind, uintptr_t address)
     return !describe_can_vanish(pc - 1) && !describe_can_vanish(pc);
 }
 
-void local_unwind_stack(struct local_unwind *local, const struct registers *start)
+SAMPLE_PATH void local_unwind_stack(struct local_unwind *local, const struct registers *start)
 {
     struct unwind *unwind = &local->walk;
     unwind->memory.window = local->window;

@@ -13,6 +13,7 @@
 enum {
     RECENT_COUNT = 4096,
     BLOCK_LENGTH = 256,
+    SHORTCUT_COUNT = 12,
     KEPT_UNLOADED = 256, /* So many keep their index, in case they come back. */
 };
 
@@ -25,6 +26,14 @@ static _Atomic uint32_t last_index, last_serial;
 
 /* The index last seen at an address: a guess, which `is_there` confirms. */
 static _Atomic uint16_t recent[RECENT_COUNT];
+
+/* The first lasting objects that were found, for which the loader need not be asked again. */
+static HOT_DATA struct shortcut {
+    uintptr_t start;
+    _Atomic uint32_t size; /* 0 until the rest is set. */
+    uint32_t index;
+} shortcuts[SHORTCUT_COUNT];
+static HOT_DATA _Atomic uint32_t shortcut_count;
 
 static struct object_file *file_at(uint32_t index)
 {
@@ -134,9 +143,29 @@ static NOINLINE uint32_t find_or_add(const struct dl_find_object *found,
     return index;
 }
 
-static bool find(uintptr_t address, bool is_in_use, struct object *object)
+static void add_shortcut(const struct object *object)
 {
-    object->is_in_use = is_in_use;
+    uint32_t count = shortcut_count;
+    uintptr_t size = object->range.end - object->range.start;
+    if (count == SHORTCUT_COUNT || size > UINT32_MAX ||
+        !atomic_compare_exchange_strong(&shortcut_count, &count, count + 1))
+        return;
+    shortcuts[count].start = object->range.start;
+    shortcuts[count].index = object->index;
+    shortcuts[count].size = (uint32_t)size;
+}
+
+static ALWAYS_INLINE void set_object(struct object *object, struct span range, uint32_t index)
+{
+    object->range = range;
+    object->index = index;
+    object->file = file_at(index);
+    object->serial = object->file->serial;
+    object->bias = object->file->info.bias;
+}
+
+static SAMPLE_PATH NOINLINE bool ask_loader(uintptr_t address, struct object *object)
+{
     object->unloading = unloading_state();
     struct dl_find_object found;
     if (_dl_find_object((void *)address, &found) != 0)
@@ -150,14 +179,25 @@ static bool find(uintptr_t address, bool is_in_use, struct object *object)
             return false;
         atomic_store_explicit(guess, (uint16_t)index, memory_order_release);
     }
-    struct object_file *file = file_at(index);
-    object->range = (struct span){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end};
-    object->file = file;
-    object->index = index;
-    object->serial = file->serial;
-    object->bias = file->info.bias;
-    return LIKELY(file->info.is_lasting) ||
-           (object->serial != 0 && object_info_fits(&file->info, &found));
+    struct span range = {(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end};
+    set_object(object, range, index);
+    if (!object->file->info.is_lasting)
+        return object->serial != 0 && object_info_fits(&object->file->info, &found);
+    add_shortcut(object);
+    return true;
+}
+
+static SAMPLE_PATH bool find(uintptr_t address, bool is_in_use, struct object *object)
+{
+    object->is_in_use = is_in_use;
+    for (const struct shortcut *known = shortcuts; known < shortcuts + shortcut_count; known++) {
+        uint32_t size = known->size;
+        if (address - known->start < size) {
+            set_object(object, (struct span){known->start, known->start + size}, known->index);
+            return true;
+        }
+    }
+    return ask_loader(address, object);
 }
 
 bool object_find(uintptr_t address, struct object *object)
@@ -165,7 +205,7 @@ bool object_find(uintptr_t address, struct object *object)
     return find(address, false, object);
 }
 
-bool object_find_in_use(uintptr_t address, struct object *object)
+SAMPLE_PATH bool object_find_in_use(uintptr_t address, struct object *object)
 {
     return find(address, true, object);
 }

@@ -18,7 +18,7 @@ static struct unloading_hold holds[HOLD_COUNT];
 static HOT_DATA _Atomic uint64_t calls;
 #define ONE_ENDED (UINT64_C(1) << 32)
 
-uint64_t unloading_state(void)
+SAMPLE_PATH uint64_t unloading_state(void)
 {
     return calls;
 }

@@ -1,7 +1,7 @@
 /* usage: disturbed_walks HOW [LIBRARY]  Disturbs the agent while it takes a stack.
  *
- * The agent calls _dl_find_object in the middle of a walk. Standing in front of that function
- * gives the very moment at which a signal does the most harm. */
+ * The agent calls _dl_find_object when a walk enters a library that dlopen loaded. Standing in
+ * front of that function gives the very moment at which a signal does the most harm. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -89,12 +89,13 @@ static NOINLINE void read_zeros(void)
             exit(1);
 }
 
-static NOINLINE void interrupt(void (*handler)(int))
+static NOINLINE void interrupt(void (*handler)(int), const char *path)
 {
+    void (*inside)(size_t) = dlsym(dlopen(path, RTLD_NOW), "allocate");
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
     if (sigsetjmp(outside, 1) == 0) {
         disturb = send_signal;
-        allocate();
+        inside(777);
     }
     read_zeros();
 }
@@ -200,9 +201,9 @@ static void race_with_unmapping(void)
 int main(int argc, char **argv)
 {
     if (strcmp(argv[1], "jump-out") == 0)
-        interrupt(jump_out);
+        interrupt(jump_out, argv[argc - 1]);
     else if (strcmp(argv[1], "jump-within") == 0)
-        interrupt(jump_within);
+        interrupt(jump_within, argv[argc - 1]);
     else if (strcmp(argv[1], "unload") == 0)
         race_with_unloading(argv[argc - 1]);
     else if (strcmp(argv[1], "unload-during-walk") == 0)
