@@ -14,8 +14,9 @@ void gzip_compress(const void *data, size_t size, struct buffer *out);
 bool gzip_decompress(const void *data, size_t size, size_t limit, struct buffer *out,
                      struct error *err);
 
-/* Appends the first `wanted` bytes of the contents, or as many as `data` holds. False if those are
- * damaged; data that is cut short is not. */
+/* Appends the first `wanted` bytes of the contents, or all if they are fewer. False if damage was
+ * found. Data that is cut short is no error, but may give nothing unless it goes well past those.
+ */
 bool gzip_peek(const void *data, size_t size, size_t wanted, struct buffer *out, struct error *err);
 
 /* False if the start of the data already unpacks to too many times its size. */
