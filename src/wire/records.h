@@ -38,6 +38,7 @@ enum wire_type {
     WIRE_CRASH,       /* wire_crash */
     WIRE_LAST_STACK,  /* wire_last_stack */
     WIRE_CHILD_CRASH, /* wire_child_crash */
+    WIRE_UNSEEN,      /* wire_unseen */
     WIRE_TYPE_COUNT
 };
 
@@ -158,6 +159,12 @@ struct wire_thread_end {
     uint32_t serial, reserved;
 };
 
+/* The thread is ending. `blocked_ns` is its age, less its time on a CPU and in the queue for one,
+ * and less its slot's `waited_ns`. */
+struct wire_unseen {
+    int64_t time_ns, age_ns, blocked_ns;
+};
+
 /* The process is about to fork. The child's segment names this one and `serial`. The child
  * sends frees for blocks that were live here at this point. Serial 0 stands for a spawned
  * program instead, whose hello may come after this process has ended. */
@@ -237,6 +244,14 @@ struct wire_wait {
     int64_t cpu_ns; /* The thread's CPU clock at the end, if traced. */
     uint32_t reason, flags;
 };
+
+/* The time that a wait stands for in `block`. */
+static inline int64_t wire_wait_weight(const struct wire_wait *wait)
+{
+    if (wait->block_rate_ns == 0)
+        return 0;
+    return wait->duration_ns > wait->block_rate_ns ? wait->duration_ns : wait->block_rate_ns;
+}
 
 /* Marks the id of a pipe, one direction of a socket pair, or an eventfd. It is the same in
  * every process. */

@@ -70,8 +70,13 @@ struct wire_slot {
      * the lock changes hands: prefer the lock's own memory where that can be read.
      * WIRE_HAS_DEADLINE is added if the wait, for a lock or a thread, will end by itself. */
     uint32_t wait_owner;
-    uint64_t handle;           /* A thread's pthread_t, which is the object of a wait to join it. */
-    char name[WIRE_NAME_SIZE]; /* A fiber's; a thread's is in /proc and in its records. */
+    uint64_t handle; /* A thread's pthread_t, which is the object of a wait to join it. */
+    union {
+        char name[WIRE_NAME_SIZE]; /* A fiber's; a thread's is in /proc and in its records. */
+        /* A thread's: the time that its wire_wait records stand for in `block`. A wait is added as
+         * it leaves the slot. */
+        uint64_t waited_ns;
+    };
 };
 
 #define WIRE_HAS_DEADLINE (UINT32_C(1) << 31)

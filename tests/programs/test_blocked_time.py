@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 from blocked_time import BlockedTime
@@ -26,8 +27,7 @@ def record_waiters(sonde, way):
     recording = sonde.record(program("waiters"), way, env={"OMP_WAIT_POLICY": "passive"})
     kernel, block = own_clocks(recording.stdout), recording.profile("block")
     waited = block.total(thread="stepper")
-    # What follows a thread's last look is not seen, and on a loaded machine that look is early.
-    assert 0.8 * kernel["blocked"] <= waited <= 1.05 * kernel["blocked"] + kernel["queued"], block
+    assert 0.9 * kernel["blocked"] <= waited <= 1.05 * kernel["blocked"] + kernel["queued"], block
     return first_screen(sonde, recording.folder), kernel
 
 
@@ -91,6 +91,24 @@ def test_time_that_no_look_saw_is_a_row_and_rules_out_no_contention(sonde):
     assert report["totals"]["unexplained"] > 0.7 * 500e6
     assert fact(Profile(folder / "block.pb.gz"), "blocked_actual_ns") > 0.7 * 500e6
     assert "\nUnexplained " in report["text"] and "no contention" not in report["text"]
+
+
+@pytest.mark.parametrize("way", ["thread", "exit", "_exit", "cancel"])
+def test_time_after_the_last_look_is_counted_at_the_end(sonde, way):
+    command = [program("last_sleep"), way]
+    host, folder = sonde.start_recording(*command, stdin=subprocess.PIPE)
+    host.wait_for_output("ready")
+    stop(collector_of(host.pid))  # Until the program has ended.
+    start_ns = time.monotonic_ns()
+    host.send("")
+    host.wait()
+    most_ns = time.monotonic_ns() - start_ns
+    block = Profile(folder / "block.pb.gz")
+    unexplained = block.total(thread="sleeper", reason="unknown")
+    if way == "cancel":  # It was in a wrapper's wait, so it is no mystery.
+        assert unexplained == 0, block
+    else:
+        assert 0.9 * 300e6 <= unexplained <= most_ns, block
 
 
 @pytest.mark.parametrize("way", ["timed_cycle", "timed_owner_exited"])

@@ -56,7 +56,8 @@ struct agent_thread {
 
     /* The wait sampler's. */
     bool poll_was_traced;
-    long switches; /* Voluntary context switches when last counted. */
+    bool has_left_a_wait; /* By cancellation or a jump. */
+    long switches;        /* Voluntary context switches when last counted. */
     uint32_t sync_ns, io_ns, sleep_ns;
     /* The low halves of the last conditions and semaphores that it waited for (turns.h). */
     uint32_t awaited[AWAITED_KEPT];

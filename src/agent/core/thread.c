@@ -13,6 +13,7 @@
 #include "agent/core/stacks.h"
 #include "agent/core/timer.h"
 #include "agent/core/tracing.h"
+#include "agent/core/unseen_time.h"
 #include "agent/os/dispatch.h"
 #include "agent/os/hash.h"
 #include "agent/os/kernel_clock.h"
@@ -213,6 +214,7 @@ static void end_thread(void *value)
     struct wire_slot *slot = this_thread.slot;
     if (recording != NULL) {
         thread_check_name(recording);
+        unseen_time_send(recording);
         tracing_end_thread(recording);
     }
     this_thread.phase = THREAD_ENDED;

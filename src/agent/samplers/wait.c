@@ -47,6 +47,8 @@ static NOINLINE void keep_outer(struct timed_wait *wait, const uint64_t *frame)
     if (is_below && span_holds(this_thread.stack, sp - 8, 8) &&
         ((const uint64_t *)sp)[ARCH_RECORD_PC - ARCH_RECORD_WORDS] == wait->outer.pc)
         wait->outer_reason = slot->reason;
+    else
+        this_thread.has_left_a_wait = true;
 }
 
 static ALWAYS_INLINE void publish_at(const struct recording *recording, struct timed_wait *wait,
@@ -189,8 +191,9 @@ static bool is_lock(unsigned reason)
     return reason <= WIRE_ON_FUTEX && reason != WIRE_ON_JOIN;
 }
 
-static NOINLINE void record_wait(struct recording *recording, const struct timed_wait *wait,
-                                 int64_t block_rate_ns, uint32_t flags)
+/* Returns the time that it stands for in `block`, if it was sent. */
+static NOINLINE int64_t record_wait(struct recording *recording, const struct timed_wait *wait,
+                                    int64_t block_rate_ns, uint32_t flags)
 {
     struct wire_wait record = {.duration_ns = wait->end_ns - wait->start_ns,
                                .object = wait->fd >= 0 ? 0 : wait->object,
@@ -212,7 +215,7 @@ static NOINLINE void record_wait(struct recording *recording, const struct timed
                 wait->writes ? ipc_id_room(ipc_id_written_by(wait->fd)) : ipc_id_read_by(wait->fd);
         this_thread.poll_was_traced = wait->reason == WIRE_ON_POLL;
     } else if (record.block_rate_ns == 0) {
-        return;
+        return 0;
     }
 
     bool has_stack = wait->stack != 0 && wait->epoch == recording->epoch;
@@ -221,11 +224,12 @@ static NOINLINE void record_wait(struct recording *recording, const struct timed
     if (is_lock(wait->reason))
         stack_define_object_at(recording, wait->object);
     if (record_send(recording, WIRE_WAIT, this_thread.tid, &record, sizeof record, PRIORITY_WAITS))
-        return;
+        return wire_wait_weight(&record);
     if (record.block_rate_ns != 0)
         recording_lose(recording, WIRE_LOST_WAITS, 1);
     if (flags & WIRE_WAIT_TRACED)
         tracing_lose(recording);
+    return 0;
 }
 
 /* Sets `end_ns`. Returns the rate under which the wait is sampled, or 0 if it is not. */
@@ -255,11 +259,13 @@ static NOINLINE void report(struct recording *recording, struct timed_wait *wait
     bool is_recorded = rate_ns != 0 || flags != 0;
     if (is_long(wait) && (!wait->may_not_sleep || !is_recorded))
         this_thread.switches_are_stale = true;
-    if (is_recorded)
-        record_wait(recording, wait, rate_ns, flags | (timed_out ? WIRE_WAIT_TIMED_OUT : 0));
+    flags |= timed_out ? WIRE_WAIT_TIMED_OUT : 0;
+    int64_t weight_ns = is_recorded ? record_wait(recording, wait, rate_ns, flags) : 0;
     if (is_traced && !is_long(wait))
         tracing_sum(recording, wait->reason, wait->end_ns, wait->end_ns - wait->start_ns);
     /* Last, so that a trace that ends just now finds the wait either here or in the ring. */
+    slot_open(this_thread.slot);
+    this_thread.slot->waited_ns += (uint64_t)weight_ns;
     withdraw(wait);
 }
 

@@ -9,6 +9,7 @@
 #include "agent/core/stacks.h"
 #include "agent/core/timer.h"
 #include "agent/core/tracing.h"
+#include "agent/core/unseen_time.h"
 #include "agent/os/kernel_clock.h"
 #include "agent/os/kernel_memory.h"
 #include "agent/os/link_map.h"
@@ -151,6 +152,8 @@ void lifecycle_note_exit(enum wire_flag how)
     struct recording *recording = kernel_in_vfork_child() ? NULL : thread_recording();
     if (recording == NULL)
         return;
+    if (how == WIRE_EXITING)
+        unseen_time_send(recording);
     note_end(recording);
     recording->segment.header->flags |= how;
 }

@@ -38,6 +38,7 @@ static bool is_whole(const struct wire_record *record)
         [WIRE_CRASH] = sizeof(struct wire_crash),
         [WIRE_CHILD_CRASH] = sizeof(struct wire_child_crash),
         [WIRE_LAST_STACK] = sizeof(struct wire_last_stack),
+        [WIRE_UNSEEN] = sizeof(struct wire_unseen),
         [WIRE_CLOCKS] = sizeof(struct wire_thread_end),
     };
     return record->type < WIRE_TYPE_COUNT && sizes[record->type] != 0 &&
@@ -270,8 +271,7 @@ static bool take_wait(struct agents *agents, struct process *process, uint32_t t
         key.futex_stack = key.stack;
     if (wait->flags & WIRE_WAIT_TAKES_TURNS)
         key.lock = process_locate(process, wait->object);
-    int64_t delay_ns =
-        wait->duration_ns < wait->block_rate_ns ? wait->block_rate_ns : wait->duration_ns;
+    int64_t delay_ns = wire_wait_weight(wait);
     store_count(agents->store, KIND_BLOCK, &key, (double)delay_ns / (double)wait->duration_ns,
                 (double)delay_ns);
     return true;
@@ -300,6 +300,12 @@ static bool take_sample(struct agents *agents, struct process *process, uint32_t
     return true;
 }
 
+static bool is_possible_unseen(const struct wire_unseen *unseen)
+{
+    return is_amount(unseen->time_ns) && is_amount(unseen->age_ns) &&
+           is_amount(unseen->blocked_ns) && unseen->blocked_ns <= unseen->age_ns;
+}
+
 /* False if its values are impossible. */
 static bool count_record(struct agents *agents, struct process *process,
                          const struct wire_record *record)
@@ -319,6 +325,8 @@ static bool count_record(struct agents *agents, struct process *process,
         return take_wait(agents, process, record->tid, body);
     case WIRE_SAMPLE:
         return take_sample(agents, process, record->tid, body);
+    case WIRE_UNSEEN:
+        return is_possible_unseen(body);
     case WIRE_CHILD_CRASH:
         return sigabbrev_np(((const struct wire_child_crash *)body)->signal) != NULL;
     case WIRE_CRASH:

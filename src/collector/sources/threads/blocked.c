@@ -13,12 +13,13 @@ enum { LOOKS_BEFORE_UNEXPLAINED = 32 };
 /* A process that uses less than this part of a core is not worth frequent looks. */
 enum { BUSY_PART = 100 };
 
+/* Of a thread's blocked time beyond the wrappers' waits. */
 struct blocked_account {
-    int64_t counted_ns;        /* In `block`, with what was let pass or forgiven. */
-    int64_t late_ns, late_for; /* The part that ended after the look that began at `late_for`. */
-    int64_t in_total_ns;       /* Its part of the registry's total. */
-    int64_t owed_ns;           /* At the last reading, at least. */
-    int64_t settled_ns;        /* When it last owed nothing much. */
+    int64_t paid_ns;     /* Into `block`. */
+    int64_t counted_ns;  /* The same, with what was let pass or forgiven. */
+    int64_t in_total_ns; /* Its part of the registry's total. */
+    int64_t owed_ns;     /* At the last reading, at least. */
+    int64_t settled_ns;  /* When it last owed nothing much. */
     int64_t seen_ns;
     int unpaid_looks;
     bool is_asleep, has_reading;
@@ -49,10 +50,17 @@ static void add_to_total(struct process *process, struct blocked_account *accoun
     process->threads->list->blocked_ns += (double)ns;
 }
 
+static void add_debt_to_total(struct process *process, struct blocked_account *account)
+{
+    add_to_total(process, account,
+                 MAX(0, account->counted_ns + account->owed_ns - account->in_total_ns));
+}
+
 static void pay(struct process *process, struct blocked_account *account,
                 const struct sample_key *key, int waits, int64_t ns)
 {
     store_count(store_of(process), KIND_BLOCK, key, waits, (double)ns);
+    account->paid_ns += ns;
     account->counted_ns += ns;
     account->owed_ns = 0;
     account->unpaid_looks = 0;
@@ -114,21 +122,22 @@ static void compare(struct process *process, struct blocked_account *account,
 {
     const struct blocked_process *blocked = &process->threads->blocked;
     const struct thread_state *thread = &reading->thread;
-    int64_t late_ns = account->late_for == blocked->look_ns ? account->late_ns : 0;
-    int64_t most_owed_ns = reading->most_ns + late_ns - account->counted_ns;
+    int64_t waited_ns = blocked_waited_ns(thread);
+    int64_t most_owed_ns = reading->most_ns - waited_ns - account->counted_ns;
     if (!account->has_reading) {
         account->settled_ns = MAX(thread->slot.created_ns, process->start_ns);
         /* Of what went before, neither the kernel's figure nor the agent's is known. */
-        if (blocked->was_off || (reading->has_history && most_owed_ns < 0)) {
+        if (blocked->was_off || thread->slot.created_ns == 0 ||
+            (reading->has_history && most_owed_ns < 0)) {
             account->counted_ns += most_owed_ns;
             account->in_total_ns += most_owed_ns;
             most_owed_ns = 0;
         }
     }
     account->counted_ns += MIN(0, most_owed_ns + NOISE_IN_RATES * blocked->rate_ns);
-    account->owed_ns = reading->least_ns - account->counted_ns;
+    account->owed_ns = reading->least_ns - waited_ns - account->counted_ns;
     if (reading->least_ns == reading->most_ns)
-        add_to_total(process, account, reading->most_ns + late_ns - account->in_total_ns);
+        add_to_total(process, account, reading->most_ns - waited_ns - account->in_total_ns);
     account->has_reading = true;
     account->seen_ns = thread->seen_ns;
     account->sequence = thread->slot.sequence;
@@ -142,7 +151,7 @@ static bool settle(struct process *process, struct blocked_reading *reading)
     if (map_find(&process->threads->exits, thread->own_tid) != NULL)
         return false;
     struct blocked_account *account = account_of(process, thread->own_tid);
-    if (account == NULL)
+    if (account == NULL || thread->seen_ns < account->seen_ns)
         return false;
     compare(process, account, reading);
     if (reading->is_asleep) {
@@ -155,24 +164,31 @@ static bool settle(struct process *process, struct blocked_reading *reading)
     bool is_owing = owes_much(process, account);
     account->unpaid_looks = is_owing ? account->unpaid_looks + 1 : 0;
     if (account->unpaid_looks == LOOKS_BEFORE_UNEXPLAINED) {
-        add_to_total(process, account, MAX(0, reading->least_ns - account->in_total_ns));
+        add_debt_to_total(process, account);
         pay_unexplained(process, thread->own_tid, account);
     }
     return is_owing;
+}
+
+/* The intake thread's copy may be a second old. */
+static int64_t current_rate(const struct process *process)
+{
+    int64_t rate_ns = process->agent.segment.header->rates.block_rate_ns;
+    return MIN(MAX(rate_ns, 0), STORE_MAX_AMOUNT / NOISE_IN_RATES);
 }
 
 /* Whether its threads need reading. */
 static bool begin_look(struct process *process, int64_t now_ns)
 {
     struct blocked_process *blocked = &process->threads->blocked;
-    blocked->rate_ns = MIN(process->agent.rates.block_rate_ns, STORE_MAX_AMOUNT / NOISE_IN_RATES);
+    blocked->rate_ns = current_rate(process);
     if (blocked->rate_ns <= 0 || process->agent.is_damaged) {
         extend_sleeps(process);
         blocked_process_clear(blocked);
         blocked->was_off = true;
         return false;
     }
-    if (process->agent.flags & (WIRE_EXITING | WIRE_EXECUTING))
+    if (process->agent.segment.header->flags & (WIRE_EXITING | WIRE_EXECUTING))
         return false;
     /* The clock of many threads is costly. That of an idle process is left to the poller, which has
      * read it since the last look. */
@@ -212,12 +228,14 @@ bool blocked_look(struct thread_registry *list)
     store_unlock(list->store);
     if (changed.count == 0)
         return false;
+    bool has_new_sleep = false;
     VEC_EACH (process, &changed)
-        blocked_readings_update(&(*process)->threads->blocked.readings, *process);
+        has_new_sleep |= blocked_readings_update(&(*process)->threads->blocked.readings, *process);
 
     bool is_changing = false;
     store_lock(list->store);
-    store_sync_rings(list->store);
+    if (has_new_sleep)
+        store_sync_rings(list->store); /* For its thread's name and labels. */
     VEC_EACH (process, &changed)
         if (!(*process)->is_retired)
             is_changing |= end_look(*process);
@@ -232,34 +250,40 @@ static void close_account(struct process *process, uint32_t own_tid,
 {
     if (!owes_much(process, account))
         return;
-    add_to_total(process, account,
-                 MAX(0, account->counted_ns + account->owed_ns - account->in_total_ns));
-    if (account->key.pid != 0 && account->owed_ns < account->counted_ns)
+    add_debt_to_total(process, account);
+    if (account->key.pid != 0 && account->owed_ns < account->paid_ns)
         pay(process, account, &account->key, 1, account->owed_ns);
     else
         pay_unexplained(process, own_tid, account);
 }
 
-static void note_wait(struct process *process, uint32_t own_tid, const struct wire_wait *wait)
+/* The thread's own last reading. If it has been sleeping out of sight, the rest is more of that. */
+static void note_unseen(struct process *process, uint32_t own_tid, const struct wire_unseen *unseen)
 {
-    struct blocked_account *account = account_of(process, own_tid);
-    int64_t ns = MAX(wait->duration_ns, wait->block_rate_ns);
-    if (account == NULL || wait->block_rate_ns == 0 || ns >= STORE_MAX_AMOUNT ||
-        account->counted_ns >= STORE_MAX_AMOUNT)
+    struct blocked_process *blocked = &process->threads->blocked;
+    struct blocked_account *account = blocked->was_off ? NULL : account_of(process, own_tid);
+    if (account == NULL)
         return;
-    int64_t look_ns = process->threads->blocked.look_ns;
-    if (account->late_for != look_ns)
-        account->late_ns = 0;
-    account->late_for = look_ns;
-    account->late_ns += wait->origin.time_ns > look_ns - wait->duration_ns ? ns : 0;
-    account->counted_ns += ns;
-    add_to_total(process, account, ns);
+    extend_sleep(process, account, blocked->still_until_ns);
+    blocked->rate_ns = current_rate(process);
+    account->seen_ns = unseen->time_ns;
+    if (!account->has_reading)
+        account->settled_ns = unseen->time_ns - unseen->age_ns;
+    account->owed_ns = unseen->blocked_ns - account->counted_ns;
+    if (account->owed_ns >= BLOCKED_LEAST_NS &&
+        (account->is_asleep || account->owed_ns < account->paid_ns)) {
+        add_debt_to_total(process, account);
+        pay(process, account, &account->key, !account->is_asleep, account->owed_ns);
+    }
+    account->is_asleep = false;
 }
 
 void blocked_note_record(struct process *process, const struct wire_record *record)
 {
     if (record->type == WIRE_WAIT)
-        note_wait(process, record->tid, (const void *)record->body);
+        process->threads->list->blocked_ns += (double)wire_wait_weight((const void *)record->body);
+    if (record->type == WIRE_UNSEEN)
+        note_unseen(process, record->tid, (const void *)record->body);
     if (record->type != WIRE_THREAD_END)
         return;
     struct blocked_process *blocked = &process->threads->blocked;

@@ -77,9 +77,15 @@ static void read_thread(struct blocked_reading *last, struct thread_state thread
     *last = reading;
 }
 
-void blocked_readings_update(blocked_readings *readings, struct process *process)
+int64_t blocked_waited_ns(const struct thread_state *thread)
+{
+    return (int64_t)MIN(thread->slot.waited_ns, (uint64_t)STORE_MAX_AMOUNT);
+}
+
+bool blocked_readings_update(blocked_readings *readings, struct process *process)
 {
     struct map tids = {0};
+    bool has_new_sleep = false;
     for (uint32_t i = 0, count = process_slot_count(process); i < count; i++) {
         if (i == readings->count)
             VEC_PUSH(readings, (struct blocked_reading){0});
@@ -99,6 +105,8 @@ void blocked_readings_update(blocked_readings *readings, struct process *process
                                                 .own_tid = slot.tid,
                                                 .process = process,
                                                 .awaited = NO_THREAD});
+        has_new_sleep |= last->is_fresh && last->is_new_sleep;
     }
     map_free(&tids);
+    return has_new_sleep;
 }

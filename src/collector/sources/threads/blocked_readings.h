@@ -21,7 +21,11 @@ struct blocked_reading {
 
 typedef VEC(struct blocked_reading) blocked_readings; /* By slot. */
 
-/* Renews the readings, but for threads that are in the same wrapper's wait as before. */
-void blocked_readings_update(blocked_readings *readings, struct process *process);
+/* The part of a reading that the wrappers have recorded. */
+int64_t blocked_waited_ns(const struct thread_state *thread);
+
+/* Renews the readings, but for threads that are in the same wrapper's wait as before. Returns
+ * whether any is of a new sleep. */
+bool blocked_readings_update(blocked_readings *readings, struct process *process);
 
 #endif
