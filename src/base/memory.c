@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static void *checked(void *block)
+void *allocated(void *block)
 {
     if (block == NULL) {
         fputs("sonde: out of memory\n", stderr);
@@ -16,33 +16,33 @@ static void *checked(void *block)
 
 void *xmalloc(size_t size)
 {
-    return checked(malloc(size ? size : 1));
+    return allocated(malloc(size ? size : 1));
 }
 
 void *xcalloc(size_t count, size_t size)
 {
-    return checked(calloc(count ? count : 1, size ? size : 1));
+    return allocated(calloc(count ? count : 1, size ? size : 1));
 }
 
 void *xreallocarray(void *block, size_t count, size_t size)
 {
-    return checked(reallocarray(block, count ? count : 1, size ? size : 1));
+    return allocated(reallocarray(block, count ? count : 1, size ? size : 1));
 }
 
 char *xstrdup(const char *text)
 {
-    return checked(strdup(text));
+    return allocated(strdup(text));
 }
 
 char *xstrndup(const char *text, size_t length)
 {
-    return checked(strndup(text, length));
+    return allocated(strndup(text, length));
 }
 
 char *xvasprintf(const char *format, va_list args)
 {
     char *text;
-    return checked(vasprintf(&text, format, args) < 0 ? NULL : text);
+    return allocated(vasprintf(&text, format, args) < 0 ? NULL : text);
 }
 
 char *xasprintf(const char *format, ...)

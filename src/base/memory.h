@@ -21,6 +21,9 @@
 #pragma redefine_extname xasprintf sonde_xasprintf
 #pragma redefine_extname xvasprintf sonde_xvasprintf
 
+/* Returns what another library has allocated, or ends `sonde` if that is NULL. */
+void *allocated(void *block) NEVER_NULL;
+
 /* As their libc namesakes; release with free(). */
 void *xmalloc(size_t size) NEVER_NULL;
 void *xcalloc(size_t count, size_t size) NEVER_NULL;

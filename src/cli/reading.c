@@ -19,6 +19,8 @@ const struct option_group reading_option_group = {
         READING("diff_base", LIST, diff_bases, "SOURCE", "The same, with percentages of the base"),
         READING("normalize", FLAG, normalize, NULL, "First scale the profile to the base's total"),
         READING("seconds", DURATION, seconds_ns, "N", "How long to profile a URL or a process"),
+        READING("from", TEXT, source.range.from, "TIME", "Read the history from this time: 90s, -10m, 14:03 or RFC 3339"),
+        READING("to", TEXT, source.range.to, "TIME", "And up to this one; SOURCE@FROM..TO gives one source its own range"),
         READING("timeout", DURATION, timeout_ns, "N", "Seconds to wait for it"),
         READING("symbolize", TEXT, source.symbolize, "MODE",
                 "none, local, remote, force or demangle=none|templates|full"),

@@ -1,1 +1,1 @@
-sonde_module(collector sonde_inspect sonde_settings sonde_trace)
+sonde_module(collector sonde_inspect sonde_settings sonde_trace sonde_history)

@@ -61,9 +61,10 @@ struct collector *collector_create(const struct settings *settings, struct colle
     apply_settings(&store->features, settings);
 
     struct collector *collector = xmalloc(sizeof *collector);
-    *collector = (struct collector){store, xmalloc(sizeof(struct sources)), NULL};
+    *collector = (struct collector){store, .sources = xmalloc(sizeof(struct sources))};
     bool is_open = sources_open(collector->sources, store, err);
-    collector->saver = saver_create(collector->sources, settings->memory_limit, print_dump);
+    collector->recorder = recorder_create(collector->sources, settings->history);
+    collector->saver = saver_create(collector->sources, collector->recorder, settings->memory_limit, print_dump);
     collector->sources->print = wording_print_note;
     if (!is_open || !saver_add_output(collector->saver, settings, host.pid, host.executable, err)) {
         int cause = errno;
@@ -137,6 +138,7 @@ void collector_destroy(struct collector *collector)
     collector_stop(collector);
     agent_requests_set_handler(&collector->sources->agents.control, NULL, NULL);
     saver_destroy(collector->saver);
+    recorder_destroy(collector->recorder);
     if (sources_destroy(collector->sources)) {
         free(collector->sources);
         store_destroy(collector->store);

@@ -11,6 +11,7 @@
 struct collector {
     struct store *store;
     struct sources *sources;
+    struct recorder *recorder; /* NULL without a history. */
     struct saver *saver;
 };
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/proc.h"
@@ -26,6 +27,15 @@ struct resident_memory usage_read_memory(pid_t pid, bool tries_others)
 {
     struct resident_memory memory = read_memory_of(pid);
     return memory.bytes == 0 && tries_others ? read_memory_of(proc_other_thread(pid)) : memory;
+}
+
+/* The folder has a link for each thread, beside its own two. */
+int64_t usage_count_threads(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    struct stat status;
+    return proc_is_usable() && stat(path, &status) == 0 ? (int64_t)status.st_nlink - 2 : 0;
 }
 
 bool usage_has_ended(pid_t pid)

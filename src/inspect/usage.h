@@ -14,6 +14,9 @@ struct resident_memory {
  * thread is asked if the first has ended. */
 struct resident_memory usage_read_memory(pid_t pid, bool tries_others);
 
+/* 0 if /proc does not say. */
+int64_t usage_count_threads(pid_t pid);
+
 /* A zombie has ended. */
 bool usage_has_ended(pid_t pid);
 

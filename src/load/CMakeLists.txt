@@ -1,1 +1,1 @@
-sonde_module(load sonde_http sonde_symbols)
+sonde_module(load sonde_http sonde_symbols sonde_history)

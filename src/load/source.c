@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "load/source_history.h"
 #include "load/source_live.h"
 #include "profile/filter.h"
 #include "profile/formats/read.h"
@@ -115,13 +117,25 @@ static void explain_missing(const char *folder, const char *name, struct error *
     buffer_free(&names);
 }
 
-static struct profile *read_recording(struct loader *loader, const char *folder)
+static const char *wanted_profile(const struct loader *loader)
 {
     const char *name = loader->options.profile_name;
     if (name == NULL || strcmp(name, "profile") == 0)
-        name = "cpu";
-    else if (strcmp(name, "goroutine") == 0)
-        name = "threads";
+        return "cpu";
+    return strcmp(name, "goroutine") == 0 ? "threads" : name;
+}
+
+static bool has_profile_files(const char *folder)
+{
+    char *path = xasprintf("%s/cpu" EXTENSION, folder);
+    bool has = access(path, F_OK) == 0;
+    free(path);
+    return has;
+}
+
+static struct profile *read_recording(struct loader *loader, const char *folder)
+{
+    const char *name = wanted_profile(loader);
     const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
     char *path = xasprintf("%s%s%s" EXTENSION, folder, slash, name);
     struct profile *profile = NULL;
@@ -154,12 +168,16 @@ static struct profile *read_url(struct loader *loader, const char *name, struct 
     return profile;
 }
 
-/* The source as it may appear in messages. Release with free(). */
-static char *shown_name(const char *name)
+char *source_shown_name(const char *name)
 {
     if (strcmp(name, "-") == 0)
         return xstrdup("standard input");
-    return source_is_live(name) ? fetch_public_url(name) : xstrdup(name);
+    struct source_parts parts = source_split(name, NULL);
+    char *shown = source_is_live(parts.name) ? fetch_public_url(parts.name) : xstrdup(parts.name);
+    char *with_range = xasprintf("%s%s", shown, name + strlen(parts.name));
+    free(shown);
+    source_parts_free(&parts);
+    return with_range;
 }
 
 static struct profile *read_live(struct loader *loader, const char *name)
@@ -170,7 +188,7 @@ static struct profile *read_live(struct loader *loader, const char *name)
         profile = source_fetch_process(name, &loader->options, &own, loader->err);
     else
         profile = read_url(loader, name, &own);
-    char *shown = shown_name(name);
+    char *shown = source_shown_name(name);
     warnings_move(loader->warnings, &own, shown);
     if (profile == NULL)
         error_prefix(loader->err, "%s", shown);
@@ -178,16 +196,54 @@ static struct profile *read_live(struct loader *loader, const char *name)
     return profile;
 }
 
-static struct profile *read_source(struct loader *loader, const char *name)
+/* Says why the range is not the one that was asked for. Another server ignores a range. */
+static struct profile *check_range(struct loader *loader, const char *name, struct profile *profile)
 {
-    struct stat status;
-    if (strcmp(name, "-") == 0)
-        return profile_read_fd(STDIN_FILENO, "standard input", loader->warnings, loader->err);
-    if (source_is_live(name))
-        return read_live(loader, name);
-    if (stat(name, &status) == 0 && S_ISDIR(status.st_mode))
-        return read_recording(loader, name);
-    return profile_read_file(name, loader->warnings, loader->err);
+    struct metadata metadata = {0};
+    if (profile != NULL)
+        metadata_read(&metadata, profile);
+    char *shown = source_shown_name(name);
+    VEC_EACH (note, &metadata.range_notes.lines)
+        warnings_add_once(loader->warnings, "%s: %s", shown, *note);
+    if (profile != NULL && metadata.range_to_ns == 0 && source_is_live(name)) {
+        error_set(loader->err, "%s: this server has no history, so it cannot answer for a range", shown);
+        profile_destroy(profile);
+        profile = NULL;
+    }
+    free(shown);
+    metadata_free(&metadata);
+    return profile;
+}
+
+static struct profile *read_live_range(struct loader *loader, const struct source_parts *parts)
+{
+    struct loader ranged = *loader;
+    ranged.options.range = parts->range;
+    return check_range(loader, parts->name, read_live(&ranged, parts->name));
+}
+
+static struct profile *read_source(struct loader *loader, const char *typed)
+{
+    struct source_parts parts = source_split(typed, &loader->options);
+    const char *name = parts.name;
+    bool is_range = range_text_is_set(parts.range);
+    struct profile *profile;
+    if (source_is_live(name) && parts.bad_range == NULL)
+        profile = is_range ? read_live_range(loader, &parts) : read_live(loader, name);
+    /* A recording that was killed young has a history, and no other file yet. */
+    else if (is_range || parts.bad_range != NULL ||
+             (source_has_local_history(name) && !has_profile_files(name)))
+        profile = check_range(loader, name,
+                              source_read_range(typed, wanted_profile(loader), &loader->options,
+                                                loader->warnings, loader->err));
+    else if (strcmp(name, "-") == 0)
+        profile = profile_read_fd(STDIN_FILENO, "standard input", loader->warnings, loader->err);
+    else if (file_is_folder(name))
+        profile = read_recording(loader, name);
+    else
+        profile = profile_read_file(name, loader->warnings, loader->err);
+    source_parts_free(&parts);
+    return profile;
 }
 
 /* One of several sources. Another thread reads it while earlier ones are merged, so that the
@@ -243,7 +299,7 @@ static bool finish_pending(struct pending_source *pending, struct loader *loader
         read_pending(pending);
     bool added = merger && pending->profile && merger_add(merger, pending->profile, &pending->err);
     if (merger != NULL && !added) {
-        char *shown = shown_name(pending->name);
+        char *shown = source_shown_name(pending->name);
         if (pending->profile != NULL)
             error_prefix(&pending->err, "cannot merge %s", shown);
         error_set(loader->err, "%s", pending->err.message);

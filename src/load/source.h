@@ -1,13 +1,14 @@
 /* source.h: turns what the user named into one profile, ready for reports. Not signal-safe.
  *
- * A source is a file, "-", a recording folder, a URL (or HOST:PORT), or "pid:N". Sources are
- * merged, symbolized and demangled, and the profile's drop_frames is applied. If the first of
+ * A source is a file, "-", a recording folder, a URL (or HOST:PORT), or "pid:N". One that
+ * has a history may end in "@FROM..TO" (source_history.h). Sources are merged, symbolized and demangled, and the profile's drop_frames is applied. If the first of
  * several is an ELF file, it is the BINARY. The caller owns the result; NULL means bad input.
  */
 #ifndef SONDE_LOAD_SOURCE_H
 #define SONDE_LOAD_SOURCE_H
 
 #include "base/warnings.h"
+#include "history/read/range.h"
 #include "http/fetch.h"
 #include "profile/merge.h"
 
@@ -15,12 +16,15 @@
 #define SOURCE_UNSAVED_ADVICE                                                                      \
     "if one has just begun there, read its program as pid:N (see `sonde ps`)"
 
+#define SOURCE_BAD_RANGE "'%.60s' is not a range such as 10s..20s, -5m.. or 14:03..14:05"
+
 /* All optional. */
 struct source_options {
     const char *profile_name; /* --profile: picks from a folder or a process; "cpu" by default. */
     const char *binary;       /* Replaces the first mapping's file. */
     const char *symbolize;    /* -symbolize: none, local, remote, force, demangle=…, with ':'. */
     int seconds, timeout;     /* -seconds and -timeout, for URLs and processes. */
+    struct range_text range; /* --from and --to, for a source without a range of its own. */
     struct fetch_tls tls;     /* -tls_ca, -tls_cert, -tls_key. */
     bool save_copy;           /* Keep what was fetched from a URL in $PPROF_TMPDIR or ~/pprof. */
     /* Called now and then while loading; `fraction` is of the step that `doing` describes. */
@@ -56,8 +60,11 @@ struct profile *source_load_compared(struct source_list sources,
 /* Whether `path` is an ELF file. */
 bool source_is_binary(const char *path);
 
-/* Whether `name` is fetched (a URL or a process) rather than read. */
+/* Whether `name` is fetched (a URL or a process) rather than read. It may have a range. */
 bool source_is_live(const char *name);
+
+/* The source as it may appear in messages. Release with free(). */
+char *source_shown_name(const char *name);
 
 /* Appends the body of another route of a live source's server, such as "threads?format=json".
  * A status other than 200 is an error. */

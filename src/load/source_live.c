@@ -11,7 +11,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "http/message.h"
 #include "load/local.h"
+#include "load/source_history.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/read.h"
 
@@ -30,7 +32,7 @@ bool source_is_process(const char *name)
     return text_starts_with(name, "pid:") && access(name, F_OK) != 0;
 }
 
-bool source_is_live(const char *name)
+static bool is_address(const char *name)
 {
     size_t host = strcspn(name, "/?");
     const char *colon = memrchr(name, ':', host);
@@ -39,6 +41,14 @@ bool source_is_live(const char *name)
     size_t port = strspn(colon + 1, DIGITS);
     return source_is_process(name) || strncmp(colon, "://", 3) == 0 ||
            (port > 0 && colon + 1 + port == name + host);
+}
+
+bool source_is_live(const char *name)
+{
+    struct source_parts parts = source_split(name, NULL);
+    bool is_live = is_address(parts.name);
+    source_parts_free(&parts);
+    return is_live;
 }
 
 static bool ends_with(const char *text, size_t length, const char *suffix)
@@ -54,8 +64,9 @@ static void put_route_name(struct buffer *url, const char *name)
                       (unsigned char)*name);
 }
 
-static void put_query(struct buffer *url, const char *query, int seconds)
+static void put_query(struct buffer *url, const char *query, const struct source_options *options)
 {
+    int seconds = options->seconds;
     char separator = '?';
     while (*query == '?' || *query == '&') {
         size_t length = strcspn(++query, "&#");
@@ -67,6 +78,17 @@ static void put_query(struct buffer *url, const char *query, int seconds)
     }
     if (seconds > 0)
         buffer_printf(url, "%cseconds=%d", separator, seconds);
+    if (!range_text_is_set(options->range))
+        return;
+    char *from;
+    char *to;
+    range_text_for_server(options->range, &from, &to);
+    buffer_printf(url, "%cfrom=", seconds > 0 ? '&' : separator);
+    http_put_encoded(url, from);
+    buffer_puts(url, "&to=");
+    http_put_encoded(url, to);
+    free(from);
+    free(to);
 }
 
 char *source_complete_url(const char *name, const struct source_options *options)
@@ -85,11 +107,12 @@ char *source_complete_url(const char *name, const struct source_options *options
         const char *profile = options->profile_name;
         buffer_put(&url, name, path + length - name);
         buffer_puts(&url, length == 0 ? ROUTES "/" : "/");
-        put_route_name(&url, profile && strcmp(profile, "cpu") != 0 ? profile : "profile");
+        const char *cpu = range_text_is_set(options->range) ? "cpu" : "profile";
+        put_route_name(&url, profile && strcmp(profile, "cpu") != 0 ? profile : cpu);
     } else {
         buffer_put(&url, name, query - name);
     }
-    put_query(&url, query, options->seconds);
+    put_query(&url, query, options);
     return buffer_text(&url);
 }
 
@@ -182,22 +205,26 @@ char *source_sibling_url(const char *url, const char *route)
     return buffer_text(&sibling);
 }
 
+static bool fetch_route(const char *name, const char *route, const struct source_options *options,
+                        struct fetch_response *response, struct error *err)
+{
+    if (source_is_process(name))
+        return ask_process(name, route, options, response, err);
+    char *own = source_complete_url(name, options);
+    char *url = source_sibling_url(own, route);
+    bool fetched = fetch_with_progress(
+        (struct fetch_request){.url = url, .check_start = options->check_start}, options, response,
+        err);
+    free(url);
+    free(own);
+    return fetched;
+}
+
 bool source_fetch_route(const char *name, const char *route, const struct source_options *options,
                         struct buffer *body, struct error *err)
 {
     struct fetch_response response = {0};
-    bool fetched = false;
-    if (source_is_process(name)) {
-        fetched = ask_process(name, route, options, &response, err);
-    } else {
-        char *own = source_complete_url(name, options);
-        char *url = source_sibling_url(own, route);
-        fetched = fetch_with_progress(
-            (struct fetch_request){.url = url, .check_start = options->check_start}, options,
-            &response, err);
-        free(url);
-        free(own);
-    }
+    bool fetched = fetch_route(name, route, options, &response, err);
     if (fetched) {
         buffer_put(body, response.body.data, response.body.size);
     } else {
@@ -207,6 +234,22 @@ bool source_fetch_route(const char *name, const char *route, const struct source
     }
     buffer_free(&response.body);
     return fetched;
+}
+
+struct history *source_fetch_history(const char *name, const struct source_options *options,
+                                     struct warnings *warnings, struct error *err)
+{
+    struct buffer route = {0};
+    struct fetch_response response = {0};
+    buffer_puts(&route, "history");
+    put_query(&route, "", &(struct source_options){.range = options->range});
+    bool fetched = fetch_route(name, buffer_text(&route), options, &response, err);
+    if (response.status == HTTP_NOT_FOUND)
+        error_set(err, "this server has no history: it is not Sonde's, or of an earlier release");
+    struct history *history = fetched ? history_open_buffer(&response.body, warnings, err) : NULL;
+    buffer_free(&response.body);
+    buffer_free(&route);
+    return history;
 }
 
 /* Frees the response's body. */
@@ -234,7 +277,7 @@ struct profile *source_fetch_process(const char *name, const struct source_optio
     struct buffer route = {0};
     struct fetch_response response = {0};
     put_route_name(&route, options->profile_name ? options->profile_name : "cpu");
-    put_query(&route, "", options->seconds);
+    put_query(&route, "", options);
     bool fetched = ask_process(name, buffer_text(&route), options, &response, err);
     buffer_free(&route);
     return read_response(fetched, &response, warnings, err);

@@ -11,7 +11,11 @@ bool source_is_process(const char *name);
 struct profile *source_fetch_process(const char *name, const struct source_options *options,
                                      struct warnings *warnings, struct error *err);
 
-/* The full URL for what the user typed, with its path and `seconds`. Release with free(). */
+/* The steps of the options' range, of a process or a server. */
+struct history *source_fetch_history(const char *name, const struct source_options *options,
+                                     struct warnings *warnings, struct error *err);
+
+/* The full URL for what the user typed, with its path, `seconds` and range. Release with free(). */
 char *source_complete_url(const char *name, const struct source_options *options);
 
 /* A full URL with its last part and its query, but for pid=, replaced by `route`. Release with

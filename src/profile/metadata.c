@@ -28,6 +28,8 @@ static const struct metadata_key {
     KEY(NUMBER, crashed_processes),
     KEY(NUMBER, crashed_pid),
     KEY(NUMBER, duration_ns),
+    KEY(NUMBER, range_from_ns),
+    KEY(NUMBER, range_to_ns),
     EACH_RATE(RATE_KEY, ) /* and: */
     KEY(NUMBER, cpu_actual_ns),
     KEY(NUMBER, cpu_outside_ns),
@@ -62,6 +64,7 @@ static const struct metadata_key {
     KEY(LINES, deadlock),
     KEY(LINES, crash),
     KEY(LINES, stall),
+    KEY(LINES, range_notes),
 };
 
 static void add_comment(struct profile *profile, char *text)
@@ -114,6 +117,34 @@ bool metadata_read(struct metadata *metadata, const struct profile *profile)
     return found;
 }
 
+static bool is_metadata(const char *comment)
+{
+    for (const struct metadata_key *key = all_keys; key < all_keys + COUNT_OF(all_keys); key++)
+        if (strncmp(comment, key->start, strlen(key->start)) == 0)
+            return true;
+    return false;
+}
+
+void metadata_take(struct metadata *metadata, struct profile *profile)
+{
+    metadata_read(metadata, profile);
+    VEC_REMOVE_IF(comment, &profile->comments, is_metadata(profile_text(profile, *comment)));
+}
+
+void metadata_narrow(struct metadata *metadata, int64_t from_ns, int64_t to_ns, bool is_whole)
+{
+    metadata->range_from_ns = from_ns;
+    metadata->range_to_ns = to_ns;
+    metadata->duration_ns = to_ns - from_ns;
+    if (is_whole)
+        return;
+    metadata->cpu_actual_ns = metadata->cpu_outside_ns = metadata->blocked_actual_ns = 0;
+    metadata->cpu_sampled_ns = metadata->cpu_truncated_ns = 0;
+    metadata->resident_bytes = metadata->resident_anonymous_bytes = 0;
+    metadata->resident_heap_bytes = metadata->resident_peak_bytes = 0;
+    metadata->heap_peak_bytes = metadata->cgroup_used_bytes = 0;
+}
+
 void metadata_free(struct metadata *metadata)
 {
     free(metadata->command);
@@ -124,5 +155,6 @@ void metadata_free(struct metadata *metadata)
     warnings_free(&metadata->deadlock);
     warnings_free(&metadata->crash);
     warnings_free(&metadata->stall);
+    warnings_free(&metadata->range_notes);
     *metadata = (struct metadata){0};
 }

@@ -36,6 +36,7 @@ struct metadata {
     int64_t crashed_processes;
     int64_t crashed_pid; /* `pid`, if its crash is among those. */
     int64_t duration_ns;
+    int64_t range_from_ns, range_to_ns; /* If the profile is of a range of the history. */
 
     union {
         RATE_MEMBERS(int64_t); /* As last in force. */
@@ -73,6 +74,7 @@ struct metadata {
     struct warnings crash;        /* For each place at which a process crashed. */
     struct warnings deadlock;     /* One for each member of a cycle; in `threads` only. */
     struct warnings stall;        /* Likewise, of cycles with a timeout and long waits for locks. */
+    struct warnings range_notes;  /* Why the range is not the one that was asked for. */
 };
 
 /* Adds the metadata to the profile's comments. */
@@ -81,6 +83,12 @@ void metadata_write(const struct metadata *metadata, struct profile *profile);
 /* Adds a profile's metadata to `metadata`: a number that is already set stays, and a sentence is
  * kept once. So several profiles of one recording may be read in turn. False if it had none. */
 bool metadata_read(struct metadata *metadata, const struct profile *profile);
+
+/* The same, and removes it from the profile. */
+void metadata_take(struct metadata *metadata, struct profile *profile);
+
+/* Makes it that of a range. Unless that `is_whole`, the totals of the whole recording are dropped. */
+void metadata_narrow(struct metadata *metadata, int64_t from_ns, int64_t to_ns, bool is_whole);
 
 /* Frees the text and leaves the metadata empty. */
 void metadata_free(struct metadata *metadata);

@@ -1,1 +1,1 @@
-sonde_module(report sonde_profile)
+sonde_module(report sonde_history)

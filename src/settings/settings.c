@@ -13,6 +13,8 @@
 #define PREFIX "SONDE_"
 #define MIB (INT64_C(1) << 20)
 
+enum { SMALLEST_HISTORY = 16 << 10 };
+
 static bool parse_bytes(const char *value, int64_t *bytes, struct error *err)
 {
     static const char units[] = "KMGT";
@@ -109,6 +111,17 @@ SETTER(set_interval)
     return true;
 }
 
+SETTER(set_history)
+{
+    int64_t bytes = 0;
+    if (!parse_bytes(off_as_zero(value), &bytes, err))
+        return false;
+    if (bytes != 0 && bytes < SMALLEST_HISTORY)
+        return error_set(err, "'%s' is less than the 16K that a history needs; 0 is off", value);
+    *field_of(target, spec) = bytes;
+    return true;
+}
+
 SETTER(set_memory_limit)
 {
     int64_t bytes = 0;
@@ -134,6 +147,7 @@ static const struct option_spec specs[] = {
     SETTING("every", CALL, every_ns, "TIME", "Also write a dated snapshot this often",
             .set = set_interval),
     SETTING("keep", CALL, keep, "N", "Keep only the latest N snapshots", .set = set_keep),
+    SETTING("history", CALL, history, "SIZE", "The most that history.sonde may take; 0 is off (default 64M)", .set = set_history),
     SETTING("http", TEXT, http, "ADDRESS", "Serve profiles at HOST:PORT, :PORT or unix:PATH"),
     SETTING("http-token", TEXT, http_token, "TOKEN",
             "Required beyond loopback, unless 'none'; @FILE reads it from a file"),
@@ -165,7 +179,7 @@ const struct option_group settings_options = {"Settings", specs};
 
 void settings_init(struct settings *settings)
 {
-    *settings = (struct settings){.push_every_ns = 15 * NS_PER_S, .memory_limit = 1024 * MIB};
+    *settings = (struct settings){.history = 64 * MIB, .push_every_ns = 15 * NS_PER_S, .memory_limit = 1024 * MIB};
     for (int rate = 0; rate < RATE_COUNT; rate++)
         settings->rates.all[rate] = rate_spec(rate).default_value;
 }

@@ -31,6 +31,7 @@ enum kind_flag {
     KIND_IS_PUSHED = 1 << 3,    /* Each push has what it gained since the one before. */
     KIND_IS_ON_DEMAND = 1 << 4, /* Counted only in a window, or if the setting of its name is on. */
     KIND_IS_IN_FINDINGS = 1 << 5, /* `sonde report` reads it. */
+    KIND_IS_TIMED = 1 << 6,       /* The history keeps each sample's own time. */
 };
 
 /* clang-format off */
@@ -45,7 +46,8 @@ enum kind_flag {
       .about = "Where CPU time has gone since the start.",                                         \
       .types = {{"samples", "count"}, {"cpu", "nanoseconds"}},                                     \
       .period_type = {"cpu", "nanoseconds"},                                                       \
-      .flags = KIND_IS_TIME | KIND_IS_IN_GO | KIND_IS_PUSHED | KIND_IS_IN_FINDINGS)                \
+      .flags = KIND_IS_TIME | KIND_IS_IN_GO | KIND_IS_PUSHED | KIND_IS_IN_FINDINGS |               \
+               KIND_IS_TIMED)                                                                      \
     X(KIND_HEAP, "heap", KIND_HEAP, RATE_HEAP,                                                     \
       .about = "What is live on the heap now.",                                                    \
       .types = HEAP_TYPES, .period_type = {"space", "bytes"},                                      \
@@ -137,7 +139,8 @@ static inline bool kind_name_is_taken(const char *name)
 {
     /* One string, since pointers would cost the agent a relocation each. */
     const char *taken =
-        EACH_KIND(KIND_NAME) "profile\0goroutine\0trace\0flight\0cmdline\0symbol\0ui\0processes\0";
+        EACH_KIND(KIND_NAME) "profile\0goroutine\0trace\0flight\0cmdline\0symbol\0ui\0processes\0"
+                             "history\0";
     while (*taken != '\0' && strcmp(taken, name) != 0)
         taken += strlen(taken) + 1;
     return *taken != '\0';

@@ -219,6 +219,7 @@ struct wire_contention {
     uint64_t waiter_stack; /* Of one waiter: tells a futex that is a lock from one that is not. */
     int64_t delay_ns;
     uint32_t count, reason;
+    int64_t waiters; /* Scaled up like the delay. Dividing by it gives how long that went on. */
 };
 
 enum {

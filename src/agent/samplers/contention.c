@@ -181,7 +181,8 @@ static void charge_last_release(struct recording *recording, const struct lock_w
         .lock = wait->object,
         .waiter_stack = wait->stack,
         .delay_ns = delay_ns * LOAD(last->fraction),
-        .reason = wait->reason};
+        .reason = wait->reason,
+ .waiters = (int64_t)waiters_of(load_entry(waiter->entry)) * LOAD(last->fraction)};
     if (delay_ns > 0 && LOAD(last->epoch) == recording->epoch)
         send_charge(recording, LOAD(last->tid), &record);
     update_entry(waiter->entry, wait->object, (uint64_t)wait->end_ns, 1, false);
@@ -232,6 +233,7 @@ void contention_release_begin(struct lock_release *release, enum wire_reason rea
                                      .reason = reason,
                                      .fraction = fraction,
                                      .stamp = stamp,
+                                     .waiters = waiters_of(load_entry(entry)),
                                      .time_ns = quick_clock_for(recording),
                                      .waiter_stack = LOAD(last->waiter_stack)};
     release->delay_ns = update_entry(entry, (uintptr_t)lock, (uint64_t)release->time_ns, 0, true);
@@ -264,5 +266,6 @@ void contention_release_end(const struct lock_release *release)
                                           .waiter_stack = release->waiter_stack,
                                           .delay_ns = delay_ns * release->fraction,
                                           .count = release->fraction,
-                                          .reason = release->reason});
+                                          .reason = release->reason,
+ .waiters = (int64_t)release->waiters * release->fraction});
 }

@@ -69,7 +69,7 @@ static inline int contention_find(const volatile void *lock)
 struct lock_release {
     uintptr_t lock;
     int entry; /* -1 if there is nothing to charge. */
-    uint32_t reason, fraction, stamp;
+    uint32_t reason, fraction, stamp, waiters;
     int64_t time_ns, delay_ns;
     uint64_t waiter_stack;
 };

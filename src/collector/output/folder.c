@@ -16,6 +16,7 @@
 #include "base/buffer.h"
 #include "base/memory.h"
 #include "base/proc.h"
+#include "history/write/keeper.h"
 #include "profile/recording.h"
 #include "tables/kinds.h"
 
@@ -23,7 +24,7 @@
 
 #define KIND_FILE(id, name, ...) name ".pb.gz",
 static const char *const recording_files[] = {
-    "threads.txt",       "threads.json", "trace.sonde", "flight*.sonde", RECORDING_UNFINISHED_FILE,
+    "threads.txt",       "threads.json", "trace.sonde", "flight*.sonde", HISTORY_FILE_NAME, HISTORY_DRAFT_NAME, RECORDING_UNFINISHED_FILE,
     EACH_KIND(KIND_FILE)};
 
 struct short_text folder_time_stamp(void)

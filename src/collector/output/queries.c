@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "collector/output/row_snapshot.h"
 #include "collector/output/threads.h"
+#include "collector/sources/threads/wall.h"
 #include "profile/merge.h"
 
 #define KIND_IN_LIST(id, name, ...) name ", "
@@ -63,7 +64,7 @@ static struct row_filter select_rows(struct store *store, struct query query,
 static int64_t period_of(const struct store *store, const struct profile_kind *kind)
 {
     if (kind->rate != RATE_CPU && kind->rate != RATE_HEAP)
-        return 1;
+        return kind->id == KIND_WALL ? WALL_PERIOD_NS : 1;
     int64_t rate = store->stats.rates.all[kind->rate];
     rate = rate != 0 ? rate : store->features.session.rates.all[kind->rate];
     return kind->rate == RATE_HEAP
@@ -95,8 +96,7 @@ static bool add_live_at_exit(const struct store *store, struct row_snapshot *sna
 {
     struct map owners = {0};
     VEC_EACH (at_exit, &store->heap.at_exit) {
-        if (at_exit->kind != snapshot->kind->table ||
-            at_exit->end_ns < store_end_ns(store) - LIVE_AT_EXIT_NS)
+        if (at_exit->kind != snapshot->kind->table || !store_is_left_at_end(store, at_exit))
             continue;
         sample_sum_add(&snapshot->rows.items[at_exit->row].live, at_exit->weight);
         map_insert(&owners, hash_mix(at_exit->end_ns, snapshot->rows.items[at_exit->row].key.pid));
@@ -125,6 +125,13 @@ static void replace_live(struct sample_table *changes, const struct sample_table
             sample_table_add_row(changes, &(struct sample_row){.key = row->key, .live = row->live});
 }
 
+static void copy_settings(const struct store *store, struct row_snapshot *snapshot)
+{
+    const char *drop_frames = store->features.drop_frames;
+    snapshot->period = period_of(store, snapshot->kind);
+    snapshot->drop_frames = drop_frames != NULL ? xstrdup(drop_frames) : NULL;
+}
+
 /* Takes the rows from the window and empties that, or else from the whole recording. */
 static struct profile *build_counted(struct sources *sources, struct query query,
                                      struct query_window *window, bool current_inuse)
@@ -144,6 +151,7 @@ static struct profile *build_counted(struct sources *sources, struct query query
     if (kind->values == VALUES_AT_PEAK || kind->values == VALUES_GROWTH) {
         copy_high_water(store, &filter, &snapshot);
     } else if (changes != NULL) {
+        steps_seal(&store->samples.steps);
         if (current_inuse)
             replace_live(changes, whole);
         VEC_APPEND(&snapshot.rows, changes->rows.items, changes->rows.count);
@@ -153,9 +161,7 @@ static struct profile *build_counted(struct sources *sources, struct query query
         VEC_APPEND(&snapshot.rows, whole->rows.items, whole->rows.count);
         sums_exits = query.at_end && add_live_at_exit(store, &snapshot);
     }
-    snapshot.period = period_of(store, kind);
-    snapshot.drop_frames =
-        store->features.drop_frames ? xstrdup(store->features.drop_frames) : NULL;
+    copy_settings(store, &snapshot);
     store_unlock(store);
 
     jobs_await(sources->jobs);
@@ -228,6 +234,38 @@ struct profile *query_profile(struct sources *sources, struct query query, struc
     return profile;
 }
 
+/* One sample of the row. Only the heap's and CPU time's are all of one weight. */
+static struct sample_sum unit_of(const struct row_snapshot *snapshot, const struct sample_key *key)
+{
+    if (snapshot->kind->values == VALUES_HEAP)
+        return heap_unsample(key->size, snapshot->period);
+    return (struct sample_sum){1, snapshot->kind->id == KIND_CPU ? (double)snapshot->period : 1};
+}
+
+struct profile *query_numbered_rows(struct sources *sources, const char *name,
+                                    const struct sample_row *rows, size_t count)
+{
+    struct store *store = sources->store;
+    struct row_snapshot snapshot = {kind_find(name), name, .numbers_rows = true,
+                                    .titles = &sources->poller.titles};
+    store_lock(store);
+    struct row_filter filter = select_rows(store, (struct query){.name = name}, &snapshot);
+    copy_settings(store, &snapshot);
+    store_unlock(store);
+    for (size_t i = 0; i < count; i++) {
+        struct sample_sum unit = is_selected(&filter, &rows[i].key) ? unit_of(&snapshot, &rows[i].key) : (struct sample_sum){0};
+        VEC_PUSH(&snapshot.rows, {rows[i].key, unit, snapshot.kind->values == VALUES_GROWTH ? (struct sample_sum){0} : unit});
+    }
+    return row_snapshot_to_profile(store->dictionary, &snapshot);
+}
+
+struct profile *query_description(struct sources *sources, const char *name)
+{
+    struct profile *profile = query_numbered_rows(sources, name, NULL, 0);
+    stamp(sources, profile, name, 0, 0);
+    return profile;
+}
+
 static bool is_a_sum(const struct profile_kind *kind)
 {
     return kind->values != VALUES_AT_PEAK && kind->values != VALUES_GROWTH &&
@@ -255,7 +293,7 @@ struct query_window *query_window_open(struct sources *sources, struct query que
         threads_complete_wall(sources->threads);
     if (window->kind->table == KIND_BLOCK)
         threads_complete_block(sources->threads);
-    sample_tables_open_window(&store->samples, window->kind->table, &window->changes);
+    steps_open_window(&store->samples.steps, window->kind->table, &window->changes);
     if (window->kind->table == KIND_WALL)
         sources_follow_features(sources);
     store_unlock(store);
@@ -268,6 +306,7 @@ struct query_window *query_open_totals(struct sources *sources, const char *name
     struct store *store = sources->store;
     window->with_fractions = true;
     store_lock(store);
+    steps_seal(&store->samples.steps);
     sample_table_clear(&window->changes);
     VEC_EACH (row, &store->samples.tables[window->kind->table].rows)
         sample_table_add_row(&window->changes, row);
@@ -326,7 +365,7 @@ void query_window_close(struct query_window *window)
     struct store *store = sources->store;
     if (window->base == NULL) {
         store_lock(store);
-        sample_tables_close_window(&store->samples, window->kind->table, &window->changes);
+        steps_close_window(&store->samples.steps, window->kind->table, &window->changes);
         if (window->kind->table == KIND_WALL)
             sources_follow_features(sources);
         store_unlock(store);
@@ -354,6 +393,14 @@ const char *query_switched_off_by(struct sources *sources, const char *name)
                        process->agent.segment.header->rates.all[rate] != 0;
     store_unlock(store);
     return is_recorded ? NULL : rate == RATE_NONE ? kind->name : rate_spec(rate).setting;
+}
+
+void query_recorded_names(struct sources *sources, text_list *names)
+{
+    KIND_EACH (kind)
+        if (!(kind->flags & KIND_IS_ON_DEMAND) || !query_switched_off_by(sources, kind->name))
+            VEC_PUSH(names, kind->name);
+    query_resource_names(sources, names);
 }
 
 void query_resource_names(struct sources *sources, text_list *names)

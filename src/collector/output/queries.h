@@ -47,6 +47,17 @@ const char *query_switched_off_by(struct sources *sources, const char *name);
  * made of letters, digits, '_', '.' and '-'. */
 void query_resource_names(struct sources *sources, text_list *names);
 
+/* Appends the names of all profiles that are being recorded, those included. */
+void query_recorded_names(struct sources *sources, text_list *names);
+
+/* For the history: a profile with one sample's weight for each of the rows that it shows. The label
+ * ROW_NUMBER_LABEL counts the rows from 1. */
+struct profile *query_numbered_rows(struct sources *sources, const char *name,
+                                    const struct sample_row *rows, size_t count);
+
+/* The profile with its metadata, but without samples. */
+struct profile *query_description(struct sources *sources, const char *name);
+
 /* A window on a heap or a wait profile that starts out with the whole recording so far. Its
  * profiles can be summed without loss: they end in two more types, with the fractions of the first
  * two. */

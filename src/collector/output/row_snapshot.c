@@ -44,7 +44,7 @@ static void describe_types(struct profile *profile, const struct row_snapshot *s
 }
 
 /* Go cuts the heap's fractions off; so must we, to give its numbers. */
-static void fill_values(const struct profile_kind *kind, const struct sample_row *row,
+void row_values(const struct profile_kind *kind, const struct sample_row *row,
                         int64_t values[4])
 {
     if (kind->values == VALUES_LIVE) {
@@ -145,7 +145,7 @@ static void add_row(struct profile_build *build, const struct sample_row *row)
     const struct sample_key *key = &row->key;
     struct profile_builder *builder = &build->builder;
     int64_t values[4 + FRACTION_TYPES] = {0};
-    fill_values(kind, row, values);
+    row_values(kind, row, values);
     if (build->snapshot->with_fractions)
         split_fractions(row, values, builder->profile->sample_types.count);
     if ((values[0] | values[1] | values[2] | values[3] | values[4] | values[5]) == 0 ||
@@ -160,6 +160,8 @@ static void add_row(struct profile_build *build, const struct sample_row *row)
         builder_label(builder, "state", dictionary_text(builder->dictionary, key->state));
     if (build->snapshot->titles != NULL)
         label_title(build, key);
+    if (build->snapshot->numbers_rows)
+        builder_label_number(builder, ROW_NUMBER_LABEL, row - build->snapshot->rows.items + 1);
     builder_add_stack(builder, key->stack, values);
 }
 

@@ -9,6 +9,8 @@
 /* The unit of a sample type that holds what was cut off another, in 65,536ths. */
 #define FRACTION_UNIT_NAME "fraction"
 
+#define ROW_NUMBER_LABEL "#row"
+
 enum { FRACTION_TYPES = 2, FRACTION_UNITS = 1 << 16 };
 
 /* Rows copied out of the store. For `peak` and `growth`, `total` holds the values. */
@@ -19,11 +21,15 @@ struct row_snapshot {
     int64_t period;
     int64_t exact_amount; /* If not 0, what the rounded amounts are made to sum to. */
     bool with_fractions;  /* See query_open_totals. */
+    bool numbers_rows; /* With ROW_NUMBER_LABEL. */
     uint32_t executable_module;
     struct map biases;     /* As in struct profile_builder. */
     struct titles *titles; /* For the label `title`, or NULL. */
     char *drop_frames;     /* Or NULL. */
 };
+
+/* A row as the values of a sample. Those past the kind's types mean nothing. */
+void row_values(const struct profile_kind *kind, const struct sample_row *row, int64_t values[4]);
 
 /* Symbolizes, and frees the snapshot's contents. */
 struct profile *row_snapshot_to_profile(struct dictionary *dictionary,

@@ -27,6 +27,7 @@ struct output {
 struct saver {
     struct sources *sources;
     struct store *store;
+    struct recorder *recorder;
     int64_t memory_limit;
     thread_dump_printer *print_dump;
     pthread_t thread;
@@ -36,7 +37,7 @@ struct saver {
     pthread_cond_t changed;
     bool is_stopping;
     VEC(struct output) outputs;
-    int64_t next_save_ns;
+    int64_t next_save_ns, appended_ns;
     uint64_t saved_changes;
     int quiet_saves;
     int64_t last_headroom, saved_headroom; /* Of the cgroup's memory. */
@@ -48,12 +49,12 @@ static void save_for_tracer(void *saver)
     saver_save(saver, false);
 }
 
-struct saver *saver_create(struct sources *sources, int64_t memory_limit,
+struct saver *saver_create(struct sources *sources, struct recorder *recorder, int64_t memory_limit,
                            thread_dump_printer *print_dump)
 {
     struct saver *saver = xmalloc(sizeof *saver);
     bool is_limited = cgroup_limit(&sources->store->cgroup) != 0;
-    *saver = (struct saver){sources, sources->store, memory_limit, print_dump,
+    *saver = (struct saver){sources, sources->store, recorder, memory_limit, print_dump,
                             .next_save_ns = clock_ns(CLOCK_MONOTONIC) +
                                             (is_limited ? FIRST_SAVE_NS : SAVE_INTERVAL_NS)};
     sources->tracer->save = save_for_tracer;
@@ -139,11 +140,7 @@ static bool write_thread_dump(struct saver *saver, struct save *save, bool at_en
 static bool write_profiles(struct saver *saver, struct save *save, bool at_end, struct error *err)
 {
     text_list names = {0};
-    KIND_EACH (kind)
-        if (!(kind->flags & KIND_IS_ON_DEMAND) ||
-            !query_switched_off_by(saver->sources, kind->name))
-            VEC_PUSH(&names, kind->name);
-    query_resource_names(saver->sources, &names);
+    query_recorded_names(saver->sources, &names);
     struct profile *profile = NULL;
     bool is_whole = true;
     for (size_t i = 0; i < names.count && is_whole; i++) {
@@ -168,7 +165,7 @@ static bool write_profiles(struct saver *saver, struct save *save, bool at_end, 
 enum outcome {
     NOT_SAVED,
     FOLDER_TAKEN,
-    SAVED_BUT_FOR_TRACE, /* A trace is written apart, since it may be far larger than the rest. */
+    PROFILES_SAVED, /* The trace and the history are written apart, as they may be far larger. */
     SAVED,
 };
 
@@ -181,9 +178,10 @@ static enum outcome write_recording(struct saver *saver, struct folder *folder, 
     bool has_profiles = save_begin(&save, folder, err) && write_profiles(saver, &save, at_end, err);
     bool is_whole = has_profiles && write_thread_dump(saver, &save, at_end, err) &&
                     tracing_save(saver->sources, &save, at_end, err);
+    is_whole = has_profiles && recorder_save(saver->recorder, folder, folder == &saver->outputs.items[0].folder, at_end, is_whole ? err : NULL) && is_whole;
     bool is_saved = (needs_all ? is_whole : has_profiles) && save_commit(&save, err);
     save_end(&save);
-    return !is_saved ? NOT_SAVED : is_whole ? SAVED : SAVED_BUT_FOR_TRACE;
+    return !is_saved ? NOT_SAVED : is_whole ? SAVED : PROFILES_SAVED;
 }
 
 static void note_result(struct output *output, bool is_saved, const struct error *err)
@@ -205,7 +203,7 @@ static bool rescue(struct saver *saver, struct output *output, bool at_end, bool
         if (places[i] == NULL || *places[i] == '\0' ||
             !folder_claim_new(&spare, places[i], "rescued", saver->store->first.pid, NULL))
             continue;
-        if (write_recording(saver, &spare, at_end, needs_all, NULL) >= SAVED_BUT_FOR_TRACE) {
+        if (write_recording(saver, &spare, at_end, needs_all, NULL) >= PROFILES_SAVED) {
             say("%s; the recording is in %s instead", cause->message, spare.shown);
             folder_release(&output->folder);
             output->folder = spare;
@@ -227,15 +225,15 @@ static bool save_output(struct saver *saver, struct output *output, bool at_end)
     bool is_saved = outcome == SAVED;
     if (!is_saved && (at_end || outcome == FOLDER_TAKEN))
         is_saved = rescue(saver, output, at_end, true, &err) ||
-                   (outcome != SAVED_BUT_FOR_TRACE && rescue(saver, output, at_end, false, &err));
+                   (outcome != PROFILES_SAVED && rescue(saver, output, at_end, false, &err));
     if (is_saved || !at_end) {
         note_result(output, is_saved, &err);
         return is_saved;
     }
     say("%s; %s since the last save is lost", err.message,
-        outcome == SAVED_BUT_FOR_TRACE ? "the profiles are saved, but what was traced"
+        outcome == PROFILES_SAVED ? "the profiles are saved, but what was traced or added to the history"
                                        : "what was recorded");
-    return outcome == SAVED_BUT_FOR_TRACE;
+    return outcome == PROFILES_SAVED;
 }
 
 static int64_t save_bytes(struct saver *saver)
@@ -386,7 +384,13 @@ static int64_t do_periodic_work(struct saver *saver)
         limit_symbols(saver, limit);
         malloc_trim(0);
     }
+    if (now_ns >= recorder_due_ns(saver->recorder, saver->appended_ns)) {
+        saver->appended_ns = now_ns;
+        if (headroom >= save_bytes(saver))
+            recorder_append(saver->recorder, saver->outputs.count > 0 ? &saver->outputs.items[0].folder : NULL);
+    }
     int64_t next_ns = earlier(saver->next_save_ns, now_ns + cgroup_interval_ns(saver, headroom));
+    next_ns = earlier(next_ns, recorder_due_ns(saver->recorder, saver->appended_ns));
     VEC_EACH (output, &saver->outputs) {
         if (output->every_ns == 0)
             continue;

@@ -2,17 +2,17 @@
  *
  * It saves every 20 seconds, and sooner each time the cgroup comes closer to its limit, since the
  * kernel may then kill both halves at once. A save that would itself reach the limit is left out.
- * It also takes the dated snapshots, and keeps symbol tables within what memory allows.
+ * It also has the history appended to, takes the dated snapshots, and keeps symbol tables within what memory allows.
  * Any thread; hold no other lock. Not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_OUTPUT_SAVER_H
 #define SONDE_COLLECTOR_OUTPUT_SAVER_H
 
-#include "collector/sources/sources.h"
+#include "collector/output/recorder.h"
 #include "profile/thread_dump.h"
 #include "settings/settings.h"
 
-struct saver *saver_create(struct sources *sources, int64_t memory_limit,
+struct saver *saver_create(struct sources *sources, struct recorder *recorder, int64_t memory_limit,
                            thread_dump_printer *print_dump);
 
 /* Claims the folder that `settings` ask for, if any. `program` names a default one, or is NULL. */

@@ -165,6 +165,7 @@ static int64_t drain(struct sources *sources, struct round *round, bool is_last)
     struct store *store = sources->store;
     struct agents *agents = &sources->agents;
     uint64_t earlier_request = round->request;
+    store->drained_ns = store->now_ns;
     store->now_ns = clock_ns(CLOCK_MONOTONIC);
     bool has_waiting_jobs = jobs_finish(sources->jobs);
     if (round->batches_left == 0)

@@ -5,7 +5,7 @@
 
 #define CHECK_INTERVAL_NS (20 * NS_PER_MS)
 
-enum { MANY_ROWS = 32768, RECENT_S = 2, SMALLEST_TABLES = 2 << 20 };
+enum { MANY_ROWS = 32768, MOST_STEPS = 1024, RECENT_S = 2, SMALLEST_TABLES = 2 << 20 };
 
 /* Any save takes 1.5 MB, and reads over 1 MB of files that must stay in memory meanwhile. The rest
  * covers the kernel's counters, which lag by some hundreds of KB for each CPU. */
@@ -50,6 +50,7 @@ static bool drop_ended_pids(struct sample_table *table, int kind, const struct m
 
 static void merge_ended_processes(struct budget *budget, struct store *store)
 {
+    steps_seal(&store->samples.steps);
     struct map live = {0};
     map_insert(&live, store->first.pid);
     PROCESS_EACH (process, store)
@@ -57,7 +58,7 @@ static void merge_ended_processes(struct budget *budget, struct store *store)
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         if (drop_ended_pids(&store->samples.tables[kind], kind, &live))
             heap_merge_rows(&store->heap, kind);
-        VEC_EACH (window, &store->samples.windows[kind])
+        VEC_EACH (window, &store->samples.steps.windows[kind])
             if (drop_ended_pids(*window, kind, &live))
                 free(sample_table_merge_rows(*window));
     }
@@ -123,8 +124,10 @@ static void forget_unused_stacks(struct store *store)
     struct map kept = {0};
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         mark_rows(&store->samples.tables[kind], &kept);
-        VEC_EACH (window, &store->samples.windows[kind])
+        VEC_EACH (window, &store->samples.steps.windows[kind])
             mark_rows(*window, &kept);
+        VEC_EACH (step, &store->samples.steps.sealed)
+            mark_rows(&(*step)->kinds[kind].changes, &kept);
     }
     for (size_t i = 0; i < store->crashes.kept_count; i++)
         map_insert(&kept, store->crashes.kept[i].stack);
@@ -146,10 +149,16 @@ static void fold(struct budget *budget, struct store *store, size_t bytes)
             fold_rare_rows(store, &samples->tables[kind]);
             heap_merge_rows(&store->heap, kind);
         }
-        VEC_EACH (window, &samples->windows[kind]) {
+        VEC_EACH (window, &samples->steps.windows[kind]) {
             if ((*window)->rows.count > few_rows) {
                 fold_rare_rows(store, *window);
                 free(sample_table_merge_rows(*window));
+            }
+        }
+        VEC_EACH (step, &samples->steps.sealed) {
+            if ((*step)->kinds[kind].changes.rows.count > few_rows / samples->steps.sealed.count) {
+                fold_rare_rows(store, &(*step)->kinds[kind].changes);
+                step_table_merge_rows(&(*step)->kinds[kind]);
             }
         }
     }
@@ -183,6 +192,13 @@ void budget_keep(struct budget *budget, struct store *store)
         notes_add(&store->notes, (struct note){.kind = NOTE_IDS_SPENT});
     if (rows > MANY_ROWS && rows > 2 * budget->rows_after_merge)
         merge_ended_processes(budget, store);
+
+    struct steps *steps = &store->samples.steps;
+    if (steps->open.count + steps->sealed.count > MOST_STEPS ||
+        steps_timed_bytes(steps) > store->table_limit / 4) {
+        steps_shrink(steps);
+        notes_add(&store->notes, (struct note){.kind = NOTE_HISTORY_BEHIND});
+    }
 
     /* What could not be folded last time is tried again only once it has aged. */
     size_t bytes = table_bytes(store);

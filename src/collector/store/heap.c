@@ -66,8 +66,10 @@ static void change(struct heap *heap, const struct heap_block *block, struct sam
         history->peak_serial = heap->peak_serial;
         heap->live += live.amount;
         if (heap->live > heap->peak) {
-            sample_sum_add(&history->growth,
-                           (struct sample_sum){live.count, heap->live - heap->peak});
+            struct sample_row growth = {heap->samples->tables[KIND_HEAP].rows.items[block->row].key,
+                                        .total = {live.count, heap->live - heap->peak}};
+            sample_sum_add(&history->growth, growth.total);
+            steps_add(&heap->samples->steps, KIND_GROWTH, &growth, 0, 0);
             heap->peak = heap->live;
             heap->peak_serial++;
         }

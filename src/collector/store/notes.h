@@ -19,6 +19,7 @@ enum note_kind {
     NOTE_TOO_MANY_RESOURCES, /* `numbers[0]` were kept. */
     NOTE_BLOCKS_GROUPED,
     NOTE_IDS_SPENT,
+    NOTE_HISTORY_BEHIND,
 
     /* Blind spots: something could not be seen. */
     NOTE_BLIND_SPOT, /* As NOTE_WARNING. */

@@ -41,7 +41,7 @@ struct process_usage {
     int64_t sampled_ns;
     int64_t period_ns; /* The longest between samples, or 0 if sampling was never on. */
     unsigned causes;   /* Of a shortfall: a bit for each coverage_cause that was observed. */
-    int64_t resident_bytes, resident_anonymous_bytes;
+    int64_t resident_bytes, resident_anonymous_bytes, threads;
     int64_t used_at_poll_ns, next_signal_check_ns;
     bool was_busy; /* Since the last poll. */
 };

@@ -8,6 +8,9 @@
 
 enum { CHECKS_PER_AGE = 4 };
 
+/* How long before the last drain a record that it missed may have been begun. */
+#define LATEST_RECORD_NS (10 * NS_PER_S)
+
 struct store *store_create(size_t table_limit)
 {
     struct store *store = xmalloc(sizeof *store);
@@ -179,20 +182,56 @@ int64_t store_end_ns(const struct store *store)
 
 bool store_is_counting(const struct store *store, enum kind_id kind)
 {
-    return kind != KIND_WALL || store->features.wall || store->samples.windows[kind].count > 0;
+    return kind != KIND_WALL || store->features.wall || store->samples.steps.windows[kind].count > 0;
+}
+
+void store_set_time(struct store *store, int64_t time_ns)
+{
+    int64_t earliest_ns = MAX(store->drained_ns - LATEST_RECORD_NS, store->start_ns);
+    time_ns = time_ns > store->now_ns ? MIN(time_ns, clock_ns(CLOCK_MONOTONIC)) : time_ns;
+    store->samples.steps.at_ns = MAX(time_ns, earliest_ns) - store->start_ns;
+}
+
+void store_count_at(struct store *store, enum kind_id kind, const struct sample_key *key,
+                    struct sample_sum sum, struct event_time time)
+{
+    struct sample_tables *samples = &store->samples;
+    struct sample_row change = {.key = *key, .total = sum};
+    if (kind != KIND_WALL || store->features.wall) {
+        sample_table_add_row(&samples->tables[kind], &change);
+        samples->changes++;
+    }
+    store_set_time(store, time.end_ns);
+    steps_add(&samples->steps, kind, &change, time.span_ns, time.tid);
 }
 
 void store_count(struct store *store, enum kind_id kind, const struct sample_key *key, double count,
                  double amount)
 {
-    struct sample_tables *samples = &store->samples;
-    struct sample_row change = {.key = *key, .total = {count, amount}};
-    if (kind != KIND_WALL || store->features.wall)
-        sample_tables_add(samples, kind, sample_table_find(&samples->tables[kind], key),
-                          change.total, change.live);
-    else
-        VEC_EACH (window, &samples->windows[kind])
-            sample_table_add_row(*window, &change);
+    store_count_at(store, kind, key, (struct sample_sum){count, amount},
+                   (struct event_time){clock_ns(CLOCK_MONOTONIC), .span_ns = whole_number(amount)});
+}
+
+bool store_is_left_at_end(const struct store *store, const struct live_at_exit *left)
+{
+    return left->end_ns >= store_end_ns(store) - LIVE_AT_EXIT_NS;
+}
+
+struct step *store_copy_live(const struct store *store, bool at_end)
+{
+    struct step *live = xcalloc(1, sizeof *live);
+    const struct sample_table *tables = store->samples.tables;
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        VEC_EACH (row, &tables[kind].rows)
+            if (row->live.count != 0)
+                sample_table_add_row(&live->kinds[kind].changes,
+                                     &(struct sample_row){row->key, .live = row->live});
+    VEC_EACH (left, &store->heap.at_exit)
+        if (at_end && store_is_left_at_end(store, left))
+            sample_table_add_row(&live->kinds[left->kind].changes,
+                                 &(struct sample_row){tables[left->kind].rows.items[left->row].key,
+                                                      .live = left->weight});
+    return live;
 }
 
 int64_t store_pause_for_age(const struct store *store, int64_t shortest_ns)

@@ -81,7 +81,7 @@ struct store {
     pthread_mutex_t waiter_lock, lock;
 
     /* The rest is guarded by `lock`. */
-    int64_t now_ns; /* Of the current or last drain. */
+    int64_t now_ns, drained_ns; /* Of the current or last drain, and of the one before. */
     struct enabled_features features;
     struct first_process first;
     struct process *oldest;
@@ -148,9 +148,29 @@ int64_t store_end_ns(const struct store *store);
 /* Whether anyone wants this kind counted: for KIND_WALL, the setting or an open window. */
 bool store_is_counting(const struct store *store, enum kind_id kind);
 
-/* Adds to the recording and to the open windows. */
+/* Sets the time of the event whose changes follow. A time that cannot be is taken as the nearest
+ * that can. */
+void store_set_time(struct store *store, int64_t time_ns);
+
+/* When an amount accrued: in the `span_ns` up to `end_ns`. With a `tid`, it is a timed sample. */
+struct event_time {
+    int64_t end_ns, span_ns;
+    uint32_t tid;
+};
+
+/* Adds to the recording and to its steps. */
+void store_count_at(struct store *store, enum kind_id kind, const struct sample_key *key,
+                    struct sample_sum sum, struct event_time time);
+
+/* The same for `amount` nanoseconds of one thread, which have just ended. */
 void store_count(struct store *store, enum kind_id kind, const struct sample_key *key, double count,
                  double amount);
+
+/* What exits have left that still counts at the end, as `at_end` of struct query has it. */
+bool store_is_left_at_end(const struct store *store, const struct live_at_exit *left);
+
+/* A step with all that is live, and `at_end` with what is left as well. The caller owns it. */
+struct step *store_copy_live(const struct store *store, bool at_end);
 
 /* When a check of the processes should next run: in `shortest_ns` while one of them is young, and
  * later once in STORE_IDLE_NS, when other threads wake too and caches are warm. */

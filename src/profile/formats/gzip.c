@@ -38,15 +38,6 @@ bool gzip_detect(const void *data, size_t size)
     return size >= 2 && bytes[0] == 0x1f && bytes[1] == 0x8b;
 }
 
-static void *allocated(void *state)
-{
-    if (state == NULL) {
-        say("out of memory");
-        _Exit(1);
-    }
-    return state;
-}
-
 void gzip_compress(const void *data, size_t size, struct buffer *out)
 {
     struct libdeflate_compressor *compressor =

@@ -31,11 +31,14 @@ static const char *route_name(const struct route_call *call)
 static bool read_parameters(const struct route_call *call, int64_t default_seconds,
                             struct go_parameters *asked)
 {
-    *asked = (struct go_parameters){.seconds = default_seconds};
+    bool is_range = range_text_is_set(capture_range_text(call));
+    *asked = (struct go_parameters){.seconds = is_range ? 0 : default_seconds};
     if (!capture_seconds(call, &asked->seconds) ||
         !http_integer(call->request, "debug", DEBUG_BINARY, DEBUG_DUMP, &asked->debug,
                       call->response))
         return false;
+    if (is_range && asked->seconds > 0)
+        return http_fail(call->response, HTTP_BAD_REQUEST, "seconds is for what is to come, and from and to for the past; give one or the other");
     asked->is_delta = asked->seconds > 0 && !(kind_find(call->profile)->flags & KIND_IS_TIME);
     return !asked->is_delta || asked->debug == DEBUG_BINARY ||
            http_fail(call->response, HTTP_BAD_REQUEST,
@@ -89,7 +92,8 @@ void answer_cpu_window(const struct route_call *call)
 static void answer_threads(const struct route_call *call)
 {
     struct go_parameters asked;
-    if (!read_parameters(call, 0, &asked))
+    if (!read_parameters(call, 0, &asked) ||
+        !capture_refuse_range(call, "a history has no thread dumps; see block and cpu for that range"))
         return;
     const char *format = http_parameter(call->request, "format");
     if (format != NULL && (strcmp(format, "json") != 0 || asked.seconds > 0)) {
@@ -132,8 +136,9 @@ static bool read_trace_seconds(const struct route_call *call, const char *text, 
 
 static bool check_whole_tree(const struct route_call *call)
 {
-    return call->pid == 0 || http_fail(call->response, HTTP_BAD_REQUEST,
-                                       "a trace always holds every process, so it takes no pid");
+    return capture_refuse_range(call, "a history has no trace") &&
+           (call->pid == 0 || http_fail(call->response, HTTP_BAD_REQUEST,
+                                       "a trace always holds every process, so it takes no pid"));
 }
 
 /* False if there is no flight recorder, or if the response has become an error. */

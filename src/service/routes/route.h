@@ -5,6 +5,7 @@
 
 #include "collector/collector.h"
 #include "collector/output/queries.h"
+#include "history/read/range.h"
 #include "http/message.h"
 #include "service/routes/scrapes.h"
 #include "tables/kinds.h"
@@ -74,6 +75,19 @@ void capture_refuse_size(const struct route_call *call, const char *remedy);
 
 /* Marks the body as a binary file to be saved under this name. */
 void capture_attach(const struct route_call *call, const char *name, const char *suffix);
+
+/* history.c */
+
+/* From ?from= and ?to=. */
+struct range_text capture_range_text(const struct route_call *call);
+
+/* For a route that cannot answer for a range. False if one was asked for. */
+bool capture_refuse_range(const struct route_call *call, const char *why);
+
+/* As capture_profile, for that range. */
+struct profile *capture_range(const struct route_call *call);
+
+void answer_history(const struct route_call *call);
 
 /* go.c */
 void answer_profile(const struct route_call *call);

@@ -222,6 +222,7 @@ void agents_give_up(struct agents *agents, struct process *process)
     silence(agent->segment.header);
     doorbells_remove(&agents->doorbells, &agent->segment.header->doorbell);
     /* Its frees will not be seen, so its blocks would look like leaks. */
+    store_set_time(agents->store, agents->store->now_ns);
     process_heap_end(&agents->store->heap, process->heap, false, agents->store->now_ns);
     process->heap = NULL;
     store_note(agents->store, NOTE_SEGMENT_DAMAGED, process, 0);
@@ -325,6 +326,7 @@ static bool settle_heap(struct store *store, struct process *process, bool at_on
     if (!at_once && process->agent.expected_forks > 0 &&
         store->now_ns < process->agent.last_fork_ns + AGENTS_HELLO_NS)
         return false;
+    store_set_time(store, store->now_ns);
     process_heap_end(&store->heap, process->heap, process->ending != PROCESS_REPLACED,
                      store->now_ns);
     process_release(process);

@@ -165,7 +165,7 @@ static bool take_cpu(struct agents *agents, struct process *process, uint32_t ti
         spent_ns > (double)(agents->store->now_ns - process->start_ns + 60 * NS_PER_S))
         return false;
     struct sample_key key = process_key(process, tid, &cpu->origin);
-    store_count(agents->store, KIND_CPU, &key, (double)cpu->periods, spent_ns);
+    store_count_at(agents->store, KIND_CPU, &key, (struct sample_sum){(double)cpu->periods, spent_ns}, (struct event_time){cpu->origin.time_ns, .tid = tid});
     struct recording_stats *stats = &agents->store->stats;
     stats->cpu_stacks++;
     stats->cpu_sampled_ns += spent_ns;
@@ -183,6 +183,7 @@ static bool take_alloc(struct agents *agents, struct process *process, uint32_t 
         return false;
     struct sample_key key = process_key(process, tid, &alloc->origin);
     key.size = alloc->size;
+    store_set_time(agents->store, alloc->origin.time_ns);
     heap_allocate(&agents->store->heap, process->heap, KIND_HEAP, alloc->key, &key,
                   heap_unsample(alloc->size, alloc->rate));
     process->usage.was_busy = true;
@@ -223,6 +224,7 @@ static bool take_resource(struct agents *agents, struct process *process, uint32
         return false;
     struct sample_key key = process_key(process, tid, &resource->origin);
     key.resource = name_resource(agents, resource->name);
+    store_set_time(agents->store, resource->origin.time_ns);
     if (key.resource != 0)
         heap_allocate(&agents->store->heap, process->heap, KIND_RESOURCE, resource->key, &key,
                       (struct sample_sum){1, (double)resource->amount});
@@ -254,7 +256,7 @@ static bool take_contention(struct agents *agents, struct process *process, uint
         wait_key(process, tid, &contention->origin, contention->reason, contention->lock);
     if (contention->reason == WIRE_ON_FUTEX)
         key.futex_stack = process_stack(process, contention->waiter_stack);
-    store_count(agents->store, KIND_MUTEX, &key, contention->count, (double)contention->delay_ns);
+    store_count_at(agents->store, KIND_MUTEX, &key, (struct sample_sum){contention->count, (double)contention->delay_ns}, (struct event_time){contention->origin.time_ns, .span_ns = contention->delay_ns / (contention->waiters > 0 ? contention->waiters : 1)});
     return true;
 }
 
@@ -272,8 +274,7 @@ static bool take_wait(struct agents *agents, struct process *process, uint32_t t
     if (wait->flags & WIRE_WAIT_TAKES_TURNS)
         key.lock = process_locate(process, wait->object);
     int64_t delay_ns = wire_wait_weight(wait);
-    store_count(agents->store, KIND_BLOCK, &key, (double)delay_ns / (double)wait->duration_ns,
-                (double)delay_ns);
+    store_count_at(agents->store, KIND_BLOCK, &key, (struct sample_sum){(double)delay_ns / (double)wait->duration_ns, (double)delay_ns}, (struct event_time){profile_value_sum(wait->origin.time_ns, wait->duration_ns), .span_ns = wait->duration_ns});
     return true;
 }
 
@@ -296,7 +297,7 @@ static bool take_sample(struct agents *agents, struct process *process, uint32_t
         !is_amount(sample->amount))
         return false;
     struct sample_key key = process_key(process, tid, &sample->origin);
-    store_count(agents->store, sample->kind, &key, (double)sample->count, (double)sample->amount);
+    store_count_at(agents->store, sample->kind, &key, (struct sample_sum){(double)sample->count, (double)sample->amount}, (struct event_time){.end_ns = sample->origin.time_ns});
     return true;
 }
 
@@ -334,6 +335,8 @@ static bool count_record(struct agents *agents, struct process *process,
     default:
         break;
     }
+    if (record->type == WIRE_FREE || record->type == WIRE_UNFREE)
+        store_set_time(agents->store, freed->time_ns);
     if (record->type == WIRE_FREE)
         heap_release(&agents->store->heap, process->heap, record->tid, freed->key);
     else if (record->type == WIRE_UNFREE)
@@ -358,6 +361,7 @@ void record_take(struct agents *agents, struct process *process, const struct wi
     if (!count_record(agents, process, record)) {
         agents->store->stats.lost[WIRE_LOST_OTHER]++;
     } else if (record->type > WIRE_LABEL) {
+        process->usage.was_busy |= record->type == WIRE_THREAD_START || record->type == WIRE_THREAD_END;
         threads_take_record(agents->threads, process, record);
         tracer_take_record(agents->tracer, process, record);
     }

@@ -20,6 +20,7 @@ struct request {
     struct process *process;
     bool wants_memory, is_exiting, has_ended, holds_signal;
     struct resident_memory memory;
+    int64_t threads;
 };
 
 struct poll {
@@ -49,8 +50,10 @@ static bool run_poll(struct job *job)
     bool is_urgent = poll->ended_first != 0;
     VEC_EACH (request, &poll->requests) {
         pid_t pid = request->process->pid;
-        if (request->wants_memory)
+        if (request->wants_memory) {
             request->memory = usage_read_memory(pid, !request->is_exiting);
+            request->threads = usage_count_threads(pid);
+        }
         request->has_ended = request->has_ended && usage_has_ended(pid);
         request->holds_signal = request->holds_signal && usage_holds_signal(pid, SIGURG);
         is_urgent |= request->has_ended;
@@ -63,10 +66,12 @@ static void sum_resident(struct store *store, int64_t heap_bytes)
 {
     int64_t shared = 0;
     int64_t anonymous = 0;
+    int64_t threads = 0;
     PROCESS_EACH (process, store) {
         const struct process_usage *usage = &process->usage;
         shared = MAX(shared, usage->resident_bytes - usage->resident_anonymous_bytes);
         anonymous += usage->resident_anonymous_bytes;
+        threads += MAX(usage->threads, 1);
     }
     if (anonymous + shared == 0)
         return;
@@ -75,6 +80,8 @@ static void sum_resident(struct store *store, int64_t heap_bytes)
     stats->resident_anonymous_bytes = anonymous;
     stats->resident_heap_bytes = heap_bytes;
     stats->resident_peak_bytes = MAX(stats->resident_peak_bytes, stats->resident_bytes);
+    store_set_time(store, store->now_ns);
+    steps_set_gauges(&store->samples.steps, stats->resident_bytes, threads);
 }
 
 static void take_answers(struct poll *poll)
@@ -86,6 +93,7 @@ static void take_answers(struct poll *poll)
         if (answer->memory.bytes > 0) {
             process->usage.resident_bytes = answer->memory.bytes;
             process->usage.resident_anonymous_bytes = answer->memory.anonymous_bytes;
+            process->usage.threads = answer->threads;
         }
         process->usage.causes |= answer->holds_signal << CAUSE_SIGNAL_BLOCKED;
         if (answer->has_ended && process->seen_ending == PROCESS_RUNNING)
