@@ -12,6 +12,9 @@ enum {
     NOTABLE_WAIT_NS = 1000000,
 };
 
+/* A release that ends waits of this length is always recorded. */
+enum { CERTAIN_WAIT_NS = 1000000 };
+
 enum release_state {
     RELEASE_NONE,
     RELEASE_SKIPPED,
@@ -209,6 +212,19 @@ void contention_wait_end(struct lock_wait *waiter, enum lock_outcome outcome)
                      wait->reason == WIRE_ON_FUTEX);
 }
 
+/* One long hold may be a whole incident, so by default the longer that the waiters have waited,
+ * the likelier the release is to be recorded. */
+static uint32_t fraction_for(const struct recording *recording, struct arch_pair entry,
+                             int64_t now_ns)
+{
+    uint32_t fraction = rates_mutex_fraction(recording);
+    int64_t accrued_ns = (int64_t)(entry.second + waiters_of(entry) * (uint64_t)now_ns);
+    int64_t certain_ns = (int64_t)waiters_of(entry) * CERTAIN_WAIT_NS;
+    if (fraction <= 1 || rates.chosen & RATE_BIT(RATE_MUTEX) || accrued_ns <= certain_ns / fraction)
+        return fraction;
+    return accrued_ns >= certain_ns ? 1 : (uint32_t)(certain_ns / accrued_ns);
+}
+
 void contention_release_begin(struct lock_release *release, enum wire_reason reason,
                               const volatile void *lock, uint32_t woken)
 {
@@ -223,7 +239,9 @@ void contention_release_begin(struct lock_release *release, enum wire_reason rea
         return;
 
     struct last_release *last = &last_releases[entry];
-    uint32_t fraction = rates_mutex_fraction(recording);
+    int64_t now_ns = quick_clock_for(recording);
+    struct arch_pair seen = load_entry(entry);
+    uint32_t fraction = fraction_for(recording, seen, now_ns);
     bool is_sampled = fraction != 0 && thread_random_below(fraction) == 0;
     uint32_t stamp = (LOAD(last->stamp) & -(uint32_t)RELEASE_STATES) + RELEASE_STATES +
                      (is_sampled ? RELEASE_UNWINDING : RELEASE_SKIPPED);
@@ -233,8 +251,8 @@ void contention_release_begin(struct lock_release *release, enum wire_reason rea
                                      .reason = reason,
                                      .fraction = fraction,
                                      .stamp = stamp,
-                                     .waiters = waiters_of(load_entry(entry)),
-                                     .time_ns = quick_clock_for(recording),
+                                     .waiters = waiters_of(seen),
+                                     .time_ns = now_ns,
                                      .waiter_stack = LOAD(last->waiter_stack)};
     release->delay_ns = update_entry(entry, (uintptr_t)lock, (uint64_t)release->time_ns, 0, true);
 }
