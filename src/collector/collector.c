@@ -64,7 +64,8 @@ struct collector *collector_create(const struct settings *settings, struct colle
     *collector = (struct collector){store, .sources = xmalloc(sizeof(struct sources))};
     bool is_open = sources_open(collector->sources, store, err);
     collector->recorder = recorder_create(collector->sources, settings->history);
-    collector->saver = saver_create(collector->sources, collector->recorder, settings->memory_limit, print_dump);
+    collector->saver =
+        saver_create(collector->sources, collector->recorder, settings->memory_limit, print_dump);
     collector->sources->print = wording_print_note;
     if (!is_open || !saver_add_output(collector->saver, settings, host.pid, host.executable, err)) {
         int cause = errno;

@@ -206,7 +206,8 @@ static struct profile *check_range(struct loader *loader, const char *name, stru
     VEC_EACH (note, &metadata.range_notes.lines)
         warnings_add_once(loader->warnings, "%s: %s", shown, *note);
     if (profile != NULL && metadata.range_to_ns == 0 && source_is_live(name)) {
-        error_set(loader->err, "%s: this server has no history, so it cannot answer for a range", shown);
+        error_set(loader->err, "%s: this server has no history, so it cannot answer for a range",
+                  shown);
         profile_destroy(profile);
         profile = NULL;
     }

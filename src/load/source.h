@@ -1,8 +1,9 @@
 /* source.h: turns what the user named into one profile, ready for reports. Not signal-safe.
  *
  * A source is a file, "-", a recording folder, a URL (or HOST:PORT), or "pid:N". One that
- * has a history may end in "@FROM..TO" (source_history.h). Sources are merged, symbolized and demangled, and the profile's drop_frames is applied. If the first of
- * several is an ELF file, it is the BINARY. The caller owns the result; NULL means bad input.
+ * has a history may end in "@FROM..TO" (source_history.h). Sources are merged, symbolized and
+ * demangled, and the profile's drop_frames is applied. If the first of several is an ELF file, it
+ * is the BINARY. The caller owns the result; NULL means bad input.
  */
 #ifndef SONDE_LOAD_SOURCE_H
 #define SONDE_LOAD_SOURCE_H
@@ -24,7 +25,7 @@ struct source_options {
     const char *binary;       /* Replaces the first mapping's file. */
     const char *symbolize;    /* -symbolize: none, local, remote, force, demangle=…, with ':'. */
     int seconds, timeout;     /* -seconds and -timeout, for URLs and processes. */
-    struct range_text range; /* --from and --to, for a source without a range of its own. */
+    struct range_text range;  /* --from and --to, for a source without a range of its own. */
     struct fetch_tls tls;     /* -tls_ca, -tls_cert, -tls_key. */
     bool save_copy;           /* Keep what was fetched from a URL in $PPROF_TMPDIR or ~/pprof. */
     /* Called now and then while loading; `fraction` is of the step that `doing` describes. */

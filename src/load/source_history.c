@@ -20,8 +20,7 @@ struct source_parts source_split(const char *typed, const struct source_options 
     if (dots != NULL) {
         *dots = '\0';
         parts.range = (struct range_text){at + 1, dots + 2};
-    } else if (source_has_local_history(parts.name) ||
-               source_is_process(parts.name)) {
+    } else if (source_has_local_history(parts.name) || source_is_process(parts.name)) {
         parts.bad_range = at + 1;
     } else {
         *at = '@';

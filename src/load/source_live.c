@@ -212,9 +212,9 @@ static bool fetch_route(const char *name, const char *route, const struct source
         return ask_process(name, route, options, response, err);
     char *own = source_complete_url(name, options);
     char *url = source_sibling_url(own, route);
-    bool fetched = fetch_with_progress(
-        (struct fetch_request){.url = url, .check_start = options->check_start}, options, response,
-        err);
+    bool fetched =
+        fetch_with_progress((struct fetch_request){.url = url, .check_start = options->check_start},
+                            options, response, err);
     free(url);
     free(own);
     return fetched;

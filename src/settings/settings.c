@@ -147,7 +147,8 @@ static const struct option_spec specs[] = {
     SETTING("every", CALL, every_ns, "TIME", "Also write a dated snapshot this often",
             .set = set_interval),
     SETTING("keep", CALL, keep, "N", "Keep only the latest N snapshots", .set = set_keep),
-    SETTING("history", CALL, history, "SIZE", "The most that history.sonde may take; 0 is off (default 64M)", .set = set_history),
+    SETTING("history", CALL, history, "SIZE",
+            "The most that history.sonde may take; 0 is off (default 64M)", .set = set_history),
     SETTING("http", TEXT, http, "ADDRESS", "Serve profiles at HOST:PORT, :PORT or unix:PATH"),
     SETTING("http-token", TEXT, http_token, "TOKEN",
             "Required beyond loopback, unless 'none'; @FILE reads it from a file"),
@@ -179,7 +180,8 @@ const struct option_group settings_options = {"Settings", specs};
 
 void settings_init(struct settings *settings)
 {
-    *settings = (struct settings){.history = 64 * MIB, .push_every_ns = 15 * NS_PER_S, .memory_limit = 1024 * MIB};
+    *settings = (struct settings){
+        .history = 64 * MIB, .push_every_ns = 15 * NS_PER_S, .memory_limit = 1024 * MIB};
     for (int rate = 0; rate < RATE_COUNT; rate++)
         settings->rates.all[rate] = rate_spec(rate).default_value;
 }

@@ -16,7 +16,7 @@ struct settings {
     const char *output;
     bool force;
     int64_t every_ns, keep;
-    int64_t history; /* In bytes. */
+    int64_t history;               /* In bytes. */
     const char *http, *http_token; /* As typed: the token may be "none" or "@FILE". */
     union rates rates;
     unsigned chosen; /* Those that the user set. */

@@ -179,10 +179,11 @@ TEST(a_window_sees_only_what_changed_while_it_was_open)
     struct heap *heap = open_heap(&fixture);
     struct process_heap *owner = process_heap_create(heap, 1, 0, NULL, 0);
     allocate(heap, owner, 1, 7, 300);
-    sample_tables_open_window(&fixture.samples, KIND_HEAP, &window);
+    steps_open_window(&fixture.samples.steps, KIND_HEAP, &window);
     heap_release(heap, owner, 1, 1);
     allocate(heap, owner, 2, 7, 20);
-    sample_tables_close_window(&fixture.samples, KIND_HEAP, &window);
+    steps_seal(&fixture.samples.steps);
+    steps_close_window(&fixture.samples.steps, KIND_HEAP, &window);
     allocate(heap, owner, 3, 7, 1);
     assert_int_equal(window.rows.count, 1);
     assert_int_equal((int64_t)window.rows.items[0].total.amount, 20);

@@ -185,7 +185,7 @@ static void charge_last_release(struct recording *recording, const struct lock_w
         .waiter_stack = wait->stack,
         .delay_ns = delay_ns * LOAD(last->fraction),
         .reason = wait->reason,
- .waiters = (int64_t)waiters_of(load_entry(waiter->entry)) * LOAD(last->fraction)};
+        .waiters = (int64_t)waiters_of(load_entry(waiter->entry)) * LOAD(last->fraction)};
     if (delay_ns > 0 && LOAD(last->epoch) == recording->epoch)
         send_charge(recording, LOAD(last->tid), &record);
     update_entry(waiter->entry, wait->object, (uint64_t)wait->end_ns, 1, false);
@@ -278,12 +278,13 @@ void contention_release_end(const struct lock_release *release)
         atomic_compare_exchange_strong(&last->stamp, &stamp, stamp + 1);
     }
     int64_t delay_ns = release->delay_ns + atomic_exchange(&last->late_ns, 0);
-    send_charge(recording, this_thread.tid,
-                &(struct wire_contention){.origin = origin,
-                                          .lock = release->lock,
-                                          .waiter_stack = release->waiter_stack,
-                                          .delay_ns = delay_ns * release->fraction,
-                                          .count = release->fraction,
-                                          .reason = release->reason,
- .waiters = (int64_t)release->waiters * release->fraction});
+    send_charge(
+        recording, this_thread.tid,
+        &(struct wire_contention){.origin = origin,
+                                  .lock = release->lock,
+                                  .waiter_stack = release->waiter_stack,
+                                  .delay_ns = delay_ns * release->fraction,
+                                  .count = release->fraction,
+                                  .reason = release->reason,
+                                  .waiters = (int64_t)release->waiters * release->fraction});
 }

@@ -23,9 +23,14 @@
 #define ADVICE "choose another with -o, or -o none for no files"
 
 #define KIND_FILE(id, name, ...) name ".pb.gz",
-static const char *const recording_files[] = {
-    "threads.txt",       "threads.json", "trace.sonde", "flight*.sonde", HISTORY_FILE_NAME, HISTORY_DRAFT_NAME, RECORDING_UNFINISHED_FILE,
-    EACH_KIND(KIND_FILE)};
+static const char *const recording_files[] = {"threads.txt",
+                                              "threads.json",
+                                              "trace.sonde",
+                                              "flight*.sonde",
+                                              HISTORY_FILE_NAME,
+                                              HISTORY_DRAFT_NAME,
+                                              RECORDING_UNFINISHED_FILE,
+                                              EACH_KIND(KIND_FILE)};
 
 struct short_text folder_time_stamp(void)
 {

@@ -253,8 +253,12 @@ struct profile *query_numbered_rows(struct sources *sources, const char *name,
     copy_settings(store, &snapshot);
     store_unlock(store);
     for (size_t i = 0; i < count; i++) {
-        struct sample_sum unit = is_selected(&filter, &rows[i].key) ? unit_of(&snapshot, &rows[i].key) : (struct sample_sum){0};
-        VEC_PUSH(&snapshot.rows, {rows[i].key, unit, snapshot.kind->values == VALUES_GROWTH ? (struct sample_sum){0} : unit});
+        struct sample_sum unit = is_selected(&filter, &rows[i].key)
+                                     ? unit_of(&snapshot, &rows[i].key)
+                                     : (struct sample_sum){0};
+        VEC_PUSH(&snapshot.rows,
+                 {rows[i].key, unit,
+                  snapshot.kind->values == VALUES_GROWTH ? (struct sample_sum){0} : unit});
     }
     return row_snapshot_to_profile(store->dictionary, &snapshot);
 }

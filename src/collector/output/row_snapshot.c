@@ -44,8 +44,7 @@ static void describe_types(struct profile *profile, const struct row_snapshot *s
 }
 
 /* Go cuts the heap's fractions off; so must we, to give its numbers. */
-void row_values(const struct profile_kind *kind, const struct sample_row *row,
-                        int64_t values[4])
+void row_values(const struct profile_kind *kind, const struct sample_row *row, int64_t values[4])
 {
     if (kind->values == VALUES_LIVE) {
         values[0] = whole_number(row->live.amount);

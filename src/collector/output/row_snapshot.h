@@ -21,7 +21,7 @@ struct row_snapshot {
     int64_t period;
     int64_t exact_amount; /* If not 0, what the rounded amounts are made to sum to. */
     bool with_fractions;  /* See query_open_totals. */
-    bool numbers_rows; /* With ROW_NUMBER_LABEL. */
+    bool numbers_rows;    /* With ROW_NUMBER_LABEL. */
     uint32_t executable_module;
     struct map biases;     /* As in struct profile_builder. */
     struct titles *titles; /* For the label `title`, or NULL. */

@@ -54,7 +54,11 @@ struct saver *saver_create(struct sources *sources, struct recorder *recorder, i
 {
     struct saver *saver = xmalloc(sizeof *saver);
     bool is_limited = cgroup_limit(&sources->store->cgroup) != 0;
-    *saver = (struct saver){sources, sources->store, recorder, memory_limit, print_dump,
+    *saver = (struct saver){sources,
+                            sources->store,
+                            recorder,
+                            memory_limit,
+                            print_dump,
                             .next_save_ns = clock_ns(CLOCK_MONOTONIC) +
                                             (is_limited ? FIRST_SAVE_NS : SAVE_INTERVAL_NS)};
     sources->tracer->save = save_for_tracer;
@@ -178,7 +182,10 @@ static enum outcome write_recording(struct saver *saver, struct folder *folder, 
     bool has_profiles = save_begin(&save, folder, err) && write_profiles(saver, &save, at_end, err);
     bool is_whole = has_profiles && write_thread_dump(saver, &save, at_end, err) &&
                     tracing_save(saver->sources, &save, at_end, err);
-    is_whole = has_profiles && recorder_save(saver->recorder, folder, folder == &saver->outputs.items[0].folder, at_end, is_whole ? err : NULL) && is_whole;
+    is_whole = has_profiles &&
+               recorder_save(saver->recorder, folder, folder == &saver->outputs.items[0].folder,
+                             at_end, is_whole ? err : NULL) &&
+               is_whole;
     bool is_saved = (needs_all ? is_whole : has_profiles) && save_commit(&save, err);
     save_end(&save);
     return !is_saved ? NOT_SAVED : is_whole ? SAVED : PROFILES_SAVED;
@@ -231,8 +238,9 @@ static bool save_output(struct saver *saver, struct output *output, bool at_end)
         return is_saved;
     }
     say("%s; %s since the last save is lost", err.message,
-        outcome == PROFILES_SAVED ? "the profiles are saved, but what was traced or added to the history"
-                                       : "what was recorded");
+        outcome == PROFILES_SAVED
+            ? "the profiles are saved, but what was traced or added to the history"
+            : "what was recorded");
     return outcome == PROFILES_SAVED;
 }
 
@@ -387,7 +395,8 @@ static int64_t do_periodic_work(struct saver *saver)
     if (now_ns >= recorder_due_ns(saver->recorder, saver->appended_ns)) {
         saver->appended_ns = now_ns;
         if (headroom >= save_bytes(saver))
-            recorder_append(saver->recorder, saver->outputs.count > 0 ? &saver->outputs.items[0].folder : NULL);
+            recorder_append(saver->recorder,
+                            saver->outputs.count > 0 ? &saver->outputs.items[0].folder : NULL);
     }
     int64_t next_ns = earlier(saver->next_save_ns, now_ns + cgroup_interval_ns(saver, headroom));
     next_ns = earlier(next_ns, recorder_due_ns(saver->recorder, saver->appended_ns));

@@ -2,8 +2,8 @@
  *
  * It saves every 20 seconds, and sooner each time the cgroup comes closer to its limit, since the
  * kernel may then kill both halves at once. A save that would itself reach the limit is left out.
- * It also has the history appended to, takes the dated snapshots, and keeps symbol tables within what memory allows.
- * Any thread; hold no other lock. Not signal-safe.
+ * It also has the history appended to, takes the dated snapshots, and keeps symbol tables within
+ * what memory allows. Any thread; hold no other lock. Not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_OUTPUT_SAVER_H
 #define SONDE_COLLECTOR_OUTPUT_SAVER_H

@@ -63,7 +63,8 @@ static void name_rows(struct step_writer *writer, enum kind_id kind, size_t firs
     history_import(names, add_kind(names, name, profile), profile, key, series);
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct profile_sample *sample = &profile->samples.items[i];
-        for (uint32_t at = sample->first_label; at < sample->first_label + sample->label_count; at++)
+        for (uint32_t at = sample->first_label; at < sample->first_label + sample->label_count;
+             at++)
             if (profile->labels.items[at].key == key)
                 rows->series.items[first + profile->labels.items[at].number - 1] = series[i];
     }
@@ -116,8 +117,8 @@ static void add_change(struct step_writer *writer, enum kind_id kind, const stru
     if (entry.series == 0)
         return;
     const struct history_names *names = &writer->history->history->names;
-    for (size_t type = 0; type < names->kinds.items[names->series.items[entry.series].kind].type_count;
-         type++)
+    for (size_t type = 0;
+         type < names->kinds.items[names->series.items[entry.series].kind].type_count; type++)
         entry.values[type] = after[type] - before[type];
     history_writer_add(writer->history, entry);
     bool is_sample = entry.from_ns == entry.to_ns;

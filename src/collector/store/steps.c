@@ -137,7 +137,8 @@ static void absorb(struct step *sum, struct step *later)
 void steps_shrink(struct steps *steps)
 {
     step_list all = steps_take(steps);
-    bool is_long = all.count > 0 && all.items[all.count - 1]->from_ns - all.items[0]->from_ns > LONG_DELAY_NS;
+    bool is_long =
+        all.count > 0 && all.items[all.count - 1]->from_ns - all.items[0]->from_ns > LONG_DELAY_NS;
     VEC_EACH (step, &all) {
         for (int kind = 0; kind < KIND_COUNT; kind++)
             VEC_FREE(&(*step)->kinds[kind].parts);

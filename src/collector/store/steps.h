@@ -60,8 +60,8 @@ step_list steps_take(struct steps *steps);
 void step_table_merge_rows(struct step_table *table);
 void step_table_clear(struct step_table *table);
 
-/* For when the history has fallen behind: forgets the parts' own times, and if the steps span minutes
- * makes them one. No total changes. */
+/* For when the history has fallen behind: forgets the parts' own times, and if the steps span
+ * minutes makes them one. No total changes. */
 void steps_shrink(struct steps *steps);
 
 /* The memory that the windows and steps take, or will take once the open steps are sealed. */

@@ -182,7 +182,8 @@ int64_t store_end_ns(const struct store *store)
 
 bool store_is_counting(const struct store *store, enum kind_id kind)
 {
-    return kind != KIND_WALL || store->features.wall || store->samples.steps.windows[kind].count > 0;
+    return kind != KIND_WALL || store->features.wall ||
+           store->samples.steps.windows[kind].count > 0;
 }
 
 void store_set_time(struct store *store, int64_t time_ns)

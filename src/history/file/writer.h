@@ -10,7 +10,7 @@
 
 struct written_kind {
     history_entries pending;
-    size_t series_count;       /* At the last totals. */
+    size_t series_count; /* At the last totals. */
     size_t entries_since_totals;
     int64_t latest_ns; /* The end of its latest entry. */
 };

@@ -63,8 +63,8 @@ static void add_entry(void *context, const struct history_entry *entry)
          reading->work++ < MOST_WORK;
          point++) {
         int64_t to_ns = point->to_ns < reading->history->end_ns ? point->to_ns : INT64_MAX;
-        point->values[curve] = profile_value_sum(
-            point->values[curve], entry_between(entry, type, point->from_ns, to_ns));
+        point->values[curve] = profile_value_sum(point->values[curve],
+                                                 entry_between(entry, type, point->from_ns, to_ns));
     }
 }
 

@@ -90,9 +90,9 @@ static uint32_t add_location(struct series_export *export, uint32_t id)
     size_t count = 0;
     for (const uint64_t *line = record.fields + LOCATION_FIELDS;
          line < record.fields + record.count; line += LINE_FIELDS)
-        lines[count++] = (struct profile_line){export_function(export, line[LINE_FUNCTION]),
-                                               (int32_t)line[LINE_NUMBER],
-                                               (int32_t)line[LINE_COLUMN]};
+        lines[count++] =
+            (struct profile_line){export_function(export, line[LINE_FUNCTION]),
+                                  (int32_t)line[LINE_NUMBER], (int32_t)line[LINE_COLUMN]};
     return profile_add_location(export->profile,
                                 export_mapping(export, record.fields[LOCATION_MAPPING]),
                                 record.fields[LOCATION_ADDRESS], lines, count);

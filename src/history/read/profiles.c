@@ -210,10 +210,10 @@ struct profile *history_profile(const struct history *history, const char *name,
                                 struct history_range range, struct error *err)
 {
     struct answer answer;
-    return finish_answer(&answer,
-                         start_answer(&answer, history, name, range, err) &&
-                             (answer.about->values != VALUES_AT_PEAK || end_at_peak(&answer, err)) &&
-                             add_samples(&answer, NULL, err));
+    return finish_answer(
+        &answer, start_answer(&answer, history, name, range, err) &&
+                     (answer.about->values != VALUES_AT_PEAK || end_at_peak(&answer, err)) &&
+                     add_samples(&answer, NULL, err));
 }
 
 struct sample_listing {

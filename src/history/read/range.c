@@ -69,8 +69,8 @@ static int64_t local_moment(struct tm parts, int64_t of_day_ns, int is_dst)
     parts.tm_sec = seconds % 60;
     parts.tm_isdst = is_dst;
     time_t moment = mktime(&parts);
-    bool exists = moment > 0 && parts.tm_hour == seconds / 3600 % 24 &&
-                  parts.tm_min == seconds / 60 % 60;
+    bool exists =
+        moment > 0 && parts.tm_hour == seconds / 3600 % 24 && parts.tm_min == seconds / 60 % 60;
     return exists ? moment * NS_PER_S + of_day_ns % NS_PER_S : 0;
 }
 
@@ -293,7 +293,8 @@ struct short_text history_clock_text(const struct history *history, int64_t at_n
 void history_put_range(struct buffer *out, const struct history *history,
                        struct history_range range)
 {
-    struct short_text first = format_local(history_unix_ns(history, range.from_ns), LOCAL_DATE_TIME);
+    struct short_text first =
+        format_local(history_unix_ns(history, range.from_ns), LOCAL_DATE_TIME);
     struct short_text last = format_local(history_unix_ns(history, range.to_ns), LOCAL_DATE_TIME);
     size_t date = strcspn(first.text, " ") + 1;
     buffer_printf(out, "%s..%s (%s to %s %s)", range_time_text(range.from_ns).text,

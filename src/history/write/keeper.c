@@ -233,9 +233,8 @@ static void rewrite_history(struct history_keeper *keeper, bool is_to_file,
                             struct name_copy *renumbered)
 {
     uint64_t in_memory = MIN(keeper->limit, keeper->memory_limit);
-    struct rewrite rewrite = {keeper,     is_to_file ? keeper->limit : in_memory,
-                              is_to_file, .scale = 1,
-                              .names = renumbered};
+    struct rewrite rewrite = {keeper, is_to_file ? keeper->limit : in_memory, is_to_file,
+                              .scale = 1, .names = renumbered};
     enum replay_result result = REPLAY_TOO_LARGE;
     for (int i = 0; i < MOST_ATTEMPTS && result != REPLAY_DONE && result != REPLAY_UNREADABLE;
          i++) {

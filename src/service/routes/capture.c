@@ -88,7 +88,9 @@ struct profile *capture_profile(const struct route_call *call, struct capture_op
         .name = call->profile, .pid = call->pid, .one_address_space = capture.one_address_space};
     collector_note_reader(call->collector);
     if (range_text_is_set(capture_range_text(call)))
-        return capture.one_address_space && !capture_refuse_range(call, "ask " GO_PREFIX " instead") ? NULL : capture_range(call);
+        return capture.one_address_space && !capture_refuse_range(call, "ask " GO_PREFIX " instead")
+                   ? NULL
+                   : capture_range(call);
     if (capture.seconds == 0 && call->pid == 0 && scrapes_has(capture.scraper, query.name))
         return http_take_turn(call->request, call->response)
                    ? scrapes_take(call->scrapes, capture.scraper, query.name)

@@ -38,7 +38,9 @@ static bool read_parameters(const struct route_call *call, int64_t default_secon
                       call->response))
         return false;
     if (is_range && asked->seconds > 0)
-        return http_fail(call->response, HTTP_BAD_REQUEST, "seconds is for what is to come, and from and to for the past; give one or the other");
+        return http_fail(
+            call->response, HTTP_BAD_REQUEST,
+            "seconds is for what is to come, and from and to for the past; give one or the other");
     asked->is_delta = asked->seconds > 0 && !(kind_find(call->profile)->flags & KIND_IS_TIME);
     return !asked->is_delta || asked->debug == DEBUG_BINARY ||
            http_fail(call->response, HTTP_BAD_REQUEST,
@@ -93,7 +95,8 @@ static void answer_threads(const struct route_call *call)
 {
     struct go_parameters asked;
     if (!read_parameters(call, 0, &asked) ||
-        !capture_refuse_range(call, "a history has no thread dumps; see block and cpu for that range"))
+        !capture_refuse_range(call,
+                              "a history has no thread dumps; see block and cpu for that range"))
         return;
     const char *format = http_parameter(call->request, "format");
     if (format != NULL && (strcmp(format, "json") != 0 || asked.seconds > 0)) {
@@ -138,7 +141,7 @@ static bool check_whole_tree(const struct route_call *call)
 {
     return capture_refuse_range(call, "a history has no trace") &&
            (call->pid == 0 || http_fail(call->response, HTTP_BAD_REQUEST,
-                                       "a trace always holds every process, so it takes no pid"));
+                                        "a trace always holds every process, so it takes no pid"));
 }
 
 /* False if there is no flight recorder, or if the response has become an error. */

@@ -44,7 +44,8 @@ static bool is_of_process(struct profile *profile, size_t sample, void *context)
     const struct profile_sample *parts = &profile->samples.items[sample];
     const struct profile_label *labels = profile->labels.items + parts->first_label;
     for (uint32_t i = 0; i < parts->label_count; i++)
-        if (labels[i].number == call->pid && strcmp(profile_text(profile, labels[i].key), "pid") == 0)
+        if (labels[i].number == call->pid &&
+            strcmp(profile_text(profile, labels[i].key), "pid") == 0)
             return true;
     return false;
 }

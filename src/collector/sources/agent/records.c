@@ -165,7 +165,9 @@ static bool take_cpu(struct agents *agents, struct process *process, uint32_t ti
         spent_ns > (double)(agents->store->now_ns - process->start_ns + 60 * NS_PER_S))
         return false;
     struct sample_key key = process_key(process, tid, &cpu->origin);
-    store_count_at(agents->store, KIND_CPU, &key, (struct sample_sum){(double)cpu->periods, spent_ns}, (struct event_time){cpu->origin.time_ns, .tid = tid});
+    store_count_at(agents->store, KIND_CPU, &key,
+                   (struct sample_sum){(double)cpu->periods, spent_ns},
+                   (struct event_time){cpu->origin.time_ns, .tid = tid});
     struct recording_stats *stats = &agents->store->stats;
     stats->cpu_stacks++;
     stats->cpu_sampled_ns += spent_ns;
@@ -256,7 +258,12 @@ static bool take_contention(struct agents *agents, struct process *process, uint
         wait_key(process, tid, &contention->origin, contention->reason, contention->lock);
     if (contention->reason == WIRE_ON_FUTEX)
         key.futex_stack = process_stack(process, contention->waiter_stack);
-    store_count_at(agents->store, KIND_MUTEX, &key, (struct sample_sum){contention->count, (double)contention->delay_ns}, (struct event_time){contention->origin.time_ns, .span_ns = contention->delay_ns / (contention->waiters > 0 ? contention->waiters : 1)});
+    store_count_at(
+        agents->store, KIND_MUTEX, &key,
+        (struct sample_sum){contention->count, (double)contention->delay_ns},
+        (struct event_time){contention->origin.time_ns,
+                            .span_ns = contention->delay_ns /
+                                       (contention->waiters > 0 ? contention->waiters : 1)});
     return true;
 }
 
@@ -274,7 +281,11 @@ static bool take_wait(struct agents *agents, struct process *process, uint32_t t
     if (wait->flags & WIRE_WAIT_TAKES_TURNS)
         key.lock = process_locate(process, wait->object);
     int64_t delay_ns = wire_wait_weight(wait);
-    store_count_at(agents->store, KIND_BLOCK, &key, (struct sample_sum){(double)delay_ns / (double)wait->duration_ns, (double)delay_ns}, (struct event_time){profile_value_sum(wait->origin.time_ns, wait->duration_ns), .span_ns = wait->duration_ns});
+    store_count_at(
+        agents->store, KIND_BLOCK, &key,
+        (struct sample_sum){(double)delay_ns / (double)wait->duration_ns, (double)delay_ns},
+        (struct event_time){profile_value_sum(wait->origin.time_ns, wait->duration_ns),
+                            .span_ns = wait->duration_ns});
     return true;
 }
 
@@ -297,7 +308,9 @@ static bool take_sample(struct agents *agents, struct process *process, uint32_t
         !is_amount(sample->amount))
         return false;
     struct sample_key key = process_key(process, tid, &sample->origin);
-    store_count_at(agents->store, sample->kind, &key, (struct sample_sum){(double)sample->count, (double)sample->amount}, (struct event_time){.end_ns = sample->origin.time_ns});
+    store_count_at(agents->store, sample->kind, &key,
+                   (struct sample_sum){(double)sample->count, (double)sample->amount},
+                   (struct event_time){.end_ns = sample->origin.time_ns});
     return true;
 }
 
@@ -361,7 +374,8 @@ void record_take(struct agents *agents, struct process *process, const struct wi
     if (!count_record(agents, process, record)) {
         agents->store->stats.lost[WIRE_LOST_OTHER]++;
     } else if (record->type > WIRE_LABEL) {
-        process->usage.was_busy |= record->type == WIRE_THREAD_START || record->type == WIRE_THREAD_END;
+        process->usage.was_busy |=
+            record->type == WIRE_THREAD_START || record->type == WIRE_THREAD_END;
         threads_take_record(agents->threads, process, record);
         tracer_take_record(agents->tracer, process, record);
     }

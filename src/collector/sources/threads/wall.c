@@ -31,7 +31,9 @@ static void count_up_to_now(struct wall *wall, struct store *store)
     wall->counted_until_ns = now;
     VEC_EACH (place, &wall->threads.rows) {
         double time = place->total.count * elapsed;
-        store_count_at(store, KIND_WALL, &place->key, (struct sample_sum){time / WALL_PERIOD_NS, time}, (struct event_time){now, .span_ns = (int64_t)elapsed});
+        store_count_at(store, KIND_WALL, &place->key,
+                       (struct sample_sum){time / WALL_PERIOD_NS, time},
+                       (struct event_time){now, .span_ns = (int64_t)elapsed});
     }
     MAP_EACH (entry, &wall->held) {
         struct wall_held *held = entry->pointer;
