@@ -8,7 +8,7 @@
 #include "profile/merge.h"
 #include "profile/metadata.h"
 
-struct import {
+struct series_import {
     struct history_names *names;
     const struct profile *profile;
     uint32_t *texts, *mappings, *locations; /* By the profile's indexes; 0 until known. */
@@ -16,7 +16,7 @@ struct import {
     struct metadata metadata;
 };
 
-static uint32_t import_text(struct import *import, uint32_t string)
+static uint32_t import_text(struct series_import *import, uint32_t string)
 {
     if (import->texts[string] == 0)
         import->texts[string] =
@@ -24,7 +24,7 @@ static uint32_t import_text(struct import *import, uint32_t string)
     return import->texts[string];
 }
 
-static const char *find_advice(const struct import *import, const char *path)
+static const char *find_advice(const struct series_import *import, const char *path)
 {
     VEC_EACH (line, &import->metadata.unsymbolized.lines)
         if (strncmp(*line, path, strlen(path)) == 0 && (*line)[strlen(path)] == '\t')
@@ -32,7 +32,7 @@ static const char *find_advice(const struct import *import, const char *path)
     return "";
 }
 
-static uint32_t import_mapping(struct import *import, uint32_t index)
+static uint32_t import_mapping(struct series_import *import, uint32_t index)
 {
     if (index == PROFILE_NO_MAPPING)
         return 0;
@@ -55,7 +55,7 @@ static uint32_t import_mapping(struct import *import, uint32_t index)
                names_add(import->names, NAMES_MAPPING, fields, MAPPING_FIELDS);
 }
 
-static uint32_t import_function(struct import *import, uint32_t index)
+static uint32_t import_function(struct series_import *import, uint32_t index)
 {
     const struct profile_function *function = &import->profile->functions.items[index];
     const uint64_t fields[FUNCTION_FIELDS] = {
@@ -67,7 +67,7 @@ static uint32_t import_function(struct import *import, uint32_t index)
     return names_add(import->names, NAMES_FUNCTION, fields, FUNCTION_FIELDS);
 }
 
-static uint32_t import_location(struct import *import, uint32_t index)
+static uint32_t import_location(struct series_import *import, uint32_t index)
 {
     if (import->locations[index] != 0)
         return import->locations[index];
@@ -87,7 +87,7 @@ static uint32_t import_location(struct import *import, uint32_t index)
     return import->locations[index] = names_add(import->names, NAMES_LOCATION, fields, count);
 }
 
-static uint32_t import_stack(struct import *import, size_t sample)
+static uint32_t import_stack(struct series_import *import, size_t sample)
 {
     const uint32_t *frames = profile_frames(import->profile, sample);
     uint32_t stack = 0;
@@ -98,7 +98,7 @@ static uint32_t import_stack(struct import *import, size_t sample)
     return stack;
 }
 
-static uint32_t import_labels(struct import *import, const struct profile_sample *sample,
+static uint32_t import_labels(struct series_import *import, const struct profile_sample *sample,
                               uint32_t left_out)
 {
     uint64_t fields[NAMES_MAX_FIELDS];
@@ -119,12 +119,12 @@ static uint32_t import_labels(struct import *import, const struct profile_sample
 void history_import(struct history_names *names, uint32_t kind, const struct profile *profile,
                     uint32_t left_out, uint32_t *series)
 {
-    struct import import = {names,
-                            profile,
-                            xcalloc(intern_count(&profile->strings), sizeof(uint32_t)),
-                            xcalloc(profile->mappings.count, sizeof(uint32_t)),
-                            xcalloc(profile->locations.count, sizeof(uint32_t)),
-                            .code_starts = code_start_read_all(profile)};
+    struct series_import import = {names,
+                                   profile,
+                                   xcalloc(intern_count(&profile->strings), sizeof(uint32_t)),
+                                   xcalloc(profile->mappings.count, sizeof(uint32_t)),
+                                   xcalloc(profile->locations.count, sizeof(uint32_t)),
+                                   .code_starts = code_start_read_all(profile)};
     metadata_read(&import.metadata, profile);
     size_t type_count = names->kinds.items[kind].type_count;
     for (size_t sample = 0; sample < profile->samples.count; sample++) {
