@@ -89,6 +89,15 @@ static void by_pipe(void)
     CHECK(fgetc(shared_file) != EOF);
 }
 
+/* The first read is long, while main keeps waking. Then the thread computes. */
+static void by_long_sleep(void)
+{
+    by_pipe();
+    for (int64_t end = read_clock(CLOCK_MONOTONIC) + 1000L * STEP_US;
+         read_clock(CLOCK_MONOTONIC) < end;)
+        continue;
+}
+
 static int semaphore_set;
 
 static void by_system_v(void)
@@ -184,11 +193,17 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*step)(void);
-    } ways[] = {{"condition", by_condition}, {"semaphore", by_semaphore},
-                {"stdio", by_stdio},         {"openmp", by_openmp},
-                {"pipe", by_pipe},           {"queue", get_token},
-                {"system_v", by_system_v},   {"malloc", by_malloc},
-                {"io_uring", by_io_uring},   {"page_fault", by_page_fault}};
+    } ways[] = {{"condition", by_condition},
+                {"semaphore", by_semaphore},
+                {"stdio", by_stdio},
+                {"openmp", by_openmp},
+                {"pipe", by_pipe},
+                {"queue", get_token},
+                {"system_v", by_system_v},
+                {"malloc", by_malloc},
+                {"io_uring", by_io_uring},
+                {"page_fault", by_page_fault},
+                {"long_sleep", by_long_sleep}};
     for (size_t i = 0; argc == 2 && i < sizeof ways / sizeof *ways; i++)
         step = strcmp(argv[1], ways[i].name) == 0 ? ways[i].step : step;
     int ends[2];
@@ -206,7 +221,10 @@ int main(int argc, char **argv)
         hold_pages_back();
 
     pthread_t threads[THREADS];
-    int count = step == by_pipe || step == by_io_uring || step == by_page_fault ? 1 : THREADS;
+    int count =
+        step == by_pipe || step == by_io_uring || step == by_page_fault || step == by_long_sleep
+            ? 1
+            : THREADS;
     for (int i = 0; i < count; i++)
         CHECK(pthread_create(&threads[i], NULL, take_steps, NULL) == 0);
     for (int i = 0; (step == get_token || step == by_pipe) && i < count * ROUNDS; i++) {
@@ -214,6 +232,10 @@ int main(int argc, char **argv)
         put_token();
         CHECK(write(ends[1], "x", 1) == 1);
     }
+    for (int i = 0; step == by_long_sleep && i < 2 * ROUNDS; i++)
+        usleep(STEP_US);
+    if (step == by_long_sleep)
+        CHECK(write(ends[1], (char[ROUNDS]){0}, ROUNDS) == ROUNDS);
     for (int i = 0; step == by_page_fault && i < ROUNDS; i++) {
         usleep(STEP_US * THREADS);
         supply_page(i);

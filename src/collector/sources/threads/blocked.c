@@ -153,6 +153,7 @@ static bool settle(struct process *process, struct blocked_reading *reading)
     struct blocked_account *account = account_of(process, thread->own_tid);
     if (account == NULL || thread->seen_ns < account->seen_ns)
         return false;
+    extend_sleep(process, account, process->threads->blocked.still_until_ns);
     compare(process, account, reading);
     if (reading->is_asleep) {
         process_threads_complete(process, thread);
@@ -185,6 +186,8 @@ static bool begin_look(struct process *process, int64_t now_ns)
     if (blocked->rate_ns <= 0 || process->agent.is_damaged) {
         extend_sleeps(process);
         blocked_process_clear(blocked);
+        VEC_EACH (reading, &blocked->readings.by_slot)
+            reading->repeats = 0;
         blocked->was_off = true;
         return false;
     }
@@ -194,7 +197,7 @@ static bool begin_look(struct process *process, int64_t now_ns)
      * read it since the last look. */
     int64_t last_look_ns = blocked->look_ns;
     bool is_idle = blocked->was_still && now_ns - last_look_ns > STORE_IDLE_NS / 2;
-    if (!is_idle)
+    if (!is_idle || process->usage.used_ns != blocked->used_ns)
         process_read_clock(process);
     int64_t used_ns = process->usage.used_ns - blocked->used_ns;
     bool has_run = used_ns != 0 || last_look_ns == 0;
@@ -209,12 +212,16 @@ static bool begin_look(struct process *process, int64_t now_ns)
 
 static bool end_look(struct process *process)
 {
+    struct blocked_process *blocked = &process->threads->blocked;
     bool is_changing = false;
-    extend_sleeps(process);
-    VEC_EACH (reading, &process->threads->blocked.readings)
+    if (!blocked->readings.skipped_sleepers)
+        extend_sleeps(process);
+    VEC_EACH (reading, &blocked->readings.by_slot)
         if (reading->is_fresh)
             is_changing |= settle(process, reading);
-    process->threads->blocked.was_off = false;
+    if (blocked->readings.skipped_sleepers)
+        blocked->still_until_ns = blocked->look_ns;
+    blocked->was_off = false;
     return is_changing;
 }
 
@@ -229,8 +236,11 @@ bool blocked_look(struct thread_registry *list)
     if (changed.count == 0)
         return false;
     bool has_new_sleep = false;
-    VEC_EACH (process, &changed)
-        has_new_sleep |= blocked_readings_update(&(*process)->threads->blocked.readings, *process);
+    VEC_EACH (process, &changed) {
+        struct blocked_process *blocked = &(*process)->threads->blocked;
+        blocked_readings_update(&blocked->readings, *process, blocked->used_ns);
+        has_new_sleep |= blocked->readings.has_new_sleep;
+    }
 
     bool is_changing = false;
     store_lock(list->store);
@@ -298,8 +308,11 @@ void blocked_note_record(struct process *process, const struct wire_record *reco
 
 void blocked_count_sleeps(struct thread_registry *list)
 {
+    /* A sleep that goes on is no news. Else each save would be the reason for the next. */
+    uint64_t changes = list->store->samples.changes;
     PROCESS_EACH (process, list->store)
         extend_sleeps(process);
+    list->store->samples.changes = changes;
 }
 
 static void count_last_wait(struct process *process, const struct thread_state *thread)

@@ -20,7 +20,7 @@ bool blocked_look(struct thread_registry *list);
 
 void blocked_note_record(struct process *process, const struct wire_record *record);
 
-/* Counts the sleeps of processes that have not run, up to the last look. */
+/* Counts the sleeps of threads that have not run, up to the last look. */
 void blocked_count_sleeps(struct thread_registry *list);
 
 /* Counts what is still owed, and the waits that the process ended in. Call it after

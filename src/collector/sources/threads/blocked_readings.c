@@ -7,6 +7,8 @@
 /* A running thread's CPU time is as old as the kernel's last tick. */
 #define LONGEST_TICK_NS (10 * NS_PER_MS)
 
+enum { LONG_SLEEP_REPEATS = 2 };
+
 /* `tids` is filled when it is first needed. */
 static uint32_t our_tid(const struct process *process, uint32_t own_tid, struct map *tids)
 {
@@ -35,6 +37,7 @@ static void read_outside_wrappers(struct blocked_reading *reading,
         *thread = last->thread;
         thread->seen_ns = seen_ns;
         reading->is_asleep = true;
+        reading->repeats = MIN(last->repeats + 1, LONG_SLEEP_REPEATS);
     } else if (reading->has_history || reading->most_ns - last->most_ns >= BLOCKED_LEAST_NS ||
                reading->most_ns - last->least_ns >= BLOCKED_LEAST_NS) {
         struct thread_state inspected = *thread;
@@ -82,31 +85,51 @@ int64_t blocked_waited_ns(const struct thread_state *thread)
     return (int64_t)MIN(thread->slot.waited_ns, (uint64_t)STORE_MAX_AMOUNT);
 }
 
-bool blocked_readings_update(blocked_readings *readings, struct process *process)
+static void read_slot(struct blocked_reading *last, struct process *process, uint32_t index,
+                      struct map *tids)
+{
+    struct wire_slot slot;
+    if (!process_read_slot(process, index, &slot) || slot.kind != WIRE_SLOT_THREAD)
+        return;
+    if (last->thread.slot.serial != slot.serial)
+        *last = (struct blocked_reading){0};
+    else if (slot.reason != WIRE_NOT_WAITING && slot.sequence == last->thread.slot.sequence)
+        return;
+    uint32_t tid = last->thread.tid != 0 ? last->thread.tid : our_tid(process, slot.tid, tids);
+    read_thread(last, (struct thread_state){.slot = slot,
+                                            .slot_index = index,
+                                            .tid = tid,
+                                            .own_tid = slot.tid,
+                                            .process = process,
+                                            .awaited = NO_THREAD});
+}
+
+/* Reads the long sleepers or the rest. Returns the CPU time in all readings. */
+static int64_t read_slots(struct blocked_readings *readings, struct process *process,
+                          bool long_sleepers, struct map *tids)
+{
+    int64_t cpu_ns = 0;
+    for (uint32_t i = 0; i < readings->by_slot.count; i++) {
+        struct blocked_reading *reading = &readings->by_slot.items[i];
+        reading->is_fresh &= long_sleepers;
+        if (!reading->is_fresh && (reading->repeats == LONG_SLEEP_REPEATS) == long_sleepers)
+            read_slot(reading, process, i, tids);
+        readings->has_new_sleep |= reading->is_fresh && reading->is_new_sleep;
+        cpu_ns += reading->thread.times.cpu_ns;
+    }
+    return cpu_ns;
+}
+
+void blocked_readings_update(struct blocked_readings *readings, struct process *process,
+                             int64_t used_ns)
 {
     struct map tids = {0};
-    bool has_new_sleep = false;
-    for (uint32_t i = 0, count = process_slot_count(process); i < count; i++) {
-        if (i == readings->count)
-            VEC_PUSH(readings, (struct blocked_reading){0});
-        struct blocked_reading *last = &readings->items[i];
-        struct wire_slot slot;
-        last->is_fresh = false;
-        if (!process_read_slot(process, i, &slot) || slot.kind != WIRE_SLOT_THREAD)
-            continue;
-        if (last->thread.slot.serial != slot.serial)
-            *last = (struct blocked_reading){0};
-        else if (slot.reason != WIRE_NOT_WAITING && slot.sequence == last->thread.slot.sequence)
-            continue;
-        uint32_t tid = last->thread.tid != 0 ? last->thread.tid : our_tid(process, slot.tid, &tids);
-        read_thread(last, (struct thread_state){.slot = slot,
-                                                .slot_index = i,
-                                                .tid = tid,
-                                                .own_tid = slot.tid,
-                                                .process = process,
-                                                .awaited = NO_THREAD});
-        has_new_sleep |= last->is_fresh && last->is_new_sleep;
-    }
+    for (uint32_t count = process_slot_count(process); readings->by_slot.count < count;)
+        VEC_PUSH(&readings->by_slot, (struct blocked_reading){0});
+    readings->has_new_sleep = false;
+    readings->skipped_sleepers =
+        used_ns - read_slots(readings, process, false, &tids) == readings->other_cpu_ns;
+    if (!readings->skipped_sleepers)
+        readings->other_cpu_ns = used_ns - read_slots(readings, process, true, &tids);
     map_free(&tids);
-    return has_new_sleep;
 }

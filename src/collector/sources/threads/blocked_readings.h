@@ -17,15 +17,23 @@ struct blocked_reading {
     bool is_new_sleep; /* If so, and not since the last reading. */
     bool is_fresh;     /* Taken by the latest call. */
     bool has_history;  /* The kernel's figures include time from before the recording. */
+    uint8_t repeats;   /* How many readings have found it in the same sleep, up to a few. */
 };
 
-typedef VEC(struct blocked_reading) blocked_readings; /* By slot. */
+struct blocked_readings {
+    VEC(struct blocked_reading) by_slot;
+    int64_t other_cpu_ns; /* The process's CPU time that is in no reading. */
+    /* Of the latest call. */
+    bool has_new_sleep;
+    bool skipped_sleepers; /* They have not run since their readings. */
+};
 
 /* The part of a reading that the wrappers have recorded. */
 int64_t blocked_waited_ns(const struct thread_state *thread);
 
-/* Renews the readings, but for threads that are in the same wrapper's wait as before. Returns
- * whether any is of a new sleep. */
-bool blocked_readings_update(blocked_readings *readings, struct process *process);
+/* Renews the readings, but for threads that are in the same wrapper's wait as before. If the
+ * others account for `used_ns`, the process's CPU time just now, long sleepers are skipped too. */
+void blocked_readings_update(struct blocked_readings *readings, struct process *process,
+                             int64_t used_ns);
 
 #endif

@@ -29,7 +29,7 @@ void blocked_process_clear(struct blocked_process *blocked)
 void process_threads_free(struct process *process)
 {
     blocked_process_clear(&process->threads->blocked);
-    VEC_FREE(&process->threads->blocked.readings);
+    VEC_FREE(&process->threads->blocked.readings.by_slot);
     map_free(&process->threads->samples);
     map_free(&process->threads->last_stacks);
     map_free(&process->threads->exits);

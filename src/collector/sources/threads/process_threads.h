@@ -16,11 +16,11 @@
 
 /* What blocked.h knows of a process. All but the readings are under the store's lock. */
 struct blocked_process {
-    blocked_readings readings;
+    struct blocked_readings readings;
     struct map accounts;      /* By own thread id. They are freed with free(). */
     int64_t rate_ns;          /* `block-rate`... */
     int64_t look_ns, used_ns; /* ...the time, and the process's CPU time, at the last look. */
-    int64_t still_until_ns;   /* It has not run since the readings, until then; or 0. */
+    int64_t still_until_ns; /* Its sleepers have not run since their readings, until then; or 0. */
     bool is_busy, was_still, was_off;
 };
 
