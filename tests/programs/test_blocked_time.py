@@ -66,6 +66,10 @@ def test_read_inside_stdio_has_the_programs_stack(sonde):
     assert (waits["rows"][0]["name"], waits["rows"][0]["reason"]) == ("by_pipe", "io")
 
 
+def test_long_sleeper_is_counted_while_another_thread_runs(sonde):
+    record_waiters(sonde, "long_sleep")
+
+
 @pytest.mark.parametrize("way", ["io_uring", "page_fault"])
 def test_wait_that_is_no_call_of_libcs_has_its_stack(sonde, way):
     if run(program("waiters"), way, status=None).returncode != 0:
@@ -156,6 +160,15 @@ def test_java_monitor_is_a_lock(sonde):
     assert report["locks"][0]["name"] == "Java's monitors"
     assert "Java's monitors" in report["text"]
     assert report["totals"]["idle"] > report["totals"]["locks"]
+
+
+@pytest.mark.slow
+def test_parked_java_threads_are_not_passed_off_as_idle(sonde):
+    run(tool("javac"), "-d", ".", SOURCES / "Parked.java")
+    report = first_screen(sonde, sonde.record(tool("java"), "-cp", ".", "Parked").folder)
+    (note,) = (finding for finding in report["findings"] if finding["id"] == "java-parked")
+    assert "cashier" in note["text"]
+    assert "ReentrantLock" in report["text"] and "no contention" not in report["text"]
 
 
 @pytest.mark.slow

@@ -109,15 +109,25 @@ static bool is_unexplained(const struct profile *profile, size_t sample,
     return reason != NULL && strcmp(reason, "unknown") == 0;
 }
 
+/* LockSupport.park serves Java's locks and its queues alike, and their own frames have no names. */
+static bool is_parked_in_java(const struct view *view, size_t sample)
+{
+    return view->profile->samples.items[sample].frame_count > 0 &&
+           has_frame(view, profile_frames(view->profile, sample)[0], "Parker::park");
+}
+
 /* What to say when no lock was waited for, as far as is known. */
 static const char *absence_of_locks(const struct findings_builder *builder,
                                     const struct view *waiters)
 {
     if (builder->metadata.deadlock.lines.count + builder->metadata.stall.lines.count > 0)
         return "no wait for a lock has ended yet";
-    for (size_t i = 0; waiters != NULL && i < waiters->profile->samples.count; i++)
+    for (size_t i = 0; waiters != NULL && i < waiters->profile->samples.count; i++) {
         if (is_unexplained(waiters->profile, i, NULL))
             return "none seen, but the unexplained time below may be waits for locks";
+        if (is_parked_in_java(waiters, i))
+            return "none seen, but parked Java threads may have been waiting for locks";
+    }
     if (builder->metadata.command != NULL && builder->metadata.block_rate_ns == 0)
         return "none seen at mutexes; other locks are seen only when block-rate is not 0";
     return "no contention recorded";
@@ -256,16 +266,17 @@ static int heaviest_first(const void *left, const void *right)
                    ((const struct finding_row *)left)->value);
 }
 
-/* Such time has no stack, so its rows are processes. */
-static struct finding_rows unexplained_rows(struct findings_builder *builder,
-                                            const struct view *view)
+/* Rows for the values of a label, where stacks say nothing. */
+static struct finding_rows rows_by_label(struct findings_builder *builder, const struct view *view,
+                                         const char *key,
+                                         bool (*wants)(const struct view *, size_t))
 {
     struct intern names = {0};
     VEC(struct finding_row) rows = {0}; /* By id in `names`. */
     int64_t total = 0;
     for (size_t sample = 0; sample < view->profile->samples.count; sample++) {
-        const char *name = ranking_label(view->profile, sample, "process");
-        if (name == NULL || !is_unexplained(view->profile, sample, NULL))
+        const char *name = ranking_label(view->profile, sample, key);
+        if (name == NULL || !wants(view, sample))
             continue;
         uint32_t id = intern_add_text(&names, name);
         if (id == rows.count)
@@ -284,10 +295,15 @@ static struct finding_rows unexplained_rows(struct findings_builder *builder,
     return kept;
 }
 
+static bool has_no_stack(const struct view *view, size_t sample)
+{
+    return is_unexplained(view->profile, sample, NULL);
+}
+
 static void add_unexplained(struct findings_builder *builder, struct named_profile block,
                             const struct view *view)
 {
-    struct finding_rows rows = unexplained_rows(builder, view);
+    struct finding_rows rows = rows_by_label(builder, view, "process", has_no_stack);
     if (rows.total <= 0)
         return;
     struct finding result =
@@ -300,6 +316,23 @@ static void add_unexplained(struct findings_builder *builder, struct named_profi
     buffer_puts(&text, " that the kernel kept threads blocked is in no wait that was seen; "
                        "`--wall` looks more often");
     findings_add_result(builder, result, "unexplained", "Unexplained", &text);
+}
+
+static void note_parked_java(struct findings_builder *builder, const struct view *view)
+{
+    enum { LEAST_NS = 100000000, MOST_THREADS = 3 };
+    struct finding_rows rows = rows_by_label(builder, view, "thread", is_parked_in_java);
+    if (rows.total < LEAST_NS)
+        return;
+    struct buffer threads = {0};
+    for (size_t i = 0; i < rows.count && i < MOST_THREADS; i++)
+        buffer_printf(&threads, "%s%s", i > 0 ? ", " : "", rows.items[i].function);
+    findings_add_remark(
+        builder, FINDING_NOTE, "java-parked", "Java",
+        "%s of the idle time is in LockSupport.park (most in %s), which also serves "
+        "ReentrantLock; `jcmd PID Thread.print` shows which it is",
+        text_duration(rows.total).text, buffer_text(&threads));
+    buffer_free(&threads);
 }
 
 void findings_add_waits(struct findings_builder *builder, struct named_profile block)
@@ -331,5 +364,6 @@ void findings_add_waits(struct findings_builder *builder, struct named_profile b
         findings_add_result(builder, result, kinds[i].id, kinds[i].title, &text);
     }
     add_unexplained(builder, block, &view);
+    note_parked_java(builder, &view);
     view_close(&view);
 }
