@@ -51,3 +51,115 @@ size_t arch_new_instruction_size(const uint8_t *code, size_t size)
     size_t length = (size_t)(at - bytes) + (is_vzero ? 0 : operand_size(at)) + has_immediate;
     return length <= size ? length : 0;
 }
+
+/* What follows each opcode: m a ModRM operand; b, w and d a constant of 1, 2 and 4 bytes; z one of
+ * the operand's size up to 4; B and Z an operand and such a constant; * a case of its own. */
+static const char one_byte_forms[] = "mmmmbz..mmmmbz.."
+                                     "mmmmbz..mmmmbz.."
+                                     "mmmmbz..mmmmbz.."
+                                     "mmmmbz..mmmmbz.."
+                                     "................"
+                                     "................"
+                                     "...m....zZbB...."
+                                     "bbbbbbbbbbbbbbbb"
+                                     "BZ.Bmmmmmmmmmmmm"
+                                     "................"
+                                     "****....bz......"
+                                     "bbbbbbbb********"
+                                     "BBw...BZ*.w..b.."
+                                     "mmmm....mmmmmmmm"
+                                     "bbbbbbbbdd.b...."
+                                     "......**......mm";
+static const char two_byte_forms[] = "mmmm.........m.B"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "................"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "BBBBmmm.mmmmmmmm"
+                                     "dddddddddddddddd"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "...mBm.....mBmmm"
+                                     "mmmmmmmmmmBmmmmm"
+                                     "mmBmBBBm........"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "mmmmmmmmmmmmmmmm";
+
+enum { TWO_BYTES = 0x100 }; /* Added to an opcode that follows 0F. */
+
+/* The size of all that follows the opcode, at `rest`. */
+static size_t rest_size(unsigned opcode, const uint8_t *rest, bool is_wide, bool is_narrow)
+{
+    size_t sized = is_narrow && !is_wide ? 2 : 4;
+    switch (opcode < TWO_BYTES ? one_byte_forms[opcode] : two_byte_forms[opcode - TWO_BYTES]) {
+    case '.':
+        return 0;
+    case 'b':
+        return 1;
+    case 'w':
+        return 2;
+    case 'd':
+        return 4;
+    case 'z':
+        return sized;
+    case 'm':
+        return operand_size(rest);
+    case 'B':
+        return operand_size(rest) + 1;
+    case 'Z':
+        return operand_size(rest) + sized;
+    default:
+        break;
+    }
+    if (opcode == 0xf6 || opcode == 0xf7) /* Of these groups only `test` has a constant. */
+        return operand_size(rest) + ((rest[0] >> 3 & 7) > 1 ? 0 : opcode == 0xf6 ? 1 : sized);
+    if (opcode == 0xc8) /* enter */
+        return 3;
+    return opcode < 0xb8 || is_wide ? 8 : sized; /* mov with an address or a constant */
+}
+
+static enum arch_flow flow_of(unsigned opcode, uint8_t modrm)
+{
+    unsigned member = modrm >> 3 & 7;
+    if ((opcode & ~0xfU) == 0x70 || (opcode & ~0xfU) == TWO_BYTES + 0x80 || (opcode & ~3U) == 0xe0)
+        return FLOW_BRANCH;
+    if (opcode == 0xe8 || (opcode == 0xff && member == 2))
+        return FLOW_CALL;
+    if (opcode == 0xe9 || opcode == 0xeb || (opcode == 0xff && member == 4))
+        return FLOW_JUMP;
+    /* ret, hlt and ud2 */
+    if (opcode == 0xc2 || opcode == 0xc3 || opcode == 0xf4 || opcode == TWO_BYTES + 0x0b)
+        return FLOW_END;
+    return opcode == 0x90 || opcode == 0xcc || opcode == TWO_BYTES + 0x1f ? FLOW_PADDING : FLOW_ON;
+}
+
+struct arch_instruction arch_decode(const uint8_t *code, size_t size)
+{
+    uint8_t bytes[2 * LONGEST_INSTRUCTION] = {0};
+    memcpy(bytes, code, size < LONGEST_INSTRUCTION ? size : LONGEST_INSTRUCTION);
+    const uint8_t *at = bytes;
+    bool is_wide = false, is_narrow = false;
+    for (; is_prefix(*at); at++) {
+        is_wide = (*at & 0xf8) == 0x48;
+        is_narrow |= *at == 0x66;
+    }
+    unsigned opcode = *at++;
+    if (opcode == 0x0f)
+        opcode = TWO_BYTES + *at++;
+    bool is_new = opcode == 0x62 || opcode == 0xc4 || opcode == 0xc5 ||
+                  opcode == TWO_BYTES + 0x38 || opcode == TWO_BYTES + 0x3a;
+    size_t rest = rest_size(opcode, at, is_wide, is_narrow);
+    size_t length = is_new ? arch_new_instruction_size(code, size) : (size_t)(at - bytes) + rest;
+    if (length == 0 || length > size)
+        return (struct arch_instruction){.size = 1, .flow = FLOW_END};
+
+    struct arch_instruction instruction = {.size = length, .flow = flow_of(opcode, *at)};
+    bool is_direct = opcode != 0xff && instruction.flow >= FLOW_BRANCH;
+    if (is_direct && rest == sizeof instruction.distance)
+        memcpy(&instruction.distance, at, rest);
+    else if (is_direct)
+        instruction.distance = *at - (*at & 0x80) * 2;
+    return instruction;
+}

@@ -6,6 +6,7 @@
 #include "symbols/dwarf/lines.h"
 #include "symbols/elf/cancellation.h"
 #include "symbols/elf/extents.h"
+#include "symbols/elf/inferred_functions.h"
 #include "symbols/elf/inflate.h"
 #include "symbols/elf/linkage.h"
 #include "symbols/elf/plt.h"
@@ -62,6 +63,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     symbol_table_add_variables(&table, file);
     symbol_table_seal(&table);
     look_up_code(file, &table);
+    struct ranges inferred = {0};
+    inferred_functions_read(file, &extents, &table.ranges, &inferred);
+    ranges_free(&inferred);
     linkage_read(file);
     read_lines(file);
     struct ranges cancellation = {0};

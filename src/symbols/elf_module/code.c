@@ -14,6 +14,8 @@ bool elf_module_function_bounds(struct symbol_module *base, uint64_t address, ui
     const struct address_range *function = NULL;
     for (size_t i = 0; function == NULL && i < COUNT_OF(best_first); i++)
         function = ranges_find(best_first[i], address, NULL);
+    if (function == NULL)
+        function = elf_module_infer_function(module, address);
     if (function != NULL) {
         *start = function->low;
         *end = function->high;

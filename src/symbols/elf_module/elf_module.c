@@ -2,10 +2,12 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "symbols/elf/cancellation.h"
 #include "symbols/elf/extents.h"
 #include "symbols/elf/guard.h"
+#include "symbols/elf/inferred_functions.h"
 #include "symbols/elf/inflate.h"
 #include "symbols/elf/locate.h"
 #include "symbols/elf_module/private.h"
@@ -44,7 +46,7 @@ static void count_bytes(struct elf_module *module)
         (module->chains.capacity + module->lineless_chains.capacity + module->variables.capacity) *
             sizeof(struct map_entry) +
         module->frames.bytes + intern_bytes(&module->text);
-    module->base.table_bytes = ranges_bytes(&tables->extents) +
+    module->base.table_bytes = ranges_bytes(&tables->extents) + ranges_bytes(&tables->inferred) +
                                symbol_table_bytes(&tables->functions) +
                                symbol_table_bytes(&tables->variables) +
                                debug_info_bytes(tables->debug_info) + tables->spare.bytes.capacity;
@@ -65,6 +67,7 @@ static void drop_tables(struct elf_module *module)
 {
     struct elf_tables *tables = &module->tables;
     ranges_free(&tables->extents);
+    ranges_free(&tables->inferred);
     symbol_table_free(&tables->functions);
     symbol_table_free(&tables->variables);
     debug_info_close(tables->debug_info);
@@ -233,6 +236,22 @@ bool elf_module_affords_symbols(struct elf_module *module)
     if (module->file != NULL && elf_section_named(module->file, ".eh_frame", &unwind))
         bytes += PER_UNWIND_BYTE * unwind.header.sh_size;
     return bytes < NEGLIGIBLE || has_room(module, bytes);
+}
+
+const struct address_range *elf_module_infer_function(struct elf_module *module, uint64_t address)
+{
+    enum { PER_CODE_BYTE = 4 }; /* What it takes while it works, in ordinary code. */
+    struct elf_tables *tables = &module->tables;
+    if (!tables->has_inferred && module->file != NULL && tables->extents.filter == NULL) {
+        size_t uncovered = module->file->size;
+        VEC_EACH (extent, &tables->extents.sorted)
+            uncovered -= MIN(uncovered, extent->high - extent->low);
+        tables->has_inferred = has_room(module, PER_CODE_BYTE * uncovered);
+        if (tables->has_inferred)
+            inferred_functions_read(module->file, &tables->extents, &tables->functions.ranges,
+                                    &tables->inferred);
+    }
+    return ranges_find(&tables->inferred, address, NULL);
 }
 
 static void drop_symbols(struct elf_tables *tables, const struct address_filter *next)

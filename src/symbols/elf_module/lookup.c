@@ -111,6 +111,8 @@ static bool name_outermost(struct elf_module *module, uint64_t address, struct d
         frame->name = keep_scratch(module, scratch);
         return true;
     }
+    if (extent == NULL)
+        extent = elf_module_infer_function(module, address);
     buffer_printf(scratch, "%s+0x%" PRIx64,
                   locate_is_vdso(module->path) ? "[vdso]" : basename(module->path),
                   extent ? extent->low : address);

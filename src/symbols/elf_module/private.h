@@ -14,8 +14,8 @@
 
 /* What was parsed from the files. It can be dropped and read again. */
 struct elf_tables {
-    bool has_extents, has_functions, has_variables, has_spare;
-    struct ranges extents;
+    bool has_extents, has_functions, has_variables, has_spare, has_inferred;
+    struct ranges extents, inferred;
     struct symbol_table functions, variables;
     struct debug_info *debug_info;
     struct spare_tables spare;
@@ -94,6 +94,10 @@ void elf_module_seek_debug_files(struct elf_module *module);
 void elf_module_load_extents(struct elf_module *module);
 void elf_module_load_functions(struct elf_module *module);
 void elf_module_load_variables(struct elf_module *module);
+
+/* The function at an address that has neither a symbol nor unwind tables, as its code suggests.
+ * NULL if that cannot be told, or there is no room to. */
+const struct address_range *elf_module_infer_function(struct elf_module *module, uint64_t address);
 
 /* Opens the module's DWARF, if it has any. False if there is no room to use it now. */
 bool elf_module_load_debug_info(struct elf_module *module);
