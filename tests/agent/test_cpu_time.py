@@ -24,12 +24,12 @@ def check(cpu, clocks):
 
 @pytest.mark.parametrize(("mode", "hz"), [("long", 100), ("masked", 250)])
 def test_user_and_system_time_of_every_thread(sonde, mode, hz):
-    cpu, clocks = record(sonde, mode, 75, hz)
+    cpu, clocks = record(sonde, mode, 8, hz)
     check(cpu, clocks)
 
 
 def test_a_rate_above_the_tick_does_not_change_the_total(sonde):
-    cpu, clocks = record(sonde, "long", 40, 5000)
+    cpu, clocks = record(sonde, "long", 4, 5000)
     check(cpu, clocks)
 
 
@@ -48,6 +48,6 @@ def test_threads_that_live_a_millisecond(sonde, hz):
 
 
 def test_no_samples_when_switched_off(sonde):
-    cpu, clocks = record(sonde, "long", 5, 0)
+    cpu, clocks = record(sonde, "long", 1, 0)
     assert clocks["total"] > 0
     assert not cpu.samples

@@ -35,12 +35,14 @@ static int64_t about(int64_t span_ns)
     return span_ns / 2 + random() % span_ns;
 }
 
+/* Each span is several ticks long. On a busy machine a thread that reads its CPU clock often runs
+ * between ticks, and one sample would stand for several shorter spans. */
 static void *run_long(void *argument)
 {
     for (long i = 0; i < rounds; i++) {
-        hot(about(MILLISECONDS(5)));
-        warm(about(MILLISECONDS(2)));
-        in_system_calls(about(MILLISECONDS(3)));
+        hot(about(MILLISECONDS(50)));
+        warm(about(MILLISECONDS(20)));
+        in_system_calls(about(MILLISECONDS(30)));
     }
     burn_to_tick();
     report(argument, thread_cpu());
