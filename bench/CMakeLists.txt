@@ -11,3 +11,6 @@ endforeach()
 
 # The tracing and web suites make their large traces with this.
 add_dependencies(benchmarks trace_synth)
+
+# The history suite records a simulated week with this.
+add_dependencies(benchmarks history_synth)

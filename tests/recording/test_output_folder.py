@@ -144,12 +144,17 @@ def test_a_save_that_fails_partway_leaves_the_last_one_whole(sonde):
     os.kill(collector, signal.SIGTERM)
     wait_for_saved(puppet.folder, "heap", lambda _: True)
     wait_until(lambda: not list(puppet.folder.glob(".*")), "the save to end")
-    before = {path: path.read_bytes() for path in puppet.folder.iterdir()}
+
+    def replaced_files():
+        return {p: p.read_bytes() for p in puppet.folder.iterdir() if p.name != "history.sonde"}
+
+    before = replaced_files()
     sizes = sorted(map(len, before.values()))
     resource.prlimit(collector, resource.RLIMIT_FSIZE, (sizes[-1] - 1,) * 2)
     puppet.do("leak 2000")
     assert "since the last save is lost" in puppet.run.wait().stdout
-    assert {path: path.read_bytes() for path in puppet.folder.iterdir()} == before
+    assert replaced_files() == before
+    assert sonde.top("--profile", "heap", f"{puppet.folder}@..")["by_name"]["leak"]["flat"] == 1000
 
 
 def test_every_reader_is_told_of_a_save_that_stopped_among_the_renames(sonde):

@@ -214,12 +214,17 @@ def test_contention_window_gives_the_default_back(sonde):
     shop = Shop(sonde, "--http", ":0")
     assert shop.ask("/pprof/contention?seconds=1").status == 200
 
-    def recorded():
-        return shop.profile("mutex").cum("hold_ledger", "contentions")
+    def recorded(holder):
+        return shop.profile("mutex").cum(holder, "contentions")
 
-    before = recorded()
-    after = wait_until(lambda: shop.do("contend 1") or ((now := recorded()) > before and now))
-    assert after - before == 5
+    def added_by_a_short_one():
+        before = recorded("touch_ledger")
+        shop.do("touch 1")
+        return recorded("touch_ledger") - before
+
+    wait_until(lambda: added_by_a_short_one() == 5, "a contention that stands for five")
+    shop.do("contend 7")
+    assert recorded("hold_ledger") == 7
 
 
 def test_client_that_leaves_frees_its_window(sonde):

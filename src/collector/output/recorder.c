@@ -138,7 +138,9 @@ static bool append(struct recorder *recorder, enum occasion occasion)
     struct name_copy renumbered = {0};
     bool is_stored = history_keeper_commit(keeper, end_ns, &renumbered);
     int cause = errno;
-    step_writer_trim(&recorder->steps, renumbered.from != NULL ? &renumbered : NULL);
+    if (renumbered.from != NULL)
+        step_writer_renumber(&recorder->steps, &renumbered);
+    step_writer_trim(&recorder->steps);
     name_copy_free(&renumbered);
     if (keeper->has_lost_detail)
         wording_note(store, NOTE_WARNING,

@@ -12,6 +12,8 @@
 /* A smaller change of the wall clock is not worth a chunk. */
 #define CLOCK_JUMP_NS (100 * NS_PER_MS)
 
+#define UNNAMED UINT32_MAX
+
 enum { MOST_ROW_BYTES = 16 << 20 };
 
 static uint32_t add_kind(struct history_names *names, const char *name,
@@ -51,22 +53,24 @@ void step_writer_free(struct step_writer *writer)
     }
 }
 
-/* Gives series to the rows from `first` on that are of the profile `name`. */
-static void name_rows(struct step_writer *writer, enum kind_id kind, size_t first, const char *name)
+/* Gives series to those of the rows that are of the profile `name`. */
+static void name_rows(struct step_writer *writer, enum kind_id kind, const struct sample_table *rows,
+                      const char *name)
 {
-    struct named_rows *rows = &writer->kinds[kind];
-    struct profile *profile = query_numbered_rows(
-        writer->sources, name, rows->sums.rows.items + first, rows->sums.rows.count - first);
+    struct profile *profile =
+        query_numbered_rows(writer->sources, name, rows->rows.items, rows->rows.count);
     struct history_names *names = &writer->history->history->names;
+    struct named_rows *named = &writer->kinds[kind];
     uint32_t key = profile_intern(profile, ROW_NUMBER_LABEL);
     uint32_t *series = xcalloc(profile->samples.count, sizeof *series);
     history_import(names, add_kind(names, name, profile), profile, key, series);
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct profile_sample *sample = &profile->samples.items[i];
-        for (uint32_t at = sample->first_label; at < sample->first_label + sample->label_count;
-             at++)
-            if (profile->labels.items[at].key == key)
-                rows->series.items[first + profile->labels.items[at].number - 1] = series[i];
+        const struct profile_label *number = &profile->labels.items[sample->first_label];
+        while (number->key != key)
+            number++;
+        named->series.items[sample_table_find(&named->sums,
+                                              &rows->rows.items[number->number - 1].key)] = series[i];
     }
     free(series);
     profile_destroy(profile);
@@ -74,22 +78,33 @@ static void name_rows(struct step_writer *writer, enum kind_id kind, size_t firs
 
 static void name_new_rows(struct step_writer *writer, enum kind_id kind, const step_list *steps)
 {
-    struct named_rows *rows = &writer->kinds[kind];
-    size_t first = rows->sums.rows.count;
-    VEC_EACH (step, steps)
-        VEC_EACH (row, &(*step)->kinds[kind].changes.rows)
-            sample_table_find(&rows->sums, &row->key);
+    struct named_rows *named = &writer->kinds[kind];
+    struct sample_table unnamed = {0};
     struct map resources = {0};
-    for (size_t row = first; row < rows->sums.rows.count; row++) {
-        VEC_PUSH(&rows->series, 0);
-        map_insert(&resources, kind == KIND_RESOURCE ? rows->sums.rows.items[row].key.resource : 0);
+    VEC_EACH (step, steps) {
+        VEC_EACH (row, &(*step)->kinds[kind].changes.rows) {
+            uint32_t index = sample_table_find(&named->sums, &row->key);
+            if (index == named->series.count)
+                VEC_PUSH(&named->series, UNNAMED);
+            if (named->series.items[index] != UNNAMED)
+                continue;
+            named->series.items[index] = 0;
+            sample_table_find(&unnamed, &row->key);
+            map_insert(&resources, kind == KIND_RESOURCE ? row->key.resource : 0);
+        }
     }
     struct dictionary *dictionary = writer->sources->store->dictionary;
     MAP_EACH (resource, &resources)
-        name_rows(writer, kind, first,
+        name_rows(writer, kind, &unnamed,
                   kind == KIND_RESOURCE ? dictionary_text(dictionary, resource->key)
                                         : kind_of(kind)->name);
     map_free(&resources);
+    sample_table_clear(&unnamed);
+}
+
+static bool is_live(const struct sample_row *row)
+{
+    return row->live.count != 0 || row->live.amount != 0;
 }
 
 static void add_to_curve(struct step_writer *writer, enum curve curve, int64_t from_ns,
@@ -139,8 +154,7 @@ static void add_table(struct step_writer *writer, enum kind_id kind, struct step
                    (struct history_entry){part->from_ns, part->to_ns, .tid = part->tid});
     }
     VEC_EACH (row, &table->changes.rows)
-        if (row->total.count != 0 || row->total.amount != 0 || row->live.count != 0 ||
-            row->live.amount != 0)
+        if (row->total.count != 0 || row->total.amount != 0 || is_live(row))
             add_change(writer, kind, step, row,
                        (struct history_entry){step->from_ns, .to_ns = step->to_ns});
 }
@@ -184,7 +198,7 @@ void step_writer_restate(struct step_writer *writer, struct step *live, int64_t 
     live->to_ns = live->from_ns + HISTORY_STEP_NS;
     for (int kind = 0; kind < KIND_COUNT; kind++)
         VEC_EACH (row, &writer->kinds[kind].sums.rows)
-            if (row->live.count != 0 || row->live.amount != 0)
+            if (is_live(row))
                 sample_table_add_row(
                     &live->kinds[kind].changes,
                     &(struct sample_row){row->key, .live = {-row->live.count, -row->live.amount}});
@@ -203,33 +217,45 @@ static size_t row_bytes(const struct step_writer *writer)
 }
 
 /* A row whose series was folded is named afresh if it comes back, unless its blocks are live. */
-static void trim_rows(struct named_rows *rows, const struct name_copy *renumbered, bool is_crowded)
+static void renumber_rows(struct named_rows *rows, const struct name_copy *renumbered)
+{
+    for (size_t i = 0; i < rows->series.count; i++) {
+        uint32_t *series = &rows->series.items[i];
+        if (*series != UNNAMED)
+            *series = renumbered->is_folded[*series] && !is_live(&rows->sums.rows.items[i])
+                          ? UNNAMED
+                          : renumbered->ids[NAMES_SERIES][*series];
+    }
+}
+
+void step_writer_renumber(struct step_writer *writer, const struct name_copy *renumbered)
+{
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        renumber_rows(&writer->kinds[kind], renumbered);
+    for (int curve = 0; curve < CURVE_COUNT; curve++)
+        writer->curves[curve].series = renumbered->ids[NAMES_SERIES][writer->curves[curve].series];
+}
+
+static void keep_live_rows(struct named_rows *rows)
 {
     struct named_rows old = *rows;
     *rows = (struct named_rows){0};
-    for (size_t i = 0; i < old.sums.rows.count; i++) {
-        const struct sample_row *row = &old.sums.rows.items[i];
-        uint32_t series = old.series.items[i];
-        bool is_spare = is_crowded || (renumbered != NULL && renumbered->is_folded[series]);
-        if (is_spare && row->live.count == 0 && row->live.amount == 0)
-            continue;
-        sample_table_add_row(&rows->sums, row);
-        VEC_PUSH(&rows->series, renumbered ? renumbered->ids[NAMES_SERIES][series] : series);
+    for (size_t i = 0; i < old.series.count; i++) {
+        if (is_live(&old.sums.rows.items[i])) {
+            sample_table_add_row(&rows->sums, &old.sums.rows.items[i]);
+            VEC_PUSH(&rows->series, old.series.items[i]);
+        }
     }
     sample_table_clear(&old.sums);
     VEC_FREE(&old.series);
 }
 
-void step_writer_trim(struct step_writer *writer, const struct name_copy *renumbered)
+void step_writer_trim(struct step_writer *writer)
 {
     size_t room = MIN(writer->sources->store->table_limit / 4, MOST_ROW_BYTES);
-    bool is_crowded = row_bytes(writer) > writer->bytes_after_trim + room;
-    if (renumbered == NULL && !is_crowded)
+    if (row_bytes(writer) <= writer->bytes_after_trim + room)
         return;
     for (int kind = 0; kind < KIND_COUNT; kind++)
-        trim_rows(&writer->kinds[kind], renumbered, is_crowded);
-    if (is_crowded)
-        writer->bytes_after_trim = row_bytes(writer);
-    for (int curve = 0; renumbered != NULL && curve < CURVE_COUNT; curve++)
-        writer->curves[curve].series = renumbered->ids[NAMES_SERIES][writer->curves[curve].series];
+        keep_live_rows(&writer->kinds[kind]);
+    writer->bytes_after_trim = row_bytes(writer);
 }

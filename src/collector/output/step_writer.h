@@ -39,8 +39,10 @@ void step_writer_add(struct step_writer *writer, const step_list *steps);
 /* Makes what is live in the history equal to `live`, from the step of `at_ns` on. Frees `live`. */
 void step_writer_restate(struct step_writer *writer, struct step *live, int64_t at_ns);
 
-/* Forgets rows that hold nothing live, if there are many. `renumbered` is from
- * history_keeper_commit if that rewrote the history, else NULL. */
-void step_writer_trim(struct step_writer *writer, const struct name_copy *renumbered);
+/* Follows a rewrite of the history by history_keeper_commit. */
+void step_writer_renumber(struct step_writer *writer, const struct name_copy *renumbered);
+
+/* Forgets the rows that hold nothing live, if there are very many. Their fractions are lost. */
+void step_writer_trim(struct step_writer *writer);
 
 #endif

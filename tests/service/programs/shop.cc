@@ -117,6 +117,17 @@ VISIBLE void hold_ledger(long times)
     }
 }
 
+// The shortest contention that can be had, since by default a long one is always recorded.
+VISIBLE void touch_ledger()
+{
+    pthread_mutex_lock(&ledger_lock);
+    std::thread reader(read_ledger);
+    while (__atomic_load_n(&ledger_lock.__data.__lock, __ATOMIC_RELAXED) != 2)
+        continue;
+    pthread_mutex_unlock(&ledger_lock);
+    reader.join();
+}
+
 VISIBLE void take_both(const char *name, pthread_mutex_t *first, pthread_mutex_t *second,
                        pthread_barrier_t *both_hold_one)
 {
@@ -161,6 +172,8 @@ static void obey(char *line)
         keep_orders(amount);
     else if (strcmp(line, "contend") == 0)
         hold_ledger(amount);
+    else if (strcmp(line, "touch") == 0)
+        touch_ledger();
     else if (strcmp(line, "burn") == 0)
         burn_on_request(amount);
     else if (strcmp(line, "deadlock") == 0)
