@@ -93,6 +93,7 @@ def test_time_that_no_look_saw_is_a_row_and_rules_out_no_contention(sonde):
     host.wait()
     report = first_screen(sonde, folder)
     assert report["totals"]["unexplained"] > 0.7 * 500e6
+    assert None not in Profile(folder / "block.pb.gz").by_label("pid")
     assert fact(Profile(folder / "block.pb.gz"), "blocked_actual_ns") > 0.7 * 500e6
     assert "\nUnexplained " in report["text"] and "no contention" not in report["text"]
 

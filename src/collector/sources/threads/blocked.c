@@ -15,8 +15,8 @@ enum { BUSY_PART = 100 };
 
 /* Of a thread's blocked time beyond the wrappers' waits. */
 struct blocked_account {
-    int64_t paid_ns;     /* Into `block`. */
-    int64_t counted_ns;  /* The same, with what was let pass or forgiven. */
+    int64_t paid_ns;     /* Into `block`, under the stacks of its sleeps. */
+    int64_t counted_ns;  /* The same, with what was unexplained, let pass or forgiven. */
     int64_t in_total_ns; /* Its part of the registry's total. */
     int64_t owed_ns;     /* At the last reading, at least. */
     int64_t settled_ns;  /* When it last owed nothing much. */
@@ -24,7 +24,7 @@ struct blocked_account {
     int unpaid_looks;
     bool is_asleep, has_reading;
     uint32_t sequence;     /* Its slot's, at the last reading. */
-    struct sample_key key; /* Of its last sleep outside the wrappers; else its pid is 0. */
+    struct sample_key key; /* Of its last sleep outside the wrappers, if any. */
 };
 
 static struct store *store_of(const struct process *process)
@@ -60,7 +60,7 @@ static void pay(struct process *process, struct blocked_account *account,
                 const struct sample_key *key, int waits, int64_t ns)
 {
     store_count(store_of(process), KIND_BLOCK, key, waits, (double)ns);
-    account->paid_ns += ns;
+    account->paid_ns += key == &account->key ? ns : 0;
     account->counted_ns += ns;
     account->owed_ns = 0;
     account->unpaid_looks = 0;
@@ -261,7 +261,7 @@ static void close_account(struct process *process, uint32_t own_tid,
     if (!owes_much(process, account))
         return;
     add_debt_to_total(process, account);
-    if (account->key.pid != 0 && account->owed_ns < account->paid_ns)
+    if (account->owed_ns < account->paid_ns)
         pay(process, account, &account->key, 1, account->owed_ns);
     else
         pay_unexplained(process, own_tid, account);
