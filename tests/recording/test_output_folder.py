@@ -149,8 +149,9 @@ def test_a_save_that_fails_partway_leaves_the_last_one_whole(sonde):
         return {p: p.read_bytes() for p in puppet.folder.iterdir() if p.name != "history.sonde"}
 
     before = replaced_files()
-    sizes = sorted(map(len, before.values()))
-    resource.prlimit(collector, resource.RLIMIT_FSIZE, (sizes[-1] - 1,) * 2)
+    # The smaller profiles fit, and the heap's only grows.
+    limit = len(before[puppet.folder / "heap.pb.gz"]) - 1
+    resource.prlimit(collector, resource.RLIMIT_FSIZE, (limit, limit))
     puppet.do("leak 2000")
     assert "since the last save is lost" in puppet.run.wait().stdout
     assert replaced_files() == before
