@@ -94,7 +94,7 @@ def test_adjacent_ranges_sum_to_the_whole(sonde, played, name):
     parts = [profile_of(sonde, f"{played.folder}@{a}..{b}", name) for a, b in zip(cuts, cuts[1:], strict=False)]
     whole = Profile(played.folder / f"{name}.pb.gz")
     assert sum(part.total() for part in parts) == whole.total()
-    for function in whole.functions():
+    for function in whole.functions:
         assert sum(part.cum(function) for part in parts) == whole.cum(function)
 
 
@@ -188,12 +188,12 @@ def test_a_collector_that_was_stopped_counts_events_at_their_own_times(sonde):
 
 def test_a_small_history_of_many_stacks_stays_small_and_exact(sonde):
     settings = "output=out history=100K"
-    sonde.runner.run(program("history_synth"), settings, 2, 90, 90)
+    sonde.runner.run(program("history_synth"), settings, 2, 300, 300)
     assert 30 << 10 < Path("out/history.sonde").stat().st_size <= 100 << 10
     for name in [*SUMS, "heap"]:
         assert sonde.top("--profile", name, "out@..")["total"] == sonde.top("--profile", name, "out")["total"]
     assert sonde.top("out@-5s..")["total"] == 5 * 2 * 10**9
-    old = sonde("top", "out@3s..4s")
+    old = sonde("top", "out@3.2s..3.3s")
     assert "widened" in old.stderr
     assert "rare stacks have lost" in old.stdout
 

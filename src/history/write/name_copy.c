@@ -69,7 +69,8 @@ void name_copy_free(struct name_copy *copy)
 
 uint32_t name_copy_series(struct name_copy *copy, uint32_t series)
 {
-    return copy_record(copy, NAMES_SERIES, series);
+    uint32_t known = copy->ids[NAMES_SERIES][series];
+    return known != 0 ? known : copy_record(copy, NAMES_SERIES, series);
 }
 
 bool names_fit(const struct history_names *names, struct name_room room, double part)

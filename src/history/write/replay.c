@@ -19,22 +19,35 @@ static struct history_entry part_of(const struct history_entry *entry, int64_t f
     return part;
 }
 
-/* Stretches an entry over its step, if it lies within a coarse one. */
-static void add_to_step(struct history_writer *writer, struct history_entry entry)
+struct replaying {
+    struct replay replay;
+    int64_t step_from_ns, step_to_ns; /* Most entries are in the same step as the one before. */
+};
+
+static void find_step(struct replaying *state, int64_t at_ns)
 {
-    const struct history_grid *grid = &writer->history->grid;
-    int64_t next_ns = grid_next(grid, entry.from_ns);
-    if (entry_end_ns(&entry) <= next_ns) {
-        entry.from_ns = grid_floor(grid, entry.from_ns);
-        entry.to_ns = next_ns;
+    if (at_ns >= state->step_from_ns && at_ns < state->step_to_ns)
+        return;
+    state->step_from_ns = grid_floor(&state->replay.to->history->grid, at_ns);
+    state->step_to_ns = grid_next(&state->replay.to->history->grid, at_ns);
+}
+
+/* Stretches an entry over its step, if it lies within a coarse one. */
+static void add_to_step(struct replaying *state, struct history_entry entry)
+{
+    find_step(state, entry.from_ns);
+    if (entry_end_ns(&entry) <= state->step_to_ns) {
+        entry.from_ns = state->step_from_ns;
+        entry.to_ns = state->step_to_ns;
         entry.tid = 0;
     }
-    history_writer_add(writer, entry);
+    history_writer_add(state->replay.to, entry);
 }
 
 static void replay_entry(void *context, const struct history_entry *old)
 {
-    const struct replay *replay = context;
+    struct replaying *state = context;
+    const struct replay *replay = &state->replay;
     const struct history_grid *grid = &replay->to->history->grid;
     int64_t until_ns = replay->end_ns < replay->from->end_ns ? replay->end_ns : INT64_MAX;
     if (entry_end_ns(old) <= grid_begin_ns(grid) || old->from_ns >= until_ns)
@@ -48,12 +61,13 @@ static void replay_entry(void *context, const struct history_entry *old)
         return;
     }
     /* A long wait gives up only its last step, so that it never becomes many entries at once. */
-    int64_t step_ns = grid_floor(grid, entry_end_ns(&entry) - 1);
+    find_step(state, entry_end_ns(&entry) - 1);
+    int64_t step_ns = state->step_from_ns;
     if (entry.from_ns < step_ns) {
-        add_to_step(replay->to, part_of(&entry, entry.from_ns, step_ns));
+        add_to_step(state, part_of(&entry, entry.from_ns, step_ns));
         entry = part_of(&entry, step_ns, entry.to_ns);
     }
-    add_to_step(replay->to, entry);
+    add_to_step(state, entry);
 }
 
 void history_replay_heading(struct replay replay)
@@ -114,13 +128,14 @@ enum replay_result history_replay(struct replay replay, struct error *err)
         return REPLAY_UNREADABLE;
     size_t due = MIN(MAX(replay.limit / BYTES_PER_PENDING, FEWEST_PENDING), MOST_PENDING);
     struct chunk_reader reader = {0};
+    struct replaying state = {.replay = replay};
     enum replay_result result = REPLAY_DONE;
     for (size_t i = 0; result == REPLAY_DONE && i < replay.from->chunks.count; i++) {
         const struct history_chunk *chunk = &replay.from->chunks.items[i];
         const struct history_chunk_header *header = &chunk->header;
         if (header->type == HISTORY_ENTRIES && header->to_ns > begin_ns &&
             (header->from_ns < replay.end_ns || replay.end_ns == replay.from->end_ns) &&
-            !history_read_chunk(replay.from, chunk, &reader, replay_entry, &replay, err))
+            !history_read_chunk(replay.from, chunk, &reader, replay_entry, &state, err))
             result = REPLAY_UNREADABLE;
         int64_t whole_ns = grid_floor(&to->grid, MIN(header->to_ns, replay.end_ns));
         if (header->type == HISTORY_COMMIT && replay.to->pending_count >= due &&

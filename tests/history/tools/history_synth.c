@@ -3,7 +3,7 @@
  * Records a made-up server on a simulated clock, through a real collector's store and history.
  * For each core and second it has 100 CPU samples, 60 of the heap, 20 waits and 6 contentions, on
  * stacks whose frequencies have a long tail. Only the last FULL_SECONDS have all of them: before
- * that, one event stands for 16. Each simulated hour it prints the time in seconds, its anonymous
+ * that, one event stands for 64. Each simulated hour it prints the time in seconds, its anonymous
  * memory, the history's size, and the CPU time that the history has taken in nanoseconds.
  */
 #include <inttypes.h>
@@ -20,7 +20,7 @@
 #include "inspect/usage.h"
 #include "report/print/thread_listing.h"
 
-enum { THINNING = 16, PERIOD_NS = 10000000, HEAP_RATE = 512 << 10, PID = 1000 };
+enum { THINNING = 64, PERIOD_NS = 10000000, HEAP_RATE = 512 << 10, PID = 1000 };
 enum { CALL_SITES = 6000, LEAVES = 30000, CPU_STACKS = 60000, OTHER_STACKS = 3000 };
 enum { SHORT_LIVED = 64, LONG_LIVED = 20000, THREAD_NAMES = 2 };
 
@@ -98,7 +98,7 @@ static void wait_once(struct server *server, enum kind_id kind, int64_t at_ns, i
 /* Timers expire on the kernel's ticks, of 4 ms. */
 static void live_a_second(struct server *server, int64_t from_ns, int weight)
 {
-    int count = 100 * server->cores / weight;
+    int count = MAX(100 * server->cores / weight, 1);
     for (int i = 0; i < count; i++) {
         int64_t at_ns = from_ns + (int64_t)i * 250 / count * 4 * NS_PER_MS;
         struct sample_key key = draw_key(server, CPU_STACKS);
@@ -170,7 +170,7 @@ static void run(struct server *server, const struct settings *settings, int64_t 
         store->drained_ns = store->now_ns;
         store->now_ns = store->start_ns + second * NS_PER_S;
         live_a_second(server, store->now_ns - NS_PER_S,
-                      second > seconds - full_seconds ? 1 : MIN(THINNING, server->cores));
+                      second > seconds - full_seconds ? 1 : THINNING);
         budget_keep(&budget, store);
         if (store->now_ns >= due_ns) {
             cpu_ns -= clock_ns(CLOCK_THREAD_CPUTIME_ID);
