@@ -65,7 +65,9 @@ def test_a_disk_that_fills_keeps_the_last_files_and_is_tried_again(sonde):
     puppet.run.wait_for_output("No space left on device; recording goes on")
     assert Profile(seen / "heap.pb.gz").flat("leak") == 1000
     assert sonde.top("--profile", "heap", f"{seen}@..")["by_name"]["leak"]["flat"] >= 1000
-    assert sonde.top("--profile", "heap", f"pid:{puppet.pid}@..")["by_name"]["leak"]["flat"] == 21000
+    assert (
+        sonde.top("--profile", "heap", f"pid:{puppet.pid}@..")["by_name"]["leak"]["flat"] == 21000
+    )
     (seen / "../filler").unlink()
     disk = os.open(seen, os.O_RDONLY)  # Keeps it mounted.
     assert "instead" not in puppet.run.wait().stderr

@@ -69,7 +69,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct history_range range;
     if (history != NULL)
         ask(history, history_whole_range(history));
-    if (history != NULL && history_parse_range(history, (struct range_text){"1.5s", "-1s"}, &range, NULL, NULL)) {
+    if (history != NULL &&
+        history_parse_range(history, (struct range_text){"1.5s", "-1s"}, &range, NULL, NULL)) {
         ask(history, range);
         if (history_excerpt(history, range.from_ns, range.to_ns, 1 << 20, &file, NULL))
             history_close(history_open_buffer(&file, NULL, NULL));

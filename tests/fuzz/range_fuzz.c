@@ -16,7 +16,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ends.to = strsep(&rest, "\n");
     struct history_range range;
     if (history_parse_range(keeper.writer.history, ends, &range, NULL, NULL) &&
-        (range.from_ns < 0 || range.from_ns >= range.to_ns || range.to_ns > keeper.writer.history->end_ns))
+        (range.from_ns < 0 || range.from_ns >= range.to_ns ||
+         range.to_ns > keeper.writer.history->end_ns))
         abort();
     char *from;
     char *to;

@@ -43,7 +43,8 @@ static struct profile *empty_profile(int kind)
 static uint32_t add_frame(struct profile *profile, const char *name)
 {
     uint32_t text = profile_intern(profile, name);
-    struct profile_line line = {profile_add_function(profile, (struct profile_function){text, text, 0, 0}), 7, 0};
+    struct profile_line line = {
+        profile_add_function(profile, (struct profile_function){text, text, 0, 0}), 7, 0};
     return profile_add_location(profile, PROFILE_NO_MAPPING, 0, &line, 1);
 }
 
@@ -102,11 +103,16 @@ static void live(struct fixture *fixture, int64_t seconds)
             int64_t at_ns = from_ns + draw(fixture, 10000) * HISTORY_TICK_NS;
             add(fixture, CPU, (struct history_entry){at_ns, at_ns, 0, 100 + i % 3, {1, PERIOD_NS}});
         }
-        add(fixture, HEAP, (struct history_entry){from_ns, from_ns + NS_PER_S, 0, 0,
+        add(fixture, HEAP,
+            (struct history_entry){from_ns,
+                                   from_ns + NS_PER_S,
+                                   0,
+                                   0,
                                    {draw(fixture, 5000), draw(fixture, 5000) - 2000}});
         int64_t waited_ns = draw(fixture, fixture->seconds) * NS_PER_S;
         if (waited_ns > 0)
-            add(fixture, BLOCK, (struct history_entry){from_ns - waited_ns, from_ns, 0, 0, {0, waited_ns}});
+            add(fixture, BLOCK,
+                (struct history_entry){from_ns - waited_ns, from_ns, 0, 0, {0, waited_ns}});
 
         struct name_copy renumbered = {0};
         assert_true(history_keeper_commit(&fixture->keeper, from_ns + NS_PER_S, &renumbered));
@@ -126,7 +132,8 @@ static struct buffer read_file(const struct fixture *fixture)
     const struct history_bytes *bytes = &fixture->keeper.writer.history->bytes;
     struct buffer contents = {.size = 0};
     assert_int_equal(bytes->rest.size, 0);
-    assert_true(history_bytes_read(bytes, 0, buffer_reserve(&contents, bytes->stored), bytes->stored));
+    assert_true(
+        history_bytes_read(bytes, 0, buffer_reserve(&contents, bytes->stored), bytes->stored));
     contents.size = bytes->stored;
     return contents;
 }
@@ -143,8 +150,9 @@ static struct history *reopen(const struct fixture *fixture)
 
 /* Compares each stack's values with the truth, over the range that the profile says it has. Waits
  * that end after `known_ns` are left out. Returns that range. */
-static struct history_range check_known(const struct fixture *fixture, const struct history *history,
-                                  int kind, struct history_range asked, int64_t known_ns)
+static struct history_range check_known(const struct fixture *fixture,
+                                        const struct history *history, int kind,
+                                        struct history_range asked, int64_t known_ns)
 {
     struct profile *profile = history_profile(history, kinds[kind].name, asked, NULL);
     assert_non_null(profile);
@@ -159,9 +167,11 @@ static struct history_range check_known(const struct fixture *fixture, const str
             left[entry->series][type] += entry_between(
                 entry, type, kinds[kind].is_level[type] ? 0 : range.from_ns, range.to_ns);
     for (size_t sample = 0; sample < profile->samples.count; sample++) {
-        const struct profile_location *leaf = &profile->locations.items[profile_frames(profile, sample)[0]];
+        const struct profile_location *leaf =
+            &profile->locations.items[profile_frames(profile, sample)[0]];
         uint32_t function = profile->lines.items[leaf->first_line].function;
-        long stack = strtol(profile_text(profile, profile->functions.items[function].name), NULL, 10);
+        long stack =
+            strtol(profile_text(profile, profile->functions.items[function].name), NULL, 10);
         assert_int_equal(profile->samples.items[sample].frame_count, 2);
         for (size_t type = 0; type < 2; type++)
             left[stack][type] -= profile_values(profile, sample)[type];
@@ -216,7 +226,8 @@ TEST(a_full_history_widens_old_ranges_and_keeps_every_total)
     int64_t detail_ns = grid_detail_from_ns(&history->grid);
     assert_in_range(history->end_ns - detail_ns, 40 * NS_PER_S, 300 * NS_PER_S);
     assert_in_range(history->grid.cuts.count, 10, 300);
-    assert_true(grid_next(&history->grid, 0) > detail_ns - grid_floor(&history->grid, detail_ns - 1));
+    assert_true(grid_next(&history->grid, 0) >
+                detail_ns - grid_floor(&history->grid, detail_ns - 1));
     for (int i = 0; i < 60; i++) {
         struct history_range asked = draw_range(&fixture);
         struct history_range range = check(&fixture, history, i % KINDS, asked);
@@ -236,7 +247,8 @@ TEST(samples_keep_their_times_and_threads)
     live(&fixture, 3);
     struct history *history = reopen(&fixture);
     timed_samples samples = {0};
-    struct profile *profile = history_timed_profile(history, history_whole_range(history), &samples, NULL);
+    struct profile *profile =
+        history_timed_profile(history, history_whole_range(history), &samples, NULL);
     uint64_t difference = 0;
     VEC_EACH (entry, &fixture.truth[CPU])
         difference += hash_mix(entry->from_ns, entry->tid);
@@ -313,8 +325,10 @@ TEST(a_changed_byte_never_gives_a_wrong_number)
         struct buffer bytes = read_file(&fixture);
         bytes.data[at] ^= 0x10;
         struct history *history = history_open_buffer(&bytes, NULL, NULL);
-        struct profile *profile = history != NULL && history->end_ns > 0
-                ? history_profile(history, "cpu", history_whole_range(history), NULL) : NULL;
+        struct profile *profile =
+            history != NULL && history->end_ns > 0
+                ? history_profile(history, "cpu", history_whole_range(history), NULL)
+                : NULL;
         if (profile != NULL)
             check(&fixture, history, CPU, history_whole_range(history));
         refusals += profile == NULL;
@@ -336,7 +350,8 @@ TEST(a_file_that_is_emptied_while_it_grows_keeps_its_totals)
     struct history *history = reopen(&fixture);
     for (int kind = 0; kind < KINDS; kind++)
         check(&fixture, history, kind, history_whole_range(history));
-    assert_int_equal(check(&fixture, history, CPU, (struct history_range){NS_PER_S, 15 * NS_PER_S}).from_ns, 0);
+    assert_int_equal(
+        check(&fixture, history, CPU, (struct history_range){NS_PER_S, 15 * NS_PER_S}).from_ns, 0);
     history_close(history);
     finish(&fixture);
 }

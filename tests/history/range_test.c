@@ -23,7 +23,8 @@ static const struct history *history_of(int64_t seconds)
 
 static void set_clock(int64_t at, int64_t reading)
 {
-    history_writer_add_clock(&keeper.writer, (struct history_clock){at * NS_PER_S, (START + reading) * NS_PER_S});
+    history_writer_add_clock(&keeper.writer,
+                             (struct history_clock){at * NS_PER_S, (START + reading) * NS_PER_S});
 }
 
 #define assert_range(first, last, from, to)                                                        \
@@ -31,15 +32,16 @@ static void set_clock(int64_t at, int64_t reading)
         struct history_range range;                                                                \
         assert_true(history_parse_range(keeper.writer.history, (struct range_text){first, last},   \
                                         &range, NULL, NULL));                                      \
-        assert_int_equal(range.from_ns, (int64_t)((from) * 1e9));                                  \
-        assert_int_equal(range.to_ns, (int64_t)((to) * 1e9));                                      \
+        assert_int_equal(range.from_ns, (int64_t)((from)*1e9));                                    \
+        assert_int_equal(range.to_ns, (int64_t)((to)*1e9));                                        \
     } while (0)
 
 static void assert_refused(const char *from, const char *to, const char *why)
 {
     struct history_range range;
     struct error err;
-    assert_false(history_parse_range(keeper.writer.history, (struct range_text){from, to}, &range, NULL, &err));
+    assert_false(history_parse_range(keeper.writer.history, (struct range_text){from, to}, &range,
+                                     NULL, &err));
     assert_non_null(strstr(err.message, why));
     assert_non_null(strstr(err.message, "covers 0s..7200s (2026-10-25 00:00:00 to 02:00:00 CEST)"));
 }
@@ -65,9 +67,11 @@ TEST(a_range_that_reaches_outside_is_cut_with_a_warning)
     assert_range("23:50", "00:10", 0, 10 * MINUTE);
     struct warnings warnings = {0};
     struct history_range range;
-    assert_true(history_parse_range(history, (struct range_text){"1h", "2h"}, &range, &warnings, NULL));
+    assert_true(
+        history_parse_range(history, (struct range_text){"1h", "2h"}, &range, &warnings, NULL));
     assert_int_equal(warnings.lines.count, 0);
-    assert_true(history_parse_range(history, (struct range_text){"1h", "3h"}, &range, &warnings, NULL));
+    assert_true(
+        history_parse_range(history, (struct range_text){"1h", "3h"}, &range, &warnings, NULL));
     assert_non_null(strstr(warnings.lines.items[0], "cut to the history, which covers 0s..7200s"));
     warnings_free(&warnings);
     history_keeper_free(&keeper);
@@ -76,8 +80,21 @@ TEST(a_range_that_reaches_outside_is_cut_with_a_warning)
 TEST(a_bad_range_is_refused_with_the_one_that_exists)
 {
     history_of(2 * HOUR);
-    const char *const mistyped[] = {"1x", "s", "-", "--1s", "1e3", "0x10", "inf", "25:00", "1:3", "1:03pm",
-        "2026-02-30T00:00:00Z", "2026-10-25", "2026-10-25T00:00:00+", "9999-01-01T00:00:00Z", "99999999h"};
+    const char *const mistyped[] = {"1x",
+                                    "s",
+                                    "-",
+                                    "--1s",
+                                    "1e3",
+                                    "0x10",
+                                    "inf",
+                                    "25:00",
+                                    "1:3",
+                                    "1:03pm",
+                                    "2026-02-30T00:00:00Z",
+                                    "2026-10-25",
+                                    "2026-10-25T00:00:00+",
+                                    "9999-01-01T00:00:00Z",
+                                    "99999999h"};
     for (size_t i = 0; i < COUNT_OF(mistyped); i++)
         assert_refused("1s", mistyped[i], "is not a time");
     assert_refused("20s", "10s", "reversed");

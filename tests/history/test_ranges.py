@@ -40,7 +40,9 @@ class Play:
 
     def __init__(self, sonde, *settings):
         self.url = f"http://127.0.0.1:{free_port()}"
-        self.puppet = Puppet(sonde, "leak 1000", settings=[*EXACT, "--http", self.url[7:], *settings])
+        self.puppet = Puppet(
+            sonde, "leak 1000", settings=[*EXACT, "--http", self.url[7:], *settings]
+        )
         self.live = f"pid:{self.puppet.pid}"
         self.begin = next_second(sonde, self.live)
         self.puppet.do("spin 300", "leak 20000", "churn 3", "threads 2")
@@ -52,12 +54,17 @@ class Play:
         before, during = f"{source}@..{self.begin}s", f"{source}@{self.begin}s..{self.end}s"
         assert profile_of(sonde, before).cum("spin") == 0
         assert_near(profile_of(sonde, during).cum("spin"), 300e6, 60e6)
-        heaps = [profile_of(sonde, part, "heap") for part in (before, during, f"{source}@{self.end}s..")]
+        heaps = [
+            profile_of(sonde, part, "heap") for part in (before, during, f"{source}@{self.end}s..")
+        ]
         assert [heap.flat("leak", "inuse_space") for heap in heaps] == [1000, 21000, 421000]
         assert [heap.flat("leak", "alloc_space") for heap in heaps] == [1000, 20000, 400000]
         assert [heap.flat("churn", "alloc_objects") for heap in heaps] == [0, 3, 0]
         assert [heap.flat("churn", "inuse_space") for heap in heaps] == [0, 0, 0]
-        assert [profile_of(sonde, part, "threadcreate").total() for part in (before, during)] == [0, 2]
+        assert [profile_of(sonde, part, "threadcreate").total() for part in (before, during)] == [
+            0,
+            2,
+        ]
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +98,10 @@ def test_a_folder_and_its_history_alone_answer(sonde, played):
 @pytest.mark.parametrize("name", SUMS)
 def test_adjacent_ranges_sum_to_the_whole(sonde, played, name):
     cuts = ["", "0.7s", f"{played.begin + 0.6}s", ""]
-    parts = [profile_of(sonde, f"{played.folder}@{a}..{b}", name) for a, b in zip(cuts, cuts[1:], strict=False)]
+    parts = [
+        profile_of(sonde, f"{played.folder}@{a}..{b}", name)
+        for a, b in zip(cuts, cuts[1:], strict=False)
+    ]
     whole = Profile(played.folder / f"{name}.pb.gz")
     assert sum(part.total() for part in parts) == whole.total()
     for function in whole.functions:
@@ -101,18 +111,26 @@ def test_adjacent_ranges_sum_to_the_whole(sonde, played, name):
 def test_a_wait_is_spread_over_the_time_that_it_lasted(sonde):
     folder = sonde.record("sleep", "2.2").folder
     whole = Profile(folder / "block.pb.gz").total()
-    parts = [profile_of(sonde, f"{folder}@{n}s..{n + 1}s", "block").total() for n in range(int(end_of(sonde, folder)) + 1)]
+    parts = [
+        profile_of(sonde, f"{folder}@{n}s..{n + 1}s", "block").total()
+        for n in range(int(end_of(sonde, folder)) + 1)
+    ]
     assert sum(parts) == whole >= 2.2e9
     assert_near(max(parts), 1e9, 0.01e9)
 
 
 def test_flags_clock_times_and_odd_names(sonde, played):
     def allocated(*words, **options):
-        return sonde.top("--profile", "allocs", "-nodefraction=0", *words, **options)["by_name"]["leak"]["flat"]
+        return sonde.top("--profile", "allocs", "-nodefraction=0", *words, **options)["by_name"][
+            "leak"
+        ]["flat"]
 
     folder = played.folder
     assert allocated("--from", f"{played.begin}s", "--to", f"{played.end}s", folder) == 20000
-    assert allocated("--to", "1h", "--from", f"{played.end}s", folder, f"{folder}@..{played.begin}s") == 401000
+    assert (
+        allocated("--to", "1h", "--from", f"{played.end}s", folder, f"{folder}@..{played.begin}s")
+        == 401000
+    )
     zone = timezone(timedelta(hours=5, minutes=30))
     start = datetime.fromtimestamp(profile_of(sonde, f"{folder}@..").time_ns / 1e9, zone)
     first, last = (start + timedelta(seconds=second) for second in (played.begin, played.end))
@@ -124,7 +142,10 @@ def test_flags_clock_times_and_odd_names(sonde, played):
     assert allocated("me@host@..1s") == 421000
 
 
-@pytest.mark.parametrize(("typed", "why"), [("1x..", "not a time"), ("2s..1s", "reversed"), ("1h..2h", "outside"), ("1s", "not a range")])
+@pytest.mark.parametrize(
+    ("typed", "why"),
+    [("1x..", "not a time"), ("2s..1s", "reversed"), ("1h..2h", "outside"), ("1s", "not a range")],
+)
 def test_a_bad_range_names_the_one_that_exists(sonde, played, typed, why):
     said = sonde("top", f"{played.folder}@{typed}", status=1).stderr
     assert why in said
@@ -191,7 +212,10 @@ def test_a_small_history_of_many_stacks_stays_small_and_exact(sonde):
     sonde.runner.run(program("history_synth"), settings, 2, 300, 300)
     assert 30 << 10 < Path("out/history.sonde").stat().st_size <= 100 << 10
     for name in [*SUMS, "heap"]:
-        assert sonde.top("--profile", name, "out@..")["total"] == sonde.top("--profile", name, "out")["total"]
+        assert (
+            sonde.top("--profile", name, "out@..")["total"]
+            == sonde.top("--profile", name, "out")["total"]
+        )
     assert sonde.top("out@-5s..")["total"] == 5 * 2 * 10**9
     old = sonde("top", "out@3.2s..3.3s")
     assert "widened" in old.stderr

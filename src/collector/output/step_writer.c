@@ -54,8 +54,8 @@ void step_writer_free(struct step_writer *writer)
 }
 
 /* Gives series to those of the rows that are of the profile `name`. */
-static void name_rows(struct step_writer *writer, enum kind_id kind, const struct sample_table *rows,
-                      const char *name)
+static void name_rows(struct step_writer *writer, enum kind_id kind,
+                      const struct sample_table *rows, const char *name)
 {
     struct profile *profile =
         query_numbered_rows(writer->sources, name, rows->rows.items, rows->rows.count);
@@ -69,8 +69,9 @@ static void name_rows(struct step_writer *writer, enum kind_id kind, const struc
         const struct profile_label *number = &profile->labels.items[sample->first_label];
         while (number->key != key)
             number++;
-        named->series.items[sample_table_find(&named->sums,
-                                              &rows->rows.items[number->number - 1].key)] = series[i];
+        named->series
+            .items[sample_table_find(&named->sums, &rows->rows.items[number->number - 1].key)] =
+            series[i];
     }
     free(series);
     profile_destroy(profile);

@@ -120,7 +120,8 @@ static int find_code(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size;
     struct dictionary_module *code = context;
-    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++)
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
+         part++)
         if (part->p_type == PT_LOAD && part->p_flags & PF_X)
             *code = (struct dictionary_module){NULL, info->dlpi_addr, part->p_vaddr,
                                                part->p_vaddr + part->p_memsz, part->p_offset};
