@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/convert_timed.h"
 #include "cli/output.h"
 #include "cli/report_context.h"
 #include "report/paths.h"
@@ -13,6 +14,11 @@ static const struct file_type {
     const char *format, *pattern;
     bool is_binary;
 } file_types[] = {
+    {"firefox", "*.firefox.json", true},
+    {"firefox", "*.firefox.json.gz", true},
+    {"speedscope", "*.speedscope.json", true},
+    {"speedscope", "*.speedscope.json.gz", true},
+    {"speedscope", "*.speedscope", true},
     {"proto", "*.pb.gz", true},
     {"proto", "*.pb", true},
     {"proto", "*.pprof", true},
@@ -185,11 +191,19 @@ int report_request_run_command(struct report_request *request, struct reading *r
     if (!report_request_check(request, reading, args, &err))
         return arguments_reject(args, "%s", err.message);
     int status;
-    struct profile *profile = reading_load_operands(reading, args, &status);
+    struct sample_times times = {0};
+    struct profile *profile =
+        convert_keeps_times(request->format)
+            ? convert_load_timed(reading, args, request->view.sample_index, &times, &status)
+            : reading_load_operands(reading, args, &status);
+    request->times = times.range.to_ns > 0 ? &times : NULL;
     if (profile != NULL)
         status = reading_check_type(profile, request->view.sample_index);
     if (status == STATUS_OK)
-        return run(request, profile, profile);
-    profile_destroy(profile);
+        status = run(request, profile, profile);
+    else
+        profile_destroy(profile);
+    request->times = NULL;
+    sample_times_free(&times);
     return status;
 }

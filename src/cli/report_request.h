@@ -7,6 +7,7 @@
 #include "report/options.h"
 
 struct report_context;
+struct sample_times;
 
 struct report_type {
     const char *name;
@@ -32,6 +33,7 @@ struct report_request {
     bool inverted, intel_syntax;
     bool interactive; /* Pictures and profiles go to new files, not to stdout. */
     struct view_options view;
+    struct sample_times *times; /* For a conversion that keeps them; or NULL. */
 };
 
 /* Settles the format, and finds bad usage before anything is loaded. */

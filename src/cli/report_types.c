@@ -1,6 +1,7 @@
 /* report_types.c: how each type of report is made from a view. */
 #include <string.h>
 
+#include "cli/convert_timed.h"
 #include "cli/disasm/assembly.h"
 #include "cli/report_context.h"
 #include "profile/formats/proto.h"
@@ -14,7 +15,8 @@
 const char *const table_formats[] = {"text", "json", NULL};
 const char *const graph_formats[] = {"dot", "svg", "png", "pdf", "gif", "ps", NULL};
 const char *const flame_formats[] = {"svg", "html", NULL};
-const char *const convert_formats[] = {"proto", "folded", "callgrind", NULL};
+const char *const convert_formats[] = {"proto",   "folded",     "callgrind",
+                                       "firefox", "speedscope", NULL};
 static const char *const text_only[] = {"text", NULL};
 
 static bool wants(const struct report_context *context, const char *format)
@@ -117,6 +119,10 @@ static bool make_flame(struct report_context *context, NEVER_FAILS struct error 
 static bool make_converted(struct report_context *context, struct error *err)
 {
     const struct view *view = &context->view;
+    const struct report_request *request = context->request;
+    if (convert_keeps_times(request->format))
+        return convert_write_timed(view, request->times, request->format, request->output,
+                                   &context->printed.text, err);
     const struct profile *profile = view->profile;
     struct profile *edited = NULL;
     /* What a filter removed must not stay behind in the file's tables. */

@@ -90,5 +90,7 @@ REPORT(flame, flame_options, 27, "-o OUT ", "Draw a flame graph",
        "OUT's ending chooses the format: .html is interactive and stands alone, .svg is a picture.")
 
 REPORT(convert, convert_options, 29, "-o OUT ", "Merge and filter profiles into one file",
-       "OUT's ending chooses the format: .pb.gz, .folded or .callgrind.\n"
+       "OUT's ending chooses the format: .pb.gz, .folded, .callgrind, .firefox.json or "
+       ".speedscope.json.\n"
+       "The last two keep each CPU sample's time and thread, if the source has a history.\n"
        "OUT is replaced in one step, and may be one of the sources.")

@@ -383,6 +383,15 @@ static void name_frames(const struct loader *loader, struct profile *profile)
         symbolize_demangle(profile, naming->mode, naming->force || naming->mode != DEMANGLE_SHORT);
 }
 
+void source_name_profile(struct profile *profile, const struct source_options *options,
+                         struct warnings *warnings)
+{
+    struct loader loader = {.options = *options, .warnings = warnings};
+    parse_naming(options->symbolize, &loader.naming, NULL);
+    name_frames(&loader, profile);
+    profile_apply_drop_frames(profile, warnings);
+}
+
 /* Consumes `profile`. */
 static struct profile *subtract_bases(struct loader *loader, struct profile *profile,
                                       const struct source_comparison *comparison)

@@ -58,6 +58,11 @@ struct profile *source_load_compared(struct source_list sources,
                                      const struct source_options *options,
                                      struct warnings *warnings, struct error *err);
 
+/* What source_load does last, for a profile that was read in another way: names its frames and
+ * applies drop_frames. The options have passed source_options_check. */
+void source_name_profile(struct profile *profile, const struct source_options *options,
+                         struct warnings *warnings);
+
 /* Whether `path` is an ELF file. */
 bool source_is_binary(const char *path);
 

@@ -125,6 +125,20 @@ static const char *find_parameter(const char *url, const char *key)
     return NULL;
 }
 
+int source_only_pid(const char *typed)
+{
+    struct source_parts parts = source_split(typed, NULL);
+    const char *stated = source_is_live(parts.name) ? find_parameter(parts.name, "pid=") : NULL;
+    long pid = stated != NULL ? strtol(stated, NULL, 10) : 0;
+    struct local_target target;
+    struct error err;
+    if (source_is_process(parts.name) &&
+        local_find((pid_t)strtol(parts.name + strlen("pid:"), NULL, 10), &target, &err))
+        pid = target.only_pid;
+    source_parts_free(&parts);
+    return pid > 0 && pid <= INT_MAX ? (int)pid : 0;
+}
+
 /* How long the server will collect before it answers. */
 static int64_t seconds_of(const char *url)
 {

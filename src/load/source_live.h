@@ -7,6 +7,10 @@
 
 bool source_is_process(const char *name);
 
+/* The one process of a tree that a source asks for, as a child's pid:N or with ?pid=; else 0. A
+ * history holds the whole tree. */
+int source_only_pid(const char *typed);
+
 /* Fetches "pid:N" from its collector. */
 struct profile *source_fetch_process(const char *name, const struct source_options *options,
                                      struct warnings *warnings, struct error *err);

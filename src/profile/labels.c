@@ -27,3 +27,32 @@ const char **profile_label_units(const struct profile *profile)
     free(is_stated);
     return units;
 }
+
+const struct profile_label *profile_find_label(const struct profile *profile, size_t sample,
+                                               const char *key)
+{
+    const struct profile_sample *parts = &profile->samples.items[sample];
+    for (uint32_t i = 0; i < parts->label_count; i++) {
+        const struct profile_label *label = &profile->labels.items[parts->first_label + i];
+        if (strcmp(profile_text(profile, label->key), key) == 0)
+            return label;
+    }
+    return NULL;
+}
+
+int64_t profile_sample_pid(const struct profile *profile, size_t sample)
+{
+    const struct profile_label *label = profile_find_label(profile, sample, "pid");
+    return label != NULL ? label->number : 0;
+}
+
+static bool has_pid(struct profile *profile, size_t sample, void *pid)
+{
+    return profile_sample_pid(profile, sample) == *(int64_t *)pid;
+}
+
+void profile_keep_process(struct profile *profile, int64_t pid)
+{
+    if (pid != 0)
+        profile_retain_samples(profile, has_pid, &pid);
+}

@@ -9,4 +9,14 @@
  * string index, holds NULL for other strings, and is released with free(). */
 const char **profile_label_units(const struct profile *profile);
 
+/* A sample's first label with this key, or NULL. */
+const struct profile_label *profile_find_label(const struct profile *profile, size_t sample,
+                                               const char *key);
+
+/* The number in its label `pid`, or 0. */
+int64_t profile_sample_pid(const struct profile *profile, size_t sample);
+
+/* Removes the samples of every other process. With 0 it removes none. */
+void profile_keep_process(struct profile *profile, int64_t pid);
+
 #endif
