@@ -53,7 +53,7 @@ class Play:
     def check(self, sonde, source):
         before, during = f"{source}@..{self.begin}s", f"{source}@{self.begin}s..{self.end}s"
         assert profile_of(sonde, before).cum("spin") == 0
-        assert_near(profile_of(sonde, during).cum("spin"), 300e6, 60e6)
+        assert_near(profile_of(sonde, during).cum("spin"), 300e6, 0.2)
         heaps = [
             profile_of(sonde, part, "heap") for part in (before, during, f"{source}@{self.end}s..")
         ]
@@ -116,7 +116,7 @@ def test_a_wait_is_spread_over_the_time_that_it_lasted(sonde):
         for n in range(int(end_of(sonde, folder)) + 1)
     ]
     assert sum(parts) == whole >= 2.2e9
-    assert_near(max(parts), 1e9, 0.01e9)
+    assert_near(max(parts), 1e9, 0.01)
 
 
 def test_flags_clock_times_and_odd_names(sonde, played):
