@@ -6,3 +6,4 @@ target_link_libraries(history_synth PRIVATE sonde_collector sonde_report)
 set_target_properties(history_synth PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
 
 sonde_test_program(three_phases programs/three_phases.c)
+sonde_test_program(watched programs/watched.c)

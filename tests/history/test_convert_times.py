@@ -160,7 +160,7 @@ def test_old_time_says_that_it_is_coarse(sonde, format_):
 
 def test_a_running_program_gives_its_history(sonde):
     address = f"127.0.0.1:{free_port()}"
-    script = '"$0"; echo computed; read line'
+    script = f'"$0"; echo computed; cat - {address}; true'
     running, _ = sonde.start_recording(
         "sh", "-c", script, program("three_phases"),
         settings=["--http", address], stdin=subprocess.PIPE,
@@ -174,6 +174,15 @@ def test_a_running_program_gives_its_history(sonde):
             return "no times" not in said and any("third" in s[3] for s in firefox_samples(file))
 
         wait_until(has_all, f"the samples of {source}")
+
+    def find_child():
+        return [
+            p["pid"] for p in sonde.json("ps")["processes"] if p["command"] == f"cat - {address}"
+        ]
+
+    [child] = wait_until(find_child, "the child")
+    file, _ = convert(sonde, "firefox", f"pid:{child}")
+    assert not any("third" in sample[3] for sample in firefox_samples(file))
 
 
 @pytest.mark.slow
