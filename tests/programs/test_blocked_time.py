@@ -116,6 +116,27 @@ def test_time_after_the_last_look_is_counted_at_the_end(sonde, way):
         assert 0.9 * 300e6 <= unexplained <= most_ns, block
 
 
+EXECS = """import os, time
+count = "i=0; while [ $i -lt %d ]; do i=$((i + 1)); done"
+for steps in range(400, 6800, 400):
+    start = time.monotonic_ns()
+    script = f"{count % 25000}; exec sh -c '{count % steps}'"
+    pid = os.posix_spawn("/bin/sh", ["sh", "-c", script], os.environ)
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    cpu, queued, _ = map(int, open(f"/proc/{pid}/schedstat").read().split())
+    print(pid, time.monotonic_ns() - start - cpu - queued)
+    os.wait()"""
+
+
+def test_time_before_an_exec_is_not_taken_for_blocked_time(sonde):
+    recording = sonde.record("/usr/bin/python3", "-c", EXECS)
+    block, kernel = recording.profile("block"), own_clocks(recording.stdout)
+    waits = {str(pid): ns for pid, ns in block.by_label("pid").items()}
+    assert len(kernel) == 16
+    for pid, blocked_ns in kernel.items():
+        assert waits.get(pid, 0) <= blocked_ns + 10e6, block
+
+
 @pytest.mark.parametrize("way", ["timed_cycle", "timed_owner_exited"])
 def test_stall_is_a_finding_and_no_deadlock(sonde, way):
     host, folder = sonde.start_recording("sh", "-c", f'echo $$; exec "$0" {way}', program("stuck"))

@@ -51,7 +51,9 @@ static void read_outside_wrappers(struct blocked_reading *reading,
     reading->most_ns = blocked_until(thread, thread->seen_ns);
     if (reading->is_asleep)
         reading->least_ns = reading->most_ns;
-    else if (has_had_cpu && last->thread.seen_ns != 0)
+    else if (last->thread.seen_ns == 0) /* Not 0: the times may include a program before exec. */
+        reading->least_ns = -thread->times.cpu_ns - thread->times.delay_ns;
+    else if (has_had_cpu)
         reading->least_ns = blocked_until(thread, last->thread.seen_ns) - LONGEST_TICK_NS;
     else
         reading->least_ns = last->least_ns;
