@@ -156,6 +156,7 @@ def test_old_time_says_that_it_is_coarse(sonde, format_):
     assert "has lost its exact times" in said
     assert {"no exact times" in s[0] for s in samples} == {True, False}
     assert flat_of(samples) == flat_of_top(sonde, "old/history.sonde")
+    assert len(file["threads" if format_ == "firefox" else "profiles"]) == 2  # Labels or none.
 
 
 def test_a_running_program_gives_its_history(sonde):

@@ -48,7 +48,10 @@ static const char *label_text(const struct profile *profile, size_t sample, cons
 /* A thread has the last name that it took. */
 static void name_track(struct sample_track *track, const struct profile *profile)
 {
-    size_t last = track->samples[track->count - 1].sample;
+    const struct timed_sample *named = &track->samples[track->count - 1];
+    while (named > track->samples && profile_sample_pid(profile, named->sample) != track->pid)
+        named--;
+    size_t last = named->sample;
     track->process = label_text(profile, last, "process");
     track->name = track->tid != 0 ? label_text(profile, last, "thread") : "(no exact times)";
     if (*track->name == '\0')
@@ -63,6 +66,14 @@ static int compare_tracks(const void *a, const void *b)
                                      : COMPARE(first->tid, second->tid);
 }
 
+/* A rare stack may have lost its labels. It belongs to the process that its thread is seen in. */
+static uint64_t track_key(const struct timed_sample *sample, const uint32_t *pids,
+                          const struct map *pid_of_thread)
+{
+    uint64_t pid = pids[sample->sample];
+    return (pid != 0 ? pid : map_value(pid_of_thread, sample->tid)) << 32 | sample->tid;
+}
+
 /* A counting sort, which keeps the order of time. */
 static void split_by_thread(struct sample_tracks *tracks)
 {
@@ -70,12 +81,16 @@ static void split_by_thread(struct sample_tracks *tracks)
     uint32_t *pids = xcalloc(profile->samples.count + 1, sizeof *pids);
     for (size_t i = 0; i < profile->samples.count; i++)
         pids[i] = (uint32_t)profile_sample_pid(profile, i);
+    struct map pid_of_thread = {0};
+    VEC_EACH (sample, &tracks->storage)
+        if (pids[sample->sample] != 0 && (sample->tid != 0 || tracks->is_one_process))
+            map_insert(&pid_of_thread, sample->tid)->value = pids[sample->sample];
     struct map places = {0};
     VEC_EACH (sample, &tracks->storage) {
-        uint32_t pid = pids[sample->sample];
-        struct map_entry *place = map_insert(&places, (uint64_t)pid << 32 | sample->tid);
+        uint64_t key = track_key(sample, pids, &pid_of_thread);
+        struct map_entry *place = map_insert(&places, key);
         if (place->value == 0) {
-            VEC_PUSH(&tracks->tracks, {.pid = pid, .tid = sample->tid});
+            VEC_PUSH(&tracks->tracks, {.pid = (int64_t)(key >> 32), .tid = sample->tid});
             place->value = tracks->tracks.count;
         }
         struct sample_track *track = &tracks->tracks.items[place->value - 1];
@@ -91,13 +106,13 @@ static void split_by_thread(struct sample_tracks *tracks)
         start += track->count;
     }
     VEC_EACH (sample, &tracks->storage)
-        sorted[map_insert(&places, (uint64_t)pids[sample->sample] << 32 | sample->tid)->value++] =
-            *sample;
+        sorted[map_insert(&places, track_key(sample, pids, &pid_of_thread))->value++] = *sample;
     free(tracks->storage.items);
     tracks->storage = (timed_samples){.items = sorted, .count = start, .capacity = start};
     VEC_EACH (track, &tracks->tracks)
         name_track(track, profile);
     map_free(&places);
+    map_free(&pid_of_thread);
     free(pids);
 }
 
