@@ -10,16 +10,20 @@ struct source_list comparison_bases(const struct reading *reading)
 }
 
 static int add_run(struct run_set *runs, enum run_side side, const char *source,
-                   const struct profile *profile, const struct view_options *options)
+                   const struct profile *profile, const struct comparison_request *request)
 {
+    const struct view_options *options = &request->view;
+    bool is_range = reading_has_range(source, &request->source);
     int status = reading_check_type(profile, options->sample_index);
-    char *name = source_is_live(source) ? fetch_public_url(source) : xstrdup(source);
+    char *name = source_is_live(source) ? source_shown_name(source) : xstrdup(source);
     struct error err;
     if (status == STATUS_OK &&
-        !runs_add(runs, side, name, file_is_folder(source), profile, options, &err)) {
+        !runs_add(runs, side, name, file_is_folder(source) && !is_range, profile, options, &err)) {
         say("%s", err.message);
         status = STATUS_BAD_INPUT;
     }
+    if (status == STATUS_OK && is_range)
+        runs_mark_range(runs, side, profile->duration_ns);
     free(name);
     return status;
 }
@@ -40,8 +44,7 @@ static int load_side(struct run_set *runs, enum run_side side,
     int status = STATUS_OK;
     for (size_t i = 0; status == STATUS_OK && i < sources.count; i += step) {
         *sum = reading_load(&plain, (struct source_list){sources.names + i, step});
-        status =
-            *sum ? add_run(runs, side, sources.names[i], *sum, &request->view) : STATUS_BAD_INPUT;
+        status = *sum ? add_run(runs, side, sources.names[i], *sum, request) : STATUS_BAD_INPUT;
         struct error err;
         if (status == STATUS_OK && merger != NULL && !merger_add(merger, *sum, &err)) {
             say("cannot merge %s: %s", runs->sides[side].items[i].name, err.message);
@@ -112,6 +115,15 @@ int comparison_open(struct comparison *comparison, const struct comparison_reque
     if (status != STATUS_OK)
         runs_free(&comparison->runs);
     return status;
+}
+
+void comparison_warn_of_lengths(const struct comparison *comparison)
+{
+    int64_t lengths[SIDE_COUNT];
+    if (runs_differ_in_length(&comparison->runs, &comparison->means, &comparison->view, lengths))
+        say("the base range lasts %s and the new one %s, so their totals differ for that alone; "
+            "choose equal ranges, or compare shares with -normalize",
+            text_duration(lengths[SIDE_BASE]).text, text_duration(lengths[SIDE_NEW]).text);
 }
 
 void comparison_close(struct comparison *comparison)

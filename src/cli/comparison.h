@@ -30,6 +30,9 @@ int comparison_open(struct comparison *comparison, const struct comparison_reque
 
 void comparison_close(struct comparison *comparison);
 
+/* Says so if ranges of unequal length are compared by their totals. */
+void comparison_warn_of_lengths(const struct comparison *comparison);
+
 /* What -base or -diff_base named. */
 struct source_list comparison_bases(const struct reading *reading);
 

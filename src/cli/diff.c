@@ -59,6 +59,7 @@ static int show(const struct diff_options *asked, struct comparison *comparison)
     int status = output_finish(&printed.text, asked->output.path);
     bool has_one_each = diff.means->count[SIDE_BASE] + diff.means->count[SIDE_NEW] == SIDE_COUNT;
     bool is_decided = gate.verdict == GATE_PASSED || gate.verdict == GATE_FAILED;
+    comparison_warn_of_lengths(comparison);
     if (diff.gate != NULL && is_decided && has_one_each)
         say("one run a side cannot show how much runs vary; give several: " GATE_SEVERAL_RUNS);
     if (diff.gate != NULL)
@@ -124,6 +125,7 @@ COMMAND(diff, .summary = "Show what grew and what shrank", .rank = 28,
         .usage = "[OPTION…] [BINARY] BASE NEW",
         .details = "Functions are matched by name, so the two may come from different builds.\n"
                    "A change of less than two standard deviations of sampling is marked as noise.\n"
+                   "Two ranges of one recording compare too: sonde diff run@0s..1m run@-1m..\n"
                    "For several runs on each side, give each base with --base.\n"
                    "The gate passes only if the growth is shown to be under the limit.",
         .groups = {&gate_options, &output_option_group, &view_display_group, &view_filter_group,

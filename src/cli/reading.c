@@ -2,10 +2,12 @@
 
 #include <limits.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "load/source_history.h"
 #include "profile/sample_type.h"
 
 #define READING(name, kind, field, ...) OPTION(name, kind, struct reading, field, __VA_ARGS__)
@@ -97,14 +99,39 @@ struct profile *reading_load_operands(struct reading *reading, const struct argu
     return profile;
 }
 
-static bool includes_file(const char *const *names, size_t count, const struct stat *file)
+bool reading_has_range(const char *typed, const struct source_options *options)
+{
+    struct source_parts parts = source_split(typed, options);
+    bool has = range_text_is_set(parts.range) || parts.bad_range != NULL;
+    source_parts_free(&parts);
+    return has;
+}
+
+bool reading_is_from_history(const char *typed, const struct source_options *options)
+{
+    char *saved = xasprintf("%s/cpu.pb.gz", typed);
+    bool is_saved = access(saved, F_OK) == 0;
+    free(saved);
+    return reading_has_range(typed, options) || (!is_saved && source_has_local_history(typed));
+}
+
+static bool is_file(const char *path, const struct stat *file)
 {
     struct stat other;
-    for (size_t i = 0; i < count; i++)
-        if (stat(names[i], &other) == 0 && other.st_dev == file->st_dev &&
-            other.st_ino == file->st_ino)
-            return true;
-    return false;
+    return stat(path, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
+}
+
+static bool includes_file(const char *const *names, size_t count, const struct stat *file)
+{
+    bool includes = false;
+    for (size_t i = 0; i < count && !includes; i++) {
+        struct source_parts parts = source_split(names[i], NULL);
+        char *history = xasprintf("%s/" HISTORY_FILE_NAME, parts.name);
+        includes = is_file(parts.name, file) || is_file(history, file);
+        free(history);
+        source_parts_free(&parts);
+    }
+    return includes;
 }
 
 bool reading_spares(const struct reading *reading, const struct arguments *args, const char *output,

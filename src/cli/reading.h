@@ -30,6 +30,12 @@ struct profile *reading_load(const struct reading *reading, struct source_list s
 struct profile *reading_load_operands(struct reading *reading, const struct arguments *args,
                                       int *status);
 
+/* Whether a source, or else the options, which may be NULL, ask for a range. */
+bool reading_has_range(const char *typed, const struct source_options *options);
+
+/* Whether its profiles come from a history: it has a range, or a history is all that it has. */
+bool reading_is_from_history(const char *typed, const struct source_options *options);
+
 /* Fails if writing to `output`, which may be NULL, would replace one of the inputs. */
 bool reading_spares(const struct reading *reading, const struct arguments *args, const char *output,
                     struct error *err);

@@ -55,7 +55,8 @@ static bool all_have(const struct comparison_request *request, const char *profi
         for (size_t i = 0; found && i < request->sides[side].count; i++) {
             const char *name = request->sides[side].names[i];
             char *path = xasprintf("%s/%s.pb.gz", name, profile);
-            found = source_is_process(name) || access(path, F_OK) == 0;
+            found = source_is_process(name) || reading_is_from_history(name, &request->source) ||
+                    access(path, F_OK) == 0;
             free(path);
         }
     }
@@ -67,15 +68,13 @@ static char *diff_operands(const struct comparison_request *request)
 {
     struct buffer text = {0};
     bool has_several = request->sides[SIDE_BASE].count + request->sides[SIDE_NEW].count > 2;
-    buffer_puts(&text, request->normalize ? " -normalize" : "");
+    buffer_puts(&text, request->normalize ? " -normalize " : " ");
+    summary_put_range_options(&text, request->source.range);
+    text.size--;
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         for (size_t i = 0; i < request->sides[side].count; i++) {
-            const char *name = request->sides[side].names[i];
-            char *shown = source_is_live(name) ? fetch_public_url(name) : xstrdup(name);
             buffer_puts(&text, has_several && side == SIDE_BASE ? " -base " : " ");
-            buffer_puts(&text, shown[0] == '-' && shown[1] != '\0' ? "./" : "");
-            text_put_shell_word(&text, shown);
-            free(shown);
+            summary_put_source(&text, request->sides[side].names[i]);
         }
     }
     char *operands = xstrdup(buffer_text(&text));
@@ -117,6 +116,7 @@ static int report_changes(struct source_list sources, const struct reading *read
         opened += status == STATUS_OK;
     }
     if (status == STATUS_OK) {
+        comparison_warn_of_lengths(&comparisons[0]);
         char *operands = diff_operands(&request);
         struct changes changes = {sections, count, operands,
                                   asked->all ? SUMMARY_ALL_ROWS : SCREEN_ROWS};
@@ -176,6 +176,7 @@ COMMAND(report, .summary = "Show a recording's findings on one screen", .rank = 
                    "limits these results, and the next command to type.\n\n"
                    "A recording folder, pid:N or a server's address gives all of that. A file or "
                    "the URL of one profile, from any tool, gives what that profile shows.\n\n"
+                   "With SOURCE@FROM..TO, the findings are of that time; see `sonde help history`. "
                    "With --base, it says what changed in each of them since that recording.",
         .groups = {&report_option_group, &reading_option_group, &output_option_group},
         .run = run_report)

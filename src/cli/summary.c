@@ -2,13 +2,18 @@
 
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cli/reading.h"
+#include "load/source_history.h"
 #include "load/source_live.h"
 #include "tables/kinds.h"
 
 enum { PLAIN_COLUMNS = 100, PLAIN_LINES = 40, WIDEST = 140, PROMPT_LINES = 2 };
+
+#define CONTEXT_NS (600 * NS_PER_S)
 
 struct summary_loader {
     struct source_list sources;
@@ -49,12 +54,34 @@ static char *route_on(const char *server, const char *route)
 
 static bool are_recordings(struct source_list sources)
 {
-    for (size_t i = 0; i < sources.count; i++) {
-        const char *name = sources.names[i];
-        if (!file_is_folder(name) && !source_is_process(name) && !is_server(name))
-            return false;
+    bool are_all = true;
+    for (size_t i = 0; are_all && i < sources.count; i++) {
+        struct source_parts parts = source_split(sources.names[i], NULL);
+        are_all = file_is_folder(parts.name) || source_has_local_history(parts.name) ||
+                  source_is_process(parts.name) || is_server(parts.name);
+        source_parts_free(&parts);
     }
-    return true;
+    return are_all;
+}
+
+/* Where one source has the profile `name`, or NULL if it cannot. Release with free(). */
+static char *locate(const struct summary_loader *loading, const char *typed, const char *name,
+                    const char *route)
+{
+    const struct profile_kind *kind = kind_find(name);
+    struct source_parts parts = source_split(typed, NULL);
+    bool has;
+    if (reading_is_from_history(typed, &loading->options))
+        has = kind->values != VALUES_THREADS;
+    else if (file_is_folder(typed))
+        has = holds(typed, name, ".pb.gz");
+    else /* A running program would have to be watched for half a minute to give such a kind. */
+        has = !(kind->flags & KIND_IS_ON_DEMAND);
+    char *base = is_server(parts.name) ? route_on(parts.name, route) : xstrdup(parts.name);
+    char *place = has ? xasprintf("%s%s", base, typed + strlen(parts.name)) : NULL;
+    free(base);
+    source_parts_free(&parts);
+    return place;
 }
 
 /* Loads one profile of every source that can have it. `route` is its name on a server. */
@@ -63,12 +90,9 @@ static struct profile *load_named(struct summary_loader *loading, const char *na
 {
     VEC(char *) names = {0};
     for (size_t i = 0; i < loading->sources.count; i++) {
-        const char *source = loading->sources.names[i];
-        /* A running program would have to be watched for half a minute to give such a kind. */
-        if (file_is_folder(source) ? !holds(source, name, ".pb.gz")
-                                   : kind_find(name)->flags & KIND_IS_ON_DEMAND)
-            continue;
-        VEC_PUSH(&names, is_server(source) ? route_on(source, route) : xstrdup(source));
+        char *place = locate(loading, loading->sources.names[i], name, route);
+        if (place != NULL)
+            VEC_PUSH(&names, place);
     }
     struct source_options options = loading->options;
     options.profile_name = name;
@@ -94,6 +118,9 @@ static struct profile *load_named(struct summary_loader *loading, const char *na
 static struct profile *load_profile(void *context, const char *name)
 {
     struct summary_loader *loading = context;
+    /* A history has a kind such as `wall` only if that was recorded. */
+    if (reading_is_from_history(loading->sources.names[0], &loading->options))
+        return load_named(loading, name, name, !(kind_find(name)->flags & KIND_IS_ON_DEMAND));
     if (!is_server(loading->sources.names[0]))
         return load_named(loading, name, name, true);
     /* The server may be a Go program, which has some of these and knows CPU time as `profile`. */
@@ -102,28 +129,87 @@ static struct profile *load_profile(void *context, const char *name)
     return profile == NULL && is_cpu ? load_named(loading, name, "profile", true) : profile;
 }
 
+struct history *summary_open_history(const char *typed, const struct source_options *options,
+                                     struct history_range *range, struct warnings *warnings,
+                                     struct error *err)
+{
+    struct history *history = source_open_history(typed, options, range, warnings, err);
+    if (history == NULL || !source_is_live(typed) || !reading_has_range(typed, options))
+        return history;
+    history_close(history);
+    struct short_text from = range_time_text(MAX(range->from_ns - CONTEXT_NS, 0));
+    struct short_text to = range_time_text(range->to_ns + CONTEXT_NS);
+    struct source_options wider = *options;
+    wider.range = (struct range_text){from.text, to.text};
+    struct source_parts parts = source_split(typed, NULL);
+    history = source_open_history(parts.name, &wider, &(struct history_range){0}, NULL, err);
+    source_parts_free(&parts);
+    return history;
+}
+
+/* A recording without one, or a server that is not Sonde's, is no fault here. */
+static struct history *open_history(void *context, struct history_range *range)
+{
+    const struct summary_loader *loading = context;
+    struct error ignored;
+    return summary_open_history(loading->sources.names[0], &loading->options, range, NULL,
+                                &ignored);
+}
+
 static bool load_recording(struct findings *findings, struct summary_loader *loading,
                            const struct findings_options *options)
 {
-    if (findings_of_recording(findings, load_profile, loading, options))
-        return true;
-    warnings_free(loading->warnings);
-    return !loading->has_failed &&
-           error_set(loading->first_error,
-                     "%s is not a recording: it holds no cpu.pb.gz or other "
-                     "profile of Sonde's; " SOURCE_UNSAVED_ADVICE,
-                     loading->sources.names[0]);
+    struct warnings *once = loading->warnings;
+    struct warnings of_each = {0};
+    loading->warnings = &of_each;
+    bool is_loaded = findings_of_recording(findings, load_profile, loading, options);
+    for (size_t i = 0; is_loaded && i < of_each.lines.count; i++)
+        warnings_add_once(once, "%s", of_each.lines.items[i]);
+    warnings_free(&of_each);
+    loading->warnings = once;
+    return is_loaded || (!loading->has_failed &&
+                         error_set(loading->first_error,
+                                   "%s is not a recording: it holds no cpu.pb.gz or other "
+                                   "profile of Sonde's; " SOURCE_UNSAVED_ADVICE,
+                                   loading->sources.names[0]));
+}
+
+char *summary_bare_source(const char *typed)
+{
+    struct source_parts parts = source_split(typed, NULL);
+    char *bare = source_shown_name(parts.name);
+    source_parts_free(&parts);
+    return bare;
+}
+
+void summary_put_source(struct buffer *out, const char *typed)
+{
+    char *shown = source_is_live(typed) ? source_shown_name(typed) : xstrdup(typed);
+    buffer_puts(out, shown[0] == '-' && shown[1] != '\0' ? "./" : "");
+    text_put_shell_word(out, shown);
+    free(shown);
+}
+
+static void put_option(struct buffer *out, const char *start, const char *value)
+{
+    if (value == NULL)
+        return;
+    buffer_puts(out, start);
+    text_put_shell_word(out, value);
+    buffer_putc(out, ' ');
+}
+
+void summary_put_range_options(struct buffer *out, struct range_text range)
+{
+    put_option(out, "--from=", range.from);
+    put_option(out, "--to=", range.to);
 }
 
 static void put_sources(struct buffer *out, struct source_list sources)
 {
     for (size_t i = 0; i < sources.count; i++) {
-        const char *name = sources.names[i];
-        char *shown = source_is_live(name) ? fetch_public_url(name) : xstrdup(name);
         buffer_puts(out, i > 0 ? " " : "");
-        buffer_puts(out, shown[0] == '-' && shown[1] != '\0' ? "./" : "");
-        text_put_shell_word(out, shown);
-        free(shown);
+        summary_put_source(out, sources.names[i]);
     }
 }
 
@@ -131,7 +217,7 @@ static void put_sources(struct buffer *out, struct source_list sources)
 static char *stem_of(const char *source)
 {
     const char *last = basename(source);
-    return xstrndup(last, strcspn(last, ".?-"));
+    return xstrndup(last, strcspn(last, ".?-@"));
 }
 
 bool summary_load(struct findings *findings, struct source_list sources,
@@ -139,18 +225,21 @@ bool summary_load(struct findings *findings, struct source_list sources,
                   struct warnings *warnings, struct error *err)
 {
     struct buffer typed = {0};
-    if (source_options->profile_name != NULL) {
-        buffer_puts(&typed, "--profile ");
-        text_put_shell_word(&typed, source_options->profile_name);
-        buffer_putc(&typed, ' ');
-    }
+    put_option(&typed, "--profile ", source_options->profile_name);
+    summary_put_range_options(&typed, source_options->range);
     put_sources(&typed, sources);
     options.source = buffer_text(&typed);
+    options.is_range = reading_has_range(sources.names[0], source_options);
     bool ok;
     if (source_options->profile_name == NULL && are_recordings(sources)) {
         struct summary_loader loading = {sources, *source_options, warnings, err, false};
-        options.has_trace = sources.count == 1 && holds(sources.names[0], "trace", ".sonde");
+        options.has_trace =
+            sources.count == 1 && !options.is_range && holds(sources.names[0], "trace", ".sonde");
+        char *bare = summary_bare_source(sources.names[0]);
+        options.history_source = bare;
+        options.open_history = sources.count == 1 ? open_history : NULL;
         ok = load_recording(findings, &loading, &options);
+        free(bare);
     } else {
         struct profile *profile = source_load(sources, source_options, warnings, err);
         char *stem = stem_of(sources.names[sources.count - 1]);

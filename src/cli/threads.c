@@ -7,7 +7,8 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/output.h"
-#include "load/source.h"
+#include "cli/reading.h"
+#include "load/source_history.h"
 #include "profile/recording.h"
 #include "profile/thread_dump.h"
 
@@ -88,6 +89,10 @@ static int run_threads(int argc, char **argv)
         return args.status;
     if (args.count != 1)
         return arguments_reject(&args, "give one source; `sonde ps` lists what is being profiled");
+    if (reading_has_range(args.operands[0], NULL) || history_is_file(args.operands[0]))
+        return arguments_reject(&args,
+                                "a history has no thread dumps, so this command takes no "
+                                "range; `sonde top --profile block` shows who waited in one");
 
     struct buffer dump = {0};
     struct buffer out = {0};

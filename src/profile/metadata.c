@@ -133,6 +133,12 @@ void metadata_take(struct metadata *metadata, struct profile *profile)
 
 void metadata_narrow(struct metadata *metadata, int64_t from_ns, int64_t to_ns, bool is_whole)
 {
+    if (to_ns < metadata->duration_ns && !is_whole) {
+        metadata->ending = METADATA_RUNNING;
+        metadata->ending_code = metadata->crashed_processes = metadata->crashed_pid = 0;
+        metadata->cgroup_oom_kills = 0;
+        warnings_free(&metadata->crash);
+    }
     metadata->range_from_ns = from_ns;
     metadata->range_to_ns = to_ns;
     metadata->duration_ns = to_ns - from_ns;

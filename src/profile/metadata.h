@@ -87,8 +87,8 @@ bool metadata_read(struct metadata *metadata, const struct profile *profile);
 /* The same, and removes it from the profile. */
 void metadata_take(struct metadata *metadata, struct profile *profile);
 
-/* Makes it that of a range. Unless that `is_whole`, the totals of the whole recording are dropped.
- */
+/* Makes it that of a range. Unless that `is_whole`, the totals of the whole recording are dropped,
+ * and so is how it ended, if that came later. */
 void metadata_narrow(struct metadata *metadata, int64_t from_ns, int64_t to_ns, bool is_whole);
 
 /* Frees the text and leaves the metadata empty. */

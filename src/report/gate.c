@@ -104,6 +104,16 @@ struct gate gate_judge(const struct run_set *runs, const struct run_means *means
         free(fault);
         return (struct gate){GATE_UNSOUND, message};
     }
+    int64_t lengths[SIDE_COUNT];
+    bool is_scaled = runs_differ_in_length(runs, means, view, lengths);
+    struct run_means scaled = *means;
+    if (is_scaled) {
+        double scale = (double)lengths[SIDE_BASE] / (double)lengths[SIDE_NEW];
+        scaled.mean[SIDE_NEW] *= scale;
+        scaled.measuring[SIDE_NEW] *= scale * scale;
+        scaled.squares[SIDE_NEW] *= scale * scale;
+        means = &scaled;
+    }
     double base = means->mean[SIDE_BASE];
     double excess = means->mean[SIDE_NEW] - base - base * limit / 100;
     double margin = runs_margin(means, factor);
@@ -113,6 +123,8 @@ struct gate gate_judge(const struct run_set *runs, const struct run_means *means
     struct buffer text = {0};
     buffer_puts(&text, verdict == GATE_UNDECIDED ? "too little to decide: " : "");
     put_change(&text, means, view, verdict == GATE_FAILED ? "grew" : "went");
+    if (is_scaled)
+        buffer_printf(&text, " for each %s", text_duration(lengths[SIDE_BASE]).text);
     if (verdict == GATE_FAILED) {
         buffer_printf(&text, ": more than the %g%% allowed, and more than noise", limit);
     } else if (verdict == GATE_PASSED) {

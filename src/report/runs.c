@@ -138,6 +138,15 @@ bool runs_add(struct run_set *runs, enum run_side side, const char *name, bool i
     return true;
 }
 
+void runs_mark_range(struct run_set *runs, enum run_side side, int64_t length_ns)
+{
+    struct measured_run *run = &runs->sides[side].items[runs->sides[side].count - 1];
+    run->range_ns = length_ns;
+    run->was_stopped = run->has_exited = false;
+    free(run->trouble);
+    run->trouble = NULL;
+}
+
 void runs_free(struct run_set *runs)
 {
     for (size_t side = 0; side < SIDE_COUNT; side++) {
@@ -183,6 +192,21 @@ struct run_means runs_means(const struct run_set *runs, const char *unit, bool n
     for (size_t side = 0; side < SIDE_COUNT; side++)
         average_side(&means, runs, side, unit, whole);
     return means;
+}
+
+bool runs_differ_in_length(const struct run_set *runs, const struct run_means *means,
+                           const struct view *view, int64_t lengths[SIDE_COUNT])
+{
+    bool adds_up =
+        !means->is_share && !view->options.mean && !text_starts_with(view->type, "inuse_");
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        lengths[side] = 0;
+        VEC_EACH (run, &runs->sides[side]) {
+            lengths[side] += run->range_ns / (int64_t)runs->sides[side].count;
+            adds_up &= run->range_ns >= (int64_t)runs->sides[side].count;
+        }
+    }
+    return adds_up && llabs(lengths[SIDE_NEW] - lengths[SIDE_BASE]) > lengths[SIDE_BASE] / 200;
 }
 
 /* The 97.5th percentile of Student's t. */

@@ -12,6 +12,7 @@ struct measured_run {
     double value, variance; /* Of the samples that the filters left. */
     double whole;           /* The same without the filters. */
     double exact;           /* The kernel's figure for `value`, or 0 if there is none. */
+    int64_t range_ns;       /* Its length, if it is a range of a history; else 0. */
     bool is_filtered;       /* Some option chooses among the samples. */
     bool was_stopped;       /* By a signal such as SIGTERM, as a server is. */
     bool has_exited;
@@ -29,6 +30,10 @@ struct run_set {
 bool runs_add(struct run_set *runs, enum run_side side, const char *name, bool is_folder,
               const struct profile *profile, const struct view_options *options, struct error *err);
 
+/* Makes the side's last run a range of a history. How its program ended is then beside the point.
+ */
+void runs_mark_range(struct run_set *runs, enum run_side side, int64_t length_ns);
+
 void runs_free(struct run_set *runs);
 
 /* The means of the two sides, in the view's unit. */
@@ -43,6 +48,11 @@ struct run_means {
 
 /* Each side must have a run. */
 struct run_means runs_means(const struct run_set *runs, const char *unit, bool normalize);
+
+/* Whether all are ranges, the sides' mean `lengths` differ, and what the view shows adds up over
+ * time. */
+bool runs_differ_in_length(const struct run_set *runs, const struct run_means *means,
+                           const struct view *view, int64_t lengths[SIDE_COUNT]);
 
 /* How far one run may be from the truth, as a share of it; 0 with one run a side. */
 double runs_relative_margin(const struct run_means *means);

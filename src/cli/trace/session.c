@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "load/source.h"
+#include "cli/reading.h"
 
 enum { SHOWN_FRAMES = 8, SHOWN_GROUPS = 12, FETCH_GRACE_S = 65 };
 
@@ -110,6 +110,10 @@ bool session_open(struct trace_session *session, int ids)
         session->status = arguments_reject(args, "name a thread; `sonde trace threads` lists them");
     else if (args->count > 1 + ids)
         session->status = arguments_reject(args, "unexpected '%s'", args->operands[1 + ids]);
+    else if (reading_has_range(args->operands[0], NULL))
+        session->status =
+            arguments_reject(args, "a trace is not in the history, so it takes no "
+                                   "@FROM..TO; --from and --to count from its own start");
     else if (range.from >= range.to)
         session->status = arguments_reject(args, "--from must be earlier than --to");
     else if (session->depth < 0)

@@ -62,12 +62,25 @@ static void put_command(struct buffer *out, const char *command)
     buffer_puts(out, command[length] != '\0' ? "…" : "");
 }
 
+/* What follows "Range: " in a profile of a range; or NULL. */
+static const char *range_of(const struct profile *profile)
+{
+    VEC_EACH (comment, &profile->comments)
+        if (text_starts_with(profile_text(profile, *comment), "Range: "))
+            return profile_text(profile, *comment) + strlen("Range: ");
+    return NULL;
+}
+
 static void write_headline(struct findings_builder *builder, const struct profile *profile)
 {
     const struct metadata *metadata = &builder->metadata;
     struct buffer text = {0};
     if (builder->recording_count > 1) {
         buffer_printf(&text, "%zu recordings, merged", builder->recording_count);
+    } else if (metadata->command != NULL && range_of(profile) != NULL &&
+               (builder->options->is_range || metadata->cpu_actual_ns == 0)) {
+        put_command(&text, metadata->command);
+        buffer_printf(&text, ": %s", range_of(profile));
     } else if (metadata->command != NULL) {
         put_command(&text, metadata->command);
         buffer_printf(&text, ": %s", text_duration(metadata->duration_ns).text);
@@ -115,14 +128,17 @@ static void suggest_steps(struct findings_builder *builder, bool is_recording)
         builder->metadata.ending == METADATA_SIGNALED && builder->metadata.ending_code == SIGKILL;
     bool lacks_memory =
         was_killed || findings_find(findings, "oom") || findings_find(findings, "memory-limit");
-    if (builder->metadata.crashed_processes > 0 && is_recording)
+    bool has_threads = is_recording && builder->metadata.range_to_ns == 0;
+    if (builder->metadata.crashed_processes > 0 && has_threads)
         suggest(builder, "threads", NULL, "the whole stack, and the other threads'");
     else if ((findings_find(findings, "deadlock") || findings_find(findings, "stall")) &&
-             is_recording)
+             has_threads)
         suggest(builder, "threads", NULL, "each thread's stack, and who holds what");
     if (lacks_memory && findings_find(findings, "peak"))
         suggest(builder, "top -cum", findings_find(findings, "peak")->profile,
                 "what was live when the heap was largest");
+    if (findings_find(findings, "episode") != NULL && !builder->options->is_range)
+        suggest(builder, "history", NULL, "the curves, and every episode");
     if (total_of(findings, "locks") > cpu / 4)
         suggest(builder, "top -cum", findings_find(findings, "locks")->profile,
                 "the code behind the waiting");
@@ -188,6 +204,7 @@ bool findings_of_recording(struct findings *findings, findings_loader *load, voi
     findings_add_locks(&builder, input[KIND_MUTEX], input[KIND_BLOCK]);
     findings_add_waits(&builder, input[KIND_BLOCK]);
     findings_add_plain(&builder, input[KIND_WALL], "wall", "Elapsed");
+    findings_add_history(&builder, context);
     finish(&builder, first, true);
     for (size_t i = 0; i < KIND_COUNT; i++)
         profile_destroy(loaded[i]);

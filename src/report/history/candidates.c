@@ -21,7 +21,7 @@ static const struct episode_bar {
     [EPISODE_CPU] = {0.25 * CORE, 0.4, 4, CORE},
     /* This lets much noise through, since a stall must also have a wait that explains it. */
     [EPISODE_STALL] = {0.04 * CORE, 0.22, 0, CORE},
-    [EPISODE_SHIFT] = {0.08 * CORE, 1, SIGMAS, CORE},
+    [EPISODE_SHIFT] = {0.1 * CORE, 1, SIGMAS, CORE},
     [EPISODE_LOCK] = {0.1 * CORE, 2, 8, CORE},
     [EPISODE_ALLOCATION] = {16 * MIB, 2, 6, 256 * MIB},
     [EPISODE_HEAP] = {8 * MIB, 0.15, 6, 128 * MIB},

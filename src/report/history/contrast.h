@@ -11,6 +11,7 @@ typedef VEC(struct history_range) history_ranges;
 /* `normal` is scaled to the length of the range. */
 struct contrast_sum {
     double value, normal;
+    double samples; /* Behind `value`; infinite if they were not kept one by one. */
 };
 
 /* Serves one comparison after another. */
@@ -41,6 +42,10 @@ void contrast_free(struct contrast *contrast);
  * the changes. */
 bool contrast_read(struct contrast *contrast, struct recorded_type type, struct history_range range,
                    const history_ranges *normal, struct error *err);
+
+/* The same without normal time. The work does not grow with the range. */
+bool contrast_read_sums(struct contrast *contrast, struct recorded_type type,
+                        struct history_range range, struct error *err);
 
 /* If the stacks that are rare in normal time have at least `least`, leaves only those to be
  * explained, and returns true. */

@@ -34,6 +34,17 @@ void episode_put_text(struct buffer *out, const struct episode *episode)
         buffer_printf(out, " under %s", episode->caller);
 }
 
+void episode_put_summary(struct buffer *out, const struct history *history,
+                         const struct episode *episode)
+{
+    buffer_printf(out, "%s..%s (%s) ", range_time_text(episode->range.from_ns).text,
+                  range_time_text(episode->range.to_ns).text,
+                  history_clock_text(history, episode->range.from_ns).text);
+    episode_put_text(out, episode);
+    if (episode->repeats > 0)
+        buffer_printf(out, "; it recurs, at least %zu more times", episode->repeats);
+}
+
 void episode_put_source(struct buffer *out, const char *source, struct history_range range)
 {
     char *word = xasprintf("%s%s@%s..%s", *source == '-' ? "./" : "", source,

@@ -151,6 +151,14 @@ static bool explain_stall(struct episode_search *search, struct episode_trial *t
     return is_explained;
 }
 
+/* On a busy machine one sample may stand for many periods, so only their number shows the noise. */
+static bool is_no_chance(struct contrast_sum sum)
+{
+    double expected = sum.samples * sum.normal / sum.value;
+    return sum.value > 1.7 * sum.normal &&
+           (isinf(sum.samples) || sum.samples - expected > 5.5 * sqrt(expected + 2));
+}
+
 /* False if it is no episode after all. */
 static bool explain(struct episode_search *search, struct episode_trial *trial)
 {
@@ -165,8 +173,7 @@ static bool explain(struct episode_search *search, struct episode_trial *trial)
     else
         compare(search, trial, episode_spec(kind)->profile, episode_spec(kind)->profile);
     trial->why = contrast_explain(&search->contrast);
-    return kind != EPISODE_SHIFT || (trial->why.function != INTERN_NONE &&
-                                     trial->why.sum.value > 1.7 * trial->why.sum.normal);
+    return kind != EPISODE_SHIFT || (trial->why.function != INTERN_NONE && is_no_chance(trial->why.sum));
 }
 
 /* Moves the ends to the steps that hold a function which is otherwise rare, so that none of the
@@ -192,7 +199,7 @@ static void fit_to_function(struct episode_search *search, struct episode_trial 
         to--;
     trial->first = first + from;
     trial->last = first + to;
-    *sum = (struct contrast_sum){0, rate * seconds_in(range_of(search, first + from, first + to))};
+    *sum = (struct contrast_sum){.normal = rate * seconds_in(range_of(search, first + from, first + to))};
     for (size_t i = from; i <= to; i++)
         sum->value += amounts[i];
 }

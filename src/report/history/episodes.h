@@ -54,6 +54,10 @@ void episodes_free(struct episodes *episodes);
 /* Appends "CPU rose to 100% from 12%, in parse under reload". It is not yet printable. */
 void episode_put_text(struct buffer *out, const struct episode *episode);
 
+/* The same, after its range and its time of day, and with its repeats. */
+void episode_put_summary(struct buffer *out, const struct history *history,
+                         const struct episode *episode);
+
 /* Appends the command that opens it, quoted for a shell. `source` has no range and no quotes. */
 void episode_put_command(struct buffer *out, const struct episode *episode, const char *source);
 

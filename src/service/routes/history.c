@@ -6,6 +6,7 @@
 #include "history/read/profiles.h"
 #include "history/write/replay.h"
 #include "profile/metadata.h"
+#include "report/history/overview.h"
 
 struct range_text capture_range_text(const struct route_call *call)
 {
@@ -72,15 +73,36 @@ struct profile *capture_range(const struct route_call *call)
     return profile;
 }
 
+static void answer_overview(const struct route_call *call, const struct history *history,
+                            struct history_range range)
+{
+    struct history_overview overview;
+    struct error err;
+    if (overview_read(&overview, history, range, &err)) {
+        call->response->content_type = HTTP_JSON;
+        overview_put_json(&call->response->body, &overview, NULL);
+    } else {
+        http_fail(call->response, HTTP_CONFLICT, "%s", err.message);
+    }
+    overview_free(&overview);
+}
+
 void answer_history(const struct route_call *call)
 {
+    const char *format = http_parameter(call->request, "format");
+    if (format != NULL && strcmp(format, "json") != 0) {
+        http_fail(call->response, HTTP_BAD_REQUEST, "format can only be json");
+        return;
+    }
     struct history_range range;
     const struct history *history = acquire_history(call, &range, NULL);
     if (history == NULL)
         return;
     struct error err;
-    if (history_excerpt(history, range.from_ns, range.to_ns, call->collector->store->table_limit,
-                        &call->response->body, &err))
+    if (format != NULL)
+        answer_overview(call, history, range);
+    else if (history_excerpt(history, range.from_ns, range.to_ns,
+                             call->collector->store->table_limit, &call->response->body, &err))
         capture_attach(call, HISTORY_FILE_NAME, "");
     else
         http_fail(call->response, HTTP_NO_ROOM, "%s", err.message);
