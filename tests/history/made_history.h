@@ -41,7 +41,8 @@ static inline void made_begin(struct made_history *made, const int *cuts)
     history_writer_add_clock(&made->writer, (struct history_clock){0, 1772373600 * NS_PER_S});
     struct history_names *names = &made->writer.history->names;
     history_import_curves(names, made->curves);
-    made->cpu = names_add_kind(names, &(struct history_kind){"cpu", 2, .types = {"samples", "cpu"}});
+    made->cpu =
+        names_add_kind(names, &(struct history_kind){"cpu", 2, .types = {"samples", "cpu"}});
     made->heap = names_add_kind(
         names, &(struct history_kind){"heap", 2, {"alloc_space", "inuse_space"}, {false, true}});
     made->mutex = names_add_kind(names, &(struct history_kind){"mutex", 1, .types = {"delay"}});
@@ -64,8 +65,10 @@ static inline void made_add(struct made_history *made, uint32_t kind, const char
             [MAPPING_FILE] = names_add_text(names, is_libc ? "/lib/libc.so.6" : "/bin/server")};
         uint64_t function[FUNCTION_FIELDS] = {names_add_text(names, is_libc ? name + 5 : name)};
         uint64_t location[LOCATION_FIELDS + LINE_FIELDS] = {
-            names_add(names, NAMES_MAPPING, mapping, MAPPING_FIELDS),
-            [LOCATION_FIELDS] = names_add(names, NAMES_FUNCTION, function, FUNCTION_FIELDS)};
+            names_add(names, NAMES_MAPPING, mapping, MAPPING_FIELDS), [LOCATION_FIELDS] = names_add(
+                                                                          names, NAMES_FUNCTION,
+                                                                          function,
+                                                                          FUNCTION_FIELDS)};
         uint64_t link[] = {callers, names_add(names, NAMES_LOCATION, location, COUNT_OF(location))};
         callers = names_add(names, NAMES_STACK, link, STACK_FIELDS);
     }
@@ -87,7 +90,8 @@ static inline void made_curve(struct made_history *made, enum curve curve, int64
 static inline void made_sample(struct made_history *made, const char *stack, double at)
 {
     int64_t at_ns = seconds_ns(at);
-    made_add(made, made->cpu, stack, (struct history_entry){at_ns, at_ns, .values = {1, SAMPLE_NS}});
+    made_add(made, made->cpu, stack,
+             (struct history_entry){at_ns, at_ns, .values = {1, SAMPLE_NS}});
     made_curve(made, CURVE_CPU, at_ns, at_ns, SAMPLE_NS);
 }
 
@@ -102,8 +106,9 @@ static inline void made_cpu(struct made_history *made, const char *stack, double
 static inline void made_wait(struct made_history *made, uint32_t kind, const char *stack,
                              double from, double to, double seconds)
 {
-    made_add(made, kind, stack,
-             (struct history_entry){seconds_ns(from), seconds_ns(to), .values = {seconds_ns(seconds)}});
+    made_add(
+        made, kind, stack,
+        (struct history_entry){seconds_ns(from), seconds_ns(to), .values = {seconds_ns(seconds)}});
     if (kind == made->mutex)
         made_curve(made, CURVE_LOCK, seconds_ns(from), seconds_ns(to), seconds_ns(seconds));
 }
@@ -124,9 +129,9 @@ static inline const struct history *made_end(struct made_history *made, double e
 {
     struct profile *profile = profile_create();
     profile_add_sample_type(profile, "cpu", "nanoseconds");
-    metadata_write(&(struct metadata){.ending = ending, .processes = 1, .cpu_hz = 100,
-                                      .heap_rate = 512 << 10},
-                   profile);
+    metadata_write(
+        &(struct metadata){.ending = ending, .processes = 1, .cpu_hz = 100, .heap_rate = 512 << 10},
+        profile);
     history_describe(&made->writer.history->descriptions, "cpu", profile, 4096);
     profile_destroy(profile);
     history_writer_commit(&made->writer, seconds_ns(end), false);

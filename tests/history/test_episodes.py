@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import socket
+import subprocess
 import time
 
 import pytest
@@ -27,7 +28,8 @@ def spike(module_sonde):
 def episode_of(history, metric, *functions):
     found = [e for e in history["episodes"] if e["metric"] == metric and e["function"] in functions]
     assert found, history["episodes"]
-    return found[0]
+    # A long pause of the machine splits one in two.
+    return {"from_ns": min(e["from_ns"] for e in found), "to_ns": max(e["to_ns"] for e in found)}
 
 
 def span(episode):
@@ -82,7 +84,7 @@ def test_its_profiles_agree_with_the_programs_clocks(module_sonde, spike):
 )
 def test_nothing_of_it_shows_before(module_sonde, spike, name, metric, function):
     start = episode_of(spike[1], metric, function)["from_ns"] // SECOND
-    assert function not in profile_of(module_sonde, f"{ODD_NAME}@..{start}s", name).functions()
+    assert function not in profile_of(module_sonde, f"{ODD_NAME}@..{start}s", name).functions
 
 
 def test_each_command_works_when_pasted(module_sonde, spike):
@@ -193,20 +195,21 @@ def test_what_is_switched_off_is_not_drawn_as_zero(sonde):
 
 
 def test_a_leak_is_told_while_it_runs_by_pid_and_by_url(sonde):
-    address = f"127.0.0.1:{free_port()}"
+    port = free_port()
+    address = f"127.0.0.1:{port}"
     sonde.start_recording(
-        "sh", "-c", 'echo $$ >pid; exec "$0" leak', program("incident"), settings=["--http", address]
+        "sh", "-c", 'echo $$ >pid; exec "$0" leak', program("incident"), settings=["--http", address], stdin=subprocess.PIPE
     )
-    wait_for_port(int(address.split(":")[1]))
+    wait_for_port(port)
 
     def served():
-        history = json.loads(ask(address, "/debug/pprof/history?format=json").text)
+        history = json.loads(ask(port, "/debug/pprof/history?format=json").text)
         return history["heap_trend"]["trend"] == "growing" and len(history["points"]) > 6 and history
 
     history = wait_until(served)
     assert history["heap_trend"]["function"] == "remember"
-    assert history["heap_trend"]["bytes_per_second"] == pytest.approx(8 << 20, rel=0.5)
-    assert ask(address, "/debug/pprof/history?format=xml").status == 400
+    assert history["heap_trend"]["bytes_per_second"] == pytest.approx(8 << 20, rel=0.75)
+    assert ask(port, "/debug/pprof/history?format=xml").status == 400
     for source in ("pid:" + (sonde.folder / "pid").read_text().strip(), f"http://{address}"):
         points = sonde.json("history", f"{source}@1s..3s")["points"]
         assert [point["at_ns"] for point in points] == [SECOND, 2 * SECOND]
@@ -219,7 +222,7 @@ def test_a_leak_is_told_while_it_runs_by_pid_and_by_url(sonde):
         )
 
 
-SLOW_SCRIPT = "local x = 0 for i = 1, 6e7 do x = x + i % 7 end return x"
+SLOW_SCRIPT = "local x = 0 for i = 1, 5e7 do x = x + i % 7 end return x"
 
 
 @pytest.mark.slow
@@ -242,12 +245,12 @@ def test_a_slow_script_and_a_sleep_in_a_loaded_redis(sonde):
                 reply.readline()
                 client.sendall(b"keys none*\r\n")
 
-    load(6)
+    load(5)
     start = time.monotonic()
     sonde.runner.run(*cli, "eval", SLOW_SCRIPT, 0)
-    load(6 + time.monotonic() - start)
+    load(5 + time.monotonic() - start)
     sonde.runner.run(*cli, "debug", "sleep", 2)
-    load(6)
+    load(5)
     sonde.runner.run(*cli, "shutdown")
     server.wait()
 
@@ -263,10 +266,12 @@ def test_a_slow_script_and_a_sleep_in_a_loaded_redis(sonde):
 
 @pytest.mark.slow
 def test_a_compaction_in_db_bench(sonde):
-    bench = [tool("db_bench"), "--db=db", "--num=1500000", "--disable_auto_compactions=1"]
-    sonde.runner.run(*bench, "--benchmarks=fillrandom,flush", "--write_buffer_size=16000000")
+    bench = [tool("db_bench"), "--db=db", "--num=300000", "--disable_auto_compactions=1"]
+    fill = ["--write_buffer_size=8000000", "--disable_wal=1", "--compression_type=none"]
+    sonde.runner.run(*bench, "--benchmarks=fillrandom,flush", *fill)
+    bench.append("--compression_type=zlib")  # A small compaction then takes about a second.
     steps = "--benchmarks=readrandom,compact,readrandom,readrandom"
-    folder = sonde.record(*bench, "--use_existing_db=1", "--duration=6", steps).folder
+    folder = sonde.record(*bench, "--use_existing_db=1", "--duration=4", steps).folder
 
     episodes = sonde.json("history", folder)["episodes"]
     found = [

@@ -1,3 +1,4 @@
+sonde_test_program(incident sources/incident.c)
 sonde_test_program(kernel_clocks sources/kernel_clocks.c)
 sonde_test_program(last_sleep sources/last_sleep.c)
 sonde_test_program(unseen_sleep sources/unseen_sleep.c)

@@ -10,6 +10,7 @@
 /* Below this a program is not busy, and cannot stall. */
 #define BUSY (0.1 * CORE)
 #define SIGMAS 5
+#define FEWEST_FOR_MEAN 1000
 
 /* What an excess must be, at the least. */
 static const struct episode_bar {
@@ -21,7 +22,7 @@ static const struct episode_bar {
     [EPISODE_CPU] = {0.25 * CORE, 0.4, 4, CORE},
     /* This lets much noise through, since a stall must also have a wait that explains it. */
     [EPISODE_STALL] = {0.04 * CORE, 0.22, 0, CORE},
-    [EPISODE_SHIFT] = {0.1 * CORE, 1, SIGMAS, CORE},
+    [EPISODE_SHIFT] = {0.07 * CORE, 1, SIGMAS, CORE},
     [EPISODE_LOCK] = {0.1 * CORE, 2, 8, CORE},
     [EPISODE_ALLOCATION] = {16 * MIB, 2, 6, 256 * MIB},
     [EPISODE_HEAP] = {8 * MIB, 0.15, 6, 128 * MIB},
@@ -94,17 +95,19 @@ static double score_of(const struct episode_candidates *candidates, enum episode
     return bars[kind].notable == CORE ? score : 0.5 * score / (1 + score);
 }
 
+static double sample_of(const struct episode_candidates *candidates, enum curve curve)
+{
+    const struct metadata *metadata = &candidates->metadata;
+    int64_t hz = metadata->cpu_hz > 0 ? metadata->cpu_hz : rate_spec(RATE_CPU).default_value;
+    if (curve == CURVE_CPU)
+        return CORE / (double)hz;
+    return curve == CURVE_HEAP || curve == CURVE_ALLOCATED ? (double)MAX(metadata->heap_rate, 0) : 0;
+}
+
 static void add_runs(struct episode_candidates *candidates, enum episode_kind kind,
                      const double *values)
 {
-    const struct metadata *metadata = &candidates->metadata;
-    enum curve curve = episode_spec(kind)->curve;
-    struct judged_series judged = {candidates, kind, 0};
-    if (curve == CURVE_CPU)
-        judged.sample = CORE / (double)(metadata->cpu_hz > 0 ? metadata->cpu_hz
-                                                             : rate_spec(RATE_CPU).default_value);
-    else if (curve == CURVE_HEAP || curve == CURVE_ALLOCATED)
-        judged.sample = (double)MAX(metadata->heap_rate, 0);
+    struct judged_series judged = {candidates, kind, sample_of(candidates, episode_spec(kind)->curve)};
     struct outlier_series series = {
         values,
         candidates->points.count,
@@ -138,17 +141,24 @@ static void add_curve_runs(struct episode_candidates *candidates, enum episode_k
     add_runs(candidates, kind, values);
 }
 
+/* Most parts are never far above their mean share, and need no closer look. */
 static void add_shift_runs(struct episode_candidates *candidates, const float *part, double *values)
 {
-    bool is_large = false;
-    for (size_t i = 0; i < candidates->points.count; i++)
-        is_large |= part[i] >= bars[EPISODE_SHIFT].amount;
-    for (size_t i = 0; is_large && i < candidates->points.count; i++) {
+    size_t count = candidates->points.count;
+    double mean = 0;
+    for (size_t i = 0; i < count; i++) {
         double total = (double)candidates->points.items[i].values[CURVE_CPU];
-        values[i] = total > 0 ? fmin(fmax(part[i] / total, 0), 1) : 0;
+        values[i] = total > 0 && part[i] > 0 ? MIN(part[i] / total, 1) : 0;
+        mean += values[i] / (double)count;
     }
-    if (is_large)
-        add_runs(candidates, EPISODE_SHIFT, values);
+    struct judged_series judged = {candidates, EPISODE_SHIFT, sample_of(candidates, CURVE_CPU)};
+    double usual = count > FEWEST_FOR_MEAN ? mean : 0;
+    for (size_t i = 0; i < count; i++) {
+        if (values[i] > usual && values[i] - usual >= 0.75 * least_share(&judged, i, usual)) {
+            add_runs(candidates, EPISODE_SHIFT, values);
+            return;
+        }
+    }
 }
 
 static int highest_first(const void *left, const void *right)

@@ -258,8 +258,8 @@ struct explanation contrast_explain(struct contrast *contrast)
     struct explanation found = {INTERN_NONE, INTERN_NONE, .is_other_code = rise >= OTHER_CODE_RISE};
     for (size_t i = 0; excess > 0 && found.function == INTERN_NONE && i < COUNT_OF(tries); i++) {
         struct function_bar bar = {tries[i].part * excess,
-                                    found.is_other_code ? tries[i].part * rise : -INFINITY,
-                                    -INFINITY, tries[i].worth, tries[i].may_dispatch};
+                                   found.is_other_code ? tries[i].part * rise : -INFINITY,
+                                   -INFINITY, tries[i].worth, tries[i].may_dispatch};
         found.function = pick(contrast, &sums, bar, 1);
     }
     if (found.function != INTERN_NONE) {

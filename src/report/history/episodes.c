@@ -16,7 +16,9 @@ enum {
     FEWEST_POINTS = 5,
     MOST_POINTS = 1 << 17,
     NORMAL_POINTS = 12, /* On each side. */
-    MOST_POINTS_TO_FIT = 32,
+    FITTING_MARGIN = 6,
+    MOST_POINTS_TO_FIT = 64,
+    HABIT = 3, /* So many of one kind and function are listed as one. */
     MOST_FOUND = 2000,
     MOST_LISTED = 20,
     MOST_WORK = 6000000,
@@ -173,7 +175,19 @@ static bool explain(struct episode_search *search, struct episode_trial *trial)
     else
         compare(search, trial, episode_spec(kind)->profile, episode_spec(kind)->profile);
     trial->why = contrast_explain(&search->contrast);
-    return kind != EPISODE_SHIFT || (trial->why.function != INTERN_NONE && is_no_chance(trial->why.sum));
+    return kind != EPISODE_SHIFT ||
+           (trial->why.function != INTERN_NONE && is_no_chance(trial->why.sum));
+}
+
+/* The last step from `at` on, in one direction, that holds the function. Steps in which a busy
+ * program did not run do not end it. */
+static size_t follow(const struct history_point *points, const bool *holds, size_t count, size_t at,
+                     int direction, bool is_busy)
+{
+    for (size_t next = at + direction; next < count && (holds[next] || (is_busy && points[next].values[CURVE_CPU] == 0));
+         next += direction)
+        at = holds[next] ? next : at;
+    return at;
 }
 
 /* Moves the ends to the steps that hold a function which is otherwise rare, so that none of the
@@ -181,9 +195,11 @@ static bool explain(struct episode_search *search, struct episode_trial *trial)
 static void fit_to_function(struct episode_search *search, struct episode_trial *trial)
 {
     struct contrast_sum *sum = &trial->why.sum;
-    size_t first = trial->first - 1;
-    size_t count = MIN(trial->last + 2, search->candidates.points.count) - first;
-    if (trial->why.function == INTERN_NONE || trial->candidate->kind == EPISODE_RESIDENT ||
+    enum episode_kind kind = trial->candidate->kind;
+    size_t margin = kind == EPISODE_CPU || kind == EPISODE_SHIFT ? FITTING_MARGIN : 1;
+    size_t first = trial->first - MIN(trial->first, margin);
+    size_t count = MIN(trial->last + 1 + margin, search->candidates.points.count) - first;
+    if (trial->why.function == INTERN_NONE || kind == EPISODE_RESIDENT ||
         count > MOST_POINTS_TO_FIT || sum->value < 10 * sum->normal)
         return;
     const struct history_point *points = search->candidates.points.items + first;
@@ -191,15 +207,21 @@ static void fit_to_function(struct episode_search *search, struct episode_trial 
     search->has_failed |= !contrast_follow(&search->contrast, trial->why.function, points, count,
                                            amounts, search->err);
     double rate = fmax(sum->normal, 0) / seconds_in(range_of(search, trial->first, trial->last));
-    size_t from = 0;
-    size_t to = count - 1;
-    while (from < to && amounts[from] <= 3 * rate * point_seconds(&points[from]))
+    bool holds[MOST_POINTS_TO_FIT] = {0};
+    for (size_t i = 0; i < count; i++)
+        holds[i] = amounts[i] > 3 * rate * point_seconds(&points[i]);
+    size_t from = trial->first - first;
+    size_t to = trial->last - first;
+    while (from < to && !holds[from])
         from++;
-    while (to > from && amounts[to] <= 3 * rate * point_seconds(&points[to]))
+    while (to > from && !holds[to])
         to--;
+    bool is_busy = margin > 1 && search->contrast.total.normal > 0.03 * NS_PER_S * (double)(to - from + 1);
+    from = follow(points, holds, count, from, -1, is_busy);
+    to = follow(points, holds, count, to, 1, is_busy);
     trial->first = first + from;
     trial->last = first + to;
-    *sum = (struct contrast_sum){.normal = rate * seconds_in(range_of(search, first + from, first + to))};
+    *sum = (struct contrast_sum){.normal = rate * seconds_in(range_of(search, trial->first, trial->last))};
     for (size_t i = from; i <= to; i++)
         sum->value += amounts[i];
 }
@@ -285,19 +307,36 @@ static void examine(struct episode_search *search, const struct episode_candidat
         add_episode(search, &trial);
 }
 
+/* Whether several of its size were found already, so that it is probably one more of those. */
+static bool seems_repeated(const struct episodes *episodes,
+                           const struct episode_candidate *candidate)
+{
+    size_t alike = 0;
+    for (size_t i = episodes->all.count;
+         i-- > 0 && alike < HABIT && episodes->all.items[i].score < 1.3 * candidate->score;)
+        alike += episodes->all.items[i].kind == candidate->kind;
+    return alike == HABIT;
+}
+
+/* What seems repeated comes last, so that periodic work cannot use up all the work. */
 static void examine_all(struct episode_search *search)
 {
+    struct episodes *episodes = search->episodes;
     struct map tried = {0};
-    VEC_EACH (candidate, &search->candidates.all) {
-        if (search->has_failed || search->contrast.work > MOST_WORK ||
-            search->episodes->all.count == MOST_FOUND) {
-            search->episodes->has_more = search->episodes->all.count > 0;
-            break;
+    for (int is_last = 0; is_last <= 1; is_last++) {
+        VEC_EACH (candidate, &search->candidates.all) {
+            if (search->has_failed || search->contrast.work > MOST_WORK ||
+                episodes->all.count == MOST_FOUND) {
+                episodes->has_more = episodes->all.count > 0;
+                break;
+            }
+            uint64_t key = (uint64_t)candidate->kind << 56 |
+                           (uint64_t)candidate->run.is_clear << 55 |
+                           (uint64_t)candidate->run.first << 24 | candidate->run.last;
+            if ((is_last || !seems_repeated(episodes, candidate)) &&
+                map_insert(&tried, key)->value++ == 0)
+                examine(search, candidate);
         }
-        uint64_t key = (uint64_t)candidate->kind << 56 | (uint64_t)candidate->run.first << 28 |
-                       candidate->run.last;
-        if (map_insert(&tried, key)->value++ < OUTLIER_SCALES)
-            examine(search, candidate);
     }
     map_free(&tried);
 }
@@ -322,13 +361,13 @@ static int worst_first(const void *left, const void *right)
                                 : COMPARE(a->range.from_ns, b->range.from_ns);
 }
 
-/* Two alike are both listed. More are the program's habit, and only the worst is. */
 static void shorten_list(struct episodes *episodes)
 {
     VEC_EACH (episode, &episodes->all)
         VEC_EACH (other, &episodes->all)
             episode->score = is_implied(episode, other) ? 0 : episode->score;
     VEC_REMOVE_IF(episode, &episodes->all, episode->score == 0);
+    VEC_SORT(&episodes->all, worst_first);
     VEC_EACH (worst, &episodes->all) {
         struct episode *end = episodes->all.items + episodes->all.count;
         for (int pass = 0; pass < 2 && worst->score > 0; pass++) {
@@ -336,13 +375,12 @@ static void shorten_list(struct episodes *episodes)
                 if (other->kind != worst->kind || strcmp(other->function, worst->function) != 0)
                     continue;
                 worst->repeats += pass == 0;
-                other->score = pass == 1 && worst->repeats > 1 ? 0 : other->score;
+                other->score = pass == 1 && worst->repeats + 1 >= HABIT ? 0 : other->score;
             }
         }
-        worst->repeats = worst->repeats > 1 ? worst->repeats : 0;
+        worst->repeats = worst->repeats + 1 >= HABIT ? worst->repeats : 0;
     }
     VEC_REMOVE_IF(episode, &episodes->all, episode->score == 0);
-    VEC_SORT(&episodes->all, worst_first);
     episodes->has_more |= episodes->all.count > MOST_LISTED;
     episodes->all.count = MIN(episodes->all.count, MOST_LISTED);
 }
@@ -370,6 +408,9 @@ bool episodes_find(const struct history *history, struct history_range range,
         shorten_list(episodes);
         contrast_free(&search.contrast);
     }
+    VEC_EACH (point, points)
+        if (overlap((struct history_range){point->from_ns, point->to_ns}, range))
+            VEC_PUSH(&episodes->points, *point);
     candidates_free(&search.candidates);
     VEC_FREE(&search.normal);
     return !search.has_failed;
@@ -378,5 +419,6 @@ bool episodes_find(const struct history *history, struct history_range range,
 void episodes_free(struct episodes *episodes)
 {
     VEC_FREE(&episodes->all);
+    VEC_FREE(&episodes->points);
     arena_free(&episodes->storage);
 }

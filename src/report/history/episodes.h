@@ -42,6 +42,7 @@ struct episodes {
     VEC(struct episode) all; /* Worst first. */
     bool has_more;           /* Lesser ones were left out. */
     bool is_too_short;       /* There is too little time to tell what is normal. */
+    history_points points;   /* The curves of the range, which were read on the way. */
     struct arena storage;
 };
 

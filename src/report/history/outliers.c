@@ -75,44 +75,87 @@ static double jitter(const struct outlier_series *series, size_t index)
     return count >= FEWEST_FOR_JITTER ? recorded_median(differences, count) : 0;
 }
 
+static void move_window(struct sorted_window *window, const double *values, size_t first)
+{
+    if (window->sorted != NULL && first - window->first < window->size) {
+        while (window->first < first)
+            slide(window, values);
+        return;
+    }
+    free(window->sorted);
+    window->first = first;
+    window->sorted = xcalloc(window->size, sizeof *window->sorted);
+    memcpy(window->sorted, values + first, window->size * sizeof *window->sorted);
+    recorded_median(window->sorted, window->size);
+}
+
+/* The value that is furthest from standing out, of those from `first` on. */
+static double tamest(const struct outlier_series *series, size_t first, size_t count)
+{
+    double value = series->values[first];
+    for (size_t i = first; i < first + count && i < series->count; i++)
+        value = (series->values[i] - value) * series->direction < 0 ? series->values[i] : value;
+    return value;
+}
+
+/* How far a value is from normal, and how far it must be. */
+struct distance {
+    double normal, excess, least, sigma;
+};
+
+static struct distance distance_from(const struct outlier_series *series, size_t index,
+                                     double normal)
+{
+    double excess = (series->values[index] - normal) * series->direction;
+    return (struct distance){
+        normal, excess, excess > 0 ? series->least(series->context, index, normal) : INFINITY, 0};
+}
+
+static bool reaches(const struct outlier_series *series, struct distance distance, double part)
+{
+    return distance.excess >= part * distance.least &&
+           distance.excess >= part * series->sigmas * distance.sigma;
+}
+
+/* Half the distance carries a run on, so that one episode is not split. The window is moved only
+ * for a value that is far enough from its tamest neighbour, which few are. */
 static void find_at_scale(const struct outlier_series *series, int scale, size_t radius,
                           outlier_runs *runs)
 {
     struct sorted_window window = {.size = MIN(2 * radius + 1, series->count)};
-    window.sorted = xcalloc(window.size, sizeof *window.sorted);
-    memcpy(window.sorted, series->values, window.size * sizeof *window.sorted);
-    recorded_median(window.sorted, window.size);
     struct outlier_run run = {.scale = scale};
     double furthest = 0;
-    bool is_open = false;
-    for (size_t i = 0; i <= series->count; i++) {
-        if (i > radius && window.first + window.size < series->count)
-            slide(&window, series->values);
-        double normal = window.sorted[(window.size - (series->direction > 0)) / 2];
-        double excess = i < series->count ? (series->values[i] - normal) * series->direction : 0;
-        double least = excess > 0 ? series->least(series->context, i, normal) : INFINITY;
-        double sigma = excess >= least / 2 ? SIGMA_PER_DEVIATION * median_deviation(&window, normal)
-                                           : INFINITY;
-        /* Half as much carries a run on, so that one episode is not split. */
-        if (excess < least / 2 || excess < series->sigmas * sigma / 2) {
+    double bound = 0;
+    for (size_t i = 0; i < series->count; i++) {
+        size_t first = MIN(i - MIN(i, radius), series->count - window.size);
+        if (i % radius == 0)
+            bound = tamest(series, first, window.size + radius);
+        struct distance distance = distance_from(series, i, bound);
+        if (reaches(series, distance, 0.5)) {
+            move_window(&window, series->values, first);
+            distance = distance_from(series, i,
+                                     window.sorted[(window.size - (series->direction > 0)) / 2]);
+            distance.sigma = SIGMA_PER_DEVIATION * median_deviation(&window, distance.normal);
+        }
+        if (!reaches(series, distance, 0.5)) {
             if (furthest > 0)
                 VEC_PUSH(runs, run);
             furthest = 0;
-            is_open = false;
+            run.first = i + 1;
             continue;
         }
-        run.first = is_open ? run.first : i;
         run.last = i;
-        is_open = true;
-        if (excess <= furthest || excess < least || excess < series->sigmas * sigma)
+        if (distance.excess <= furthest || !reaches(series, distance, 1))
             continue;
-        sigma = fmax(sigma, SIGMA_PER_DIFFERENCE * jitter(series, i));
-        if (excess >= series->sigmas * sigma) {
-            furthest = excess;
-            run.normal = normal;
-            run.is_clear = excess >= CLEAR_SIGMAS * sigma;
+        distance.sigma = fmax(distance.sigma, SIGMA_PER_DIFFERENCE * jitter(series, i));
+        if (reaches(series, distance, 1)) {
+            furthest = distance.excess;
+            run.normal = distance.normal;
+            run.is_clear = distance.excess >= CLEAR_SIGMAS * distance.sigma;
         }
     }
+    if (furthest > 0)
+        VEC_PUSH(runs, run);
     free(window.sorted);
 }
 

@@ -1,24 +1,19 @@
 #include "report/history/overview.h"
 
 #include <math.h>
-#include <sys/param.h>
 
 #include "report/history/curve_row.h"
-
-enum { MOST_POINTS = 1 << 17 };
 
 bool overview_read(struct history_overview *overview, const struct history *history,
                    struct history_range range, struct error *err)
 {
     *overview = (struct history_overview){.history = history};
-    return history_read_curves(history, range, MOST_POINTS, &overview->points, err) &&
-           episodes_find(history, range, &overview->episodes, err) &&
+    return episodes_find(history, range, &overview->episodes, err) &&
            heap_trend_find(history, range, &overview->heap, &overview->episodes.storage, err);
 }
 
 void overview_free(struct history_overview *overview)
 {
-    VEC_FREE(&overview->points);
     episodes_free(&overview->episodes);
 }
 
@@ -92,7 +87,7 @@ void overview_put_json(struct buffer *out, const struct history_overview *overvi
     struct json json = {.out = out};
     json_begin_object(&json, NULL);
     json_int(&json, "start_unix_ns", history_unix_ns(history, 0));
-    put_points(&json, &overview->points, history->grid.step_ns);
+    put_points(&json, &overview->episodes.points, history->grid.step_ns);
     json_begin_array(&json, "episodes");
     VEC_EACH (episode, &overview->episodes.all)
         put_episode(&json, episode, source);
@@ -101,7 +96,7 @@ void overview_put_json(struct buffer *out, const struct history_overview *overvi
     put_trend(&json, &overview->heap);
     json_begin_object(&json, "unmeasured");
     for (enum curve curve = 0; curve < CURVE_COUNT; curve++) {
-        const char *why = curve_absence(history, &overview->points, curve);
+        const char *why = curve_absence(history, &overview->episodes.points, curve);
         if (why != NULL)
             json_string(&json, curve_spec(curve)->name, why);
     }

@@ -8,7 +8,6 @@
 
 struct history_overview {
     const struct history *history;
-    history_points points;
     struct episodes episodes;
     struct heap_trend heap;
 };

@@ -51,7 +51,7 @@ static void put_headline(const struct overview_printer *printer)
 static void put_curve(const struct overview_printer *printer, enum curve curve)
 {
     struct text_output *output = printer->output;
-    const history_points *points = &printer->overview->points;
+    const history_points *points = &printer->overview->episodes.points;
     const char *absence = curve_absence(printer->overview->history, points, curve);
     put_title(output, curve_title(curve));
     if (absence != NULL) {
@@ -101,6 +101,18 @@ static struct short_text offset_text(int64_t seconds)
     return out;
 }
 
+/* Over more than a day, the time of day alone would be ambiguous. */
+static struct short_text clock_text(const struct overview_printer *printer, int64_t at_ns)
+{
+    const struct history *history = printer->overview->history;
+    struct short_text out = history_clock_text(history, at_ns);
+    struct tm parts;
+    if (printer->range.to_ns - printer->range.from_ns > 86400 * NS_PER_S &&
+        localtime_r(&(time_t){history_unix_ns(history, at_ns) / NS_PER_S}, &parts) != NULL)
+        strftime(out.text, sizeof out.text, "%m-%d %H:%M", &parts);
+    return out;
+}
+
 static int64_t tick_ns(const struct overview_printer *printer)
 {
     static const int64_t round[] = {1,   2,   5,    10,   15,   30,    60,    120,   300,
@@ -129,9 +141,8 @@ static void put_axis(const struct overview_printer *printer)
     for (int is_clock = 0; is_clock <= 1; is_clock++) {
         for (int64_t at_ns = first_ns < printer->range.to_ns ? first_ns : printer->range.from_ns;
              at_ns < printer->range.to_ns; at_ns += step_ns) {
-            struct short_text label = is_clock
-                                          ? history_clock_text(printer->overview->history, at_ns)
-                                          : offset_text(at_ns / NS_PER_S);
+            struct short_text label =
+                is_clock ? clock_text(printer, at_ns) : offset_text(at_ns / NS_PER_S);
             char *tick = line + column_of(printer, at_ns);
             *tick = '|';
             memcpy(tick + 1, label.text, strnlen(label.text, TICK_COLUMNS - 1));
@@ -189,7 +200,7 @@ static void put_findings(const struct overview_printer *printer, const char *sou
 void overview_print(struct text_output *output, const struct history_overview *overview,
                     const char *source, size_t columns)
 {
-    const history_points *points = &overview->points;
+    const history_points *points = &overview->episodes.points;
     if (points->count == 0) {
         text_output_line(output, "The history is empty so far.");
         return;
