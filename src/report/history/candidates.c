@@ -101,13 +101,15 @@ static double sample_of(const struct episode_candidates *candidates, enum curve 
     int64_t hz = metadata->cpu_hz > 0 ? metadata->cpu_hz : rate_spec(RATE_CPU).default_value;
     if (curve == CURVE_CPU)
         return CORE / (double)hz;
-    return curve == CURVE_HEAP || curve == CURVE_ALLOCATED ? (double)MAX(metadata->heap_rate, 0) : 0;
+    return curve == CURVE_HEAP || curve == CURVE_ALLOCATED ? (double)MAX(metadata->heap_rate, 0)
+                                                           : 0;
 }
 
 static void add_runs(struct episode_candidates *candidates, enum episode_kind kind,
                      const double *values)
 {
-    struct judged_series judged = {candidates, kind, sample_of(candidates, episode_spec(kind)->curve)};
+    struct judged_series judged = {candidates, kind,
+                                   sample_of(candidates, episode_spec(kind)->curve)};
     struct outlier_series series = {
         values,
         candidates->points.count,

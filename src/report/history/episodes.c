@@ -184,7 +184,8 @@ static bool explain(struct episode_search *search, struct episode_trial *trial)
 static size_t follow(const struct history_point *points, const bool *holds, size_t count, size_t at,
                      int direction, bool is_busy)
 {
-    for (size_t next = at + direction; next < count && (holds[next] || (is_busy && points[next].values[CURVE_CPU] == 0));
+    for (size_t next = at + direction;
+         next < count && (holds[next] || (is_busy && points[next].values[CURVE_CPU] == 0));
          next += direction)
         at = holds[next] ? next : at;
     return at;
@@ -216,12 +217,14 @@ static void fit_to_function(struct episode_search *search, struct episode_trial 
         from++;
     while (to > from && !holds[to])
         to--;
-    bool is_busy = margin > 1 && search->contrast.total.normal > 0.03 * NS_PER_S * (double)(to - from + 1);
+    bool is_busy =
+        margin > 1 && search->contrast.total.normal > 0.03 * NS_PER_S * (double)(to - from + 1);
     from = follow(points, holds, count, from, -1, is_busy);
     to = follow(points, holds, count, to, 1, is_busy);
     trial->first = first + from;
     trial->last = first + to;
-    *sum = (struct contrast_sum){.normal = rate * seconds_in(range_of(search, trial->first, trial->last))};
+    *sum = (struct contrast_sum){.normal = rate *
+                                           seconds_in(range_of(search, trial->first, trial->last))};
     for (size_t i = from; i <= to; i++)
         sum->value += amounts[i];
 }
