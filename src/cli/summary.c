@@ -9,6 +9,7 @@
 #include "cli/reading.h"
 #include "load/source_history.h"
 #include "load/source_live.h"
+#include "report/history/history_findings.h"
 #include "tables/kinds.h"
 
 enum { PLAIN_COLUMNS = 100, PLAIN_LINES = 40, WIDEST = 140, PROMPT_LINES = 2 };
@@ -21,6 +22,7 @@ struct summary_loader {
     struct warnings *warnings;
     struct error *first_error;
     bool has_failed;
+    int64_t duration_ns; /* The longest of the profiles so far. */
 };
 
 static bool holds(const char *folder, const char *name, const char *suffix)
@@ -109,6 +111,8 @@ static struct profile *load_named(struct summary_loader *loading, const char *na
         loading->has_failed = true;
         warnings_add(loading->warnings, "%s", err.message);
     }
+    if (profile != NULL)
+        loading->duration_ns = MAX(loading->duration_ns, profile->duration_ns);
     VEC_EACH (each, &names)
         free(*each);
     VEC_FREE(&names);
@@ -148,12 +152,21 @@ struct history *summary_open_history(const char *typed, const struct source_opti
 }
 
 /* A recording without one, or a server that is not Sonde's, is no fault here. */
-static struct history *open_history(void *context, struct history_range *range)
+static void add_history(struct findings *findings, const struct summary_loader *loading,
+                        const struct findings_options *options)
 {
-    const struct summary_loader *loading = context;
-    struct error ignored;
-    return summary_open_history(loading->sources.names[0], &loading->options, range, NULL,
-                                &ignored);
+    if (loading->sources.count > 1 ||
+        (loading->duration_ns < HISTORY_FINDINGS_SHORTEST_NS && !options->is_range))
+        return;
+    const char *typed = loading->sources.names[0];
+    struct history_range range;
+    struct error err;
+    struct history *history = summary_open_history(typed, &loading->options, &range, NULL, &err);
+    char *source = summary_bare_source(typed);
+    if (history != NULL && !history_findings_add(findings, history, range, source, options, &err))
+        warnings_add_once(loading->warnings, "%s: no episodes: %s", source, err.message);
+    free(source);
+    history_close(history);
 }
 
 static bool load_recording(struct findings *findings, struct summary_loader *loading,
@@ -167,6 +180,8 @@ static bool load_recording(struct findings *findings, struct summary_loader *loa
         warnings_add_once(once, "%s", of_each.lines.items[i]);
     warnings_free(&of_each);
     loading->warnings = once;
+    if (is_loaded)
+        add_history(findings, loading, options);
     return is_loaded || (!loading->has_failed &&
                          error_set(loading->first_error,
                                    "%s is not a recording: it holds no cpu.pb.gz or other "
@@ -232,14 +247,10 @@ bool summary_load(struct findings *findings, struct source_list sources,
     options.is_range = reading_has_range(sources.names[0], source_options);
     bool ok;
     if (source_options->profile_name == NULL && are_recordings(sources)) {
-        struct summary_loader loading = {sources, *source_options, warnings, err, false};
+        struct summary_loader loading = {sources, *source_options, warnings, .first_error = err};
         options.has_trace =
             sources.count == 1 && !options.is_range && holds(sources.names[0], "trace", ".sonde");
-        char *bare = summary_bare_source(sources.names[0]);
-        options.history_source = bare;
-        options.open_history = sources.count == 1 ? open_history : NULL;
         ok = load_recording(findings, &loading, &options);
-        free(bare);
     } else {
         struct profile *profile = source_load(sources, source_options, warnings, err);
         char *stem = stem_of(sources.names[sources.count - 1]);

@@ -56,7 +56,7 @@ def test_the_bad_second_is_listed_where_the_program_says_it_was(spike):
     episode = episode_of(history, "cpu_ns", "rebuild_index")
     assert began - 1.1 * SECOND < episode["from_ns"] < episode["to_ns"] < ended + 1.1 * SECOND
     assert history["step_ns"] == SECOND
-    assert all(CURVES <= set(point) for point in history["points"])
+    assert all(set(point) >= CURVES for point in history["points"])
 
 
 def test_its_profiles_agree_with_the_programs_clocks(module_sonde, spike):
@@ -198,13 +198,20 @@ def test_a_leak_is_told_while_it_runs_by_pid_and_by_url(sonde):
     port = free_port()
     address = f"127.0.0.1:{port}"
     sonde.start_recording(
-        "sh", "-c", 'echo $$ >pid; exec "$0" leak', program("incident"), settings=["--http", address], stdin=subprocess.PIPE
+        "sh",
+        "-c",
+        'echo $$ >pid; exec "$0" leak',
+        program("incident"),
+        settings=["--http", address],
+        stdin=subprocess.PIPE,
     )
     wait_for_port(port)
 
     def served():
         history = json.loads(ask(port, "/debug/pprof/history?format=json").text)
-        return history["heap_trend"]["trend"] == "growing" and len(history["points"]) > 6 and history
+        return (
+            history["heap_trend"]["trend"] == "growing" and len(history["points"]) > 6 and history
+        )
 
     history = wait_until(served)
     assert history["heap_trend"]["function"] == "remember"
@@ -217,8 +224,9 @@ def test_a_leak_is_told_while_it_runs_by_pid_and_by_url(sonde):
         assert "1s..3s (" in report["headline"]
         assert "Range: 1s..3s" in paste(sonde, report["next"][0]["command"])
         wait_until(
-            lambda source=source: "of it in remember"
-            in findings(sonde.json("report", source)).get("heap-growth", "")
+            lambda source=source: (
+                "of it in remember" in findings(sonde.json("report", source)).get("heap-growth", "")
+            )
         )
 
 
@@ -238,7 +246,10 @@ def test_a_slow_script_and_a_sleep_in_a_loaded_redis(sonde):
 
     # Each request is long and many are queued, so the server never waits for this client.
     def load(seconds):
-        with socket.create_connection(("127.0.0.1", port)) as client, client.makefile("rb") as reply:
+        with (
+            socket.create_connection(("127.0.0.1", port)) as client,
+            client.makefile("rb") as reply,
+        ):
             client.sendall(b"keys none*\r\n" * 4)
             until = time.monotonic() + seconds
             while time.monotonic() < until:

@@ -137,8 +137,6 @@ static void suggest_steps(struct findings_builder *builder, bool is_recording)
     if (lacks_memory && findings_find(findings, "peak"))
         suggest(builder, "top -cum", findings_find(findings, "peak")->profile,
                 "what was live when the heap was largest");
-    if (findings_find(findings, "episode") != NULL && !builder->options->is_range)
-        suggest(builder, "history", NULL, "the curves, and every episode");
     if (total_of(findings, "locks") > cpu / 4)
         suggest(builder, "top -cum", findings_find(findings, "locks")->profile,
                 "the code behind the waiting");
@@ -204,7 +202,6 @@ bool findings_of_recording(struct findings *findings, findings_loader *load, voi
     findings_add_locks(&builder, input[KIND_MUTEX], input[KIND_BLOCK]);
     findings_add_waits(&builder, input[KIND_BLOCK]);
     findings_add_plain(&builder, input[KIND_WALL], "wall", "Elapsed");
-    findings_add_history(&builder, context);
     finish(&builder, first, true);
     for (size_t i = 0; i < KIND_COUNT; i++)
         profile_destroy(loaded[i]);

@@ -8,7 +8,6 @@
 #define SONDE_REPORT_FINDINGS_FINDINGS_H
 
 #include "base/error.h"
-#include "history/read/range.h"
 #include "profile/profile.h"
 
 enum finding_level {
@@ -69,10 +68,6 @@ struct findings_options {
     bool keep_runtime;        /* Do not fold runtime internals. */
     bool has_trace;
     bool is_range; /* A range was asked for, even if it is all that there is. */
-    /* Optional. Gets the loader's context, and gives the history, which the findings then close,
-     * and the range to look at; or NULL. */
-    struct history *(*open_history)(void *context, struct history_range *range);
-    const char *history_source; /* As episode_put_command takes it. */
 };
 
 /* Gives the recording's profile of that name, which the findings then own; NULL if it has none. */

@@ -96,9 +96,6 @@ void findings_add_locks(struct findings_builder *builder, struct named_profile m
                         struct named_profile block);
 void findings_add_waits(struct findings_builder *builder, struct named_profile block);
 
-/* over_time.c: after the results. `context` is the loader's. */
-void findings_add_history(struct findings_builder *builder, void *context);
-
 /* remarks.c: from the metadata. The notes come after the results, which they read. */
 void findings_add_alerts(struct findings_builder *builder);
 void findings_add_notes(struct findings_builder *builder);
