@@ -318,6 +318,42 @@ TEST(a_cache_that_has_filled_has_levelled_off)
     assert_in_range(expect_trend(60, HEAP_LEVELLED).range.from_ns / NS_PER_S, 43, 45);
 }
 
+TEST(a_slow_leak_that_is_sampled_has_never_levelled_off)
+{
+    for (int run = 0; run < 200; run++) {
+        end(NULL);
+        begin(NULL);
+        made.draws = (uint64_t)run * 1000;
+        int seconds = 8 + run % 20;
+        for (int tenth = 0; tenth < seconds * 10; tenth++)
+            if (draw(&made) < 0.15)
+                made_heap(&made, "main;remember", tenth / 10.0, (tenth + 1) / 10.0, MIB / 2,
+                          MIB / 2);
+        const struct history *history = made_end(&made, seconds, METADATA_EXITED);
+        struct heap_trend trend;
+        assert_true(
+            heap_trend_find(history, history_whole_range(history), &trend, &found.storage, NULL));
+        assert_int_not_equal(trend.course, HEAP_LEVELLED);
+    }
+}
+
+TEST(a_heap_that_only_wanders_does_not_grow)
+{
+    for (int run = 0; run < 200; run++) {
+        end(NULL);
+        begin(NULL);
+        made.draws = (uint64_t)run * 1000;
+        made_heap(&made, "main;cache", 0, 1, 50 * MIB, 50 * MIB);
+        for (int at = 1; at < 30; at++)
+            made_heap(&made, "main;cache", at, at + 1, MIB, ((int)(draw(&made) * 5) - 2) * MIB / 2);
+        const struct history *history = made_end(&made, 30, METADATA_EXITED);
+        struct heap_trend trend;
+        assert_true(
+            heap_trend_find(history, history_whole_range(history), &trend, &found.storage, NULL));
+        assert_int_not_equal(trend.course, HEAP_GROWING);
+    }
+}
+
 TEST(a_sawtooth_does_not_grow)
 {
     for (int at = 0; at < 100; at++)
@@ -357,6 +393,8 @@ int main(void)
         CASE(a_leak_has_its_rate_and_site_beside_a_larger_cache_that_is_freed_at_exit),
         CASE(a_leak_that_begins_late_has_its_own_rate),
         CASE(a_cache_that_has_filled_has_levelled_off),
+        CASE(a_slow_leak_that_is_sampled_has_never_levelled_off),
+        CASE(a_heap_that_only_wanders_does_not_grow),
         CASE(a_sawtooth_does_not_grow),
         CASE(three_seconds_of_growth_are_too_short_to_tell),
     };

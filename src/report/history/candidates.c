@@ -8,7 +8,7 @@
 #define MIB (1024.0 * 1024)
 #define CORE ((double)NS_PER_S)
 /* Below this a program is not busy, and cannot stall. */
-#define BUSY (0.1 * CORE)
+#define BUSY (0.06 * CORE)
 #define SIGMAS 5
 #define FEWEST_FOR_MEAN 1000
 
@@ -44,7 +44,7 @@ static double level_before(const struct episode_candidates *candidates, size_t i
 
 static double seconds_of(const struct history_point *point)
 {
-    return fmax(point_seconds(point), 1);
+    return MAX(point_seconds(point), 1);
 }
 
 /* The series are of amounts for each second. In a longer step, an excess is thinned out. */
@@ -62,7 +62,8 @@ static double least_amount(const void *context, size_t index, double normal)
     return fmax(fmax(bar->amount * sqrt(seconds), bar->part * base), noise) / seconds;
 }
 
-/* The series are of shares. Half a core counts even if it is a small share of a large program. */
+/* The series are of shares. Much of a core counts even if it is a small share of a large program.
+ */
 static double least_share(const void *context, size_t index, double normal)
 {
     const struct judged_series *series = context;
@@ -70,10 +71,16 @@ static double least_share(const void *context, size_t index, double normal)
     const struct history_point *point = &series->candidates->points.items[index];
     double total = (double)MAX(point->values[CURVE_CPU], 1);
     double root = sqrt(seconds_of(point));
-    double large = fmin(0.25 * total / root, fmax(0.4 * CORE * root, 3 * normal * total));
-    double noise = sqrt((normal * (1 - normal) * total + 2 * series->sample) * series->sample);
-    double least = fmax(fmax(large, bar->amount * root), bar->sigmas * noise);
-    return fmax(least / total, bar->part * fmin(normal, 0.35));
+    double cores = MAX(0.4 * CORE * root, 3 * normal * total);
+    double large = MIN(0.25 * total / root, cores);
+    /* On a busy machine one sample may stand for many periods. */
+    double count = series->candidates->sample_counts[index];
+    double sample = count > 0 ? MAX(series->sample, total / count) : series->sample;
+    double noise = sqrt((normal * (1 - normal) * total + 2 * sample) * sample);
+    double least = MAX(large, bar->amount * root);
+    least = MAX(least, bar->sigmas * noise);
+    double rise = bar->part * MIN(normal, 0.35);
+    return MAX(least / total, rise);
 }
 
 /* A long, mild episode must not outrank every short and sharp one. Time counts before memory. */
@@ -176,6 +183,7 @@ static int highest_first(const void *left, const void *right)
 void candidates_find(struct episode_candidates *candidates, const float *mix)
 {
     size_t count = candidates->points.count;
+    candidates->sample_counts = mix + CPU_MIX_PARTS * count;
     candidates->marks = xcalloc(count, sizeof *candidates->marks);
     double *values = xcalloc(count, sizeof *values);
     for (enum episode_kind kind = 0; kind < EPISODE_KINDS; kind++)

@@ -17,6 +17,7 @@ struct episode_candidates {
     history_points points;
     struct metadata metadata;
     VEC(struct episode_candidate) all; /* The highest score first. */
+    const float *sample_counts;        /* By point, while they are being found. */
     uint32_t *marks;                   /* By point: the candidate_mark of each that holds it. */
 };
 

@@ -109,6 +109,7 @@ static void add_entry(void *context, const struct history_entry *entry)
             *(points[middle].from_ns <= entry->from_ns ? &mix->point : &end) = middle;
         }
     }
+    mix->cells[CPU_MIX_PARTS * count + mix->point] += (float)(entry->from_ns == entry->to_ns);
     for (int cut = 0; cut < CUTS; cut++)
         mix->cells[mix->parts[entry->series][cut] * count + mix->point] +=
             (float)entry->values[mix->type.index];
@@ -119,7 +120,7 @@ float *cpu_mix_read(const struct history *history, struct stack_functions *funct
 {
     struct cpu_mix mix = {&history->names, recorded_type_find(history, "cpu", "cpu"), points,
                           .stack_count = intern_count(&history->names.tables[NAMES_STACK])};
-    mix.cells = xcalloc(CPU_MIX_PARTS * points->count, sizeof *mix.cells);
+    mix.cells = xcalloc((CPU_MIX_PARTS + 1) * points->count, sizeof *mix.cells);
     if (mix.type.kind == 0)
         return mix.cells;
     mix.own = xcalloc(mix.stack_count, sizeof *mix.own);

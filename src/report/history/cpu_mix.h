@@ -12,8 +12,8 @@
 
 enum { CPU_MIX_PARTS = 48 };
 
-/* Returns nanoseconds at [part * points->count + point], or NULL. Release with free(). There is at
- * least one point. */
+/* Returns nanoseconds at [part * points->count + point], or NULL. One more row has the number of
+ * samples that were kept one by one. Release with free(). There is at least one point. */
 float *cpu_mix_read(const struct history *history, struct stack_functions *functions,
                     const history_points *points, struct error *err);
 

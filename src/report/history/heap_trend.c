@@ -92,16 +92,34 @@ static size_t find_plateau(const struct heap_levels *heap)
     while (first > 0 && fabs(level_at(heap, first - 1) - level) <= band)
         first--;
     bool has_grown = level - start >= 2 * noise && first > 0 && level_at(heap, first - 1) < level;
-    return has_grown && heap->count - first >= tail ? first : 0;
+    if (!has_grown || heap->count - first < tail)
+        return 0;
+    /* The last stretch of a slow, steady rise is within the band too. */
+    size_t middle = (first + heap->count) / 2;
+    double drift = part_of(heap, middle, heap->count).level - part_of(heap, first, middle).level;
+    double expected = (level - start) * (double)(heap->count - first) / (double)(first + 1);
+    return expected >= 5 * band && drift < band * 2 / 3 ? first : 0;
+}
+
+/* Whether it rose by a few samples, lately too, and hardly ever fell. */
+static bool is_rising(const struct heap_levels *heap)
+{
+    if (heap->count < 3)
+        return false;
+    double last = level_at(heap, heap->count - 1);
+    double risen = last - level_at(heap, 0);
+    double fallen = 0;
+    for (size_t i = 1; i < heap->count; i++)
+        fallen += fmax(level_at(heap, i - 1) - level_at(heap, i), 0);
+    return risen >= fmax(SMALLEST_GROWTH, 4 * heap->sample) && fallen < risen / 4 &&
+           last - level_at(heap, heap->count - 1 - heap->count / 3) > risen / 8;
 }
 
 static void judge(const struct heap_levels *heap, struct heap_trend *trend)
 {
     size_t count = heap->count;
     if (count < FEWEST_POINTS) {
-        bool rises = count >= 3 && level_at(heap, count - 1) - level_at(heap, count - 2) > 0 &&
-                     level_at(heap, count - 1) - level_at(heap, 0) >= least_growth(heap, 0, 0);
-        trend->course = rises ? HEAP_TOO_SHORT : HEAP_UNREMARKABLE;
+        trend->course = is_rising(heap) ? HEAP_TOO_SHORT : HEAP_UNREMARKABLE;
         return;
     }
     size_t first = 1;
@@ -116,7 +134,10 @@ static void judge(const struct heap_levels *heap, struct heap_trend *trend)
     }
     if (rate == 0)
         first = find_plateau(heap);
-    trend->course = rate > 0 ? HEAP_GROWING : first > 0 ? HEAP_LEVELLED : HEAP_UNREMARKABLE;
+    trend->course = rate > 0          ? HEAP_GROWING
+                    : first > 0       ? HEAP_LEVELLED
+                    : is_rising(heap) ? HEAP_TOO_SHORT
+                                      : HEAP_UNREMARKABLE;
     trend->bytes_per_second = (int64_t)fmin(rate, 1e18);
     trend->range =
         (struct history_range){rate > 0 ? heap->points[first].from_ns : heap->points[first].to_ns,
@@ -147,6 +168,7 @@ bool heap_trend_find(const struct history *history, struct history_range range,
     history_points points = {0};
     bool is_read = history_read_curves(history, range, MOST_POINTS, &points, err);
     struct metadata metadata = recorded_metadata(history);
+    int64_t left = points.count > 0 ? points.items[points.count - 1].values[CURVE_HEAP] : 0;
     /* A program may free everything as it ends. */
     if (points.count > 0 && points.items[points.count - 1].to_ns >= history->end_ns)
         points.count--;
@@ -157,6 +179,8 @@ bool heap_trend_find(const struct history *history, struct history_range range,
     if (is_read)
         judge(&(struct heap_levels){points.items, points.count, (double)MAX(metadata.heap_rate, 1)},
               trend);
+    trend->was_freed =
+        points.count > 0 && left < points.items[points.count - 1].values[CURVE_HEAP] / 2;
     metadata_free(&metadata);
     VEC_FREE(&points);
     return is_read && (trend->course != HEAP_GROWING || find_site(history, trend, storage, err));
@@ -181,4 +205,6 @@ void heap_trend_put_text(struct buffer *out, const struct heap_trend *trend)
                       100 * (double)trend->site_bytes / (double)trend->grown_bytes, trend->site);
     if (*trend->caller != '\0')
         buffer_printf(out, " under %s", trend->caller);
+    if (trend->was_freed)
+        buffer_puts(out, "; most was freed at the very end");
 }

@@ -6,7 +6,7 @@
 
 enum heap_course {
     HEAP_UNREMARKABLE, /* It hardly grew, or it goes up and down. */
-    HEAP_TOO_SHORT,    /* It rose, but for too short a time to tell. */
+    HEAP_TOO_SHORT,    /* It rose, but too briefly or too little to tell. */
     HEAP_GROWING,
     HEAP_LEVELLED,
 };
@@ -18,6 +18,7 @@ struct heap_trend {
     /* Of growth: where most of it was allocated. Other people's text; "" if unknown. */
     const char *site, *caller;
     int64_t grown_bytes, site_bytes;
+    bool was_freed; /* Mostly, as the history ended. */
 };
 
 /* Fills the trend of a range. Its text is put in `storage`. */
