@@ -33,9 +33,13 @@ def measure_window(bench: Bench, name: str, jobs: Mapping[str, Job]) -> None:
     bench.row(f"{name}: an hour of one busy core", f"{hourly:.1f} MiB", beside="new names included")
 
 
-def start_pair(bench: Bench, stack: contextlib.ExitStack, name: str, words: Mapping[str, list[object]]) -> dict[str, Job]:
+def start_pair(
+    bench: Bench, stack: contextlib.ExitStack, name: str, words: Mapping[str, list[object]]
+) -> dict[str, Job]:
     return {
-        side: stack.enter_context(Job(bench.profiled(Command(words[side]), "-o", f"{name}-{side}", *settings)))
+        side: stack.enter_context(
+            Job(bench.profiled(Command(words[side]), "-o", f"{name}-{side}", *settings))
+        )
         for side, settings in SETTINGS.items()
     }
 
@@ -43,9 +47,21 @@ def start_pair(bench: Bench, stack: contextlib.ExitStack, name: str, words: Mapp
 def redis(bench: Bench) -> None:
     ports = {side: free_port() for side in SETTINGS}
     server: list[object] = [bench.tool("redis-server"), "--bind", "127.0.0.1", "--save", ""]
-    client: list[object] = [bench.tool("redis-benchmark"), "-l", "-q", "-r", 100_000, "-P", 16, "-t", "set,get"]
+    client: list[object] = [
+        bench.tool("redis-benchmark"),
+        "-l",
+        "-q",
+        "-r",
+        100_000,
+        "-P",
+        16,
+        "-t",
+        "set,get",
+    ]
     with contextlib.ExitStack() as stack:
-        jobs = start_pair(bench, stack, "redis", {s: [*server, "--port", p] for s, p in ports.items()})
+        jobs = start_pair(
+            bench, stack, "redis", {s: [*server, "--port", p] for s, p in ports.items()}
+        )
         for port in ports.values():
             wait_for_port(port)
             stack.enter_context(Job(Command([*client, "-p", port])))
@@ -53,7 +69,11 @@ def redis(bench: Bench) -> None:
 
 
 def db_bench(bench: Bench) -> None:
-    words: list[object] = [bench.tool("db_bench"), "--benchmarks=overwrite", f"--duration={2 * (SETTLE_S + WINDOW_S)}"]
+    words: list[object] = [
+        bench.tool("db_bench"),
+        "--benchmarks=overwrite",
+        f"--duration={2 * (SETTLE_S + WINDOW_S)}",
+    ]
     with contextlib.ExitStack() as stack:
         jobs = start_pair(bench, stack, "db_bench", {s: [*words, f"--db=db-{s}"] for s in SETTINGS})
         measure_window(bench, "db_bench", jobs)
@@ -64,7 +84,10 @@ def queries(bench: Bench, folder: Path) -> None:
     for profile in ("cpu", "heap"):
         times = {
             span: Spread.of(
-                1000 * measure(Command([bench.sonde, "top", "--profile", profile, f"{folder}@{span}"])).wall
+                1000
+                * measure(
+                    Command([bench.sonde, "top", "--profile", profile, f"{folder}@{span}"])
+                ).wall
                 for _ in range(bench.rounds)
             )
             for span in ranges
@@ -85,11 +108,24 @@ def week(bench: Bench) -> None:
     output = measure(Command([synth, "output=week", 16, WEEK, 3 * HOUR])).stdout
     hours = [[int(word) for word in line.split()] for line in output.splitlines()]
     largest = max(hour[2] for hour in hours) / 2**20
-    bench.row("A week of 16 busy cores: the file at its largest", f"{largest:.1f} MiB", "64 MiB", largest <= 64)
+    bench.row(
+        "A week of 16 busy cores: the file at its largest",
+        f"{largest:.1f} MiB",
+        "64 MiB",
+        largest <= 64,
+    )
     said = measure(Command([bench.sonde, "top", "week@-3600.05s..-3599.95s"])).stderr
-    bench.row("Its latest hour", "widened" if said else "at full detail", "at full detail", not said)
+    bench.row(
+        "Its latest hour", "widened" if said else "at full detail", "at full detail", not said
+    )
     share = 100 * (hours[-1][3] - hours[-4][3]) / 1e9 / (3 * HOUR * 16)
-    bench.row("CPU of writing its last three hours, rewrites included", f"{share:.3f}%", "0.2%", share <= 0.2, "of the 16 cores")
+    bench.row(
+        "CPU of writing its last three hours, rewrites included",
+        f"{share:.3f}%",
+        "0.2%",
+        share <= 0.2,
+        "of the 16 cores",
+    )
     daily = [max(hour[1] for hour in hours[day * 24 : day * 24 + 24]) / 2**20 for day in range(7)]
     bench.row(
         "The collector's memory, on the second day and the last",

@@ -130,7 +130,7 @@ static bool append(struct recorder *recorder, enum occasion occasion)
     if (live != NULL)
         step_writer_restate(&recorder->steps, live, end_ns);
     if (occasion == ON_TIME && keeper->writer.pending_count == 0 && recorder->name_count > 0 &&
-        end_ns - keeper->writer.history->end_ns < QUIET_PAUSE_NS)
+        end_ns - keeper->writer.history->end_ns < MIN(end_ns / APPENDS_PER_AGE, QUIET_PAUSE_NS))
         return true;
     if (occasion != ON_TIME || keeper->writer.pending_count > 0 || recorder->name_count == 0)
         describe(recorder, occasion, end_ns);
