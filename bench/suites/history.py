@@ -11,11 +11,11 @@ from harness.jobs import children, process_cpu
 # Both edges follow a periodic save, and the first save has loaded the symbols.
 SETTLE_S, WINDOW_S = 22, 40
 HOUR, WEEK = 3600, 7 * 24 * 3600
-SETTINGS = {"on": [], "off": ["--history", "0"]}
+SETTINGS: dict[str, list[str]] = {"on": [], "off": ["--history", "0"]}
 
 
 def measure_window(bench: Bench, name: str, jobs: Mapping[str, Job]) -> None:
-    """The agent does the same either way, so the history's cost is the two collectors' difference."""
+    """The agent does the same either way, so the cost is the two collectors' difference."""
     history = bench.folder / f"{name}-on/history.sonde"
 
     def reading() -> list[float]:
