@@ -95,6 +95,18 @@ TEST(other_code_is_an_episode_though_the_curve_is_flat)
     assert_string_equal(expect(0, EPISODE_SHIFT, 3, 5, "run_script")->caller, "eval");
 }
 
+TEST(other_code_for_a_second_or_for_minutes_is_found_in_a_long_run)
+{
+    made_cpu(&made, SERVE, 0, 500, 0.5);
+    made_cpu(&made, "main;loop;eval", 500, 501, 0.5);
+    made_cpu(&made, SERVE, 501, 1000, 0.5);
+    made_cpu(&made, "main;loop;migrate", 1000, 1300, 0.5);
+    made_cpu(&made, SERVE, 1300, 2000, 0.5);
+    expect_count(2000, METADATA_EXITED, 2);
+    expect(0, EPISODE_SHIFT, 1000, 1300, "migrate");
+    expect(1, EPISODE_SHIFT, 500, 501, "eval");
+}
+
 TEST(a_pause_of_the_machine_does_not_split_an_episode)
 {
     made_cpu(&made, SERVE, 0, 20, 1);
@@ -375,6 +387,7 @@ int main(void)
         CASE(one_bad_second_in_an_hour_is_named_by_its_caller_and_not_a_shared_helper),
         CASE(a_range_lists_only_its_own_and_judges_by_the_time_around),
         CASE(other_code_is_an_episode_though_the_curve_is_flat),
+        CASE(other_code_for_a_second_or_for_minutes_is_found_in_a_long_run),
         CASE(a_pause_of_the_machine_does_not_split_an_episode),
         CASE(one_thread_of_eight_that_changes_its_work_is_seen),
         CASE(more_of_the_same_work_is_an_episode_if_the_program_waits_less),

@@ -113,7 +113,7 @@ static double sample_of(const struct episode_candidates *candidates, enum curve 
 }
 
 static void add_runs(struct episode_candidates *candidates, enum episode_kind kind,
-                     const double *values)
+                     const double *values, const bool *may_stand_out)
 {
     struct judged_series judged = {candidates, kind,
                                    sample_of(candidates, episode_spec(kind)->curve)};
@@ -124,6 +124,7 @@ static void add_runs(struct episode_candidates *candidates, enum episode_kind ki
         bars[kind].sigmas,
         kind == EPISODE_SHIFT ? least_share : least_amount,
         &judged,
+        may_stand_out,
     };
     outlier_runs runs = {0};
     outliers_find(&series, &runs);
@@ -147,10 +148,10 @@ static void add_curve_runs(struct episode_candidates *candidates, enum episode_k
             values[i] -= point->from_ns > 0 ? level_before(candidates, i, curve) : 0;
         values[i] /= seconds_of(point);
     }
-    add_runs(candidates, kind, values);
+    add_runs(candidates, kind, values, NULL);
 }
 
-/* Most parts are never far above their mean share, and need no closer look. */
+/* In a long history, only stretches far above the part's mean share need a closer look. */
 static void add_shift_runs(struct episode_candidates *candidates, const float *part, double *values)
 {
     size_t count = candidates->points.count;
@@ -162,12 +163,18 @@ static void add_shift_runs(struct episode_candidates *candidates, const float *p
     }
     struct judged_series judged = {candidates, EPISODE_SHIFT, sample_of(candidates, CURVE_CPU)};
     double usual = count > FEWEST_FOR_MEAN ? mean : 0;
-    for (size_t i = 0; i < count; i++) {
-        if (values[i] > usual && values[i] - usual >= 0.75 * least_share(&judged, i, usual)) {
-            add_runs(candidates, EPISODE_SHIFT, values);
-            return;
-        }
+    bool *is_high = xcalloc(count, sizeof *is_high);
+    bool has_any = false;
+    for (size_t first = 0, end = 0; first < count; first = ++end) {
+        bool stands_out = false;
+        for (; end < count && values[end] > usual; end++)
+            stands_out |= values[end] - usual >= 0.75 * least_share(&judged, end, usual);
+        for (size_t i = first; stands_out && i < end; i++)
+            has_any = is_high[i] = true;
     }
+    if (has_any)
+        add_runs(candidates, EPISODE_SHIFT, values, is_high);
+    free(is_high);
 }
 
 static int highest_first(const void *left, const void *right)

@@ -130,7 +130,9 @@ static void find_at_scale(const struct outlier_series *series, int scale, size_t
         size_t first = MIN(i - MIN(i, radius), series->count - window.size);
         if (i % radius == 0)
             bound = tamest(series, first, window.size + radius);
-        struct distance distance = distance_from(series, i, bound);
+        struct distance distance = {.least = INFINITY};
+        if (series->may_stand_out == NULL || series->may_stand_out[i])
+            distance = distance_from(series, i, bound);
         if (reaches(series, distance, 0.5)) {
             move_window(&window, series->values, first);
             distance = distance_from(series, i,

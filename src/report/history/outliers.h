@@ -18,6 +18,7 @@ struct outlier_series {
     /* And the least difference from `normal` that matters at an index. */
     double (*least)(const void *context, size_t index, double normal);
     const void *context;
+    const bool *may_stand_out; /* By index; NULL if all may. */
 };
 
 struct outlier_run {
