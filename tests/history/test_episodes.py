@@ -169,7 +169,7 @@ def test_the_gate_compares_unequal_ranges_for_equal_time(module_sonde, spike):
     gate = ["diff", "--profile", "allocs", "--fail-above", "10%"]
     # The same bytes in a shorter time are a higher rate.
     said = module_sonde(*gate, long, short, status=3).stderr
-    assert f"the base range lasts {length + 3}.00 s and the new one {length}.00 s" in said
+    assert re.search(rf"base range lasts {length + 3}\.0+ s and the new one {length}\.0+ s", said)
     assert "lasts" not in module_sonde(*gate, short, short).stderr
     changes = module_sonde("report", "--base", f"{ODD_NAME}@..2s", short).stdout
     assert "Live heap" in changes and "load_table" in changes

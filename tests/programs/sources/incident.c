@@ -9,14 +9,15 @@
 
 #include "agent/programs/clocks.h"
 
-enum { BLOCK = 8 << 20, BLOCKS = 12 };
+enum { BLOCK = 8 << 20, BLOCKS = 12, FEWEST_ROUNDS = 120 };
 
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *volatile kept;
 
 static NAMED void steady_work(int64_t span_ns)
 {
-    for (int64_t until = elapsed() + span_ns; elapsed() < until;) {
+    int64_t until = elapsed() + span_ns;
+    for (int round = 0; round < FEWEST_ROUNDS || elapsed() < until; round++) {
         burn(MILLISECONDS(1));
         usleep(19000);
     }
