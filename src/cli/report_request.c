@@ -86,8 +86,10 @@ static bool settle_format(struct report_request *request, struct error *err)
 bool report_request_check(struct report_request *request, const struct reading *reading,
                           const struct arguments *args, struct error *err)
 {
-    /* Only a conversion can stand in for its input. */
-    if (request->type != &convert_report && !reading_spares(reading, args, request->output, err))
+    /* Only a conversion can stand in for its input, and none for a history. */
+    bool may_replace = request->type == &convert_report &&
+                       (output_is_stdout(request->output) || !history_is_file(request->output));
+    if (!may_replace && !reading_spares(reading, args, request->output, err))
         return false;
     if (request->type == &list_report)
         request->view.granularity = GRANULARITY_LINES;

@@ -180,10 +180,12 @@ def test_what_takes_no_range_says_so(module_sonde, spike):
     assert "--from" in module_sonde("trace", "threads", ODD_NAME + "@1s..2s", status=2).stderr
 
 
-@pytest.mark.parametrize("command", ["history", "report", "top"])
+@pytest.mark.parametrize(
+    "command", [["history"], ["report"], ["top"], ["convert", "--format=folded"]]
+)
 def test_the_history_is_never_replaced_by_an_output(module_sonde, spike, command):
     output = f"{ODD_NAME}/history.sonde"
-    said = module_sonde(command, "-o", output, ODD_NAME + "@1s..2s", status=2).stderr
+    said = module_sonde(*command, "-o", output, ODD_NAME + "@1s..2s", status=2).stderr
     assert "is also an input" in said
 
 

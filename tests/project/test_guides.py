@@ -26,7 +26,7 @@ ANSWERS = {
         r"^served 40000 requests \(checksum 184319d0\)$",
         r"^served 40000 requests \(checksum 77bc05c7\)$",
         r"^CPU .* sampled of (.*\n){1,2}.*% +checksum ← handle_request$",
-        r"^Live heap .*\n.*% +remember_session ← handle_request$",
+        r"^Live heap (.*\n){1,3}.*% +remember_session ← handle_request$",
         r"^Next +sonde top -cum before ",
         FIRST_ROW + "checksum$",
         r"\|   main\n.*\| handle_request\n.*\|   checksum$",
