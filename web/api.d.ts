@@ -10,7 +10,14 @@ interface Answers {
   source: SourceData;
   compare: Measures & Rows<ChangeRow> & { sum: Change };
   graph: Measures & { svg?: string; problem?: string };
-  findings: { findings: { headline: string; findings: (Remark | Result)[]; locks: LockRow[] } };
+  curves: CurvesData & OfHistory;
+  range: { from: number; to: number } & OfHistory;
+  heat: HeatData & OfHistory;
+  episodes: { episodes: Episode[] } & OfHistory;
+  findings: {
+    warnings: string[];
+    findings: { headline: string; findings: (Remark | Result)[]; locks: LockRow[] };
+  };
   /** A ThreadDump, as text. */
   threads: { dump: string };
   trace: TraceData;
@@ -26,6 +33,9 @@ interface Session {
   has_findings: boolean;
   has_threads: boolean;
   has_trace: boolean;
+  has_history: boolean;
+  /** What a range can be asked of. The page adds this, from CurvesData. */
+  ranged_profiles?: LoadedProfile[];
   warnings: string[];
   loaded_profiles: LoadedProfile[];
   /** What can be captured. Empty unless a running program is being viewed. */
@@ -55,6 +65,47 @@ interface Rows<Row> {
   rows: Row[];
   /** With those that were not sent. */
   row_count: number;
+}
+
+// The history. Times are nanoseconds from its start.
+
+interface OfHistory {
+  /** With one, the rest of the answer is void. */
+  problem?: string;
+  warnings: string[];
+}
+
+type CurveName =
+  "cpu_ns" | "heap_bytes" | "resident_bytes" | "allocated_bytes" | "lock_ns" | "threads";
+
+/** A sum is what the stretch gained, and a level is its value at the end. */
+type CurvePoint = { from: number; to: number } & Record<CurveName, number>;
+
+interface CurvesData {
+  /** All of the history, whatever the points cover. */
+  from: number;
+  to: number;
+  /** Each reading of the wall clock holds until the next. */
+  clocks: [at: number, unix_ms: number][];
+  profiles: LoadedProfile[];
+  points: CurvePoint[];
+}
+
+interface HeatData {
+  from: number;
+  to: number;
+  /** Earlier samples have lost their own times. */
+  detail_from: number;
+  /** The CPU time in each 20 ms. */
+  cells: number[];
+}
+
+interface Episode {
+  from: number;
+  to: number;
+  text: string;
+  /** Where it shows best. */
+  profile: string;
 }
 
 // Profiles

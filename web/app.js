@@ -1,5 +1,6 @@
 // The viewer: shows the view that the address names, and says what it is waiting for.
 
+import { HistoryPanel } from "./history/panel.js";
 import { ask } from "./lib/api.js";
 import { bindKeys, fill, h, notice, refill } from "./lib/dom.js";
 import { currentRoute, visit, watchRoute } from "./lib/route.js";
@@ -38,9 +39,19 @@ class App {
     this.kinds = VIEWS.filter((kind) => kind.offered?.(session) ?? true);
     this.toolbar = new Toolbar(session, () => this.shown?.view.focus?.());
     this.capture = new Capture(session);
+    this.history = new HistoryPanel(session);
     const busy = h("div", { class: "busy", role: "status" }, "Loading…");
     this.main = h("main", {}, this.stage, this.failure, busy, this.capture.countdown);
-    fill(document.body, this.header(), this.toolbar.element, this.main, this.help);
+    const { element: curves, overlays } = session.has_history ? this.history : {};
+    fill(
+      document.body,
+      this.header(),
+      curves,
+      this.toolbar.element,
+      this.main,
+      this.help,
+      overlays,
+    );
     this.followKeys();
   }
 
@@ -60,12 +71,13 @@ class App {
 
   followKeys() {
     const tabKeys = this.kinds.map(({ id }, at) => [
-      "1234567890-"[at],
+      "1234567890-="[at],
       () => visit(viewAddress(id)),
     ]);
     bindKeys(document.body, {
       ...Object.fromEntries(tabKeys),
       ...this.toolbar.keys,
+      ...(this.session.has_history && this.history.keys),
       "?": () => this.help.showModal(),
       t: toggleTheme,
       r: () => this.capture.again(),
@@ -85,7 +97,7 @@ class App {
   /** @param {ViewKind} kind */
   mount(kind) {
     if (this.shown?.kind !== kind) {
-      this.shown = { kind, view: kind.create(this.session) };
+      this.shown = { kind, view: kind.create(this.session, this.history.store) };
       fill(this.stage, this.shown.view.element);
       this.toolbar.adopt(kind, this.shown.view);
     }
@@ -114,6 +126,10 @@ class App {
     this.toolbar.sync(route);
     this.main.ariaBusy = "true";
     try {
+      if (this.session.has_history) {
+        if (await this.history.prepare(kind, signal)) return;
+        this.toolbar.sync(route);
+      }
       if (await this.capture.prepare(kind, route, signal)) return;
       const report = await view.update(route, signal);
       this.toolbar.showReport(report);

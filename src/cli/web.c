@@ -9,6 +9,7 @@
 #include "cli/progress.h"
 #include "cli/reading.h"
 #include "http/server.h"
+#include "load/source_history.h"
 #include "report/options.h"
 #include "ui/open.h"
 #include "ui/remote.h"
@@ -19,6 +20,7 @@ struct web_options {
     struct view_options view;
     struct reading reading;
     struct remote remote;
+    struct source_parts only; /* The source, if there is just one. */
 };
 
 static const struct option_group serving_options = {
@@ -55,14 +57,14 @@ static void put_view_options(struct buffer *start, const struct view_options *op
     }
 }
 
-static bool load(struct web_options *web, struct source_list sources, struct viewer *viewer,
-                 struct buffer *start, struct error *err)
+static bool load(struct web_options *web, const struct reading *reading, struct source_list sources,
+                 struct viewer *viewer, struct buffer *start, struct error *err)
 {
-    const struct reading *reading = &web->reading;
     bool labelled = reading->diff_bases.count > 0;
     const text_list *bases = labelled ? &reading->diff_bases : &reading->bases;
     web->remote = (struct remote){sources.names[0], reading->source};
-    if (sources.count == 1 && bases->count == 0 && remote_attach(&web->remote, viewer, start))
+    if (sources.count == 1 && bases->count == 0 && web->only.bad_range == NULL &&
+        remote_attach(&web->remote, viewer, start))
         return true;
     struct progress progress = progress_start();
     struct source_options options = reading->source;
@@ -74,16 +76,71 @@ static bool load(struct web_options *web, struct source_list sources, struct vie
     return opened;
 }
 
+/* Fixes a range in time, and makes it part of the first address. */
+static bool put_range(struct buffer *start, const char *parameter, const char *typed,
+                      const struct source_options *options, struct error *err)
+{
+    struct warnings warnings = {0};
+    struct history_range range;
+    struct history *history = source_open_history(typed, options, &range, &warnings, err);
+    warnings_say(&warnings);
+    if (history == NULL)
+        return false;
+    buffer_printf(start, "&%s=%s..%s", parameter, range_time_text(range.from_ns).text,
+                  range_time_text(range.to_ns).text);
+    history_close(history);
+    return true;
+}
+
+static bool is_other_range_of(const char *name, const char *typed, const struct reading *reading)
+{
+    struct source_parts parts = source_split(typed, &reading->source);
+    bool is_other = strcmp(parts.name, name) == 0 && range_text_is_set(parts.range);
+    source_parts_free(&parts);
+    return is_other;
+}
+
+/* One source is opened whole, and its range only chooses what the pages start with. So does a
+ * -diff_base that is another range of it. Any other range is all that is loaded. */
+static bool load_ranged(struct web_options *web, struct source_list sources, struct viewer *viewer,
+                        struct buffer *start, struct error *err)
+{
+    const struct reading *reading = &web->reading;
+    const text_list *bases = &reading->diff_bases;
+    bool has_own_base = web->only.name != NULL && bases->count == 1 &&
+                        is_other_range_of(web->only.name, bases->items[0], reading);
+    if (!range_text_is_set(web->only.range) || web->only.bad_range != NULL ||
+        reading->bases.count + bases->count > has_own_base) {
+        if (range_text_is_set(reading->source.range))
+            viewer_add_warning(viewer, "Only the range of --from and --to was loaded.");
+        return load(web, reading, sources, viewer, start, err);
+    }
+    struct reading whole = *reading;
+    whole.source.range = (struct range_text){0};
+    whole.diff_bases = (text_list){0};
+    char *title = fetch_public_url(web->only.name);
+    viewer_set_title(viewer, title);
+    free(title);
+    buffer_puts(start, has_own_base ? "&view=compare" : "");
+    return put_range(start, "range", sources.names[0], &reading->source, err) &&
+           (!has_own_base ||
+            put_range(start, "base_range", bases->items[0], &reading->source, err)) &&
+           load(web, &whole, (struct source_list){(const char *[]){web->only.name}, 1}, viewer,
+                start, err);
+}
+
 /* NULL, after saying why, if the sources cannot be read. */
 static struct viewer *open_viewer(struct web_options *web, struct source_list sources)
 {
+    if (sources.count == 1)
+        web->only = source_split(sources.names[0], &web->reading.source);
     char *last = fetch_public_url(sources.names[sources.count - 1]);
     char *title =
         sources.count > 1 ? xasprintf("%s and %zu more", last, sources.count - 1) : xstrdup(last);
     struct viewer *viewer = viewer_create(title);
     struct buffer start = {0};
     struct error err;
-    if (load(web, sources, viewer, &start, &err)) {
+    if (load_ranged(web, sources, viewer, &start, &err)) {
         put_view_options(&start, &web->view);
         buffer_puts(&start, web->reading.normalize ? "&normalize=1" : "");
         viewer_set_start(viewer, start.size > 0 ? buffer_text(&start) + 1 : "");
@@ -187,6 +244,7 @@ static int run_web(int argc, char **argv)
     void *targets[] = {&web, &web.view, &web.view, &web.view, &web.reading};
     int status =
         arguments_parse(&args, argc, argv, targets) ? view_sources(&web, &args) : args.status;
+    source_parts_free(&web.only);
     reading_free(&web.reading);
     return status;
 }

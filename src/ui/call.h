@@ -11,7 +11,7 @@
 #include "ui/loaded.h"
 #include "ui/viewer.h"
 
-enum { VIEWER_KEPT_SELECTIONS = 4 };
+enum { VIEWER_KEPT_SELECTIONS = 4, VIEWER_KEPT_RANGES = 16 };
 
 struct viewer {
     /* These do not change while serving. */
@@ -23,12 +23,20 @@ struct viewer {
         void *context;
         bool is_sonde;
     } live;
+    struct {
+        bool exists;
+        struct viewer_history access;
+        struct history *stored; /* These three are for a viewer that is not live. */
+        char *source;
+        struct source_options options;
+    } history;
 
     pthread_mutex_t drawing; /* Held while Graphviz runs, and never together with `lock`. */
 
     pthread_mutex_t lock;
     struct loaded_profiles profiles;
     struct sample_selection *selections[VIEWER_KEPT_SELECTIONS]; /* The last used first. */
+    struct ranged_profile *ranges[VIEWER_KEPT_RANGES];           /* Likewise. */
     unsigned capture_count;
 };
 
@@ -70,6 +78,10 @@ bool api_source(const struct api_call *call);
 bool api_graph(const struct api_call *call);
 bool api_findings(const struct api_call *call);
 bool api_threads(const struct api_call *call);
+bool api_curves(const struct api_call *call);
+bool api_range(const struct api_call *call);
+bool api_heat(const struct api_call *call);
+bool api_episodes(const struct api_call *call);
 bool api_trace(const struct api_call *call);
 bool api_lanes(const struct api_call *call);
 bool api_timeline(const struct api_call *call);

@@ -7,6 +7,7 @@
 
 #include "profile/filter.h"
 #include "profile/formats/read.h"
+#include "profile/metadata.h"
 #include "tables/kinds.h"
 #include "ui/selection.h"
 
@@ -74,17 +75,44 @@ static bool get_window(const struct api_call *call, const char *name, int64_t se
     return answered;
 }
 
+/* Frees the body. */
+static struct profile *read_answer(bool answered, struct buffer *body, struct warnings *warnings,
+                                   struct error *err)
+{
+    struct profile *profile = answered ? profile_read(body->data, body->size, warnings, err) : NULL;
+    if (profile != NULL)
+        profile_apply_drop_frames(profile, warnings);
+    buffer_free(body);
+    return profile;
+}
+
+struct profile *live_range(const struct api_call *call, const char *name, struct range_text range,
+                           struct warnings *warnings, struct error *err)
+{
+    struct buffer route = {0};
+    struct buffer body = {0};
+    http_put_encoded(&route, name);
+    buffer_puts(&route, "?from=");
+    http_put_encoded(&route, *range.from != '\0' ? range.from : "0s");
+    buffer_puts(&route, "&to=");
+    http_put_encoded(&route, range.to);
+    struct profile *profile =
+        read_answer(live_get(call, buffer_text(&route), &body, err), &body, warnings, err);
+    struct metadata metadata = {0};
+    if (profile != NULL)
+        metadata_read(&metadata, profile);
+    VEC_EACH (note, &metadata.range_notes.lines)
+        warnings_add_once(warnings, "%s", *note);
+    metadata_free(&metadata);
+    buffer_free(&route);
+    return profile;
+}
+
 struct profile *live_profile(const struct api_call *call, const char *name, int64_t seconds,
                              struct warnings *warnings, struct error *err)
 {
     struct buffer body = {0};
-    struct profile *profile = NULL;
-    if (get_window(call, name, seconds, &body, err))
-        profile = profile_read(body.data, body.size, warnings, err);
-    if (profile != NULL)
-        profile_apply_drop_frames(profile, warnings);
-    buffer_free(&body);
-    return profile;
+    return read_answer(get_window(call, name, seconds, &body, err), &body, warnings, err);
 }
 
 static struct trace *live_trace(const struct api_call *call, int64_t seconds, struct error *err)

@@ -5,6 +5,9 @@
 
 #include "ui/call.h"
 
+/* Under /debug/pprof/, where a collector answers its own pages. */
+#define LIVE_PAGES_API "ui/api/"
+
 /* Writes the members "live_profiles" and "moment_profiles" of Session (web/api.d.ts). */
 void live_put_kinds(const struct viewer *viewer, struct json *json);
 
@@ -18,5 +21,9 @@ bool live_needs_window(const struct viewer *viewer, const char *name);
 /* A window of that many seconds, or for 0 all that has been recorded. The caller owns it. */
 struct profile *live_profile(const struct api_call *call, const char *name, int64_t seconds,
                              struct warnings *warnings, struct error *err);
+
+/* The same for a range of its history. Neither end is NULL. */
+struct profile *live_range(const struct api_call *call, const char *name, struct range_text range,
+                           struct warnings *warnings, struct error *err);
 
 #endif

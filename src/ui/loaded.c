@@ -63,7 +63,7 @@ void loaded_profiles_free(struct loaded_profiles *profiles)
     VEC_FREE(&profiles->all);
 }
 
-static void put_profile_types(const struct profile *profile, struct json *json)
+void loaded_put_types(const struct profile *profile, struct json *json)
 {
     json_begin_array(json, "sample_types");
     VEC_EACH (type, &profile->sample_types)
@@ -98,7 +98,7 @@ void loaded_profiles_put_json(const struct loaded_profiles *profiles, struct jso
         json_string(json, "title", loaded->title);
         json_string(json, "role", roles[loaded->role]);
         if (loaded->profile != NULL)
-            put_profile_types(loaded->profile, json);
+            loaded_put_types(loaded->profile, json);
         else
             put_other_types(loaded, json);
         json_end_object(json);

@@ -51,6 +51,9 @@ void loaded_profiles_drop(struct loaded_profiles *profiles, size_t index);
 /* Writes the member "loaded_profiles". */
 void loaded_profiles_put_json(const struct loaded_profiles *profiles, struct json *json);
 
+/* Writes the members of LoadedProfile (web/api.d.ts) that are about its sample types. */
+void loaded_put_types(const struct profile *profile, struct json *json);
+
 void loaded_profiles_free(struct loaded_profiles *profiles);
 
 /* Makes it own a trace, and show its warnings. */

@@ -8,6 +8,8 @@
 
 #include "base/file.h"
 #include "base/option.h"
+#include "history/read/profiles.h"
+#include "load/source_history.h"
 #include "report/paths.h"
 #include "tables/kinds.h"
 
@@ -18,6 +20,7 @@ struct opening {
     struct source_list sources, bases;
     const struct source_options *options;
     struct error *err;
+    bool has_only_history; /* No file for each profile. */
 };
 
 /* A pipe is never one: looking into it would take its first bytes away. */
@@ -135,7 +138,8 @@ static void add_recording(const struct opening *opening, const char *folder, con
     VEC_EACH (name, names) {
         bool has_base =
             bases_are_folders && strcmp(*name, main_name) != 0 && all_hold(opening->bases, *name);
-        if ((all_hold(opening->sources, *name) && !add_profile(opening, *name, *name, false)) ||
+        bool is_held = opening->has_only_history || all_hold(opening->sources, *name);
+        if ((is_held && !add_profile(opening, *name, *name, false)) ||
             (has_base && !add_profile(opening, *name, *name, true)))
             viewer_add_warning(opening->viewer, opening->err->message);
     }
@@ -177,11 +181,37 @@ static char *name_of_file(const char *source)
     return length > 0 ? xstrndup(base, length) : xstrdup("profile");
 }
 
+/* Without other files, the history gives the `names` of the profiles. A damaged one becomes a
+ * warning. */
+static void add_history(struct opening *opening, text_list *names, struct arena *storage)
+{
+    const char *source = opening->sources.names[0];
+    if (opening->sources.count > 1 || range_text_is_set(opening->options->range) ||
+        !source_has_local_history(source))
+        return;
+    struct warnings warnings = {0};
+    struct history_range whole;
+    struct history *history =
+        source_open_history(source, opening->options, &whole, &warnings, opening->err);
+    opening->has_only_history = history != NULL && names->count == 0;
+    if (opening->has_only_history) {
+        history_profile_names(history, names, storage);
+        VEC_SORT(names, by_kind);
+    }
+    if (history != NULL)
+        viewer_set_stored_history(opening->viewer, history, source, opening->options);
+    else
+        viewer_add_warning(opening->viewer, opening->err->message);
+    VEC_EACH (line, &warnings.lines)
+        viewer_add_warning(opening->viewer, *line);
+    warnings_free(&warnings);
+}
+
 bool viewer_open(struct viewer *viewer, struct source_list sources, struct source_list bases,
                  const char *base_option, const struct source_options *options,
                  struct buffer *start, struct error *err)
 {
-    const struct opening opening = {viewer, sources, bases, options, err};
+    struct opening opening = {viewer, sources, bases, options, .err = err};
     const char *last = sources.names[sources.count - 1];
     if (sources.count == 1 && bases.count == 0 && is_trace_file(last)) {
         buffer_puts(start, "&view=trace");
@@ -191,6 +221,7 @@ bool viewer_open(struct viewer *viewer, struct source_list sources, struct sourc
     text_list names = {0};
     if (all_are_folders(sources))
         names = list_folder(last, PROFILE_SUFFIX, &storage);
+    add_history(&opening, &names, &storage);
     const char *wanted = options->profile_name;
     bool is_recording = names.count > 0 && (wanted == NULL || all_hold(sources, wanted));
     char *name = is_recording ? xstrdup(wanted ? wanted : names.items[0]) : name_of_file(last);

@@ -3,7 +3,9 @@
 #include "base/text.h"
 #include "profile/merge.h"
 #include "report/findings/print.h"
+#include "report/history/history_findings.h"
 #include "ui/live.h"
+#include "ui/ranges.h"
 
 enum { FIRST_ROWS = 5 };
 
@@ -11,6 +13,7 @@ enum { FIRST_ROWS = 5 };
 
 struct findings_loader {
     const struct api_call *call;
+    struct warnings warnings;
     struct error err;
 };
 
@@ -18,6 +21,11 @@ static struct profile *load_profile(void *context, const char *name)
 {
     struct findings_loader *loading = context;
     const struct api_call *call = loading->call;
+    const char *range = call_text(call, "range");
+    if (range != NULL && call->viewer->history.exists)
+        return ranges_apply(call, name, NULL)
+                   ? ranges_profile(call, name, range, &loading->warnings, &loading->err)
+                   : NULL;
     if (call->viewer->live.routes != NULL)
         return live_needs_window(call->viewer, name)
                    ? NULL
@@ -25,6 +33,39 @@ static struct profile *load_profile(void *context, const char *name)
     const struct loaded_profile *loaded =
         loaded_profiles_find(&call->viewer->profiles, name, &loading->err);
     return loaded != NULL && loaded->profile != NULL ? profile_copy(loaded->profile) : NULL;
+}
+
+static bool add_history_findings(const struct api_call *call, const struct history *history,
+                                 struct findings *findings, const struct findings_options *options,
+                                 struct error *err)
+{
+    /* A collector does not know by which address it was reached. */
+    const char *source = call->viewer->history.access.acquire != NULL ? "URL" : options->source;
+    struct history_range range;
+    return ranges_parse(call, history, &range, NULL, err) &&
+           history_findings_add(findings, history, range, source, options, err);
+}
+
+/* The episodes and the heap's trend. As `sonde report` does, it fetches another process's history.
+ */
+static bool add_history(const struct api_call *call, struct findings *findings,
+                        const struct findings_options *options, struct error *err)
+{
+    if (ranges_history_is_here(call->viewer)) {
+        const struct history *history = ranges_acquire_history(call, err);
+        if (history == NULL)
+            return false;
+        bool is_added = add_history_findings(call, history, findings, options, err);
+        ranges_release_history(call);
+        return is_added;
+    }
+    struct buffer body = {0};
+    struct history *history =
+        live_get(call, "history", &body, err) ? history_open_buffer(&body, NULL, err) : NULL;
+    bool is_added = history != NULL && add_history_findings(call, history, findings, options, err);
+    history_close(history);
+    buffer_free(&body);
+    return is_added;
 }
 
 bool api_findings(const struct api_call *call)
@@ -35,7 +76,15 @@ bool api_findings(const struct api_call *call)
     struct findings_loader loading = {.call = call};
     struct findings findings = {0};
     struct findings_options options = {.source = call->viewer->title, .row_count = rows};
-    if (!findings_of_recording(&findings, load_profile, &loading, &options))
+    bool has_history = call->viewer->history.exists;
+    options.is_range = has_history && call_text(call, "range") != NULL;
+    bool is_found = findings_of_recording(&findings, load_profile, &loading, &options);
+    if (is_found && has_history && call_flag(call, "episodes") &&
+        !add_history(call, &findings, &options, &loading.err))
+        warnings_add(&loading.warnings, "No episodes: %s", loading.err.message);
+    call_put_warnings(call, &loading.warnings);
+    warnings_free(&loading.warnings);
+    if (!is_found)
         return call_fail(call, &loading.err);
     findings_put_json(call->json, "findings", &findings);
     findings_free(&findings);

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "load/source_live.h"
+#include "ui/live.h"
 
 #define ROUTES "/debug/pprof/"
 
@@ -19,7 +21,11 @@ static void relay(void *context, const struct http_request *request, struct http
     options.context = (void *)request;
     struct buffer route = {0};
     struct error err;
-    http_put_encoded(&route, request->path + strlen(ROUTES));
+    const char *name = request->path + strlen(ROUTES);
+    if (text_starts_with(name, LIVE_PAGES_API))
+        buffer_puts(&route, name);
+    else
+        http_put_encoded(&route, name);
     if (*request->query != '\0')
         buffer_printf(&route, "?%s", request->query);
     if (!source_fetch_route(remote->source, buffer_text(&route), &options, &response->body, &err))
@@ -63,6 +69,8 @@ bool remote_attach(struct remote *remote, struct viewer *viewer, struct buffer *
                          (typed_routes != NULL && strcspn(typed_routes + strlen(ROUTES), "?") > 0);
     if (is_live)
         viewer_set_live(viewer, relay, remote, is_sonde);
+    if (is_sonde && serves(remote, LIVE_PAGES_API "range"))
+        viewer_set_history(viewer, (struct viewer_history){0});
     if (is_live && names_profile) {
         struct http_request typed;
         http_request_init(&typed, "GET", routes);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "profile/merge.h"
 #include "profile/sample_type.h"
+#include "ui/ranges.h"
 #include "ui/trace_choice.h"
 
 static bool is_view_option(const char *name)
@@ -22,8 +23,8 @@ static bool chooses_part_of_trace(const char *name)
 
 static bool chooses_samples(const char *name)
 {
-    return text_is_one_of(name,
-                          (const char *[]){"profile", "base", "diff_base", "normalize", NULL}) ||
+    return text_is_one_of(name, (const char *[]){"profile", "base", "diff_base", "normalize",
+                                                 "range", "base_range", NULL}) ||
            chooses_part_of_trace(name) || is_view_option(name);
 }
 
@@ -57,11 +58,11 @@ static bool read_options(const struct api_call *call, struct sample_selection *s
     return true;
 }
 
-/* A loaded profile, or one made from a loaded trace. */
+/* A loaded profile, or one made from a loaded trace or from the history. */
 struct compared_profile {
     const struct profile *profile;
     struct profile *owned;
-    bool is_from_trace;
+    bool is_from_trace, is_range;
 };
 
 static bool load_side(const struct api_call *call, const char *id, struct compared_profile *side,
@@ -80,6 +81,21 @@ static bool load_side(const struct api_call *call, const char *id, struct compar
     return side->profile != NULL;
 }
 
+/* The chosen profile, for the range in that parameter. */
+static bool load_range(const struct api_call *call, const char *parameter,
+                       struct compared_profile *side, struct warnings *warnings, struct error *err)
+{
+    const char *id = call_text(call, "profile");
+    char *name = id != NULL ? xstrndup(id, strcspn(id, "@")) : xstrdup("cpu");
+    bool is_ranged = ranges_apply(call, name, warnings);
+    if (is_ranged)
+        side->profile = side->owned =
+            ranges_profile(call, name, call_text(call, parameter), warnings, err);
+    side->is_range = is_ranged;
+    free(name);
+    return is_ranged ? side->profile != NULL : load_side(call, id, side, warnings, err);
+}
+
 /* Replaces `side` with its difference from the base that the call names, if any. */
 static bool subtract_base(const struct api_call *call, struct sample_selection *selection,
                           struct compared_profile *side, const char *sample_index,
@@ -88,12 +104,18 @@ static bool subtract_base(const struct api_call *call, struct sample_selection *
     const char *labelled = call_text(call, "diff_base");
     const char *id = labelled ? labelled : call_text(call, "base");
     struct compared_profile base = {0};
-    if (id == NULL)
+    bool is_range = side->is_range && call_text(call, "base_range") != NULL;
+    if (id == NULL && !is_range)
         return true;
-    if (!load_side(call, id, &base, &selection->warnings, err))
+    struct warnings warnings = {0};
+    bool is_loaded = is_range ? load_range(call, "base_range", &base, &warnings, err)
+                              : load_side(call, id, &base, &selection->warnings, err);
+    warnings_move(&selection->warnings, &warnings, "The base");
+    warnings_free(&warnings);
+    if (!is_loaded)
         return false;
     struct diff_request request = {
-        .kind = labelled ? SUBTRACT_LABELLED : SUBTRACT_PLAIN,
+        .kind = labelled || is_range ? SUBTRACT_LABELLED : SUBTRACT_PLAIN,
         .normalize = call_flag(call, "normalize"),
         .sample_index = sample_index,
     };
@@ -112,7 +134,7 @@ static bool open_view(const struct api_call *call, struct sample_selection *sele
     struct view_options options;
     struct compared_profile side = {0};
     if (!read_options(call, selection, &options, err) ||
-        !load_side(call, call_text(call, "profile"), &side, &selection->warnings, err))
+        !load_range(call, "range", &side, &selection->warnings, err))
         return false;
     if (side.is_from_trace)
         options.sample_index = NULL;
@@ -157,16 +179,17 @@ static struct sample_selection *find_or_make(const struct api_call *call, bool b
     if (selection != NULL && strcmp(selection->key, key) == 0) {
         free(key);
     } else {
-        selection_destroy(selection);
-        kept[at] = NULL;
         selection = xcalloc(1, sizeof *selection);
         selection->key = key;
         struct error err;
+        /* Loading a range unlocks the viewer, so a place is made only afterwards. */
         if (!open_view(call, selection, by_line, &err)) {
             selection_destroy(selection);
             call_fail(call, &err);
             return NULL;
         }
+        at = VIEWER_KEPT_SELECTIONS - 1;
+        selection_destroy(kept[at]);
     }
     memmove(kept + 1, kept, at * sizeof(struct sample_selection *));
     kept[0] = selection;

@@ -4,6 +4,7 @@
 
 #include "ui/assets.h"
 #include "ui/live.h"
+#include "ui/ranges.h"
 #include "ui/selection.h"
 
 static const char security_policy[] =
@@ -21,6 +22,8 @@ static const struct api_route {
     {"api/findings", "GET", api_findings}, {"api/threads", "GET", api_threads},
     {"api/trace", "GET", api_trace},       {"api/lanes", "GET", api_lanes},
     {"api/timeline", "GET", api_timeline}, {"api/slice", "GET", api_slice},
+    {"api/curves", "GET", api_curves},     {"api/range", "GET", api_range},
+    {"api/heat", "GET", api_heat},         {"api/episodes", "GET", api_episodes},
 };
 
 static void replace_text(char **field, const char *text)
@@ -43,6 +46,9 @@ void viewer_destroy(struct viewer *viewer)
     if (viewer == NULL)
         return;
     selection_forget_all(viewer);
+    ranges_forget_all(viewer);
+    history_close(viewer->history.stored);
+    free(viewer->history.source);
     loaded_profiles_free(&viewer->profiles);
     pthread_mutex_destroy(&viewer->drawing);
     pthread_mutex_destroy(&viewer->lock);
@@ -112,6 +118,27 @@ void viewer_set_live(struct viewer *viewer, http_handler *routes, void *context,
     viewer->live.is_sonde = is_sonde;
 }
 
+void viewer_set_history(struct viewer *viewer, struct viewer_history access)
+{
+    viewer->history.exists = true;
+    viewer->history.access = access;
+}
+
+void viewer_set_stored_history(struct viewer *viewer, struct history *history, const char *source,
+                               const struct source_options *options)
+{
+    viewer->history.exists = true;
+    viewer->history.stored = history;
+    viewer->history.source = xstrdup(source);
+    viewer->history.options = *options;
+    viewer->history.options.progress = NULL;
+}
+
+void viewer_set_title(struct viewer *viewer, const char *title)
+{
+    replace_text(&viewer->title, title);
+}
+
 void viewer_set_source_paths(struct viewer *viewer, const char *source_path, const char *trim_path)
 {
     replace_text(&viewer->source_path, source_path);
@@ -133,6 +160,7 @@ bool api_session(const struct api_call *call)
     json_bool(json, "has_findings", viewer->is_recording || viewer->live.is_sonde);
     json_bool(json, "has_threads", viewer->dump_path != NULL || viewer->live.is_sonde);
     json_bool(json, "has_trace", (trace != NULL && trace->trace != NULL) || viewer->live.is_sonde);
+    json_bool(json, "has_history", viewer->history.exists);
     call_put_warnings(call, &viewer->warnings);
     loaded_profiles_put_json(&viewer->profiles, json);
     live_put_kinds(viewer, json);

@@ -9,6 +9,7 @@
 
 #include "base/warnings.h"
 #include "http/message.h"
+#include "load/source.h"
 #include "profile/profile.h"
 #include "trace/file/trace.h"
 
@@ -19,6 +20,8 @@ struct viewer *viewer_create(const char *title);
 
 /* No request may be under way. Accepts NULL. */
 void viewer_destroy(struct viewer *viewer);
+
+void viewer_set_title(struct viewer *viewer, const char *title);
 
 /* Adds a profile, which the viewer then owns, and moves its warnings into the viewer. */
 void viewer_add_profile(struct viewer *viewer, const char *name, struct profile *profile,
@@ -49,6 +52,22 @@ void viewer_set_recording(struct viewer *viewer, const char *dump_path);
 /* Makes the viewer capture from a running program. `routes` answers requests under
  * /debug/pprof/: all of Sonde's if `is_sonde`, else those of a Go program. */
 void viewer_set_live(struct viewer *viewer, http_handler *routes, void *context, bool is_sonde);
+
+/* How a viewer reads a live program's history, which stays as it is between the two calls. Zeroed,
+ * it means that the pages of the collector behind `routes` are asked. */
+struct viewer_history {
+    const struct history *(*acquire)(void *context, struct error *err);
+    void (*release)(void *context);
+    void *context;
+};
+
+/* Gives a live viewer curves and ranges. */
+void viewer_set_history(struct viewer *viewer, struct viewer_history access);
+
+/* The same for a folder or a file. The viewer owns `history`, and loads ranges from `source` with
+ * those options, whose text must outlive it. */
+void viewer_set_stored_history(struct viewer *viewer, struct history *history, const char *source,
+                               const struct source_options *options);
 
 /* Allows source files to be read, under these folders only. Each list may be NULL. */
 void viewer_set_source_paths(struct viewer *viewer, const char *source_path, const char *trim_path);

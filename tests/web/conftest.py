@@ -16,8 +16,9 @@ def _driver():
 
 
 @pytest.fixture
-def page(_driver):
-    """The test fails if it leaves any console error behind."""
+def page(_driver, sonde):
+    """The test fails if it leaves any console error behind. It takes `sonde` so as to close before
+    the servers do, since a live page goes on asking."""
     _driver.run(["begin", [{"reducedMotion": "reduce"}]])
     opened = Page(_driver)
     yield opened

@@ -221,6 +221,7 @@ def test_the_index_leads_to_live_views_that_capture_with_a_countdown(page, sonde
 
     page.open(f"http://127.0.0.1:{port}/debug/pprof/ui/", view="trace", seconds=1)
     assert page.rows("[aria-label=Groups]")[0][0] == "clerk"
+    page.call("goto", "about:blank")
     shop.wait()
 
 

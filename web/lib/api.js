@@ -19,5 +19,6 @@ export async function ask(name, parameters, signal) {
     throw new Error("Sonde does not answer. Is it still running?");
   });
   if (!response.ok) throw new Error((await response.text()).trim() || response.statusText);
-  return response.json();
+  const answer = await response.json();
+  return answer.relayed ? JSON.parse(answer.relayed) : answer;
 }

@@ -5,6 +5,7 @@ import { ask } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { change, currentRoute } from "../lib/route.js";
 import { pick } from "./links.js";
+import { rangedProfile } from "./toolbar.js";
 
 const WINDOWS = [1, 2, 5, 10, 30, 60];
 const FIRST_WINDOW = 5;
@@ -53,6 +54,7 @@ export class Capture {
       [this.subject]: name,
       seconds: this.seconds.value,
       ...pick({}, ["window", "from", "to", "slice", "group"]),
+      ...(this.subject === "profile" && { range: undefined, base_range: undefined }),
     });
   }
 
@@ -79,6 +81,7 @@ export class Capture {
       this.seconds.value = `${this.session.moment_profiles.includes(name) ? 0 : FIRST_WINDOW}`;
     this.lastName = name;
     if (route[shows]?.includes("@")) return false;
+    if (shows === "profile" && rangedProfile(this.session, route)) return false;
     const earlier = this.session.loaded_profiles.findLast((loaded) => loaded.name === name);
     const reused = route[shows] === undefined && earlier?.role === "capture" && earlier.id;
     const id =

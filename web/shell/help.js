@@ -5,13 +5,21 @@ import { h } from "../lib/dom.js";
 /** @type {Record<string, [keys: string, meaning: string][]>} */
 const KEYS = {
   Everywhere: [
-    ["1 … 9 0 -", "Go to a view"],
+    ["1 … 9 0 - =", "Go to a view"],
     ["/", "Search"],
     ["p", "Choose the profile"],
     ["f", "Filters"],
     ["r", "Capture again, when live"],
     ["t", "Light or dark"],
     ["↑ ↓", "Walk a table"],
+  ],
+  "Curves, if there is a history": [
+    ["g", "Type a range"],
+    ["h", "Go to the curves, for these:"],
+    ["← →", "Move the range; with Shift, its end"],
+    ["z x", "Zoom to the range, and out"],
+    ["b", "Use it as the base (or Shift-drag)"],
+    ["Esc", "Clear the range, then show all"],
   ],
   "Flame graph": [
     ["← ↑ → ↓", "Select a box (or Shift-click)"],

@@ -33,6 +33,9 @@ export const BASE_CHOICES = ["base", "diff_base", "normalize"];
 /** A part of a trace. */
 export const TRACE_CHOICES = ["from", "to", "group", "thread", "depth"];
 
+/** Of the history: the range, the one that it is compared with, and the time on the axis. */
+export const TIME_CHOICES = ["range", "base_range", "span"];
+
 export const GRAPH_OPTIONS = ["nodecount", "nodefraction", "edgefraction", "call_tree", "trim"];
 
 export const CHOICES = [
@@ -52,7 +55,15 @@ export function pick(route, names) {
 
 /** @param {import("../lib/route.js").Route} route */
 export function selectionOf(route) {
-  return pick(route, ["profile", "sample_index", ...CHOICES]);
+  return pick(route, ["profile", "sample_index", "range", "base_range", ...CHOICES]);
+}
+
+/**
+ * An address that keeps only the time that is being looked at.
+ * @param {import("../lib/route.js").Changes} values
+ */
+export function addressAtSameTime(values) {
+  return queryOf({ ...pick(currentRoute(), TIME_CHOICES), ...values });
 }
 
 /**
@@ -62,7 +73,7 @@ export function selectionOf(route) {
  */
 export function viewAddress(view, changes) {
   const route = currentRoute();
-  const kept = pick(route, ["search", "function", "trace", ...GRAPH_OPTIONS]);
+  const kept = pick(route, ["search", "function", "trace", "span", ...GRAPH_OPTIONS]);
   const showsTrace =
     ["trace", "timeline"].includes(view) || route.profile?.split("@")[0] === "trace";
   const dropped = showsTrace ? {} : pick({}, TRACE_CHOICES);

@@ -9,12 +9,22 @@ import { BASE_CHOICES, pick, TRACE_CHOICES } from "./links.js";
 /** @typedef {import("../lib/route.js").Route} Route */
 
 /**
+ * The profile of the history that the address's range applies to, if any.
+ * @param {Session} session
+ * @param {Route} route
+ */
+export function rangedProfile({ ranged_profiles }, { profile = "cpu", range }) {
+  return range ? ranged_profiles?.find(({ name }) => name === profile.split("@")[0]) : undefined;
+}
+
+/**
  * The profile that the address names, else the first.
  * @param {Session} session
  * @param {Route} route
  */
-export function chosenProfile({ loaded_profiles }, { profile }) {
-  return profile ? loaded_profiles.find(({ id }) => id === profile) : loaded_profiles[0];
+export function chosenProfile(session, route) {
+  const loaded = session.loaded_profiles.find(({ id }) => !route.profile || id === route.profile);
+  return rangedProfile(session, route) ?? loaded;
 }
 
 /**
@@ -26,9 +36,13 @@ function profileOptions(session, route) {
   /** @type {(id: string, type: string, text: string, selected: boolean) => HTMLElement} */
   const option = (id, type, text, selected) =>
     h("option", { value: JSON.stringify([id, type]), selected }, text);
-  const listed = session.loaded_profiles.filter(
-    (loaded) => loaded.role !== "base" || loaded === chosen,
+  const ranged = (route.range && session.ranged_profiles) || [];
+  /** @param {string} name */
+  const isWhole = (name) => !ranged.some((profile) => profile.name === name);
+  const whole = session.loaded_profiles.filter(
+    (loaded) => isWhole(loaded.name) && (loaded.role !== "base" || loaded === chosen),
   );
+  const listed = [...ranged, ...whole];
   const groups = listed.map((loaded) => {
     const wanted = route.sample_index ?? loaded.default_type;
     const options = loaded.sample_types.map((type, at) => {
@@ -42,7 +56,9 @@ function profileOptions(session, route) {
     });
     return h("optgroup", { label: loaded.title }, options);
   });
-  const fresh = session.live_profiles.map((name) => option(name, "", name, name === route.profile));
+  const fresh = session.live_profiles
+    .filter(isWhole)
+    .map((name) => option(name, "", name, name === route.profile));
   return [...groups, fresh.length > 0 && h("optgroup", { label: "Fetch now" }, fresh)];
 }
 

@@ -7,7 +7,7 @@ import { quantity, relativeChange, signed } from "../lib/format.js";
 import { change, routeFlag, routeMenu } from "../lib/route.js";
 import { amount, moreRows, table } from "../lib/table.js";
 import { functionLink, pick, selectionOf } from "../shell/links.js";
-import { chosenProfile } from "../shell/toolbar.js";
+import { chosenProfile, rangedProfile } from "../shell/toolbar.js";
 import { noRows } from "./top.js";
 
 /**
@@ -49,7 +49,8 @@ function noBase(session) {
     session.live_profiles.length > 0
       ? ["Capture this profile a second time, and the first becomes the base."]
       : ["Name a base when you start:\n", h("code", {}, "sonde web -diff_base BASE NEW")];
-  return notice("Nothing to compare with", how);
+  const ranges = "Drag over the curves for a range, and Shift-drag for its base.\n\n";
+  return notice("Nothing to compare with", session.has_history && ranges, how);
 }
 
 /**
@@ -59,8 +60,10 @@ function noBase(session) {
  */
 function possibleBases(session, route) {
   const chosen = chosenProfile(session, route);
+  const isRange = rangedProfile(session, route) !== undefined;
   return session.loaded_profiles
     .filter((loaded) => loaded !== chosen && loaded.name === chosen?.name)
+    .filter((loaded) => !isRange || (loaded.id === route.diff_base && !route.base_range))
     .reverse();
 }
 
@@ -85,13 +88,15 @@ export function compareView(session) {
     async update(route, signal) {
       const bases = possibleBases(session, route);
       baseMenu.sync(bases.map(({ id, title }) => [id, title]));
-      baseMenu.element.hidden = normalize.element.hidden = bases.length === 0;
+      const hasRanges = !!route.base_range && rangedProfile(session, route) !== undefined;
+      baseMenu.element.hidden = bases.length === 0;
+      normalize.element.hidden = bases.length === 0 && !hasRanges;
       normalize.sync();
-      if (!route.diff_base && bases.length > 0) {
+      if (!route.diff_base && !route.base_range && bases.length > 0) {
         change({ diff_base: route.base ?? bases[0].id, base: undefined }, { replace: true });
         signal.throwIfAborted();
       }
-      if (!route.diff_base && !chosenProfile(session, route)?.is_comparison) {
+      if (!route.diff_base && !hasRanges && !chosenProfile(session, route)?.is_comparison) {
         fill(element, noBase(session));
         return undefined;
       }

@@ -3,9 +3,10 @@
 import { ask } from "../lib/api.js";
 import { fill, h, notice } from "../lib/dom.js";
 import { counted, exactPattern } from "../lib/format.js";
-import { addressWith, queryOf } from "../lib/route.js";
+import { addressWith } from "../lib/route.js";
 import { matcherFor } from "../lib/search.js";
 import { amount } from "../lib/table.js";
+import { addressAtSameTime } from "../shell/links.js";
 import { findingTable } from "./overview.js";
 
 const FIRST_LOCKS = 50;
@@ -22,7 +23,7 @@ function sideTable(lock, side) {
   const source = { profile, sample_index: "delay", fold_runtime: 1, tagfocus };
   const measures = { unit: "nanoseconds", total: lock[`${side}_ns`] };
   const rows = lock[side].slice(0, ROWS_PER_SIDE);
-  const href = queryOf({ view: "flame", ...source });
+  const href = addressAtSameTime({ view: "flame", ...source });
   return h(
     "div",
     { class: side },
@@ -60,7 +61,7 @@ function noLocks(recorded) {
 export function locksView() {
   const element = h("div", { class: "page" });
   const summary = h("span", { class: "dim" });
-  /** @type {Answers["findings"] & {rows: number} | undefined} Kept while the reader searches. */
+  /** @type {Answers["findings"] & {rows: number, range?: string} | undefined} Kept while the reader searches. */
   let held;
   return {
     element,
@@ -68,7 +69,9 @@ export function locksView() {
     focus: () => element.querySelector("table")?.focus({ preventScroll: true }),
     async update(route, signal) {
       const rows = Number(route.rows) || FIRST_LOCKS;
-      if (held?.rows !== rows) held = { rows, ...(await ask("findings", { rows }, signal)) };
+      const { range } = route;
+      if (held?.rows !== rows || held.range !== range)
+        held = { rows, range, ...(await ask("findings", { rows, range }, signal)) };
       const { findings, locks } = held.findings;
       const matches = matcherFor(route.search ?? "");
       const shown = locks.filter((lock) =>
@@ -82,7 +85,7 @@ export function locksView() {
       const more = h("a", { href: addressWith({ rows: rows * 4 }) }, "Show more locks");
       fill(summary, locks.length > 0 && outcome);
       fill(element, shown.length > 0 ? shown.map(lockCard) : why, locks.length >= rows && more);
-      return undefined;
+      return held;
     },
   };
 }

@@ -1,10 +1,11 @@
 // A recording's findings, as `sonde report` gives them, each leading to the view that shows it.
 
+import { stretchText } from "../history/time.js";
 import { ask } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { briefName, counted, exactPattern, shorterNames } from "../lib/format.js";
-import { queryOf } from "../lib/route.js";
 import { amount, share, table } from "../lib/table.js";
+import { addressAtSameTime } from "../shell/links.js";
 
 /**
  * A function and its caller, with no more of their namespaces than leaves room for both.
@@ -29,7 +30,7 @@ export function findingTable(title, rows, { unit, total, id }, source) {
   /** @param {FindingRow} row */
   const link = (row) => {
     if (id === "libraries" || id === "titles") return h("span", { class: "code" }, row.name);
-    const href = queryOf({ view: "flame", ...source, search: exactPattern(row.name) });
+    const href = addressAtSameTime({ view: "flame", ...source, search: exactPattern(row.name) });
     const [name, caller] = placeNames(row);
     return [
       row.reason && h("span", { class: "badge lead" }, row.reason),
@@ -50,7 +51,11 @@ export function findingTable(title, rows, { unit, total, id }, source) {
 function lockTable(locks) {
   /** @param {LockRow} lock */
   const link = ({ name, holders }) => [
-    h("a", { href: queryOf({ view: "locks", search: exactPattern(name) }), class: "code" }, name),
+    h(
+      "a",
+      { href: addressAtSameTime({ view: "locks", search: exactPattern(name) }), class: "code" },
+      name,
+    ),
     holders.length > 0 && h("span", { class: "dim" }, " held by "),
     holders.length > 0 &&
       h("span", { class: "code dim" }, placeNames(holders[0]).join(arrowOf(holders[0]))),
@@ -72,7 +77,7 @@ function resultCard(result, locks) {
   const { id, title, text, rows, profile, sample_type: type } = result;
   const source = { profile, sample_index: type, fold_runtime: 1 };
   const listsLocks = id === "locks" && locks.length > 0;
-  const href = queryOf(listsLocks ? { view: "locks" } : { view: "flame", ...source });
+  const href = addressAtSameTime(listsLocks ? { view: "locks" } : { view: "flame", ...source });
   return h(
     "section",
     { class: "card plain", id: `finding-${id}` },
@@ -83,14 +88,13 @@ function resultCard(result, locks) {
 
 /**
  * @param {Remark} remark
- * @param {Session} session
+ * @param {import("../lib/route.js").Changes | false | undefined} target Where it is shown.
  */
-function remarkLine({ id, level, title, text }, session) {
-  const opensDump = id === "deadlock" && session.has_threads;
+function remarkLine({ id, level, title, text }, target) {
   return h(
     "div",
     { class: `remark ${level} ${id}-remark` },
-    h("h2", {}, opensDump ? h("a", { href: "?view=threads" }, title) : title),
+    h("h2", {}, target ? h("a", { href: addressAtSameTime(target) }, title) : title),
     h("p", {}, text),
   );
 }
@@ -104,12 +108,20 @@ export function overviewView(session) {
   return {
     element,
     focus: () => element.querySelector("table")?.focus({ preventScroll: true }),
-    async update(_route, signal) {
-      const { headline, findings, locks } = (await ask("findings", {}, signal)).findings;
+    async update({ range }, signal) {
+      const answer = await ask("findings", { range, episodes: 1 }, signal);
+      const { headline, findings, locks } = answer.findings;
+      const hasEpisode = findings.some(({ id }) => id === "episode");
+      const worst = hasEpisode && (await ask("episodes", { range }, signal)).episodes?.[0];
+      /** @type {Record<string, Parameters<typeof remarkLine>[1]>} */
+      const targets = {
+        deadlock: session.has_threads && { view: "threads" },
+        episode: worst && { view: "flame", profile: worst.profile, range: stretchText(worst) },
+      };
       /** @param {Remark["level"]} level */
       const remarks = (level) =>
         findings.flatMap((finding) =>
-          finding.level === level ? remarkLine(finding, session) : [],
+          finding.level === level ? remarkLine(finding, targets[finding.id]) : [],
         );
       const cards = findings
         .flatMap((finding) => (finding.level === "result" ? resultCard(finding, locks) : []))
@@ -121,7 +133,7 @@ export function overviewView(session) {
         h("div", { class: "cards" }, cards),
         remarks("note"),
       );
-      return undefined;
+      return answer;
     },
   };
 }

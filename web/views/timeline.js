@@ -7,7 +7,7 @@ import { counted, duration, moment } from "../lib/format.js";
 import { addressWith, queryOf, routeFlag, routeMenu } from "../lib/route.js";
 import { stackList } from "../lib/stack.js";
 import { amount } from "../lib/table.js";
-import { pick, TRACE_CHOICES } from "../shell/links.js";
+import { addressAtSameTime, pick, TRACE_CHOICES } from "../shell/links.js";
 import { followInput } from "../timeline/input.js";
 import { stateLegend, threadTitle } from "../timeline/states.js";
 import { Timeline } from "../timeline/timeline.js";
@@ -103,7 +103,11 @@ function rangePanel() {
       );
       fill(
         links,
-        h("a", { href: queryOf({ view: "flame", ...selection }), class: "button" }, "Open"),
+        h(
+          "a",
+          { href: addressAtSameTime({ view: "flame", ...selection }), class: "button" },
+          "Open",
+        ),
         closeLink({ from: undefined, to: undefined, zoom: undefined }),
       );
       const wanted = queryOf({ ...selection, zoom: route.zoom });

@@ -4,9 +4,8 @@
 import { ask } from "../lib/api.js";
 import { fill, h, notice } from "../lib/dom.js";
 import { count, counted, duration, moment, shorterNames } from "../lib/format.js";
-import { queryOf } from "../lib/route.js";
 import { amount, moreRows, parseSort, table } from "../lib/table.js";
-import { pick } from "../shell/links.js";
+import { addressAtSameTime, pick } from "../shell/links.js";
 import { STATES, stateBar, stateLegend, threadTitle } from "../timeline/states.js";
 
 /** @typedef {import("../lib/route.js").Route} Route */
@@ -20,7 +19,7 @@ const FIRST_ROWS = 200;
  * @param {string} [style]
  */
 function traceLink({ trace }, values, text, style = "code") {
-  return h("a", { href: queryOf({ ...values, trace }), class: style, title: text }, text);
+  return h("a", { href: addressAtSameTime({ ...values, trace }), class: style, title: text }, text);
 }
 
 /**

@@ -61,8 +61,8 @@ static void explain_missing(const struct history *history, const char *name, str
     VEC_FREE(&names);
 }
 
-static struct profile *read_description(const struct history *history, const char *wanted,
-                                        struct error *err)
+struct profile *history_empty_profile(const struct history *history, const char *wanted,
+                                      struct error *err)
 {
     struct varint_reader all =
         varint_reader_of(history->descriptions.data, history->descriptions.size);
@@ -128,7 +128,7 @@ static bool start_answer(struct answer *answer, const struct history *history, c
                          struct history_range range, struct error *err)
 {
     const struct profile_kind *about = kind_find(name);
-    *answer = (struct answer){history, about, .profile = read_description(history, name, err)};
+    *answer = (struct answer){history, about, .profile = history_empty_profile(history, name, err)};
     if (answer->profile == NULL)
         return false;
     /* `allocs` and `peak` have no values of their own. */

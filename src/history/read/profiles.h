@@ -13,6 +13,10 @@
 /* Appends the names of the profiles that it has, which last as long as `storage`. */
 void history_profile_names(const struct history *history, text_list *names, struct arena *storage);
 
+/* One with its sample types and comments, and no samples. */
+struct profile *history_empty_profile(const struct history *history, const char *wanted,
+                                      struct error *err);
+
 /* The range is fitted to the steps (history_fit_range). A comment and the metadata say which range
  * it is; `range_notes` there says so if that is not the one that was asked for. */
 struct profile *history_profile(const struct history *history, const char *name,

@@ -208,6 +208,9 @@ static bool parse_ends(const struct history *history, struct range_text text,
                        history_unix_ns(history, whole.to_ns));
     *range = (struct history_range){resolve(history, from, whole.from_ns),
                                     resolve(history, to, whole.to_ns)};
+    /* The end is printed in whole ticks, and must read back as the end. */
+    if (range->to_ns / HISTORY_TICK_NS == whole.to_ns / HISTORY_TICK_NS)
+        range->to_ns = whole.to_ns;
     if (from.form != TIME_OPEN && to.form != TIME_OPEN && range->from_ns >= range->to_ns)
         return error_set(err, "the range %s..%s %s", text.from, text.to,
                          range->from_ns > range->to_ns ? "is reversed: it ends before it begins"

@@ -57,6 +57,16 @@ static void answer_own_views(void *context, const struct http_request *request,
     routes_answer(context, &own, response);
 }
 
+static const struct history *acquire_for_views(void *recorder, struct error *err)
+{
+    return recorder_acquire(recorder, err);
+}
+
+static void release_for_views(void *recorder)
+{
+    recorder_release(recorder);
+}
+
 struct routes *routes_create(struct collector *collector)
 {
     struct routes *routes = xcalloc(1, sizeof *routes);
@@ -64,6 +74,10 @@ struct routes *routes_create(struct collector *collector)
     routes->scrapes = scrapes_create(collector);
     routes->views = viewer_create("Live profiles");
     viewer_set_live(routes->views, answer_own_views, routes, true);
+    if (collector->recorder != NULL)
+        viewer_set_history(
+            routes->views,
+            (struct viewer_history){acquire_for_views, release_for_views, collector->recorder});
     return routes;
 }
 
