@@ -255,7 +255,7 @@ struct history *source_fetch_history(const char *name, const struct source_optio
 {
     struct buffer route = {0};
     struct fetch_response response = {0};
-    buffer_puts(&route, "history");
+    buffer_puts(&route, HISTORY_FILE_NAME);
     put_query(&route, "", &(struct source_options){.range = options->range});
     bool fetched = fetch_route(name, buffer_text(&route), options, &response, err);
     if (response.status == HTTP_NOT_FOUND)

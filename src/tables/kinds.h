@@ -140,7 +140,7 @@ static inline bool kind_name_is_taken(const char *name)
     /* One string, since pointers would cost the agent a relocation each. */
     const char *taken =
         EACH_KIND(KIND_NAME) "profile\0goroutine\0trace\0flight\0cmdline\0symbol\0ui\0processes\0"
-                             "history\0";
+                             "history.sonde\0";
     while (*taken != '\0' && strcmp(taken, name) != 0)
         taken += strlen(taken) + 1;
     return *taken != '\0';

@@ -210,7 +210,7 @@ def test_a_leak_is_told_while_it_runs_by_pid_and_by_url(sonde):
     wait_for_port(port)
 
     def served():
-        history = json.loads(ask(port, "/debug/pprof/history?format=json").text)
+        history = json.loads(ask(port, "/debug/pprof/history.sonde?format=json").text)
         return (
             history["heap_trend"]["trend"] == "growing" and len(history["points"]) > 6 and history
         )
@@ -218,7 +218,7 @@ def test_a_leak_is_told_while_it_runs_by_pid_and_by_url(sonde):
     history = wait_until(served)
     assert history["heap_trend"]["function"] == "remember"
     assert history["heap_trend"]["bytes_per_second"] == pytest.approx(8 << 20, rel=0.75)
-    assert ask(port, "/debug/pprof/history?format=xml").status == 400
+    assert ask(port, "/debug/pprof/history.sonde?format=xml").status == 400
     for source in ("pid:" + (sonde.folder / "pid").read_text().strip(), f"http://{address}"):
         points = sonde.json("history", f"{source}@1s..3s")["points"]
         assert [point["at_ns"] for point in points] == [SECOND, 2 * SECOND]

@@ -102,8 +102,9 @@ static void describe_range(struct answer *answer, struct history_range asked)
 
     struct metadata metadata = {0};
     metadata_take(&metadata, profile);
-    metadata_narrow(&metadata, range.from_ns, range.to_ns,
-                    range.from_ns == 0 && range.to_ns >= metadata.duration_ns);
+    /* The totals in a recording that was killed are older than its end. */
+    bool is_whole = range.from_ns == 0 && MIN(range.to_ns, metadata.duration_ns) >= history->end_ns;
+    metadata_narrow(&metadata, range.from_ns, range.to_ns, is_whole);
     struct buffer text = {0};
     buffer_puts(&text, "Range: ");
     history_put_range(&text, history, range);

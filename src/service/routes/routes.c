@@ -33,7 +33,7 @@ const struct route_spec route_table[] = {
      .about = "An execution trace of the next second, for sonde trace."},
     {GO_PREFIX "flight", answer_flight,
      .about = "The latest stretch of trace, if the setting flight keeps one."},
-    {GO_PREFIX "history", answer_history,
+    {GO_PREFIX HISTORY_FILE_NAME, answer_history,
      .about = "The history so far, or from= and to= of it, for sonde history."},
     {GO_PREFIX "cmdline", answer_cmdline, .about = "The program's arguments, joined by NUL."},
     {GO_PREFIX "symbol", answer_symbol, .takes_post = true,
