@@ -60,8 +60,9 @@ static bool add_history(const struct api_call *call, struct findings *findings,
         return is_added;
     }
     struct buffer body = {0};
-    struct history *history =
-        live_get(call, "history", &body, err) ? history_open_buffer(&body, NULL, err) : NULL;
+    struct history *history = live_get(call, HISTORY_FILE_NAME, &body, err)
+                                  ? history_open_buffer(&body, NULL, err)
+                                  : NULL;
     bool is_added = history != NULL && add_history_findings(call, history, findings, options, err);
     history_close(history);
     buffer_free(&body);
