@@ -19,6 +19,7 @@ struct symbolizer {
     struct intern keys;   /* Ids index `modules`. */
     VEC(struct symbol_module *) modules;
     uint64_t sweeps;
+    atomic_size_t opened_at_sweep;
     struct symbol_budget budget;
 };
 
@@ -168,8 +169,11 @@ void symbolizer_close_idle(struct symbolizer *symbolizer, const struct map *in_u
     VEC(struct symbol_module *) idle = {0};
     pthread_mutex_lock(&symbolizer->lock);
     symbolizer->sweeps++;
+    symbolizer->opened_at_sweep = symbolizer->budget.files_opened;
     VEC_EACH (module, &symbolizer->modules) {
-        if (map_find(in_use, (uintptr_t)*module) != NULL)
+        if (in_use != NULL)
+            (*module)->is_in_use = map_find(in_use, (uintptr_t)*module) != NULL;
+        if ((*module)->is_in_use)
             (*module)->last_use = symbolizer->sweeps;
         else if ((*module)->holds_descriptor)
             VEC_PUSH(&idle, *module);
@@ -180,4 +184,11 @@ void symbolizer_close_idle(struct symbolizer *symbolizer, const struct map *in_u
     VEC_EACH (module, &idle)
         (*module)->ops->close_idle(*module, &allowance);
     VEC_FREE(&idle);
+}
+
+void symbolizer_close_surplus(struct symbolizer *symbolizer)
+{
+    size_t fresh = symbolizer->budget.files_opened - symbolizer->opened_at_sweep;
+    if (fresh > 0 && fresh > most_idle_files())
+        symbolizer_close_idle(symbolizer, NULL);
 }

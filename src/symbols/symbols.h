@@ -49,8 +49,12 @@ void symbolizer_trim(struct symbolizer *symbolizer, size_t limit);
 
 /* Closes the files of the modules that are not keys of `in_use`, but for the latest: about a
  * thousand, and 256 MiB of deleted ones. Earlier answers stay valid, and a file that is still
- * there is opened again when needed. It never waits for a lookup. */
+ * there is opened again when needed. It never waits for a lookup. NULL stands for the
+ * last `in_use`. */
 void symbolizer_close_idle(struct symbolizer *symbolizer, const struct map *in_use);
+
+/* Does that if many files were opened since it was last done. For whoever opens many in a row. */
+void symbolizer_close_surplus(struct symbolizer *symbolizer);
 
 /* Grows whenever there is another file that symbolizer_close_idle could close. */
 size_t symbolizer_files_opened(struct symbolizer *symbolizer);

@@ -53,7 +53,12 @@ def test_a_known_library_is_crossed_without_the_kernel(sonde, host, build_id):
     strace = [tool("strace"), "-o", "calls", "-e", "trace=getppid,process_vm_readv"]
     settings = ["--heap-rate", 1, "--cpu-hz", 0]
     allocs = sonde.record(*strace, host, "call", "./a.so", settings=settings).profile("allocs")
-    assert allocs.total("alloc_objects", lambda s: s.stack[:2] == ["allocate", "descend"]) == 100
+
+    def is_the_call(sample):
+        """By its file: one without a build id has no names if its process ends before it is read."""
+        return sample.stack[1:2] == ["descend"] and sample.frames[0].mapping.file.endswith("/a.so")
+
+    assert allocs.total("alloc_objects", is_the_call) == 100
     first_round, later_rounds = Path("calls").read_text().split("getppid", 1)
     assert "process_vm_readv" in first_round
     assert "process_vm_readv" not in later_rounds

@@ -59,6 +59,25 @@ def test_many_different_programs_do_not_use_up_the_collectors_descriptors(sonde)
     assert all(allocs.total(process=f"job{i}") > 0 for i in range(200))
 
 
+def test_naming_many_closed_files_at_once_does_not_use_up_the_descriptors(sonde):
+    Path("job.c").write_text(
+        "#include <stdlib.h>\nvoid *volatile kept;\nint main(void) { kept = malloc(1000); }"
+    )
+    run(tool("cc"), "-Wl,--build-id=0x" + "5a" * 20, "job.c", "-o", "first")
+    image = Path("first").read_bytes()
+    for i in range(150):
+        Path(f"job{i}").write_bytes(image.replace(b"\x5a" * 20, b"\x5a" * 19 + bytes([i])))
+        os.truncate(f"job{i}", 9 << 20)
+        os.chmod(f"job{i}", 0o755)
+    recording = sonde.record(
+        *["sh", "-c", "for job in job[0-9]*; do ./$job; done"],
+        settings=["--heap-rate", 1],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)),
+    )
+    allocs = recording.profile("allocs")
+    assert [allocs.flat("main", process=f"job{i}") for i in range(150)] == [1000] * 150
+
+
 def test_deleted_programs_that_have_ended_do_not_pin_their_disk_space(sonde):
     for i in range(12):
         large_copy(f"release{i}", 200 << 20)

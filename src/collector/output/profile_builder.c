@@ -148,6 +148,7 @@ static void name_module(struct profile_builder *builder, const uint64_t *frames,
         code_start_write(builder->profile, builder_mapping(builder, id),
                          dictionary_module(builder->dictionary, id).text_start);
     }
+    symbolizer_close_surplus(dictionary_symbolizer(builder->dictionary));
     free(addresses);
     free(chains);
 }

@@ -59,7 +59,8 @@ struct symbol_module {
     atomic_bool is_open;  /* It has what it reads names from. */
     atomic_bool holds_descriptor;
     atomic_size_t table_bytes; /* What `drop_tables` would free. */
-    uint64_t last_use;         /* The symbolizer's: the last sweep that found it in use. */
+    uint64_t last_use;         /* The symbolizer's: the last sweep that found it in use... */
+    bool is_in_use;            /* ...and whether the latest did. */
 };
 
 struct symbol_module_ops {

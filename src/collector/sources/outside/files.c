@@ -49,6 +49,7 @@ static bool run_open(struct job *job)
         open->shared =
             shared_tables_add(&open->files->shared_tables, module->symbols, open->source.pid,
                               open->flags & WIRE_OBJECT_LACKS_TABLES, &open->shared_id);
+    symbolizer_close_surplus(dictionary_symbolizer(open->process->dictionary));
     return open->shared == SHARE_DONE || (open->shared == SHARE_NONE && !open->opens);
 }
 
