@@ -55,7 +55,7 @@ def test_a_known_library_is_crossed_without_the_kernel(sonde, host, build_id):
     allocs = sonde.record(*strace, host, "call", "./a.so", settings=settings).profile("allocs")
 
     def is_the_call(sample):
-        """By its file: one without a build id has no names if its process ends before it is read."""
+        """By its file: without a build id, it has no names if the process has ended."""
         return sample.stack[1:2] == ["descend"] and sample.frames[0].mapping.file.endswith("/a.so")
 
     assert allocs.total("alloc_objects", is_the_call) == 100

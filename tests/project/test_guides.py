@@ -167,6 +167,8 @@ def run_other_commands(shell, commands):
             command = re.sub(placeholder, value, command)
         if command.startswith("sonde web "):
             visit(shell, command)
+        elif command.startswith("sonde watch "):  # It ends when its reader leaves.
+            assert "Hottest functions" in shell(f"{command.partition('#')[0]} | head -n 30")
         else:
             shell(command)
     shell("kill $LIVE; wait")

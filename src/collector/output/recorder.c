@@ -1,6 +1,7 @@
 #include "collector/output/recorder.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <sys/param.h>
 
 #include "base/thread.h"
@@ -138,10 +139,12 @@ static bool append(struct recorder *recorder, enum occasion occasion)
     struct name_copy renumbered = {0};
     bool is_stored = history_keeper_commit(keeper, end_ns, &renumbered);
     int cause = errno;
-    if (renumbered.from != NULL)
-        step_writer_renumber(&recorder->steps, &renumbered);
     step_writer_trim(&recorder->steps);
-    name_copy_free(&renumbered);
+    if (renumbered.from != NULL) {
+        step_writer_renumber(&recorder->steps, &renumbered);
+        name_copy_free(&renumbered);
+        malloc_trim(0);
+    }
     if (keeper->has_lost_detail)
         wording_note(store, NOTE_WARNING,
                      HISTORY_FILE_NAME " was cut short or damaged during the recording, so the "

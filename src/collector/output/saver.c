@@ -252,12 +252,12 @@ static int64_t save_bytes(struct saver *saver)
     return (int64_t)bytes;
 }
 
-/* Symbol tables may take half of the limit, and never more than half of what the cgroup has left
- * during a save. Returns what it has left now, or INT64_MAX. */
+/* Symbol tables and the history share half of the limit. The tables never take more than half of
+ * what the cgroup has left during a save. Returns what it has left now, or INT64_MAX. */
 static int64_t limit_symbols(struct saver *saver, int64_t limit)
 {
     struct symbolizer *symbolizer = dictionary_symbolizer(saver->store->dictionary);
-    int64_t allowed = saver->memory_limit / 2;
+    int64_t allowed = saver->memory_limit / 8 * (saver->recorder != NULL ? 3 : 4);
     int64_t inherited = rlimits_memory_bytes();
     if (inherited != 0 && inherited / 4 < allowed)
         allowed = inherited / 4;

@@ -16,6 +16,9 @@
 
 enum { MOST_ROW_BYTES = 16 << 20 };
 
+/* Naming makes a profile, so under a small memory limit it takes a few rows at a time. */
+enum { LIMIT_PER_BATCHED_ROW = 4096 };
+
 static uint32_t add_kind(struct history_names *names, const char *name,
                          const struct profile *profile)
 {
@@ -77,11 +80,25 @@ static void name_rows(struct step_writer *writer, enum kind_id kind,
     profile_destroy(profile);
 }
 
+/* Empties `rows`. */
+static void name_batch(struct step_writer *writer, enum kind_id kind, struct sample_table *rows)
+{
+    struct map resources = {0};
+    VEC_EACH (row, &rows->rows)
+        map_insert(&resources, kind == KIND_RESOURCE ? row->key.resource : 0);
+    struct dictionary *dictionary = writer->sources->store->dictionary;
+    MAP_EACH (resource, &resources)
+        name_rows(writer, kind, rows,
+                  kind == KIND_RESOURCE ? dictionary_text(dictionary, resource->key)
+                                        : kind_of(kind)->name);
+    map_free(&resources);
+    sample_table_clear(rows);
+}
+
 static void name_new_rows(struct step_writer *writer, enum kind_id kind, const step_list *steps)
 {
     struct named_rows *named = &writer->kinds[kind];
     struct sample_table unnamed = {0};
-    struct map resources = {0};
     VEC_EACH (step, steps) {
         VEC_EACH (row, &(*step)->kinds[kind].changes.rows) {
             uint32_t index = sample_table_find(&named->sums, &row->key);
@@ -91,16 +108,11 @@ static void name_new_rows(struct step_writer *writer, enum kind_id kind, const s
                 continue;
             named->series.items[index] = 0;
             sample_table_find(&unnamed, &row->key);
-            map_insert(&resources, kind == KIND_RESOURCE ? row->key.resource : 0);
+            if (unnamed.rows.count > writer->sources->store->table_limit / LIMIT_PER_BATCHED_ROW)
+                name_batch(writer, kind, &unnamed);
         }
     }
-    struct dictionary *dictionary = writer->sources->store->dictionary;
-    MAP_EACH (resource, &resources)
-        name_rows(writer, kind, &unnamed,
-                  kind == KIND_RESOURCE ? dictionary_text(dictionary, resource->key)
-                                        : kind_of(kind)->name);
-    map_free(&resources);
-    sample_table_clear(&unnamed);
+    name_batch(writer, kind, &unnamed);
 }
 
 static bool is_live(const struct sample_row *row)

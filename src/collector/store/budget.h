@@ -1,9 +1,9 @@
 /* budget.h: holds the store under `memory-limit`. Not signal-safe.
  *
- * Half of the limit is for symbol tables, an eighth for stacks and samples, an eighth for the
- * records of live blocks, and the rest for traces and for making profiles. That eighth is the
- * store's `table_limit`, which also bounds the flight recorder and an answer in text. Totals never
- * change.
+ * Half of the limit is for symbol tables and the history, an eighth for stacks and samples, an
+ * eighth for the records of live blocks, and the rest for traces and for making profiles. That
+ * eighth is the store's `table_limit`, which also bounds the flight recorder and an answer in text.
+ * Totals never change.
  */
 #ifndef SONDE_COLLECTOR_STORE_BUDGET_H
 #define SONDE_COLLECTOR_STORE_BUDGET_H

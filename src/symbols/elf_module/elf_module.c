@@ -283,7 +283,8 @@ bool elf_module_load_debug_info(struct elf_module *module)
         return !module->lacked_memory;
     }
     const struct elf_file *source = module->has_broken_dwarf ? NULL : elf_module_dwarf_file(module);
-    module->lacked_memory = source != NULL && !has_room(module, inflate_size(source));
+    /* Its indexes add about half. Without room for those it would be dropped and read again. */
+    module->lacked_memory = source != NULL && !has_room(module, inflate_size(source) / 2 * 3);
     if (source != NULL && !module->lacked_memory) {
         tables->debug_info =
             debug_info_open(source, module->debug_path ? module->debug_path : module->path);
