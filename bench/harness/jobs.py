@@ -167,6 +167,10 @@ class Job:
         """The program itself, also where the command is `sonde run`."""
         return self._halves()[0] if self.command.collector else self.pid
 
+    def collector_cpu(self) -> float:
+        """CPU seconds so far of its collector, if it has one."""
+        return process_cpu(self._halves()[1]) if self.command.collector else 0.0
+
     def cpu(self) -> float:
         """CPU seconds so far of the processes that live now, collector included."""
         return sum(map(process_cpu, process_tree(self.pid)))

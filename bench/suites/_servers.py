@@ -76,19 +76,31 @@ def serving(
         yield job, port
 
 
-def _one_round(bench: Bench, service: Service, variants: Mapping[str, Variant]) -> Comparison:
+def _load(service: Service, ports: Mapping[str, int]) -> dict[str, float]:
+    """Loads the servers all at once, and returns how many requests each served."""
     with contextlib.ExitStack() as stack:
-        servers = {n: stack.enter_context(serving(bench, service, v)) for n, v in variants.items()}
-        before = {name: job.cpu() for name, (job, _) in servers.items()}
         clients = {
             name: stack.enter_context(Job(service.client(port), CLIENT_CORE))
-            for name, (_, port) in servers.items()
+            for name, port in ports.items()
         }
-        served = {name: service.requests(client.wait().stdout) for name, client in clients.items()}
-        cost = {n: (job.cpu() - before[n]) / served[n] for n, (job, _) in servers.items()}
-        usages = {
-            n: dataclasses.replace(job.stop(), cpu=cost[n]) for n, (job, _) in servers.items()
-        }
+        return {name: service.requests(client.wait().stdout) for name, client in clients.items()}
+
+
+def _one_round(bench: Bench, service: Service, variants: Mapping[str, Variant]) -> Comparison:
+    """The collector loads symbols after one second, so the first load is not measured."""
+    with contextlib.ExitStack() as stack:
+        servers = {n: stack.enter_context(serving(bench, service, v)) for n, v in variants.items()}
+        jobs = {name: job for name, (job, _) in servers.items()}
+        ports = {name: port for name, (_, port) in servers.items()}
+        _load(service, ports)
+        before = {name: (job.cpu(), job.collector_cpu()) for name, job in jobs.items()}
+        served = _load(service, ports)
+        cost = {name: (job.cpu() - before[name][0]) / served[name] for name, job in jobs.items()}
+        usages = {}
+        for name, job in jobs.items():
+            usage = job.stop()
+            once = before[name][1] + usage.finish_cpu
+            usages[name] = dataclasses.replace(usage, cpu=cost[name], finish_cpu=once)
     return Comparison([usages])
 
 

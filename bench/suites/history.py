@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness import Bench, Command, Job, Spread, free_port, measure, wait_for_port
-from harness.jobs import children, process_cpu
 
 # Both edges follow a periodic save, and the first save has loaded the symbols.
 SETTLE_S, WINDOW_S = 22, 40
@@ -19,7 +18,7 @@ def measure_window(bench: Bench, name: str, jobs: Mapping[str, Job]) -> None:
     history = bench.folder / f"{name}-on/history.sonde"
 
     def reading() -> list[float]:
-        collectors = [process_cpu(children(jobs[side].pid)[-1]) for side in ("on", "off")]
+        collectors = [jobs[side].collector_cpu() for side in ("on", "off")]
         return [*collectors, jobs["on"].cpu(), history.stat().st_size]
 
     time.sleep(SETTLE_S)
