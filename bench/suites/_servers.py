@@ -83,7 +83,8 @@ def _load(service: Service, ports: Mapping[str, int]) -> dict[str, float]:
             name: stack.enter_context(Job(service.client(port), CLIENT_CORE))
             for name, port in ports.items()
         }
-        return {name: service.requests(client.wait().stdout) for name, client in clients.items()}
+        outputs = {name: client.wait().stdout for name, client in clients.items()}
+    return {name: service.requests(output) for name, output in outputs.items()}
 
 
 def _one_round(bench: Bench, service: Service, variants: Mapping[str, Variant]) -> Comparison:
