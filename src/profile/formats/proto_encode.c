@@ -4,33 +4,18 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/varint.h"
 #include "profile/formats/gzip.h"
 #include "profile/formats/proto_fields.h"
-
-enum { VARINT_MAX = 10 };
-
-static inline char *varint_at(char *at, uint64_t value)
-{
-    for (; value >= 0x80; value >>= 7)
-        *at++ = (char)(value | 0x80);
-    *at++ = (char)value;
-    return at;
-}
-
-static inline void put_varint(struct buffer *out, uint64_t value)
-{
-    char *end = varint_at(buffer_reserve(out, VARINT_MAX), value);
-    out->size = end - out->data;
-}
 
 /* Zero is every field's default, and is left out. */
 static inline void put_integer(struct buffer *out, unsigned field, uint64_t value)
 {
     if (value == 0)
         return;
-    char *at = buffer_reserve(out, 1 + VARINT_MAX);
+    char *at = buffer_reserve(out, 1 + VARINT_MAX_SIZE);
     *at = (char)(field << 3 | PROTO_VARINT);
-    out->size = varint_at(at + 1, value) - out->data;
+    out->size = varint_write(at + 1, value) - out->data;
 }
 
 /* Starts a nested field with one byte for its length, which is enough for most. */
@@ -48,8 +33,8 @@ static inline void end(struct buffer *out, size_t start)
         out->data[start - 1] = (char)size;
         return;
     }
-    char length[VARINT_MAX];
-    size_t extra = varint_at(length, size) - length - 1;
+    char length[VARINT_MAX_SIZE];
+    size_t extra = varint_write(length, size) - length - 1;
     buffer_reserve(out, extra);
     memmove(out->data + start + extra, out->data + start, size);
     memcpy(out->data + start - 1, length, extra + 1);
@@ -83,15 +68,15 @@ static void put_sample(struct buffer *out, const struct profile *profile, size_t
     if (sample->frame_count > 0) {
         const uint32_t *frames = profile_frames(profile, index);
         size_t list = begin(out, SAMPLE_LOCATION);
-        char *at = buffer_reserve(out, (size_t)sample->frame_count * VARINT_MAX);
+        char *at = buffer_reserve(out, (size_t)sample->frame_count * VARINT_MAX_SIZE);
         for (size_t i = 0, count = sample->frame_count; i < count; i++)
-            at = varint_at(at, frames[i] + 1);
+            at = varint_write(at, frames[i] + 1);
         out->size = at - out->data;
         end(out, list);
     }
     size_t list = begin(out, SAMPLE_VALUE);
     for (size_t i = 0; i < profile->sample_types.count; i++)
-        put_varint(out, profile_values(profile, index)[i]);
+        varint_put(out, profile_values(profile, index)[i]);
     end(out, list);
     for (size_t i = 0; i < sample->label_count; i++)
         put_label(out, &profile->labels.items[sample->first_label + i]);
