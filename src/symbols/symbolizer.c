@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "symbols/elf/locate.h"
 #include "symbols/elf_module/elf_module.h"
+#include "symbols/kernel/kernel_module.h"
 #include "symbols/symbols.h"
 
 /* Limits on the files that no process uses. */
@@ -18,6 +19,7 @@ struct symbolizer {
     pthread_mutex_t lock; /* Never held while a file or a module's lock is awaited. */
     struct intern keys;   /* Ids index `modules`. */
     VEC(struct symbol_module *) modules;
+    _Atomic(struct symbol_module *) kernel;
     uint64_t sweeps;
     atomic_size_t opened_at_sweep;
     struct symbol_budget budget;
@@ -37,6 +39,9 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
         return;
     VEC_EACH (module, &symbolizer->modules)
         (*module)->ops->destroy(*module);
+    struct symbol_module *kernel = symbolizer->kernel;
+    if (kernel != NULL)
+        kernel->ops->destroy(kernel);
     VEC_FREE(&symbolizer->modules);
     intern_free(&symbolizer->keys);
     pthread_mutex_destroy(&symbolizer->lock);
@@ -107,6 +112,23 @@ struct symbol_module *symbolizer_open(struct symbolizer *symbolizer,
                                       const struct symbol_source *source)
 {
     return symbolizer_open_fd(symbolizer, source, -1);
+}
+
+struct symbol_module *symbolizer_kernel(struct symbolizer *symbolizer)
+{
+    struct symbol_module *known = symbolizer->kernel;
+    if (known != NULL)
+        return known;
+    FILE *list = fopen("/proc/kallsyms", "re");
+    struct symbol_module *kernel = kernel_module_create(list);
+    if (list != NULL)
+        fclose(list);
+    if (!atomic_compare_exchange_strong(&symbolizer->kernel, &known, kernel)) {
+        kernel->ops->destroy(kernel);
+        return known;
+    }
+    symbolizer->budget.used += kernel_module_bytes(kernel);
+    return kernel;
 }
 
 size_t symbolizer_bytes(struct symbolizer *symbolizer)

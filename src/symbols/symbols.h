@@ -36,6 +36,10 @@ struct symbol_module *symbolizer_open_fd(struct symbolizer *symbolizer,
 struct symbol_module *symbolizer_reserve(struct symbolizer *symbolizer, const char *path,
                                          const char *build_id);
 
+/* The running kernel (kernel/kernel_module.h). The first call reads /proc/kallsyms, which takes
+ * about a tenth of a second. */
+struct symbol_module *symbolizer_kernel(struct symbolizer *symbolizer);
+
 /* An estimate of the memory held, in bytes. */
 size_t symbolizer_bytes(struct symbolizer *symbolizer);
 
