@@ -27,6 +27,11 @@ enum {
     ARCH_PROLOGUE_SIZE = 64, /* Bytes that arch_frame_pointer_distance needs at most. */
     ARCH_PLT_STUB_SIZE = 16, /* Unless its section says that they are... */
     ARCH_SHORT_PLT_STUB_SIZE = 8,
+
+    /* Bytes after Go's code makes a frame, and before it gives it up, in which the frame pointer
+     * may be the caller's. */
+    ARCH_GO_PROLOGUE_SIZE = 10,
+    ARCH_GO_EPILOGUE_SIZE = 4,
 };
 
 /* A frame record is what a frame pointer points to: the caller's frame pointer, then the return
@@ -126,6 +131,7 @@ static inline bool arch_swap_pair(struct arch_pair *pair, struct arch_pair *seen
 
 /* For users of <elf.h>. */
 #define ARCH_ELF_MACHINE EM_X86_64
+#define ARCH_RELOCATION_RELATIVE R_X86_64_RELATIVE
 #define ARCH_RELOCATION_IRELATIVE R_X86_64_IRELATIVE
 
 /* The end of glibc's __syscall_cancel_arch, which is written in assembly:

@@ -2,6 +2,10 @@ add_executable(symbol_lookup lookup.c)
 target_link_libraries(symbol_lookup PRIVATE sonde_symbols)
 set_target_properties(symbol_lookup PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
 
+add_executable(symbol_step step.c)
+target_link_libraries(symbol_step PRIVATE sonde_inspect)
+set_target_properties(symbol_step PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+
 sonde_unit_tests(sonde_symbols)
 
 foreach(name first second)

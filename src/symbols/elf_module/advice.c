@@ -6,13 +6,26 @@
 #include "symbols/elf/locate.h"
 #include "symbols/elf_module/private.h"
 
+static bool has_go_code(struct elf_module *module)
+{
+    return elf_module_go_tables(module)->function_count > 0;
+}
+
+/* Code from a C compiler brings .eh_frame, which Go's own has no use for. */
+static bool is_all_go(struct elf_module *module)
+{
+    return has_go_code(module) &&
+           !elf_next_segment(module->file, PT_GNU_EH_FRAME, &(size_t){0}, &(GElf_Phdr){0}) &&
+           !elf_section_named(module->file, ".eh_frame", &(struct elf_section){0});
+}
+
 static enum symbol_quality judge_quality(struct elf_module *module)
 {
     elf_module_check_files(module);
     elf_module_seek_debug_files(module);
     enum symbol_quality quality = module->file ? SYMBOLS_EXPORTS : SYMBOLS_NO_FILE;
-    if (elf_module_dwarf_file(module) != NULL && !module->has_broken_dwarf &&
-        !module->lacked_memory)
+    if (is_all_go(module) || (elf_module_dwarf_file(module) != NULL && !module->has_broken_dwarf &&
+                              !module->lacked_memory))
         quality = SYMBOLS_LINES;
     else if (elf_has_symbol_table(module->file) || elf_has_symbol_table(module->debug_file) ||
              elf_has_symbol_table(module->mini_debug_file))
@@ -75,6 +88,8 @@ void elf_module_advise(struct symbol_module *base, struct buffer *out)
         buffer_puts(out, "its debug information is damaged, or the part that dwz split off is "
                          "missing; put that in a folder of SONDE_SYMBOL_PATH");
     } else {
+        if (has_go_code(module))
+            buffer_puts(out, "outside its Go code, ");
         buffer_puts(out, quality == SYMBOLS_EXPORTS ? "only exported functions have names; "
                                                     : "no source lines or inlined calls; ");
         put_remedy(module, out);

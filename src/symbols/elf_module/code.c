@@ -14,6 +14,12 @@ bool elf_module_function_bounds(struct symbol_module *base, uint64_t address, ui
     const struct address_range *function = NULL;
     for (size_t i = 0; function == NULL && i < COUNT_OF(best_first); i++)
         function = ranges_find(best_first[i], address, NULL);
+    struct go_function in_go;
+    struct address_range go_range;
+    if (function == NULL && go_function_find(elf_module_go_tables(module), address, &in_go)) {
+        go_range = (struct address_range){.low = in_go.start, .high = in_go.end};
+        function = &go_range;
+    }
     if (function == NULL)
         function = elf_module_infer_function(module, address);
     if (function != NULL) {

@@ -196,6 +196,14 @@ void elf_module_load_extents(struct elf_module *module)
     module->tables.has_extents = true;
 }
 
+const struct go_tables *elf_module_go_tables(struct elf_module *module)
+{
+    if (!module->tables.has_go && module->file != NULL)
+        go_tables_find(module->file, &module->tables.go);
+    module->tables.has_go = true;
+    return &module->tables.go;
+}
+
 void elf_module_load_functions(struct elf_module *module)
 {
     struct elf_tables *tables = &module->tables;

@@ -147,8 +147,30 @@ static struct symbol_chain *resolve(struct elf_module *module, struct debug_info
     return chain;
 }
 
+/* NULL if the address is not in Go's code. */
+static struct symbol_chain *resolve_go(struct elf_module *module, uint64_t address)
+{
+    struct go_frame sources[GO_DEEPEST_INLINING];
+    size_t count = go_lookup(elf_module_go_tables(module), address, sources);
+    if (count == 0)
+        return NULL;
+    struct symbol_frame *frames = arena_alloc(&module->frames, count * sizeof *frames);
+    for (size_t i = 0; i < count; i++) {
+        const struct go_frame *source = &sources[i];
+        const char *name = keep(module, source->name.data, source->name.size);
+        const char *file = keep(module, source->file.data, source->file.size);
+        frames[i] = (struct symbol_frame){name, name, file, source->line, source->start_line};
+    }
+    struct symbol_chain *chain = arena_alloc(&module->frames, sizeof *chain);
+    *chain = (struct symbol_chain){.frames = frames, .count = count, .is_named = true};
+    return chain;
+}
+
 static const struct symbol_chain *learn(struct elf_module *module, uint64_t address)
 {
+    struct symbol_chain *in_go = resolve_go(module, address);
+    if (in_go != NULL)
+        return map_insert(&module->chains, address)->pointer = in_go;
     module->has_fileless_answers |= module->file == NULL;
     bool has_room = elf_module_load_debug_info(module);
     struct map_entry *answer =

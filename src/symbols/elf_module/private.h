@@ -11,14 +11,16 @@
 #include "symbols/elf/spare_tables.h"
 #include "symbols/elf/symbol_table.h"
 #include "symbols/elf_module/elf_module.h"
+#include "symbols/go/go_tables.h"
 
 /* What was parsed from the files. It can be dropped and read again. */
 struct elf_tables {
-    bool has_extents, has_functions, has_variables, has_spare, has_inferred;
+    bool has_extents, has_functions, has_variables, has_spare, has_inferred, has_go;
     struct ranges extents, inferred;
     struct symbol_table functions, variables;
     struct debug_info *debug_info;
     struct spare_tables spare;
+    struct go_tables go;
 };
 
 struct elf_module {
@@ -94,6 +96,9 @@ void elf_module_seek_debug_files(struct elf_module *module);
 void elf_module_load_extents(struct elf_module *module);
 void elf_module_load_functions(struct elf_module *module);
 void elf_module_load_variables(struct elf_module *module);
+
+/* Empty unless the file has Go code. For that code they come before all other tables. */
+const struct go_tables *elf_module_go_tables(struct elf_module *module);
 
 /* The function at an address that has neither a symbol nor unwind tables, as its code suggests.
  * NULL if that cannot be told, or there is no room to. */

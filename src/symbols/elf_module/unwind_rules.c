@@ -2,6 +2,7 @@
 #include "symbols/elf/guard.h"
 #include "symbols/elf/locate.h"
 #include "symbols/elf_module/private.h"
+#include "symbols/go/go_rules.h"
 #include "unwind/cfi.h"
 
 /* Reads a file by its addresses, since the index and the entries may be in different segments. */
@@ -62,7 +63,8 @@ bool elf_module_find_rules(struct symbol_module *base, uint64_t address, struct 
     elf_module_lock(module);
     elf_module_check_files(module);
     bool is_found = module->file != NULL &&
-                    (find_indexed_rules(module->file, address, frame) ||
+                    (go_find_rules(elf_module_go_tables(module), address, frame) ||
+                     find_indexed_rules(module->file, address, frame) ||
                      find_spare_rules(module, address, frame)) &&
                     module->faults == guard_faults();
     elf_module_unlock(module);
