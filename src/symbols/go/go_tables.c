@@ -71,9 +71,10 @@ bool go_function_find(const struct go_tables *tables, uint64_t address,
         else
             high = middle;
     }
-    /* C code that Go's own linker has placed has an entry, but no tables. */
+    /* C code that Go's own linker has placed has a name, but no tables. */
     return low > 0 && go_function_at(tables, low - 1, function) && address < function->end &&
-           go_run_find(tables, function, function->sp_table, address, &(struct go_run){0});
+           (function->sp_table == 0 ||
+            go_run_find(tables, function, function->sp_table, address, &(struct go_run){0}));
 }
 
 bool go_run_find(const struct go_tables *tables, const struct go_function *function, uint32_t table,

@@ -52,7 +52,7 @@ void go_tables_find(const struct elf_file *file, struct go_tables *tables);
 /* The function at `index`, in order of address. False if its entry is damaged. */
 bool go_function_at(const struct go_tables *tables, uint64_t index, struct go_function *function);
 
-/* The function that holds `address`. False for padding, and for code that is not Go's. */
+/* The function that holds `address`. False for padding, and for code that has no entry. */
 bool go_function_find(const struct go_tables *tables, uint64_t address,
                       struct go_function *function);
 
