@@ -9,6 +9,7 @@
 #include "collector/output/wording.h"
 #include "inspect/program.h"
 #include "inspect/rlimits.h"
+#include "inspect/target.h"
 
 #define LAST_SAVE_CPU_NS (20 * NS_PER_S)
 
@@ -46,6 +47,15 @@ static void expect_command(struct store *store, struct collector_host host, bool
         wording_print_note(&note);
 }
 
+static void expect_no_agent(struct store *store)
+{
+    struct wire_session *session = &store->features.session;
+    settings_apply_reader(session);
+    session->rates.heap_rate = session->rates.mutex_fraction = 0;
+    session->chosen |= RATE_BIT(RATE_HEAP) | RATE_BIT(RATE_MUTEX);
+    notes_add(&store->notes, (struct note){.kind = NOTE_FROM_OUTSIDE});
+}
+
 struct collector *collector_create(const struct settings *settings, struct collector_host host,
                                    thread_dump_printer *print_dump, struct error *err)
 {
@@ -73,7 +83,9 @@ struct collector *collector_create(const struct settings *settings, struct colle
         errno = cause;
         return NULL;
     }
-    if (host.executable != NULL)
+    if (host.is_running)
+        expect_no_agent(store);
+    else if (host.executable != NULL)
         expect_command(store, host, settings->quiet);
     return collector;
 }
@@ -81,6 +93,17 @@ struct collector *collector_create(const struct settings *settings, struct colle
 bool collector_start(struct collector *collector, struct error *err)
 {
     return sources_start(collector->sources, err) && saver_start(collector->saver, err);
+}
+
+bool collector_attach(struct collector *collector, uint64_t start_ticks, struct error *err)
+{
+    pid_t pid = collector->store->first.pid;
+    struct target_stat stat;
+    if (!sampler_attach(collector->sources->sampler, pid, err))
+        return false;
+    return !target_read_stat((struct task){pid, 0}, &stat) || stat.start_ticks == start_ticks ||
+           error_set(err, "process %d has ended, and %s now has its pid; look the pid up again",
+                     pid, stat.status.name);
 }
 
 void collector_session(struct collector *collector, char text[WIRE_SESSION_TEXT_SIZE])

@@ -19,6 +19,7 @@ struct collector_host {
     pid_t pid;              /* The first process, which need not have connected yet. */
     const char *executable; /* What `sonde run` is about to start; else both are NULL. */
     char *const *arguments;
+    bool is_running; /* It is to be attached to, and `executable` only names the folder. */
     bool has_parent; /* collector_note_ending will tell how it ended. */
 };
 
@@ -31,6 +32,10 @@ struct collector *collector_create(const struct settings *settings, struct colle
 
 /* Starts taking in and saving. */
 bool collector_start(struct collector *collector, struct error *err);
+
+/* Records the running first process and its descendants from outside. `start_ticks` is from
+ * target_check, and tells whether the pid is still that process's. */
+bool collector_attach(struct collector *collector, uint64_t start_ticks, struct error *err);
 
 /* The value for SONDE_SESSION. */
 void collector_session(struct collector *collector, char text[WIRE_SESSION_TEXT_SIZE]);

@@ -32,6 +32,21 @@ static bool fill_window(const struct memory *memory, uintptr_t start)
     return read_process(memory->source, start, memory->window, memory->window_size);
 }
 
+/* The window is one word. */
+static bool fill_from_copy(const struct memory *memory, uintptr_t start)
+{
+    const struct stack_copy *copy = ((const struct remote_walk *)memory->source)->thread->copy;
+    uint64_t offset = start - copy->registers.value[ARCH_SP];
+    if (offset < copy->size && copy->size - offset >= memory->window_size)
+        memcpy(memory->window, copy->bytes + offset, memory->window_size);
+    /* An epilogue's rules still point at what it has popped. Only the frame pointer matters. */
+    else if (offset >= (uint64_t)-ARCH_RED_ZONE)
+        memcpy(memory->window, &copy->registers.value[ARCH_FP], memory->window_size);
+    else
+        return false;
+    return true;
+}
+
 /* The range and the bias are the process's own word, and must not spill into a frame's id. */
 static bool find_module(const struct remote_walk *walk, uintptr_t address,
                         struct remote_module *module)
@@ -91,8 +106,8 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
 {
     struct remote_walk walk = {
         .unwind.memory = {.window = walk.window,
-                          .window_size = sizeof walk.window,
-                          .fill = fill_window,
+                          .window_size = thread->copy ? sizeof(uint64_t) : sizeof walk.window,
+                          .fill = thread->copy ? fill_from_copy : fill_window,
                           .source = &walk},
         .unwind.trusts_rules = true,
         .unwind.find_function = find_function,
@@ -102,7 +117,7 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
         .value = {[ARCH_PC] = thread->pc, [ARCH_SP] = thread->sp, [ARCH_FP] = thread->fp},
         .known = 1U << ARCH_PC | 1U << ARCH_SP | (uint32_t)thread->has_fp << ARCH_FP,
     };
-    unwind_stack(&walk.unwind, &start, thread->is_exact);
+    unwind_stack(&walk.unwind, thread->copy ? &thread->copy->registers : &start, thread->is_exact);
     stack->count = walk.unwind.count;
     memcpy(stack->frames, walk.unwind.frames, stack->count * sizeof *stack->frames);
     stack->is_truncated = walk.unwind.is_truncated || stack->count == 0;

@@ -1,10 +1,11 @@
-/* remote_unwind.h: walks the stack of a sleeping thread of another process.
+/* remote_unwind.h: walks the stack of another process's thread: a sleeper's in place, or a copy.
  * Any thread; not signal-safe. */
 #ifndef SONDE_INSPECT_REMOTE_UNWIND_H
 #define SONDE_INSPECT_REMOTE_UNWIND_H
 
 #include <sys/types.h>
 
+#include "arch/arch.h"
 #include "symbols/common/module.h"
 #include "unwind/span.h"
 #include "wire/records.h"
@@ -17,8 +18,16 @@ struct remote_module {
     struct span range, text; /* At run time. */
 };
 
+/* A running thread at one moment. */
+struct stack_copy {
+    struct registers registers;
+    const uint8_t *bytes; /* From the stack pointer up. */
+    size_t size;
+};
+
 struct remote_thread {
     pid_t tid;
+    const struct stack_copy *copy; /* If not NULL, it stands for the stack and the registers. */
     uint64_t pc, sp, fp;
     bool has_fp;
     bool is_exact; /* The pc is within the instruction being executed, not an address to return to.
@@ -37,7 +46,7 @@ struct remote_stack {
     bool was_denied;     /* The kernel refused to read the process's memory. */
 };
 
-/* The caller must then check that the thread has not moved meanwhile. */
+/* Without a copy, the caller must then check that the thread has not moved meanwhile. */
 void remote_unwind(const struct remote_thread *thread, struct remote_stack *stack);
 
 #endif

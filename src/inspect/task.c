@@ -21,7 +21,7 @@ static bool read_text(struct task task, const char *name, char *text, size_t siz
 }
 
 /* The last of the ids on the line "NSpid:", or 0. A list of groups of any length comes first. */
-static uint32_t innermost_id(struct task task)
+pid_t task_own_id(struct task task)
 {
     char path[48];
     snprintf(path, sizeof path, "task/%d/status", task.tid);
@@ -29,7 +29,7 @@ static uint32_t innermost_id(struct task task)
     const char *line =
         proc_read_file(task.pid, path, &text) ? strstr(buffer_text(&text), "\nNSpid:") : NULL;
     const char *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
-    uint32_t id = last ? strtoul(last, NULL, 10) : 0;
+    pid_t id = last ? (pid_t)strtol(last, NULL, 10) : 0;
     buffer_free(&text);
     return id;
 }
@@ -43,8 +43,7 @@ bool task_list(pid_t pid, bool has_own_namespace, struct map *tids)
         return false;
     for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
         pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-        uint32_t own =
-            tid > 0 && has_own_namespace ? innermost_id((struct task){pid, tid}) : (uint32_t)tid;
+        pid_t own = tid > 0 && has_own_namespace ? task_own_id((struct task){pid, tid}) : tid;
         if (own != 0)
             map_insert(tids, own)->value = tid;
     }
@@ -113,7 +112,7 @@ bool task_exists(pid_t pid, bool has_own_namespace, uint32_t own_tid)
 {
     struct task task = {pid, task_find(pid, has_own_namespace, own_tid)};
     if (task.tid == 0)
-        return innermost_id((struct task){pid, pid}) == 0; /* Without /proc, assume so. */
+        return task_own_id((struct task){pid, pid}) == 0; /* Without /proc, assume so. */
     if (tgkill(pid, task.tid, 0) != 0 && errno == ESRCH)
         return false;
     struct task_status status;

@@ -37,6 +37,9 @@ bool task_list(pid_t pid, bool has_own_namespace, struct map *tids);
 /* Our id for the thread that has that one in its own namespace, or 0. */
 pid_t task_find(pid_t pid, bool has_own_namespace, uint32_t own_tid);
 
+/* The thread's id in its own namespace, or 0. */
+pid_t task_own_id(struct task task);
+
 bool task_read_status(struct task task, struct task_status *status);
 
 /* False with errno set: EAGAIN if it is running, EPERM or EACCES if ptrace is denied. */

@@ -16,6 +16,7 @@
 #define FRAME_NAME_TRUNCATED "[truncated]"
 #define FRAME_NAME_FOLDED "[folded]"       /* Rare stacks, merged to stay under `memory-limit`. */
 #define FRAME_NAME_UNSAMPLED "[unsampled]" /* In `wall`: running time that no sample covers. */
+#define FRAME_NAME_KERNEL "[kernel]"       /* In `cpu`: system time whose caller is not known. */
 #define FRAME_NAME_UNEXPLAINED "[unexplained]" /* In `block`: blocked time that no wait covers. */
 #define FRAME_NAME_UNKNOWN "[unknown]"         /* Code in no file, as a JIT's. */
 
@@ -25,6 +26,7 @@ enum metadata_ending {
     METADATA_SIGNALED, /* `ending_code` is the signal. */
     METADATA_ENDED,    /* It exited or stopped recording; only a parent learns the status. */
     METADATA_VANISHED, /* It ended without calling exit: a signal that only a parent can name. */
+    METADATA_DETACHED, /* `sonde attach` left it running. */
 };
 
 /* A number is 0 when it is unknown or off. Empty when zeroed. */

@@ -32,8 +32,7 @@ static void raise_limit(int resource)
     }
 }
 
-/* The limits that we inherit were chosen for the host. */
-static void set_own_limits(void)
+void collector_process_set_limits(void)
 {
     const int resources[] = {RLIMIT_NOFILE, RLIMIT_AS,    RLIMIT_DATA,  RLIMIT_CPU,
                              RLIMIT_FSIZE,  RLIMIT_NPROC, RLIMIT_RTTIME};
@@ -58,7 +57,7 @@ static int detach(int kept)
     descriptors_release(STDOUT_FILENO);
     if (fcntl(STDERR_FILENO, F_GETFD) < 0)
         descriptors_release(STDERR_FILENO);
-    set_own_limits();
+    collector_process_set_limits();
 
     /* What is sent to every process of a service is meant for the host. */
     sigset_t set;

@@ -40,6 +40,9 @@ struct collector_process {
     int signals;
 };
 
+/* Raises the limits that were chosen for the host, and tunes the allocator for a long life. */
+void collector_process_set_limits(void);
+
 /* Detaches this process from its parent's terminal, signals and descriptors, but for stderr and
  * `kept`, then starts recording and serving. `ready` says how that went. */
 void collector_process_open(struct collector_process *process, const struct settings *settings,

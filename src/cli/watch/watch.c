@@ -136,6 +136,8 @@ static void put_ending(struct buffer *out, const struct watcher *watcher, bool w
                                                                   : "The history was removed.");
     else if (metadata->ending == METADATA_RUNNING)
         buffer_puts(out, "The history stops while the program was running.");
+    else if (metadata->ending == METADATA_DETACHED)
+        buffer_puts(out, "Sonde has left the program running.");
     else if (metadata->ending == METADATA_EXITED)
         buffer_printf(out, "The program has ended with status %" PRId64 ".", metadata->ending_code);
     else if (metadata->ending == METADATA_SIGNALED)

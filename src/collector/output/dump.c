@@ -117,10 +117,12 @@ static struct dump_wait wait_of(struct dump_filling *filling, const struct threa
 
 static void add_process(struct dump_filling *filling, const struct process *process)
 {
-    VEC_PUSH(&filling->dump->processes, {.pid = process->pid,
-                                         .name = copy_text(filling, process->name),
-                                         .has_ended = process->threads->is_checked,
-                                         .is_forked = process->began_by == WIRE_HELLO_FORK});
+    VEC_PUSH(&filling->dump->processes,
+             {.pid = process->pid,
+              .name = copy_text(filling, process->name),
+              .has_ended = process->threads->is_checked &&
+                           !(process->is_outside && process->ending == PROCESS_LEFT),
+              .is_forked = process->began_by == WIRE_HELLO_FORK});
 }
 
 static void add_thread(struct dump_filling *filling, const struct thread_state *seen)

@@ -54,7 +54,7 @@ static void read_losses(const struct store *store, struct metadata *metadata)
 static void read_cpu(const struct store *store, struct metadata *metadata)
 {
     const struct recording_stats *stats = &store->stats;
-    double actual_ns = stats->cpu_ended_ns + stats->cpu_outside_ns;
+    double actual_ns = fmax(stats->cpu_ended_ns + stats->cpu_outside_ns, stats->cpu_children_ns);
     PROCESS_EACH (process, store)
         actual_ns += (double)process->usage.cpu_ns;
     metadata->cpu_actual_ns = whole_number(actual_ns);
@@ -75,6 +75,8 @@ static void read_stats(struct store *store, struct metadata_build *build)
     metadata->pid = first->pid;
     if (first->is_gone || first->has_left)
         metadata->ending = first->ending != METADATA_RUNNING ? first->ending : METADATA_ENDED;
+    else if (first->is_detached)
+        metadata->ending = METADATA_DETACHED;
     metadata->ending_code = first->ending_code;
     metadata->processes = stats->processes;
     PROCESS_EACH (process, store)
@@ -122,6 +124,8 @@ static void word_losses(const struct recording_stats *stats, struct metadata_bui
         {metadata->lost_contentions, ONLY(KIND_MUTEX), "Lock contentions discarded",
          "Their holder was not seen, or the collector fell behind."},
         {metadata->lost_waits, ONLY(KIND_BLOCK), "Waits dropped", TOO_SLOW},
+        {stats->lost_records, ONLY(KIND_CPU), "Samples and other records of perf events dropped",
+         TOO_SLOW},
         {metadata->lost_trace, 0, "Trace events dropped", TOO_SLOW},
         {metadata->lost_other, ONLY(KIND_THREADCREATE), "Other records dropped",
          "Some threads or labels may be missing."},

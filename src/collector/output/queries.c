@@ -393,8 +393,9 @@ const char *query_switched_off_by(struct sources *sources, const char *name)
                                                (store->features.session.rates.all[rate] != 0 ||
                                                 store->stats.rates.all[rate] != 0);
     PROCESS_EACH (process, store)
-        is_recorded |= rate != RATE_NONE && process_has_agent(process) &&
-                       process->agent.segment.header->rates.all[rate] != 0;
+        is_recorded |= rate != RATE_NONE &&
+                       (process_has_agent(process) ? process->agent.segment.header->rates.all[rate]
+                                                   : process->agent.rates.all[rate]) != 0;
     store_unlock(store);
     return is_recorded ? NULL : rate == RATE_NONE ? kind->name : rate_spec(rate).setting;
 }

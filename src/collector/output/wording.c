@@ -1,5 +1,6 @@
 #include "collector/output/wording.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -41,6 +42,8 @@ static const char *const fixed_texts[] = {
     [NOTE_EXEC_UNSEEN] = "ran a program that the agent did not enter, as happens when it is static "
                          "or setuid, has a `sonde run` of its own, or is held back by a seccomp "
                          "filter or a low `ulimit -n` or `-v`. That program has no samples.",
+    [NOTE_FROM_OUTSIDE] = "The heap and the holders of contended locks: the program was read from "
+                          "outside. `sonde run` records those too.",
     [NOTE_MEMORY_DENIED] = wording_memory_denied,
     [NOTE_NO_THREAD_FOR_WALL] =
         "The collector could not start a thread, so `wall` is empty. Raise `ulimit -u`.",
@@ -78,6 +81,7 @@ static const char *const cause_texts[CAUSE_COUNT] = {
         "A sandbox or a thread's state ruled out the sampling signal's handler.",
     [CAUSE_DROPPED] = "Samples were dropped because the collector fell behind.",
     [CAUSE_DAMAGED] = "The memory that it shares with Sonde was overwritten.",
+    [CAUSE_SHORT_LIVED] = "Threads ended before their first sample from outside; raise cpu-hz.",
 };
 
 static const char *flag_text(enum wire_flag flag)
@@ -118,6 +122,10 @@ static void put_note(struct buffer *out, const struct note *note)
     case NOTE_SEGMENT_UNMAPPED:
         buffer_printf(out, "was not recorded: the collector cannot map its shared memory: %s.",
                       strerror((int)number));
+        break;
+    case NOTE_NOT_FOLLOWED:
+        buffer_printf(out, "was not recorded: %s. %s", strerror((int)number),
+                      number == EMFILE ? "Raise `ulimit -Hn`." : "Run sonde with sudo.");
         break;
     case NOTE_OBSTACLE:
         buffer_printf(out, obstacle_texts[number], note->detail);

@@ -39,6 +39,7 @@ bool sources_open(struct sources *sources, struct store *store, struct error *er
                      .spare = -1},
         .agents = {store, &sources->files, threads, tracer, .doorbells.store = store,
                    .ends = epoll_create1(EPOLL_CLOEXEC), .clock_gap_ns = clocks_gap_ns()},
+        .sampler = sampler_create(&sources->agents),
         .news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .first_pidfd = -1,
     };
@@ -88,7 +89,7 @@ static void end_round(struct sources *sources, struct round *round, bool is_last
     round->batches_left = 0;
     /* Images of the first process may have had no pidfd, or arrived after its end. */
     PROCESS_EACH (process, store) {
-        if (round->has_first_ended && process->pid == store->first.pid)
+        if (round->has_first_ended && process->pid == store->first.pid && !process->is_outside)
             agents_mark_ended(&sources->agents, process, PROCESS_KILLED);
         else if (is_last)
             agents_mark_ended(&sources->agents, process,
@@ -239,6 +240,7 @@ bool sources_start(struct sources *sources, struct error *err)
 
 void sources_sync(struct sources *sources)
 {
+    sampler_sync(sources->sampler);
     store_sync(sources->store);
     jobs_await(sources->jobs);
 }
@@ -251,6 +253,7 @@ void sources_follow_features(struct sources *sources)
 
 void sources_stop(struct sources *sources)
 {
+    sampler_stop(sources->sampler);
     if (atomic_exchange(&sources->is_stopping, true))
         return;
     store_wake(sources->store);
@@ -271,6 +274,7 @@ bool sources_destroy(struct sources *sources)
     agent_requests_free(&sources->agents.control);
     if (!jobs_destroy(sources->jobs))
         return false;
+    sampler_destroy(sources->sampler);
     tracer_destroy(sources->tracer);
     threads_destroy(sources->threads);
     files_free(&sources->files);

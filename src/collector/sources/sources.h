@@ -8,6 +8,7 @@
 
 #include "collector/sources/agent/agents.h"
 #include "collector/sources/outside/poller.h"
+#include "collector/sources/sampler/sampler.h"
 
 struct sources {
     struct store *store;
@@ -18,6 +19,7 @@ struct sources {
     struct poller poller;
     struct listener listener;
     struct agents agents;
+    struct sampler *sampler;
     int news; /* An eventfd, which is written when the store's phase changes. */
     void (*print)(struct note *note); /* Called on a worker. */
 

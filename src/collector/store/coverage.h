@@ -16,6 +16,7 @@ enum coverage_cause {
     CAUSE_SIGNAL_REFUSED,
     CAUSE_DROPPED,
     CAUSE_DAMAGED,
+    CAUSE_SHORT_LIVED,
     CAUSE_COUNT
 };
 

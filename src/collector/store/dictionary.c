@@ -263,12 +263,12 @@ struct symbol_chain dictionary_name_frame(struct dictionary *dictionary, uint64_
     static const struct symbol_frame marks[] = {
         {FRAME_NAME_UNKNOWN, "", "", 0, 0},     {FRAME_NAME_TRUNCATED, "", "", 0, 0},
         {FRAME_NAME_FOLDED, "", "", 0, 0},      {FRAME_NAME_UNSAMPLED, "", "", 0, 0},
-        {FRAME_NAME_UNEXPLAINED, "", "", 0, 0},
+        {FRAME_NAME_UNEXPLAINED, "", "", 0, 0}, {FRAME_NAME_KERNEL, "", "", 0, 0},
     };
     struct symbol_module *symbols = dictionary_module(dictionary, WIRE_FRAME_OBJECT(frame)).symbols;
     if (symbols != NULL)
         return symbol_lookup(symbols, WIRE_FRAME_ADDRESS(frame));
-    bool is_mark = frame >= DICTIONARY_TRUNCATED_FRAME && frame <= DICTIONARY_UNEXPLAINED_FRAME;
+    bool is_mark = frame >= DICTIONARY_TRUNCATED_FRAME && frame <= DICTIONARY_KERNEL_FRAME;
     size_t mark = is_mark ? WIRE_FRAME_ADDRESS(frame) : 0;
     return (struct symbol_chain){&marks[mark], 1, true};
 }

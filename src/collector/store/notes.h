@@ -30,6 +30,8 @@ enum note_kind {
     NOTE_OBSTACLE, /* `numbers[0]` is an obstacle (inspect/program.h), `detail` a version. */
     NOTE_EXEC_UNSEEN,
     NOTE_AGENT_FLAG, /* `numbers[0]` is a wire_flag. */
+    NOTE_FROM_OUTSIDE,
+    NOTE_NOT_FOLLOWED, /* `numbers[0]` is the errno. */
     NOTE_MEMORY_DENIED,
     NOTE_NO_THREAD_FOR_WALL,
     NOTE_TOO_MANY_TRACED, /* `numbers[0]` is the limit. */

@@ -66,6 +66,12 @@ uint32_t process_stack(struct process *process, uint64_t wire_stack)
     return (uint32_t)entry->value;
 }
 
+void process_define_stack(struct process *process, uint64_t wire_stack, uint32_t stack)
+{
+    struct process_agent *agent = &process->agent;
+    map_insert(&agent->stacks, wire_stack)->value = (uint64_t)agent->second << 32 | stack;
+}
+
 uint32_t process_labels(const struct process *process, uint32_t wire_labels)
 {
     return wire_labels != 0 ? map_value(&process->agent.label_sets, wire_labels) : 0;
@@ -144,7 +150,7 @@ void process_read_clock(struct process *process)
     int64_t used_ns = clock_ns(clock_of_process(process->pid)) - usage->start_cpu_ns;
     bool is_executing =
         process_has_agent(process) && process->agent.segment.header->flags & WIRE_EXECUTING;
-    if (used_ns > usage->used_ns && !is_executing && !process->is_superseded)
+    if (used_ns > usage->used_ns && !is_executing && !process->is_superseded && !usage->is_final)
         usage->cpu_ns = usage->used_ns = used_ns;
 }
 

@@ -53,7 +53,8 @@ struct deferred_record {
     char body[sizeof(struct wire_alloc)]; /* Or the shorter wire_free. */
 };
 
-/* The collector's end of an agent. All zero for a process that has none. */
+/* The collector's end of an agent. A process that is read from outside has no segment, and its
+ * sampler fills in the rates, stacks and names. */
 struct process_agent {
     struct wire_segment segment; /* The host can write to it at any time. */
     size_t mapped_size;
@@ -88,8 +89,9 @@ struct process {
     pid_t pid;       /* As the collector sees it... */
     pid_t own_pid;   /* ...and in its own namespace, like its records' thread ids. */
     enum wire_hello_kind began_by;
-    bool is_first; /* An image of the process that the recording is about. */
-    uint32_t name; /* A text id. */
+    bool is_outside; /* It is read from outside, and its sampler says when it ends. */
+    bool is_first;   /* An image of the process that the recording is about. */
+    uint32_t name;   /* A text id. */
     char *executable;
     struct buffer arguments; /* Each with its NUL. */
     int64_t start_ns;
@@ -142,6 +144,9 @@ static inline bool process_has_own_namespace(const struct process *process)
 /* Each turns one of the agent's ids into the dictionary's, and an unknown one into 0. */
 uint32_t process_stack(struct process *process, uint64_t wire_stack);
 uint32_t process_labels(const struct process *process, uint32_t wire_labels);
+
+/* Gives an id of the records' its meaning. */
+void process_define_stack(struct process *process, uint64_t wire_stack, uint32_t stack);
 
 /* The text id of the thread's latest name in the records, else of the process's. */
 uint32_t process_thread_name(const struct process *process, uint32_t tid);

@@ -31,6 +31,7 @@ struct first_process {
     bool lacks_summary;       /* Nobody will print the notes, so that one is printed at once. */
     bool may_leave, has_left; /* It started this collector itself; and has stopped recording. */
     bool is_going, is_gone;   /* It has ended; and its records have been read. */
+    bool is_detached;         /* It was read from outside, and left running. */
     bool is_told;             /* `ending` is from its parent. */
     enum metadata_ending ending;
     int ending_code;
@@ -51,6 +52,8 @@ struct enabled_features {
 struct recording_stats {
     int64_t processes, last_start_ns, last_end_ns;
     double cpu_ended_ns, cpu_outside_ns, cpu_sampled_ns, cpu_truncated_ns, cpu_stacks;
+    double cpu_children_ns; /* Of those that the first process, read from outside, waited for. */
+    int64_t lost_records;   /* Of perf events. */
     double lost[WIRE_LOSS_COUNT];
     int64_t frees_lost;
     int64_t unauthenticated, other_versions, rejected; /* Connections. */

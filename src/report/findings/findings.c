@@ -22,6 +22,9 @@ static void put_ending(struct buffer *out, const struct metadata *metadata)
 {
     const char *signal_name = NULL;
     switch (metadata->ending) {
+    case METADATA_DETACHED:
+        buffer_puts(out, ", left running");
+        break;
     case METADATA_RUNNING:
         buffer_puts(out, " so far");
         break;

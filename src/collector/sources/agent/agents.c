@@ -345,7 +345,8 @@ void agents_retire(struct agents *agents, struct process *process)
     usage->cpu_ns = usage->used_ns = usage->is_final ? usage->used_ns : usage->cpu_ns;
     agents_read_header(agents, process);
     threads_end_process(agents->threads, process);
-    tracer_end_process(agents->tracer, process);
+    if (!process->is_outside)
+        tracer_end_process(agents->tracer, process);
     if (process->ending == PROCESS_REPLACED && !process->is_superseded &&
         !process->is_exec_explained)
         store_note(store, NOTE_EXEC_UNSEEN, process, 0);

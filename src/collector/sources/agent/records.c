@@ -113,9 +113,8 @@ static void define_stack(struct process *process, const struct wire_stack *stack
         count = DICTIONARY_MAX_FRAMES;
         frames[count - 1] = DICTIONARY_TRUNCATED_FRAME;
     }
-    uint32_t id = dictionary_add_stack(process->dictionary, frames, count);
-    map_insert(&process->agent.stacks, stack->id)->value =
-        (uint64_t)process->agent.second << 32 | id;
+    process_define_stack(process, stack->id,
+                         dictionary_add_stack(process->dictionary, frames, count));
 }
 
 static void define_label(struct process *process, const struct wire_label *label, size_t size)
@@ -377,6 +376,7 @@ void record_take(struct agents *agents, struct process *process, const struct wi
         process->usage.was_busy |=
             record->type == WIRE_THREAD_START || record->type == WIRE_THREAD_END;
         threads_take_record(agents->threads, process, record);
-        tracer_take_record(agents->tracer, process, record);
+        if (!process->is_outside)
+            tracer_take_record(agents->tracer, process, record);
     }
 }

@@ -181,7 +181,7 @@ static void check_exec(struct poller *poller, struct process *process)
 static bool is_short_without_cause(struct process *process, int64_t now_ns)
 {
     struct process_usage *usage = &process->usage;
-    if (usage->causes != 0 || now_ns < usage->next_signal_check_ns ||
+    if (process->is_outside || usage->causes != 0 || now_ns < usage->next_signal_check_ns ||
         !coverage_falls_short(process))
         return false;
     usage->next_signal_check_ns = now_ns + NS_PER_S;
@@ -212,7 +212,7 @@ static bool start_poll(struct poller *poller)
             process_read_clock(process);
         ask(&poll, process,
             (struct request){.wants_memory = is_due,
-                             .has_ended = is_full && process->pidfd < 0,
+                             .has_ended = is_full && process->pidfd < 0 && !process->is_outside,
                              .holds_signal = is_short_without_cause(process, store->now_ns)});
         /* A title is set at the start, and the process may not last until the next full poll. */
         bool is_young = store->now_ns - process->start_ns < NS_PER_S &&

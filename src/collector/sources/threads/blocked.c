@@ -174,7 +174,8 @@ static bool settle(struct process *process, struct blocked_reading *reading)
 /* The intake thread's copy may be a second old. */
 static int64_t current_rate(const struct process *process)
 {
-    int64_t rate_ns = process->agent.segment.header->rates.block_rate_ns;
+    int64_t rate_ns = process->is_outside ? process->agent.rates.block_rate_ns
+                                          : process->agent.segment.header->rates.block_rate_ns;
     return MIN(MAX(rate_ns, 0), STORE_MAX_AMOUNT / NOISE_IN_RATES);
 }
 
@@ -191,7 +192,8 @@ static bool begin_look(struct process *process, int64_t now_ns)
         blocked->was_off = true;
         return false;
     }
-    if (process->agent.segment.header->flags & (WIRE_EXITING | WIRE_EXECUTING))
+    if (!process->is_outside &&
+        process->agent.segment.header->flags & (WIRE_EXITING | WIRE_EXECUTING))
         return false;
     /* The clock of many threads is costly. That of an idle process is left to the poller, which has
      * read it since the last look. */
@@ -230,7 +232,8 @@ bool blocked_look(struct thread_registry *list)
     process_list changed = {0};
     store_lock(list->store);
     PROCESS_EACH (process, list->store)
-        if (process_has_agent(process) && begin_look(process, clock_ns(CLOCK_MONOTONIC)))
+        if ((process_has_agent(process) || process->is_outside) &&
+            begin_look(process, clock_ns(CLOCK_MONOTONIC)))
             VEC_PUSH(&changed, process);
     store_unlock(list->store);
     if (changed.count == 0)

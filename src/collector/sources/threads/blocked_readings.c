@@ -90,6 +90,14 @@ int64_t blocked_waited_ns(const struct thread_state *thread)
 static void read_slot(struct blocked_reading *last, struct process *process, uint32_t index,
                       struct map *tids)
 {
+    if (process->is_outside) {
+        read_thread(last, (struct thread_state){.slot_index = NO_SLOT,
+                                                .tid = last->thread.tid,
+                                                .own_tid = last->thread.own_tid,
+                                                .process = process,
+                                                .awaited = NO_THREAD});
+        return;
+    }
     struct wire_slot slot;
     if (!process_read_slot(process, index, &slot) || slot.kind != WIRE_SLOT_THREAD)
         return;
@@ -104,6 +112,20 @@ static void read_slot(struct blocked_reading *last, struct process *process, uin
                                             .own_tid = slot.tid,
                                             .process = process,
                                             .awaited = NO_THREAD});
+}
+
+/* A process without slots has a reading for each thread that /proc lists. */
+static void follow_list(struct blocked_readings *readings, struct process *process)
+{
+    struct map tids = {0};
+    task_list(process->pid, false, &tids);
+    VEC_REMOVE_IF(reading, &readings->by_slot, !map_remove(&tids, reading->thread.tid));
+    MAP_EACH (entry, &tids) {
+        struct task task = {process->pid, (pid_t)entry->key};
+        pid_t own_tid = process_has_own_namespace(process) ? task_own_id(task) : task.tid;
+        VEC_PUSH(&readings->by_slot, {.thread = {.tid = task.tid, .own_tid = own_tid}});
+    }
+    map_free(&tids);
 }
 
 /* Reads the long sleepers or the rest. Returns the CPU time in all readings. */
@@ -126,6 +148,8 @@ void blocked_readings_update(struct blocked_readings *readings, struct process *
                              int64_t used_ns)
 {
     struct map tids = {0};
+    if (process->is_outside)
+        follow_list(readings, process);
     for (uint32_t count = process_slot_count(process); readings->by_slot.count < count;)
         VEC_PUSH(&readings->by_slot, (struct blocked_reading){0});
     readings->has_new_sleep = false;

@@ -55,13 +55,14 @@ static bool holder_is_gone(const struct thread_state *thread)
 
 static void read_holder(struct thread_state *thread)
 {
+    bool was_own = thread->slot_index == NO_SLOT && thread->holder.own_tid == thread->own_tid;
     bool was_read = read_lock(thread, &thread->holder);
     if (thread->holder.kind != HOLDER_THREAD)
         return;
     /* A thread that has just got the lock has not yet said that its wait is over. */
     if (thread->holder.own_tid == thread->own_tid) {
-        if ((thread->slot.wait_owner & ~WIRE_HAS_DEADLINE) != thread->own_tid ||
-            thread->slot.reason != thread->reason)
+        if (!was_own && ((thread->slot.wait_owner & ~WIRE_HAS_DEADLINE) != thread->own_tid ||
+                         thread->slot.reason != thread->reason))
             thread->holder.kind = HOLDER_NOBODY;
         return;
     }
@@ -85,6 +86,14 @@ static void read_timeout(struct thread_state *thread)
     thread->has_timeout = !thread->is_awake && call.arguments[FUTEX_TIMEOUT_ARGUMENT] != 0;
 }
 
+static bool has_moved(const struct thread_state *thread)
+{
+    if (!thread->process->is_outside)
+        return !process_threads_slot_is_unchanged(thread);
+    struct task task = {thread->process->pid, (pid_t)thread->tid};
+    return task_read_times(task).turns != thread->times.turns;
+}
+
 void deadlock_read_holders(struct thread_states *states)
 {
     VEC_EACH (thread, &states->all) {
@@ -98,7 +107,7 @@ void deadlock_read_holders(struct thread_states *states)
     }
     VEC_EACH (thread, &states->all) {
         if ((reason_has_owner(thread->reason) || thread->reason == WIRE_ON_JOIN) &&
-            !process_threads_slot_is_unchanged(thread)) {
+            has_moved(thread)) {
             thread->holder = (struct holder){.kind = HOLDER_NOBODY};
             thread->has_moved = true;
         }
@@ -150,7 +159,8 @@ static void link_threads(struct thread_states *states)
         if (thread_is_fiber(thread))
             continue;
         map_insert(&directory.by_tid, key_of(thread, thread->own_tid))->value = i;
-        map_insert(&directory.by_handle, handle_key(thread, thread->slot.handle))->value = i;
+        uint64_t handle = thread->process->is_outside ? thread->own_tid : thread->slot.handle;
+        map_insert(&directory.by_handle, handle_key(thread, handle))->value = i;
         map_insert(&directory.anywhere, thread->tid)->value = i;
     }
     VEC_EACH (thread, &states->all) {

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "collector/sources/threads/futex_waits.h"
 #include "inspect/remote_unwind.h"
 #include "inspect/task.h"
 
@@ -172,6 +173,8 @@ static bool inspect_outside_wrappers(struct inspection *inspection)
         thread->state = THREAD_WAITING;
         thread->object = call.arguments[0];
         thread->awaits_lock_word = awaits_lock_word(&call);
+        if (thread->reason == WIRE_ON_FUTEX && thread->process->is_outside)
+            futex_waits_identify(thread, &call);
     }
     /* In a system call the pc is past the instruction. */
     struct remote_thread start = {

@@ -133,9 +133,23 @@ static void recall_last_state(struct process *process)
     }
 }
 
+/* A process without slots is as it was last seen. If it has ended, only a deadlock still holds. */
+static void keep_last_states(struct process *process)
+{
+    struct thread_states *last = &process->threads->last_states;
+    struct deadlocks found = {0};
+    deadlock_find(last, &found);
+    if (process->ending == PROCESS_LEFT || found.all.count > 0)
+        VEC_APPEND(&process->threads->final_states.all, last->all.items, last->all.count);
+    deadlocks_free(&found);
+}
+
 static void judge(struct process *process)
 {
-    recall_last_state(process);
+    if (process->is_outside)
+        keep_last_states(process);
+    else
+        recall_last_state(process);
     sort_from(&process->threads->final_states, 0);
     place_running_fibers(&process->threads->final_states);
     struct deadlocks found = {0};
@@ -171,7 +185,7 @@ void thread_snapshot_forget_ended(struct thread_registry *list)
         bool is_worth_showing =
             has_threads &&
             (process == newest || process->threads->shows_crash ||
-             process->pid == list->first_pid ||
+             process->pid == list->first_pid || process->is_outside ||
              (process->threads->ended_deadlocked && deadlocked++ < MOST_ENDED_KEPT) ||
              (kept < MOST_ENDED_KEPT && has_waiter(process) &&
               newest->threads->end_ns - process->threads->end_ns < ENDED_TOGETHER_NS));
@@ -214,6 +228,8 @@ static bool is_quiet(const struct process *process, const struct wire_slot *slot
  * Needs the store's lock. */
 static uint64_t hash_long_waits(struct process *process, int64_t now)
 {
+    if (process->is_outside)
+        return 1 + process->usage.used_ns; /* Only a thread that runs can begin a wait. */
     uint64_t everything = 0;
     uint64_t stackless = 0;
     bool has_lock_waiter = false;

@@ -174,6 +174,19 @@ struct threads *threads_create(struct store *store)
     return threads;
 }
 
+void threads_take_last_look(struct threads *threads)
+{
+    LOCK_UNTIL_RETURN(&threads->list.inspect_lock);
+    process_list live = {0};
+    struct thread_snapshot snapshot = {0};
+    blocked_look(&threads->list);
+    thread_registry_get_live(&threads->list, 0, &live);
+    VEC_REMOVE_IF(process, &live, !(*process)->is_outside);
+    thread_snapshot_add_live(&snapshot, &live, INSPECT_EVERYTHING);
+    thread_snapshot_free(&snapshot);
+    VEC_FREE(&live);
+}
+
 void threads_stop(struct threads *threads)
 {
     raise_flag(threads, &threads->is_stopping);

@@ -16,6 +16,9 @@ struct threads;
 
 struct threads *threads_create(struct store *store);
 
+/* Looks at the threads that are read from outside for the last time, since they leave no slots. */
+void threads_take_last_look(struct threads *threads);
+
 /* Ends its thread. Snapshots go on working. */
 void threads_stop(struct threads *threads);
 void threads_destroy(struct threads *threads);

@@ -1,0 +1,38 @@
+/* perf.h: samples other processes' threads with perf events, which stop nothing and load nothing.
+ *
+ * A thread has an event on each CPU, which the threads and processes that it starts inherit. All
+ * the events of one CPU share a ring. They end with this process, however that ends.
+ * One thread at a time; not signal-safe.
+ */
+#ifndef SONDE_INSPECT_PERF_H
+#define SONDE_INSPECT_PERF_H
+
+#include "inspect/perf_record.h"
+
+struct perf_session;
+
+/* Whether this process may sample that thread. Otherwise errno says why. */
+bool perf_is_allowed(pid_t tid);
+
+/* Maps the rings. With a period of 0 there are no samples, only the other records. NULL with errno
+ * set on failure. */
+struct perf_session *perf_open(int64_t period_ns);
+
+/* Whether samples also fall in system time. That takes a privilege. */
+bool perf_sees_kernel(const struct perf_session *session);
+
+/* Starts sampling a thread. False with errno set; ESRCH if it has ended. */
+bool perf_add_thread(struct perf_session *session, pid_t tid);
+
+/* Sleeps until a ring is filling, `fd` is readable or the time is up. Another thread may make the
+ * other calls meanwhile. */
+void perf_wait(struct perf_session *session, int fd, int timeout_ms);
+
+/* Hands over what the rings hold, oldest first. A record lasts until `take` returns. */
+void perf_read(struct perf_session *session,
+               void (*take)(void *context, const struct perf_record *record), void *context);
+
+/* Accepts NULL. */
+void perf_close(struct perf_session *session);
+
+#endif

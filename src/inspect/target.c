@@ -1,0 +1,189 @@
+#include "inspect/target.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/proc.h"
+#include "inspect/perf.h"
+
+/* The fields of "stat", as proc(5) numbers them. */
+enum {
+    PARENT = 4,
+    FLAGS = 9,
+    SYSTEM_TIME = 15,
+    CHILDREN_USER_TIME,
+    CHILDREN_SYSTEM_TIME,
+    THREADS = 20,
+    START_TIME = 22,
+    STACK_START = 28,
+    FIELD_COUNT
+};
+enum { KERNEL_THREAD_FLAG = 0x200000 };
+
+bool target_read_stat(struct task task, struct target_stat *stat)
+{
+    char name[48] = "stat";
+    char text[1024];
+    if (task.tid != 0)
+        snprintf(name, sizeof name, "task/%d/stat", task.tid);
+    const char *open = proc_read_line(task.pid, name, text, sizeof text) ? strchr(text, '(') : NULL;
+    char *at = open ? strrchr(open, ')') : NULL;
+    if (at == NULL || strlen(at) < strlen(") S "))
+        return false;
+    *stat = (struct target_stat){.status.state = at[2]};
+    snprintf(stat->status.name, sizeof stat->status.name, "%.*s", (int)(at - open - 1), open + 1);
+    at += strlen(") S");
+    int64_t field[FIELD_COUNT];
+    for (int i = PARENT; i < FIELD_COUNT; i++)
+        field[i] = (int64_t)strtoull(at, &at, 10);
+    int64_t tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+    stat->parent = (pid_t)field[PARENT];
+    stat->is_kernel_thread = field[FLAGS] & KERNEL_THREAD_FLAG;
+    stat->has_ended = strchr("ZX", stat->status.state) != NULL && field[THREADS] <= 1;
+    stat->system_ns = field[SYSTEM_TIME] * tick_ns;
+    stat->children_ns = (field[CHILDREN_USER_TIME] + field[CHILDREN_SYSTEM_TIME]) * tick_ns;
+    stat->start_ticks = field[START_TIME];
+    stat->stack_start = field[STACK_START];
+    return true;
+}
+
+int64_t target_status_number(pid_t pid, const char *field)
+{
+    char start[32];
+    int length = snprintf(start, sizeof start, "\n%s:", field);
+    struct buffer text = {0};
+    const char *line =
+        proc_read_file(pid, "status", &text) ? strstr(buffer_text(&text), start) : NULL;
+    int64_t number = line ? strtoll(line + length, NULL, 10) : -1;
+    buffer_free(&text);
+    return number;
+}
+
+void target_list_children(struct task task, pid_list *children)
+{
+    char name[48];
+    snprintf(name, sizeof name, "task/%d/children", task.tid);
+    struct buffer text = {0};
+    proc_read_file(task.pid, name, &text);
+    char *at = buffer_text(&text);
+    for (pid_t child; (child = (pid_t)strtol(at, &at, 10)) > 0;)
+        VEC_PUSH(children, child);
+    buffer_free(&text);
+}
+
+bool target_has_agent(pid_t pid)
+{
+    struct proc_map map = {0};
+    bool has = false;
+    if (proc_map_read(&map, pid))
+        VEC_EACH (mapping, &map.mappings)
+            has |= strstr(mapping->path, "/libsonde.so") != NULL;
+    proc_map_free(&map);
+    return has;
+}
+
+/* 0 if the kernel has no such setting. */
+static long kernel_setting(const char *path)
+{
+    struct buffer text = {0};
+    long value = file_read(path, 64, &text, NULL) ? strtol(buffer_text(&text), NULL, 10) : 0;
+    buffer_free(&text);
+    return value;
+}
+
+static void put_perf_refusal(struct buffer *out, int cause)
+{
+    long level = kernel_setting("/proc/sys/kernel/perf_event_paranoid");
+    if (cause == EACCES && level > 2)
+        buffer_printf(out,
+                      "kernel.perf_event_paranoid is %ld, which forbids perf events (`sudo sysctl "
+                      "kernel.perf_event_paranoid=2` allows them)",
+                      level);
+    else
+        buffer_printf(out,
+                      "perf events are refused (%s), as by a container's seccomp filter (start it "
+                      "with --cap-add PERFMON)",
+                      strerror(cause));
+}
+
+static bool check_owner(pid_t pid, const char *name, struct error *err)
+{
+    char path[8];
+    if (proc_read_link(pid, "exe", path, sizeof path) || errno != EACCES)
+        return true;
+    uid_t owner = (uid_t)target_status_number(pid, "Uid");
+    const struct passwd *user = getpwuid(owner);
+    if (geteuid() == 0)
+        return error_set(err,
+                         "reading %s (pid %d) takes CAP_SYS_PTRACE, which sonde lacks; start the "
+                         "container with --cap-add SYS_PTRACE",
+                         name, pid);
+    if (owner != geteuid())
+        return error_set(err,
+                         "%s (pid %d) is another user's (%s, uid %u); run sonde as that user, or "
+                         "with sudo",
+                         name, pid, user ? user->pw_name : "no name", owner);
+    return error_set(err,
+                     "%s (pid %d) has changed its user, holds capabilities or is not dumpable, so "
+                     "only root may read it; run sonde with sudo",
+                     name, pid);
+}
+
+static bool check_running(pid_t pid, const struct task_status *status, struct error *err)
+{
+    struct target_stat tracer = {0};
+    pid_t tracer_pid = (pid_t)target_status_number(pid, "TracerPid");
+    if (tracer_pid > 0 && target_read_stat((struct task){tracer_pid, 0}, &tracer))
+        return error_set(err, "%s (pid %d) is held by a debugger, %s (pid %d); detach that first",
+                         status->name, pid, tracer.status.name, tracer_pid);
+    return status->state != 'T' ||
+           error_set(err, "%s (pid %d) is stopped; continue it first, with `kill -CONT %d`",
+                     status->name, pid, pid);
+}
+
+static bool check_means(pid_t pid, const struct task_status *status, struct error *err)
+{
+    pid_t tid = status->state == 'Z' ? proc_other_thread(pid) : pid;
+    if (perf_is_allowed(tid))
+        return true;
+    if (errno == ESRCH)
+        return error_set(err, "%s (pid %d) has ended", status->name, pid);
+    struct buffer why = {0};
+    put_perf_refusal(&why, errno);
+    error_set(err, "cannot sample %s (pid %d): %s", status->name, pid, buffer_text(&why));
+    buffer_free(&why);
+    return false;
+}
+
+bool target_check(pid_t pid, bool must_run, struct target_stat *stat, struct error *err)
+{
+    if (!proc_is_usable())
+        return error_set(err, "/proc is not mounted for this pid namespace; mount it first");
+    if (!target_read_stat((struct task){pid, 0}, stat))
+        return kill(pid, 0) != 0 && errno == EPERM
+                   ? error_set(err, "process %d is another user's; run sonde with sudo", pid)
+                   : error_set(err,
+                               "there is no process %d: it has ended, or has another pid outside "
+                               "its container; `ps -e` lists those that run",
+                               pid);
+    const char *name = stat->status.name;
+    pid_t leader = (pid_t)target_status_number(pid, "Tgid");
+    if (leader > 0 && leader != pid)
+        return error_set(err, "%d is a thread of process %d; give that pid", pid, leader);
+    if (stat->is_kernel_thread)
+        return error_set(err, "%s (pid %d) is a kernel thread, which runs no program; use `perf`",
+                         name, pid);
+    if (stat->has_ended)
+        return error_set(err, "%s (pid %d) has ended, and waits for its parent to collect it", name,
+                         pid);
+    if (pid == getpid())
+        return error_set(err, "the process with pid %d has ended, and sonde now has that pid", pid);
+    return check_owner(pid, name, err) && (!must_run || check_running(pid, &stat->status, err)) &&
+           check_means(pid, &stat->status, err);
+}

@@ -1,0 +1,40 @@
+/* target.h: who a running process is, and whether it may be read from outside.
+ * Changes nothing in it. Any thread; not signal-safe. */
+#ifndef SONDE_INSPECT_TARGET_H
+#define SONDE_INSPECT_TARGET_H
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "inspect/task.h"
+
+/* From "stat". Times are as coarse as the kernel's tick. */
+struct target_stat {
+    struct task_status status;
+    pid_t parent;
+    bool is_kernel_thread;
+    bool has_ended; /* A zombie, with no other thread left. */
+    int64_t system_ns;
+    int64_t children_ns;  /* The CPU time of those that it has waited for. */
+    uint64_t start_ticks; /* Tells it from a later process with its pid. */
+    uint64_t stack_start; /* An exec changes it. */
+};
+
+/* Of one thread, or with a tid of 0 of the whole process. False once it is gone. */
+bool target_read_stat(struct task task, struct target_stat *stat);
+
+/* The first number after `field`, such as "Uid", in the process's "status"; or -1. */
+int64_t target_status_number(pid_t pid, const char *field);
+
+typedef VEC(pid_t) pid_list;
+
+/* Appends the processes that one thread has started. */
+void target_list_children(struct task task, pid_list *children);
+
+/* Whether it has libsonde.so loaded. */
+bool target_has_agent(pid_t pid);
+
+/* Whether `pid` is a live process whose threads can be sampled or read. The error names the cause
+ * and the cure. With `must_run`, one that is stopped or has a debugger is refused too. */
+bool target_check(pid_t pid, bool must_run, struct target_stat *stat, struct error *err);
+
+#endif

@@ -1,0 +1,56 @@
+"""Drives programs/attached.c, and `sonde attach` on it."""
+
+import shutil
+import signal
+import subprocess
+
+from support import program, wait_until
+from support.clocks import own_clocks
+from support.commands import Recording
+
+PERIOD_NS = 2_000_000
+FAST = ("--cpu-hz", "500")
+
+
+class Host:
+    """The program, started and idle. `through` is a command that runs it."""
+
+    def __init__(self, sonde, *through, name="attached"):
+        for file in (name, "attached_plugin.so"):
+            shutil.copy(program(file), sonde.folder)
+        self.running = sonde.runner.start(*through, f"./{name}", stdin=subprocess.PIPE)
+        self.running.wait_for_output("did start")
+        self.pid = self.running.pid
+
+    def do(self, word):
+        before = self.running.stdout.count(f"did {word}\n")
+        self.running.send(word)
+        wait_until(lambda: self.running.stdout.count(f"did {word}\n") > before, word)
+
+    @property
+    def clocks(self):
+        lines = self.running.stdout.splitlines()
+        return own_clocks("\n".join(line for line in lines if not line.startswith("did ")))
+
+
+class Attachment:
+    """`sonde attach`, once it records."""
+
+    def __init__(self, sonde, pid, *settings, through=(), folder="attached.out"):
+        self.folder = sonde.folder / folder
+        command = (*through, sonde.path, "attach", "--force", "-o", self.folder, *settings, pid)
+        self.running = sonde.runner.start(*command)
+        self.running.wait_for_output("Ctrl-C stops")
+
+    def wait(self):
+        done = self.running.wait()
+        return Recording(self.folder, 0, done.stdout, done.stderr)
+
+    def leave(self):
+        self.running.send_signal(signal.SIGINT)
+        return self.wait()
+
+
+def assert_time(sampled_ns, used_ns):
+    """Perf's clock runs on while a hypervisor has the CPU, and its timer then skips periods."""
+    assert abs(sampled_ns - used_ns) <= used_ns * 0.25 + 4 * PERIOD_NS

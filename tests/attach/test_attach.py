@@ -1,0 +1,190 @@
+"""`sonde attach` records a running program from outside."""
+
+import os
+import signal
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+from attached_host import FAST, PERIOD_NS, Attachment, Host, assert_time
+
+from support import assert_share, free_port, wait_until
+from support.profile import Profile
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+def children_of(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def test_shares_and_whole_stacks(any_sonde):
+    host = Host(any_sonde)
+    attachment = Attachment(any_sonde, host.pid, *FAST)
+    host.do("shares")
+    recording = attachment.leave()
+    cpu, clocks = recording.profile(), host.clocks
+    both = cpu.cum("larger") + cpu.cum("smaller")
+    assert_time(both, sum(clocks.values()))
+    assert_share(
+        cpu.cum("larger") / both, clocks["larger"] / sum(clocks.values()), both // PERIOD_NS
+    )
+    assert all(s.stack[-1] == "_start" for s in cpu.samples if "larger" in s.stack)
+    assert ", left running" in recording.stderr
+    assert "The heap and the holders of contended locks" in recording.stderr
+    assert "libsonde" not in Path(f"/proc/{host.pid}/maps").read_text()
+    assert any_sonde.json("history", recording.folder)["points"]
+
+
+def test_system_time_goes_to_its_caller_or_its_own_row(any_sonde):
+    host = Host(any_sonde)
+    attachment = Attachment(any_sonde, host.pid, *FAST)
+    host.do("system")
+    cpu = attachment.leave().profile()
+    unplaced = cpu.total(where=lambda sample: sample.stack == ["[kernel]"])
+    assert_time(cpu.cum("in_system") + unplaced, host.clocks["in_system"])
+
+
+def test_threads_libraries_children_and_execs_are_followed(any_sonde):
+    host = Host(any_sonde)
+    attachment = Attachment(any_sonde, host.pid, *FAST)
+    host.do("spread")
+    recording = attachment.leave()
+    cpu = recording.profile()
+    assert len(host.clocks) == 4
+    for name, used_ns in host.clocks.items():
+        assert_time(cpu.cum(name), used_ns)
+    assert cpu.cum("in_thread", thread="latecomer") == cpu.cum("in_thread")
+    assert cpu.cum("in_plugin") == cpu.cum("under_plugin")
+    assert "2 processes" in recording.stderr
+
+
+def test_children_from_before_are_followed_to_the_end(sonde):
+    host = Host(sonde, "sh", "-c", '"$0"; :')
+    attachment = Attachment(sonde, host.pid, *FAST)
+    host.do("after_exec")
+    host.running.wait()
+    recording = attachment.wait()
+    assert_time(recording.profile().cum("after_exec"), host.clocks["after_exec"])
+    assert "left running" not in recording.stderr
+
+
+def test_waits_and_wall_time_count_from_attaching(sonde):
+    host = Host(sonde)
+    began = time.monotonic_ns()
+    sonde("attach", "--for", "500ms", "--wall", "-o", "out", host.pid)
+    elapsed_ns = time.monotonic_ns() - began
+    assert 0 < Profile("out/wall.pb.gz").cum("fgets") <= elapsed_ns
+    assert 0 < Profile("out/block.pb.gz").cum("fgets") <= elapsed_ns
+    assert Profile("out/cpu.pb.gz").duration_ns >= 500_000_000
+
+
+def test_a_deadlock_from_before_is_found(any_sonde):
+    host = Host(any_sonde)
+    host.do("deadlock")
+    attachment = Attachment(any_sonde, host.pid)
+    wait_until(lambda: any_sonde.json("threads", f"pid:{host.pid}")["deadlocks"])
+    recording = attachment.leave()
+    assert "Deadlock" in recording.stderr
+    saved = any_sonde("threads", recording.folder).stdout
+    assert "waits for mutex right, held by" in saved and "right_then_left" in saved
+
+
+def test_contention_is_no_deadlock(sonde):
+    host = Host(sonde)
+    host.do("contend")
+    attachment = Attachment(sonde, host.pid)
+    for _ in range(20):
+        assert not sonde.json("threads", f"pid:{host.pid}")["deadlocks"]
+    assert "Deadlock" not in attachment.leave().stderr
+
+
+def test_it_is_served_while_attached(sonde):
+    host, port = Host(sonde), free_port()
+    attachment = Attachment(sonde, host.pid, *FAST, "--http", f"127.0.0.1:{port}")
+    host.do("after_exec")
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/debug/pprof/cpu") as answer:
+        assert_time(Profile(answer.read()).cum("after_exec"), host.clocks["after_exec"])
+    assert "after_exec" in sonde.top(f"pid:{host.pid}")["by_name"]
+    attachment.leave()
+
+
+@needs_root
+def test_a_program_in_other_namespaces_gets_its_names(sonde):
+    Path("hidden").mkdir()
+    script = 'mount -t tmpfs none hidden && cp "$0" hidden/inner && exec hidden/inner'
+    host = Host(sonde, "unshare", "--mount", "--pid", "--net", "--fork", "sh", "-c", script)
+    [pid] = children_of(host.pid)
+    attachment = Attachment(sonde, pid, *FAST)
+    host.do("after_exec")
+    host.do("deadlock")
+    wait_until(lambda: sonde.json("threads", f"pid:{pid}")["deadlocks"])
+    assert_time(attachment.leave().profile().cum("after_exec"), host.clocks["after_exec"])
+
+
+def test_a_program_under_sonde_is_read_through_its_collector(sonde):
+    host = Host(sonde, sonde.path, "run", "-o", "own", "--")
+    [pid] = [p for p in children_of(host.pid) if "attached" in os.readlink(f"/proc/{p}/exe")]
+    attachment = Attachment(sonde, pid)
+    host.do("after_exec")
+    recording = attachment.leave()
+    assert "through its own collector" in recording.stderr
+    assert recording.profile().cum("after_exec") > 0
+    assert (recording.folder / "heap.pb.gz").exists()
+    refused = sonde("attach", "--cpu-hz", "7", pid, status=125)
+    assert "--outside" in refused.stderr
+
+
+def test_killing_sonde_leaves_the_program_working(sonde):
+    host = Host(sonde)
+    host.do("sensitive")
+    for _ in range(5):
+        Attachment(sonde, host.pid, *FAST).running.kill()
+    host.do("verdict")
+    assert host.clocks["interrupted"] == 0
+    assert host.clocks["sent"] == host.clocks["received"] > 0
+
+
+def refusal(sonde, pid):
+    before = set(sonde.folder.iterdir())
+    message = sonde("attach", pid, status=125).stderr
+    assert set(sonde.folder.iterdir()) == before
+    return message
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+def test_refusals_name_their_cause(sonde):
+    host = Host(sonde)
+    host.do("deadlock")
+    thread = next(t for t in os.listdir(f"/proc/{host.pid}/task") if int(t) != host.pid)
+    assert f"is a thread of process {host.pid}" in refusal(sonde, thread)
+    host.running.send_signal(signal.SIGSTOP)
+    wait_until(lambda: state_of(host.pid) == "T")
+    assert f"kill -CONT {host.pid}" in refusal(sonde, host.pid)
+    os.kill(host.pid, signal.SIGKILL)
+    os.waitid(os.P_PID, host.pid, os.WEXITED | os.WNOWAIT)
+    assert "has ended" in refusal(sonde, host.pid)
+    assert "there is no process" in refusal(sonde, 2**22 + 1)
+    assert "not a process id" in refusal(sonde, "nginx")
+
+
+def test_a_debugger_is_named(sonde):
+    host = Host(sonde, "strace", "-o", "/dev/null")
+    [pid] = children_of(host.pid)
+    assert f"held by a debugger, strace (pid {host.pid})" in refusal(sonde, pid)
+
+
+@needs_root
+def test_another_users_process_is_refused(sonde, user_sonde):
+    assert "is another user's (root, uid 0)" in refusal(user_sonde, Host(sonde).pid)
+
+
+def test_a_kernel_thread_is_refused(sonde):
+    name = Path("/proc/2/comm")
+    if not name.exists() or name.read_text() != "kthreadd\n":
+        pytest.skip("this pid namespace shows no kernel thread")
+    assert "is a kernel thread" in refusal(sonde, 2)
