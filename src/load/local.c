@@ -23,6 +23,9 @@ enum {
     MAX_TABLE_BYTES = 256 << 20,
 };
 
+bool (*local_read_from_outside)(pid_t pid, enum local_need need, struct local_target *target,
+                                struct error *err);
+
 struct http_listener *local_listen(struct error *err)
 {
     uint64_t salt;
@@ -203,8 +206,8 @@ static bool explain_absence(const struct local_collectors *found, pid_t pid, str
                              "not answer: is that stopped?",
                              pid, collector->pid);
     return error_set(err,
-                     "process %d is not being profiled; start it with `sonde run`, or see "
-                     "`sonde ps` (in a container, run that inside it)",
+                     "process %d is not being profiled; start it with `sonde run`, or record it "
+                     "with `sonde attach`",
                      pid);
 }
 
@@ -218,6 +221,9 @@ static bool search(const struct intern *names, int seconds, pid_t pid, struct lo
         add_collector(&found, intern_data(names, i), seconds);
         is_found = found.all.count > next && find_target(&found.all.items[next], pid, target);
     }
+    target->may_be_hidden = false;
+    VEC_EACH (collector, &found.all)
+        target->may_be_hidden |= !collector->has_answered;
     if (!is_found)
         explain_absence(&found, pid, err);
     local_collectors_free(&found);

@@ -44,6 +44,7 @@ struct local_target {
     /* The value for "?pid=". It is 0, meaning the whole tree, when the pid that was asked for is
      * the first process's, the collector's own, or that of `sonde run`. */
     pid_t only_pid;
+    bool may_be_hidden; /* It was not found, but some collector did not answer. */
 };
 
 /* Binds a new socket for a collector. NULL on failure. */
@@ -59,5 +60,16 @@ void local_collectors_free(struct local_collectors *found);
 /* Finds the collector of a profiled process, or the one with that pid. The error says why there
  * is none: no such process, another user's, or not started under Sonde. */
 bool local_find(pid_t pid, struct local_target *target, struct error *err);
+
+enum local_need {
+    LOCAL_NEEDS_NOW,    /* Where its threads are. */
+    LOCAL_NEEDS_WINDOW, /* What happens in some seconds to come. */
+    LOCAL_NEEDS_PAST,   /* A profile of the time so far. */
+};
+
+/* For a process that local_find has just failed on: starts to read it from outside, and gives where
+ * to ask. It may leave the error as it is. NULL in a program that cannot do that. */
+extern bool (*local_read_from_outside)(pid_t pid, enum local_need need, struct local_target *target,
+                                       struct error *err);
 
 #endif

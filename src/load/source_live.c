@@ -183,6 +183,22 @@ static bool fetch_with_progress(struct fetch_request request, const struct sourc
            (response->status == 200 || explain_status(response, err));
 }
 
+/* A process that nobody records has no history. */
+static bool find_process(pid_t pid, const char *route, struct local_target *target,
+                         struct error *err)
+{
+    if (local_find(pid, target, err))
+        return true;
+    if (local_read_from_outside == NULL || text_starts_with(route, "history") ||
+        find_parameter(route, "from=") != NULL)
+        return false;
+    bool is_dump = text_starts_with(route, "threads") || text_starts_with(route, "goroutine");
+    enum local_need need = is_dump                             ? LOCAL_NEEDS_NOW
+                           : find_parameter(route, "seconds=") ? LOCAL_NEEDS_WINDOW
+                                                               : LOCAL_NEEDS_PAST;
+    return local_read_from_outside(pid, need, target, err);
+}
+
 static bool ask_process(const char *name, const char *route, const struct source_options *options,
                         struct fetch_response *response, struct error *err)
 {
@@ -190,8 +206,8 @@ static bool ask_process(const char *name, const char *route, const struct source
     long pid = number[strspn(number, DIGITS)] == '\0' ? strtol(number, NULL, 10) : 0;
     if (pid <= 0 || pid > INT_MAX)
         return error_set(err, "not a process id; 'sonde ps' lists them");
-    struct local_target target;
-    if (!local_find((pid_t)pid, &target, err))
+    struct local_target target = {0};
+    if (!find_process((pid_t)pid, route, &target, err))
         return false;
 
     struct buffer url = {0};

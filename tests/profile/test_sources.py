@@ -250,4 +250,4 @@ def test_a_process_is_a_source(sonde):
     assert "404" in sonde("top", "--profile=absent", source, status=1).stderr
     recorder.stop()
     assert "not a process id" in sonde("top", "pid:me", status=1).stderr
-    assert str(os.getpid()) in sonde("top", f"pid:{os.getpid()}", status=1).stderr
+    assert str(os.getpid()) in sonde("top", f"pid:{os.getpid()}@-1s..", status=1).stderr

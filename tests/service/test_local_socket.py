@@ -55,7 +55,7 @@ def test_other_pids_are_explained(sonde):
     alone = ["unshare", "--map-root-user", "--net"]
     if sonde.runner.run(*alone, "true", status=None).returncode != 0:
         pytest.skip("network namespaces are not allowed here")
-    answer = sonde.runner.run(*alone, sonde.path, "top", f"pid:{os.getpid()}", status=1).stderr
+    answer = sonde.runner.run(*alone, sonde.path, "history", f"pid:{os.getpid()}", status=1).stderr
     assert "is not being profiled; start it with" in answer
     assert "there is no process" in sonde("top", "pid:4194305", status=1).stderr
 

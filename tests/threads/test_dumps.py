@@ -221,7 +221,7 @@ def test_sources_without_a_dump_are_explained(sonde, tmp_path):
         (tmp_path, "holds no thread dump"),
         ("cpu.pb.gz", "pid:N, a URL or a recording"),
         ("absent", "No such file"),
-        (f"pid:{os.getpid()}", str(os.getpid())),
+        ("pid:4194305", "there is no process 4194305"),
         ("pid:x", "pid:x"),
         (f"127.0.0.1:{free_port()}", "127.0.0.1"),
     ]:

@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define KEPT __attribute__((noinline, noclone))
+#define KEPT __attribute__((noinline))
 #define MS INT64_C(1000000)
 
 static int64_t now(clockid_t clock)

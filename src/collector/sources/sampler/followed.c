@@ -57,7 +57,7 @@ static struct followed *describe(struct followed_set *set, pid_t pid, const char
         process->rights = relative ? relative->code.rights : (struct rights){.is_lower = true};
 
     struct followed *followed = xmalloc(sizeof *followed);
-    *followed = (struct followed){set, process, .code = {process, process->rights}};
+    *followed = (struct followed){set, process, .code = {process, .rights = process->rights}};
     target_read_stat((struct task){pid, 0}, &followed->stat);
     return followed;
 }
