@@ -115,6 +115,9 @@ static bool record(struct attach_state *attach, struct error *err)
         return false;
     if (attach->settings.trace || attach->settings.flight_ns != 0)
         return error_set(err, "a trace needs the agent from the program's start; use `sonde run`");
+    if (is_recorded && attach->settings.event.name != NULL)
+        return error_set(err, "%s has a collector of its own; add --outside to sample an event",
+                         attach->stat.status.name);
     attach_end_open(&end);
     bool ok = is_recorded ? record_through_collector(attach, &end, err)
                           : record_from_outside(attach, &end, err);

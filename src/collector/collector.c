@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "collector/output/wording.h"
+#include "inspect/perf.h"
 #include "inspect/program.h"
 #include "inspect/rlimits.h"
 #include "inspect/target.h"
@@ -59,19 +60,24 @@ static void expect_no_agent(struct store *store)
 struct collector *collector_create(const struct settings *settings, struct collector_host host,
                                    thread_dump_printer *print_dump, struct error *err)
 {
+    if (settings->event.name != NULL && !perf_check_event(&settings->event, err))
+        return NULL;
     struct cgroup cgroup = cgroup_find();
     int64_t inherited = rlimits_memory_bytes();
     int64_t limit =
         inherited != 0 ? MIN(inherited / 2, settings->memory_limit) : settings->memory_limit;
     struct store *store = store_create(budget_table_limit(limit, cgroup_limit(&cgroup)));
     store->cgroup = cgroup;
+    store->event = settings->event;
     store->oom_kills_before = cgroup_oom_kills(&cgroup);
     store->notes.is_verbose = settings->verbose;
     store->first = (struct first_process){host.pid, .may_leave = host.executable == NULL};
     apply_settings(&store->features, settings);
 
     struct collector *collector = xmalloc(sizeof *collector);
-    *collector = (struct collector){store, .sources = xmalloc(sizeof(struct sources))};
+    *collector =
+        (struct collector){store, .awaits_exec = host.executable != NULL && !host.is_running,
+                           .sources = xmalloc(sizeof(struct sources))};
     bool is_open = sources_open(collector->sources, store, err);
     collector->recorder = recorder_create(collector->sources, settings->history);
     collector->saver =
@@ -92,6 +98,12 @@ struct collector *collector_create(const struct settings *settings, struct colle
 
 bool collector_start(struct collector *collector, struct error *err)
 {
+    if (collector->store->event.name != NULL) {
+        collector->sources->event =
+            event_source_start(collector->store, collector->awaits_exec, err);
+        if (collector->sources->event == NULL)
+            return false;
+    }
     return sources_start(collector->sources, err) && saver_start(collector->saver, err);
 }
 
@@ -211,6 +223,11 @@ bool collector_configure(struct collector *collector, const struct control_clien
                          const struct settings *asked, char session[WIRE_SESSION_TEXT_SIZE],
                          struct error *err)
 {
+    if (asked->event.name != NULL &&
+        store_kind(collector->store, asked->event.name)->id != KIND_EVENT) {
+        errno = EINVAL;
+        return error_set(err, "event cannot be added to a recording; set it on `sonde run`");
+    }
     if (!settings_check(asked, err) ||
         (client->has_full_rights &&
          !saver_add_output(collector->saver, asked, client->pid, NULL, err)))

@@ -13,6 +13,7 @@ struct collector {
     struct sources *sources;
     struct recorder *recorder; /* NULL without a history. */
     struct saver *saver;
+    bool awaits_exec; /* The first process has yet to execute the command. */
 };
 
 struct collector_host {

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "arch/remote.h"
+#include "inspect/target.h"
 
 enum {
     LARGEST_RING = 4 << 20,
@@ -104,6 +105,8 @@ static struct perf_event_attr sampling_event(int64_t period_ns, size_t ring_size
     event.config = period_ns != 0 ? PERF_COUNT_SW_TASK_CLOCK : PERF_COUNT_SW_DUMMY;
     event.sample_period = period_ns;
     event.sample_type = PERF_SAMPLE_FIELDS;
+    event.exclude_callchain_user = 1;
+    event.exclude_callchain_kernel = event.exclude_kernel;
     event.sample_regs_user = arch_perf_register_mask();
     size_t stack_size = ring_size / LEAST_SAMPLES_IN_RING;
     event.sample_stack_user = stack_size < LARGEST_STACK ? stack_size : LARGEST_STACK;
@@ -112,13 +115,19 @@ static struct perf_event_attr sampling_event(int64_t period_ns, size_t ring_size
     return event;
 }
 
-struct perf_session *perf_open(int64_t period_ns)
+struct perf_session *perf_open(int64_t period_ns, bool leaves_room)
 {
     struct perf_session *session = xcalloc(1, sizeof *session);
     int cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
     session->ring_size = LARGEST_RING;
     while (session->ring_size > USUAL_RING && session->ring_size * cpus > ALL_RINGS)
         session->ring_size /= 2;
+    /* Rings of twice the size are tried first, and given up. */
+    while (leaves_room && session->ring_size > SMALLEST_RING) {
+        leaves_room = !map_rings(session, cpus);
+        unmap_rings(session);
+        session->ring_size /= 2;
+    }
     while (!map_rings(session, cpus)) {
         unmap_rings(session);
         if ((errno != EPERM && errno != ENOMEM) || session->ring_size == SMALLEST_RING) {
@@ -132,6 +141,62 @@ struct perf_session *perf_open(int64_t period_ns)
         VEC_PUSH(&session->awaited, {ring->fd, POLLIN, 0});
     VEC_PUSH(&session->awaited, {-1, POLLIN, 0});
     return session;
+}
+
+static struct perf_event_attr with_event(struct perf_event_attr attributes,
+                                         const struct event_spec *event)
+{
+    attributes.type = event->type;
+    attributes.config = event->config;
+    attributes.sample_period = event->period;
+    return attributes;
+}
+
+bool perf_check_event(const struct event_spec *event, struct error *err)
+{
+    if (!perf_is_allowed(0)) {
+        struct buffer why = {0};
+        target_put_perf_refusal(&why, errno);
+        error_set(err, "cannot sample %s: %s", event->name, buffer_text(&why));
+        buffer_free(&why);
+        return false;
+    }
+    struct perf_event_attr attributes = with_event(sampling_event(0, SMALLEST_RING), event);
+    attributes.disabled = 1;
+    if (event->is_kernel_only && attributes.exclude_kernel)
+        return error_set(err,
+                         "cannot sample %s: they happen in the kernel, which this user may not "
+                         "see; run sonde with sudo, or `sudo sysctl kernel.perf_event_paranoid=1`",
+                         event->name);
+    if (can_open(attributes, 0))
+        return true;
+    if (errno != ENOENT && errno != EOPNOTSUPP && errno != ENODEV && errno != EINVAL)
+        return error_set_errno(err, "cannot sample %s", event->name);
+    return error_set(
+        err,
+        "cannot sample %s: this machine has no counter for it. A virtual machine needs "
+        "its host to pass counters through; page-faults needs none",
+        event->name);
+}
+
+struct perf_session *perf_open_event(const struct event_spec *event, bool waits_for_exec)
+{
+    enum { STACK_SIZE = 16 << 10 }; /* Events come in bursts, so a ring must hold many. */
+    struct perf_session *session = perf_open(0, true);
+    if (session == NULL)
+        return NULL;
+    session->sampling = with_event(session->sampling, event);
+    session->sampling.sample_stack_user = STACK_SIZE;
+    session->sampling.disabled = session->sampling.enable_on_exec = waits_for_exec;
+    return session;
+}
+
+int64_t perf_total(const struct perf_session *session)
+{
+    int64_t total = 0, count;
+    VEC_EACH (fd, &session->events)
+        total += read(*fd, &count, sizeof count) == sizeof count ? count : 0;
+    return total;
 }
 
 bool perf_sees_kernel(const struct perf_session *session)

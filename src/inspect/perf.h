@@ -7,7 +7,9 @@
 #ifndef SONDE_INSPECT_PERF_H
 #define SONDE_INSPECT_PERF_H
 
+#include "base/error.h"
 #include "inspect/perf_record.h"
+#include "tables/events.h"
 
 struct perf_session;
 
@@ -15,8 +17,18 @@ struct perf_session;
 bool perf_is_allowed(pid_t tid);
 
 /* Maps the rings. With a period of 0 there are no samples, only the other records. NULL with errno
- * set on failure. */
-struct perf_session *perf_open(int64_t period_ns);
+ * set on failure. With `leaves_room`, another session's rings fit in the memory that may be locked.
+ */
+struct perf_session *perf_open(int64_t period_ns, bool leaves_room);
+
+/* Whether this machine has the event, and this user may sample it. The error names the cure. */
+bool perf_check_event(const struct event_spec *event, struct error *err);
+
+/* A session that samples that event. With `waits_for_exec` a thread is counted from its exec. */
+struct perf_session *perf_open_event(const struct event_spec *event, bool waits_for_exec);
+
+/* How often the event has happened, in threads that have ended too. */
+int64_t perf_total(const struct perf_session *session);
 
 /* Whether samples also fall in system time. That takes a privilege. */
 bool perf_sees_kernel(const struct perf_session *session);

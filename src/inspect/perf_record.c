@@ -30,6 +30,19 @@ static const char *take_text(const struct perf_words *words)
     return memchr(text, '\0', (size_t)(words->end - words->at) * 8) ? text : NULL;
 }
 
+/* The events ask for no user frames, so the only marker is the kernel's, which comes first. */
+static bool read_kernel_frames(struct perf_words *words, struct stack_copy *stack)
+{
+    const uint64_t *count = take(words, 1);
+    const uint64_t *frames = count ? take(words, *count) : NULL;
+    if (frames == NULL || *count == 0 || frames[0] != PERF_CONTEXT_KERNEL)
+        return frames != NULL;
+    stack->kernel_frames = frames + 1;
+    while (stack->kernel_count + 1 < *count && frames[stack->kernel_count + 1] < PERF_CONTEXT_MAX)
+        stack->kernel_count++;
+    return true;
+}
+
 static bool read_user_state(struct perf_words *words, struct stack_copy *stack)
 {
     const uint64_t *abi = take(words, 1);
@@ -69,7 +82,7 @@ static bool read_body(struct perf_event_header header, struct perf_words *words,
     switch (header.type) {
     case PERF_RECORD_SAMPLE:
         record->what = PERF_SAMPLED;
-        return read_user_state(words, &record->stack);
+        return read_kernel_frames(words, &record->stack) && read_user_state(words, &record->stack);
     case PERF_RECORD_MMAP2:
         record->what = PERF_MAPPED;
         return read_mapping(words, &record->mapping);

@@ -11,8 +11,8 @@
 
 /* The layout that is read here. The events also set `sample_id_all`. */
 #define PERF_SAMPLE_FIELDS                                                                         \
-    (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_REGS_USER |                 \
-     PERF_SAMPLE_STACK_USER)
+    (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |                 \
+     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
 enum perf_happening {
     PERF_SAMPLED,

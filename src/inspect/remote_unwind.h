@@ -23,6 +23,8 @@ struct stack_copy {
     struct registers registers;
     const uint8_t *bytes; /* From the stack pointer up. */
     size_t size;
+    const uint64_t *kernel_frames; /* Run-time addresses, leaf first, if it was in the kernel. */
+    size_t kernel_count;
 };
 
 struct remote_thread {

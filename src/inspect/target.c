@@ -97,7 +97,7 @@ static long kernel_setting(const char *path)
     return value;
 }
 
-static void put_perf_refusal(struct buffer *out, int cause)
+void target_put_perf_refusal(struct buffer *out, int cause)
 {
     long level = kernel_setting("/proc/sys/kernel/perf_event_paranoid");
     if (cause == EACCES && level > 2)
@@ -155,7 +155,7 @@ static bool check_means(pid_t pid, const struct task_status *status, struct erro
     if (errno == ESRCH)
         return error_set(err, "%s (pid %d) has ended", status->name, pid);
     struct buffer why = {0};
-    put_perf_refusal(&why, errno);
+    target_put_perf_refusal(&why, errno);
     error_set(err, "cannot sample %s (pid %d): %s", status->name, pid, buffer_text(&why));
     buffer_free(&why);
     return false;

@@ -3,6 +3,7 @@
 #ifndef SONDE_INSPECT_TARGET_H
 #define SONDE_INSPECT_TARGET_H
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "inspect/task.h"
@@ -36,5 +37,8 @@ bool target_has_agent(pid_t pid);
 /* Whether `pid` is a live process whose threads can be sampled or read. The error names the cause
  * and the cure. With `must_run`, one that is stopped or has a debugger is refused too. */
 bool target_check(pid_t pid, bool must_run, struct target_stat *stat, struct error *err);
+
+/* Appends why perf events failed with this errno, and the cure. */
+void target_put_perf_refusal(struct buffer *out, int cause);
 
 #endif

@@ -133,6 +133,33 @@ SETTER(set_memory_limit)
     return true;
 }
 
+/* NAME, or NAME/N for a sample every N. */
+SETTER(set_event)
+{
+    struct event_spec *event = (struct event_spec *)field_of(target, spec);
+    size_t length = strcspn(value, "/");
+    const struct event_spec *known = event_specs();
+    while (known->name != NULL && (strncmp(known->name, value, length) != 0 || known->name[length]))
+        known++;
+    *event = *known;
+    if (known->name != NULL)
+        return value[length] == '\0' ||
+               (parse_count(value + length + 1, INT32_MAX, &event->period, NULL) &&
+                event->period > 0) ||
+               error_set(err,
+                         "in '%s', what follows the / must be how many events make a sample, "
+                         "from 1 to %d",
+                         value, INT32_MAX);
+    if (strcmp(off_as_zero(value), "0") == 0)
+        return true;
+    struct buffer names = {0};
+    for (known = event_specs(); known->name != NULL; known++)
+        buffer_printf(&names, "%s%s", names.size > 0 ? ", " : "", known->name);
+    error_set(err, "there is no event '%.60s'; choose from %s", value, buffer_text(&names));
+    buffer_free(&names);
+    return false;
+}
+
 #define SETTING(name, kind, field, value_name, ...)                                                \
     OPTION(name, kind, struct settings, field, value_name, __VA_ARGS__)
 
@@ -156,6 +183,9 @@ static const struct option_spec specs[] = {
     SETTING("drop-frames", TEXT, drop_frames, "PATTERN",
             "Charge the program's own allocator and lock wrappers to their callers"),
     SETTING("wall", FLAG, wall, NULL, "Record where elapsed time goes, running or not"),
+    SETTING("event", CALL, event, "NAME",
+            "Also sample a perf event, such as page-faults; NAME/N takes one in N",
+            .set = set_event),
     SETTING("trace", FLAG, trace, NULL, "Trace the whole run to trace.sonde"),
     SETTING("flight", CALL, flight_ns, "TIME", "Keep only the last stretch of trace, such as 10s",
             .set = set_stretch),

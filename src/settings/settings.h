@@ -9,6 +9,7 @@
 #include "base/arena.h"
 #include "base/option.h"
 #include "base/warnings.h"
+#include "tables/events.h"
 #include "wire/session.h"
 
 /* Text is NULL, and a number 0, when off. */
@@ -22,6 +23,7 @@ struct settings {
     unsigned chosen; /* Those that the user set. */
     const char *drop_frames;
     bool wall, trace;
+    struct event_spec event; /* With the period that was asked for. */
     int64_t flight_ns;
     const char *push, *service;
     const char *push_auth; /* "USER:PASSWORD" or "@FILE". */

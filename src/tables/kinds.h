@@ -90,14 +90,14 @@ enum kind_flag {
       .flags = KIND_IS_MOMENT | KIND_IS_IN_GO | KIND_IS_PUSHED)
 /* clang-format on */
 
-/* The program's own resources share KIND_RESOURCE, which follows the kinds that have names. */
+/* The program's own resources share KIND_RESOURCE, and KIND_EVENT is what the setting `event`
+ * names. They follow the kinds that have names, and their rows have one in `resource`. */
 #define KIND_ID(id, ...) id,
-enum kind_id { EACH_KIND(KIND_ID) KIND_RESOURCE, KIND_COUNT };
+enum kind_id { EACH_KIND(KIND_ID) KIND_RESOURCE, KIND_EVENT, KIND_COUNT };
 
 struct profile_kind {
     enum kind_id id;
-    const char
-        *name; /* NULL for KIND_RESOURCE, whose own name is its last type and its period's. */
+    const char *name; /* If NULL, the profile's name is its last type and its period's. */
     enum kind_id table;
     enum rate rate;
     const char *about;
@@ -116,6 +116,8 @@ static inline const struct profile_kind *kind_of(enum kind_id id)
         EACH_KIND(KIND_ROW) /* and: */
         {KIND_RESOURCE, NULL, KIND_RESOURCE, RATE_NONE, .types = {{"amount", "count"}},
          .period_type = {NULL, "count"}, .values = VALUES_LIVE},
+        {KIND_EVENT, NULL, KIND_EVENT, RATE_NONE, .types = {{"samples", "count"}},
+         .period_type = {NULL, "count"}},
     };
     return &kinds[id];
 }

@@ -126,6 +126,8 @@ static void word_losses(const struct recording_stats *stats, struct metadata_bui
         {metadata->lost_waits, ONLY(KIND_BLOCK), "Waits dropped", TOO_SLOW},
         {stats->lost_records, ONLY(KIND_CPU), "Samples and other records of perf events dropped",
          TOO_SLOW},
+        {stats->lost_event_records, ONLY(KIND_EVENT), "Samples of the event dropped",
+         "They count as [unsampled]. Sample less often, as with --event NAME/10007."},
         {metadata->lost_trace, 0, "Trace events dropped", TOO_SLOW},
         {metadata->lost_other, ONLY(KIND_THREADCREATE), "Other records dropped",
          "Some threads or labels may be missing."},
@@ -216,7 +218,8 @@ void query_metadata(struct sources *sources, struct metadata *metadata)
 void query_annotate(struct sources *sources, struct profile *profile, const char *name)
 {
     struct metadata metadata = {0};
-    struct metadata_build build = {.metadata = &metadata, .kinds = ONLY(kind_find(name)->table)};
+    struct metadata_build build = {.metadata = &metadata,
+                                   .kinds = ONLY(store_kind(sources->store, name)->table)};
     gather(sources, &build);
     VEC_EACH (line, &build.visible.lines)
         profile_add_comment(profile, *line);

@@ -42,7 +42,7 @@ static struct row_filter select_rows(struct store *store, struct query query,
                                      struct row_snapshot *snapshot)
 {
     struct row_filter filter = {.pid = query.pid};
-    if (snapshot->kind->id == KIND_RESOURCE)
+    if (snapshot->kind->name == NULL)
         filter.resource = dictionary_add_text(store->dictionary, query.name);
     const struct process *chosen = store_find_process(store, query.pid);
     snapshot->executable_module = store->first.executable_module;
@@ -63,6 +63,8 @@ static struct row_filter select_rows(struct store *store, struct query query,
 
 static int64_t period_of(const struct store *store, const struct profile_kind *kind)
 {
+    if (kind->id == KIND_EVENT)
+        return store->event.period;
     if (kind->rate != RATE_CPU && kind->rate != RATE_HEAP)
         return kind->id == KIND_WALL ? WALL_PERIOD_NS : 1;
     int64_t rate = store->stats.rates.all[kind->rate];
@@ -137,7 +139,7 @@ static struct profile *build_counted(struct sources *sources, struct query query
                                      struct query_window *window, bool current_inuse)
 {
     struct sample_table *changes = window != NULL ? &window->changes : NULL;
-    const struct profile_kind *kind = kind_find(query.name);
+    const struct profile_kind *kind = store_kind(sources->store, query.name);
     struct row_snapshot snapshot = {.kind = kind, .name = query.name};
     bool sums_exits = false;
     struct store *store = sources->store;
@@ -190,7 +192,7 @@ static bool check_query(struct sources *sources, struct query query, int64_t *un
     struct store *store = sources->store;
     sources_sync(sources);
     store_lock(store);
-    bool is_known = kind_find(query.name)->id != KIND_RESOURCE;
+    bool is_known = store_kind(store, query.name)->id != KIND_RESOURCE;
     VEC_EACH (name, &store->resources)
         is_known |= strcmp(*name, query.name) == 0;
     bool is_live = store_find_process(store, query.pid) != NULL;
@@ -246,7 +248,7 @@ struct profile *query_numbered_rows(struct sources *sources, const char *name,
                                     const struct sample_row *rows, size_t count)
 {
     struct store *store = sources->store;
-    struct row_snapshot snapshot = {kind_find(name), name, .numbers_rows = true,
+    struct row_snapshot snapshot = {store_kind(store, name), name, .numbers_rows = true,
                                     .titles = &sources->poller.titles};
     store_lock(store);
     struct row_filter filter = select_rows(store, (struct query){.name = name}, &snapshot);
@@ -286,7 +288,7 @@ struct query_window *query_window_open(struct sources *sources, struct query que
     window->sources = sources;
     window->query = query;
     window->query.name = xstrdup(query.name);
-    window->kind = kind_find(query.name);
+    window->kind = store_kind(store, query.name);
     window->since_ns = clock_ns(CLOCK_MONOTONIC);
     if (!is_a_sum(window->kind)) {
         window->base = build_whole(sources, query);
@@ -413,6 +415,8 @@ void query_resource_names(struct sources *sources, text_list *names)
     struct store *store = sources->store;
     store_lock(store);
     store_sync_rings(store);
+    if (store->event.name != NULL)
+        VEC_PUSH(names, store->event.name);
     VEC_APPEND(names, store->resources.items, store->resources.count);
     store_unlock(store);
 }

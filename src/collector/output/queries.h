@@ -43,8 +43,8 @@ void query_window_close(struct query_window *window);
 /* The setting that has switched this profile off, such as "heap-rate"; NULL if it is on. */
 const char *query_switched_off_by(struct sources *sources, const char *name);
 
-/* Appends the names of the program's own profiles, which last as long as the store. They are
- * made of letters, digits, '_', '.' and '-'. */
+/* Appends the names of the event's profile and of the program's own, which last as long as the
+ * store. They are made of letters, digits, '_', '.' and '-'. */
 void query_resource_names(struct sources *sources, text_list *names);
 
 /* Appends the names of all profiles that are being recorded, those included. */

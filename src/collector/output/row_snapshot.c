@@ -22,7 +22,7 @@ static void describe_types(struct profile *profile, const struct row_snapshot *s
     const struct profile_kind *kind = snapshot->kind;
     for (size_t i = 0; i < COUNT_OF(kind->types) && kind->types[i][0] != NULL; i++)
         profile_add_sample_type(profile, kind->types[i][0], kind->types[i][1]);
-    if (kind->id == KIND_RESOURCE)
+    if (kind->name == NULL)
         profile_add_sample_type(profile, snapshot->name, "count");
     for (size_t i = 0; snapshot->with_fractions && i < FRACTION_TYPES; i++)
         profile_add_sample_type(profile, i == 0 ? "count" : "amount", FRACTION_UNIT_NAME);

@@ -19,10 +19,9 @@ enum { MOST_ROW_BYTES = 16 << 20 };
 /* Naming makes a profile, so under a small memory limit it takes a few rows at a time. */
 enum { LIMIT_PER_BATCHED_ROW = 4096 };
 
-static uint32_t add_kind(struct history_names *names, const char *name,
-                         const struct profile *profile)
+static uint32_t add_kind(struct history_names *names, const struct profile_kind *about,
+                         const char *name, const struct profile *profile)
 {
-    const struct profile_kind *about = kind_find(name);
     struct history_kind kind = {name, .type_count = profile->sample_types.count};
     for (size_t type = 0; type < kind.type_count; type++) {
         kind.types[type] = profile_text(profile, profile->sample_types.items[type].type);
@@ -66,7 +65,7 @@ static void name_rows(struct step_writer *writer, enum kind_id kind,
     struct named_rows *named = &writer->kinds[kind];
     uint32_t key = profile_intern(profile, ROW_NUMBER_LABEL);
     uint32_t *series = xcalloc(profile->samples.count, sizeof *series);
-    history_import(names, add_kind(names, name, profile), profile, key, series);
+    history_import(names, add_kind(names, kind_of(kind), name, profile), profile, key, series);
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct profile_sample *sample = &profile->samples.items[i];
         const struct profile_label *number = &profile->labels.items[sample->first_label];
@@ -85,12 +84,12 @@ static void name_batch(struct step_writer *writer, enum kind_id kind, struct sam
 {
     struct map resources = {0};
     VEC_EACH (row, &rows->rows)
-        map_insert(&resources, kind == KIND_RESOURCE ? row->key.resource : 0);
+        map_insert(&resources, kind_of(kind)->name == NULL ? row->key.resource : 0);
     struct dictionary *dictionary = writer->sources->store->dictionary;
     MAP_EACH (resource, &resources)
         name_rows(writer, kind, rows,
-                  kind == KIND_RESOURCE ? dictionary_text(dictionary, resource->key)
-                                        : kind_of(kind)->name);
+                  kind_of(kind)->name == NULL ? dictionary_text(dictionary, resource->key)
+                                              : kind_of(kind)->name);
     map_free(&resources);
     sample_table_clear(rows);
 }

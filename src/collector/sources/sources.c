@@ -241,6 +241,7 @@ bool sources_start(struct sources *sources, struct error *err)
 void sources_sync(struct sources *sources)
 {
     sampler_sync(sources->sampler);
+    event_source_sync(sources->event);
     store_sync(sources->store);
     jobs_await(sources->jobs);
 }
@@ -253,6 +254,7 @@ void sources_follow_features(struct sources *sources)
 
 void sources_stop(struct sources *sources)
 {
+    event_source_stop(sources->event);
     sampler_stop(sources->sampler);
     if (atomic_exchange(&sources->is_stopping, true))
         return;
@@ -275,6 +277,7 @@ bool sources_destroy(struct sources *sources)
     if (!jobs_destroy(sources->jobs))
         return false;
     sampler_destroy(sources->sampler);
+    event_source_destroy(sources->event);
     tracer_destroy(sources->tracer);
     threads_destroy(sources->threads);
     files_free(&sources->files);

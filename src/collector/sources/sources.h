@@ -8,6 +8,7 @@
 
 #include "collector/sources/agent/agents.h"
 #include "collector/sources/outside/poller.h"
+#include "collector/sources/sampler/event_source.h"
 #include "collector/sources/sampler/sampler.h"
 
 struct sources {
@@ -20,6 +21,7 @@ struct sources {
     struct listener listener;
     struct agents agents;
     struct sampler *sampler;
+    _Atomic(struct event_source *) event; /* Or NULL. */
     int news; /* An eventfd, which is written when the store's phase changes. */
     void (*print)(struct note *note); /* Called on a worker. */
 

@@ -15,6 +15,7 @@
 #include "collector/store/process.h"
 #include "inspect/cgroup.h"
 #include "profile/metadata.h"
+#include "tables/events.h"
 
 /* No size or duration is larger, so sums of them do not overflow. */
 #define STORE_MAX_AMOUNT (INT64_C(1) << 56)
@@ -54,6 +55,7 @@ struct recording_stats {
     double cpu_ended_ns, cpu_outside_ns, cpu_sampled_ns, cpu_truncated_ns, cpu_stacks;
     double cpu_children_ns; /* Of those that the first process, read from outside, waited for. */
     int64_t lost_records;   /* Of perf events. */
+    int64_t lost_event_records;
     double lost[WIRE_LOSS_COUNT];
     int64_t frees_lost;
     int64_t unauthenticated, other_versions, rejected; /* Connections. */
@@ -79,6 +81,7 @@ struct store {
     int64_t start_ns;
     struct cgroup cgroup;
     int64_t oom_kills_before;
+    struct event_spec event; /* Without a name if none is sampled. */
     _Atomic enum recording_phase phase;
     struct drain_requests requests;
     pthread_mutex_t waiter_lock, lock;
@@ -124,6 +127,13 @@ void store_wake(struct store *store);
 /* For the intake thread, without the lock: the latest request so far, and the answer to it. */
 uint64_t store_latest_request(struct store *store);
 void store_serve_requests(struct store *store, uint64_t latest, bool stays_open);
+
+/* As kind_find, but it knows the event's name too. Needs no lock. */
+static inline const struct profile_kind *store_kind(const struct store *store, const char *name)
+{
+    bool is_event = store->event.name != NULL && strcmp(store->event.name, name) == 0;
+    return is_event ? kind_of(KIND_EVENT) : kind_find(name);
+}
 
 /* The rest need the lock. */
 

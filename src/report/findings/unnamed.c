@@ -22,6 +22,14 @@ static void raise_share(struct findings_builder *builder, const char *function, 
     builder->unnamed_shares.items[id] = fmax(builder->unnamed_shares.items[id], share);
 }
 
+/* The kernel's code without a name is one function, which is weighed like any file's. */
+static const char *name_of(const struct view *view, uint32_t frame)
+{
+    const char *name = view_frame(view, frame)->name;
+    bool is_kernel = strcmp(name, FRAME_NAME_KERNEL) == 0 && *view_frame(view, frame)->binary;
+    return is_kernel ? "[kernel.kallsyms]+0x" : name;
+}
+
 void findings_weigh_unnamed(struct findings_builder *builder, const struct view *view)
 {
     if (builder->metadata.unsymbolized.lines.count == 0 || view->total <= 0)
@@ -31,7 +39,7 @@ void findings_weigh_unnamed(struct findings_builder *builder, const struct view 
     uint8_t *kinds = xcalloc(frame_count + 1, sizeof *kinds);
     int64_t *hidden = xcalloc(frame_count + 1, sizeof *hidden);
     for (uint32_t i = 0; i < frame_count; i++)
-        kinds[i] = (strstr(view_frame(view, i)->name, "+0x") != NULL ? IS_UNNAMED : 0) |
+        kinds[i] = (strstr(name_of(view, i), "+0x") != NULL ? IS_UNNAMED : 0) |
                    (runtime_is_system_file(view_frame(view, i)->binary) ? IS_SYSTEM : 0);
     /* Below a call into the system's libraries, it is the caller that one needs to know. */
     for (size_t sample = 0; sample < view->profile->samples.count; sample++) {
@@ -48,7 +56,7 @@ void findings_weigh_unnamed(struct findings_builder *builder, const struct view 
     }
     struct row_sums files = {0};
     for (uint32_t i = 0; i < frame_count; i++) {
-        const char *name = view_frame(view, i)->name;
+        const char *name = name_of(view, i);
         if (hidden[i] > 0) {
             char *start = xstrndup(name, strstr(name, "+0x") - name + strlen("+0x"));
             row_sums_add(&files, start, hidden[i]);

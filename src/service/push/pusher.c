@@ -69,6 +69,10 @@ static void open_windows(struct pusher *pusher)
             pusher->windows[kind->id] =
                 query_window_open(sources, (struct query){.name = kind->name}, NULL);
     }
+    const char *event = sources->store->event.name;
+    if (event != NULL && pusher->windows[KIND_EVENT] == NULL)
+        pusher->windows[KIND_EVENT] =
+            query_window_open(sources, (struct query){.name = event}, NULL);
 }
 
 /* By default the service is named after the command, as it was typed. */
@@ -135,7 +139,8 @@ static void end_interval(struct pusher *pusher, bool is_last)
         queue(pusher, kind->name, profile, end_ns);
     }
 
-    /* The other kinds that describe a moment are sent whole, as resources are. */
+    /* The other kinds that describe a moment are sent whole, as resources are. The event has a
+     * window. */
     text_list snapshots = {0};
     KIND_EACH (kind)
         if ((kind->flags & KIND_IS_MOMENT) && !(kind->flags & KIND_IS_PUSHED))
@@ -143,7 +148,12 @@ static void end_interval(struct pusher *pusher, bool is_last)
     query_resource_names(pusher->collector->sources, &snapshots);
     VEC_EACH (name, &snapshots) {
         struct query query = {.name = *name, .at_end = is_last};
-        queue(pusher, *name, query_profile(pusher->collector->sources, query, NULL), end_ns);
+        struct query_window *window =
+            pusher->windows[store_kind(pusher->collector->store, *name)->id];
+        queue(pusher, *name,
+              window != NULL ? query_window_take(window, true)
+                             : query_profile(pusher->collector->sources, query, NULL),
+              end_ns);
     }
     VEC_FREE(&snapshots);
     pusher->interval_start_ns = end_ns;

@@ -63,7 +63,10 @@ static void put_routes(const struct route_call *call)
     text_list names = {0};
     query_resource_names(call->collector->sources, &names);
     VEC_EACH (name, &names)
-        put_row(call, *name, *name, "Counted by the program itself.");
+        put_row(call, *name, *name,
+                store_kind(call->collector->store, *name)->id == KIND_EVENT
+                    ? "Where this perf event has happened since the start."
+                    : "Counted by the program itself.");
     VEC_FREE(&names);
     buffer_printf(page, "</table>\n%s", usage);
 }

@@ -12,6 +12,9 @@
 
 #define KERNEL_MODULE_PATH "[kernel.kallsyms]"
 
+/* Where profiles show it: at no program's addresses, and the same on every machine. */
+#define KERNEL_MODULE_START UINT64_C(0xffffffff00000000)
+
 /* The last address stands for all code that has no name. */
 enum { KERNEL_MODULE_SIZE = 1 << 30, KERNEL_UNNAMED = KERNEL_MODULE_SIZE - 1 };
 

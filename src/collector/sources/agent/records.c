@@ -200,7 +200,8 @@ static uint32_t name_resource(struct agents *agents, const char *given)
         bool is_kept = isalnum((unsigned char)given[i]) || (i > 0 && strchr(".-", given[i]));
         name[i] = (char)(is_kept ? given[i] : '_');
     }
-    if (length == 0 || kind_name_is_taken(name))
+    if (length == 0 || kind_name_is_taken(name) ||
+        store_kind(agents->store, name)->id == KIND_EVENT)
         name[length] = '_';
 
     uint32_t id = dictionary_add_text(agents->store->dictionary, name);
@@ -302,7 +303,7 @@ static void take_fork(struct agents *agents, struct process *process, const stru
 static bool take_sample(struct agents *agents, struct process *process, uint32_t tid,
                         const struct wire_sample *sample)
 {
-    if (sample->kind >= KIND_COUNT || kind_of(sample->kind)->values != VALUES_ROUNDED ||
+    if (sample->kind >= KIND_RESOURCE || kind_of(sample->kind)->values != VALUES_ROUNDED ||
         kind_of(sample->kind)->labels != LABELS_NONE || !is_amount(sample->count) ||
         !is_amount(sample->amount))
         return false;

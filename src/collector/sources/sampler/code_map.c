@@ -1,9 +1,12 @@
 #include "collector/sources/sampler/code_map.h"
 
+#include <linux/perf_event.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "symbols/elf_module/elf_module.h"
+#include "symbols/kernel/kernel_module.h"
 
 static bool has_file(const struct proc_mapping *mapping)
 {
@@ -145,6 +148,26 @@ uint32_t code_map_executable(struct code_map *code)
     return 0;
 }
 
+/* Puts the kernel's frames at the leaf end. A run of those without a name becomes one. */
+static void add_kernel_frames(struct dictionary *dictionary, const struct stack_copy *copy,
+                              struct remote_stack *stack)
+{
+    struct dictionary_module kernel = {symbolizer_kernel(dictionary_symbolizer(dictionary)),
+                                       .bias = KERNEL_MODULE_START, .text_end = KERNEL_MODULE_SIZE};
+    uint32_t id = dictionary_add_module(dictionary, kernel);
+    uint64_t frames[PERF_MAX_STACK_DEPTH];
+    size_t count = 0;
+    for (size_t i = 0; id != 0 && i < MIN(copy->kernel_count, COUNT_OF(frames)); i++) {
+        uint64_t address = kernel_module_address(kernel.symbols, copy->kernel_frames[i] - (i > 0));
+        frames[count] = WIRE_FRAME(id, address);
+        count += address != KERNEL_UNNAMED || count == 0 || frames[count - 1] != frames[count];
+    }
+    stack->is_truncated |= stack->count + count > WIRE_MAX_FRAMES;
+    stack->count = MIN(stack->count + count, WIRE_MAX_FRAMES);
+    memmove(stack->frames + count, stack->frames, (stack->count - count) * sizeof *frames);
+    memcpy(stack->frames, frames, count * sizeof *frames);
+}
+
 uint32_t code_map_unwind(struct code_map *code, pid_t tid, const struct stack_copy *copy)
 {
     struct remote_stack stack;
@@ -154,6 +177,11 @@ uint32_t code_map_unwind(struct code_map *code, pid_t tid, const struct stack_co
                                           .find_module = find_module,
                                           .context = code},
                   &stack);
+    /* A thread that is ending has no stack of its own any more. */
+    if (copy->registers.known == 0)
+        stack = (struct remote_stack){.frames = {DICTIONARY_KERNEL_FRAME}, .count = 1};
+    if (copy->kernel_count > 0)
+        add_kernel_frames(code->process->dictionary, copy, &stack);
     if (stack.is_truncated)
         stack.frames[stack.count++] = DICTIONARY_TRUNCATED_FRAME;
     return dictionary_add_stack(code->process->dictionary, stack.frames, stack.count);

@@ -71,9 +71,7 @@ bool perf_source_attach(struct perf_source *source, pid_t pid)
 static void take_sample(struct followed *followed, struct followed_thread *thread,
                         const struct perf_record *record)
 {
-    uint32_t stack = record->stack.registers.known != 0
-                         ? code_map_unwind(&followed->code, thread->tid, &record->stack)
-                         : followed_kernel_stack(followed);
+    uint32_t stack = code_map_unwind(&followed->code, thread->tid, &record->stack);
     followed_count(followed, thread, stack, 1, record->time_ns);
 }
 

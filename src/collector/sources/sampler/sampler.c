@@ -82,7 +82,7 @@ static bool start(struct sampler *sampler, struct error *err)
     int64_t hz = store->features.session.rates.cpu_hz;
     store_unlock(store);
     sampler->set.period_ns = hz != 0 ? NS_PER_S / hz : 0;
-    sampler->perf.session = perf_open(sampler->set.period_ns);
+    sampler->perf.session = perf_open(sampler->set.period_ns, store->event.name != NULL);
     if (sampler->perf.session == NULL)
         return error_set_errno(err, "cannot map the rings of perf events (see `ulimit -l`)");
     sampler->set.misses_kernel = hz != 0 && !perf_sees_kernel(sampler->perf.session);

@@ -1,0 +1,1 @@
+sonde_test_program(faults programs/faults.c)
