@@ -1,4 +1,7 @@
 #include <asm/perf_regs.h>
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
 
 #include "arch/remote.h"
 
@@ -27,4 +30,24 @@ void arch_from_perf(const uint64_t *values, struct registers *registers)
     for (int i = 0; i < ARCH_REGISTER_COUNT; i++)
         registers->value[sampled[i].dwarf] = values[i];
     registers->known = (1U << ARCH_REGISTER_COUNT) - 1;
+}
+
+bool arch_read_stopped(int tid, struct registers *registers)
+{
+    enum {
+        RESTART_UNLESS_HANDLED = 514,
+        CODE_SEGMENT_64 = 0x33
+    }; /* The kernel's ERESTARTNOHAND. */
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0)
+        return false;
+    /* A descriptor is closed even when close fails. */
+    bool is_close = r.cs == CODE_SEGMENT_64 ? r.orig_rax == SYS_close : r.orig_rax == 6;
+    if ((long)r.orig_rax >= 0 && (long)r.rax == -EINTR && !is_close)
+        ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax),
+               (long)-RESTART_UNLESS_HANDLED);
+    *registers = (struct registers){{r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
+                                     r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip},
+                                    (1U << ARCH_REGISTER_COUNT) - 1};
+    return true;
 }

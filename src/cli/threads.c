@@ -110,5 +110,6 @@ COMMAND(threads, .summary = "Show where every thread is, deadlocks first", .rank
         .usage = "[OPTION…] pid:N|URL|FOLDER",
         .details = "Shows each thread's name, state and stack, how long it has waited, for which "
                    "lock, who holds that lock, and who created the thread. No thread is woken or "
-                   "stopped. A recording's folder has the threads as they were at its end.",
+                   "stopped, but for a running one that only ptrace can sample. A recording's "
+                   "folder has the threads as they were at its end.",
         .groups = {&output_option_group, &connection_group}, .run = run_threads)

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/proc.h"
+#include "inspect/interrupt.h"
 #include "inspect/perf.h"
 
 /* The fields of "stat", as proc(5) numbers them. */
@@ -112,6 +113,20 @@ void target_put_perf_refusal(struct buffer *out, int cause)
                       strerror(cause));
 }
 
+static void put_ptrace_refusal(struct buffer *out)
+{
+    long scope = kernel_setting("/proc/sys/kernel/yama/ptrace_scope");
+    if (scope >= 3)
+        buffer_puts(out, "Yama forbids ptrace until the next boot (kernel.yama.ptrace_scope is 3)");
+    else if (scope > 0)
+        buffer_printf(out,
+                      "Yama forbids ptrace (kernel.yama.ptrace_scope is %ld; run sonde with sudo, "
+                      "or `sudo sysctl kernel.yama.ptrace_scope=0`)",
+                      scope);
+    else
+        buffer_puts(out, "ptrace is refused too (in a container, add --cap-add SYS_PTRACE)");
+}
+
 static bool check_owner(pid_t pid, const char *name, struct error *err)
 {
     char path[8];
@@ -152,10 +167,17 @@ static bool check_means(pid_t pid, const struct task_status *status, struct erro
     pid_t tid = status->state == 'Z' ? proc_other_thread(pid) : pid;
     if (perf_is_allowed(tid))
         return true;
-    if (errno == ESRCH)
+    int cause = errno;
+    if (!perf_is_allowed(0) && interrupt_is_allowed(tid))
+        return true;
+    if (cause == ESRCH)
         return error_set(err, "%s (pid %d) has ended", status->name, pid);
     struct buffer why = {0};
-    target_put_perf_refusal(&why, errno);
+    target_put_perf_refusal(&why, cause);
+    if (!interrupt_is_allowed(tid)) {
+        buffer_puts(&why, ", and ");
+        put_ptrace_refusal(&why);
+    }
     error_set(err, "cannot sample %s (pid %d): %s", status->name, pid, buffer_text(&why));
     buffer_free(&why);
     return false;

@@ -44,6 +44,10 @@ static const char *const fixed_texts[] = {
                          "filter or a low `ulimit -n` or `-v`. That program has no samples.",
     [NOTE_FROM_OUTSIDE] = "The heap and the holders of contended locks: the program was read from "
                           "outside. `sonde run` records those too.",
+    [NOTE_BY_PTRACE] =
+        "Threads and processes that lived less than 0.1 s: perf events were refused, "
+        "so ptrace took the samples. They are allowed by "
+        "kernel.perf_event_paranoid=2, and in a container by --cap-add PERFMON.",
     [NOTE_MEMORY_DENIED] = wording_memory_denied,
     [NOTE_NO_THREAD_FOR_WALL] =
         "The collector could not start a thread, so `wall` is empty. Raise `ulimit -u`.",

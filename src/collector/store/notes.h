@@ -31,6 +31,7 @@ enum note_kind {
     NOTE_EXEC_UNSEEN,
     NOTE_AGENT_FLAG, /* `numbers[0]` is a wire_flag. */
     NOTE_FROM_OUTSIDE,
+    NOTE_BY_PTRACE,
     NOTE_NOT_FOLLOWED, /* `numbers[0]` is the errno. */
     NOTE_MEMORY_DENIED,
     NOTE_NO_THREAD_FOR_WALL,

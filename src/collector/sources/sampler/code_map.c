@@ -61,8 +61,9 @@ static bool is_same_place(const struct proc_mapping *one, const struct proc_mapp
     return one->inode == other->inode && one->start - one->offset == other->start - other->offset;
 }
 
-void code_map_read(struct code_map *code)
+bool code_map_read(struct code_map *code)
 {
+    bool has_new = false;
     struct proc_map map = {0};
     if (proc_map_read(&map, code->process->pid) && map.mappings.count > 0) {
         struct code_map old = *code;
@@ -74,12 +75,15 @@ void code_map_read(struct code_map *code)
             struct code_range range = {0};
             if (known != NULL && is_same_place(&known->mapping, mapping))
                 range = *known;
+            else
+                has_new = true;
             range.mapping = *mapping;
             push(code, range);
         }
         code_map_free(&old);
     }
     proc_map_free(&map);
+    return has_new;
 }
 
 void code_map_inherit(struct code_map *code, const struct code_map *parent)

@@ -27,8 +27,8 @@ struct code_map {
 /* Adds a mapping, in place of what lay at its addresses. */
 void code_map_add(struct code_map *code, const struct proc_mapping *mapping);
 
-/* Makes it what /proc says now. */
-void code_map_read(struct code_map *code);
+/* Makes it what /proc says now. Returns whether that has a range which is new. */
+bool code_map_read(struct code_map *code);
 
 /* Gives an empty map the ranges of the process that it was forked from. */
 void code_map_inherit(struct code_map *code, const struct code_map *parent);

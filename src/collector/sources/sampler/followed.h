@@ -36,6 +36,8 @@ struct followed {
     int64_t checked_ns;               /* When it was last seen to live. */
     bool is_gone;                     /* Its last records may still be unread. */
     bool has_ended_threads;
+    /* For ptrace: when /proc was last read, and its clock then and at the last round. */
+    int64_t surveyed_ns, surveyed_clock_ns, sampled_clock_ns;
 };
 
 /* Set `agents` and `period_ns` in a zeroed one. */

@@ -1,20 +1,25 @@
 #include "collector/sources/sampler/sampler.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "base/thread.h"
 #include "collector/sources/sampler/perf_source.h"
+#include "collector/sources/sampler/ptrace_source.h"
 
 #define SETTLE_PERIOD_NS (100 * NS_PER_MS)
+#define LAST_STOP_NS (5 * NS_PER_S)
 enum { SETTLE_SHARE = 500 }; /* Reading clocks gets one part in so many of a core. */
 
 struct sampler {
     pthread_mutex_t lock;
     struct followed_set set;
-    struct perf_source perf;
+    struct perf_source perf; /* It has no session if ptrace is used instead. */
+    struct ptrace_source *ptrace;
     pthread_t thread;
     int wake; /* An eventfd, once there is a thread. */
     bool has_thread, is_stopping;
@@ -40,6 +45,22 @@ static followed_list list_followed(const struct sampler *sampler)
     return all;
 }
 
+static void drain(struct sampler *sampler)
+{
+    if (sampler->perf.session != NULL)
+        perf_source_drain(&sampler->perf);
+}
+
+static void await_round(struct sampler *sampler, int64_t until_ns)
+{
+    int64_t ns = MAX(until_ns - clock_ns(CLOCK_MONOTONIC), 0);
+    if (sampler->perf.session != NULL)
+        perf_wait(sampler->perf.session, sampler->wake, SETTLE_PERIOD_NS / NS_PER_MS);
+    else
+        ppoll(&(struct pollfd){sampler->wake, POLLIN, 0}, 1,
+              &(struct timespec){ns / NS_PER_S, ns % NS_PER_S}, NULL);
+}
+
 /* Call it after a drain, which has taken the last records of those that were gone before. */
 static void settle(struct sampler *sampler)
 {
@@ -59,7 +80,8 @@ static void *sample(void *argument)
     int64_t settle_ns = 0;
     pthread_mutex_lock(&sampler->lock);
     while (!sampler->is_stopping) {
-        perf_source_drain(&sampler->perf);
+        drain(sampler);
+        int64_t next_ns = sampler->ptrace != NULL ? ptrace_source_sample(sampler->ptrace) : 0;
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         if (now_ns >= settle_ns) {
             int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -68,24 +90,41 @@ static void *sample(void *argument)
             settle_ns = now_ns + MAX(SETTLE_PERIOD_NS, MIN(cost_ns * SETTLE_SHARE, NS_PER_S));
         }
         pthread_mutex_unlock(&sampler->lock);
-        perf_wait(sampler->perf.session, sampler->wake, SETTLE_PERIOD_NS / NS_PER_MS);
+        await_round(sampler, next_ns);
         pthread_mutex_lock(&sampler->lock);
     }
     pthread_mutex_unlock(&sampler->lock);
+    /* The end of this thread would let them go too, but with their calls interrupted. */
+    int64_t give_up_ns = clock_ns(CLOCK_MONOTONIC) + LAST_STOP_NS;
+    while (sampler->ptrace != NULL && sampler->ptrace->interrupter.late > 0 &&
+           clock_ns(CLOCK_MONOTONIC) < give_up_ns) {
+        usleep(1000);
+        interrupt_release_late(&sampler->ptrace->interrupter);
+    }
     return NULL;
 }
 
-static bool start(struct sampler *sampler, struct error *err)
+static bool start(struct sampler *sampler, bool by_ptrace, struct error *err)
 {
     struct store *store = sampler->set.agents->store;
     store_lock(store);
     int64_t hz = store->features.session.rates.cpu_hz;
     store_unlock(store);
     sampler->set.period_ns = hz != 0 ? NS_PER_S / hz : 0;
-    sampler->perf.session = perf_open(sampler->set.period_ns, store->event.name != NULL);
-    if (sampler->perf.session == NULL)
-        return error_set_errno(err, "cannot map the rings of perf events (see `ulimit -l`)");
-    sampler->set.misses_kernel = hz != 0 && !perf_sees_kernel(sampler->perf.session);
+    if (by_ptrace) {
+        /* If the terminal stopped us during a sample, the thread would stay stopped too. */
+        signal(SIGTSTP, SIG_IGN);
+        signal(SIGTTOU, SIG_IGN);
+        signal(SIGTTIN, SIG_IGN);
+        sampler->ptrace = xcalloc(1, sizeof *sampler->ptrace);
+        sampler->ptrace->set = &sampler->set;
+        notes_add(&store->notes, (struct note){.kind = NOTE_BY_PTRACE});
+    } else {
+        sampler->perf.session = perf_open(sampler->set.period_ns, store->event.name != NULL);
+        if (sampler->perf.session == NULL)
+            return error_set_errno(err, "cannot map the rings of perf events (see `ulimit -l`)");
+        sampler->set.misses_kernel = hz != 0 && !perf_sees_kernel(sampler->perf.session);
+    }
     sampler->wake = eventfd(0, EFD_CLOEXEC);
     sampler->has_thread =
         sampler->wake >= 0 && thread_spawn(&sampler->thread, sample, sampler, THREAD_USUAL);
@@ -95,9 +134,10 @@ static bool start(struct sampler *sampler, struct error *err)
 bool sampler_attach(struct sampler *sampler, pid_t pid, struct error *err)
 {
     LOCK_UNTIL_RETURN(&sampler->lock);
-    if (!sampler->has_thread && !start(sampler, err))
+    if (!sampler->has_thread && !start(sampler, !perf_is_allowed(0), err))
         return false;
-    if (perf_source_attach(&sampler->perf, pid))
+    if (sampler->ptrace != NULL ? ptrace_source_attach(sampler->ptrace, pid)
+                                : perf_source_attach(&sampler->perf, pid))
         return true;
     if (errno == EMFILE)
         return error_set(err,
@@ -112,7 +152,7 @@ void sampler_sync(struct sampler *sampler)
     LOCK_UNTIL_RETURN(&sampler->lock);
     if (!sampler->has_thread || sampler->is_stopping)
         return;
-    perf_source_drain(&sampler->perf);
+    drain(sampler);
     settle(sampler);
 }
 
@@ -126,9 +166,9 @@ void sampler_stop(struct sampler *sampler)
         return;
     eventfd_write(sampler->wake, 1);
     pthread_join(sampler->thread, NULL);
-    perf_source_drain(&sampler->perf);
+    drain(sampler);
     threads_take_last_look(sampler->set.agents->threads);
-    perf_source_drain(&sampler->perf);
+    drain(sampler);
     settle(sampler);
     followed_list all = list_followed(sampler);
     VEC_EACH (followed, &all)
@@ -141,6 +181,7 @@ void sampler_stop(struct sampler *sampler)
 void sampler_destroy(struct sampler *sampler)
 {
     perf_close(sampler->perf.session);
+    free(sampler->ptrace);
     map_free(&sampler->set.by_pid);
     close(sampler->wake);
     free(sampler);

@@ -11,7 +11,8 @@
 /* Opens nothing yet. */
 struct sampler *sampler_create(struct agents *agents);
 
-/* Follows a running process, its descendants, and all that they start. */
+/* Follows a running process, its descendants, and all that they start: with perf events, or
+ * with ptrace if those are refused. */
 bool sampler_attach(struct sampler *sampler, pid_t pid, struct error *err);
 
 /* Counts all that has been sampled so far. */
