@@ -105,7 +105,6 @@ static struct perf_event_attr sampling_event(int64_t period_ns, size_t ring_size
     event.config = period_ns != 0 ? PERF_COUNT_SW_TASK_CLOCK : PERF_COUNT_SW_DUMMY;
     event.sample_period = period_ns;
     event.sample_type = PERF_SAMPLE_FIELDS;
-    event.exclude_callchain_user = 1;
     event.exclude_callchain_kernel = event.exclude_kernel;
     event.sample_regs_user = arch_perf_register_mask();
     size_t stack_size = ring_size / LEAST_SAMPLES_IN_RING;

@@ -30,16 +30,26 @@ static const char *take_text(const struct perf_words *words)
     return memchr(text, '\0', (size_t)(words->end - words->at) * 8) ? text : NULL;
 }
 
-/* The events ask for no user frames, so the only marker is the kernel's, which comes first. */
-static bool read_kernel_frames(struct perf_words *words, struct stack_copy *stack)
+/* The addresses that follow the marker `context`, if that comes next. */
+static size_t take_context(struct perf_words *chain, uint64_t context, const uint64_t **frames)
+{
+    if (chain->at == chain->end || *chain->at != context)
+        return 0;
+    *frames = ++chain->at;
+    while (chain->at < chain->end && *chain->at < PERF_CONTEXT_MAX)
+        chain->at++;
+    return (size_t)(chain->at - *frames);
+}
+
+static bool read_chain(struct perf_words *words, struct stack_copy *stack)
 {
     const uint64_t *count = take(words, 1);
-    const uint64_t *frames = count ? take(words, *count) : NULL;
-    if (frames == NULL || *count == 0 || frames[0] != PERF_CONTEXT_KERNEL)
-        return frames != NULL;
-    stack->kernel_frames = frames + 1;
-    while (stack->kernel_count + 1 < *count && frames[stack->kernel_count + 1] < PERF_CONTEXT_MAX)
-        stack->kernel_count++;
+    const uint64_t *first = count ? take(words, *count) : NULL;
+    if (first == NULL)
+        return false;
+    struct perf_words chain = {first, first + *count};
+    stack->kernel_count = take_context(&chain, PERF_CONTEXT_KERNEL, &stack->kernel_frames);
+    stack->linked_count = take_context(&chain, PERF_CONTEXT_USER, &stack->linked_frames);
     return true;
 }
 
@@ -82,7 +92,7 @@ static bool read_body(struct perf_event_header header, struct perf_words *words,
     switch (header.type) {
     case PERF_RECORD_SAMPLE:
         record->what = PERF_SAMPLED;
-        return read_kernel_frames(words, &record->stack) && read_user_state(words, &record->stack);
+        return read_chain(words, &record->stack) && read_user_state(words, &record->stack);
     case PERF_RECORD_MMAP2:
         record->what = PERF_MAPPED;
         return read_mapping(words, &record->mapping);

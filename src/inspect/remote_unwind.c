@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/proc.h"
+#include "symbols/go/go_rules.h"
 #include "unwind/unwind.h"
 
 struct remote_walk {
@@ -102,6 +103,57 @@ static uintptr_t find_function(struct unwind *unwind, uintptr_t address)
                : 0;
 }
 
+/* The place in `linked_frames` of the return address in the frame record at `wanted`, or 0. */
+static size_t find_link(const struct stack_copy *copy, uint64_t wanted)
+{
+    uint64_t fp = copy->registers.value[ARCH_FP];
+    for (size_t i = 1; i < copy->linked_count; i++) {
+        uint64_t offset = fp + ARCH_RECORD_FP * sizeof fp - copy->registers.value[ARCH_SP];
+        if (fp == wanted)
+            return i;
+        if (offset >= copy->size || copy->size - offset < sizeof fp)
+            break;
+        memcpy(&fp, copy->bytes + offset, sizeof fp);
+    }
+    return 0;
+}
+
+/* The copy is of Go's system stack, but the kernel has followed frame pointers on into the
+ * goroutine's, where every function keeps one. */
+static void add_goroutine(struct remote_walk *walk, struct remote_stack *stack)
+{
+    const struct stack_copy *copy = walk->thread->copy;
+    struct cfi_frame *rules = &walk->unwind.rules;
+    struct remote_module module;
+    for (size_t i = find_link(copy, walk->unwind.registers.value[ARCH_FP]);
+         i > 0 && i < copy->linked_count && stack->is_truncated && stack->count < WIRE_MAX_FRAMES;
+         i++) {
+        uint64_t address = copy->linked_frames[i] - 1;
+        if (!find_module(walk, address, &module) ||
+            !symbol_find_rules(module.symbols, address - module.bias, rules))
+            return;
+        stack->frames[stack->count++] = WIRE_FRAME(module.id, address - module.bias);
+        stack->is_truncated = rules->row.rules[ARCH_PC].kind != CFI_UNDEFINED;
+    }
+}
+
+/* For a copy whose walk was lost after the stack's last frame. */
+static void look_past_end(struct remote_walk *walk, struct remote_stack *stack)
+{
+    uint64_t last = stack->frames[stack->count - 1];
+    const struct remote_module *module = &walk->module;
+    struct cfi_frame *rules = &walk->unwind.rules;
+    uint64_t pc = walk->unwind.registers.value[ARCH_PC] - !walk->unwind.is_exact;
+    if (module->symbols == NULL || last != WIRE_FRAME(module->id, pc - module->bias))
+        return;
+    /* All of glibc's loader has rules, but for the code at which a process starts. */
+    if (!symbol_find_rules(module->symbols, WIRE_FRAME_ADDRESS(last), rules))
+        stack->is_truncated = !module->symbols->is_open ||
+                              strncmp(basename(module->symbols->path), "ld-linux", 8) != 0;
+    else if (go_rules_switch_stacks(rules))
+        add_goroutine(walk, stack);
+}
+
 void remote_unwind(const struct remote_thread *thread, struct remote_stack *stack)
 {
     struct remote_walk walk = {
@@ -121,6 +173,8 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
     stack->count = walk.unwind.count;
     memcpy(stack->frames, walk.unwind.frames, stack->count * sizeof *stack->frames);
     stack->is_truncated = walk.unwind.is_truncated || stack->count == 0;
+    if (thread->copy != NULL && stack->is_truncated && stack->count > 0)
+        look_past_end(&walk, stack);
     stack->is_provisional = walk.met_unopened;
     stack->was_denied = walk.was_denied;
 }

@@ -25,6 +25,8 @@ struct stack_copy {
     size_t size;
     const uint64_t *kernel_frames; /* Run-time addresses, leaf first, if it was in the kernel. */
     size_t kernel_count;
+    const uint64_t *linked_frames; /* The pc, then the return addresses by frame pointers. */
+    size_t linked_count;
 };
 
 struct remote_thread {

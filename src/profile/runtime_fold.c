@@ -148,6 +148,28 @@ static bool fold_sample(struct runtime_folding *folding, size_t index)
     return true;
 }
 
+static bool is_in_kernel(const struct profile *profile, uint32_t location)
+{
+    uint32_t mapping = profile->locations.items[location].mapping;
+    return mapping != PROFILE_NO_MAPPING &&
+           strncmp(profile_text(profile, profile->mappings.items[mapping].file), "[kernel", 7) == 0;
+}
+
+/* The kernel's frames go to the system call or the fault, unless the stack has nothing else. */
+static bool fold_kernel(struct profile *profile, size_t index)
+{
+    struct profile_sample *sample = &profile->samples.items[index];
+    uint32_t count = 0;
+    while (count < sample->frame_count &&
+           is_in_kernel(profile, profile_frames(profile, index)[count]))
+        count++;
+    if (count == 0 || count == sample->frame_count)
+        return false;
+    sample->first_frame += count;
+    sample->frame_count -= count;
+    return true;
+}
+
 static bool is_plain(struct runtime_folding *folding, const struct profile_location *location)
 {
     for (uint32_t line = 0; line == 0 || line < location->line_count; line++)
@@ -175,7 +197,10 @@ struct runtime_fold profile_fold_runtime(struct profile *profile, size_t index)
         int64_t value = profile_values(profile, i)[index];
         int64_t size = value < 0 ? (int64_t) - (uint64_t)value : value;
         result.total = profile_value_sum(result.total, size);
-        if (fold_sample(&folding, i))
+        bool was_in_kernel = fold_kernel(profile, i);
+        if (was_in_kernel)
+            result.in_kernel = profile_value_sum(result.in_kernel, size);
+        if (fold_sample(&folding, i) || was_in_kernel)
             result.folded = profile_value_sum(result.folded, size);
     }
     free(folding.function_roles);

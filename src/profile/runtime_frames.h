@@ -30,6 +30,7 @@ bool runtime_stack_is_lock(const char *const *names, size_t count);
 
 struct runtime_fold {
     int64_t folded, total; /* Sums of absolute values: the samples that lost frames, and all. */
+    int64_t in_kernel;     /* The part of `folded` that was in the kernel. */
 };
 
 /* Charges the internals at the leaf of each stack to the function that called them, in place.

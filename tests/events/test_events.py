@@ -76,6 +76,8 @@ def test_faults_are_where_they_happened_and_sum_to_the_kernels_count(any_sonde, 
     # Ending faults too, and getrusage also has the pages that the kernel takes ahead.
     assert sum(PAGES.values()) <= profile.total() <= (in_all if how == "run" else since) + 150
     assert all(s.stack[-1] == "_start" for s in profile.samples if "touch_in_main" in s.stack)
+    loading = [s for s in profile.samples if "_dl_start" in s.stack]
+    assert all("[truncated]" not in s.stack for s in loading)
     if how == "run":
         assert (any_sonde.folder / "out/heap.pb.gz").exists()
 
@@ -132,19 +134,21 @@ def test_an_event_that_cannot_be_had_is_refused_before_the_start(user_sonde, eve
 def test_stacks_go_on_into_the_kernel_without_telling_where_it_is(sonde):
     host, recorder = start(sonde, "attach", "--cpu-hz=500", arguments=["copy"])
     cpu = finish(sonde, host, recorder, "cpu")
-    assert cpu.cum("read_zero") > cpu.total() / 2
+    assert cpu.cum("vfs_read") > cpu.total() / 2
     listed = [line.split() for line in Path("/proc/kallsyms").read_text().splitlines()]
     starts = {row[2]: int(row[0], 16) for row in listed if row[1] in "tT"}
     for sample in cpu.samples:
-        if "read_zero" in sample.stack:
+        if {"vfs_read", "copy_zeros"} <= set(sample.stack):
             count = sum(map(in_kernel, sample.frames))
             assert all(map(in_kernel, sample.frames[:count]))
             assert sample.stack[count + 1] == "copy_zeros"
-            frame = sample.frames[sample.stack.index("read_zero")]
+            frame = sample.frames[sample.stack.index("vfs_read")]
             offset = frame.address - 0xFFFFFFFF00000000
-            assert 0 <= offset - (starts["read_zero"] - starts["_stext"]) < 4096
+            assert 0 <= offset - (starts["vfs_read"] - starts["_stext"]) < 4096
     hidden = sonde.top(r"-hide=kernel\.kallsyms", sonde.folder / "out")
     assert hidden["rows"][0]["name"] == "read"
+    assert "% in the kernel and " in " ".join(recorder.stderr.split())
+    assert "read ← copy_zeros" in recorder.stderr
 
 
 @needs_root

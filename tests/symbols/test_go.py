@@ -3,11 +3,13 @@
 import json
 import random
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from support import program, run, tool
+from support.profile import Profile
 
 pytestmark = pytest.mark.slow
 
@@ -131,3 +133,20 @@ def test_the_stack_is_whole_at_every_instruction():
             assert callers == ("runtime.systemstack",)
         else:
             assert callers[-2:] == ("runtime.(*mheap).alloc", "runtime.systemstack")
+
+
+def test_samples_on_the_system_stack_reach_their_goroutine(sonde):
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("perf events are forbidden")
+    command = ["build", "-ldflags=-s -w", "-o", "clock", PROGRAMS / "clock.go"]
+    run(tool("go"), *command, env={"CGO_ENABLED": 0})
+    host = sonde.runner.start("./clock", stdin=subprocess.PIPE)
+    host.wait_for_output("ready")
+    attached = sonde.start("attach", "--outside", "--cpu-hz=500", "-o", "out", host.pid)
+    attached.wait_for_output("Ctrl-C stops")
+    host.wait()
+    attached.wait()
+    cpu = Profile("out/cpu.pb.gz")
+    callers = ["time.Now", "main.readClock", "main.main", "runtime.main", "runtime.goexit"]
+    whole = cpu.total(where=lambda sample: sample.stack[-6:] == ["time.now", *callers])
+    assert whole >= 0.9 * cpu.cum("time.now") > 0

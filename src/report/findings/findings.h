@@ -40,7 +40,8 @@ struct finding {
      * when the source was a single one. */
     const char *profile, *sample_type, *unit;
     struct finding_rows rows;
-    int64_t folded; /* The part of rows.total that was in runtime internals. */
+    int64_t folded;    /* The part of rows.total that was in runtime internals or the kernel. */
+    int64_t in_kernel; /* The kernel's part of that. */
 };
 
 struct finding_lock {

@@ -52,7 +52,7 @@ struct finding finding_result(struct findings_builder *builder, struct named_pro
 {
     request.row_count = builder->options->row_count;
     if (request.wants == NULL)
-        findings_weigh_unnamed(builder, view);
+        findings_weigh_unnamed(builder, input.profile, view);
     return (struct finding){
         .level = FINDING_RESULT,
         .profile = input.name,
@@ -61,13 +61,18 @@ struct finding finding_result(struct findings_builder *builder, struct named_pro
         .rows = ranking_build(view, &request, &builder->findings->storage),
         /* The view knows the share of the whole profile only. */
         .folded = request.wants == NULL ? view->fold.folded : 0,
+        .in_kernel = request.wants == NULL ? view->fold.in_kernel : 0,
     };
 }
 
 void findings_add_result(struct findings_builder *builder, struct finding result, const char *id,
                          const char *title, struct buffer *text)
 {
-    if (result.folded > 0)
+    if (result.folded > 0 && result.in_kernel > 0)
+        buffer_printf(text, "; %s in the kernel and %s in runtime internals is folded into callers",
+                      finding_share(result.in_kernel, result.rows.total).text,
+                      finding_share(result.folded - result.in_kernel, result.rows.total).text);
+    else if (result.folded > 0)
         buffer_printf(text, "; %s in runtime internals is folded into callers",
                       finding_share(result.folded, result.rows.total).text);
     result.id = id;

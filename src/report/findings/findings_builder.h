@@ -80,7 +80,8 @@ void findings_explain_flat(struct findings_builder *builder, struct named_profil
                            const struct view *view, struct finding whole);
 
 /* unnamed.c: the first is for each whole view, and the second comes once, after the results. */
-void findings_weigh_unnamed(struct findings_builder *builder, const struct view *view);
+void findings_weigh_unnamed(struct findings_builder *builder, const struct profile *profile,
+                            const struct view *view);
 void findings_note_symbols(struct findings_builder *builder);
 
 /* results.c */

@@ -22,24 +22,37 @@ static void raise_share(struct findings_builder *builder, const char *function, 
     builder->unnamed_shares.items[id] = fmax(builder->unnamed_shares.items[id], share);
 }
 
-/* The kernel's code without a name is one function, which is weighed like any file's. */
-static const char *name_of(const struct view *view, uint32_t frame)
+/* From the profile as it came, since a view folds the kernel away. */
+static void weigh_kernel(struct findings_builder *builder, const struct profile *profile,
+                         const struct view *view)
 {
-    const char *name = view_frame(view, frame)->name;
-    bool is_kernel = strcmp(name, FRAME_NAME_KERNEL) == 0 && *view_frame(view, frame)->binary;
-    return is_kernel ? "[kernel.kallsyms]+0x" : name;
+    int64_t hidden = 0;
+    for (size_t sample = 0; sample < profile->samples.count; sample++) {
+        if (profile->samples.items[sample].frame_count == 0)
+            continue;
+        struct profile_location leaf = profile->locations.items[profile_frames(profile, sample)[0]];
+        if (leaf.mapping == PROFILE_NO_MAPPING || leaf.line_count == 0)
+            continue;
+        uint32_t function = profile->lines.items[leaf.first_line].function;
+        if (strcmp(profile_text(profile, profile->functions.items[function].name),
+                   FRAME_NAME_KERNEL) == 0)
+            hidden = view_add(hidden, profile_values(profile, sample)[view->index]);
+    }
+    raise_share(builder, "[kernel.kallsyms]+0x", (double)hidden / (double)view->total);
 }
 
-void findings_weigh_unnamed(struct findings_builder *builder, const struct view *view)
+void findings_weigh_unnamed(struct findings_builder *builder, const struct profile *profile,
+                            const struct view *view)
 {
     if (builder->metadata.unsymbolized.lines.count == 0 || view->total <= 0)
         return;
+    weigh_kernel(builder, profile, view);
     enum { IS_UNNAMED = 1, IS_SYSTEM = 2 };
     size_t frame_count = view->table.frames.count;
     uint8_t *kinds = xcalloc(frame_count + 1, sizeof *kinds);
     int64_t *hidden = xcalloc(frame_count + 1, sizeof *hidden);
     for (uint32_t i = 0; i < frame_count; i++)
-        kinds[i] = (strstr(name_of(view, i), "+0x") != NULL ? IS_UNNAMED : 0) |
+        kinds[i] = (strstr(view_frame(view, i)->name, "+0x") != NULL ? IS_UNNAMED : 0) |
                    (runtime_is_system_file(view_frame(view, i)->binary) ? IS_SYSTEM : 0);
     /* Below a call into the system's libraries, it is the caller that one needs to know. */
     for (size_t sample = 0; sample < view->profile->samples.count; sample++) {
@@ -56,7 +69,7 @@ void findings_weigh_unnamed(struct findings_builder *builder, const struct view 
     }
     struct row_sums files = {0};
     for (uint32_t i = 0; i < frame_count; i++) {
-        const char *name = name_of(view, i);
+        const char *name = view_frame(view, i)->name;
         if (hidden[i] > 0) {
             char *start = xstrndup(name, strstr(name, "+0x") - name + strlen("+0x"));
             row_sums_add(&files, start, hidden[i]);
