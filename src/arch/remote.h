@@ -12,6 +12,6 @@ void arch_from_perf(const uint64_t *values, struct registers *registers);
 
 /* Reads the registers of a thread in a ptrace stop. If the stop made a system call fail with EINTR,
  * that will start again, unless a handler runs first. */
-bool arch_read_stopped(int tid, struct registers *registers);
+bool arch_read_stopped(int tid, struct registers *registers, bool *is_in_call);
 
 #endif

@@ -32,7 +32,7 @@ void arch_from_perf(const uint64_t *values, struct registers *registers)
     registers->known = (1U << ARCH_REGISTER_COUNT) - 1;
 }
 
-bool arch_read_stopped(int tid, struct registers *registers)
+bool arch_read_stopped(int tid, struct registers *registers, bool *is_in_call)
 {
     enum {
         RESTART_UNLESS_HANDLED = 514,
@@ -43,7 +43,8 @@ bool arch_read_stopped(int tid, struct registers *registers)
         return false;
     /* A descriptor is closed even when close fails. */
     bool is_close = r.cs == CODE_SEGMENT_64 ? r.orig_rax == SYS_close : r.orig_rax == 6;
-    if ((long)r.orig_rax >= 0 && (long)r.rax == -EINTR && !is_close)
+    *is_in_call = (long)r.orig_rax >= 0;
+    if (*is_in_call && (long)r.rax == -EINTR && !is_close)
         ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax),
                (long)-RESTART_UNLESS_HANDLED);
     *registers = (struct registers){{r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,

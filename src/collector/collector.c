@@ -31,8 +31,9 @@ static void apply_settings(struct enabled_features *features, const struct setti
     }
 }
 
-static void expect_command(struct store *store, struct collector_host host, bool is_quiet)
+static void expect_command(struct sources *sources, struct collector_host host, bool is_quiet)
 {
+    struct store *store = sources->store;
     for (char *const *argument = host.arguments; *argument != NULL; argument++)
         buffer_put(&store->first.arguments, *argument, strlen(*argument) + 1);
     settings_apply_reader(&store->features.session);
@@ -42,6 +43,9 @@ static void expect_command(struct store *store, struct collector_host host, bool
     if (obstacle == OBSTACLE_NONE)
         return;
     struct note note = {NOTE_OBSTACLE, basename(host.executable), .numbers = {obstacle}};
+    if (obstacle_allows_sampling(obstacle) &&
+        sampler_expect(sources->sampler, host.pid, obstacle == OBSTACLE_MUSL))
+        note.kind = NOTE_SAMPLED_INSTEAD;
     store->first.is_explained = true;
     notes_add(&store->notes, note);
     if (store->first.lacks_summary)
@@ -92,7 +96,7 @@ struct collector *collector_create(const struct settings *settings, struct colle
     if (host.is_running)
         expect_no_agent(store);
     else if (host.executable != NULL)
-        expect_command(store, host, settings->quiet);
+        expect_command(collector->sources, host, settings->quiet);
     return collector;
 }
 
@@ -127,6 +131,7 @@ void collector_session(struct collector *collector, char text[WIRE_SESSION_TEXT_
 
 enum recording_phase collector_phase(struct collector *collector)
 {
+    sampler_sync(collector->sources->sampler);
     store_sync(collector->store);
     return collector->store->phase;
 }
@@ -135,6 +140,7 @@ void collector_note_ending(struct collector *collector, int status, int64_t cpu_
                            int64_t resident_peak_bytes)
 {
     struct store *store = collector->store;
+    sampler_sync(collector->sources->sampler);
     store_lock(store);
     store->first.is_going = store->first.is_told = true;
     store->first.ending = WIFSIGNALED(status) ? METADATA_SIGNALED : METADATA_EXITED;

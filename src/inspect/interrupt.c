@@ -60,7 +60,9 @@ static bool release(struct interrupter *interrupter, const siginfo_t *info, bool
         return false;
     }
     bool is_for_signal = info->si_status >> 8 == 0;
-    bool is_copied = arch_read_stopped(tid, &interrupter->copy.registers) && wants_copy;
+    bool is_in_call;
+    bool is_copied = arch_read_stopped(tid, &interrupter->copy.registers, &is_in_call) &&
+                     wants_copy && !is_in_call;
     if (is_copied)
         copy_stack(interrupter, tid);
     /* This fails if it was killed meanwhile, and its end is then reported. */

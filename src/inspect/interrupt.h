@@ -21,7 +21,8 @@ struct interrupter {
 /* Whether the kernel would let this process trace that thread. It stops nothing. */
 bool interrupt_is_allowed(pid_t tid);
 
-/* Fills `copy`. False if the thread has ended, has a tracer, or did not stop in time. */
+/* Fills `copy`. False if the thread has ended, has a tracer, did not stop in time, or was in a
+ * system call. There it may only have been woken, and not have run yet. */
 bool interrupt_copy(struct interrupter *interrupter, pid_t tid);
 
 /* Lets the late threads go that have stopped by now. Call it often while there are any. */

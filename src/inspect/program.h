@@ -19,6 +19,12 @@ enum obstacle {
 
 enum obstacle program_obstacle(struct symbolizer *symbolizer, const char *path);
 
+/* Whether such a program can be sampled from outside instead. */
+static inline bool obstacle_allows_sampling(enum obstacle obstacle)
+{
+    return obstacle == OBSTACLE_STATIC || obstacle == OBSTACLE_MUSL;
+}
+
 /* Whether its loader must not be given the agent. */
 bool program_refuses_agent(const char *path);
 

@@ -17,7 +17,8 @@
 enum {
     PARENT = 4,
     FLAGS = 9,
-    SYSTEM_TIME = 15,
+    USER_TIME = 14,
+    SYSTEM_TIME,
     CHILDREN_USER_TIME,
     CHILDREN_SYSTEM_TIME,
     THREADS = 20,
@@ -47,6 +48,7 @@ bool target_read_stat(struct task task, struct target_stat *stat)
     stat->parent = (pid_t)field[PARENT];
     stat->is_kernel_thread = field[FLAGS] & KERNEL_THREAD_FLAG;
     stat->has_ended = strchr("ZX", stat->status.state) != NULL && field[THREADS] <= 1;
+    stat->user_ns = field[USER_TIME] * tick_ns;
     stat->system_ns = field[SYSTEM_TIME] * tick_ns;
     stat->children_ns = (field[CHILDREN_USER_TIME] + field[CHILDREN_SYSTEM_TIME]) * tick_ns;
     stat->start_ticks = field[START_TIME];

@@ -14,7 +14,7 @@ struct target_stat {
     pid_t parent;
     bool is_kernel_thread;
     bool has_ended; /* A zombie, with no other thread left. */
-    int64_t system_ns;
+    int64_t user_ns, system_ns;
     int64_t children_ns;  /* The CPU time of those that it has waited for. */
     uint64_t start_ticks; /* Tells it from a later process with its pid. */
     uint64_t stack_start; /* An exec changes it. */

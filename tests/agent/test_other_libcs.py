@@ -82,13 +82,13 @@ def assert_as_bare(sonde, command, reason, settings=(), same=lambda text: text, 
     recorded = sonde.record(*command, settings=["-q", *settings], status=7, **options)
     assert same(recorded.stdout) == same(bare.stdout)
     assert (
-        re.sub(r"(?m)^sonde: .* (not recorded|statically linked).*\n", "", recorded.stderr)
+        re.sub(r"(?m)^sonde: .* (not recorded|statically linked|read from outside).*\n", "", recorded.stderr)
         == bare.stderr
     )
     if "--exec" in settings:
         return recorded.stderr
     notes = visible_comments(recorded.profile("cpu"))
-    assert re.search(f"was not recorded: .*{reason}", notes), command
+    assert re.search(f"was not recorded: .*{reason}|{reason}, so it was read from outside", notes), command
     assert "did not enter" not in notes and "never reached" not in notes
     return notes
 
@@ -101,7 +101,8 @@ def in_any_order(text):
 @pytest.mark.parametrize("kind", KINDS)
 def test_as_the_command(sonde, guest, kind):
     command = [guest(kind), "a b", ""]
-    assert "guest was not recorded" in assert_as_bare(sonde, command, cause(kind))
+    fate = "runs on musl, so it was read from outside" if kind == "musl" else "was not recorded"
+    assert f"guest {fate}" in assert_as_bare(sonde, command, cause(kind))
     assert cause(kind) in assert_as_bare(sonde, command, None, settings=["--exec"])
 
 

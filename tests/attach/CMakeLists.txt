@@ -1,5 +1,8 @@
 sonde_test_program(attached programs/attached.c)
 target_link_libraries(program_attached PRIVATE ${CMAKE_DL_LIBS})
+sonde_test_program(attached_static programs/attached.c)
+target_compile_definitions(program_attached_static PRIVATE IS_STATIC)
+target_link_options(program_attached_static PRIVATE -static)
 add_library(attached_plugin MODULE programs/attached_plugin.c)
 target_compile_options(attached_plugin PRIVATE -O2 -g -fomit-frame-pointer)
 set_target_properties(attached_plugin PROPERTIES PREFIX ""

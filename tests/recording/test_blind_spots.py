@@ -1,6 +1,7 @@
 """Where the agent cannot see, the program still runs and the recording says why."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -42,8 +43,8 @@ def test_a_brief_exec_into_a_static_program_is_mentioned_too(sonde):
 def test_a_static_child_is_not_taken_for_a_daemon_and_its_time_is_accounted_for(sonde):
     recording = sonde.record("sh", "-c", '"$0" "spin 200"; true', program("puppet_static"))
     assert "still running" not in recording.stderr
-    assert fact(recording.profile("cpu"), "cpu_outside_ns") >= 200e6
-    assert "without the agent" in words(recording.stderr)
+    assert fact(recording.profile("cpu"), "cpu_actual_ns") >= 200e6
+    assert re.search("without the agent|read from outside", words(recording.stderr))
 
 
 def test_a_setuid_program_runs_and_is_explained(user_sonde):

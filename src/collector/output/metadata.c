@@ -159,6 +159,15 @@ static void word_losses(const struct recording_stats *stats, struct metadata_bui
                  losses[i].why);
 }
 
+static bool is_overruled(const struct notes *notes, const struct note *note)
+{
+    VEC_EACH (other, &notes->blind_spots)
+        if (note->kind == NOTE_OBSTACLE && other->kind == NOTE_SAMPLED_INSTEAD &&
+            strcmp(note->name, other->name) == 0)
+            return true;
+    return false;
+}
+
 static void word_notes(struct notes *notes, struct metadata_build *build)
 {
     struct warnings sentences = {0};
@@ -166,7 +175,8 @@ static void word_notes(struct notes *notes, struct metadata_build *build)
     VEC_EACH (note, &notes->warnings)
         wording_add_note(&sentences, note);
     VEC_EACH (note, &notes->blind_spots)
-        wording_add_note(&build->metadata->unseen, note);
+        if (!is_overruled(notes, note))
+            wording_add_note(&build->metadata->unseen, note);
     pthread_mutex_unlock(&notes->lock);
     VEC_EACH (line, &sentences.lines)
         warn(build, ALL_KINDS, "%s", *line);

@@ -62,7 +62,7 @@ static const char *const obstacle_texts[] = {
     [OBSTACLE_CAPABILITIES] = "has file capabilities" NO_PRELOAD,
     [OBSTACLE_STATIC] =
         "is statically linked, so the agent cannot be loaded into it, and it has no "
-        "samples. Link it dynamically (without -static).",
+        "samples. Link it dynamically (without -static), or use `sonde attach`.",
     [OBSTACLE_MUSL] = "was not recorded: it runs on musl, and the agent needs glibc.",
     [OBSTACLE_FOREIGN] = "was not recorded: it is 32-bit or for another processor, so the agent "
                          "cannot be loaded into it.",
@@ -133,6 +133,12 @@ static void put_note(struct buffer *out, const struct note *note)
         break;
     case NOTE_OBSTACLE:
         buffer_printf(out, obstacle_texts[number], note->detail);
+        break;
+    case NOTE_SAMPLED_INSTEAD:
+        buffer_printf(out,
+                      "%s, so it was read from outside, without its heap and the holders of "
+                      "contended locks.",
+                      number == OBSTACLE_MUSL ? "runs on musl" : "is statically linked");
         break;
     case NOTE_AGENT_FLAG:
         buffer_puts(out, flag_text(number));

@@ -43,6 +43,7 @@ bool sources_open(struct sources *sources, struct store *store, struct error *er
         .news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .first_pidfd = -1,
     };
+    sources->search = (struct search){&sources->agents, jobs, .sampler = sources->sampler};
     if (sources->agents.ends < 0 || sources->news < 0 || store->requests.wake < 0)
         return error_set_errno(err, "cannot start the collector");
     sources->first_pidfd = agents_watch_pid(&sources->agents, store->first.pid, NULL);
@@ -187,7 +188,8 @@ static int64_t drain(struct sources *sources, struct round *round, bool is_last)
     tracer_note_drain(sources->tracer);
     print_notes(sources);
 
-    int64_t next_ns = sources->poller.next_ns;
+    int64_t next_ns = is_last ? INT64_MAX : search_tick(&sources->search);
+    next_ns = MIN(next_ns, sources->poller.next_ns);
     if (store->first.is_gone && agents->expected_children > 0)
         next_ns = MIN(next_ns, agents->expect_until_ns);
     if (has_waiting_jobs || sources->listener.accept_failed)

@@ -9,7 +9,7 @@
 #include "collector/sources/agent/agents.h"
 #include "collector/sources/outside/poller.h"
 #include "collector/sources/sampler/event_source.h"
-#include "collector/sources/sampler/sampler.h"
+#include "collector/sources/sampler/search.h"
 
 struct sources {
     struct store *store;
@@ -21,6 +21,7 @@ struct sources {
     struct listener listener;
     struct agents agents;
     struct sampler *sampler;
+    struct search search;
     _Atomic(struct event_source *) event; /* Or NULL. */
     int news; /* An eventfd, which is written when the store's phase changes. */
     void (*print)(struct note *note); /* Called on a worker. */

@@ -27,7 +27,8 @@ enum note_kind {
     NOTE_OUT_OF_DESCRIPTORS,
     NOTE_SEGMENT_MALFORMED,
     NOTE_SEGMENT_UNMAPPED, /* `numbers[0]` is the errno. */
-    NOTE_OBSTACLE, /* `numbers[0]` is an obstacle (inspect/program.h), `detail` a version. */
+    NOTE_OBSTACLE,        /* `numbers[0]` is an obstacle (inspect/program.h), `detail` a version. */
+    NOTE_SAMPLED_INSTEAD, /* As NOTE_OBSTACLE, and it overrules one with its name. */
     NOTE_EXEC_UNSEEN,
     NOTE_AGENT_FLAG, /* `numbers[0]` is a wire_flag. */
     NOTE_FROM_OUTSIDE,

@@ -104,4 +104,7 @@ void findings_add_notes(struct findings_builder *builder);
 /* Whether an alert says that the heap profiles miss some allocator's blocks. */
 bool findings_miss_heap(const struct findings_builder *builder);
 
+/* Whether a program was read from outside, so its heap and locks are not all seen. */
+bool findings_lack_agent(const struct findings_builder *builder);
+
 #endif

@@ -73,19 +73,29 @@ static void note_unsampled_cpu(struct findings_builder *builder)
                             "%s of CPU time is in no sample", text_duration(missing).text);
 }
 
-bool findings_miss_heap(const struct findings_builder *builder)
+static bool is_unseen(const struct findings_builder *builder, const char *words)
 {
     VEC_EACH (sentence, &builder->metadata.unseen.lines)
-        if (strstr(*sentence, "heap profiles miss") != NULL)
+        if (strstr(*sentence, words) != NULL)
             return true;
     return false;
+}
+
+bool findings_miss_heap(const struct findings_builder *builder)
+{
+    return is_unseen(builder, "heap profiles miss");
+}
+
+bool findings_lack_agent(const struct findings_builder *builder)
+{
+    return is_unseen(builder, "holders of contended locks");
 }
 
 /* It gives only what was measured: why memory is outside the heap is not known. */
 static void note_memory_gap(struct findings_builder *builder)
 {
     const struct metadata *metadata = &builder->metadata;
-    if (metadata->heap_rate <= 0 || metadata->resident_bytes <= 0 ||
+    if (metadata->heap_rate <= 0 || findings_lack_agent(builder) || metadata->resident_bytes <= 0 ||
         metadata->resident_heap_bytes < 0 || metadata->resident_anonymous_bytes < 0)
         return;
     int64_t gap = metadata->resident_bytes - metadata->resident_heap_bytes;

@@ -222,7 +222,7 @@ void findings_add_locks(struct findings_builder *builder, struct named_profile m
     if (result.rows.total > 0)
         buffer_printf(&text, "threads waited %s in all, on %zu lock%s",
                       text_duration(result.rows.total).text, count, count == 1 ? "" : "s");
-    else if (views[HOLDERS] != NULL &&
+    else if (views[HOLDERS] != NULL && !findings_lack_agent(builder) &&
              !findings_was_off(builder, mutex, builder->metadata.mutex_fraction))
         buffer_puts(&text, absence_of_locks(builder, views[WAITERS]));
     if (result.rows.total > 0 && views[HOLDERS] != NULL && views[HOLDERS]->total > 0 &&

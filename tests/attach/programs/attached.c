@@ -47,7 +47,6 @@ BURNER(in_thread, 200)
 BURNER(in_child, 200)
 BURNER(after_exec, 200)
 BURNER(under_plugin, 200)
-BURNER(while_masked, 400)
 
 static KEPT void in_system(void)
 {
@@ -77,8 +76,13 @@ static void *work_in_thread(void *unused)
 static KEPT void spread(const char *program)
 {
     pthread_join(start(work_in_thread), NULL);
+#ifdef IS_STATIC
+    under_plugin();
+    program = "./attached";
+#else
     void *plugin = dlopen("./attached_plugin.so", RTLD_NOW);
     ((void (*)(void (*)(void)))dlsym(plugin, "in_plugin"))(under_plugin);
+#endif
     if (fork() == 0) {
         in_child();
         execl(program, program, "after_exec", NULL);
@@ -159,8 +163,6 @@ static void act(const char *word, const char *program)
         spread(program);
     } else if (strcmp(word, "after_exec") == 0) {
         after_exec();
-    } else if (strcmp(word, "masked") == 0) {
-        while_masked();
     } else if (strcmp(word, "deadlock") == 0) {
         pthread_barrier_init(&both_hold, NULL, 2);
         start(left_then_right);

@@ -109,8 +109,10 @@ static bool supersede(struct agents *agents, const struct connection *connection
     PROCESS_EACH (old, agents->store) {
         if (old->pid != connection->pid)
             continue;
-        old->is_superseded = true;
         is_new = kind == WIRE_HELLO_FORK;
+        if (old->is_outside)
+            continue; /* Its last samples may be unread. */
+        old->is_superseded = true;
         agents_mark_ended(agents, old,
                           kind == WIRE_HELLO_EXEC    ? PROCESS_REPLACED
                           : kind == WIRE_HELLO_START ? PROCESS_LEFT

@@ -142,11 +142,11 @@ static bool find_module(void *context, uint64_t address, struct remote_module *f
     return found->symbols != NULL;
 }
 
-uint32_t code_map_executable(struct code_map *code)
+uint32_t code_map_find_file(struct code_map *code, const char *path)
 {
     struct remote_module module;
     VEC_EACH (range, &code->ranges)
-        if (strcmp(range->mapping.path, code->process->executable) == 0 &&
+        if (strcmp(range->mapping.path, path) == 0 &&
             find_module(code, range->mapping.start, &module))
             return module.id;
     return 0;

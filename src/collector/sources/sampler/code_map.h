@@ -33,8 +33,8 @@ bool code_map_read(struct code_map *code);
 /* Gives an empty map the ranges of the process that it was forked from. */
 void code_map_inherit(struct code_map *code, const struct code_map *parent);
 
-/* The module of the process's executable, or 0. */
-uint32_t code_map_executable(struct code_map *code);
+/* The module of the mapped file with that path, or 0. */
+uint32_t code_map_find_file(struct code_map *code, const char *path);
 
 /* The dictionary's stack for a copy from thread `tid`. */
 uint32_t code_map_unwind(struct code_map *code, pid_t tid, const struct stack_copy *copy);

@@ -71,11 +71,21 @@ static void admit(struct followed *followed, bool is_new_pid)
     process->usage.period_ns = followed->set->period_ns;
     store_lock(store);
     process->start_ns = MAX(process->start_ns, store->start_ns);
-    process->is_first =
-        process->pid == store->first.pid && is_new_pid != store->first.has_connected;
+    struct process *earlier = store_find_process(store, process->pid);
+    if (earlier != NULL && process_has_agent(earlier) &&
+        earlier->agent.segment.header->flags & WIRE_EXECUTING) {
+        earlier->is_superseded = true;
+        earlier->seen_ending = PROCESS_REPLACED;
+        is_new_pid = false;
+    }
+    process->is_first = process->pid == store->first.pid &&
+                        (!store->first.has_connected || !is_new_pid || !store->first.is_gone);
+    is_new_pid = process->is_first ? !store->first.has_connected : is_new_pid;
     const union rates *asked = &store->features.session.rates;
-    process->agent.rates.cpu_hz = store->stats.rates.cpu_hz = asked->cpu_hz;
-    process->agent.rates.block_rate_ns = store->stats.rates.block_rate_ns = asked->block_rate_ns;
+    if (store->stats.processes == 0)
+        store->stats.rates = *asked;
+    process->agent.rates.cpu_hz = asked->cpu_hz;
+    process->agent.rates.block_rate_ns = asked->block_rate_ns;
     store->stats.processes += is_new_pid;
     store->first.has_connected |= process->is_first;
     if (process->is_first && store->first.arguments.size == 0)
@@ -86,6 +96,16 @@ static void admit(struct followed *followed, bool is_new_pid)
     store_wake(store);
 }
 
+void followed_note_executable(struct followed *followed, const char *path)
+{
+    if (!followed->process->is_first)
+        return;
+    uint32_t module = code_map_find_file(&followed->code, path);
+    store_lock(store_of(followed));
+    followed->process->executable_module = store_of(followed)->first.executable_module = module;
+    store_unlock(store_of(followed));
+}
+
 struct followed *followed_adopt(struct followed_set *set, pid_t pid)
 {
     struct target_stat stat;
@@ -93,15 +113,22 @@ struct followed *followed_adopt(struct followed_set *set, pid_t pid)
         return NULL;
     struct followed *followed = describe(set, pid, stat.status.name, NULL);
     code_map_read(&followed->code);
-    uint32_t executable = code_map_executable(&followed->code);
-    followed->process->executable_module = executable;
     followed->time = (struct followed_time){.start_cpu_ns = clock_ns(clock_of_process(pid)),
-                                            .start_system_ns = stat.system_ns};
+                                            .start_system_ns = stat.system_ns,
+                                            .start_user_ns = stat.user_ns};
     admit(followed, true);
-    store_lock(store_of(followed));
-    if (followed->process->is_first)
-        store_of(followed)->first.executable_module = executable;
-    store_unlock(store_of(followed));
+    followed_note_executable(followed, followed->process->executable);
+    return followed;
+}
+
+struct followed *followed_begin(struct followed_set *set, pid_t pid, const char *name,
+                                int64_t time_ns, int64_t cpu_ns)
+{
+    struct followed *followed = describe(set, pid, name, NULL);
+    followed->process->start_ns = MIN(time_ns, followed->process->start_ns);
+    followed->time.start_cpu_ns = cpu_ns;
+    admit(followed, true);
+    followed_thread(followed, pid, name)->time = followed->time;
     return followed;
 }
 
@@ -131,13 +158,14 @@ struct followed *followed_exec(struct followed *old, const char *name, int64_t t
     pid_t pid = old->process->pid;
     struct followed *next = describe(old->set, pid, name, old);
     next->process->start_ns = MIN(time_ns, next->process->start_ns);
-    next->time =
-        (struct followed_time){.start_cpu_ns = old->time.start_cpu_ns + estimate_used_ns(old),
-                               .start_system_ns = old->time.start_system_ns + old->time.kernel_ns};
+    next->time = (struct followed_time){
+        .start_cpu_ns = old->time.start_cpu_ns + estimate_used_ns(old),
+        .start_system_ns = old->time.start_system_ns + old->time.kernel_ns,
+        .start_user_ns = old->time.start_user_ns + old->time.counted_ns - old->time.kernel_ns};
     /* The new image comes first, so that the recording is never without a process. */
     admit(next, false);
     followed_end(old, PROCESS_REPLACED);
-    followed_thread(next, pid, NULL);
+    followed_thread(next, pid, name)->time = next->time;
     return next;
 }
 
@@ -188,6 +216,7 @@ struct followed_thread *followed_thread(struct followed *followed, pid_t tid, co
         name = stat.status.name;
         thread->time.start_cpu_ns = task_read_times(task).cpu_ns;
         thread->time.start_system_ns = stat.system_ns;
+        thread->time.start_user_ns = stat.user_ns;
     }
     struct wire_thread_start start = {0};
     send_record(followed, WIRE_THREAD_START, thread->own_tid, &start, sizeof start);
@@ -232,19 +261,18 @@ void followed_count(struct followed *followed, struct followed_thread *thread, u
     store_unlock(store_of(followed));
 }
 
-uint32_t followed_kernel_stack(const struct followed *followed)
+static uint32_t kernel_stack(const struct followed *followed)
 {
     return dictionary_add_stack(followed->process->dictionary, &(uint64_t){DICTIONARY_KERNEL_FRAME},
                                 1);
 }
 
-static void count_kernel(struct followed *followed, struct followed_thread *thread, int64_t ns)
+void followed_count_kernel(struct followed *followed, struct followed_thread *thread, int64_t ns)
 {
     int64_t periods = ns / followed->set->period_ns;
     if (periods <= 0)
         return;
-    followed_count(followed, thread, followed_kernel_stack(followed), periods,
-                   clock_ns(CLOCK_MONOTONIC));
+    followed_count(followed, thread, kernel_stack(followed), periods, clock_ns(CLOCK_MONOTONIC));
     thread->time.kernel_ns += periods * followed->set->period_ns;
     followed->time.kernel_ns += periods * followed->set->period_ns;
 }
@@ -260,7 +288,7 @@ static void settle_thread(struct followed *followed, struct followed_thread *thr
     if (missing_ns < followed->set->period_ns || !target_read_stat(task, &stat))
         return;
     int64_t most_ns = (stat.system_ns - time->start_system_ns) * (followed->set->has_lost ? 1 : 2);
-    count_kernel(followed, thread, MIN(missing_ns, most_ns - time->kernel_ns));
+    followed_count_kernel(followed, thread, MIN(missing_ns, most_ns - time->kernel_ns));
 }
 
 static void settle_kernel(struct followed *followed, const struct target_stat *stat,
@@ -270,9 +298,9 @@ static void settle_kernel(struct followed *followed, const struct target_stat *s
         settle_thread(followed, entry->pointer);
     const struct followed_time *time = &followed->time;
     if (followed->has_ended_threads)
-        count_kernel(followed, &(struct followed_thread){0},
-                     MIN(used_ns - time->counted_ns,
-                         stat->system_ns - time->start_system_ns - time->kernel_ns));
+        followed_count_kernel(followed, &(struct followed_thread){0},
+                              MIN(used_ns - time->counted_ns,
+                                  stat->system_ns - time->start_system_ns - time->kernel_ns));
 }
 
 bool followed_settle(struct followed *followed)

@@ -12,7 +12,7 @@
 
 /* Of a thread or a process. The kernel's figures are those from before it was followed. */
 struct followed_time {
-    int64_t start_cpu_ns, start_system_ns;
+    int64_t start_cpu_ns, start_user_ns, start_system_ns;
     int64_t counted_ns; /* In samples, and as [kernel]... */
     int64_t kernel_ns;  /* ...which is this part. */
 };
@@ -57,6 +57,14 @@ struct followed *followed_adopt(struct followed_set *set, pid_t pid);
 struct followed *followed_fork(struct followed *parent, pid_t pid, const char *name,
                                int64_t time_ns);
 
+/* Follows a program that has just been executed by a process which was not followed, and had used
+ * `cpu_ns`. It has one thread and no code yet. */
+struct followed *followed_begin(struct followed_set *set, pid_t pid, const char *name,
+                                int64_t time_ns, int64_t cpu_ns);
+
+/* If it is the first process, makes the mapped file with that path the recording's program. */
+void followed_note_executable(struct followed *followed, const char *path);
+
 /* Frees the image and returns the next, which has one thread and no code yet. */
 struct followed *followed_exec(struct followed *old, const char *name, int64_t time_ns);
 
@@ -81,8 +89,8 @@ void followed_map(struct followed *followed, const struct proc_mapping *mapping)
 void followed_count(struct followed *followed, struct followed_thread *thread, uint32_t stack,
                     int64_t periods, int64_t time_ns);
 
-/* The stack [kernel]. */
-uint32_t followed_kernel_stack(const struct followed *followed);
+/* Counts the whole periods in `ns` as [kernel]. */
+void followed_count_kernel(struct followed *followed, struct followed_thread *thread, int64_t ns);
 
 /* Reads its CPU clock, counts the system time that samples miss, and notices its end. Call it just
  * after its samples were counted. Returns whether it has run. */

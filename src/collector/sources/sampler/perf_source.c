@@ -1,6 +1,7 @@
 #include "collector/sources/sampler/perf_source.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
 /* A program may start threads faster than they can be listed, but those inherit their events. */
@@ -26,9 +27,33 @@ static int open_threads(struct perf_source *source, pid_t pid, struct map *opene
     return count;
 }
 
+static struct dictionary *dictionary_of(const struct perf_source *source)
+{
+    return source->set->agents->store->dictionary;
+}
+
+enum obstacle perf_source_obstacle(const struct perf_source *source, pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    return program_obstacle(dictionary_symbolizer(dictionary_of(source)), path);
+}
+
+static void note_obstacle(struct perf_source *source, const char *path, enum obstacle obstacle)
+{
+    if (obstacle_allows_sampling(obstacle))
+        notes_add(&source->set->agents->store->notes,
+                  (struct note){NOTE_SAMPLED_INSTEAD, basename(path), .numbers = {obstacle}});
+}
+
 /* The events come first, so that whatever /proc does not show yet is in a record. */
 static bool attach_one(struct perf_source *source, pid_t pid, pid_list *children)
 {
+    enum obstacle obstacle =
+        source->leaves_to_agents ? perf_source_obstacle(source, pid) : OBSTACLE_NONE;
+    errno = ESRCH;
+    if (source->leaves_to_agents && !obstacle_allows_sampling(obstacle))
+        return false;
     struct map opened = {0};
     int count = 1;
     for (int i = 0; i < MOST_LISTINGS && count > 0; i++)
@@ -36,6 +61,7 @@ static bool attach_one(struct perf_source *source, pid_t pid, pid_list *children
     struct followed *followed = count >= 0 ? followed_adopt(source->set, pid) : NULL;
     int cause = count < 0 ? errno : ESRCH;
     if (followed != NULL) {
+        note_obstacle(source, followed->process->executable, obstacle);
         MAP_EACH (entry, &opened) {
             pid_t tid = (pid_t)entry->key;
             followed_thread(followed, tid, NULL)->root_tid = tid;
@@ -65,6 +91,63 @@ bool perf_source_attach(struct perf_source *source, pid_t pid)
             notes_add(&source->set->agents->store->notes, note);
     }
     VEC_FREE(&found);
+    return true;
+}
+
+bool perf_source_expect(struct perf_source *source, pid_t pid)
+{
+    source->expected = pid;
+    source->expected_cpu_ns = clock_ns(clock_of_process(pid));
+    return perf_add_thread(source->session, pid);
+}
+
+/* The first code that is mapped after an exec is the executable, which tells whose job the program
+ * is. An agent's process keeps the events that it inherited, but their records are passed over. */
+static void begin_program(struct perf_source *source, const struct perf_record *record)
+{
+    pid_t pid = record->task.pid;
+    const char *name = dictionary_text(dictionary_of(source), map_value(&source->executed, pid));
+    const char *path = record->mapping.path;
+    struct followed *followed = map_pointer(&source->set->by_pid, pid);
+    bool is_expected = pid == source->expected;
+    map_remove(&source->executed, pid);
+    source->expected = is_expected ? 0 : source->expected;
+    enum obstacle obstacle =
+        source->leaves_to_agents
+            ? program_obstacle(dictionary_symbolizer(dictionary_of(source)), path)
+            : OBSTACLE_NONE;
+    if (source->leaves_to_agents && !obstacle_allows_sampling(obstacle) && !is_expected) {
+        if (followed != NULL)
+            followed_end(followed, PROCESS_REPLACED);
+        return;
+    }
+    if (!is_expected)
+        note_obstacle(source, path, obstacle);
+    int64_t cpu_ns = is_expected ? source->expected_cpu_ns : clock_ns(clock_of_process(pid));
+    followed = followed != NULL ? followed_exec(followed, name, record->time_ns)
+                                : followed_begin(source->set, pid, name, record->time_ns, cpu_ns);
+    followed_thread(followed, pid, NULL)->root_tid = record->root_tid;
+    followed_map(followed, &record->mapping);
+    followed_note_executable(followed, path);
+}
+
+/* Returns whether the record was part of an exec. */
+static bool take_exec(struct perf_source *source, const struct perf_record *record)
+{
+    pid_t pid = record->task.pid;
+    const struct followed *followed = map_pointer(&source->set->by_pid, pid);
+    const struct followed_thread *thread = followed ? map_pointer(&followed->threads, pid) : NULL;
+    if (thread != NULL && thread->root_tid != 0 && thread->root_tid != record->root_tid &&
+        followed->threads.count == 1)
+        return false;
+    if (record->what == PERF_EXECUTED)
+        map_insert(&source->executed, pid)->value =
+            dictionary_add_text(dictionary_of(source), record->name);
+    else if (record->what == PERF_MAPPED && record->mapping.inode != 0 &&
+             map_find(&source->executed, pid) != NULL)
+        begin_program(source, record);
+    else
+        return false;
     return true;
 }
 
@@ -113,9 +196,12 @@ static void take(void *context, const struct perf_record *record)
         take_loss(source, record->lost);
         return;
     }
+    if (take_exec(source, record))
+        return;
     struct followed *followed = map_pointer(&source->set->by_pid, record->task.pid);
     /* The record of its birth was lost. */
-    if (followed == NULL && record->what == PERF_SAMPLED && source->set->has_lost)
+    if (followed == NULL && record->what == PERF_SAMPLED && source->set->has_lost &&
+        !source->leaves_to_agents)
         followed = followed_adopt(source->set, record->task.pid);
     if (followed == NULL || record->task.tid <= 0 ||
         (record->what == PERF_EXITED && map_find(&followed->threads, record->task.tid) == NULL))
@@ -137,10 +223,6 @@ static void take(void *context, const struct perf_record *record)
         take_fork(followed, thread, record);
     else if (record->what == PERF_EXITED)
         take_exit(followed, thread, record);
-    else
-        followed_thread(followed_exec(followed, record->name, record->time_ns), record->task.tid,
-                        NULL)
-            ->root_tid = record->root_tid;
 }
 
 void perf_source_drain(struct perf_source *source)

@@ -5,16 +5,27 @@
 
 #include "collector/sources/sampler/followed.h"
 #include "inspect/perf.h"
+#include "inspect/program.h"
 
 struct perf_source {
     struct followed_set *set;
     struct perf_session *session;
-    bool is_stale; /* Records were lost, so the maps must be read again. */
+    bool is_stale;         /* Records were lost, so the maps must be read again. */
+    bool leaves_to_agents; /* Only programs that the agent cannot enter are followed. */
+    struct map executed; /* By pid: the text id of its new name, until its executable is mapped. */
+    pid_t expected;      /* It is followed from its next exec on... */
+    int64_t expected_cpu_ns; /* ...and had used this much before. */
 };
 
 /* Follows a running process and its descendants. False with errno set if the process itself cannot
  * be sampled; for a descendant that is a note. */
 bool perf_source_attach(struct perf_source *source, pid_t pid);
+
+/* Opens events on a process of one thread that is about to execute a program. */
+bool perf_source_expect(struct perf_source *source, pid_t pid);
+
+/* What keeps the agent out of a running process. Needs no lock. */
+enum obstacle perf_source_obstacle(const struct perf_source *source, pid_t pid);
 
 /* Takes in what the rings hold. */
 void perf_source_drain(struct perf_source *source);

@@ -83,15 +83,23 @@ static void sample_thread(struct ptrace_source *source, struct followed *followe
 {
     struct task task = {followed->process->pid, thread->tid};
     int64_t period_ns = source->set->period_ns;
-    int64_t owed_ns =
-        task_read_times(task).cpu_ns - thread->time.start_cpu_ns - thread->time.counted_ns;
-    struct task_status status;
-    if (owed_ns < period_ns || !task_read_status(task, &status) || status.state != 'R' ||
+    const struct followed_time *time = &thread->time;
+    int64_t used_ns = task_read_times(task).cpu_ns - time->start_cpu_ns;
+    struct target_stat stat;
+    if (used_ns - time->counted_ns < period_ns || !target_read_stat(task, &stat))
+        return;
+    if (strcmp(stat.status.name, thread->name) != 0)
+        followed_name_thread(followed, thread, stat.status.name);
+    followed_count_kernel(
+        followed, thread,
+        MIN(used_ns - time->counted_ns, stat.system_ns - time->start_system_ns - time->kernel_ns));
+    /* The rest may be system time that "stat" has yet to show. */
+    int64_t owed_ns = MIN(used_ns - time->counted_ns, stat.user_ns - time->start_user_ns -
+                                                          (time->counted_ns - time->kernel_ns));
+    if (owed_ns < period_ns || stat.status.state != 'R' ||
         !interrupt_copy(&source->interrupter, thread->tid))
         return;
     int64_t time_ns = clock_ns(CLOCK_MONOTONIC);
-    if (strcmp(status.name, thread->name) != 0)
-        followed_name_thread(followed, thread, status.name);
     const struct stack_copy *copy = &source->interrupter.copy;
     uint32_t stack = code_map_unwind(&followed->code, thread->tid, copy);
     if (dictionary_stack_is_truncated(stack) && code_map_read(&followed->code))

@@ -2,7 +2,8 @@
  * refused.
  *
  * Only a thread that has used a period of CPU time and is running now is stopped. Its sample stands
- * for all that it has used since the last. Needs the sampler's lock; not signal-safe.
+ * for all its user time since the last, and its system time is [kernel]. Needs the sampler's lock;
+ * not signal-safe.
  */
 #ifndef SONDE_COLLECTOR_SOURCES_SAMPLER_PTRACE_SOURCE_H
 #define SONDE_COLLECTOR_SOURCES_SAMPLER_PTRACE_SOURCE_H

@@ -147,6 +147,33 @@ bool sampler_attach(struct sampler *sampler, pid_t pid, struct error *err)
     return error_set_errno(err, "cannot sample process %d", pid);
 }
 
+static bool start_beside_agents(struct sampler *sampler, pid_t pid)
+{
+    return !sampler->is_stopping && sampler->ptrace == NULL && perf_is_allowed(pid) &&
+           (sampler->has_thread || (sampler->perf.session == NULL && start(sampler, false, NULL)));
+}
+
+bool sampler_expect(struct sampler *sampler, pid_t pid, bool has_no_agent)
+{
+    LOCK_UNTIL_RETURN(&sampler->lock);
+    sampler->perf.leaves_to_agents = !has_no_agent;
+    return start_beside_agents(sampler, pid) && perf_source_expect(&sampler->perf, pid);
+}
+
+void sampler_offer(struct sampler *sampler, pid_t pid)
+{
+    enum obstacle obstacle = perf_source_obstacle(&sampler->perf, pid);
+    if (!obstacle_allows_sampling(obstacle))
+        return;
+    LOCK_UNTIL_RETURN(&sampler->lock);
+    if (!start_beside_agents(sampler, pid))
+        return;
+    sampler->perf.leaves_to_agents = true;
+    drain(sampler); /* It may have inherited events. */
+    if (map_find(&sampler->set.by_pid, pid) == NULL)
+        perf_source_attach(&sampler->perf, pid);
+}
+
 void sampler_sync(struct sampler *sampler)
 {
     LOCK_UNTIL_RETURN(&sampler->lock);
@@ -182,6 +209,7 @@ void sampler_destroy(struct sampler *sampler)
 {
     perf_close(sampler->perf.session);
     free(sampler->ptrace);
+    map_free(&sampler->perf.executed);
     map_free(&sampler->set.by_pid);
     close(sampler->wake);
     free(sampler);

@@ -15,6 +15,16 @@ struct sampler *sampler_create(struct agents *agents);
  * with ptrace if those are refused. */
 bool sampler_attach(struct sampler *sampler, pid_t pid, struct error *err);
 
+/* The next two follow the programs that the agent cannot enter, among those that it can. They use
+ * perf events only, since nobody has asked for threads to be stopped. */
+
+/* Follows a process from its next exec on. With `has_no_agent`, none of its descendants will have
+ * one either. False if it cannot. */
+bool sampler_expect(struct sampler *sampler, pid_t pid, bool has_no_agent);
+
+/* Follows a running process if it is such a program. */
+void sampler_offer(struct sampler *sampler, pid_t pid);
+
 /* Counts all that has been sampled so far. */
 void sampler_sync(struct sampler *sampler);
 

@@ -1,0 +1,53 @@
+"""`sonde run` reads from outside what the agent cannot enter."""
+
+import shutil
+
+import pytest
+from attached_host import FAST, Host, assert_time
+
+from support import Profile, program, run, tool, wait_until
+from support.clocks import own_clocks
+from support.puppet import fact
+
+NOTE = "is statically linked, so it was read from outside"
+
+
+def test_a_static_command_and_its_dynamic_child_count_once(any_sonde):
+    for name in ("attached", "attached_static"):
+        shutil.copy(program(name), any_sonde.folder)
+    recording = any_sonde.record("./attached_static", "spread", settings=FAST)
+    cpu, clocks = recording.profile(), own_clocks(recording.stdout)
+    assert len(clocks) == 4
+    for name, used_ns in clocks.items():
+        assert_time(cpu.cum(name), used_ns)
+    assert_time(fact(cpu, "cpu_actual_ns"), sum(clocks.values()))
+    assert f"attached_static {NOTE}" in " ".join(recording.stderr.split())
+    assert "still running" not in recording.stderr
+
+
+@pytest.mark.parametrize("script", ['exec "$0"', '"$0"; :'])
+def test_a_static_program_that_a_shell_starts(sonde, script):
+    through = (sonde.path, "run", *FAST, "-o", "out", "--", "sh", "-c", script)
+    host = Host(sonde, *through, name="attached_static")
+    wait_until(lambda: " fgets" in sonde("threads", f"pid:{host.pid}").stdout)
+    host.do("after_exec")
+    said = " ".join(host.running.wait().stderr.split())
+    assert_time(Profile("out/cpu.pb.gz").cum("after_exec"), host.clocks["after_exec"])
+    assert NOTE in said and "has no samples" not in said
+
+
+def test_a_stripped_go_program(sonde):
+    (sonde.folder / "main.go").write_text("""package main
+//go:noinline
+func spin() (sum int) { for i := 0; i < 500000000; i++ { sum ^= i }; return }
+func main() { println(spin()) }
+""")
+    run(tool("go"), "build", "-ldflags=-s -w", "-o", "spinner", "main.go")
+    cpu = sonde.record("./spinner", settings=FAST).profile()
+    assert any(sample.stack[:2] == ["main.spin", "main.main"] for sample in cpu.samples)
+
+
+def test_without_perf_events_the_report_says_what_to_do(sonde):
+    command = (sonde.path, "run", "-o", "out", program("attached_static"), "nothing")
+    said = sonde.runner.run(program("forbid"), "perf_event_open", *command).stderr
+    assert "has no samples" in " ".join(said.split())
