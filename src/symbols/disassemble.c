@@ -8,6 +8,7 @@
 #include "arch/disassembly.h"
 #include "symbols/elf/locate.h"
 #include "symbols/elf_module/elf_module.h"
+#include "symbols/kernel/kernel_module.h"
 
 #define SPELL(number) #number
 #define VERSIONED(name, number) name SPELL(number)
@@ -59,7 +60,9 @@ struct symbol_module *disassemble_open(const struct profile *profile, uint32_t m
     if (elf_module_find_bias(module, place->start, place->limit, place->offset, bias))
         return module;
     struct buffer why = {0};
-    if (module->is_open)
+    if (strcmp(path, KERNEL_MODULE_PATH) == 0)
+        buffer_puts(&why, "the kernel's code is not read");
+    else if (module->is_open)
         buffer_puts(&why, "its code is not where the profile says");
     else
         elf_module_put_loss(module, &why);

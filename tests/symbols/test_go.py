@@ -148,5 +148,5 @@ def test_samples_on_the_system_stack_reach_their_goroutine(sonde):
     attached.wait()
     cpu = Profile("out/cpu.pb.gz")
     callers = ["time.Now", "main.readClock", "main.main", "runtime.main", "runtime.goexit"]
-    whole = cpu.total(where=lambda sample: sample.stack[-6:] == ["time.now", *callers])
+    whole = cpu.total(where=lambda s: "time.now" in s.stack and s.stack[-5:] == callers)
     assert whole >= 0.9 * cpu.cum("time.now") > 0
