@@ -205,6 +205,14 @@ bool perf_sees_kernel(const struct perf_session *session)
 
 bool perf_add_thread(struct perf_session *session, pid_t tid)
 {
+    /* The kernel swaps events between a thread and a child that has inherited them all, and a child
+     * that ends takes the begun period with it. One event that is not inherited prevents that. */
+    struct perf_event_attr own = idle_event();
+    own.disabled = 1;
+    int own_fd = open_event(&own, tid, -1);
+    if (own_fd < 0)
+        return false;
+    VEC_PUSH(&session->events, own_fd);
     VEC_EACH (ring, &session->rings) {
         int fd = open_event(&session->sampling, tid, ring->cpu);
         if (fd < 0)

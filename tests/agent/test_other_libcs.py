@@ -82,13 +82,19 @@ def assert_as_bare(sonde, command, reason, settings=(), same=lambda text: text, 
     recorded = sonde.record(*command, settings=["-q", *settings], status=7, **options)
     assert same(recorded.stdout) == same(bare.stdout)
     assert (
-        re.sub(r"(?m)^sonde: .* (not recorded|statically linked|read from outside).*\n", "", recorded.stderr)
+        re.sub(
+            r"(?m)^sonde: .* (not recorded|statically linked|read from outside).*\n",
+            "",
+            recorded.stderr,
+        )
         == bare.stderr
     )
     if "--exec" in settings:
         return recorded.stderr
     notes = visible_comments(recorded.profile("cpu"))
-    assert re.search(f"was not recorded: .*{reason}|{reason}, so it was read from outside", notes), command
+    assert re.search(
+        f"was not recorded: .*{reason}|{reason}, so it was read from outside", notes
+    ), command
     assert "did not enter" not in notes and "never reached" not in notes
     return notes
 

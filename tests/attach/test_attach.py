@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 import urllib.request
 from pathlib import Path
@@ -11,6 +12,7 @@ from attached_host import FAST, PERIOD_NS, Attachment, Host, assert_time
 
 from support import assert_share, free_port, wait_until
 from support.profile import Profile
+from support.puppet import fact
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -188,3 +190,14 @@ def test_a_kernel_thread_is_refused(sonde):
     if not name.exists() or name.read_text() != "kthreadd\n":
         pytest.skip("this pid namespace shows no kernel thread")
     assert "is a kernel thread" in refusal(sonde, 2)
+
+
+def test_children_too_brief_to_sample_are_accounted_for(sonde):
+    script = "echo up; read go; for i in $(seq 400); do /bin/true; done; echo done; read stop; :"
+    shell = sonde.runner.start("sh", "-c", script, stdin=subprocess.PIPE)
+    shell.wait_for_output("up")
+    attachment = Attachment(sonde, shell.pid, "--cpu-hz", 1)
+    shell.send("go")
+    shell.wait_for_output("done")
+    ticks = sum(map(int, Path(f"/proc/{shell.pid}/stat").read_text().split()[15:17]))
+    assert fact(attachment.leave().profile(), "cpu_actual_ns") >= ticks * 10_000_000

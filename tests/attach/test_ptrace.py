@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from attached_host import FAST, PERIOD_NS, Attachment, Host
 
 from support import program, wait_until
@@ -46,6 +47,7 @@ def test_threads_libraries_children_and_execs_are_followed(sonde):
     attachment.leave()
 
 
+@pytest.mark.slow
 def test_no_call_is_interrupted_and_no_signal_is_lost(any_sonde):
     host = Host(any_sonde)
     host.do("sensitive")
@@ -67,9 +69,7 @@ def test_a_sleeper_is_never_stopped(sonde):
     host = Host(sonde)
     wait_until(lambda: "\nState:\tS" in Path(f"/proc/{host.pid}/status").read_text())
     before = Path(f"/proc/{host.pid}/schedstat").read_text()
-    Attachment(
-        sonde, host.pid, "--for", "300ms", through=without(sonde, "perf_event_open")
-    ).wait()
+    Attachment(sonde, host.pid, "--for", "300ms", through=without(sonde, "perf_event_open")).wait()
     assert Path(f"/proc/{host.pid}/schedstat").read_text() == before
 
 
@@ -82,6 +82,7 @@ def test_killing_sonde_leaves_the_program_working(sonde):
     assert host.clocks["sent"] == host.clocks["received"] > 0
 
 
+@pytest.mark.unsanitized("the check for leaks needs ptrace")
 def test_with_neither_the_refusal_names_both(sonde):
     through = without(sonde, "perf_event_open", "ptrace")
     said = sonde.runner.run(*through, sonde.path, "attach", Host(sonde).pid, status=125).stderr

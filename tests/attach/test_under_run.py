@@ -5,7 +5,7 @@ import shutil
 import pytest
 from attached_host import FAST, Host, assert_time
 
-from support import Profile, program, run, tool, wait_until
+from support import Profile, free_port, program, run, tool, wait_until
 from support.clocks import own_clocks
 from support.puppet import fact
 
@@ -27,15 +27,17 @@ def test_a_static_command_and_its_dynamic_child_count_once(any_sonde):
 
 @pytest.mark.parametrize("script", ['exec "$0"', '"$0"; :'])
 def test_a_static_program_that_a_shell_starts(sonde, script):
-    through = (sonde.path, "run", *FAST, "-o", "out", "--", "sh", "-c", script)
+    address = f"127.0.0.1:{free_port()}"
+    through = (sonde.path, "run", *FAST, "--http", address, "-o", "out", "--", "sh", "-c", script)
     host = Host(sonde, *through, name="attached_static")
-    wait_until(lambda: " fgets" in sonde("threads", f"pid:{host.pid}").stdout)
+    wait_until(lambda: " fgets" in sonde("threads", address, status=None).stdout)
     host.do("after_exec")
     said = " ".join(host.running.wait().stderr.split())
     assert_time(Profile("out/cpu.pb.gz").cum("after_exec"), host.clocks["after_exec"])
     assert NOTE in said and "has no samples" not in said
 
 
+@pytest.mark.slow
 def test_a_stripped_go_program(sonde):
     (sonde.folder / "main.go").write_text("""package main
 //go:noinline

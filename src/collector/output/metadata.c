@@ -51,16 +51,30 @@ static void read_losses(const struct store *store, struct metadata *metadata)
         metadata->lost_frees += process->agent.frees_held;
 }
 
+/* Of the children that the first process waited for, what no clock of theirs was read for. */
+static double brief_children_ns(const struct recording_stats *stats)
+{
+    if (stats->cpu_children_ns == 0)
+        return 0;
+    return fmax(0, stats->cpu_children_ns + stats->cpu_first_ended_ns - stats->cpu_ended_ns -
+                       stats->cpu_outside_ns);
+}
+
 static void read_cpu(const struct store *store, struct metadata *metadata)
 {
     const struct recording_stats *stats = &store->stats;
-    double actual_ns = fmax(stats->cpu_ended_ns + stats->cpu_outside_ns, stats->cpu_children_ns);
+    double actual_ns = stats->cpu_ended_ns + stats->cpu_outside_ns + brief_children_ns(stats);
     PROCESS_EACH (process, store)
         actual_ns += (double)process->usage.cpu_ns;
     metadata->cpu_actual_ns = whole_number(actual_ns);
     metadata->cpu_outside_ns = whole_number(stats->cpu_outside_ns);
     metadata->cpu_sampled_ns = whole_number(stats->cpu_sampled_ns);
     metadata->cpu_truncated_ns = whole_number(stats->cpu_truncated_ns);
+    if (metadata->cpu_hz > 0 && brief_children_ns(stats) > fmax(actual_ns / 10, 50 * NS_PER_MS))
+        warnings_add(&metadata->unsampled,
+                     "Children that ended too soon to be sampled from outside used %s of CPU time; "
+                     "raise cpu-hz.",
+                     text_duration(whole_number(brief_children_ns(stats))).text);
     if (stats->cpu_sampled_ns > 0)
         metadata->cpu_hz_reached =
             whole_number(round(stats->cpu_stacks * 1e9 / stats->cpu_sampled_ns));

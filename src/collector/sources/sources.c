@@ -288,6 +288,7 @@ bool sources_destroy(struct sources *sources)
     close(sources->news);
     close(sources->first_pidfd);
     VEC_FREE(&sources->agents.exited_parents);
+    VEC_FREE(&sources->agents.unentered);
     VEC_FREE(&sources->agents.queue);
     return true;
 }

@@ -53,8 +53,9 @@ struct enabled_features {
 struct recording_stats {
     int64_t processes, last_start_ns, last_end_ns;
     double cpu_ended_ns, cpu_outside_ns, cpu_sampled_ns, cpu_truncated_ns, cpu_stacks;
-    double cpu_children_ns; /* Of those that the first process, read from outside, waited for. */
-    int64_t lost_records;   /* Of perf events. */
+    double cpu_children_ns;    /* Of those that the first process, read from outside, waited for. */
+    double cpu_first_ended_ns; /* Its own part of `cpu_ended_ns`. */
+    int64_t lost_records;      /* Of perf events. */
     int64_t lost_event_records;
     double lost[WIRE_LOSS_COUNT];
     int64_t frees_lost;

@@ -352,6 +352,9 @@ void agents_retire(struct agents *agents, struct process *process)
     if (process->ending == PROCESS_REPLACED && !process->is_superseded &&
         !process->is_exec_explained)
         store_note(store, NOTE_EXEC_UNSEEN, process, 0);
+    if (process->ending == PROCESS_REPLACED && !process->is_superseded &&
+        process->is_exec_explained)
+        VEC_PUSH(&agents->unentered, process->pid);
     if (process->is_first && !store->first.is_told && !process->is_superseded)
         store->first.ending = process->ending == PROCESS_KILLED && !process->agent.is_damaged
                                   ? METADATA_VANISHED

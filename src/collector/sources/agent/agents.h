@@ -29,9 +29,10 @@ struct agents {
     int64_t horizon_ns;   /* Every process that has written anything before this is known. */
     int64_t newest_ns;    /* The latest start among this drain's hellos, or 0. */
     VEC(struct process *) exited_parents; /* Held until their forks have connected. */
-    int expected_children;                /* Announced, but yet to connect... */
-    int64_t expect_until_ns;              /* ...and how long they are given. */
-    VEC(struct process *) queue;          /* The ring reader's, with the next. */
+    VEC(pid_t) unentered;        /* Their last images have executed programs that said no hello. */
+    int expected_children;       /* Announced, but yet to connect... */
+    int64_t expect_until_ns;     /* ...and how long they are given. */
+    VEC(struct process *) queue; /* The ring reader's, with the next. */
     struct wire_record record;
 };
 

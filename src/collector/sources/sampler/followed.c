@@ -179,6 +179,7 @@ void followed_end(struct followed *followed, enum process_ending ending)
     process->usage.cpu_ns = process->usage.used_ns = estimate_used_ns(followed);
     process->is_superseded = ending == PROCESS_REPLACED;
     process->usage.is_final = true;
+    store->stats.cpu_first_ended_ns += process->is_first ? (double)process->usage.used_ns : 0;
     process->seen_ending = ending;
     store->first.is_detached |= process->is_first && ending == PROCESS_LEFT;
     store_unlock(store);

@@ -140,7 +140,7 @@ int64_t ptrace_source_sample(struct ptrace_source *source)
         return clock_ns(CLOCK_MONOTONIC) + NS_PER_MS;
     int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     int64_t period_ns = source->set->period_ns != 0 ? source->set->period_ns : SURVEY_PERIOD_NS;
-    int64_t pause_ns = MAX(period_ns, MIN(cost_ns * ROUND_SHARE, SURVEY_PERIOD_NS));
+    int64_t pause_ns = MAX(period_ns, MIN(cost_ns * ROUND_SHARE, NS_PER_S));
     /* An uneven beat, so that a program with a steady one is not always seen at one phase. */
     return start_ns + pause_ns / 2 + (int64_t)(hash_mix(0, start_ns) % (uint64_t)pause_ns);
 }

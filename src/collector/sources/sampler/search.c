@@ -56,6 +56,8 @@ static void submit(struct search *search)
         if (process_has_agent(process) && search->agents->expected_children > 0)
             VEC_PUSH(&work->parents, process->pid);
     }
+    VEC_APPEND(&work->candidates, search->agents->unentered.items, search->agents->unentered.count);
+    search->agents->unentered.count = 0;
     search->is_searching = true;
     jobs_submit(search->jobs, &work->job);
 }
@@ -63,6 +65,8 @@ static void submit(struct search *search)
 int64_t search_tick(struct search *search)
 {
     struct store *store = search->agents->store;
+    if (search->agents->unentered.count > 0)
+        submit(search);
     bool is_unanswered = search->agents->expected_children > 0;
     PROCESS_EACH (process, store)
         is_unanswered |= is_executing(process);
