@@ -2,6 +2,8 @@
 #ifndef SONDE_ARCH_REMOTE_H
 #define SONDE_ARCH_REMOTE_H
 
+#include <sys/user.h>
+
 #include "arch/arch.h"
 
 /* For `sample_regs_user`. */
@@ -10,8 +12,14 @@ uint64_t arch_perf_register_mask(void);
 /* `values` has a word for each bit of that mask. */
 void arch_from_perf(const uint64_t *values, struct registers *registers);
 
-/* Reads the registers of a thread in a ptrace stop. If the stop made a system call fail with EINTR,
- * that will start again, unless a handler runs first. */
-bool arch_read_stopped(int tid, struct registers *registers, bool *is_in_call);
+/* The rest take the registers of a thread in a ptrace stop. */
+
+void arch_from_ptrace(const struct user_regs_struct *stopped, struct registers *registers);
+
+bool arch_is_in_call(const struct user_regs_struct *stopped);
+
+/* If a system call has failed with EINTR, changes the registers so that it starts again unless a
+ * handler runs first. Returns whether it did. */
+bool arch_restart_call(struct user_regs_struct *stopped);
 
 #endif

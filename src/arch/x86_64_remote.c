@@ -1,7 +1,5 @@
 #include <asm/perf_regs.h>
 #include <errno.h>
-#include <sys/ptrace.h>
-#include <sys/user.h>
 
 #include "arch/remote.h"
 
@@ -32,23 +30,27 @@ void arch_from_perf(const uint64_t *values, struct registers *registers)
     registers->known = (1U << ARCH_REGISTER_COUNT) - 1;
 }
 
-bool arch_read_stopped(int tid, struct registers *registers, bool *is_in_call)
+void arch_from_ptrace(const struct user_regs_struct *stopped, struct registers *registers)
 {
-    enum {
-        RESTART_UNLESS_HANDLED = 514,
-        CODE_SEGMENT_64 = 0x33
-    }; /* The kernel's ERESTARTNOHAND. */
-    struct user_regs_struct r;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0)
-        return false;
+    *registers = (struct registers){
+        {stopped->rax, stopped->rdx, stopped->rcx, stopped->rbx, stopped->rsi, stopped->rdi,
+         stopped->rbp, stopped->rsp, stopped->r8, stopped->r9, stopped->r10, stopped->r11,
+         stopped->r12, stopped->r13, stopped->r14, stopped->r15, stopped->rip},
+        (1U << ARCH_REGISTER_COUNT) - 1};
+}
+
+bool arch_is_in_call(const struct user_regs_struct *stopped)
+{
+    return (long)stopped->orig_rax >= 0;
+}
+
+bool arch_restart_call(struct user_regs_struct *stopped)
+{
+    enum { ERESTARTNOHAND = 514, CODE_SEGMENT_64 = 0x33, CLOSE_32 = 6 };
     /* A descriptor is closed even when close fails. */
-    bool is_close = r.cs == CODE_SEGMENT_64 ? r.orig_rax == SYS_close : r.orig_rax == 6;
-    *is_in_call = (long)r.orig_rax >= 0;
-    if (*is_in_call && (long)r.rax == -EINTR && !is_close)
-        ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax),
-               (long)-RESTART_UNLESS_HANDLED);
-    *registers = (struct registers){{r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
-                                     r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip},
-                                    (1U << ARCH_REGISTER_COUNT) - 1};
+    bool is_close = stopped->orig_rax == (stopped->cs == CODE_SEGMENT_64 ? SYS_close : CLOSE_32);
+    if (!arch_is_in_call(stopped) || (long)stopped->rax != -EINTR || is_close)
+        return false;
+    stopped->rax = (unsigned long)-ERESTARTNOHAND;
     return true;
 }

@@ -60,11 +60,15 @@ static bool release(struct interrupter *interrupter, const siginfo_t *info, bool
         return false;
     }
     bool is_for_signal = info->si_status >> 8 == 0;
-    bool is_in_call;
-    bool is_copied = arch_read_stopped(tid, &interrupter->copy.registers, &is_in_call) &&
-                     wants_copy && !is_in_call;
-    if (is_copied)
+    struct user_regs_struct stopped;
+    bool is_read = ptrace(PTRACE_GETREGS, tid, NULL, &stopped) == 0;
+    if (is_read && arch_restart_call(&stopped))
+        ptrace(PTRACE_SETREGS, tid, NULL, &stopped);
+    bool is_copied = is_read && wants_copy && !arch_is_in_call(&stopped);
+    if (is_copied) {
+        arch_from_ptrace(&stopped, &interrupter->copy.registers);
         copy_stack(interrupter, tid);
+    }
     /* This fails if it was killed meanwhile, and its end is then reported. */
     if (ptrace(PTRACE_DETACH, tid, NULL, (void *)(long)(is_for_signal ? info->si_status : 0)) == 0)
         interrupter->late--;
