@@ -10,10 +10,12 @@
 #include <unistd.h>
 
 #include "arch/remote.h"
+#include "base/clock.h"
 #include "inspect/target.h"
 
 enum {
-    LARGEST_RING = 4 << 20,
+    LARGEST_RING = 16 << 20,
+    FIRST_RING = 4 << 20,
     USUAL_RING = 512 << 10, /* What the kernel lets any user lock for each CPU. */
     SMALLEST_RING = 64 << 10,
     ALL_RINGS = 64 << 20,
@@ -118,7 +120,11 @@ struct perf_session *perf_open(int64_t period_ns, bool leaves_room)
 {
     struct perf_session *session = xcalloc(1, sizeof *session);
     int cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
-    session->ring_size = LARGEST_RING;
+    session->ring_size = FIRST_RING;
+    /* Half a second of samples, for when this process is kept from the CPU. */
+    while (session->ring_size < LARGEST_RING && period_ns != 0 &&
+           (int64_t)session->ring_size / LARGEST_STACK < NS_PER_S / 2 / period_ns)
+        session->ring_size *= 2;
     while (session->ring_size > USUAL_RING && session->ring_size * cpus > ALL_RINGS)
         session->ring_size /= 2;
     /* Rings of twice the size are tried first, and given up. */
@@ -281,6 +287,11 @@ void perf_read(struct perf_session *session,
                void (*take)(void *context, const struct perf_record *record), void *context)
 {
     read_heads(session);
+    /* The kernel reports a loss only with its next record, which may never come. */
+    VEC_EACH (ring, &session->rings)
+        if (session->ring_size - (ring->head - ring->tail) <
+            session->sampling.sample_stack_user + (size_t)getpagesize())
+            take(context, &(struct perf_record){.what = PERF_LOST});
     for (struct perf_ring *ring; (ring = oldest_ring(session)) != NULL;) {
         size_t size = next_header(session, ring).size;
         size_t before_end = session->ring_size - ring->tail % session->ring_size;

@@ -36,7 +36,7 @@ struct perf_record {
     struct proc_mapping mapping;
     const char *name; /* For PERF_NAMED and PERF_EXECUTED. */
     struct task child;
-    uint64_t lost; /* Records. */
+    uint64_t lost; /* Records; 0 if a ring was full and the kernel has not said how many. */
 };
 
 /* Reads `size` aligned bytes, header included. False for another type, or a malformed record. */

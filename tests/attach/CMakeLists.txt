@@ -1,3 +1,4 @@
+sonde_unit_tests(sonde_inspect)
 sonde_test_program(attached programs/attached.c)
 target_link_libraries(program_attached PRIVATE ${CMAKE_DL_LIBS})
 sonde_test_program(attached_static programs/attached.c)

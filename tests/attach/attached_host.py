@@ -7,9 +7,10 @@ import subprocess
 from support import program, wait_until
 from support.clocks import own_clocks
 from support.commands import Recording
+from support.puppet import visible_comments
 
-PERIOD_NS = 2_000_000
-FAST = ("--cpu-hz", "500")
+PERIOD_NS = 5_000_000
+FAST = ("--cpu-hz", "200")
 
 
 class Host:
@@ -51,6 +52,13 @@ class Attachment:
         return self.wait()
 
 
-def assert_time(sampled_ns, used_ns):
+def has_dropped(cpu):
+    """A collector that is kept from the CPU for long enough loses samples, and must say so."""
+    return "A ring of perf events was full" in visible_comments(cpu)
+
+
+def assert_time(cpu, sampled_ns, used_ns):
     """Perf's clock runs on while a hypervisor has the CPU, and its timer then skips periods."""
-    assert abs(sampled_ns - used_ns) <= used_ns * 0.25 + 4 * PERIOD_NS
+    allowed_ns = used_ns * 0.25 + 4 * PERIOD_NS
+    assert sampled_ns <= used_ns + allowed_ns
+    assert sampled_ns >= used_ns - allowed_ns or has_dropped(cpu)

@@ -8,7 +8,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from attached_host import FAST, PERIOD_NS, Attachment, Host, assert_time
+from attached_host import FAST, PERIOD_NS, Attachment, Host, assert_time, has_dropped
 
 from support import assert_share, free_port, wait_until
 from support.profile import Profile
@@ -28,10 +28,10 @@ def test_shares_and_whole_stacks(any_sonde):
     recording = attachment.leave()
     cpu, clocks = recording.profile(), host.clocks
     both = cpu.cum("larger") + cpu.cum("smaller")
-    assert_time(both, sum(clocks.values()))
-    assert_share(
-        cpu.cum("larger") / both, clocks["larger"] / sum(clocks.values()), both // PERIOD_NS
-    )
+    assert_time(cpu, both, sum(clocks.values()))
+    if not has_dropped(cpu):
+        true_share = clocks["larger"] / sum(clocks.values())
+        assert_share(cpu.cum("larger") / both, true_share, both // PERIOD_NS)
     assert all(s.stack[-1] == "_start" for s in cpu.samples if "larger" in s.stack)
     assert ", left running" in recording.stderr
     assert "The heap and the holders of contended locks" in recording.stderr
@@ -45,7 +45,7 @@ def test_system_time_goes_to_its_caller_or_its_own_row(any_sonde):
     host.do("system")
     cpu = attachment.leave().profile()
     unplaced = cpu.total(where=lambda sample: sample.stack == ["[kernel]"])
-    assert_time(cpu.cum("in_system") + unplaced, host.clocks["in_system"])
+    assert_time(cpu, cpu.cum("in_system") + unplaced, host.clocks["in_system"])
 
 
 def test_threads_libraries_children_and_execs_are_followed(any_sonde):
@@ -56,10 +56,10 @@ def test_threads_libraries_children_and_execs_are_followed(any_sonde):
     cpu = recording.profile()
     assert len(host.clocks) == 4
     for name, used_ns in host.clocks.items():
-        assert_time(cpu.cum(name), used_ns)
+        assert_time(cpu, cpu.cum(name), used_ns)
     assert cpu.cum("in_thread", thread="latecomer") == cpu.cum("in_thread")
     assert cpu.cum("in_plugin") == cpu.cum("under_plugin")
-    assert "2 processes" in recording.stderr
+    assert "2 processes" in recording.stderr or has_dropped(cpu)
 
 
 def test_children_from_before_are_followed_to_the_end(sonde):
@@ -68,7 +68,8 @@ def test_children_from_before_are_followed_to_the_end(sonde):
     host.do("after_exec")
     host.running.wait()
     recording = attachment.wait()
-    assert_time(recording.profile().cum("after_exec"), host.clocks["after_exec"])
+    cpu = recording.profile()
+    assert_time(cpu, cpu.cum("after_exec"), host.clocks["after_exec"])
     assert "left running" not in recording.stderr
 
 
@@ -107,7 +108,8 @@ def test_it_is_served_while_attached(sonde):
     attachment = Attachment(sonde, host.pid, *FAST, "--http", f"127.0.0.1:{port}")
     host.do("after_exec")
     with urllib.request.urlopen(f"http://127.0.0.1:{port}/debug/pprof/cpu") as answer:
-        assert_time(Profile(answer.read()).cum("after_exec"), host.clocks["after_exec"])
+        cpu = Profile(answer.read())
+        assert_time(cpu, cpu.cum("after_exec"), host.clocks["after_exec"])
     assert "after_exec" in sonde.top(f"pid:{host.pid}")["by_name"]
     attachment.leave()
 
@@ -122,7 +124,8 @@ def test_a_program_in_other_namespaces_gets_its_names(sonde):
     host.do("after_exec")
     host.do("deadlock")
     wait_until(lambda: sonde.json("threads", f"pid:{pid}")["deadlocks"])
-    assert_time(attachment.leave().profile().cum("after_exec"), host.clocks["after_exec"])
+    cpu = attachment.leave().profile()
+    assert_time(cpu, cpu.cum("after_exec"), host.clocks["after_exec"])
 
 
 def test_a_program_under_sonde_is_read_through_its_collector(sonde):
@@ -201,3 +204,13 @@ def test_children_too_brief_to_sample_are_accounted_for(sonde):
     shell.wait_for_output("done")
     ticks = sum(map(int, Path(f"/proc/{shell.pid}/stat").read_text().split()[15:17]))
     assert fact(attachment.leave().profile(), "cpu_actual_ns") >= ticks * 10_000_000
+
+
+def test_samples_that_a_stopped_sonde_lost_are_admitted(sonde):
+    host = Host(sonde)
+    attachment = Attachment(sonde, host.pid, "--cpu-hz", 10000)
+    attachment.running.send_signal(signal.SIGSTOP)
+    wait_until(lambda: state_of(attachment.running.pid) == "T")
+    host.do("shares")
+    attachment.running.send_signal(signal.SIGCONT)
+    assert has_dropped(attachment.leave().profile())

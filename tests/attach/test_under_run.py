@@ -19,8 +19,8 @@ def test_a_static_command_and_its_dynamic_child_count_once(any_sonde):
     cpu, clocks = recording.profile(), own_clocks(recording.stdout)
     assert len(clocks) == 4
     for name, used_ns in clocks.items():
-        assert_time(cpu.cum(name), used_ns)
-    assert_time(fact(cpu, "cpu_actual_ns"), sum(clocks.values()))
+        assert_time(cpu, cpu.cum(name), used_ns)
+    assert_time(cpu, fact(cpu, "cpu_actual_ns"), sum(clocks.values()))
     assert f"attached_static {NOTE}" in " ".join(recording.stderr.split())
     assert "still running" not in recording.stderr
 
@@ -33,7 +33,8 @@ def test_a_static_program_that_a_shell_starts(sonde, script):
     wait_until(lambda: " fgets" in sonde("threads", address, status=None).stdout)
     host.do("after_exec")
     said = " ".join(host.running.wait().stderr.split())
-    assert_time(Profile("out/cpu.pb.gz").cum("after_exec"), host.clocks["after_exec"])
+    cpu = Profile("out/cpu.pb.gz")
+    assert_time(cpu, cpu.cum("after_exec"), host.clocks["after_exec"])
     assert NOTE in said and "has no samples" not in said
 
 

@@ -35,6 +35,8 @@ static const char *const fixed_texts[] = {
         "are [unknown] or [folded]. Start a new recording.",
     [NOTE_HISTORY_BEHIND] = "The history fell behind, so for a while its times are less exact. "
                             "Totals are unchanged; a larger memory-limit may help.",
+    [NOTE_RING_FULL] = "A ring of perf events was full, so samples may have been dropped. Lower "
+                       "cpu-hz, or raise `ulimit -l`.",
     [NOTE_OTHER_PID_NAMESPACE] = "was not recorded: it is outside the collector's pid namespace.",
     [NOTE_OUT_OF_DESCRIPTORS] =
         "was not recorded: the collector is out of descriptors; raise `ulimit -n`.",

@@ -20,6 +20,7 @@ enum note_kind {
     NOTE_BLOCKS_GROUPED,
     NOTE_IDS_SPENT,
     NOTE_HISTORY_BEHIND,
+    NOTE_RING_FULL,
 
     /* Blind spots: something could not be seen. */
     NOTE_BLIND_SPOT, /* As NOTE_WARNING. */

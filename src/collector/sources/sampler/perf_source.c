@@ -182,6 +182,7 @@ static void take_loss(struct perf_source *source, uint64_t count)
 {
     struct store *store = source->set->agents->store;
     source->is_stale = source->set->has_lost = true;
+    notes_add(&store->notes, (struct note){.kind = NOTE_RING_FULL});
     store_lock(store);
     store->stats.lost_records += (int64_t)count;
     PROCESS_EACH (process, store)
