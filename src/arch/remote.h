@@ -12,14 +12,15 @@ uint64_t arch_perf_register_mask(void);
 /* `values` has a word for each bit of that mask. */
 void arch_from_perf(const uint64_t *values, struct registers *registers);
 
-/* The rest take the registers of a thread in a ptrace stop. */
+/* The registers of a thread in a ptrace stop. */
+typedef struct user_regs_struct arch_stopped;
 
-void arch_from_ptrace(const struct user_regs_struct *stopped, struct registers *registers);
+void arch_from_ptrace(const arch_stopped *stopped, struct registers *registers);
 
-bool arch_is_in_call(const struct user_regs_struct *stopped);
+bool arch_is_in_call(const arch_stopped *stopped);
 
 /* If a system call has failed with EINTR, changes the registers so that it starts again unless a
  * handler runs first. Returns whether it did. */
-bool arch_restart_call(struct user_regs_struct *stopped);
+bool arch_restart_call(arch_stopped *stopped);
 
 #endif

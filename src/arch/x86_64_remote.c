@@ -30,7 +30,7 @@ void arch_from_perf(const uint64_t *values, struct registers *registers)
     registers->known = (1U << ARCH_REGISTER_COUNT) - 1;
 }
 
-void arch_from_ptrace(const struct user_regs_struct *stopped, struct registers *registers)
+void arch_from_ptrace(const arch_stopped *stopped, struct registers *registers)
 {
     *registers = (struct registers){
         {stopped->rax, stopped->rdx, stopped->rcx, stopped->rbx, stopped->rsi, stopped->rdi,
@@ -39,12 +39,12 @@ void arch_from_ptrace(const struct user_regs_struct *stopped, struct registers *
         (1U << ARCH_REGISTER_COUNT) - 1};
 }
 
-bool arch_is_in_call(const struct user_regs_struct *stopped)
+bool arch_is_in_call(const arch_stopped *stopped)
 {
     return (long)stopped->orig_rax >= 0;
 }
 
-bool arch_restart_call(struct user_regs_struct *stopped)
+bool arch_restart_call(arch_stopped *stopped)
 {
     enum { ERESTARTNOHAND = 514, CODE_SEGMENT_64 = 0x33, CLOSE_32 = 6 };
     /* A descriptor is closed even when close fails. */

@@ -60,7 +60,7 @@ static bool release(struct interrupter *interrupter, const siginfo_t *info, bool
         return false;
     }
     bool is_for_signal = info->si_status >> 8 == 0;
-    struct user_regs_struct stopped;
+    arch_stopped stopped;
     bool is_read = ptrace(PTRACE_GETREGS, tid, NULL, &stopped) == 0;
     if (is_read && arch_restart_call(&stopped))
         ptrace(PTRACE_SETREGS, tid, NULL, &stopped);
