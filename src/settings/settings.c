@@ -133,6 +133,15 @@ SETTER(set_memory_limit)
     return true;
 }
 
+SETTER(set_runtimes)
+{
+    bool is_off = strcmp(off_as_zero(value), "0") == 0;
+    if (!is_off && strcasecmp(value, "on") != 0 && strcmp(value, "1") != 0)
+        return error_set(err, "'%s' is neither on nor off", value);
+    *((bool *)target + spec->offset) = is_off;
+    return true;
+}
+
 /* NAME, or NAME/N for a sample every N. */
 SETTER(set_event)
 {
@@ -186,6 +195,8 @@ static const struct option_spec specs[] = {
     SETTING("event", CALL, event, "NAME",
             "Also sample a perf event, such as page-faults; NAME/N takes one in N",
             .set = set_event),
+    SETTING("runtimes", CALL, skips_runtimes, "on|off",
+            "Name the frames of Python and of generated code (default on)", .set = set_runtimes),
     SETTING("trace", FLAG, trace, NULL, "Trace the whole run to trace.sonde"),
     SETTING("flight", CALL, flight_ns, "TIME", "Keep only the last stretch of trace, such as 10s",
             .set = set_stretch),
@@ -377,6 +388,7 @@ void settings_apply(const struct settings *settings, struct wire_session *sessio
             !(rate_spec(rate).waits_for_reader || session->chosen & RATE_BIT(rate)))
             session->rates.all[rate] = settings->rates.all[rate];
     session->chosen |= settings->chosen;
+    session->skips_runtimes |= settings->skips_runtimes;
     if (settings_have_reader(settings))
         settings_apply_reader(session);
 }

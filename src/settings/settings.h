@@ -23,6 +23,7 @@ struct settings {
     unsigned chosen; /* Those that the user set. */
     const char *drop_frames;
     bool wall, trace;
+    bool skips_runtimes;
     struct event_spec event; /* With the period that was asked for. */
     int64_t flight_ns;
     const char *push, *service;
@@ -57,7 +58,7 @@ bool settings_check(const struct settings *settings, struct error *err);
 /* Whether `output` is set, and not to "none". */
 bool settings_name_a_folder(const struct settings *settings);
 
-/* Puts the rates into `session`, leaving its identity alone. A rate that the user chose earlier
+/* Puts the rates and `runtimes` into `session`. A rate that the user chose earlier
  * gives way only to another choice. */
 void settings_apply(const struct settings *settings, struct wire_session *session);
 

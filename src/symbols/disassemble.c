@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "arch/disassembly.h"
+#include "profile/code_kind.h"
 #include "symbols/elf/locate.h"
 #include "symbols/elf_module/elf_module.h"
 #include "symbols/kernel/kernel_module.h"
@@ -62,6 +63,8 @@ struct symbol_module *disassemble_open(const struct profile *profile, uint32_t m
     struct buffer why = {0};
     if (strcmp(path, KERNEL_MODULE_PATH) == 0)
         buffer_puts(&why, "the kernel's code is not read");
+    else if (code_kind_of_file(path) >= CODE_PYTHON)
+        buffer_puts(&why, "only the names of a runtime's frames are kept");
     else if (module->is_open)
         buffer_puts(&why, "its code is not where the profile says");
     else

@@ -33,8 +33,9 @@ struct wire_session {
     uint64_t secret[2]; /* Random; admits an agent. */
     uint64_t listener;  /* The pid that called listen(), which the agent checks. */
     union rates rates;
-    uint64_t chosen;  /* The rates that the user set, which no default replaces. */
-    uint64_t tracing; /* 1 if processes trace from their start. */
+    uint64_t chosen;         /* The rates that the user set, which no default replaces. */
+    uint64_t tracing;        /* 1 if processes trace from their start. */
+    uint64_t skips_runtimes; /* 1 if the setting `runtimes` is off. */
 };
 
 /* Writes the session as text without spaces, with a NUL. */

@@ -238,7 +238,7 @@ TEST(each_writers_records_arrive_whole_and_in_order)
 TEST(a_session_survives_its_text_and_other_text_is_refused)
 {
     struct wire_session session = {
-        1, {UINT64_MAX, 0}, 77, {{100, 1, 5, 1000000}}, RATE_BIT(RATE_HEAP), 1};
+        1, {UINT64_MAX, 0}, 77, {{100, 1, 5, 1000000}}, RATE_BIT(RATE_HEAP), .tracing = 1};
     struct wire_session read;
     char text[WIRE_SESSION_TEXT_SIZE];
     wire_session_format(&session, text);

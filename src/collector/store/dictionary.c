@@ -8,9 +8,10 @@
 #include "profile/metadata.h"
 #include "profile/runtime_frames.h"
 #include "symbols/elf_module/elf_module.h"
+#include "symbols/named/named_module.h"
 
-/* Text and label sets are never forgotten, so each gets only this part of the limit. */
-enum { LASTING_SHARE = 8, STACK_OVERHEAD = 80 };
+/* Text, label sets and named frames are never forgotten, so each gets only a part of the limit. */
+enum { LASTING_SHARE = 8, NAMED_SHARE = 4, STACK_OVERHEAD = 80 };
 
 struct stack {
     uint32_t id, count;
@@ -25,6 +26,7 @@ struct dictionary {
     uint32_t folded_text, folded_labels;
     VEC(struct dictionary_module) modules;
     struct map modules_by_symbols;
+    uint32_t named_modules[CODE_KIND_COUNT]; /* 0 until a runtime has a frame. */
     struct map stacks_by_id, stacks_by_hash;
     uint32_t last_serial;
     size_t stack_bytes;
@@ -45,6 +47,11 @@ struct dictionary *dictionary_create(size_t limit)
     return dictionary;
 }
 
+static struct symbol_module *named_symbols(const struct dictionary *dictionary, enum code_kind kind)
+{
+    return dictionary->modules.items[dictionary->named_modules[kind]].symbols;
+}
+
 void dictionary_destroy(struct dictionary *dictionary)
 {
     MAP_EACH (entry, &dictionary->stacks_by_id)
@@ -52,6 +59,11 @@ void dictionary_destroy(struct dictionary *dictionary)
     map_free(&dictionary->stacks_by_id);
     map_free(&dictionary->stacks_by_hash);
     map_free(&dictionary->modules_by_symbols);
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) {
+        struct symbol_module *named = named_symbols(dictionary, kind);
+        if (named != NULL)
+            named->ops->destroy(named);
+    }
     VEC_FREE(&dictionary->modules);
     intern_free(&dictionary->texts);
     intern_free(&dictionary->label_sets);
@@ -156,6 +168,21 @@ struct dictionary_module dictionary_module(struct dictionary *dictionary, uint32
 {
     LOCK_UNTIL_RETURN(&dictionary->lock);
     return dictionary->modules.items[module < dictionary->modules.count ? module : 0];
+}
+
+uint64_t dictionary_add_named_frame(struct dictionary *dictionary, enum code_kind kind,
+                                    const struct symbol_frame *functions, size_t count)
+{
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    uint32_t *id = &dictionary->named_modules[kind];
+    if (*id == 0 && dictionary->modules.count == DICTIONARY_MARKS)
+        return WIRE_FRAME(0, 0);
+    if (*id == 0)
+        *id = push_module(
+            dictionary,
+            (struct dictionary_module){named_module_create(kind, dictionary->limit / NAMED_SHARE),
+                                       named_module_start(kind), .text_end = NAMED_MODULE_SIZE});
+    return WIRE_FRAME(*id, named_module_add(named_symbols(dictionary, kind), functions, count));
 }
 
 static void index_stack(struct dictionary *dictionary, struct stack *stack, uint64_t hash)
@@ -320,7 +347,11 @@ bool dictionary_stack_is_lock(struct dictionary *dictionary, uint32_t stack)
 struct dictionary_usage dictionary_usage(struct dictionary *dictionary)
 {
     LOCK_UNTIL_RETURN(&dictionary->lock);
-    return (struct dictionary_usage){.bytes = dictionary->stack_bytes +
+    size_t named_bytes = 0;
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
+        if (named_symbols(dictionary, kind) != NULL)
+            named_bytes += named_module_bytes(named_symbols(dictionary, kind));
+    return (struct dictionary_usage){.bytes = dictionary->stack_bytes + named_bytes +
                                               intern_bytes(&dictionary->texts) +
                                               intern_bytes(&dictionary->label_sets),
                                      .folded_stacks = dictionary->folded_stacks,

@@ -9,6 +9,7 @@
 #define SONDE_COLLECTOR_STORE_DICTIONARY_H
 
 #include "base/map.h"
+#include "profile/code_kind.h"
 #include "profile/lock_waits.h"
 #include "symbols/symbols.h"
 #include "wire/records.h"
@@ -67,6 +68,11 @@ void dictionary_update_module(struct dictionary *dictionary, uint32_t id,
                               struct symbol_module *symbols, uint64_t text_offset);
 /* All zero for module 0 and for the marks. */
 struct dictionary_module dictionary_module(struct dictionary *dictionary, uint32_t module);
+
+/* A frame that a runtime has named: one function, or several with the innermost inlined one first.
+ * Equal ones give the same frame in every process. It reads no file. */
+uint64_t dictionary_add_named_frame(struct dictionary *dictionary, enum code_kind kind,
+                                    const struct symbol_frame *functions, size_t count);
 
 /* `frames` is leaf first. A stack that did not reach its root ends in DICTIONARY_TRUNCATED_FRAME.
  * The frames that all of glibc's blocking calls share are left out, so that `read` is the leaf. */

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "profile/code_kind.h"
 #include "profile/code_start.h"
 #include "profile/formats/proto.h"
 #include "profile/merge.h"
@@ -75,7 +76,9 @@ static uint32_t import_location(struct series_import *import, uint32_t index)
     uint64_t fields[NAMES_MAX_FIELDS];
     fields[LOCATION_MAPPING] = import_mapping(import, location->mapping);
     fields[LOCATION_ADDRESS] = location->address;
-    fields[LOCATION_RUNTIME] = 0;
+    enum code_kind kind = code_kind_of_location(import->profile, index);
+    fields[LOCATION_RUNTIME] =
+        kind >= CODE_PYTHON ? names_add_text(import->names, code_kind_name(kind)) : 0;
     size_t count = LOCATION_FIELDS;
     for (uint32_t i = 0; i < location->line_count && count + LINE_FIELDS <= NAMES_MAX_FIELDS; i++) {
         const struct profile_line *line = &import->profile->lines.items[location->first_line + i];
