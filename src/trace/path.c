@@ -94,15 +94,35 @@ static uint32_t most_sampled(const struct trace_timeline *timeline, const struct
     return best;
 }
 
+/* Removes what lies after `end` from steps that are latest first. */
+static void cut_at(trace_steps *steps, int64_t end)
+{
+    size_t kept = 0;
+    VEC_EACH (step, steps) {
+        if (step->start >= end)
+            continue;
+        if (step->end > end) {
+            double share = (double)(end - step->start) / (double)(step->end - step->start);
+            step->preempted = (int64_t)((double)step->preempted * share);
+            step->end = end;
+        }
+        steps->items[kept++] = *step;
+    }
+    steps->count = kept;
+}
+
 void trace_path(const struct trace_timeline *timeline, uint32_t row, struct trace_range range,
                 trace_steps *out)
 {
     const struct trace_table *table = trace_timeline_table(timeline);
     struct walk walk = {.timeline = timeline, .steps = out, .row = row};
-    walk.time = MIN(range.to, table->threads.items[row].ended);
+    int64_t end = walk.time = MIN(range.to, table->threads.items[row].ended);
     walk.from = MAX(range.from, 0);
+    struct trace_slice slice;
+    if (end > walk.from && trace_timeline_slice_at(timeline, row, end - 1, &slice) &&
+        slice.reason != TRACE_BUSY && slice.waker != TRACE_NO_ROW)
+        walk.time = MAX(end, slice.woken);
     while (walk.time > walk.from) {
-        struct trace_slice slice;
         if (!trace_timeline_slice_at(timeline, walk.row, walk.time - 1, &slice)) {
             if (!move_to(&walk, table->threads.items[walk.row].creator))
                 break;
@@ -112,6 +132,7 @@ void trace_path(const struct trace_timeline *timeline, uint32_t row, struct trac
             cross_busy(&walk, &slice);
         }
     }
+    cut_at(out, end);
     for (size_t i = 0; i < out->count / 2; i++) {
         struct trace_step step = out->items[i];
         out->items[i] = out->items[out->count - 1 - i];

@@ -19,8 +19,8 @@ struct trace_step {
 typedef VEC(struct trace_step) trace_steps;
 
 /* Fills the empty `out`, earliest first and without gaps, with the path to the moment when `row`
- * ended, or to `range.to` if that is sooner. It goes back to `range.from` at most. The caller
- * frees it with VEC_FREE. */
+ * ended, or to `range.to` if that is sooner. If `row` is waiting then, it is the path to its
+ * wake-up, cut there. It goes back to `range.from` at most. The caller frees it with VEC_FREE. */
 void trace_path(const struct trace_timeline *timeline, uint32_t row, struct trace_range range,
                 trace_steps *out);
 

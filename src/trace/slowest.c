@@ -1,5 +1,6 @@
 #include "trace/slowest.h"
 
+#include "base/map.h"
 #include "trace/scan.h"
 
 /* Gathers up to twice the limit, then keeps the longer half. */
@@ -8,11 +9,22 @@ struct ranking {
     int64_t floor;
 };
 
+/* A row's pieces since its last wait. */
+struct open_stretch {
+    struct trace_stretch whole;
+    VEC(struct seen_piece {
+        int64_t length;
+        uint32_t stack;
+    })
+    seen;
+};
+
 struct slowest_search {
+    const struct trace *trace;
     size_t limit;
     row_filter rows;
     struct ranking busy, waits, regions;
-    VEC(struct trace_stretch) running; /* By row: the pieces since its last wait. */
+    VEC(struct open_stretch) running; /* By row. */
 };
 
 static int compare_stretches(const void *left, const void *right)
@@ -44,10 +56,41 @@ static inline void offer(struct slowest_search *search, struct ranking *ranking,
         trim(ranking, search->limit);
 }
 
-static inline void end_stretch(struct slowest_search *search, struct trace_stretch *stretch)
+static uint32_t heaviest_stack(const struct trace *trace, const struct open_stretch *stretch)
 {
-    offer(search, stretch->reason == TRACE_BUSY ? &search->busy : &search->waits, stretch);
+    struct map by_stack = {0};
+    struct map by_function = {0}; /* Equal names of one trace are one string. */
+    VEC_EACH (piece, &stretch->seen)
+        map_insert(&by_stack, piece->stack)->value += piece->length;
+    MAP_EACH (entry, &by_stack)
+        map_insert(&by_function, (uintptr_t)trace_stack_summary(trace, entry->key))->value +=
+            entry->value;
+    uint32_t best = TRACE_NO_STACK;
+    uint64_t most[2] = {0};
+    VEC_EACH (piece, &stretch->seen) {
+        uint64_t function =
+            map_find(&by_function, (uintptr_t)trace_stack_summary(trace, piece->stack))->value;
+        uint64_t own = map_find(&by_stack, piece->stack)->value;
+        if (function > most[0] || (function == most[0] && own > most[1])) {
+            best = piece->stack;
+            most[0] = function;
+            most[1] = own;
+        }
+    }
+    map_free(&by_stack);
+    map_free(&by_function);
+    return best;
+}
+
+static inline void end_stretch(struct slowest_search *search, struct open_stretch *open)
+{
+    struct trace_stretch *stretch = &open->whole;
+    struct ranking *ranking = stretch->reason == TRACE_BUSY ? &search->busy : &search->waits;
+    if (open->seen.count > 0 && stretch->end - stretch->start > ranking->floor)
+        stretch->stack = heaviest_stack(search->trace, open);
+    offer(search, ranking, stretch);
     stretch->start = stretch->end;
+    open->seen.count = 0;
 }
 
 static void take_span(void *context, const struct trace_span *span)
@@ -55,7 +98,7 @@ static void take_span(void *context, const struct trace_span *span)
     struct slowest_search *search = context;
     if (!row_filter_has(&search->rows, span->row))
         return;
-    struct trace_stretch *running = VEC_AT(&search->running, span->row);
+    struct open_stretch *running = VEC_AT(&search->running, span->row);
     struct trace_stretch stretch = {span->start, span->end,    span->row, span->stack,
                                     span->waker, span->reason, NULL};
     int64_t length = span->end - span->start;
@@ -70,13 +113,13 @@ static void take_span(void *context, const struct trace_span *span)
         stretch.reason = TRACE_WAIT_SYSCALL;
         stretch.stack = span->blocked_stack;
     }
-    if (running->reason != stretch.reason)
+    if (running->whole.reason != stretch.reason)
         end_stretch(search, running);
-    if (running->start == running->end)
-        *running = stretch;
-    running->end = span->end;
-    if (running->stack == TRACE_NO_STACK)
-        running->stack = stretch.stack;
+    if (running->whole.start == running->whole.end)
+        running->whole = stretch;
+    running->whole.end = span->end;
+    if (stretch.stack != TRACE_NO_STACK)
+        VEC_PUSH(&running->seen, {length, stretch.stack});
 }
 
 static void take_mark(void *context, const struct trace_mark *mark)
@@ -91,15 +134,18 @@ static void take_mark(void *context, const struct trace_mark *mark)
 bool trace_slowest(const struct trace *trace, struct trace_selection selection, size_t limit,
                    struct trace_slowest *out, struct error *err)
 {
-    struct slowest_search search = {.limit = limit,
+    struct slowest_search search = {.trace = trace,
+                                    .limit = limit,
                                     .busy = {.kept = &out->busy},
                                     .waits = {.kept = &out->waits},
                                     .regions = {.kept = &out->regions}};
     row_filter_fill(&search.rows, selection);
     struct trace_visitor visitor = {.span = take_span, .mark = take_mark, .context = &search};
     out->table = trace_scan(trace, selection.range, &visitor, err);
-    VEC_EACH (running, &search.running)
+    VEC_EACH (running, &search.running) {
         end_stretch(&search, running);
+        VEC_FREE(&running->seen);
+    }
     trim(&search.busy, limit);
     trim(&search.waits, limit);
     trim(&search.regions, limit);

@@ -6,7 +6,8 @@
 
 struct trace_stretch {
     int64_t start, end;
-    uint32_t row, stack;
+    uint32_t row;
+    uint32_t stack;           /* Of work: the heaviest of the function that took most of it. */
     uint32_t waker;           /* Of a wait, or TRACE_NO_ROW. */
     enum trace_reason reason; /* TRACE_BUSY unless it is a wait. */
     const char *name;         /* Of a region; valid for the table's life. */

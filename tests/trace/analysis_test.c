@@ -251,6 +251,40 @@ STORY(the_path_follows_wakers_back_to_the_start)
     VEC_FREE(&causes);
 }
 
+STORY(a_path_that_ends_inside_a_wait_goes_on_to_the_wakers)
+{
+    static const int expected[][2] = {{D, 5}, {A, 30}};
+    tell_relay(s);
+    trace_steps steps = {0};
+    trace_path(s->timeline, 3, (struct trace_range){0, 30 * MS}, &steps);
+    assert_int_equal(steps.count, COUNT_OF(expected));
+    for (size_t i = 0; i < steps.count; i++) {
+        assert_int_equal(row(s, steps.items[i].row)->id, expected[i][0]);
+        assert_int_equal(steps.items[i].end, expected[i][1] * MS);
+    }
+    VEC_FREE(&steps);
+}
+
+STORY(a_busy_stretch_is_named_for_the_function_that_took_it)
+{
+    static const char *const seen[] = {"greet;work", "greet;work", "sum;a;work", "sum;b;work",
+                                       "sum;c;work"};
+    start(s, A, 0, "work", 0);
+    uint32_t stack = TRACE_NO_STACK;
+    for (int i = 0; i < (int)COUNT_OF(seen); i++) {
+        stack = i == 1 ? stack : script_stack(&s->script, seen[i]);
+        AT(10 * i + 5, SAMPLE, A, .stack = stack, .value = 10 * MS);
+        AT(10 * i + 10, CLOCKS, A, CLOCKS(10 * i + 10, 0));
+    }
+    finish(s, 50);
+    struct trace_slowest found = {0};
+    assert_true(
+        trace_slowest(s->trace, (struct trace_selection){.range = TRACE_WHOLE}, 9, &found, NULL));
+    assert_int_equal(found.busy.count, 1);
+    assert_string_equal(trace_stack_summary(s->trace, found.busy.items[0].stack), "sum");
+    trace_slowest_free(&found);
+}
+
 STORY(the_path_tells_work_from_waiting_for_a_cpu)
 {
     start(s, A, 0, "work", 0);
@@ -323,6 +357,8 @@ int main(void)
         cmocka_unit_test(related_threads_are_wakers_and_not_creators),
         cmocka_unit_test(the_path_follows_wakers_back_to_the_start),
         cmocka_unit_test(the_slowest_are_whole_stretches_and_regions),
+        cmocka_unit_test(a_path_that_ends_inside_a_wait_goes_on_to_the_wakers),
+        cmocka_unit_test(a_busy_stretch_is_named_for_the_function_that_took_it),
         cmocka_unit_test(a_fiber_is_busy_while_it_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
