@@ -14,6 +14,7 @@
 #include "load/source_history.h"
 #include "load/source_live.h"
 #include "profile/filter.h"
+#include "profile/formats/listed_names.h"
 #include "profile/formats/read.h"
 #include "profile/metadata.h"
 #include "profile/recording.h"
@@ -368,6 +369,14 @@ bool source_is_binary(const char *path)
     return is_elf;
 }
 
+static bool has_only_addresses(const struct profile *profile)
+{
+    VEC_EACH (mapping, &profile->mappings)
+        if (mapping->file != 0)
+            return false;
+    return profile->functions.count == 0 && profile->locations.count > 0;
+}
+
 static void name_frames(const struct loader *loader, struct profile *profile)
 {
     const struct naming *naming = &loader->naming;
@@ -379,6 +388,11 @@ static void name_frames(const struct loader *loader, struct profile *profile)
     }
     if (naming->local)
         symbolize_profile(profile, &options, loader->warnings);
+    if (naming->local)
+        listed_names_apply(profile);
+    if (naming->local && options.binary == NULL && has_only_addresses(profile))
+        warnings_add(loader->warnings, "the profile has addresses but no names; give the program's "
+                                       "file before it, as in BINARY SOURCE");
     if (naming->demangle)
         symbolize_demangle(profile, naming->mode, naming->force || naming->mode != DEMANGLE_SHORT);
 }

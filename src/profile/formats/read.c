@@ -174,6 +174,8 @@ static struct profile *read_other_formats(struct input input, struct warnings *w
     }
     if (has_names && outcome == READ_DONE)
         legacy_apply_symbols(&names, profile);
+    else if (outcome == READ_DONE && profile->functions.count == 0)
+        legacy_keep_listed_names(&names, profile);
     finish_reader(&names, outcome);
     finish_reader(&reader, outcome);
     if (outcome == READ_DONE)

@@ -38,6 +38,10 @@ enum read_outcome folded_read(struct text_reader *reader, struct profile *profil
 bool legacy_skip_symbols(struct text_reader *reader);
 void legacy_apply_symbols(struct text_reader *reader, struct profile *profile);
 
+/* Keeps the comments in which Go's debug=1 has names, for listed_names_apply. The reader is at the
+ * start of the text. */
+void legacy_keep_listed_names(struct text_reader *reader, struct profile *profile);
+
 /* Whether profile_read would take a text that starts so for folded stacks. */
 bool read_detects_folded(const char *data, size_t size);
 
