@@ -96,6 +96,8 @@ bool report_request_check(struct report_request *request, const struct reading *
     if (request->type == &disasm_report)
         request->view.granularity = GRANULARITY_FUNCTIONS;
     request->binary = args->count > 1 ? args->operands[0] : NULL;
+    request->source = args->count > 0 ? args->operands[args->count - 1] : NULL;
+    request->reading = reading;
     if (request->type->takes_pattern) {
         struct pattern *pattern = pattern_compile(request->pattern, err);
         if (pattern == NULL)

@@ -30,6 +30,8 @@ struct report_request {
     const char *format;  /* NULL: as the output's name suggests. */
     const char *output;  /* NULL or "-" is stdout. */
     const char *binary;  /* The first of several operands, which may be the program's file. */
+    const char *source;  /* The last operand, or NULL. */
+    const struct reading *reading;
     bool inverted, intel_syntax;
     bool interactive; /* Pictures and profiles go to new files, not to stdout. */
     struct view_options view;

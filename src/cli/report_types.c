@@ -62,8 +62,13 @@ static bool make_list(struct report_context *context, struct error *err)
     listing_build(&listing, &context->view, context->pattern, SOURCE_ANYWHERE);
     bool found = listing.routines.count > 0;
     bool has_files = false;
-    VEC_EACH (routine, &listing.routines)
+    struct warnings warnings = {0};
+    VEC_EACH (routine, &listing.routines) {
         has_files |= *routine->file != '\0';
+        if (routine->doubt != NULL)
+            warnings_add_once(&warnings, "%s: %s", routine->found, routine->doubt);
+    }
+    warnings_say(&warnings);
     if (found && !has_files)
         say("the profile has no source lines for these functions; build them with -g, or install "
             "their debug symbols, and record again");
@@ -111,8 +116,18 @@ static bool make_graph(struct report_context *context, struct error *err)
 
 static bool make_flame(struct report_context *context, NEVER_FAILS struct error *err)
 {
-    (wants(context, "html") ? standalone_flame_page : picture_flame)(
-        &context->printed.text, &context->view, context->request->inverted);
+    const struct report_request *request = context->request;
+    const struct reading *reading = request->reading;
+    struct standalone_request page = {.source = request->source,
+                                      .profile_name = reading->source.profile_name,
+                                      .bases = &reading->bases,
+                                      .diff_bases = &reading->diff_bases,
+                                      .normalize = reading->normalize,
+                                      .inverted = request->inverted};
+    if (wants(context, "html"))
+        standalone_flame_page(&context->printed.text, &context->view, &page);
+    else
+        picture_flame(&context->printed.text, &context->view, request->inverted);
     return true;
 }
 

@@ -11,6 +11,7 @@
 #include "http/server.h"
 #include "load/source_history.h"
 #include "report/options.h"
+#include "ui/changed_options.h"
 #include "ui/open.h"
 #include "ui/remote.h"
 
@@ -35,26 +36,11 @@ static const struct option_group serving_options = {
     },
 };
 
-/* The options that differ from their defaults become part of the first address. */
-static void put_view_options(struct buffer *start, const struct view_options *options)
+/* The options that were given become part of the first address. */
+static void put_option(void *start, const char *name, const char *value)
 {
-    const struct option_group *const groups[] = {&view_display_group, &view_filter_group};
-    const struct view_options defaults = view_options_default();
-    for (size_t i = 0; i < COUNT_OF(groups); i++) {
-        OPTION_EACH (spec, groups[i]) {
-            struct buffer value = {0};
-            struct buffer usual = {0};
-            option_put_value(&value, spec, options);
-            option_put_value(&usual, spec, &defaults);
-            if (strcmp(buffer_text(&value), buffer_text(&usual)) != 0) {
-                bool is_on = spec->kind == OPTION_FLAG && strcmp(value.data, "true") == 0;
-                buffer_printf(start, "&%s=", spec->name);
-                http_put_encoded(start, is_on ? "1" : value.data);
-            }
-            buffer_free(&usual);
-            buffer_free(&value);
-        }
-    }
+    buffer_printf(start, "&%s=", name);
+    http_put_encoded(start, value != NULL ? value : "1");
 }
 
 static bool load(struct web_options *web, const struct reading *reading, struct source_list sources,
@@ -141,7 +127,7 @@ static struct viewer *open_viewer(struct web_options *web, struct source_list so
     struct buffer start = {0};
     struct error err;
     if (load_ranged(web, sources, viewer, &start, &err)) {
-        put_view_options(&start, &web->view);
+        changed_options_visit(&web->view, put_option, &start);
         buffer_puts(&start, web->reading.normalize ? "&normalize=1" : "");
         viewer_set_start(viewer, start.size > 0 ? buffer_text(&start) + 1 : "");
         viewer_set_source_paths(viewer, web->view.source_path, web->view.trim_path);

@@ -24,9 +24,10 @@ struct observation {
     double variance;
 };
 
-struct observer {
+struct diff_observer {
     const struct view *view;
-    uint32_t base_key; /* INTERN_NONE where only the sign tells the sides apart. */
+    uint32_t base_key;
+    bool is_labelled; /* Otherwise only the sign tells the sides apart. */
     struct noise_model models[2];
     double base_scale, new_scale;
 };
@@ -43,7 +44,8 @@ struct profile *diff_subtract(const struct profile *latest, const struct profile
                               const struct diff_request *request, struct diff_sampling *sampling,
                               struct error *err)
 {
-    *sampling = (struct diff_sampling){base->period, latest->period, 1, 1};
+    *sampling = (struct diff_sampling){base->period, latest->period, 1, 1,
+                                       request->kind == SUBTRACT_LABELLED};
     if (!request->normalize)
         return profile_subtract(latest, base, request->kind, err);
     size_t index;
@@ -59,14 +61,16 @@ struct profile *diff_subtract(const struct profile *latest, const struct profile
     return difference;
 }
 
-static struct observer observer_for(const struct view *view, const struct diff_sampling *sampling)
+static struct diff_observer observer_for(const struct view *view,
+                                         const struct diff_sampling *sampling)
 {
-    struct observer observer = {
-        .view = view, .base_key = INTERN_NONE, .base_scale = 1, .new_scale = 1};
-    uint32_t key = view_base_key(view->profile);
-    for (size_t i = 0; observer.base_key != key && i < view->profile->samples.count; i++)
-        if (view_is_base(view->profile, key, i))
-            observer.base_key = key;
+    struct diff_observer observer = {.view = view,
+                                     .base_key = view_base_key(view->profile),
+                                     .is_labelled = sampling != NULL && sampling->is_labelled,
+                                     .base_scale = 1,
+                                     .new_scale = 1};
+    for (size_t i = 0; !observer.is_labelled && i < view->profile->samples.count; i++)
+        observer.is_labelled = view_is_base(view->profile, observer.base_key, i);
     struct profile sides[] = {*view->profile, *view->profile};
     if (sampling != NULL) {
         sides[BEFORE].period = sampling->base_period;
@@ -79,15 +83,14 @@ static struct observer observer_for(const struct view *view, const struct diff_s
     return observer;
 }
 
-static struct observation observe(const struct observer *observer, size_t sample)
+static struct observation observe(const struct diff_observer *observer, size_t sample)
 {
     const struct view *view = observer->view;
     int64_t value = view_value(view, sample);
     int64_t count = view_count(view, sample);
     const int64_t *values = profile_values(view->profile, sample);
-    bool is_base = observer->base_key != INTERN_NONE
-                       ? view_is_base(view->profile, observer->base_key, sample)
-                       : value < 0;
+    bool is_base =
+        observer->is_labelled ? view_is_base(view->profile, observer->base_key, sample) : value < 0;
     if (is_base)
         return (struct observation){
             BEFORE, -value, -count,
@@ -135,11 +138,12 @@ static int by_change(const void *first, const void *second, void *diff)
 
 void diff_build(struct diff *diff, const struct view *view, const struct diff_sampling *sampling)
 {
-    struct observer observer = observer_for(view, sampling);
+    struct diff_observer *observer = xmalloc(sizeof *observer);
+    *observer = observer_for(view, sampling);
     struct frame_estimates *frames = xcalloc(view->table.frames.count + 1, sizeof *frames);
     struct diff_estimate total = {0};
     for (size_t sample = 0; sample < view->profile->samples.count; sample++) {
-        struct observation seen = observe(&observer, sample);
+        struct observation seen = observe(observer, sample);
         if (seen.value == 0 && seen.count == 0)
             continue;
         add(&total, &seen);
@@ -153,7 +157,7 @@ void diff_build(struct diff *diff, const struct view *view, const struct diff_sa
         if (frame != NULL)
             add(&frame->flat, &seen);
     }
-    *diff = (struct diff){.view = view, .total = conclude(&total)};
+    *diff = (struct diff){.view = view, .observer = observer, .total = conclude(&total)};
     for (size_t i = 0; i < view->table.frames.count; i++)
         if (frames[i].last_sample != 0)
             VEC_PUSH(&diff->rows, (struct diff_row){view_frame(view, i), conclude(&frames[i].flat),
@@ -163,8 +167,21 @@ void diff_build(struct diff *diff, const struct view *view, const struct diff_sa
     free(frames);
 }
 
+struct change diff_change_of(const struct diff *diff, const struct flame *flame,
+                             const struct flame_node *node)
+{
+    struct diff_estimate estimate = {0};
+    for (size_t i = 0; i < node->sample_count; i++) {
+        struct observation seen = observe(diff->observer, flame_sample(flame, node, i));
+        add(&estimate, &seen);
+    }
+    return conclude(&estimate);
+}
+
 void diff_free(struct diff *diff)
 {
+    free(diff->observer);
+    diff->observer = NULL;
     VEC_FREE(&diff->rows);
 }
 

@@ -4,6 +4,7 @@
 #define SONDE_REPORT_DIFF_H
 
 #include "profile/merge.h"
+#include "report/flame.h"
 #include "report/gate.h"
 
 struct change {
@@ -18,6 +19,7 @@ struct diff_row {
 
 struct diff {
     const struct view *view;
+    struct diff_observer *observer;
     struct change total; /* Of the samples that the filters left. */
     /* By the size of the change that the options sort on; those beyond noise first. */
     VEC(struct diff_row) rows;
@@ -31,6 +33,7 @@ struct diff {
 struct diff_sampling {
     int64_t base_period, new_period;
     double base_scale, new_scale; /* What the values were multiplied by. */
+    bool is_labelled;             /* The base's samples are marked, if it has any. */
 };
 
 struct diff_request {
@@ -47,6 +50,10 @@ struct profile *diff_subtract(const struct profile *latest, const struct profile
 /* The view is of a subtraction, best a labelled one. Without `sampling`, both sides are taken to
  * have the view's period. The diff borrows the view. */
 void diff_build(struct diff *diff, const struct view *view, const struct diff_sampling *sampling);
+
+/* The change in one box of a flame graph of the same view. */
+struct change diff_change_of(const struct diff *diff, const struct flame *flame,
+                             const struct flame_node *node);
 
 void diff_free(struct diff *diff);
 

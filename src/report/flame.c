@@ -108,6 +108,21 @@ void flame_open_from(struct flame *flame, const struct view *view, bool inverted
     flame->nodes.items[FLAME_ROOT] = root;
 }
 
+static void add_self(const struct flame *flame, struct flame_node *node,
+                     const struct flame_cursor *cursor)
+{
+    node->self += cursor->value;
+    node->self_count += view_count(flame->view, cursor->sample);
+}
+
+/* Whether a walk from the leaves is about to take the frame that was running. */
+static bool is_before_leaf(const struct flame *flame, const struct flame_cursor *cursor)
+{
+    return flame->inverted && cursor->run_left == 0 &&
+           cursor->left + flame->leaf_labels ==
+               flame->view->profile->samples.items[cursor->sample].frame_count;
+}
+
 /* Appends the node's children, and points each cursor at its child. */
 static void find_children(struct flame *flame, struct flame_node *node, uint32_t index)
 {
@@ -117,12 +132,13 @@ static void find_children(struct flame *flame, struct flame_node *node, uint32_t
         /* The stacks lie all over memory. */
         if (i + 16 < node->sample_count && cursors[i + 16].left > 0)
             __builtin_prefetch(&locations[cursors[i + 16].next]);
+        bool is_leaf = node->depth <= flame->leaf_labels && is_before_leaf(flame, &cursors[i]);
         bool inlined;
         uint32_t frame = advance(flame, &cursors[i], &inlined);
         cursors[i].child = ENDED;
         if (frame == ENDED) {
-            node->self += cursors[i].value;
-            node->self_count += view_count(flame->view, cursors[i].sample);
+            if (!flame->inverted)
+                add_self(flame, node, &cursors[i]);
             continue;
         }
         /* An entry from an earlier expansion is below first_child. */
@@ -137,6 +153,8 @@ static void find_children(struct flame *flame, struct flame_node *node, uint32_t
         struct flame_node *child = &flame->nodes.items[cursors[i].child];
         child->inlined &= inlined;
         add_sample(flame, child, &cursors[i]);
+        if (is_leaf)
+            add_self(flame, child, &cursors[i]);
     }
     node->child_count = flame->nodes.count - node->first_child;
 }

@@ -13,19 +13,20 @@
 
 struct flame_node {
     uint32_t frame, parent, depth;
-    /* Sums of its samples by sign, neither below 0. In a comparison, the new and the base. */
+    /* Sums of its samples by sign, neither below 0. */
     int64_t positive, negative;
     int64_t count;                       /* What -mean divides by. */
     bool inlined;                        /* Into its caller, in every sample. */
-    bool expanded;                       /* The next four fields are set. */
+    bool expanded;                       /* The next two fields are set, and the two after them. */
     uint32_t first_child, child_count;   /* A run of nodes, by name. */
-    int64_t self, self_count;            /* Of the samples that end here. */
+    int64_t self, self_count;            /* Of the samples whose leaf this is, either way up. */
     uint32_t first_sample, sample_count; /* For flame_sample. */
 };
 
 struct flame {
     const struct view *view;
     bool inverted;                /* Leaves first. */
+    uint32_t leaf_labels;         /* For the owner to set: so many frames follow each real leaf. */
     VEC(struct flame_node) nodes; /* Expanding moves them, but keeps their indexes. */
     struct flame_cursor *cursors, *spare;
     uint32_t *child_of_frame;

@@ -106,9 +106,11 @@ static void add_frame(struct frame_table_builder *builder, const struct profile_
     struct frame_key whole = {.address = location->address};
     if (location->mapping != PROFILE_NO_MAPPING)
         whole.binary = profile->mappings.items[location->mapping].file;
+    uint32_t recorded_file = 0;
     if (line != NULL) {
         const struct profile_function *function = &profile->functions.items[line->function];
         whole.function = function->name;
+        recorded_file = function->file;
         whole.file = file_text(builder, function->file);
         whole.start_line = function->start_line;
         whole.line = line->line;
@@ -130,6 +132,9 @@ static void add_frame(struct frame_table_builder *builder, const struct profile_
         .source_line = whole.line,
         .start_line = whole.start_line,
     };
+    frame.filter_text = key.function != 0 ? frame.function
+                        : key.file != 0   ? profile_text(profile, recorded_file)
+                                          : frame.binary;
     frame.name = name_of(builder, &frame, location->mapping);
     VEC_PUSH(&table->frames, frame);
 }

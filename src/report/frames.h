@@ -17,6 +17,7 @@ struct frame {
     int32_t line, column;
     /* From the first place where it was seen, at any granularity. */
     const char *source_file, *binary;
+    const char *filter_text; /* What a filter must match to pick it, as in the profile; or "". */
     int32_t source_line, start_line;
 };
 

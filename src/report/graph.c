@@ -50,6 +50,8 @@ static void add_nodes(struct graph *graph)
             .cum = view_mean(sums[i].cum, counts ? counts[i].cum : 0),
             .flat_sum = sums[i].flat,
             .cum_sum = sums[i].cum,
+            .flat_count = counts ? counts[i].flat : 0,
+            .cum_count = counts ? counts[i].cum : 0,
         };
         VEC_PUSH(&graph->nodes, node);
         if (is_worth_showing(graph, &node)) {
@@ -83,11 +85,17 @@ static int by_cum(const void *a, const void *b)
     return compare_nodes(a, b, true);
 }
 
-static void drop_light_nodes(struct graph *graph, int64_t cutoff)
+static bool is_named(const struct graph_node *node, const char *name)
+{
+    return name != NULL && strcmp(node->frame->name, name) == 0;
+}
+
+static void drop_light_nodes(struct graph *graph, int64_t cutoff, const char *spared)
 {
     size_t kept = 0;
     for (size_t i = 0; i < graph->shown; i++)
-        if (llabs(graph->nodes.items[i].cum_sum) >= cutoff)
+        if (llabs(graph->nodes.items[i].cum_sum) >= cutoff ||
+            is_named(&graph->nodes.items[i], spared))
             graph->nodes.items[kept++] = graph->nodes.items[i];
     graph->dropped_nodes = graph->shown - kept;
     if (kept < graph->shown)
@@ -148,13 +156,14 @@ static int64_t cutoff_for(int64_t sum, double fraction)
     return (int64_t)fmin(fabs((double)sum * fraction), 0x1.fp62);
 }
 
-static void build_network(struct graph *graph, enum graph_edges edges, size_t nodecount)
+static void build_network(struct graph *graph, struct graph_request request, size_t nodecount)
 {
+    enum graph_edges edges = request.edges;
     add_nodes(graph);
     int64_t sum = 0;
     for (size_t i = 0; i < graph->shown; i++)
         sum += graph->nodes.items[i].flat_sum;
-    drop_light_nodes(graph, cutoff_for(sum, graph->nodefraction));
+    drop_light_nodes(graph, cutoff_for(sum, graph->nodefraction), request.kept);
     graph->candidates = graph->shown;
     if (edges == EDGES_DRAWN)
         graph->nodes.count = graph->shown;
@@ -163,6 +172,9 @@ static void build_network(struct graph *graph, enum graph_edges edges, size_t no
     else if (graph->shown > 0)
         qsort(graph->nodes.items, graph->shown, sizeof(struct graph_node),
               graph->view->options.sort == SORT_CUM ? by_cum : by_flat);
+    for (size_t i = nodecount; i < graph->shown; i++)
+        if (is_named(&graph->nodes.items[i], request.kept))
+            graph->nodes.items[nodecount - 1] = graph->nodes.items[i];
     if (graph->shown > nodecount)
         graph->shown = graph->nodes.count = nodecount;
     if (edges == EDGES_NONE)
@@ -254,7 +266,7 @@ void graph_build(struct graph *graph, const struct view *view, struct graph_requ
     if (request.edges == EDGES_DRAWN && options->call_tree)
         build_tree(graph, limit);
     else
-        build_network(graph, request.edges, limit);
+        build_network(graph, request, limit);
     graph->unit = choose_unit(graph);
 }
 

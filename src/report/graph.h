@@ -22,8 +22,9 @@ struct edge_run {
 
 struct graph_node {
     const struct frame *frame;
-    int64_t flat, cum;         /* Means, under -mean. */
-    int64_t flat_sum, cum_sum; /* Always sums: these decide order and trimming. */
+    int64_t flat, cum;             /* Means, under -mean. */
+    int64_t flat_sum, cum_sum;     /* Always sums: these decide order and trimming. */
+    int64_t flat_count, cum_count; /* What -mean divides them by. */
     struct edge_run callers, callees;
 };
 
@@ -51,6 +52,7 @@ struct graph_request {
     enum graph_edges edges;
     int64_t nodecount; /* If the options give none. 0 is no limit. */
     bool whole;        /* Trim only by the fractions that the options give. */
+    const char *kept;  /* The name of a frame that is never trimmed away; or NULL. */
 };
 
 void graph_build(struct graph *graph, const struct view *view, struct graph_request request);

@@ -1,7 +1,9 @@
 #include "report/listing.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "report/graph.h"
 
 #define MARGIN 5 /* Lines shown around those with samples. */
@@ -79,6 +81,20 @@ static void add_context(struct routine *routine, const struct source_text *sourc
         add_line(routine, source, *next);
 }
 
+/* The values of some nodes together. */
+static struct listing_line add_up(const struct graph_node *nodes, size_t count)
+{
+    struct graph_node sum = {0};
+    for (size_t i = 0; i < count; i++) {
+        sum.flat_sum += nodes[i].flat_sum;
+        sum.flat_count += nodes[i].flat_count;
+        sum.cum_sum = view_add(sum.cum_sum, nodes[i].cum_sum);
+        sum.cum_count = view_add(sum.cum_count, nodes[i].cum_count);
+    }
+    return (struct listing_line){.flat = view_mean(sum.flat_sum, sum.flat_count),
+                                 .cum = view_mean(sum.cum_sum, sum.cum_count)};
+}
+
 /* The nodes are in order of line. */
 static void annotate(struct routine *routine, const struct source_text *source,
                      const struct graph_node *nodes, size_t count)
@@ -90,15 +106,17 @@ static void annotate(struct routine *routine, const struct source_text *source,
         if (frame->line > 0 && start < next)
             next = start > 1 ? start : 1;
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, end = 0; i < count; i = end) {
         int64_t number = nodes[i].frame->line;
+        while (end < count && nodes[end].frame->line == number)
+            end++;
         add_context(routine, source, &next, number - 1);
-        if (i == 0 || nodes[i - 1].frame->line != number)
-            add_line(routine, source, number);
+        add_line(routine, source, number);
         next = number >= next ? number + 1 : next;
         struct listing_line *line = &routine->lines.items[routine->lines.count - 1];
-        line->flat += nodes[i].flat_sum;
-        line->cum = view_add(line->cum, nodes[i].cum_sum);
+        struct listing_line values = add_up(nodes + i, end - i);
+        line->flat = values.flat;
+        line->cum = values.cum;
     }
     int64_t last = nodes[count - 1].frame->line;
     add_context(routine, source, &next, last + MARGIN);
@@ -108,16 +126,40 @@ static void annotate(struct routine *routine, const struct source_text *source,
         routine->problem = "the file is shorter than the one that was compiled";
 }
 
+/* In whole seconds, which is all that some file systems and archives keep. 0 if unknown. */
+static int64_t time_of_change(const char *path)
+{
+    struct stat status;
+    return *path == '/' && stat(path, &status) == 0 ? status.st_mtime : 0;
+}
+
+/* A profile has no digest of the source, so only the times can tell. */
+static const char *doubt_about(const char *source, const char *binary,
+                               const struct profile *profile)
+{
+    int64_t edited = time_of_change(source);
+    int64_t built = time_of_change(binary);
+    if (built > 0 && edited > built)
+        return "the file was written after the program was built, so the costs may stand beside "
+               "the wrong lines";
+    if (profile->time_ns > 0 && edited > profile->time_ns / NS_PER_S)
+        return "the file was written after the profile was taken, so the costs may stand beside "
+               "the wrong lines";
+    return NULL;
+}
+
 static void add_routine(struct listing_builder *builder, const struct graph_node *nodes,
                         size_t count)
 {
-    struct routine routine = {.function = nodes->frame->function, .file = nodes->frame->file};
-    for (size_t i = 0; i < count; i++) {
-        routine.flat += nodes[i].flat_sum;
-        routine.cum = view_add(routine.cum, nodes[i].cum_sum);
-    }
+    struct listing_line values = add_up(nodes, count);
+    struct routine routine = {.function = nodes->frame->function,
+                              .file = nodes->frame->file,
+                              .flat = values.flat,
+                              .cum = values.cum};
     if (*routine.file != '\0')
         annotate(&routine, source_of(builder, routine.file), nodes, count);
+    if (routine.found != NULL)
+        routine.doubt = doubt_about(routine.found, nodes->frame->binary, builder->view->profile);
     VEC_PUSH(&builder->listing->routines, routine);
 }
 

@@ -17,7 +17,8 @@ struct routine {
     const char *file;    /* "" if the profile records none; there are then no lines. */
     const char *found;   /* The path that was read, or NULL. */
     const char *problem; /* Why some or all of the text is missing, or NULL. */
-    int64_t flat, cum;   /* Sums over its lines, as in pprof. */
+    const char *doubt;   /* Why the text may not be what was compiled, or NULL. */
+    int64_t flat, cum;   /* Sums over its lines, as in pprof; under -mean, means. */
     VEC(struct listing_line) lines;
 };
 

@@ -18,7 +18,7 @@ typedef VEC(struct placed_node) box_list;
 struct flame_writer {
     struct json *json;
     struct flame *flame;
-    bool compared;
+    const struct diff *diff;
     bool *matches;             /* By frame; NULL without a search. */
     struct map sent;           /* Place in `sent_frames`, by frame, kind and inlining. */
     VEC(uint32_t) sent_frames; /* For each frame that is sent, a node that has it. */
@@ -133,17 +133,19 @@ static void put_box(struct flame_writer *writer, struct placed_node box, int64_t
 {
     const struct view *view = writer->flame->view;
     const struct flame_node *node = node_at(writer, box.node);
-    int64_t value =
-        writer->compared ? node->positive : view_mean(node->positive - node->negative, node->count);
+    struct change change = {.after = view_mean(node->positive - node->negative, node->count)};
+    if (writer->diff != NULL)
+        change = diff_change_of(writer->diff, writer->flame, node);
     const int64_t fields[] = {
         node->depth,
         (int64_t)sent_frame_of(writer, box.node),
         box.start,
         flame_width(node),
         narrow,
-        view_scale(view, value),
+        view_scale(view, change.after),
         view_scale(view, view_mean(node->self, node->self_count)),
-        writer->compared ? view_scale(view, node->negative) : 0,
+        view_scale(view, change.before),
+        writer->diff != NULL && change_is_noise(&change),
     };
     json_begin_array(writer->json, NULL);
     for (size_t i = 0; i < COUNT_OF(fields); i++)
@@ -199,6 +201,7 @@ void flame_json_put_origin(struct json *json, const struct frame *frame)
     json_string(json, "file", frame->source_file);
     json_int(json, "line", frame->line > 0 ? frame->line : first_line);
     json_string(json, "library", path_base(frame->binary));
+    json_string(json, "filter_text", frame->filter_text == frame->name ? NULL : frame->filter_text);
 }
 
 static void put_frame(const struct flame_writer *writer, const struct flame_node *node)
@@ -278,7 +281,7 @@ size_t flame_json_put(struct json *json, struct flame *flame,
     struct flame_writer writer = {
         .json = json,
         .flame = flame,
-        .compared = view_base_key(flame->view->profile) != INTERN_NONE,
+        .diff = request->diff,
         .matches = request->search ? find_matches(flame->view, request->search) : NULL,
     };
     json_begin_array(json, "boxes");
@@ -287,7 +290,7 @@ size_t flame_json_put(struct json *json, struct flame *flame,
     put_descendants(&writer, zoomed, width / request->pixels + (width % request->pixels != 0));
     json_end_array(json);
     put_frames(&writer);
-    json_bool(json, "compared", writer.compared);
+    json_bool(json, "compared", writer.diff != NULL);
     json_bool(json, "trimmed", writer.trimmed);
     if (writer.matches != NULL)
         json_int(json, "matched", matched_width(&writer, node_at(&writer, zoomed.node)));

@@ -50,6 +50,7 @@ bool api_flame(const struct api_call *call)
     struct sample_selection *selection = selection_of(call);
     if (selection == NULL)
         return false;
+    request.diff = selection->is_compared ? selection_diff(selection) : NULL;
     selection_put_measures(call, selection);
     put_label_keys(call->json, selection->view.profile);
     const char *around = call_text(call, "around");

@@ -188,6 +188,8 @@ static struct sample_selection *find_or_make(const struct api_call *call, bool b
             call_fail(call, &err);
             return NULL;
         }
+        selection->is_compared = selection->sampling.is_labelled ||
+                                 view_base_key(selection->view.profile) != INTERN_NONE;
         at = VIEWER_KEPT_SELECTIONS - 1;
         selection_destroy(kept[at]);
     }

@@ -1,7 +1,11 @@
 #include "ui/standalone.h"
 
+#include <string.h>
+
+#include "http/fetch.h"
 #include "report/paths.h"
 #include "ui/assets.h"
+#include "ui/changed_options.h"
 #include "ui/flame_json.h"
 
 /* Each way up. The file is then a few megabytes at most: small enough to attach. */
@@ -34,49 +38,81 @@ static int64_t choose_pixels(struct flame *flame)
     return request.pixels / 2;
 }
 
-static void put_graph(struct json *json, const char *key, const struct view *view, bool inverted)
+void standalone_put_graph(struct json *json, const char *key, const struct view *view,
+                          bool inverted)
 {
     struct flame flame;
+    struct diff diff = {0};
     flame_open(&flame, view, inverted);
+    struct flame_json_request request = {.pixels = choose_pixels(&flame)};
+    if (view_base_key(view->profile) != INTERN_NONE) {
+        diff_build(&diff, view, NULL);
+        request.diff = &diff;
+    }
     json_begin_object(json, key);
     json_string(json, "unit", view->unit);
     json_int(json, "total", view_scale(view, view->total));
-    flame_json_put(json, &flame, &(struct flame_json_request){.pixels = choose_pixels(&flame)});
+    flame_json_put(json, &flame, &request);
     json_end_object(json);
+    diff_free(&diff);
     flame_close(&flame);
 }
 
-/* The filters in force: whoever opens the file has not seen the command. */
-static void put_notes(struct json *json, const struct view *view)
+static void put_note(void *json, const char *name, const char *value)
 {
-    struct buffer note = {0};
-    json_begin_array(json, "notes");
-    if (view->profile->duration_ns > 0)
-        json_string(json, NULL, text_duration(view->profile->duration_ns).text);
-    OPTION_EACH (spec, &view_filter_group) {
-        note.size = 0;
-        buffer_printf(&note, "%s=", spec->name);
-        size_t empty = note.size;
-        option_put_value(&note, spec, &view->options);
-        if (spec->kind == OPTION_TEXT && note.size > empty)
-            json_string(json, NULL, buffer_text(&note));
-    }
-    json_end_array(json);
-    buffer_free(&note);
+    char *note = value != NULL ? xasprintf("%s=%s", name, value) : xstrdup(name);
+    json_string(json, NULL, note);
+    free(note);
 }
 
-static char *title_of(const struct view *view)
+/* Without its folders and any password, since the file is for others. */
+static void put_source_note(struct json *json, const char *name, const char *source)
+{
+    char *shown = fetch_public_url(source);
+    put_note(json, name, path_base(shown));
+    free(shown);
+}
+
+/* What the command was given: whoever opens the file has not seen it. */
+static void put_notes(struct json *json, const struct view *view,
+                      const struct standalone_request *request)
+{
+    json_begin_array(json, "notes");
+    /* That of a comparison is the sum of its sides'. */
+    if (view->profile->duration_ns > 0 && request->bases->count + request->diff_bases->count == 0 &&
+        view_base_key(view->profile) == INTERN_NONE)
+        json_string(json, NULL, text_duration(view->profile->duration_ns).text);
+    VEC_EACH (base, request->bases)
+        put_source_note(json, "base", *base);
+    VEC_EACH (base, request->diff_bases)
+        put_source_note(json, "diff_base", *base);
+    if (request->normalize)
+        put_note(json, "normalize", NULL);
+    changed_options_visit(&view->options, put_note, json);
+    json_end_array(json);
+}
+
+/* "redis-server, rec, peak: inuse_space". */
+static char *title_of(const struct view *view, const struct standalone_request *request)
 {
     const struct profile *profile = view->profile;
-    if (profile->mappings.count == 0 || profile->mappings.items[0].file == 0)
-        return xstrdup(view->type);
-    const char *program = profile_text(profile, profile->mappings.items[0].file);
-    return xasprintf("%s: %s", path_base(program), view->type);
+    char *source = fetch_public_url(request->source != NULL ? request->source : "");
+    const char *parts[] = {
+        profile->mappings.count > 0 ? profile_text(profile, profile->mappings.items[0].file) : "",
+        source, request->profile_name != NULL ? request->profile_name : ""};
+    struct buffer title = {0};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (*parts[i] != '\0' && strcmp(parts[i], "-") != 0)
+            buffer_printf(&title, "%s%s", title.size > 0 ? ", " : "", path_base(parts[i]));
+    buffer_printf(&title, "%s%s", title.size > 0 ? ": " : "", view->type);
+    free(source);
+    return buffer_text(&title);
 }
 
-void standalone_flame_page(struct buffer *out, const struct view *view, bool inverted)
+void standalone_flame_page(struct buffer *out, const struct view *view,
+                           const struct standalone_request *request)
 {
-    char *title = title_of(view);
+    char *title = title_of(view, request);
     buffer_puts(out, "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
                      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
                      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
@@ -92,10 +128,11 @@ void standalone_flame_page(struct buffer *out, const struct view *view, bool inv
     struct json json = {.out = out};
     json_begin_object(&json, NULL);
     json_string(&json, "title", title);
-    json_bool(&json, "opens_inverted", inverted);
-    put_notes(&json, view);
-    put_graph(&json, "upright", view, false);
-    put_graph(&json, "inverted", view, true);
+    json_bool(&json, "opens_inverted", request->inverted);
+    json_string(&json, "unit", view->options.filters.unit);
+    put_notes(&json, view, request);
+    standalone_put_graph(&json, "upright", view, false);
+    standalone_put_graph(&json, "inverted", view, true);
     json_end_object(&json);
     buffer_printf(out, "</script>\n<script type=\"module\">%s</script>\n</body>\n</html>\n",
                   web_standalone_script.text);

@@ -48,8 +48,9 @@ static void assert_node_adds_up(const struct flame *flame, const struct flame_no
     int64_t samples = 0;
     for (size_t i = 0; i < node->sample_count; i++)
         samples += view_value(flame->view, flame_sample(flame, node, i));
-    assert_int_equal(parts, node->positive - node->negative);
-    assert_int_equal(samples, parts);
+    if (!flame->inverted)
+        assert_int_equal(parts, samples);
+    assert_int_equal(samples, node->positive - node->negative);
 }
 
 /* A frame's flat is in the tree's ends, or in the first row of the inverted tree. */
@@ -59,10 +60,9 @@ static int64_t flat_in_flame(const struct flame *flame, const struct frame *fram
     VEC_EACH (node, &flame->nodes) {
         if (node->depth == 0 || view_frame(flame->view, node->frame) != frame)
             continue;
-        if (!flame->inverted)
-            flat += node->self;
-        else if (node->depth == 1)
-            flat += node->positive - node->negative;
+        flat += node->self;
+        if (flame->inverted)
+            assert_int_equal(node->self, node->depth == 1 ? node->positive - node->negative : 0);
     }
     return flat;
 }

@@ -115,13 +115,27 @@ static struct assembly_place find_place(const struct assembly_builder *builder, 
     return (struct assembly_place){routine, instruction_at(&routine->instructions, address)};
 }
 
-/* Adds to `*cum`, unless this sample already has. */
-static void count_once(struct map *last_samples, int64_t *cum, size_t sample, int64_t value)
+/* Both are by the address of a sum. */
+struct assembly_tally {
+    struct map last_samples, counts;
+};
+
+/* Adds a sample to `*sum`, unless it already has been. */
+static void count_once(struct assembly_tally *tally, const struct view *view, int64_t *sum,
+                       size_t sample)
 {
-    struct map_entry *last = map_insert(last_samples, (uintptr_t)cum);
-    if (last->value != sample + 1)
-        *cum += value;
+    struct map_entry *last = map_insert(&tally->last_samples, (uintptr_t)sum);
+    if (last->value == sample + 1)
+        return;
     last->value = sample + 1;
+    *sum += view_value(view, sample);
+    map_insert(&tally->counts, (uintptr_t)sum)->value += view_count(view, sample);
+}
+
+static void take_mean(const struct assembly_tally *tally, int64_t *sum)
+{
+    const struct map_entry *count = map_find(&tally->counts, (uintptr_t)sum);
+    *sum = view_mean(*sum, count != NULL ? (int64_t)count->value : 0);
 }
 
 static void add_values(const struct assembly_builder *builder)
@@ -130,20 +144,30 @@ static void add_values(const struct assembly_builder *builder)
     struct assembly_place *places = xcalloc(profile->locations.count + 1, sizeof *places);
     for (uint32_t i = 0; i < profile->locations.count; i++)
         places[i] = find_place(builder, i);
-    struct map last_samples = {0};
+    struct assembly_tally tally = {0};
     for (size_t sample = 0; sample < profile->samples.count; sample++) {
-        int64_t value = view_value(builder->view, sample);
         for (uint32_t depth = 0; depth < profile->samples.items[sample].frame_count; depth++) {
             struct assembly_place place = places[profile_frames(profile, sample)[depth]];
             if (place.routine == NULL)
                 continue;
-            place.routine->flat += depth == 0 ? value : 0;
-            place.instruction->flat += depth == 0 ? value : 0;
-            count_once(&last_samples, &place.routine->cum, sample, value);
-            count_once(&last_samples, &place.instruction->cum, sample, value);
+            if (depth == 0) {
+                count_once(&tally, builder->view, &place.routine->flat, sample);
+                count_once(&tally, builder->view, &place.instruction->flat, sample);
+            }
+            count_once(&tally, builder->view, &place.routine->cum, sample);
+            count_once(&tally, builder->view, &place.instruction->cum, sample);
         }
     }
-    map_free(&last_samples);
+    VEC_EACH (routine, &builder->assembly->routines) {
+        take_mean(&tally, &routine->flat);
+        take_mean(&tally, &routine->cum);
+        VEC_EACH (instruction, &routine->instructions) {
+            take_mean(&tally, &instruction->flat);
+            take_mean(&tally, &instruction->cum);
+        }
+    }
+    map_free(&tally.last_samples);
+    map_free(&tally.counts);
     free(places);
 }
 

@@ -58,6 +58,7 @@ struct findings {
     const char *headline;           /* The program, how long it ran and how it ended. */
     VEC(struct finding) all;        /* By level. */
     VEC(struct finding_lock) locks; /* Worst first. */
+    size_t lock_count;              /* With those that were left out for lack of rows. */
     VEC(struct finding_step) next;  /* The commands to type, the most useful first. */
     struct arena storage;
 };
@@ -69,6 +70,9 @@ struct findings_options {
     bool keep_runtime;        /* Do not fold runtime internals. */
     bool has_trace;
     bool is_range; /* A range was asked for, even if it is all that there is. */
+    /* If set, `locks` has only those with a name, or a function in a stack, that this accepts. */
+    bool (*finds)(const void *search, const char *name);
+    const void *search;
 };
 
 /* Gives the recording's profile of that name, which the findings then own; NULL if it has none. */
@@ -84,6 +88,10 @@ void findings_of_profile(struct findings *findings, const struct profile *profil
 
 /* The finding with that id, or NULL. */
 const struct finding *findings_find(const struct findings *findings, const char *id);
+
+/* Keeps only the samples of `mutex` or `block` that one finding is about. `part` is "waits", "idle"
+ * or "unexplained", as the finding's id, or "lock=" and a lock's name. */
+bool findings_keep_part(struct profile *profile, const char *part, struct error *err);
 
 void findings_free(struct findings *findings);
 

@@ -60,6 +60,7 @@ void findings_put_json(struct json *json, const char *key, const struct findings
     VEC_EACH (lock, &findings->locks)
         put_lock(json, lock);
     json_end_array(json);
+    json_int(json, "lock_count", (int64_t)findings->lock_count);
     json_begin_array(json, "next");
     VEC_EACH (step, &findings->next) {
         json_begin_object(json, NULL);

@@ -18,25 +18,47 @@ enum lock_side { HOLDERS, WAITERS, SIDE_COUNT };
 
 struct lock_table {
     struct intern names;
-    VEC(struct lock_sides { struct wait_estimate of[SIDE_COUNT]; }) sides; /* By id in `names`. */
+    VEC(struct lock_sides {
+        struct wait_estimate of[SIDE_COUNT];
+        bool is_found;
+    })
+    sides; /* By id in `names`. */
 };
 
-static void tally_locks(struct lock_table *table, const struct view *view, enum lock_side side)
+/* By frame, whether the options' search finds it. Release with free(). */
+static bool *find_frames(const struct view *view, const struct findings_options *options)
+{
+    bool *found = xcalloc(view->table.frames.count + 1, sizeof *found);
+    for (size_t i = 0; options->finds != NULL && i < view->table.frames.count; i++)
+        found[i] = options->finds(options->search, view_frame(view, i)->name);
+    return found;
+}
+
+static void tally_locks(struct lock_table *table, const struct view *view, enum lock_side side,
+                        const struct findings_options *options)
 {
     const struct profile *profile = view->profile;
     int count_index = sample_type_find(profile, "contentions");
+    bool *found = find_frames(view, options);
     for (size_t sample = 0; sample < profile->samples.count; sample++) {
         const char *name = ranking_label(profile, sample, "lock");
         if (name == NULL)
             continue;
         uint32_t id = intern_add_text(&table->names, name);
         if (id == table->sides.count)
-            VEC_PUSH(&table->sides, (struct lock_sides){0});
+            VEC_PUSH(&table->sides,
+                     (struct lock_sides){.is_found = options->finds == NULL ||
+                                                     options->finds(options->search, name)});
+        bool *is_found = &table->sides.items[id].is_found;
+        for (struct stack_walk walk = view_walk(view, sample);
+             !*is_found && view_step(view, &walk);)
+            *is_found = found[walk.frame];
         struct wait_estimate *sum = &table->sides.items[id].of[side];
         sum->delay_ns = view_add(sum->delay_ns, view_value(view, sample));
         if (count_index >= 0)
             sum->count = view_add(sum->count, profile_values(profile, sample)[count_index]);
     }
+    free(found);
 }
 
 static struct wait_estimate better_estimate(const struct lock_sides *sides)
@@ -152,11 +174,14 @@ static int64_t rank_locks(struct findings_builder *builder, const struct lock_ta
         if (best.delay_ns <= 0)
             continue;
         total = view_add(total, best.delay_ns);
+        if (!table->sides.items[id].is_found)
+            continue;
         VEC_PUSH(&findings->locks, (struct finding_lock){.name = intern_data(&table->names, id),
                                                          .delay_ns = best.delay_ns,
                                                          .contentions = best.count});
     }
     VEC_SORT(&findings->locks, worst_first);
+    findings->lock_count = findings->locks.count;
     if (findings->locks.count > builder->options->row_count)
         findings->locks.count = builder->options->row_count;
 
@@ -198,7 +223,7 @@ void findings_add_locks(struct findings_builder *builder, struct named_profile m
     for (enum lock_side side = 0; side < SIDE_COUNT; side++) {
         if (findings_open_view(builder, input[side], "delay", &opened[side])) {
             views[side] = &opened[side];
-            tally_locks(&table, views[side], side);
+            tally_locks(&table, views[side], side, builder->options);
         }
     }
 
@@ -258,6 +283,34 @@ static bool is_costly(const struct profile *profile, size_t sample, const void *
 {
     return ranking_label(profile, sample, "lock") == NULL && !is_idle(profile, sample, context) &&
            !is_unexplained(profile, sample, context);
+}
+
+struct wait_part {
+    bool (*wants)(const struct profile *profile, size_t sample, const void *context);
+    const char *lock;
+};
+
+static bool is_in_part(struct profile *profile, size_t sample, void *context)
+{
+    const struct wait_part *part = context;
+    return part->wants(profile, sample, part->lock);
+}
+
+bool findings_keep_part(struct profile *profile, const char *part, struct error *err)
+{
+    struct wait_part chosen = {0};
+    if (text_starts_with(part, "lock="))
+        chosen = (struct wait_part){is_on_lock, part + strlen("lock=")};
+    else if (strcmp(part, "waits") == 0)
+        chosen.wants = is_costly;
+    else if (strcmp(part, "idle") == 0)
+        chosen.wants = is_idle;
+    else if (strcmp(part, "unexplained") == 0)
+        chosen.wants = is_unexplained;
+    else
+        return error_set(err, "'%s' is not waits, idle, unexplained or lock=NAME", part);
+    profile_retain_samples(profile, is_in_part, &chosen);
+    return true;
 }
 
 static int heaviest_first(const void *left, const void *right)

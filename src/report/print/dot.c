@@ -2,12 +2,19 @@
 #include <math.h>
 #include <string.h>
 
+#include "profile/units.h"
 #include "report/print/picture.h"
 #include "report/print/text_output.h"
 
 #define DRAWN_NODES 80
 #define LABEL_WIDTH 24    /* A name breaks at the first good place after this many bytes. */
 #define LONGEST_NAME 1000 /* Graphviz refuses very long strings. */
+
+struct dot_drawing {
+    struct graph graph;
+    bool is_for_page;
+    int smallest_type; /* In points. */
+};
 
 /* For inside double quotes. Graphviz reads both backslashes and HTML entities there. */
 static void put_quoted(struct buffer *out, const char *text, size_t length)
@@ -90,39 +97,55 @@ static void put_legend(struct buffer *out, const struct graph *graph)
     buffer_free(&legend.text);
 }
 
-static void put_value(struct buffer *out, const struct graph *graph, int64_t value)
+static struct short_text label_of(const struct dot_drawing *drawing, int64_t value)
 {
-    struct short_text label = view_label(graph->view, value, graph->unit);
+    const struct view *view = drawing->graph.view;
+    if (drawing->is_for_page && strcmp(view->options.filters.unit, "minimum") == 0 &&
+        unit_ratio(view->unit, "bytes") == 1)
+        return text_bytes(view_scale(view, value));
+    return view_label(view, value, drawing->graph.unit);
+}
+
+static void put_value(struct buffer *out, const struct dot_drawing *drawing, int64_t value)
+{
+    const struct graph *graph = &drawing->graph;
+    struct short_text label = label_of(drawing, value);
     put_quoted(out, label.text, sizeof label.text);
     buffer_printf(out, " (%s)", text_output_share(value, graph->view->total).text);
 }
 
-static void put_node(struct buffer *out, const struct graph *graph, size_t index, int64_t top_flat)
+static void put_node(struct buffer *out, const struct dot_drawing *drawing, size_t index,
+                     int64_t top_flat)
 {
+    const struct graph *graph = &drawing->graph;
     const struct graph_node *node = &graph->nodes.items[index];
     buffer_printf(out, "  N%zu [id=\"node%zu\" label=\"", index + 1, index + 1);
     put_wrapped_name(out, node->frame->name);
     if (node->flat != 0)
-        put_value(out, graph, node->flat);
+        put_value(out, drawing, node->flat);
     else
         buffer_putc(out, '0');
     if (node->cum != node->flat) {
         buffer_puts(out, node->flat != 0 ? "\\nof " : " of ");
-        put_value(out, graph, node->cum);
+        put_value(out, drawing, node->cum);
     }
     buffer_puts(out, "\" tooltip=\"");
     put_quoted(out, node->frame->name, LONGEST_NAME);
-    buffer_printf(out, "\" fontsize=%.0f", 9 + 15 * sqrt(share_of(node->flat, top_flat)));
+    buffer_printf(out, "\" fontsize=%.0f",
+                  drawing->smallest_type +
+                      (24 - drawing->smallest_type) * sqrt(share_of(node->flat, top_flat)));
     put_color(out, "color", node->cum, graph->view->total, false);
     put_color(out, "fillcolor", node->cum, graph->view->total, true);
     buffer_puts(out, "];\n");
 }
 
-static void put_edge(struct buffer *out, const struct graph *graph, const struct graph_edge *edge)
+static void put_edge(struct buffer *out, const struct dot_drawing *drawing,
+                     const struct graph_edge *edge)
 {
+    const struct graph *graph = &drawing->graph;
     int64_t value = view_mean(edge->sum, edge->count);
     double share = share_of(value, graph->view->total);
-    struct short_text label = view_label(graph->view, value, graph->unit);
+    struct short_text label = label_of(drawing, value);
     buffer_printf(out, "  N%u -> N%u [label=\" ", edge->caller + 1, edge->callee + 1);
     put_quoted(out, label.text, sizeof label.text);
     buffer_printf(out, "%s\" weight=%.0f penwidth=%.1f%s", edge->inlined ? "\\n (inline)" : "",
@@ -131,22 +154,43 @@ static void put_edge(struct buffer *out, const struct graph *graph, const struct
     buffer_puts(out, "];\n");
 }
 
+static size_t put_graph(struct buffer *out, const struct view *view, bool is_for_page,
+                        const char *kept)
+{
+    struct dot_drawing drawing = {.is_for_page = is_for_page,
+                                  .smallest_type = is_for_page ? 13 : 9};
+    struct graph *graph = &drawing.graph;
+    graph_build(
+        graph, view,
+        (struct graph_request){.edges = EDGES_DRAWN, .nodecount = DRAWN_NODES, .kept = kept});
+    buffer_printf(out,
+                  "digraph calls {\n"
+                  "  node [shape=box style=filled fontname=Helvetica];\n"
+                  "  edge [fontname=Helvetica fontsize=%d];\n",
+                  is_for_page ? 13 : 10);
+    if (is_for_page)
+        buffer_puts(out, "  ranksep=0.2;\n");
+    else
+        put_legend(out, graph);
+    int64_t top_flat = 0;
+    VEC_EACH (node, &graph->nodes)
+        top_flat = llabs(node->flat) > top_flat ? llabs(node->flat) : top_flat;
+    for (size_t i = 0; i < graph->shown; i++)
+        put_node(out, &drawing, i, top_flat);
+    VEC_EACH (edge, &graph->callees)
+        put_edge(out, &drawing, edge);
+    buffer_puts(out, "}\n");
+    size_t left_out = graph->dropped_nodes + graph->candidates - graph->shown;
+    graph_free(graph);
+    return left_out;
+}
+
 void picture_dot(struct buffer *out, const struct view *view)
 {
-    struct graph graph;
-    graph_build(&graph, view,
-                (struct graph_request){.edges = EDGES_DRAWN, .nodecount = DRAWN_NODES});
-    buffer_puts(out, "digraph calls {\n"
-                     "  node [shape=box style=filled fontname=Helvetica];\n"
-                     "  edge [fontname=Helvetica fontsize=10];\n");
-    put_legend(out, &graph);
-    int64_t top_flat = 0;
-    VEC_EACH (node, &graph.nodes)
-        top_flat = llabs(node->flat) > top_flat ? llabs(node->flat) : top_flat;
-    for (size_t i = 0; i < graph.shown; i++)
-        put_node(out, &graph, i, top_flat);
-    VEC_EACH (edge, &graph.callees)
-        put_edge(out, &graph, edge);
-    buffer_puts(out, "}\n");
-    graph_free(&graph);
+    put_graph(out, view, false, NULL);
+}
+
+size_t picture_dot_for_page(struct buffer *out, const struct view *view, const char *kept)
+{
+    return put_graph(out, view, true, kept);
 }

@@ -82,6 +82,7 @@ void print_listing_json(struct text_output *output, const struct view *view,
         json_string(&json, "name", routine->function);
         json_string(&json, "file", routine->file);
         json_string(&json, "error", routine->problem);
+        json_string(&json, "warning", routine->doubt);
         put_json_values(&json, view, routine->flat, routine->cum);
         json_begin_array(&json, "lines");
         VEC_EACH (line, &routine->lines) {

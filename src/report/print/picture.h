@@ -8,6 +8,11 @@
 /* The call graph in Graphviz's language. A node's tooltip is its full name. */
 void picture_dot(struct buffer *out, const struct view *view);
 
+/* The same for a page that has its own heading: no legend, larger type, and sizes in KiB and MiB.
+ * The frame called `kept`, which may be NULL, is drawn however small. Returns how many are left
+ * out. */
+size_t picture_dot_for_page(struct buffer *out, const struct view *view, const char *kept);
+
 /* For a caller who may lose interest: `pause` sleeps a moment, and returns false to give up. */
 struct picture_cancellation {
     bool (*pause)(const void *context);

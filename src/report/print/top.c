@@ -86,7 +86,7 @@ static bool tree_build(struct tree *tree, const struct view *view, struct patter
     *tree = (struct tree){.view = *view};
     tree->view.options.trim &= only == NULL;
     graph_build(&tree->graph, &tree->view,
-                (struct graph_request){EDGES_ALL, whole ? 0 : TREE_NODES, whole});
+                (struct graph_request){EDGES_ALL, whole ? 0 : TREE_NODES, whole, NULL});
     for (size_t i = 0; i < tree->graph.shown; i++)
         if (only == NULL || pattern_matches(only, tree->graph.nodes.items[i].frame->name))
             VEC_PUSH(&tree->rows, &tree->graph.nodes.items[i]);
