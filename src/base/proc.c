@@ -67,10 +67,14 @@ static bool parse_mapping(char *line, struct proc_mapping *mapping)
     mapping->end = strtoull(at + 1, &at, 16);
     if (strnlen(at, 6) < 6)
         return false;
+    mapping->is_readable = at[1] == 'r';
+    mapping->is_writable = at[2] == 'w';
     mapping->is_executable = at[3] == 'x';
+    mapping->is_shared = at[4] == 's';
     mapping->offset = strtoull(at + 6, &at, 16);
-    at += strspn(at, " ");
-    mapping->inode = strtoull(at + strcspn(at, " "), &at, 10);
+    mapping->device = strtoull(at, &at, 16) << 32;
+    mapping->device |= *at == ':' ? strtoull(at + 1, &at, 16) : 0;
+    mapping->inode = strtoull(at, &at, 10);
     mapping->path = at + strspn(at, " ");
     return true;
 }

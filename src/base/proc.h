@@ -11,8 +11,8 @@
 #include "base/memory.h"
 
 struct proc_mapping {
-    uint64_t start, end, offset, inode;
-    bool is_executable;
+    uint64_t start, end, offset, device, inode;
+    bool is_readable, is_writable, is_executable, is_shared;
     const char *path; /* "" when anonymous; ends in " (deleted)" when the file is gone. */
 };
 
