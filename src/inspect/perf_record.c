@@ -79,9 +79,12 @@ static bool read_mapping(struct perf_words *words, struct proc_mapping *mapping)
     const uint64_t *field = take(words, COUNT);
     if (field == NULL)
         return false;
-    *mapping = (struct proc_mapping){field[START],  field[START] + field[SIZE],
-                                     field[OFFSET], field[INODE],
-                                     true,          take_text(words)};
+    *mapping = (struct proc_mapping){.start = field[START],
+                                     .end = field[START] + field[SIZE],
+                                     .offset = field[OFFSET],
+                                     .inode = field[INODE],
+                                     .is_executable = true,
+                                     .path = take_text(words)};
     return mapping->path != NULL && mapping->start < mapping->end;
 }
 
