@@ -18,7 +18,7 @@ find_package(Threads REQUIRED)
 include(cmake/Modules.cmake)
 
 # Lowest layer first; docs/architecture.md says what each may use.
-foreach(folder arch unwind base wire agent profile symbols trace history
+foreach(folder arch unwind python base wire agent profile symbols trace history
     settings inspect collector report http load ui service cli)
   add_subdirectory(src/${folder})
 endforeach()

@@ -171,8 +171,11 @@ static int run(const struct report_request *request, const struct profile *profi
     struct report_context context = {.request = request};
     struct warnings warnings = {0};
     struct error err;
-    bool opened = spent ? view_adopt(&context.view, spent, &request->view, &warnings, &err)
-                        : view_open(&context.view, profile, &request->view, &warnings, &err);
+    struct view_options options = request->view;
+    /* This format is for reading again, when they can be folded or shown. */
+    options.interpreter_frames |= request->format != NULL && strcmp(request->format, "proto") == 0;
+    bool opened = spent ? view_adopt(&context.view, spent, &options, &warnings, &err)
+                        : view_open(&context.view, profile, &options, &warnings, &err);
     warnings_say(&warnings);
     if (!opened) {
         say("%s", err.message);

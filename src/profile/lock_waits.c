@@ -91,7 +91,7 @@ struct lock_verdict lock_waits_judge(const char *const *names, size_t count, boo
     for (; count > 0 && is_plumbing(names[0]); count--)
         names++;
     if (is_on_condition && takes_gil(names, count))
-        return (struct lock_verdict){.lock = "Python's GIL"};
+        return (struct lock_verdict){.lock = LOCK_NAME_GIL};
     struct lock_verdict verdict = {0};
     for (size_t i = 0, end = NEAREST_FRAMES; i < count && i < end; i++) {
         /* Python's queues, events and joins all wait in its lock. */

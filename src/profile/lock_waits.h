@@ -10,6 +10,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define LOCK_NAME_GIL "GIL"
+
 struct lock_verdict {
     /* The outermost of the functions that take the lock, or a well-known lock's name; or NULL. It
      * lasts as long as the names do. */

@@ -5,10 +5,12 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "profile/code_kind.h"
 
 enum frame_role {
     ROLE_UNKNOWN,
     ROLE_PROGRAM,
+    ROLE_PYTHON,    /* Only of a file. */
     ROLE_SEALED,    /* Never calls the program: all below it is the runtime's, named or not. */
     ROLE_SUPPORT,   /* The runtime's, if nothing of the program's is below it. */
     ROLE_CONTAINER, /* The runtime's, if it leads to a frame that is. */
@@ -51,6 +53,8 @@ static enum frame_role role_of_name(const char *name)
 static enum frame_role role_of_file(const char *path)
 {
     const char *slash = strrchr(path, '/');
+    if (code_kind_of_file(path) == CODE_PYTHON)
+        return ROLE_PYTHON;
     if (slash && strstr(slash, ".so") && runtime_frame_kind(slash + 1) == RUNTIME_ALLOCATOR)
         return ROLE_SEALED;
     return runtime_is_system_file(path) ? ROLE_SYSTEM : ROLE_PROGRAM;
@@ -61,6 +65,10 @@ static enum frame_role role_of(struct runtime_folding *folding,
                                const struct profile_location *location, uint32_t line)
 {
     const struct profile *profile = folding->profile;
+    /* A Python function may have any name. */
+    if (location->mapping != PROFILE_NO_MAPPING &&
+        folding->mapping_roles[location->mapping] == ROLE_PYTHON)
+        return ROLE_PROGRAM;
     if (line < location->line_count) {
         uint32_t function = profile->lines.items[location->first_line + line].function;
         uint8_t *role = &folding->function_roles[function];

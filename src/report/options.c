@@ -100,6 +100,7 @@ const struct option_group view_filter_group = {
         FILTER(tagroot, "KEY,...", "Add labels as frames at the root"),
         FILTER(tagleaf, "KEY,...", "Add labels as frames at the leaf"),
         VIEW(fold_runtime, FLAG, NULL, "Charge allocator, lock and runtime internals to callers"),
+        VIEW(interpreter_frames, FLAG, NULL, "Show CPython's own frames between the Python ones"),
         {0},
     },
 };

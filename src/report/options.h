@@ -32,7 +32,7 @@ struct view_options {
     int64_t nodecount; /* 0 is no limit. */
     double nodefraction, edgefraction, divide_by;
     bool trim, noinlines, showcolumns, mean, drop_negative, relative_percentages, fold_runtime;
-    bool call_tree, compact_labels;
+    bool call_tree, compact_labels, interpreter_frames;
 };
 
 /* Tables for a struct view_options. The last names folders: never let a URL set those. */

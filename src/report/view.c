@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "profile/merge.h"
+#include "profile/python_fold.h"
 #include "profile/sample_type.h"
 #include "profile/units.h"
 
@@ -74,6 +75,8 @@ static bool edits_profile(const struct view_options *options)
 
 static bool edit(struct view *view, struct warnings *warnings, struct error *err)
 {
+    if (!view->options.interpreter_frames)
+        profile_fold_interpreter(view->owned);
     if (view->options.fold_runtime)
         view->fold = profile_fold_runtime(view->owned, view->index);
     if (!profile_filter(view->owned, &view->options.filters, warnings, err))
@@ -124,7 +127,8 @@ static bool prepare(struct view *view, struct warnings *warnings, struct error *
         return false;
     if (profile->samples.count == 0)
         warnings_add(warnings, "the profile has no samples");
-    view->is_edited = edits_profile(&view->options);
+    view->is_edited = edits_profile(&view->options) ||
+                      (!view->options.interpreter_frames && profile_has_python(profile));
     if (view->is_edited) {
         if (view->owned == NULL)
             view->profile = view->owned = profile_copy(profile);

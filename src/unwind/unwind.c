@@ -39,6 +39,12 @@ static bool enter_module(struct unwind *unwind, uintptr_t address)
     return true;
 }
 
+static void note_sp(struct unwind *unwind, uint32_t frame, uint64_t sp)
+{
+    if (__builtin_expect(unwind->stack_pointers != NULL, 0))
+        unwind->stack_pointers[frame] = sp;
+}
+
 static bool knows_fp(const struct unwind *unwind)
 {
     return unwind->registers.known & 1 << ARCH_FP;
@@ -84,6 +90,7 @@ static enum walk_outcome run_cached(struct unwind *unwind, struct unwind_step st
         step = step_find(unwind, salt, pc - 1);
         if (step.kind != STEP_FROM_SP && step.kind != STEP_FROM_FP)
             break;
+        note_sp(unwind, count, sp);
         unwind->frames[count] = base + pc - 1;
         count += is_shown;
     }
@@ -139,6 +146,7 @@ static enum walk_outcome step_in_full(struct unwind *unwind, uintptr_t address)
     unwind->registers = evaluation->caller;
     unwind->is_exact = unwind->rules.is_signal_frame;
     if (unwind->is_exact) {
+        unwind->has_met_signal = true;
         /* The trampoline is the kernel's doing: a handler goes right under what it interrupted. */
         if (unwind->count > 1)
             unwind->sure_count = --unwind->count;
@@ -211,6 +219,7 @@ static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
 
     if (!enter_module(unwind, address)) {
         /* Generated code or garbage. Unless it is sure itself, a sure frame must follow. */
+        note_sp(unwind, unwind->count, unwind->registers.value[ARCH_SP]);
         unwind->frames[unwind->count++] = address & UNWIND_ADDRESS_MASK;
         if (unwind->is_exact || (unwind->trusts_rules && !unwind->has_guessed))
             unwind->sure_count = unwind->count;
@@ -224,6 +233,7 @@ static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
         step.kind != STEP_FULL && !is_return_address(unwind, pc))
         return LOST;
     unwind->has_guessed = false;
+    note_sp(unwind, unwind->count, unwind->registers.value[ARCH_SP]);
     if (unwind->module.role != UNWIND_AGENT)
         unwind->frames[unwind->count++] = unwind->module.frame_base + address;
     unwind->sure_count = unwind->count;
@@ -254,7 +264,7 @@ static SAMPLE_PATH enum walk_outcome walk(struct unwind *unwind, const struct re
     unwind->count_before_inference = UINT32_MAX;
     unwind->fp_address = 0;
     unwind->is_exact = is_exact;
-    unwind->has_guessed = unwind->has_ever_guessed = false;
+    unwind->has_guessed = unwind->has_ever_guessed = unwind->has_met_signal = false;
     unwind->in_full = in_full;
     unwind->hides_leaf = unwind->starts_in_agent;
     enter_stack(unwind, start->value[ARCH_SP]);

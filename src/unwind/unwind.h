@@ -56,9 +56,11 @@ struct unwind {
     bool (*may_guess)(const struct unwind *unwind, uintptr_t address);
     /* Where the function at `address` starts, or 0; for inferring an unknown frame pointer. */
     uintptr_t (*find_function)(struct unwind *unwind, uintptr_t address);
+    uint64_t *stack_pointers; /* Gets that of each frame, so it has room for as many. */
 
     struct unwind_module module; /* The current one, as unwind_enter_module set it. */
     bool has_ever_guessed;       /* What is found from then on may be left from an earlier call. */
+    bool has_met_signal;         /* The walk has left a signal's handler. */
 
     /* Private. */
     struct registers registers;

@@ -28,17 +28,19 @@ enum wire_type {
     WIRE_CONTENTION,    /* wire_contention */
     WIRE_WAIT,          /* wire_wait */
     /* These six come only while tracing. */
-    WIRE_WAKE,        /* wire_wake */
-    WIRE_POLLED_READ, /* wire_wake: the first read of an IPC id after a traced poll */
-    WIRE_SUMS,        /* wire_sums */
-    WIRE_MARK,        /* wire_mark */
-    WIRE_FIBER,       /* wire_fiber */
-    WIRE_CLOCKS,      /* wire_thread_end: a live thread's, as it registers and at exit or exec */
-    WIRE_SAMPLE,      /* wire_sample */
-    WIRE_CRASH,       /* wire_crash */
-    WIRE_LAST_STACK,  /* wire_last_stack */
-    WIRE_CHILD_CRASH, /* wire_child_crash */
-    WIRE_UNSEEN,      /* wire_unseen */
+    WIRE_WAKE,         /* wire_wake */
+    WIRE_POLLED_READ,  /* wire_wake: the first read of an IPC id after a traced poll */
+    WIRE_SUMS,         /* wire_sums */
+    WIRE_MARK,         /* wire_mark */
+    WIRE_FIBER,        /* wire_fiber */
+    WIRE_CLOCKS,       /* wire_thread_end: a live thread's, as it registers and at exit or exec */
+    WIRE_SAMPLE,       /* wire_sample */
+    WIRE_CRASH,        /* wire_crash */
+    WIRE_LAST_STACK,   /* wire_last_stack */
+    WIRE_CHILD_CRASH,  /* wire_child_crash */
+    WIRE_UNSEEN,       /* wire_unseen */
+    WIRE_PYTHON,       /* wire_python */
+    WIRE_PYTHON_FRAME, /* wire_python_frame */
     WIRE_TYPE_COUNT
 };
 
@@ -75,6 +77,7 @@ static inline const char *wire_reason_name(unsigned reason)
 enum {
     WIRE_MAX_FRAMES = 1000,
     WIRE_MAX_OBJECTS = 65536, /* Loaded at once. The index of an unloaded one is used again. */
+    WIRE_PYTHON_OBJECT = WIRE_MAX_OBJECTS - 1, /* No object's: it marks a wire_python_frame. */
     WIRE_MAX_LABEL_SETS = 32768,
     WIRE_MAX_TEXT = 255, /* Of a label, or of a region's, mark's or resource's name. */
     WIRE_NAME_SIZE = 16, /* A thread's name, with its NUL. */
@@ -117,6 +120,27 @@ struct wire_stack {
     uint32_t flags, frame_count;
     uint64_t frames[]; /* Leaf first, without the agent's own. Waits and allocations have the
                           caller of the wrapped function as their leaf. */
+};
+
+/* A line of a Python function. It is defined again when stacks are. */
+struct wire_python_frame {
+    uint64_t id; /* What stands for it in a stack: a hash of the rest, in WIRE_PYTHON_OBJECT. */
+    int32_t line, first_line;
+    char text[]; /* The function, NUL, the file, NUL. */
+};
+
+enum wire_python_note {
+    WIRE_PYTHON_OTHER_VERSION,
+    WIRE_PYTHON_OTHER_BUILD,
+    WIRE_PYTHON_UNREADABLE,
+    WIRE_PYTHON_POOLS_LATE,   /* Its small objects are sampled, but not from the start... */
+    WIRE_PYTHON_POOLS_UNSEEN, /* ...or not at all. */
+    WIRE_PYTHON_NOTE_COUNT
+};
+
+/* Something of its Python that is not seen. */
+struct wire_python {
+    uint32_t kind, version; /* As PY_VERSION_HEX, or 0. */
 };
 
 /* Set `id` is set `parent` (0 is empty) with one more label, which hides any of that key. */

@@ -161,9 +161,9 @@ for thread in threads: thread.join()"""
 
 def test_pythons_gil_is_a_lock_and_its_pool_is_idle(sonde):
     report = first_screen(sonde, sonde.record("/usr/bin/python3", "-c", GIL).folder)
-    assert report["locks"][0]["name"] == "Python's GIL"
+    assert report["locks"][0]["name"] == "GIL"
     assert report["locks"][0]["delay_ns"] > 0.9 * report["totals"]["locks"]
-    assert "Python's GIL" in report["text"]
+    assert "GIL" in report["text"]
     assert report["totals"]["idle"] > report["totals"]["locks"]
 
 

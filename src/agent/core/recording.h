@@ -17,6 +17,7 @@ struct recording {
     struct wire_layout layout;
     uint64_t id;
     int64_t start_ns;
+    bool skips_runtimes;
 };
 
 /* A page of its own, which a forked child sees as zero. So one made by a raw clone, which runs

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/core/define_object.h"
+#include "agent/core/python_frames.h"
 #include "agent/core/thread_scratch.h"
 #include "agent/os/hash.h"
 
@@ -73,6 +74,25 @@ static void ask_for_tables(void *argument, const struct object *object)
     request_unwind_tables(capture->recording, object, capture->priority);
 }
 
+/* Calls it here if there is room, else on the scratch area's stack, else not at all. */
+static ALWAYS_INLINE void call_with_room(void (*function)(void *), void *argument, size_t room)
+{
+    uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
+    if (LIKELY(stack_has_room(sp, room))) {
+        function(argument);
+    } else if (this_thread.scratch != NULL && !span_holds(scratch_span(), sp, 0)) {
+        /* No handler may find the thread on a stack that the host has never heard of. */
+        uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
+        arch_call_on_stack(function, argument, (void *)scratch_span().end);
+        kernel_mask(SIG_SETMASK, mask);
+    }
+}
+
+static NOINLINE void add_python_frames(struct stack_capture *capture)
+{
+    call_with_room(python_add_frames, capture, PYTHON_FRAMES_ROOM);
+}
+
 static void walk_and_send(struct stack_capture *capture, uint64_t parent)
 {
     struct local_unwind *unwind = &capture->unwind;
@@ -82,6 +102,8 @@ static void walk_and_send(struct stack_capture *capture, uint64_t parent)
     unwind->argument = capture;
     capture->lost_object = false;
     local_unwind_stack(unwind, &capture->registers);
+    if (UNLIKELY(atomic_load_explicit(&python_count, memory_order_relaxed) != 0))
+        add_python_frames(capture);
 
     struct raw_stack stack = {.frames = unwind->walk.frames,
                               .count = unwind->walk.count,
@@ -112,6 +134,8 @@ static SAMPLE_PATH NOINLINE uint64_t capture_in_place(struct recording *recordin
     struct stack_capture capture;
     capture.recording = recording;
     capture.priority = priority;
+    capture.moment = STACK_AT_SIGNAL;
+    capture.thread = 0;
     if (context != NULL)
         arch_from_context(context, &capture.registers);
     else
@@ -126,20 +150,6 @@ SAMPLE_PATH bool stack_has_room(uintptr_t sp, size_t size)
         return sp - this_thread.fiber_stack.start >= size;
     return span_holds(this_thread.stack, sp - size, size) ||
            span_holds(scratch_span(), sp - size - ARCH_PAGE_SIZE, size + ARCH_PAGE_SIZE);
-}
-
-/* Calls it here if there is room, else on the scratch area's stack, else not at all. */
-static ALWAYS_INLINE void call_with_room(void (*function)(void *), void *argument)
-{
-    uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
-    if (LIKELY(stack_has_room(sp, WALK_ROOM))) {
-        function(argument);
-    } else if (this_thread.scratch != NULL && !span_holds(scratch_span(), sp, 0)) {
-        /* No handler may find the thread on a stack that the host has never heard of. */
-        uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
-        arch_call_on_stack(function, argument, (void *)scratch_span().end);
-        kernel_mask(SIG_SETMASK, mask);
-    }
 }
 
 HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority priority)
@@ -165,9 +175,11 @@ HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority prio
     if (id == 0) {
         capture->recording = recording;
         capture->priority = priority;
+        capture->moment = STACK_AT_CALL;
+        capture->thread = 0;
         capture->id = 0;
         arch_capture(&capture->registers);
-        call_with_room(capture_stack, capture);
+        call_with_room(capture_stack, capture, WALK_ROOM);
         id = capture->id;
         if (id != 0)
             stack_cache_add(cache, recording, sp, &capture->unwind.walk, id);
@@ -192,10 +204,14 @@ SAMPLE_PATH uint64_t stack_interrupted(struct recording *recording, const uconte
     return capture_in_place(recording, PRIORITY_VITAL, context);
 }
 
-uint64_t stack_from_registers(struct recording *recording, const struct registers *registers)
+uint64_t stack_from_registers(struct recording *recording, const struct registers *registers,
+                              uintptr_t thread)
 {
-    struct stack_capture capture = {
-        .recording = recording, .priority = PRIORITY_VITAL, .registers = *registers};
+    struct stack_capture capture = {.recording = recording,
+                                    .priority = PRIORITY_VITAL,
+                                    .moment = STACK_AT_CRASH,
+                                    .thread = thread,
+                                    .registers = *registers};
     walk_and_send(&capture, 0);
     return capture.id;
 }
@@ -231,5 +247,5 @@ static void define_object_at(void *argument)
 
 void stack_define_object_at(struct recording *recording, uintptr_t address)
 {
-    call_with_room(define_object_at, &(struct object_query){recording, address});
+    call_with_room(define_object_at, &(struct object_query){recording, address}, WALK_ROOM);
 }

@@ -23,8 +23,10 @@ enum { STACK_INTERRUPTED_SIZE = 16384 };
 /* The stack that a signal interrupted. Needs that much of the caller's stack. */
 uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context);
 
-/* The same from registers, of any thread that stands still. It trusts no bounds of a stack. */
-uint64_t stack_from_registers(struct recording *recording, const struct registers *registers);
+/* The same from registers, of any thread that stands still: `thread` is its pthread_t, or 0 for
+ * the calling one. It trusts no bounds of a stack. */
+uint64_t stack_from_registers(struct recording *recording, const struct registers *registers,
+                              uintptr_t thread);
 
 /* A stack of one frame, which names the function at `address`; 0 gives 0. */
 uint64_t stack_of_function(struct recording *recording, uintptr_t address);

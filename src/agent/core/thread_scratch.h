@@ -21,11 +21,15 @@ struct thread_launch {
     size_t stack_size;
 };
 
+enum stack_moment { STACK_AT_CALL, STACK_AT_SIGNAL, STACK_AT_CRASH };
+
 /* The taking of one stack, for stacks.h. */
 struct stack_capture {
     struct recording *recording;
     enum priority priority;
     bool lost_object;
+    uint8_t moment;
+    uintptr_t thread; /* Its pthread_t, or 0 for the calling thread. */
     uint64_t id;
     struct registers registers;
     struct local_unwind unwind;

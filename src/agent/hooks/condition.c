@@ -3,6 +3,7 @@
 #include "agent/hooks/mutex.h"
 #include "agent/hooks/wrappers.h"
 #include "agent/os/kernel_clock.h"
+#include "agent/samplers/python_gil.h"
 #include "agent/samplers/turns.h"
 
 static void stamp(const void *object, enum wire_reason reason, uint32_t count)
@@ -24,9 +25,27 @@ static void charge_release(const pthread_mutex_t *mutex)
     }
 }
 
-#define CONDITION_WAIT(name, parameters, arguments, outcome_of)                                    \
+/* Only the wait for its release has a deadline. */
+static NOINLINE int wait_for_gil(pthread_cond_t *condition, pthread_mutex_t *mutex,
+                                 const struct timespec *deadline, const uint64_t *frame)
+{
+    struct lock_wait waiter = {.entry = -1};
+    if (deadline != NULL)
+        gil_wait_begin(&waiter, frame);
+    else
+        gil_hand_over_begin(&waiter.wait, frame);
+    charge_release(mutex);
+    int result = deadline != NULL ? REAL(pthread_cond_timedwait)(condition, mutex, deadline)
+                                  : REAL(pthread_cond_wait)(condition, mutex);
+    contention_wait_end(&waiter, outcome_of_error(result));
+    return result;
+}
+
+/* `first` is a statement. */
+#define CONDITION_WAIT(name, parameters, arguments, outcome_of, first)                             \
     int wrap_##name parameters                                                                     \
     {                                                                                              \
+        first;                                                                                     \
         struct timed_wait wait;                                                                    \
         turns_note_wait((uintptr_t)condition);                                                     \
         wait_begin(&wait, WIRE_ON_COND, (uintptr_t)condition, 0, WRAPPER_FRAME);                   \
@@ -39,19 +58,43 @@ static void charge_release(const pthread_mutex_t *mutex)
         return result;                                                                             \
     }
 
+#define UNLESS_GIL(deadline)                                                                       \
+    if (gil_has_condition(condition)) {                                                            \
+        int gil_result = wait_for_gil(condition, mutex, deadline, WRAPPER_FRAME);                  \
+        signal_fence(); /* No tail call: the wait points into this frame. */                       \
+        return gil_result;                                                                         \
+    }
+
 CONDITION_WAIT(pthread_cond_wait, (pthread_cond_t * condition, pthread_mutex_t *mutex),
-               (condition, mutex), outcome_of_error)
+               (condition, mutex), outcome_of_error, UNLESS_GIL(NULL))
 CONDITION_WAIT(pthread_cond_timedwait,
                (pthread_cond_t * condition, pthread_mutex_t *mutex,
                 const struct timespec *deadline),
-               (condition, mutex, deadline), outcome_of_error)
+               (condition, mutex, deadline), outcome_of_error, UNLESS_GIL(deadline))
 CONDITION_WAIT(pthread_cond_clockwait,
                (pthread_cond_t * condition, pthread_mutex_t *mutex, clockid_t clock,
                 const struct timespec *deadline),
-               (condition, mutex, clock, deadline), outcome_of_error)
-CONDITION_WAIT(cnd_wait, (cnd_t * condition, mtx_t *mutex), (condition, mutex), outcome_of_c11)
+               (condition, mutex, clock, deadline), outcome_of_error, )
+CONDITION_WAIT(cnd_wait, (cnd_t * condition, mtx_t *mutex), (condition, mutex), outcome_of_c11, )
 CONDITION_WAIT(cnd_timedwait, (cnd_t * condition, mtx_t *mutex, const struct timespec *deadline),
-               (condition, mutex, deadline), outcome_of_c11)
+               (condition, mutex, deadline), outcome_of_c11, )
+
+static NOINLINE int signal_gil(pthread_cond_t *condition)
+{
+    struct lock_release release;
+    gil_signal_begin(&release, condition);
+    int result = REAL(pthread_cond_signal)(condition);
+    contention_release_end(&release);
+    return result;
+}
+
+int wrap_pthread_cond_signal(pthread_cond_t *condition)
+{
+    if (gil_has_condition(condition))
+        return signal_gil(condition);
+    stamp(condition, WIRE_ON_COND, 1);
+    return REAL(pthread_cond_signal)(condition);
+}
 
 #define WAKER(name, parameters, reason, count)                                                     \
     int wrap_##name parameters                                                                     \
@@ -60,7 +103,6 @@ CONDITION_WAIT(cnd_timedwait, (cnd_t * condition, mtx_t *mutex, const struct tim
         return REAL(name)(object);                                                                 \
     }
 
-WAKER(pthread_cond_signal, (pthread_cond_t * object), WIRE_ON_COND, 1)
 WAKER(pthread_cond_broadcast, (pthread_cond_t * object), WIRE_ON_COND, UINT32_MAX)
 WAKER(cnd_signal, (cnd_t * object), WIRE_ON_COND, 1)
 WAKER(cnd_broadcast, (cnd_t * object), WIRE_ON_COND, UINT32_MAX)

@@ -5,6 +5,7 @@
 #include "agent/core/thread.h"
 #include "agent/core/timer.h"
 #include "agent/os/kernel_clock.h"
+#include "agent/samplers/python_pools.h"
 #include "agent/samplers/sampled_blocks.h"
 
 enum { NAME_CHECK_ODDS = 8 };
@@ -42,6 +43,7 @@ static SAMPLE_PATH void take_sample(void *argument)
         thread_check_name(recording);
     send_sample(recording, expiry, stack_interrupted(recording, expiry->context));
     sampled_blocks_flush_some(recording);
+    python_pools_consider(recording, expiry->context);
 }
 
 void cpu_begin_thread(void)

@@ -41,13 +41,14 @@ static void undo_call(struct registers *registers)
     }
 }
 
-static uint64_t stack_at(struct recording *recording, uint64_t pc, uint64_t sp, const uint64_t *fp)
+static uint64_t stack_at(struct recording *recording, const struct wire_slot *slot, uint64_t pc,
+                         uint64_t sp, const uint64_t *fp)
 {
     struct registers registers = {.known = 1 << ARCH_PC | 1 << ARCH_SP | (fp != NULL) << ARCH_FP};
     registers.value[ARCH_PC] = pc;
     registers.value[ARCH_SP] = sp;
     registers.value[ARCH_FP] = fp != NULL ? *fp : 0;
-    return stack_from_registers(recording, &registers);
+    return stack_from_registers(recording, &registers, slot->handle);
 }
 
 /* Cuts the last word, "0x…", off the text. */
@@ -64,12 +65,12 @@ static uint64_t take_last_address(char *text)
 }
 
 /* The kernel tells the stack pointer and the pc of a thread that is asleep. */
-static uint64_t stack_of_sleeper(struct recording *recording, uint32_t tid)
+static uint64_t stack_of_sleeper(struct recording *recording, const struct wire_slot *slot)
 {
     char path[64], call[CALL_TEXT_SIZE], again[CALL_TEXT_SIZE];
     struct line line = line_start(path, sizeof path);
     line_add(&line, "/proc/self/task/");
-    line_add_number(&line, tid);
+    line_add_number(&line, slot->tid);
     line_add(&line, "/syscall");
     size_t length = kernel_read_file(path, call, sizeof call);
     if (length == 0 || text_after(call, "running") != NULL)
@@ -77,7 +78,7 @@ static uint64_t stack_of_sleeper(struct recording *recording, uint32_t tid)
     memcpy(again, call, length + 1);
     uint64_t pc = take_last_address(again), sp = take_last_address(again);
     /* In a system call the pc is past the instruction. */
-    uint64_t stack = stack_at(recording, pc - (call[0] != '-'), sp, NULL);
+    uint64_t stack = stack_at(recording, slot, pc - (call[0] != '-'), sp, NULL);
     bool has_stayed =
         kernel_read_file(path, again, sizeof again) == length && memcmp(call, again, length) == 0;
     return has_stayed ? stack : 0;
@@ -97,8 +98,8 @@ static void send_sleepers(struct recording *recording, uint32_t own_tid)
         if (record.origin.time_ns > deadline_ns)
             return;
         record.origin.stack = slot.reason != WIRE_NOT_WAITING && slot.pc != 0
-                                  ? stack_at(recording, slot.pc - 1, slot.sp, &slot.fp)
-                                  : stack_of_sleeper(recording, slot.tid);
+                                  ? stack_at(recording, &slot, slot.pc - 1, slot.sp, &slot.fp)
+                                  : stack_of_sleeper(recording, &slot);
         if (record.origin.stack != 0)
             record_send(recording, WIRE_LAST_STACK, slot.tid, &record, sizeof record,
                         PRIORITY_VITAL);
@@ -122,7 +123,7 @@ void crash_report(const siginfo_t *info, const struct registers *registers)
     } else if (is_overflow(info, start.value[ARCH_SP])) {
         record.flags = WIRE_CRASH_OVERFLOW;
     }
-    record.origin.stack = stack_from_registers(recording, &start);
+    record.origin.stack = stack_from_registers(recording, &start, 0);
     uint32_t tid = (uint32_t)KERNEL(gettid);
     if (record_send(recording, WIRE_CRASH, tid, &record, sizeof record, PRIORITY_VITAL))
         send_sleepers(recording, tid);

@@ -4,6 +4,7 @@
 #include "agent/core/stacks.h"
 #include "agent/core/thread.h"
 #include "agent/os/kernel_clock.h"
+#include "agent/samplers/python_pools.h"
 
 /* While the sampler is off, a thread looks this often whether it still is. */
 enum { IDLE_GAP = 2048 };
@@ -63,6 +64,7 @@ void heap_record(uint64_t key, size_t size, int64_t rate)
 
     sampled_blocks_prefetch(key);
     uint64_t stack = stack_here(recording, PRIORITY_HEAP);
+    python_pools_consider(recording, NULL);
     struct wire_alloc record = {.origin = thread_origin(recording, kernel_now(), stack),
                                 .key = key,
                                 .size = size,

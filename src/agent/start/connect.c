@@ -213,6 +213,7 @@ static bool send_segment(struct recording *recording, const struct wire_session 
     header->mutex_override = control_flags.mutex_override;
     recording->epoch = ++last_epoch;
     recording->stalled_heartbeat = 0;
+    recording->skips_runtimes = session->skips_runtimes != 0;
     recording->start_ns = kernel_now();
     recording->id = hash64(hash64((uint64_t)recording->start_ns) + (uint64_t)KERNEL(getpid));
     rates_publish(recording);

@@ -35,4 +35,8 @@ struct local_unwind {
 /* Walks from `start`, whose frame must still be on the stack. */
 void local_unwind_stack(struct local_unwind *local, const struct registers *start);
 
+/* Repeats that walk, and also gives each frame's stack pointer. */
+void local_unwind_again(struct local_unwind *local, const struct registers *start,
+                        uint64_t *stack_pointers);
+
 #endif

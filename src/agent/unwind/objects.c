@@ -46,7 +46,7 @@ static uint32_t append(void)
 {
     uint32_t last = last_index;
     do {
-        if (last + 1 == WIRE_MAX_OBJECTS)
+        if (last + 1 == WIRE_PYTHON_OBJECT)
             return 0;
         uint32_t block = (last + 1) / BLOCK_LENGTH;
         if (block > 0 && later_blocks[block] == NULL) {

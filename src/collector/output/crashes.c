@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "collector/output/shown_stack.h"
 
 /* The report has one screen; the thread dump has the whole stack. */
 enum {
@@ -155,7 +156,7 @@ static void describe(struct dictionary *dictionary, const struct process_crash *
     buffer_puts(out, " in ");
 
     uint64_t frames[DICTIONARY_MAX_FRAMES];
-    size_t depth = dictionary_stack(dictionary, crash->stack, frames);
+    size_t depth = shown_stack(dictionary, crash->stack, true, frames);
     call_list calls = {0};
     for (size_t i = 0; i < depth; i++) {
         struct symbol_chain chain = dictionary_name_frame(dictionary, frames[i]);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "collector/output/crashes.h"
+#include "collector/output/shown_stack.h"
 #include "collector/output/threads.h"
 #include "collector/output/wording.h"
 
@@ -44,13 +45,14 @@ static const struct dump_location *copy_location(struct dump_filling *filling, u
     return known->pointer = location;
 }
 
-static const struct dump_stack *copy_stack(struct dump_filling *filling, uint32_t id)
+static const struct dump_stack *copy_stack(struct dump_filling *filling, uint32_t id,
+                                           bool has_crashed)
 {
-    struct map_entry *known = map_insert(&filling->stacks, id);
+    struct map_entry *known = map_insert(&filling->stacks, (uint64_t)id << 1 | has_crashed);
     if (known->pointer != NULL)
         return known->pointer;
     uint64_t frames[DICTIONARY_MAX_FRAMES];
-    size_t depth = dictionary_stack(filling->dictionary, id, frames);
+    size_t depth = shown_stack(filling->dictionary, id, has_crashed, frames);
     struct dump_stack *stack =
         arena_alloc(&filling->dump->storage, sizeof *stack + depth * sizeof(void *));
     stack->depth = depth;
@@ -139,14 +141,14 @@ static void add_thread(struct dump_filling *filling, const struct thread_state *
         .process_name = copy_text(filling, seen->key.process),
         .state = thread_activity_name(seen),
         .wait = wait_of(filling, seen),
-        .stack = copy_stack(filling, seen->key.stack),
+        .stack = copy_stack(filling, seen->key.stack, seen->state == THREAD_CRASHED),
         .stack_is_sample = seen->stack_is_sample,
         .lacks_sample = !seen->stack_is_sample && seen->state == THREAD_RUNNING &&
                         seen->slot.reason == WIRE_NOT_WAITING,
         .creator = seen->creator,
         .creator_tid = seen->slot.creator_tid,
         .creator_stack = seen->creator_stack != DICTIONARY_NO_STACK
-                             ? copy_stack(filling, seen->creator_stack)
+                             ? copy_stack(filling, seen->creator_stack, false)
                              : NULL,
     };
     copy_labels(filling, seen->key.labels, &thread);

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "collector/output/profile_builder.h"
 #include "collector/output/wording.h"
+#include "profile/python_fold.h"
 #include "trace/file/writer.h"
 
 #define FLIGHT_FILE_NAME "flight.sonde" /* When the whole run has the usual name. */
@@ -35,6 +36,7 @@ static void write_names(const struct chunk_list *chunks, size_t first, size_t en
         }
     }
     struct profile *names = builder_finish(&builder);
+    profile_fold_interpreter(names);
     if (names->samples.count > 0)
         trace_put_names(out, names);
     profile_destroy(names);

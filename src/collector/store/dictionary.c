@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/intern.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "profile/metadata.h"
 #include "profile/runtime_frames.h"
@@ -305,7 +306,10 @@ void dictionary_put_lock_name(struct dictionary *dictionary, uint64_t lock, stru
     struct dictionary_module module = dictionary_module(dictionary, WIRE_FRAME_OBJECT(lock));
     uint64_t address = WIRE_FRAME_ADDRESS(lock);
     const char *name = module.symbols ? symbol_lookup_data(module.symbols, address) : NULL;
-    if (name != NULL)
+    /* The GIL is the only lock in CPython's global state on which threads sleep. */
+    if (name != NULL && (strcmp(name, "_PyRuntime") == 0 || text_starts_with(name, "_PyRuntime+")))
+        buffer_puts(out, LOCK_NAME_GIL);
+    else if (name != NULL)
         buffer_puts(out, name);
     else
         buffer_printf(out, "0x%" PRIx64, module.bias + address);

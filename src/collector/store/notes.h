@@ -32,6 +32,7 @@ enum note_kind {
     NOTE_SAMPLED_INSTEAD, /* As NOTE_OBSTACLE, and it overrules one with its name. */
     NOTE_EXEC_UNSEEN,
     NOTE_AGENT_FLAG, /* `numbers[0]` is a wire_flag. */
+    NOTE_PYTHON,     /* `numbers` are a wire_python_note and a version. */
     NOTE_FROM_OUTSIDE,
     NOTE_BY_PTRACE,
     NOTE_NOT_FOLLOWED, /* `numbers[0]` is the errno. */

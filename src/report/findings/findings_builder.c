@@ -44,6 +44,7 @@ bool findings_open_view(const struct findings_builder *builder, struct named_pro
     struct view_options options = view_options_default();
     options.sample_index = type;
     options.fold_runtime = !builder->options->keep_runtime;
+    options.interpreter_frames = builder->options->keep_runtime;
     return view_open(view, input.profile, &options, NULL, NULL);
 }
 

@@ -2,7 +2,17 @@
 
 #include <string.h>
 
+#include "profile/code_kind.h"
+#include "profile/python_fold.h"
 #include "report/findings/ranking.h"
+
+static const char *text_field(const struct history_names *names, enum name_table table, uint64_t id,
+                              size_t field)
+{
+    struct name_record record;
+    names_get(names, table, id, &record);
+    return field < record.count ? names_text(names, record.fields[field]) : "";
+}
 
 void stack_functions_init(struct stack_functions *functions, const struct history_names *names)
 {
@@ -12,6 +22,9 @@ void stack_functions_init(struct stack_functions *functions, const struct histor
         .starts = xcalloc(intern_count(&names->tables[NAMES_LOCATION]), sizeof(uint32_t)),
     };
     VEC_PUSH(&functions->runs, 0);
+    for (size_t id = 0; id < intern_count(&names->tables[NAMES_MAPPING]); id++)
+        functions->has_python |=
+            code_kind_of_file(text_field(names, NAMES_MAPPING, id, MAPPING_FILE)) == CODE_PYTHON;
 }
 
 void stack_functions_free(struct stack_functions *functions)
@@ -22,14 +35,6 @@ void stack_functions_free(struct stack_functions *functions)
     VEC_FREE(&functions->path);
     free(functions->by_record);
     free(functions->starts);
-}
-
-static const char *text_field(const struct history_names *names, enum name_table table, uint64_t id,
-                              size_t field)
-{
-    struct name_record record;
-    names_get(names, table, id, &record);
-    return field < record.count ? names_text(names, record.fields[field]) : "";
 }
 
 /* With `record` 0, the stand-in for the unnamed code of the mapping. */
@@ -43,7 +48,9 @@ static uint32_t add_function(struct stack_functions *functions, uint64_t record,
     uint32_t id = intern_add_text(&functions->texts, stand_in != NULL ? stand_in : name);
     free(stand_in);
     if (id == functions->all.count)
-        VEC_PUSH(&functions->all, {.is_in_system_file = runtime_is_system_file(file)});
+        VEC_PUSH(&functions->all, {.is_in_system_file = runtime_is_system_file(file) ||
+                                                        (functions->has_python &&
+                                                         python_owns_function(file, name))});
     functions->by_record[record] = id + 1;
     return id;
 }

@@ -28,6 +28,7 @@ struct stack_functions {
     uint32_t *starts;    /* By location, in `runs`: a count and then the functions. */
     VEC(uint32_t) runs;
     VEC(uint32_t) path;
+    bool has_python; /* Its interpreter then counts as a file of the system's. */
 };
 
 struct function_list {

@@ -1,0 +1,25 @@
+/* exports.h: finds what a loaded ELF object exports, through a reader, and trusts none of it.
+ * Signal-safe if the reader is. */
+#ifndef SONDE_PYTHON_EXPORTS_H
+#define SONDE_PYTHON_EXPORTS_H
+
+#include "python/reader.h"
+#include "unwind/span.h"
+
+/* Addresses are those at run time. */
+struct python_exports {
+    const struct python_reader *reader;
+    uintptr_t bias;
+    struct span extent;
+    uintptr_t unwind_index; /* Its .eh_frame_hdr, or 0. */
+    uintptr_t symbols, names, gnu_hash, old_hash;
+};
+
+/* For the object whose ELF header is at `header`. False if none is, or it exports nothing. */
+bool python_exports_open(struct python_exports *exports, const struct python_reader *reader,
+                         uintptr_t header);
+
+/* Where the object defines `name`, of at most 63 characters; or a span that starts at 0. */
+struct span python_exports_find(const struct python_exports *exports, const char *name);
+
+#endif
