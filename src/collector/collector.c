@@ -169,8 +169,9 @@ int64_t collector_spare_cpu_ns(struct collector *collector)
 
 void collector_stop(struct collector *collector)
 {
-    saver_stop(collector->saver);
+    /* A save that is under way may take long, and the recording is to end now. */
     sources_stop(collector->sources);
+    saver_stop(collector->saver);
 }
 
 void collector_destroy(struct collector *collector)

@@ -1,8 +1,17 @@
 #include "inspect/interrupt.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,8 +24,16 @@
 /* A thread on another CPU stops within microseconds. One that waits for a CPU or a disk does not.
  */
 #define SPIN_NS INT64_C(30000)
-#define LONGEST_PAUSE_NS (NS_PER_MS / 2)
-#define PATIENCE_NS (200 * NS_PER_MS)
+enum { PATIENCE_MS = 200, LAST_STOP_MS = 5000, STACK_SIZE = 64 << 10 };
+
+/* Both processes have it. */
+struct interrupter {
+    pid_t tracer;
+    int socket; /* To the tracer, which answers a thread's id with whether it was copied. */
+    int late;   /* Threads that were asked to stop, and have not yet. */
+    struct stack_copy copy;
+    uint8_t bytes[STACK_SIZE];
+};
 
 bool interrupt_is_allowed(pid_t tid)
 {
@@ -25,6 +42,25 @@ bool interrupt_is_allowed(pid_t tid)
     if (proc_read_memory(tid, 0, &(char){0}, 1) || errno == EFAULT)
         return ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) != 0 && errno == ESRCH;
     return false;
+}
+
+bool interrupt_may_cut(const struct task_call *call)
+{
+    switch (arch_generic_syscall(call->number)) {
+    case SYS_write:
+    case SYS_sendto:
+        return call->arguments[2] > PIPE_BUF;
+    case SYS_writev:
+    case SYS_sendmsg:
+    case SYS_sendfile:
+        return true;
+    case SYS_recvfrom:
+        return call->arguments[3] & MSG_WAITALL;
+    case SYS_recvmsg:
+        return call->arguments[2] & MSG_WAITALL;
+    default:
+        return false;
+    }
 }
 
 /* A plain wait would take a pending signal from the thread, and it would be lost if we died. */
@@ -38,7 +74,7 @@ static bool peek(siginfo_t *info)
 static void copy_stack(struct interrupter *interrupter, pid_t tid)
 {
     struct stack_copy *copy = &interrupter->copy;
-    struct iovec pages[INTERRUPT_STACK_SIZE / ARCH_PAGE_SIZE];
+    struct iovec pages[STACK_SIZE / ARCH_PAGE_SIZE];
     uint64_t at = copy->registers.value[ARCH_SP];
     for (size_t i = 0; i < COUNT_OF(pages); i++) {
         pages[i] = (struct iovec){(void *)at, ARCH_PAGE_SIZE - at % ARCH_PAGE_SIZE};
@@ -75,7 +111,7 @@ static bool release(struct interrupter *interrupter, const siginfo_t *info, bool
     return is_copied;
 }
 
-void interrupt_release_late(struct interrupter *interrupter)
+static void release_late(struct interrupter *interrupter)
 {
     siginfo_t info;
     while (interrupter->late > 0) {
@@ -88,7 +124,17 @@ void interrupt_release_late(struct interrupter *interrupter)
     }
 }
 
-bool interrupt_copy(struct interrupter *interrupter, pid_t tid)
+/* The tracer's descriptors. */
+enum { REQUESTS, STOPS };
+
+static void clear_stops(void)
+{
+    struct signalfd_siginfo info;
+    while (read(STOPS, &info, sizeof info) < 0 && errno == EINTR) {
+    }
+}
+
+static bool stop_and_copy(struct interrupter *interrupter, pid_t tid)
 {
     if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0)
         return false;
@@ -98,15 +144,107 @@ bool interrupt_copy(struct interrupter *interrupter, pid_t tid)
     for (siginfo_t info; peek(&info);) {
         if (info.si_pid == tid)
             return release(interrupter, &info, true);
-        int64_t waited_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
         if (info.si_pid != 0)
             release(interrupter, &info, false);
-        else if (waited_ns > PATIENCE_NS)
+        else if (clock_ns(CLOCK_MONOTONIC) - start_ns < SPIN_NS)
+            continue;
+        else if (poll(&(struct pollfd){STOPS, POLLIN, 0}, 1, PATIENCE_MS) > 0)
+            clear_stops();
+        else
             break;
-        else if (waited_ns > SPIN_NS)
-            nanosleep(&(struct timespec){0, waited_ns / 4 < LONGEST_PAUSE_NS ? waited_ns / 4
-                                                                             : LONGEST_PAUSE_NS},
-                      NULL);
     }
     return false;
+}
+
+/* A stop lasts until the tracer has had a CPU. Without the right to real time, a short slice lets
+ * it in first from Linux 6.12 on. */
+static void ask_for_prompt_turns(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } slice = {sizeof slice, SCHED_OTHER, .nice = getpriority(PRIO_PROCESS, 0),
+               .runtime_ns = 100000};
+    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) != 0)
+        syscall(SYS_sched_setattr, 0, &slice, 0);
+}
+
+/* It is a fork of a process with threads, so it makes only system calls. */
+static _Noreturn void be_tracer(struct interrupter *interrupter, int socket)
+{
+    sigset_t set;
+    sigfillset(&set);
+    sigprocmask(SIG_SETMASK, &set, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    setsid();
+    prctl(PR_SET_NAME, "sonde-tracer");
+    ask_for_prompt_turns();
+    dup2(socket, REQUESTS);
+    closefrom(STOPS);
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    if (signalfd(-1, &set, SFD_NONBLOCK) != STOPS)
+        _exit(1);
+    struct pollfd awaited[] = {{REQUESTS, POLLIN, 0}, {STOPS, POLLIN, 0}};
+    for (pid_t tid; awaited[REQUESTS].fd >= 0 || interrupter->late > 0;) {
+        if (interrupter->late > 0) {
+            poll(awaited, COUNT_OF(awaited), -1);
+            clear_stops();
+            release_late(interrupter);
+            if (awaited[REQUESTS].revents == 0)
+                continue;
+        }
+        if (recv(REQUESTS, &tid, sizeof tid, 0) == sizeof tid)
+            send(REQUESTS, &(bool){stop_and_copy(interrupter, tid)}, sizeof(bool), MSG_NOSIGNAL);
+        else
+            awaited[REQUESTS].fd = -1;
+    }
+    _exit(0);
+}
+
+struct interrupter *interrupt_open(void)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return NULL;
+    struct interrupter *interrupter =
+        mmap(NULL, sizeof *interrupter, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t tracer = interrupter != MAP_FAILED ? fork() : -1;
+    if (tracer == 0)
+        be_tracer(interrupter, ends[1]);
+    int cause = errno;
+    close(ends[1]);
+    if (tracer > 0) {
+        interrupter->tracer = tracer;
+        interrupter->socket = ends[0];
+        return interrupter;
+    }
+    close(ends[0]);
+    if (interrupter != MAP_FAILED)
+        munmap(interrupter, sizeof *interrupter);
+    errno = cause;
+    return NULL;
+}
+
+const struct stack_copy *interrupt_copy(struct interrupter *interrupter, pid_t tid)
+{
+    bool is_copied = false;
+    if (send(interrupter->socket, &tid, sizeof tid, MSG_NOSIGNAL) == sizeof tid)
+        while (recv(interrupter->socket, &is_copied, sizeof is_copied, 0) < 0 && errno == EINTR) {
+        }
+    return is_copied ? &interrupter->copy : NULL;
+}
+
+void interrupt_close(struct interrupter *interrupter)
+{
+    if (interrupter == NULL)
+        return;
+    shutdown(interrupter->socket, SHUT_WR);
+    if (poll(&(struct pollfd){interrupter->socket, POLLIN, 0}, 1, LAST_STOP_MS) > 0)
+        waitpid(interrupter->tracer, NULL, 0);
+    close(interrupter->socket);
+    munmap(interrupter, sizeof *interrupter);
 }

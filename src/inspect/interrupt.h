@@ -1,31 +1,33 @@
 /* interrupt.h: copies a running thread's registers and stack with ptrace, stopping it meanwhile.
  *
- * A thread is traced only while it is stopped, and the kernel lets it go if this process dies. A
- * call that the stop cut short starts again, and a signal that came meanwhile is passed on. One
- * thread must make all these calls, and must start no child. Not signal-safe.
+ * A small process of its own does that, and finishes a stop that it has begun even if this one is
+ * killed or stopped. A thread is traced only while it is stopped. A call that the stop failed
+ * starts again, and a signal that came meanwhile is passed on. One thread at a time; not
+ * signal-safe.
  */
 #ifndef SONDE_INSPECT_INTERRUPT_H
 #define SONDE_INSPECT_INTERRUPT_H
 
 #include "inspect/remote_unwind.h"
+#include "inspect/task.h"
 
-enum { INTERRUPT_STACK_SIZE = 64 << 10 };
-
-/* Empty when zeroed. */
-struct interrupter {
-    struct stack_copy copy;
-    uint8_t bytes[INTERRUPT_STACK_SIZE];
-    int late; /* Threads that were asked to stop, and have not yet. */
-};
+struct interrupter;
 
 /* Whether the kernel would let this process trace that thread. It stops nothing. */
 bool interrupt_is_allowed(pid_t tid);
 
-/* Fills `copy`. False if the thread has ended, has a tracer, did not stop in time, or was in a
- * system call. There it may only have been woken, and not have run yet. */
-bool interrupt_copy(struct interrupter *interrupter, pid_t tid);
+/* Whether a stop could leave that call with a short count, which nothing can undo. */
+bool interrupt_may_cut(const struct task_call *call);
 
-/* Lets the late threads go that have stopped by now. Call it often while there are any. */
-void interrupt_release_late(struct interrupter *interrupter);
+/* NULL with errno set on failure. */
+struct interrupter *interrupt_open(void);
+
+/* The copy lasts until the next call. NULL if the thread has ended, has a tracer, did not stop in
+ * time, or was in a system call. There it may only have been woken, and not have run yet. */
+const struct stack_copy *interrupt_copy(struct interrupter *interrupter, pid_t tid);
+
+/* Waits a while for threads that have yet to stop; they are let go later in any case. Accepts NULL.
+ */
+void interrupt_close(struct interrupter *interrupter);
 
 #endif

@@ -29,12 +29,18 @@ struct perf_ring {
     uint64_t head, tail;
 };
 
+struct perf_counter {
+    int fd;
+    bool is_first; /* Of its thread's, and the one that is not inherited. */
+};
+
 struct perf_session {
     struct perf_event_attr sampling;
     size_t ring_size;
     VEC(struct perf_ring) rings;
     VEC(struct pollfd) awaited; /* The rings, and one for the caller. */
-    VEC(int) events;
+    VEC(struct perf_counter) events;
+    size_t kept_events;                    /* By the last perf_close_ended. */
     struct map root_tids;                  /* By event id. */
     uint64_t joined[(UINT16_MAX + 1) / 8]; /* A record that wraps around its ring's end. */
 };
@@ -199,8 +205,8 @@ struct perf_session *perf_open_event(const struct event_spec *event, bool waits_
 int64_t perf_total(const struct perf_session *session)
 {
     int64_t total = 0, count;
-    VEC_EACH (fd, &session->events)
-        total += read(*fd, &count, sizeof count) == sizeof count ? count : 0;
+    VEC_EACH (event, &session->events)
+        total += read(event->fd, &count, sizeof count) == sizeof count ? count : 0;
     return total;
 }
 
@@ -218,12 +224,12 @@ bool perf_add_thread(struct perf_session *session, pid_t tid)
     int own_fd = open_event(&own, tid, -1);
     if (own_fd < 0)
         return false;
-    VEC_PUSH(&session->events, own_fd);
+    VEC_PUSH(&session->events, {own_fd, true});
     VEC_EACH (ring, &session->rings) {
         int fd = open_event(&session->sampling, tid, ring->cpu);
         if (fd < 0)
             return false;
-        VEC_PUSH(&session->events, fd);
+        VEC_PUSH(&session->events, {fd, false});
         uint64_t id;
         if (ioctl(fd, PERF_EVENT_IOC_ID, &id) != 0 ||
             ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
@@ -231,6 +237,25 @@ bool perf_add_thread(struct perf_session *session, pid_t tid)
         map_insert(&session->root_tids, id)->value = tid;
     }
     return true;
+}
+
+void perf_close_ended(struct perf_session *session)
+{
+    size_t count = session->events.count, kept = 0;
+    if (count < 2 * session->kept_events)
+        return;
+    const struct perf_counter *events = session->events.items;
+    bool has_ended = false;
+    for (size_t i = 0; i < count; i++) {
+        /* One that has a ring hangs up once its thread and those that inherited it are gone. */
+        if (events[i].is_first)
+            has_ended = i + 1 == count || poll(&(struct pollfd){events[i + 1].fd, 0, 0}, 1, 0) > 0;
+        if (has_ended)
+            close(events[i].fd);
+        else
+            session->events.items[kept++] = events[i];
+    }
+    session->events.count = session->kept_events = kept;
 }
 
 void perf_wait(struct perf_session *session, int fd, int timeout_ms)
@@ -315,8 +340,8 @@ void perf_close(struct perf_session *session)
 {
     if (session == NULL)
         return;
-    VEC_EACH (fd, &session->events)
-        close(*fd);
+    VEC_EACH (event, &session->events)
+        close(event->fd);
     unmap_rings(session);
     VEC_FREE(&session->rings);
     VEC_FREE(&session->awaited);

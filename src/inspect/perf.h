@@ -36,6 +36,10 @@ bool perf_sees_kernel(const struct perf_session *session);
 /* Starts sampling a thread. False with errno set; ESRCH if it has ended. */
 bool perf_add_thread(struct perf_session *session, pid_t tid);
 
+/* Closes the events of threads that have ended with all that they started. Their counts are lost to
+ * perf_total. */
+void perf_close_ended(struct perf_session *session);
+
 /* Sleeps until a ring is filling, `fd` is readable or the time is up. Another thread may make the
  * other calls meanwhile. */
 void perf_wait(struct perf_session *session, int fd, int timeout_ms);

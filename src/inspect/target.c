@@ -23,7 +23,9 @@ enum {
     CHILDREN_SYSTEM_TIME,
     THREADS = 20,
     START_TIME = 22,
-    STACK_START = 28,
+    MAPPED_BYTES,
+    CODE_END = 27,
+    STACK_START,
     FIELD_COUNT
 };
 enum { KERNEL_THREAD_FLAG = 0x200000 };
@@ -53,19 +55,39 @@ bool target_read_stat(struct task task, struct target_stat *stat)
     stat->children_ns = (field[CHILDREN_USER_TIME] + field[CHILDREN_SYSTEM_TIME]) * tick_ns;
     stat->start_ticks = field[START_TIME];
     stat->stack_start = field[STACK_START];
+    stat->mapped_bytes = field[MAPPED_BYTES];
+    stat->is_loaded = field[STACK_START] != 0 && field[CODE_END] != 0;
     return true;
 }
 
-int64_t target_status_number(pid_t pid, const char *field)
+static int64_t read_status(pid_t pid, const char *field, int base)
 {
     char start[32];
     int length = snprintf(start, sizeof start, "\n%s:", field);
     struct buffer text = {0};
     const char *line =
         proc_read_file(pid, "status", &text) ? strstr(buffer_text(&text), start) : NULL;
-    int64_t number = line ? strtoll(line + length, NULL, 10) : -1;
+    int64_t number = line ? (int64_t)strtoull(line + length, NULL, base) : -1;
     buffer_free(&text);
     return number;
+}
+
+int64_t target_status_number(pid_t pid, const char *field)
+{
+    return read_status(pid, field, 10);
+}
+
+bool target_blocks_signal(pid_t tid, int number)
+{
+    return (uint64_t)read_status(tid, "SigBlk", 16) >> (number - 1) & 1;
+}
+
+/* Before Linux 5.9 filters are not counted, and one more than ours goes unnoticed. */
+bool target_has_own_filter(pid_t pid)
+{
+    return target_status_number(pid, "Seccomp") > target_status_number(getpid(), "Seccomp") ||
+           target_status_number(pid, "Seccomp_filters") >
+               target_status_number(getpid(), "Seccomp_filters");
 }
 
 void target_list_children(struct task task, pid_list *children)
@@ -98,6 +120,12 @@ static long kernel_setting(const char *path)
     long value = file_read(path, 64, &text, NULL) ? strtol(buffer_text(&text), NULL, 10) : 0;
     buffer_free(&text);
     return value;
+}
+
+bool target_must_invite(void)
+{
+    return kernel_setting("/proc/sys/kernel/yama/ptrace_scope") == 1 &&
+           interrupt_is_allowed(getpid());
 }
 
 void target_put_perf_refusal(struct buffer *out, int cause)

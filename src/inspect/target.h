@@ -18,6 +18,8 @@ struct target_stat {
     int64_t children_ns;  /* The CPU time of those that it has waited for. */
     uint64_t start_ticks; /* Tells it from a later process with its pid. */
     uint64_t stack_start; /* An exec changes it. */
+    bool is_loaded;       /* It is not in the middle of an exec, and may be read. */
+    int64_t mapped_bytes;
 };
 
 /* Of one thread, or with a tid of 0 of the whole process. False once it is gone. */
@@ -25,6 +27,14 @@ bool target_read_stat(struct task task, struct target_stat *stat);
 
 /* The first number after `field`, such as "Uid", in the process's "status"; or -1. */
 int64_t target_status_number(pid_t pid, const char *field);
+
+bool target_blocks_signal(pid_t tid, int number);
+
+/* Whether it has a seccomp filter that this process lacks. */
+bool target_has_own_filter(pid_t pid);
+
+/* Whether Yama lets this process trace only those that have named it with PR_SET_PTRACER. */
+bool target_must_invite(void);
 
 typedef VEC(pid_t) pid_list;
 

@@ -7,6 +7,7 @@
 
 #include "base/intern.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "symbols/elf/locate.h"
 #include "symbols/elf_module/elf_module.h"
 #include "symbols/kernel/kernel_module.h"
@@ -20,6 +21,7 @@ struct symbolizer {
     struct intern keys;   /* Ids index `modules`. */
     VEC(struct symbol_module *) modules;
     _Atomic(struct symbol_module *) kernel;
+    pthread_mutex_t kernel_lock; /* Held to read that, so that it is read once. */
     uint64_t sweeps;
     atomic_size_t opened_at_sweep;
     struct symbol_budget budget;
@@ -29,6 +31,7 @@ struct symbolizer *symbolizer_create(void)
 {
     struct symbolizer *symbolizer = xcalloc(1, sizeof *symbolizer);
     pthread_mutex_init(&symbolizer->lock, NULL);
+    pthread_mutex_init(&symbolizer->kernel_lock, NULL);
     symbolizer->budget.limit = SIZE_MAX;
     return symbolizer;
 }
@@ -119,14 +122,14 @@ struct symbol_module *symbolizer_kernel(struct symbolizer *symbolizer)
     struct symbol_module *known = symbolizer->kernel;
     if (known != NULL)
         return known;
+    LOCK_UNTIL_RETURN(&symbolizer->kernel_lock);
+    if (symbolizer->kernel != NULL)
+        return symbolizer->kernel;
     FILE *list = fopen("/proc/kallsyms", "re");
     struct symbol_module *kernel = kernel_module_create(list);
     if (list != NULL)
         fclose(list);
-    if (!atomic_compare_exchange_strong(&symbolizer->kernel, &known, kernel)) {
-        kernel->ops->destroy(kernel);
-        return known;
-    }
+    symbolizer->kernel = kernel;
     symbolizer->budget.used += kernel_module_bytes(kernel);
     return kernel;
 }

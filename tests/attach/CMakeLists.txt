@@ -9,3 +9,4 @@ target_compile_options(attached_plugin PRIVATE -O2 -g -fomit-frame-pointer)
 set_target_properties(attached_plugin PROPERTIES PREFIX ""
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
 add_dependencies(program_attached attached_plugin)
+sonde_test_program(unreached programs/unreached.c)

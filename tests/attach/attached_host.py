@@ -13,13 +13,19 @@ PERIOD_NS = 5_000_000
 FAST = ("--cpu-hz", "200")
 
 
+def without(sonde, *calls):
+    """A command that runs another with those system calls refused."""
+    forbid = shutil.copy(program("forbid"), sonde.folder)
+    return [word for call in calls for word in (forbid, call)]
+
+
 class Host:
     """The program, started and idle. `through` is a command that runs it."""
 
-    def __init__(self, sonde, *through, name="attached"):
+    def __init__(self, sonde, *through, name="attached", arguments=()):
         for file in (name, "attached_plugin.so"):
             shutil.copy(program(file), sonde.folder)
-        self.running = sonde.runner.start(*through, f"./{name}", stdin=subprocess.PIPE)
+        self.running = sonde.runner.start(*through, f"./{name}", *arguments, stdin=subprocess.PIPE)
         self.running.wait_for_output("did start")
         self.pid = self.running.pid
 

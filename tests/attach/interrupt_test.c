@@ -27,12 +27,11 @@ TEST(a_stop_does_not_fail_epoll_wait)
         epoll_ctl(fd, EPOLL_CTL_ADD, ends[0], &event);
         _exit(epoll_wait(fd, &event, 1, -1) == 1 ? 0 : 1);
     }
-    static struct interrupter interrupter;
+    struct interrupter *interrupter = interrupt_open();
     await_poll(child);
     assert_true(interrupt_is_allowed(child));
-    assert_false(interrupt_copy(&interrupter, child));
-    for (; interrupter.late > 0; usleep(1000))
-        interrupt_release_late(&interrupter);
+    assert_null(interrupt_copy(interrupter, child));
+    interrupt_close(interrupter);
     assert_int_equal(write(ends[1], "", 1), 1);
     int status;
     assert_int_equal(waitpid(child, &status, 0), child);

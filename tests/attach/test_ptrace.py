@@ -1,17 +1,12 @@
 """Where perf events are refused, ptrace takes the samples."""
 
-import shutil
+import signal
 from pathlib import Path
 
 import pytest
-from attached_host import FAST, PERIOD_NS, Attachment, Host
+from attached_host import FAST, PERIOD_NS, Attachment, Host, without
 
-from support import program, wait_until
-
-
-def without(sonde, *calls):
-    forbid = shutil.copy(program("forbid"), sonde.folder)
-    return [word for call in calls for word in (forbid, call)]
+from support import wait_until
 
 
 def attach(sonde, host):
@@ -79,7 +74,33 @@ def test_killing_sonde_leaves_the_program_working(sonde):
     for _ in range(20):
         attach(sonde, host).running.kill()
     host.do("verdict")
+    assert host.clocks["interrupted"] == 0
     assert host.clocks["sent"] == host.clocks["received"] > 0
+
+
+def test_a_stopped_sonde_holds_no_thread(sonde):
+    host = Host(sonde)
+    host.do("sensitive")
+    attachment = attach(sonde, host)
+    work_until_sampled(sonde, host, "after_exec", "after_exec")
+    for _ in range(5):
+        attachment.running.send_signal(signal.SIGSTOP)
+        host.do("nothing")
+        attachment.running.send_signal(signal.SIGCONT)
+    attachment.running.send_signal(signal.SIGSTOP)
+    host.do("verdict")
+    attachment.running.send_signal(signal.SIGCONT)
+    attachment.leave()
+    assert host.clocks["interrupted"] == 0
+
+
+def test_a_thread_that_blocks_in_large_writes_is_spared(sonde):
+    host = Host(sonde)
+    attachment = attach(sonde, host)
+    host.do("transfer")
+    reason = "ptrace would cut a write short"
+    wait_until(lambda: reason in " ".join(sonde("report", f"pid:{host.pid}").stdout.split()))
+    attachment.leave()
 
 
 @pytest.mark.unsanitized("the check for leaks needs ptrace")

@@ -1,9 +1,10 @@
 """`sonde run` reads from outside what the agent cannot enter."""
 
 import shutil
+from pathlib import Path
 
 import pytest
-from attached_host import FAST, Host, assert_time
+from attached_host import FAST, Host, assert_time, without
 
 from support import Profile, free_port, program, run, tool, wait_until
 from support.clocks import own_clocks
@@ -50,7 +51,41 @@ func main() { println(spin()) }
     assert any(sample.stack[:2] == ["main.spin", "main.main"] for sample in cpu.samples)
 
 
-def test_without_perf_events_the_report_says_what_to_do(sonde):
+@pytest.mark.parametrize("script", [(), ("sh", "-c", '"$0"; :')])
+def test_without_perf_events_ptrace_samples_it(any_sonde, script):
+    address = f"127.0.0.1:{free_port()}"
+    command = (any_sonde.path, "run", *FAST, "--http", address, "-o", "out", "--", *script)
+    shutil.copy(program("attached"), any_sonde.folder)
+    host = Host(any_sonde, *without(any_sonde, "perf_event_open"), *command, name="attached_static")
+    so_far = f"{address}/debug/pprof/cpu"
+    wait_until(lambda: host.do("spread") or "under_plugin" in any_sonde.top(so_far)["by_name"])
+    said = " ".join(host.running.wait().stderr.split())
+    assert NOTE in said and "so ptrace took the samples" in said
+    cpu = Profile(any_sonde.folder / "out/cpu.pb.gz")
+    assert all(s.stack[-1] == "_start" for s in cpu.samples if "under_plugin" in s.stack)
+    # Its dynamic child is the agent's alone.
+    turns = host.running.stdout.count("did spread")
+    assert_time(cpu, cpu.cum("after_exec"), turns * host.clocks["after_exec"])
+
+
+def test_ptrace_leaves_a_program_with_a_sandbox_alone(sonde):
+    address = f"127.0.0.1:{free_port()}"
+    command = (sonde.path, "run", "--http", address, "-o", "out", "--", *without(sonde, "getcwd"))
+    host = Host(sonde, *without(sonde, "perf_event_open"), *command, name="attached_static")
+    if "Seccomp_filters" not in Path("/proc/self/status").read_text():
+        pytest.skip("this kernel does not count filters")
+
+    def is_explained():
+        host.do("after_exec")
+        return "seccomp filter of its own" in " ".join(sonde("report", address).stdout.split())
+
+    wait_until(is_explained)
+    host.running.wait()
+    assert Profile("out/cpu.pb.gz").cum("after_exec") == 0
+
+
+@pytest.mark.unsanitized("the check for leaks needs ptrace")
+def test_with_neither_the_report_says_so(sonde):
     command = (sonde.path, "run", "-o", "out", program("attached_static"), "nothing")
-    said = sonde.runner.run(program("forbid"), "perf_event_open", *command).stderr
+    said = sonde.runner.run(*without(sonde, "perf_event_open", "ptrace"), *command).stderr
     assert "has no samples" in " ".join(said.split())

@@ -10,7 +10,10 @@ from support.puppet import visible_comments
 
 
 def record(sonde, *arguments, settings=()):
-    done = sonde("run", "-o", "out", *settings, program("blind"), *map(str, arguments))
+    """Such threads would be sampled from outside, so both means of that are refused."""
+    refusing = (program("forbid"), "perf_event_open", program("forbid"), "process_vm_readv")
+    command = (sonde.path, "run", "-o", "out", *settings, program("blind"), *map(str, arguments))
+    done = sonde.runner.run(*refusing, *command)
     findings = json.loads(sonde("report", "--format", "json", "out").stdout)["findings"]
     return done, [f["text"] for f in findings if f["id"] == "unsampled" and "blind" in f["text"]]
 

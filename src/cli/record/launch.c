@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -175,6 +176,10 @@ int launch_execute(const struct launch_plan *launch, const char *session)
         preload(launch->agent);
         calm_sanitizer();
     }
+    /* As the agent does; a program that it cannot enter is read from outside. */
+    struct wire_session parsed;
+    if (wire_session_parse(session, &parsed))
+        prctl(PR_SET_PTRACER, (unsigned long)parsed.listener);
     readdress("LISTEN_PID", launch->launcher);
     readdress("WATCHDOG_PID", launch->launcher);
     execvp(launch->executable, launch->arguments);

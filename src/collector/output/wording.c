@@ -88,6 +88,19 @@ static const char *const cause_texts[CAUSE_COUNT] = {
     [CAUSE_DROPPED] = "Samples were dropped because the collector fell behind.",
     [CAUSE_DAMAGED] = "The memory that it shares with Sonde was overwritten.",
     [CAUSE_SHORT_LIVED] = "Threads ended before their first sample from outside; raise cpu-hz.",
+    [CAUSE_FOUND_LATE] = "Threads that SIGURG, the sampling signal, does not reach were sampled "
+                         "from outside, but not until they were found.",
+    [CAUSE_ENDED_UNFOUND] = "Threads that the agent does not know, as from a raw clone, ended "
+                            "before they could be sampled from outside; `sonde attach --outside` "
+                            "follows them from their start.",
+    [CAUSE_OUTSIDE_REFUSED] =
+        "SIGURG, the sampling signal, does not reach some threads, and "
+        "sampling them from outside was refused; run sonde with sudo, or in a "
+        "container add --cap-add PERFMON.",
+    [CAUSE_IN_TRANSFER] = "Threads that block in large writes were not stopped for samples, since "
+                          "ptrace would cut a write short; perf events need no stop.",
+    [CAUSE_SANDBOXED] = "It has a seccomp filter of its own, so it was not stopped for samples; "
+                        "`sonde attach` would stop it, and perf events need no stop.",
 };
 
 static const char *flag_text(enum wire_flag flag)

@@ -17,6 +17,11 @@ enum coverage_cause {
     CAUSE_DROPPED,
     CAUSE_DAMAGED,
     CAUSE_SHORT_LIVED,
+    CAUSE_FOUND_LATE, /* These three are about threads that the signal does not reach. */
+    CAUSE_ENDED_UNFOUND,
+    CAUSE_OUTSIDE_REFUSED,
+    CAUSE_IN_TRANSFER, /* These two, about threads that ptrace left alone. */
+    CAUSE_SANDBOXED,
     CAUSE_COUNT
 };
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "collector/store/clocks.h"
+#include "collector/store/handover.h"
 
 struct process *process_create(struct dictionary *dictionary, pid_t pid, const char *name,
                                const char *executable)
@@ -52,6 +53,8 @@ void process_retire(struct process *process)
     map_free(&agent->stacks);
     map_free(&agent->label_sets);
     map_free(&agent->thread_names);
+    handovers_destroy(process->handovers);
+    process->handovers = NULL;
     process->is_retired = true;
 }
 

@@ -113,6 +113,7 @@ struct process {
     process_objects unloaded;  /* Those whose addresses no other is known to have taken. */
     struct process_heap *heap; /* NULL if its frees are not seen. */
     struct process_usage usage;
+    struct handovers *handovers; /* NULL until its agent's samples fall short. */
 
     pthread_mutex_t segment_lock; /* Held to unmap the segment, and to read slots unlocked. */
     struct process_agent agent;

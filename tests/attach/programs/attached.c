@@ -152,6 +152,24 @@ static void *signal_itself(void *unused)
     return unused;
 }
 
+static int transfer_ends[2];
+
+static void *write_much(void *unused)
+{
+    static char block[1 << 17];
+    while (write(transfer_ends[1], block, sizeof block) > 0)
+        burn(NULL, 2 * MS);
+    return unused;
+}
+
+static void *read_slowly(void *unused)
+{
+    static char block[1 << 16];
+    while (read(transfer_ends[0], block, sizeof block) > 0)
+        usleep(2000);
+    return unused;
+}
+
 static void act(const char *word, const char *program)
 {
     if (strcmp(word, "shares") == 0) {
@@ -174,6 +192,9 @@ static void act(const char *word, const char *program)
         signal(SIGRTMIN, count_signal);
         sensitive[0] = start(poll_between_work);
         sensitive[1] = start(signal_itself);
+    } else if (strcmp(word, "transfer") == 0 && pipe(transfer_ends) == 0) {
+        start(write_much);
+        start(read_slowly);
     } else if (strcmp(word, "verdict") == 0) {
         is_over = 1;
         pthread_join(sensitive[0], NULL);

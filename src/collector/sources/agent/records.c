@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "collector/store/clocks.h"
+#include "collector/store/handover.h"
 #include "tables/kinds.h"
 
 /* A name stays a while after its thread's end, for what its destructors still do. */
@@ -369,15 +370,31 @@ static bool count_record(struct agents *agents, struct process *process,
     return true;
 }
 
-void record_take(struct agents *agents, struct process *process, const struct wire_record *record)
+/* Returns whether tracing should see it. */
+static bool take(struct agents *agents, struct process *process, const struct wire_record *record)
 {
     if (!count_record(agents, process, record)) {
         agents->store->stats.lost[WIRE_LOST_OTHER]++;
-    } else if (record->type > WIRE_LABEL) {
-        process->usage.was_busy |=
-            record->type == WIRE_THREAD_START || record->type == WIRE_THREAD_END;
-        threads_take_record(agents->threads, process, record);
-        if (!process->is_outside)
-            tracer_take_record(agents->tracer, process, record);
+        return false;
     }
+    if (record->type <= WIRE_LABEL)
+        return false;
+    process->usage.was_busy |= record->type == WIRE_THREAD_START || record->type == WIRE_THREAD_END;
+    threads_take_record(agents->threads, process, record);
+    return true;
+}
+
+void record_take(struct agents *agents, struct process *process, struct wire_record *record)
+{
+    if (process->handovers != NULL &&
+        !handover_take_record(process->handovers, record->type, record->tid, record->body))
+        return;
+    if (take(agents, process, record))
+        tracer_take_record(agents->tracer, process, record);
+}
+
+void record_take_from_outside(struct agents *agents, struct process *process,
+                              const struct wire_record *record)
+{
+    take(agents, process, record);
 }

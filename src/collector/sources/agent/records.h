@@ -11,6 +11,10 @@ bool record_prepare(const struct process *process, struct wire_record *record);
 
 /* Counts a whole record, and shows it to thread states and tracing. One with impossible values is
  * left out, and counted as lost. */
-void record_take(struct agents *agents, struct process *process, const struct wire_record *record);
+void record_take(struct agents *agents, struct process *process, struct wire_record *record);
+
+/* The same for one that a sampler has made, on its own thread. Tracing does not see it. */
+void record_take_from_outside(struct agents *agents, struct process *process,
+                              const struct wire_record *record);
 
 #endif

@@ -181,8 +181,8 @@ uint32_t code_map_unwind(struct code_map *code, pid_t tid, const struct stack_co
                                           .find_module = find_module,
                                           .context = code},
                   &stack);
-    /* A thread that is ending has no stack of its own any more. */
-    if (copy->registers.known == 0)
+    /* A thread that is ending has no stack of its own any more, and io_uring's never had one. */
+    if (copy->registers.known == 0 || copy->registers.value[ARCH_SP] == 0)
         stack = (struct remote_stack){.frames = {DICTIONARY_KERNEL_FRAME}, .count = 1};
     if (copy->kernel_count > 0)
         add_kernel_frames(code->process->dictionary, copy, &stack);

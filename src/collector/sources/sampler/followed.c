@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "collector/sources/agent/records.h"
+#include "collector/store/handover.h"
 
 static struct store *store_of(const struct followed *followed)
 {
@@ -22,8 +23,10 @@ static void take_record(struct followed *followed, uint32_t type, pid_t own_tid,
     record->tid = own_tid;
     record->size = size;
     memcpy(record->body, body, size);
-    if (!followed->process->is_retired)
-        record_take(followed->set->agents, followed->process, record);
+    /* An agent's threads begin and end by its own records. */
+    bool is_wanted = !followed->has_agent || type == WIRE_CPU || type == WIRE_THREAD_NAME;
+    if (is_wanted && !followed->process->is_retired)
+        record_take_from_outside(followed->set->agents, followed->process, record);
 }
 
 static void send_record(struct followed *followed, uint32_t type, pid_t own_tid, const void *body,
@@ -106,6 +109,35 @@ void followed_note_executable(struct followed *followed, const char *path)
     store_unlock(store_of(followed));
 }
 
+enum obstacle followed_obstacle(const struct followed_set *set, pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    return program_obstacle(dictionary_symbolizer(set->agents->store->dictionary), path);
+}
+
+void followed_note_obstacle(struct followed_set *set, const char *path, enum obstacle obstacle)
+{
+    if (obstacle_allows_sampling(obstacle))
+        notes_add(&set->agents->store->notes,
+                  (struct note){NOTE_SAMPLED_INSTEAD, basename(path), .numbers = {obstacle}});
+}
+
+struct followed *followed_join(struct followed_set *set, struct process *process)
+{
+    struct followed *followed = map_pointer(&set->with_agents, process->pid);
+    if (followed != NULL && followed->process == process)
+        return followed;
+    if (followed != NULL)
+        followed_end(followed, PROCESS_REPLACED);
+    followed = xmalloc(sizeof *followed);
+    *followed = (struct followed){set, process_hold(process),
+                                  .code = {process, .rights = process->rights}, .has_agent = true};
+    target_read_stat((struct task){process->pid, 0}, &followed->stat);
+    code_map_read(&followed->code);
+    return map_insert(&set->with_agents, process->pid)->pointer = followed;
+}
+
 struct followed *followed_adopt(struct followed_set *set, pid_t pid)
 {
     struct target_stat stat;
@@ -169,7 +201,7 @@ struct followed *followed_exec(struct followed *old, const char *name, int64_t t
     return next;
 }
 
-void followed_end(struct followed *followed, enum process_ending ending)
+static void retire(struct followed *followed, enum process_ending ending)
 {
     struct store *store = store_of(followed);
     struct process *process = followed->process;
@@ -184,8 +216,16 @@ void followed_end(struct followed *followed, enum process_ending ending)
     store->first.is_detached |= process->is_first && ending == PROCESS_LEFT;
     store_unlock(store);
     store_wake(store);
-    if (map_pointer(&followed->set->by_pid, process->pid) == followed)
-        map_remove(&followed->set->by_pid, process->pid);
+}
+
+void followed_end(struct followed *followed, enum process_ending ending)
+{
+    struct process *process = followed->process;
+    struct map *listed = followed->has_agent ? &followed->set->with_agents : &followed->set->by_pid;
+    if (!followed->has_agent)
+        retire(followed, ending);
+    if (map_pointer(listed, process->pid) == followed)
+        map_remove(listed, process->pid);
     MAP_EACH (entry, &followed->threads)
         free(entry->pointer);
     map_free(&followed->threads);
@@ -213,7 +253,8 @@ struct followed_thread *followed_thread(struct followed *followed, pid_t tid, co
     thread->tid = tid;
     thread->own_tid = own_tid != 0 ? own_tid : tid;
     struct target_stat stat;
-    if (name == NULL && target_read_stat(task, &stat)) {
+    bool is_new = name != NULL;
+    if (!is_new && target_read_stat(task, &stat)) {
         name = stat.status.name;
         thread->time.start_cpu_ns = task_read_times(task).cpu_ns;
         thread->time.start_system_ns = stat.system_ns;
@@ -221,6 +262,11 @@ struct followed_thread *followed_thread(struct followed *followed, pid_t tid, co
     }
     struct wire_thread_start start = {0};
     send_record(followed, WIRE_THREAD_START, thread->own_tid, &start, sizeof start);
+    if (followed->has_agent && is_new) {
+        /* The agent may have told of a newer name. */
+        snprintf(thread->name, sizeof thread->name, "%s", name);
+        return thread;
+    }
     followed_name_thread(followed, thread,
                          name ? name : dictionary_text(process->dictionary, process->name));
     return thread;
@@ -231,16 +277,77 @@ void followed_end_thread(struct followed *followed, struct followed_thread *thre
     struct wire_thread_end end = {.time_ns = time_ns};
     store_lock(store_of(followed));
     take_record(followed, WIRE_THREAD_END, thread->own_tid, &end, sizeof end);
-    followed->process->usage.causes |= (thread->time.counted_ns == 0) << CAUSE_SHORT_LIVED;
+    bool is_ours = !followed->has_agent;
+    if (followed->has_agent && !followed->process->is_retired) {
+        struct thread_handover *handover =
+            handover_of(followed->process->handovers, thread->own_tid);
+        handover->ended_ns = time_ns;
+        is_ours = handover->outside_until_ns != 0;
+        if (handover->outside_until_ns == INT64_MAX)
+            map_remove(&followed->process->agent.thread_names, thread->own_tid);
+    }
+    if (is_ours && thread->time.counted_ns <= followed->set->period_ns)
+        followed->process->usage.causes |= 1U << CAUSE_SHORT_LIVED;
     store_unlock(store_of(followed));
     followed->has_ended_threads = true;
     map_remove(&followed->threads, thread->tid);
     free(thread);
 }
 
+void followed_take_over(struct followed *followed, struct followed_thread *thread, bool is_new)
+{
+    struct process *process = followed->process;
+    store_lock(store_of(followed));
+    if (!process->is_retired && is_new)
+        handover_note_birth(process->handovers, thread->own_tid);
+    else if (!process->is_retired)
+        handover_of(process->handovers, thread->own_tid)->outside_until_ns = INT64_MAX;
+    store_unlock(store_of(followed));
+}
+
+static bool is_agents(const struct process *process, pid_t own_tid, int64_t time_ns)
+{
+    const struct thread_handover *handover =
+        process->is_retired ? NULL : map_pointer(&process->handovers->threads, own_tid);
+    return handover == NULL || time_ns >= handover->outside_until_ns;
+}
+
+bool followed_is_agents(struct followed *followed, const struct followed_thread *thread,
+                        int64_t time_ns)
+{
+    store_lock(store_of(followed));
+    /* The agent's word of a new thread may be unread. */
+    if (thread->time.counted_ns == 0 && !is_agents(followed->process, thread->own_tid, time_ns))
+        store_sync_rings(store_of(followed));
+    bool is = is_agents(followed->process, thread->own_tid, time_ns);
+    store_unlock(store_of(followed));
+    return is;
+}
+
+void followed_add_cause(struct followed *followed, enum coverage_cause cause)
+{
+    store_lock(store_of(followed));
+    followed->process->usage.causes |= 1U << cause;
+    store_unlock(store_of(followed));
+}
+
+uint32_t followed_unwind(struct followed *followed, pid_t tid, const struct stack_copy *copy)
+{
+    uint32_t stack = code_map_unwind(&followed->code, tid, copy);
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (!dictionary_stack_is_truncated(stack) || now_ns < followed->mapped_ns + NS_PER_S / 10)
+        return stack;
+    if (code_map_read(&followed->code))
+        return code_map_unwind(&followed->code, tid, copy);
+    followed->mapped_ns = now_ns;
+    return stack;
+}
+
 void followed_map(struct followed *followed, const struct proc_mapping *mapping)
 {
     code_map_add(&followed->code, mapping);
+    if (followed->has_agent)
+        return;
     /* Those who unwind sleepers find the new file in /proc, once the old one is forgotten. */
     store_lock(store_of(followed));
     process_add_object(followed->process,
@@ -256,9 +363,13 @@ void followed_count(struct followed *followed, struct followed_thread *thread, u
     thread->time.counted_ns += periods * sample.period_ns;
     followed->time.counted_ns += periods * sample.period_ns;
     store_lock(store_of(followed));
-    if (!process->is_retired)
+    if (!process->is_retired &&
+        (!followed->has_agent || (process->agent.rates.cpu_hz != 0 &&
+                                  handover_take_outside(process->handovers, thread->own_tid,
+                                                        time_ns, periods * sample.period_ns)))) {
         process_define_stack(process, stack, stack);
-    take_record(followed, WIRE_CPU, thread->own_tid, &sample, sizeof sample);
+        take_record(followed, WIRE_CPU, thread->own_tid, &sample, sizeof sample);
+    }
     store_unlock(store_of(followed));
 }
 
@@ -304,8 +415,31 @@ static void settle_kernel(struct followed *followed, const struct target_stat *s
                                   stat->system_ns - time->start_system_ns - time->kernel_ns));
 }
 
+/* Its clock is the agent's business. */
+static void settle_beside_agent(struct followed *followed)
+{
+    followed->is_gone = followed->process->is_retired;
+    if (followed->is_gone)
+        return;
+    if (followed->set->misses_kernel)
+        MAP_EACH (entry, &followed->threads)
+            settle_thread(followed, entry->pointer);
+    /* No record tells what the other threads unload. */
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (followed->time.counted_ns != followed->counted_then_ns &&
+        now_ns >= followed->checked_ns + NS_PER_S) {
+        code_map_read(&followed->code);
+        followed->counted_then_ns = followed->time.counted_ns;
+        followed->checked_ns = now_ns;
+    }
+}
+
 bool followed_settle(struct followed *followed)
 {
+    if (followed->has_agent) {
+        settle_beside_agent(followed);
+        return false;
+    }
     struct store *store = store_of(followed);
     struct process *process = followed->process;
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);

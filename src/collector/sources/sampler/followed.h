@@ -8,6 +8,8 @@
 
 #include "collector/sources/agent/agents.h"
 #include "collector/sources/sampler/code_map.h"
+#include "collector/store/coverage.h"
+#include "inspect/program.h"
 #include "inspect/target.h"
 
 /* Of a thread or a process. The kernel's figures are those from before it was followed. */
@@ -22,6 +24,10 @@ struct followed_thread {
     pid_t root_tid; /* Whose perf events count for it, should it have two sets; or 0. */
     char name[WIRE_NAME_SIZE];
     struct followed_time time;
+    /* For ptrace. */
+    uint64_t start_ticks;         /* Or 0. */
+    int64_t round_cpu_ns, sleeps; /* At the last round. */
+    int64_t transfer_ns; /* When it was last in a call that a stop could cut short, or 0. */
 };
 
 /* One image of a process. */
@@ -33,22 +39,38 @@ struct followed {
     struct target_stat stat; /* As it began to be followed; zero if it had ended by then. */
     struct followed_time time;
     int64_t used_ns, counted_then_ns; /* At the last reading of its clock. */
+    int64_t mapped_ns;                /* When followed_unwind last read its code in vain. */
     int64_t checked_ns;               /* When it was last seen to live. */
     bool is_gone;                     /* Its last records may still be unread. */
     bool has_ended_threads;
-    /* For ptrace: when /proc was last read, and its clock then and at the last round. */
-    int64_t surveyed_ns, surveyed_clock_ns, sampled_clock_ns;
+    bool has_agent; /* It is the agent's process, and only some of its threads are followed. */
+    /* For ptrace. */
+    bool is_sandboxed;
+    int64_t surveyed_ns, surveyed_clock_ns; /* When its threads were listed, and its clock then. */
+    int64_t read_ns, surveyed_bytes;        /* When its code was read, and its size then. */
+    int64_t sampled_clock_ns;               /* At the last round. */
 };
 
 /* Set `agents` and `period_ns` in a zeroed one. */
 struct followed_set {
     struct agents *agents;
     int64_t period_ns;
-    bool misses_kernel; /* No sample falls in system time. */
-    bool has_lost;      /* Samples. */
+    bool misses_kernel;    /* No sample falls in system time. */
+    bool has_lost;         /* Samples. */
+    bool leaves_to_agents; /* Only programs that the agent cannot enter are followed. */
     struct map by_pid;
+    struct map with_agents; /* By pid. */
     struct wire_record record;
 };
+
+/* What keeps the agent out of a running process. Needs no lock. */
+enum obstacle followed_obstacle(const struct followed_set *set, pid_t pid);
+
+/* Tells the reader that the program is read from outside, if that is because of `obstacle`. */
+void followed_note_obstacle(struct followed_set *set, const char *path, enum obstacle obstacle);
+
+/* Follows no thread yet of a process that has an agent and handovers (handover.h). */
+struct followed *followed_join(struct followed_set *set, struct process *process);
 
 /* Follows a process that is running already, with its code but no thread. NULL if it has ended. */
 struct followed *followed_adopt(struct followed_set *set, pid_t pid);
@@ -68,7 +90,7 @@ void followed_note_executable(struct followed *followed, const char *path);
 /* Frees the image and returns the next, which has one thread and no code yet. */
 struct followed *followed_exec(struct followed *old, const char *name, int64_t time_ns);
 
-/* Frees it, and has the store retire its process. */
+/* Frees it, and has the store retire its process unless that has an agent. */
 void followed_end(struct followed *followed, enum process_ending ending);
 
 /* The thread, which is added if it is not known. With a `name`, it has just started; otherwise its
@@ -82,8 +104,22 @@ void followed_name_thread(struct followed *followed, struct followed_thread *thr
 void followed_end_thread(struct followed *followed, struct followed_thread *thread,
                          int64_t time_ns);
 
+/* Makes samples of a thread of an agent's process count. A new one is left to the agent, if that
+ * knows it. */
+void followed_take_over(struct followed *followed, struct followed_thread *thread, bool is_new);
+
+/* Whether the agent samples that thread of its process at that time. */
+bool followed_is_agents(struct followed *followed, const struct followed_thread *thread,
+                        int64_t time_ns);
+
+void followed_add_cause(struct followed *followed, enum coverage_cause cause);
+
 /* Notes code that was mapped. */
 void followed_map(struct followed *followed, const struct proc_mapping *mapping);
+
+/* The stack for a copy. Where no record tells of new code, /proc is read when a stack ends early.
+ */
+uint32_t followed_unwind(struct followed *followed, pid_t tid, const struct stack_copy *copy);
 
 /* Counts CPU time under a stack of the dictionary's. */
 void followed_count(struct followed *followed, struct followed_thread *thread, uint32_t stack,

@@ -1,7 +1,6 @@
 #include "collector/sources/sampler/perf_source.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 /* A program may start threads faster than they can be listed, but those inherit their events. */
@@ -32,27 +31,13 @@ static struct dictionary *dictionary_of(const struct perf_source *source)
     return source->set->agents->store->dictionary;
 }
 
-enum obstacle perf_source_obstacle(const struct perf_source *source, pid_t pid)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    return program_obstacle(dictionary_symbolizer(dictionary_of(source)), path);
-}
-
-static void note_obstacle(struct perf_source *source, const char *path, enum obstacle obstacle)
-{
-    if (obstacle_allows_sampling(obstacle))
-        notes_add(&source->set->agents->store->notes,
-                  (struct note){NOTE_SAMPLED_INSTEAD, basename(path), .numbers = {obstacle}});
-}
-
 /* The events come first, so that whatever /proc does not show yet is in a record. */
 static bool attach_one(struct perf_source *source, pid_t pid, pid_list *children)
 {
     enum obstacle obstacle =
-        source->leaves_to_agents ? perf_source_obstacle(source, pid) : OBSTACLE_NONE;
+        source->set->leaves_to_agents ? followed_obstacle(source->set, pid) : OBSTACLE_NONE;
     errno = ESRCH;
-    if (source->leaves_to_agents && !obstacle_allows_sampling(obstacle))
+    if (source->set->leaves_to_agents && !obstacle_allows_sampling(obstacle))
         return false;
     struct map opened = {0};
     int count = 1;
@@ -61,7 +46,7 @@ static bool attach_one(struct perf_source *source, pid_t pid, pid_list *children
     struct followed *followed = count >= 0 ? followed_adopt(source->set, pid) : NULL;
     int cause = count < 0 ? errno : ESRCH;
     if (followed != NULL) {
-        note_obstacle(source, followed->process->executable, obstacle);
+        followed_note_obstacle(source->set, followed->process->executable, obstacle);
         MAP_EACH (entry, &opened) {
             pid_t tid = (pid_t)entry->key;
             followed_thread(followed, tid, NULL)->root_tid = tid;
@@ -101,6 +86,17 @@ bool perf_source_expect(struct perf_source *source, pid_t pid)
     return perf_add_thread(source->session, pid);
 }
 
+bool perf_source_take_thread(struct perf_source *source, struct followed *followed, pid_t tid)
+{
+    if (map_find(&followed->threads, tid) != NULL)
+        return true;
+    perf_close_ended(source->session);
+    if (!perf_add_thread(source->session, tid))
+        return false;
+    followed_thread(followed, tid, NULL)->root_tid = tid;
+    return true;
+}
+
 /* The first code that is mapped after an exec is the executable, which tells whose job the program
  * is. An agent's process keeps the events that it inherited, but their records are passed over. */
 static void begin_program(struct perf_source *source, const struct perf_record *record)
@@ -113,16 +109,16 @@ static void begin_program(struct perf_source *source, const struct perf_record *
     map_remove(&source->executed, pid);
     source->expected = is_expected ? 0 : source->expected;
     enum obstacle obstacle =
-        source->leaves_to_agents
+        source->set->leaves_to_agents
             ? program_obstacle(dictionary_symbolizer(dictionary_of(source)), path)
             : OBSTACLE_NONE;
-    if (source->leaves_to_agents && !obstacle_allows_sampling(obstacle) && !is_expected) {
+    if (source->set->leaves_to_agents && !obstacle_allows_sampling(obstacle) && !is_expected) {
         if (followed != NULL)
             followed_end(followed, PROCESS_REPLACED);
         return;
     }
     if (!is_expected)
-        note_obstacle(source, path, obstacle);
+        followed_note_obstacle(source->set, path, obstacle);
     int64_t cpu_ns = is_expected ? source->expected_cpu_ns : clock_ns(clock_of_process(pid));
     followed = followed != NULL ? followed_exec(followed, name, record->time_ns)
                                 : followed_begin(source->set, pid, name, record->time_ns, cpu_ns);
@@ -190,6 +186,33 @@ static void take_loss(struct perf_source *source, uint64_t count)
     store_unlock(store);
 }
 
+/* Its other threads may have events that they inherited from a static parent. */
+static void take_beside_agent(struct followed *followed, const struct perf_record *record)
+{
+    struct followed_thread *thread = map_pointer(&followed->threads, record->task.tid);
+    if (record->what == PERF_EXECUTED)
+        followed_end(followed, PROCESS_REPLACED);
+    else if (thread == NULL || record->root_tid != thread->root_tid)
+        return;
+    else if (record->what == PERF_SAMPLED)
+        followed_count(followed, thread,
+                       followed_is_agents(followed, thread, record->time_ns)
+                           ? DICTIONARY_NO_STACK
+                           : followed_unwind(followed, thread->tid, &record->stack),
+                       1, record->time_ns);
+    else if (record->what == PERF_MAPPED)
+        followed_map(followed, &record->mapping);
+    else if (record->what == PERF_NAMED)
+        followed_name_thread(followed, thread, record->name);
+    else if (record->what == PERF_EXITED)
+        followed_end_thread(followed, thread, record->time_ns);
+    else if (record->what == PERF_FORKED && record->child.pid == record->task.pid) {
+        struct followed_thread *child = followed_thread(followed, record->child.tid, thread->name);
+        child->root_tid = child->root_tid != 0 ? child->root_tid : record->root_tid;
+        followed_take_over(followed, child, true);
+    }
+}
+
 static void take(void *context, const struct perf_record *record)
 {
     struct perf_source *source = context;
@@ -197,12 +220,15 @@ static void take(void *context, const struct perf_record *record)
         take_loss(source, record->lost);
         return;
     }
+    struct followed *partly = map_pointer(&source->set->with_agents, record->task.pid);
+    if (partly != NULL)
+        take_beside_agent(partly, record);
     if (take_exec(source, record))
         return;
     struct followed *followed = map_pointer(&source->set->by_pid, record->task.pid);
     /* The record of its birth was lost. */
     if (followed == NULL && record->what == PERF_SAMPLED && source->set->has_lost &&
-        !source->leaves_to_agents)
+        !source->set->leaves_to_agents)
         followed = followed_adopt(source->set, record->task.pid);
     if (followed == NULL || record->task.tid <= 0 ||
         (record->what == PERF_EXITED && map_find(&followed->threads, record->task.tid) == NULL))

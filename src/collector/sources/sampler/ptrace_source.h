@@ -11,16 +11,26 @@
 #include "collector/sources/sampler/followed.h"
 #include "inspect/interrupt.h"
 
-/* Set `set` in a zeroed one. */
+/* Set the first two in a zeroed one. */
 struct ptrace_source {
     struct followed_set *set;
-    struct interrupter interrupter;
+    struct interrupter *interrupter;
+    bool
+        is_unasked; /* Nobody has attached, so a program with a sandbox of its own is left alone. */
+    pid_t expected; /* It is followed once this has changed: */
+    uint64_t expected_stack_start;
 };
 
 /* Follows a running process and its descendants. False if it has ended. */
 bool ptrace_source_attach(struct ptrace_source *source, pid_t pid);
 
-/* Samples the threads that are due, and returns when to call again. Always from one thread. */
+/* Follows a process once it has executed a program. */
+bool ptrace_source_expect(struct ptrace_source *source, pid_t pid);
+
+/* Samples a thread of an agent's process. */
+bool ptrace_source_take_thread(struct followed *followed, pid_t tid);
+
+/* Samples the threads that are due, and returns when to call again. */
 int64_t ptrace_source_sample(struct ptrace_source *source);
 
 #endif

@@ -7,6 +7,7 @@
 #define SONDE_COLLECTOR_SOURCES_SAMPLER_SAMPLER_H
 
 #include "collector/sources/agent/agents.h"
+#include "inspect/target.h"
 
 /* Opens nothing yet. */
 struct sampler *sampler_create(struct agents *agents);
@@ -15,8 +16,7 @@ struct sampler *sampler_create(struct agents *agents);
  * with ptrace if those are refused. */
 bool sampler_attach(struct sampler *sampler, pid_t pid, struct error *err);
 
-/* The next two follow the programs that the agent cannot enter, among those that it can. They use
- * perf events only, since nobody has asked for threads to be stopped. */
+/* The next three follow what the agent cannot enter or signal, beside what it can. */
 
 /* Follows a process from its next exec on. With `has_no_agent`, none of its descendants will have
  * one either. False if it cannot. */
@@ -24,6 +24,13 @@ bool sampler_expect(struct sampler *sampler, pid_t pid, bool has_no_agent);
 
 /* Follows a running process if it is such a program. */
 void sampler_offer(struct sampler *sampler, pid_t pid);
+
+/* Samples those threads of a process that has an agent and handovers (handover.h). */
+void sampler_take_threads(struct sampler *sampler, struct process *process, const pid_list *tids);
+
+/* Samples the threads that those start from now on, unless the agent knows them. That takes perf
+ * events. */
+void sampler_watch_threads(struct sampler *sampler, struct process *process, const pid_list *tids);
 
 /* Counts all that has been sampled so far. */
 void sampler_sync(struct sampler *sampler);

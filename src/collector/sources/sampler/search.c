@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "collector/sources/sampler/unreached.h"
 #include "inspect/target.h"
 
 #define FIRST_PAUSE_NS (50 * NS_PER_MS)
@@ -62,7 +63,7 @@ static void submit(struct search *search)
     jobs_submit(search->jobs, &work->job);
 }
 
-int64_t search_tick(struct search *search)
+static int64_t look_for_programs(struct search *search)
 {
     struct store *store = search->agents->store;
     if (search->agents->unentered.count > 0)
@@ -81,4 +82,10 @@ int64_t search_tick(struct search *search)
         search->due_ns = store->now_ns + search->pause_ns;
     }
     return search->due_ns;
+}
+
+int64_t search_tick(struct search *search)
+{
+    int64_t programs_ns = look_for_programs(search), threads_ns = unreached_tick(search);
+    return MIN(programs_ns, threads_ns);
 }

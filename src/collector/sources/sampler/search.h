@@ -1,4 +1,5 @@
-/* search.h: finds the programs that agents' processes have started and no agent has entered.
+/* search.h: finds the programs that agents' processes have started and no agent has entered, and
+ * through unreached.h the threads that no agent samples.
  *
  * It reads /proc only when an exec or an announced child has gone unanswered for a while, so other
  * programs cost nothing. Not signal-safe.
@@ -15,6 +16,7 @@ struct search {
     struct sampler *sampler;
     int64_t due_ns, pause_ns; /* 0 while nothing is unanswered. */
     bool is_searching;
+    int64_t forgot_ns; /* For unreached.h. */
 };
 
 /* For the intake thread, after each drain. Returns when it wants the next, or INT64_MAX. */
