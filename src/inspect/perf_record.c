@@ -137,7 +137,9 @@ bool perf_record_read(const void *bytes, size_t size, struct perf_record *record
         memcpy(&identity, words.end -= sizeof identity / 8, sizeof identity);
     *record = (struct perf_record){
         .task = identity.task, .time_ns = identity.time_ns, .event_id = identity.event_id};
-    return read_body(header, &words, record);
+    bool is_read = read_body(header, &words, record);
+    record->stack.time_ns = record->time_ns;
+    return is_read;
 }
 
 size_t perf_record_time_offset(struct perf_event_header header)

@@ -169,6 +169,8 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
         .value = {[ARCH_PC] = thread->pc, [ARCH_SP] = thread->sp, [ARCH_FP] = thread->fp},
         .known = 1U << ARCH_PC | 1U << ARCH_SP | (uint32_t)thread->has_fp << ARCH_FP,
     };
+    if (thread->generated != NULL)
+        generated_prepare(thread->generated, thread->generated->host, &walk.unwind);
     unwind_stack(&walk.unwind, thread->copy ? &thread->copy->registers : &start, thread->is_exact);
     stack->count = walk.unwind.count;
     memcpy(stack->frames, walk.unwind.frames, stack->count * sizeof *stack->frames);

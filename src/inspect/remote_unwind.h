@@ -7,7 +7,7 @@
 
 #include "arch/arch.h"
 #include "symbols/common/module.h"
-#include "unwind/span.h"
+#include "unwind/generated/generated.h"
 #include "wire/records.h"
 
 /* A module as one process has loaded it. */
@@ -27,6 +27,7 @@ struct stack_copy {
     size_t kernel_count;
     const uint64_t *linked_frames; /* The pc, then the return addresses by frame pointers. */
     size_t linked_count;
+    int64_t time_ns; /* Or 0 if it was taken just now. */
 };
 
 struct remote_thread {
@@ -39,6 +40,7 @@ struct remote_thread {
     /* False if no module holds the run-time address. */
     bool (*find_module)(void *context, uint64_t address, struct remote_module *module);
     void *context;
+    struct generated_walk *generated; /* With its host set; or NULL. */
 };
 
 struct remote_stack {

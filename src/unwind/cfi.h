@@ -8,7 +8,9 @@
 
 /* Where a module's unwind tables are, and the readable memory around each. */
 struct cfi_tables {
-    uintptr_t index; /* .eh_frame_hdr, or 0. */
+    /* .eh_frame_hdr. If it is 0, `index_bounds` starts at a section's first entry, or at a single
+     * function's, and they are searched in order. */
+    uintptr_t index;
     struct span index_bounds, frame_bounds;
     struct memory *memory; /* NULL if they can be read in place. */
 };
@@ -46,6 +48,9 @@ struct cfi_frame {
 
 /* Where .eh_frame is, according to the index; 0 if that cannot be read. */
 uintptr_t cfi_frames_address(const struct cfi_tables *tables);
+
+/* From the first to the last address that unindexed tables cover; empty if they cover none. */
+struct span cfi_unindexed_code(const struct cfi_tables *tables);
 
 /* The rules at `address`. False if there are none, if they cannot be read, or if their
  * expressions do not fit. */

@@ -7,6 +7,7 @@ enum {
     ENCODING_BASE = 0x70,
     ENCODING_FROM_HERE = 0x10,
     INDEX_ENCODING = 0x3b, /* Signed 32 bits from the index's start: what every linker writes. */
+    MOST_UNINDEXED = 20000,
 };
 
 uint64_t fde_address(struct memory_cursor *cursor, unsigned encoding)
@@ -121,20 +122,57 @@ static bool read_common(struct memory_cursor cursor, struct fde *entry, bool *au
     return !cursor.failed;
 }
 
-bool fde_find(const struct cfi_tables *tables, uintptr_t address, struct fde *entry)
+/* Returns the size of the entry's function, or 0. */
+static uint64_t read_entry(const struct cfi_tables *tables, struct memory_cursor cursor,
+                           struct fde *entry)
 {
     *entry = (struct fde){0};
-    struct memory_cursor cursor = open_record(tables, search_index(tables, address));
     uintptr_t here = cursor.at;
     uint64_t back = cursor_unsigned(&cursor, 4);
     bool augmented;
     if (back == 0 || !read_common(open_record(tables, here - back), entry, &augmented))
-        return false;
+        return 0;
 
     entry->function = fde_address(&cursor, entry->encoding);
     uint64_t size = fde_address(&cursor, entry->encoding & ENCODING_FORMAT);
     if (augmented)
         cursor_take(&cursor, cursor_leb(&cursor, false));
     entry->own = cursor;
-    return !cursor.failed && address - entry->function < size;
+    return cursor.failed ? 0 : size;
+}
+
+/* Stops at the entry for `address`, and returns whether there is one. `*code` covers those read. */
+static bool scan(const struct cfi_tables *tables, uintptr_t address, struct fde *entry,
+                 struct span *code)
+{
+    struct memory_cursor record = open_record(tables, tables->index_bounds.start);
+    for (int read = 0; !record.failed && record.at < record.end && read < MOST_UNINDEXED; read++) {
+        uint64_t size = read_entry(tables, record, entry);
+        if (size != 0 && (code->end == 0 || entry->function < code->start))
+            code->start = entry->function;
+        if (size != 0 && entry->function + size > code->end)
+            code->end = entry->function + size;
+        if (address - entry->function < size)
+            return true;
+        /* A section starts with a CIE. */
+        if (read == 0 && size != 0)
+            break;
+        record = open_record(tables, record.end);
+    }
+    return false;
+}
+
+struct span cfi_unindexed_code(const struct cfi_tables *tables)
+{
+    struct span code = {0};
+    scan(tables, UINTPTR_MAX, &(struct fde){0}, &code);
+    return code;
+}
+
+bool fde_find(const struct cfi_tables *tables, uintptr_t address, struct fde *entry)
+{
+    if (tables->index == 0)
+        return scan(tables, address, entry, &(struct span){0});
+    uint64_t size = read_entry(tables, open_record(tables, search_index(tables, address)), entry);
+    return address - entry->function < size;
 }

@@ -211,13 +211,30 @@ static bool may_end_with_zero(const struct unwind *unwind)
     return (on_fiber || unwind->trusts_rules) && !unwind->has_guessed && !has_inferred(unwind);
 }
 
+/* A runtime's frames rest on more than tables, so what follows them is checked as after a guess. */
+static bool cross(struct unwind *unwind, uintptr_t address, bool in_module,
+                  enum walk_outcome *outcome)
+{
+    enum unwind_crossing crossing =
+        unwind->cross != NULL ? unwind->cross(unwind, address, in_module) : UNWIND_DECLINED;
+    if (crossing == UNWIND_DECLINED)
+        return false;
+    unwind->read_count += UNWIND_MAX_READS + 1;
+    unwind->has_guessed = unwind->has_ever_guessed = true;
+    *outcome = crossing == UNWIND_CROSSED ? GO_ON : LOST;
+    return true;
+}
+
 static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
 {
     uintptr_t pc = unwind->registers.value[ARCH_PC], address = pc - !unwind->is_exact;
     if (pc == 0 && !unwind->is_exact)
         return may_end_with_zero(unwind) ? AT_ROOT : LOST;
 
+    enum walk_outcome outcome;
     if (!enter_module(unwind, address)) {
+        if (cross(unwind, address, false, &outcome))
+            return outcome;
         /* Generated code or garbage. Unless it is sure itself, a sure frame must follow. */
         note_sp(unwind, unwind->count, unwind->registers.value[ARCH_SP]);
         unwind->frames[unwind->count++] = address & UNWIND_ADDRESS_MASK;
@@ -229,6 +246,8 @@ static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
     struct unwind_step step = find_step(unwind, address);
     if (step.kind == STEP_FIBER_EXIT && !unwind->is_exact)
         return AT_ROOT;
+    if (step.kind == STEP_UNKNOWN && cross(unwind, address, true, &outcome))
+        return outcome;
     if ((unwind->has_guessed || step.kind == STEP_UNKNOWN) && !unwind->is_exact &&
         step.kind != STEP_FULL && !is_return_address(unwind, pc))
         return LOST;
@@ -247,7 +266,7 @@ static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
         return step_in_full(unwind, address);
     /* Cached steps take the frame pointer for granted, so go one at a time until one restores it.
      */
-    enum walk_outcome outcome = run_cached(unwind, step, has_fp ? steps_left : &(int){1});
+    outcome = run_cached(unwind, step, has_fp ? steps_left : &(int){1});
     if (!has_fp && step.fp_slot == 0)
         unwind->registers.known &= ~(1U << ARCH_FP);
     return outcome;

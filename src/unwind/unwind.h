@@ -27,6 +27,12 @@ enum unwind_role {
     UNWIND_AGENT, /* Its frames are left out. */
 };
 
+enum unwind_crossing {
+    UNWIND_DECLINED,
+    UNWIND_CROSSED, /* It has added at most one frame, and moved the registers to the caller. */
+    UNWIND_LOST,
+};
+
 struct unwind_module {
     struct span range;
     uint64_t frame_base; /* A frame is this plus its address. */
@@ -57,6 +63,9 @@ struct unwind {
     /* Where the function at `address` starts, or 0; for inferring an unknown frame pointer. */
     uintptr_t (*find_function)(struct unwind *unwind, uintptr_t address);
     uint64_t *stack_pointers; /* Gets that of each frame, so it has room for as many. */
+    /* Called at code in no module, or without rules, before any guess (generated/generated.h). */
+    enum unwind_crossing (*cross)(struct unwind *unwind, uintptr_t address, bool in_module);
+    void *cross_argument;
 
     struct unwind_module module; /* The current one, as unwind_enter_module set it. */
     bool has_ever_guessed;       /* What is found from then on may be left from an earlier call. */

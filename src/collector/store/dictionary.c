@@ -14,6 +14,9 @@
 /* Text, label sets and named frames are never forgotten, so each gets only a part of the limit. */
 enum { LASTING_SHARE = 8, NAMED_SHARE = 4, STACK_OVERHEAD = 80 };
 
+/* Stand-ins are numbered from here, where no program has an address. */
+#define FIRST_STAND_IN WIRE_FRAME(0, UINT64_C(1) << 47)
+
 struct stack {
     uint32_t id, count;
     uint64_t frames[];
@@ -28,6 +31,7 @@ struct dictionary {
     VEC(struct dictionary_module) modules;
     struct map modules_by_symbols;
     uint32_t named_modules[CODE_KIND_COUNT]; /* 0 until a runtime has a frame. */
+    VEC(uint64_t) stand_ins;                 /* The frame that each reads as. */
     struct map stacks_by_id, stacks_by_hash;
     uint32_t last_serial;
     size_t stack_bytes;
@@ -66,6 +70,7 @@ void dictionary_destroy(struct dictionary *dictionary)
             named->ops->destroy(named);
     }
     VEC_FREE(&dictionary->modules);
+    VEC_FREE(&dictionary->stand_ins);
     intern_free(&dictionary->texts);
     intern_free(&dictionary->label_sets);
     symbolizer_destroy(dictionary->symbolizer);
@@ -186,6 +191,30 @@ uint64_t dictionary_add_named_frame(struct dictionary *dictionary, enum code_kin
     return WIRE_FRAME(*id, named_module_add(named_symbols(dictionary, kind), functions, count));
 }
 
+uint64_t dictionary_add_stand_in(struct dictionary *dictionary, uint64_t frame)
+{
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    if (dictionary->stand_ins.count * sizeof frame > dictionary->limit / LASTING_SHARE)
+        return frame;
+    VEC_PUSH(&dictionary->stand_ins, frame);
+    return FIRST_STAND_IN + dictionary->stand_ins.count - 1;
+}
+
+void dictionary_settle(struct dictionary *dictionary, uint64_t stand_in, uint64_t frame)
+{
+    LOCK_UNTIL_RETURN(&dictionary->lock);
+    if (stand_in - FIRST_STAND_IN < dictionary->stand_ins.count)
+        dictionary->stand_ins.items[stand_in - FIRST_STAND_IN] = frame;
+}
+
+static size_t replace_stand_ins(const struct dictionary *dictionary, uint64_t *frames, size_t count)
+{
+    for (size_t i = 0; i < count && dictionary->stand_ins.count > 0; i++)
+        if (frames[i] - FIRST_STAND_IN < dictionary->stand_ins.count)
+            frames[i] = dictionary->stand_ins.items[frames[i] - FIRST_STAND_IN];
+    return count;
+}
+
 static void index_stack(struct dictionary *dictionary, struct stack *stack, uint64_t hash)
 {
     map_insert(&dictionary->stacks_by_hash, hash)->pointer = stack;
@@ -263,7 +292,9 @@ size_t dictionary_stack(struct dictionary *dictionary, uint32_t stack,
     const struct stack *found = map_pointer(&dictionary->stacks_by_id, stack);
     /* Again, since libc may not have been open when the stack was added. */
     if (found != NULL)
-        return without_cancellation(dictionary, found->frames, found->count, frames);
+        return replace_stand_ins(
+            dictionary, frames,
+            without_cancellation(dictionary, found->frames, found->count, frames));
     frames[0] = stack == DICTIONARY_NO_STACK ? DICTIONARY_TRUNCATED_FRAME : DICTIONARY_FOLDED_FRAME;
     return 1;
 }

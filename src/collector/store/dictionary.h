@@ -74,6 +74,11 @@ struct dictionary_module dictionary_module(struct dictionary *dictionary, uint32
 uint64_t dictionary_add_named_frame(struct dictionary *dictionary, enum code_kind kind,
                                     const struct symbol_frame *functions, size_t count);
 
+/* A frame for one whose name is not known yet. In stacks it reads as `frame`, until it is settled
+ * to be another. When there are too many, the result is `frame` itself, which cannot be settled. */
+uint64_t dictionary_add_stand_in(struct dictionary *dictionary, uint64_t frame);
+void dictionary_settle(struct dictionary *dictionary, uint64_t stand_in, uint64_t frame);
+
 /* `frames` is leaf first. A stack that did not reach its root ends in DICTIONARY_TRUNCATED_FRAME.
  * The frames that all of glibc's blocking calls share are left out, so that `read` is the leaf. */
 uint32_t dictionary_add_stack(struct dictionary *dictionary, const uint64_t *frames, size_t count);
