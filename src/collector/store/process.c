@@ -34,6 +34,9 @@ void process_release(struct process *process)
 {
     if (--process->references > 0)
         return;
+    struct process_part *generated = process->generated;
+    if (generated != NULL)
+        generated->destroy(generated);
     free(process->executable);
     buffer_free(&process->arguments);
     free(process);

@@ -81,6 +81,17 @@ struct process_agent {
     uint32_t ended_threads[32], ended_thread_count; /* The latest, whose names are still kept. */
 };
 
+/* The head of what a source keeps for as long as anyone holds the process. */
+struct process_part {
+    void (*destroy)(struct process_part *part);
+};
+
+/* What is kept of the process that another was forked from. */
+struct process_parent {
+    pid_t pid, own_pid;
+    int64_t start_ns;
+};
+
 struct process {
     /* Its identity. */
     struct dictionary *dictionary;
@@ -95,6 +106,9 @@ struct process {
     char *executable;
     struct buffer arguments; /* Each with its NUL. */
     int64_t start_ns;
+    struct process_parent forked_from; /* Or zero. */
+    struct notes *notes;               /* These two are its store's. */
+    bool skips_runtimes;
 
     struct process *next; /* The next younger live process. */
     atomic_int references;
@@ -119,6 +133,7 @@ struct process {
     struct process_agent agent;
     struct process_threads *threads; /* These two belong to their sources. */
     struct traced_process *trace;
+    _Atomic(struct process_part *) generated; /* NULL until a stack has generated code. */
 };
 
 /* Has one reference, and no agent. Fill in the rest of its identity before sharing it. */

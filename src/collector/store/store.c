@@ -112,6 +112,8 @@ static struct process **link_to(struct store *store, const struct process *proce
 
 void store_add_process(struct store *store, struct process *process)
 {
+    process->notes = &store->notes;
+    process->skips_runtimes = store->features.session.skips_runtimes;
     *link_to(store, NULL) = process;
     store->stats.last_start_ns = store->now_ns;
     store_note(store, NOTE_JOINED, process, 0);

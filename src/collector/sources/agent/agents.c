@@ -72,6 +72,7 @@ static struct process_heap *join_parent(struct agents *agents, struct process *f
         return NULL;
     parent->agent.expected_forks--;
     fork->family = parent->family;
+    fork->forked_from = (struct process_parent){parent->pid, parent->own_pid, parent->start_ns};
     fork->name = parent->name;
     return parent->heap;
 }

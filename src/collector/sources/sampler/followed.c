@@ -172,6 +172,8 @@ struct followed *followed_fork(struct followed *parent, pid_t pid, const char *n
         describe(parent->set, pid, dictionary_text(dictionary, parent->process->name), parent);
     child->process->began_by = WIRE_HELLO_FORK;
     child->process->family = parent->process->family;
+    child->process->forked_from = (struct process_parent){
+        parent->process->pid, parent->process->own_pid, parent->process->start_ns};
     child->process->start_ns = MIN(time_ns, child->process->start_ns);
     code_map_inherit(&child->code, &parent->code);
     admit(child, true);
