@@ -23,7 +23,7 @@ target_link_libraries(sonde_agent PRIVATE gcc)
 
 # Binding at load keeps the lazy binder off signal handlers and small stacks.
 target_link_options(sonde_agent PRIVATE
-  -fno-sanitize=all -nodefaultlibs "LINKER:-z,now,-z,nodelete,-z,undefs"
+  -fno-sanitize=all -nodefaultlibs "LINKER:-z,now,-z,nodelete,-z,undefs,--entry=attach_entry"
   "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:sonde_libc_name>,--pop-state"
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(sonde_agent PROPERTIES

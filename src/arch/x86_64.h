@@ -126,6 +126,22 @@ static inline bool arch_swap_pair(struct arch_pair *pair, struct arch_pair *seen
     return swapped;
 }
 
+/* For remote.h. */
+enum {
+    ARCH_FRAME_SIZE = 16384,
+    ARCH_FRAME_ALIGNMENT = 64,
+    ARCH_FRAME_SKEW = 8,
+    ARCH_FRAME_MASK_AT = 304,
+};
+#define ARCH_EXTENDED_REGISTERS NT_X86_XSTATE
+#define ARCH_SIGNAL_RETURN_CODE "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05" /* mov $15,%rax; syscall */
+
+/* Whether a relocation of this type stores a symbol's address: R_X86_64_64, GLOB_DAT, JUMP_SLOT. */
+static inline bool arch_relocation_is_address(uint32_t type)
+{
+    return type == 1 || type == 6 || type == 7;
+}
+
 #define ARCH_AUDIT AUDIT_ARCH_X86_64
 #define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
 

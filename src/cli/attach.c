@@ -8,10 +8,12 @@
 #include "cli/arguments.h"
 #include "cli/output.h"
 #include "cli/record/attach_end.h"
+#include "cli/record/attach_tree.h"
 #include "cli/record/collector_process.h"
 #include "cli/record/launch.h"
 #include "cli/record/recorded_copy.h"
 #include "cli/summary.h"
+#include "collector/output/wording.h"
 #include "inspect/target.h"
 #include "load/local.h"
 #include "report/print/thread_listing.h"
@@ -48,36 +50,73 @@ static void announce(const struct attach_state *attach, const char *how)
         say("recording %s (pid %d) %s; Ctrl-C stops", attach->stat.status.name, attach->pid, how);
 }
 
-static bool await_end(struct collector *collector, struct attach_end *end)
+static void await_end(struct collector *collector, struct attach_end *end)
 {
     while (attach_end_wait(end, collector->sources->news))
         if (collector_phase(collector) != RECORDING_RUNNING ||
             collector_spare_cpu_ns(collector) == 0)
             break;
-    collector_stop(collector);
-    return saver_save(collector->saver, true);
 }
 
-static bool record_from_outside(struct attach_state *attach, struct attach_end *end,
-                                struct error *err)
+static bool wants_trace(const struct attach_state *attach)
+{
+    return attach->settings.trace || attach->settings.flight_ns != 0;
+}
+
+/* `injector` is NULL to stay outside. */
+static bool enter(struct attach_state *attach, struct collector *collector,
+                  struct injector *injector, struct error *err)
+{
+    const char *name = attach->stat.status.name;
+    struct inject_target first = {attach->pid, attach->stat.start_ticks, false};
+    enum inject_result result =
+        injector != NULL ? attach_tree_join(collector, injector, first) : INJECT_DONE;
+    if (injector != NULL && result == INJECT_DONE) {
+        announce(attach, "with the agent");
+        return true;
+    }
+    bool has_cause = result != INJECT_DONE && result != INJECT_GONE;
+    if (has_cause && wants_trace(attach))
+        return error_set(err, "a trace needs the agent, which %s (pid %d) cannot be given: %s",
+                         name, attach->pid, wording_not_entered(result));
+    if (!collector_attach(collector, attach->stat.start_ticks, result, err))
+        return false;
+    if (has_cause && !attach->settings.quiet)
+        say("%s gets no agent: %s", name, wording_not_entered(result));
+    announce(attach, "from outside");
+    return true;
+}
+
+static bool record_with_own_collector(struct attach_state *attach, struct attach_end *end,
+                                      struct error *err)
 {
     struct collector_host host = {attach->pid, attach->stat.status.name, .is_running = true};
+    struct injector *injector = attach->outside ? NULL : injector_open(err);
+    if (!attach->outside && injector == NULL)
+        return false;
     struct collector *collector = NULL;
     collector_process_set_limits();
     struct service *service = service_bind(&attach->settings, err);
     bool is_attached =
         service != NULL &&
         (collector = collector_create(&attach->settings, host, print_thread_dump, err)) != NULL &&
-        collector_attach(collector, attach->stat.start_ticks, err) &&
-        service_start(service, collector, err) && collector_start(collector, err);
+        service_start(service, collector, err) && collector_start(collector, err) &&
+        enter(attach, collector, injector, err);
     if (is_attached) {
         attach_end_start(end, attach->for_ns);
-        announce(attach, "from outside");
-        if (await_end(collector, end))
-            saver_folder(collector->saver, attach->folder, sizeof attach->folder);
-    } else if (collector != NULL) {
-        collector_stop(collector);
+        await_end(collector, end);
+        if (injector != NULL)
+            attach_tree_prepare_leaving(collector, injector);
     }
+    if (collector != NULL)
+        collector_stop(collector);
+    pid_t kept = injector_close(injector);
+    if (kept != 0)
+        say("process %d keeps its hooks, which now record nothing: no thread of it could be "
+            "stopped safely. Attach to it and leave again to remove them",
+            kept);
+    if (is_attached && saver_save(collector->saver, true))
+        saver_folder(collector->saver, attach->folder, sizeof attach->folder);
     service_stop(service);
     collector_destroy(collector);
     return is_attached;
@@ -113,14 +152,17 @@ static bool record(struct attach_state *attach, struct error *err)
                        local_find(attach->pid, &target, NULL);
     if (!is_recorded && !target_check(attach->pid, true, &attach->stat, err))
         return false;
-    if (attach->settings.trace || attach->settings.flight_ns != 0)
-        return error_set(err, "a trace needs the agent from the program's start; use `sonde run`");
+    if (wants_trace(attach) && attach->outside)
+        return error_set(err, "a trace needs the agent; leave --outside out");
+    if (wants_trace(attach) && is_recorded)
+        return error_set(err, "%s has a collector of its own; trace it with `sonde trace pid:%d`",
+                         attach->stat.status.name, attach->pid);
     if (is_recorded && attach->settings.event.name != NULL)
         return error_set(err, "%s has a collector of its own; add --outside to sample an event",
                          attach->stat.status.name);
     attach_end_open(&end);
     bool ok = is_recorded ? record_through_collector(attach, &end, err)
-                          : record_from_outside(attach, &end, err);
+                          : record_with_own_collector(attach, &end, err);
     attach_end_close(&end);
     return ok;
 }
@@ -181,11 +223,12 @@ static int run_attach(int argc, char **argv)
 COMMAND(attach, .summary = "Profile a program that is already running", .rank = 2,
         .usage = "[SETTING…] [--for TIME] [--outside] PID",
         .details =
-            "Records the CPU time and the waits of the process and its descendants until the time "
-            "is up, Ctrl-C or the program's end. It then writes the profiles to a new folder, "
-            "prints a summary on stderr, and leaves the program as it was.\n\n"
-            "The program is read from outside, so the heap and the holders of contended locks are "
-            "not seen. One that already runs under Sonde is read through its collector, unless "
-            "--outside is given.\n\n"
+            "Records the process and its descendants, as `sonde run` would, until the time is up, "
+            "Ctrl-C or the program's end. It then writes the profiles to a new folder, prints a "
+            "summary on stderr, and leaves the program running. The heap counts from the moment "
+            "of attaching.\n\n"
+            "With --outside, or where the agent cannot be loaded safely, the program is read from "
+            "outside, so the heap and the holders of contended locks are not seen. One that "
+            "already runs under Sonde is read through its collector, unless --outside is given.\n\n"
             "The status is 0, or 125 if Sonde could not attach.",
         .groups = {&settings_options, &attach_options}, .run = run_attach)

@@ -52,15 +52,6 @@ static void expect_command(struct sources *sources, struct collector_host host, 
         wording_print_note(&note);
 }
 
-static void expect_no_agent(struct store *store)
-{
-    struct wire_session *session = &store->features.session;
-    settings_apply_reader(session);
-    session->rates.heap_rate = session->rates.mutex_fraction = 0;
-    session->chosen |= RATE_BIT(RATE_HEAP) | RATE_BIT(RATE_MUTEX);
-    notes_add(&store->notes, (struct note){.kind = NOTE_FROM_OUTSIDE});
-}
-
 struct collector *collector_create(const struct settings *settings, struct collector_host host,
                                    thread_dump_printer *print_dump, struct error *err)
 {
@@ -75,7 +66,8 @@ struct collector *collector_create(const struct settings *settings, struct colle
     store->event = settings->event;
     store->oom_kills_before = cgroup_oom_kills(&cgroup);
     store->notes.is_verbose = settings->verbose;
-    store->first = (struct first_process){host.pid, .may_leave = host.executable == NULL};
+    store->first = (struct first_process){host.pid, .may_leave = host.executable == NULL,
+                                          .is_attached = host.is_running};
     apply_settings(&store->features, settings);
 
     struct collector *collector = xmalloc(sizeof *collector);
@@ -94,7 +86,7 @@ struct collector *collector_create(const struct settings *settings, struct colle
         return NULL;
     }
     if (host.is_running)
-        expect_no_agent(store);
+        settings_apply_reader(&store->features.session);
     else if (host.executable != NULL)
         expect_command(collector->sources, host, settings->quiet);
     return collector;
@@ -111,15 +103,52 @@ bool collector_start(struct collector *collector, struct error *err)
     return sources_start(collector->sources, err) && saver_start(collector->saver, err);
 }
 
-bool collector_attach(struct collector *collector, uint64_t start_ticks, struct error *err)
+bool collector_attach(struct collector *collector, uint64_t start_ticks, enum inject_result cause,
+                      struct error *err)
 {
-    pid_t pid = collector->store->first.pid;
+    struct store *store = collector->store;
+    struct wire_session *session = &store->features.session;
+    pid_t pid = store->first.pid;
     struct target_stat stat;
+    store_lock(store);
+    session->rates.heap_rate = session->rates.mutex_fraction = 0;
+    session->chosen |= RATE_BIT(RATE_HEAP) | RATE_BIT(RATE_MUTEX);
+    store_unlock(store);
+    notes_add(&store->notes, (struct note){NOTE_FROM_OUTSIDE, .numbers = {cause}});
     if (!sampler_attach(collector->sources->sampler, pid, err))
         return false;
     return !target_read_stat((struct task){pid, 0}, &stat) || stat.start_ticks == start_ticks ||
            error_set(err, "process %d has ended, and %s now has its pid; look the pid up again",
                      pid, stat.status.name);
+}
+
+void collector_attach_descendant(struct collector *collector, pid_t pid, const char *name,
+                                 enum inject_result cause)
+{
+    struct note note = {NOTE_NOT_ENTERED, name, .numbers = {cause}};
+    if (!sampler_attach(collector->sources->sampler, pid, NULL))
+        note = (struct note){NOTE_NOT_FOLLOWED, name, .numbers = {errno}};
+    if (note.kind != NOTE_NOT_FOLLOWED || note.numbers[0] != ESRCH)
+        notes_add(&collector->store->notes, note);
+}
+
+void collector_note_attached(struct collector *collector)
+{
+    store_lock(collector->store);
+    bool has_heap = collector->store->features.session.rates.heap_rate != 0;
+    store_unlock(collector->store);
+    if (has_heap)
+        notes_add(&collector->store->notes, (struct note){.kind = NOTE_SINCE_ATTACHING});
+}
+
+void collector_list_agents(struct collector *collector, pid_list *pids)
+{
+    store_sync(collector->store);
+    store_lock(collector->store);
+    PROCESS_EACH (process, collector->store)
+        if (process_has_agent(process))
+            VEC_PUSH(pids, process->pid);
+    store_unlock(collector->store);
 }
 
 void collector_session(struct collector *collector, char text[WIRE_SESSION_TEXT_SIZE])

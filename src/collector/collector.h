@@ -7,6 +7,8 @@
 #define SONDE_COLLECTOR_COLLECTOR_H
 
 #include "collector/output/saver.h"
+#include "inspect/inject/inject.h"
+#include "inspect/target.h"
 
 struct collector {
     struct store *store;
@@ -35,8 +37,20 @@ struct collector *collector_create(const struct settings *settings, struct colle
 bool collector_start(struct collector *collector, struct error *err);
 
 /* Records the running first process and its descendants from outside. `start_ticks` is from
- * target_check, and tells whether the pid is still that process's. */
-bool collector_attach(struct collector *collector, uint64_t start_ticks, struct error *err);
+ * target_check, and tells whether the pid is still that process's. `cause` is why it has no agent,
+ * or INJECT_DONE if none was wanted. */
+bool collector_attach(struct collector *collector, uint64_t start_ticks, enum inject_result cause,
+                      struct error *err);
+
+/* The same for one of its descendants, where the first process has the agent. */
+void collector_attach_descendant(struct collector *collector, pid_t pid, const char *name,
+                                 enum inject_result cause);
+
+/* The running first process has been given the agent. */
+void collector_note_attached(struct collector *collector);
+
+/* Appends the processes whose agents record here now. */
+void collector_list_agents(struct collector *collector, pid_list *pids);
 
 /* The value for SONDE_SESSION. */
 void collector_session(struct collector *collector, char text[WIRE_SESSION_TEXT_SIZE]);

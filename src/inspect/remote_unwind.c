@@ -11,7 +11,7 @@ struct remote_walk {
     struct unwind unwind; /* First, for walk_of. */
     const struct remote_thread *thread;
     struct remote_module module; /* The current one. */
-    bool was_denied, met_unopened;
+    bool was_denied, met_unopened, met_signal_frame;
     uint8_t window[ARCH_PAGE_SIZE];
 };
 
@@ -83,7 +83,9 @@ bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
 bool unwind_find_rules(struct unwind *unwind, uintptr_t address, struct cfi_frame *frame)
 {
     const struct remote_module *module = &walk_of(unwind)->module;
-    return symbol_find_rules(module->symbols, address - module->bias, frame);
+    bool has_rules = symbol_find_rules(module->symbols, address - module->bias, frame);
+    walk_of(unwind)->met_signal_frame |= has_rules && frame->is_signal_frame;
+    return has_rules;
 }
 
 bool unwind_read_code(struct unwind *unwind, uintptr_t address, uint8_t *out, size_t size)
@@ -178,5 +180,6 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
     if (thread->copy != NULL && stack->is_truncated && stack->count > 0)
         look_past_end(&walk, stack);
     stack->is_provisional = walk.met_unopened;
+    stack->is_in_handler = walk.met_signal_frame;
     stack->was_denied = walk.was_denied;
 }

@@ -49,6 +49,7 @@ struct remote_stack {
     size_t count;
     bool is_truncated;
     bool is_provisional; /* It passes through a module that is still being opened. */
+    bool is_in_handler;  /* Of a signal. */
     bool was_denied;     /* The kernel refused to read the process's memory. */
 };
 

@@ -102,6 +102,15 @@ void target_list_children(struct task task, pid_list *children)
     buffer_free(&text);
 }
 
+void target_list_all_children(pid_t pid, pid_list *children)
+{
+    struct map tids = {0};
+    task_list(pid, false, &tids);
+    MAP_EACH (tid, &tids)
+        target_list_children((struct task){pid, (pid_t)tid->key}, children);
+    map_free(&tids);
+}
+
 bool target_has_agent(pid_t pid)
 {
     struct proc_map map = {0};

@@ -41,6 +41,9 @@ typedef VEC(pid_t) pid_list;
 /* Appends the processes that one thread has started. */
 void target_list_children(struct task task, pid_list *children);
 
+/* The same for all of a process's threads. */
+void target_list_all_children(pid_t pid, pid_list *children);
+
 /* Whether it has libsonde.so loaded. */
 bool target_has_agent(pid_t pid);
 

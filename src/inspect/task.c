@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,6 +78,20 @@ bool task_read_status(struct task task, struct task_status *status)
     return true;
 }
 
+/* After a stop, a call with a timeout goes on under one number. Only these three do, and their
+ * arguments are still there. */
+static long resumed_call(const uint64_t *arguments)
+{
+    enum { MOST_SMALL = 4096 };
+    int operation = (int)arguments[1], command = operation & FUTEX_CMD_MASK;
+    if (arguments[0] < MOST_SMALL && arguments[2] >= MOST_SMALL)
+        return SYS_clock_nanosleep;
+    if (arguments[1] >= MOST_SMALL || operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET)
+        return SYS_restart_syscall; /* It could be more than one of them. */
+    bool is_futex = (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) && operation < 512;
+    return is_futex ? SYS_futex : SYS_ppoll;
+}
+
 bool task_read_call(struct task task, struct task_call *call)
 {
     char text[256]; /* "running", "-1 SP PC" or "NUMBER ARGUMENT… SP PC" */
@@ -92,6 +107,8 @@ bool task_read_call(struct task task, struct task_call *call)
         call->arguments[i] = strtoull(at, &at, 16);
     call->sp = strtoull(at, &at, 16);
     call->pc = strtoull(at, &at, 16);
+    if (call->number == SYS_restart_syscall)
+        call->number = resumed_call(call->arguments);
     return true;
 }
 

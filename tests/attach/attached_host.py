@@ -41,12 +41,14 @@ class Host:
 
 
 class Attachment:
-    """`sonde attach`, once it records."""
+    """`sonde attach --outside`, once it records."""
+
+    how = ("--outside",)
 
     def __init__(self, sonde, pid, *settings, through=(), folder="attached.out"):
         self.folder = sonde.folder / folder
-        command = (*through, sonde.path, "attach", "--force", "-o", self.folder, *settings, pid)
-        self.running = sonde.runner.start(*command)
+        command = (*through, sonde.path, "attach", *self.how, "--force", "-o", self.folder)
+        self.running = sonde.runner.start(*command, *settings, pid)
         self.running.wait_for_output("Ctrl-C stops")
 
     def wait(self):
@@ -56,6 +58,12 @@ class Attachment:
     def leave(self):
         self.running.send_signal(signal.SIGINT)
         return self.wait()
+
+
+class AgentAttachment(Attachment):
+    """The same with the agent, or however Sonde then chooses."""
+
+    how = ()
 
 
 def has_dropped(cpu):

@@ -8,7 +8,15 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from attached_host import FAST, PERIOD_NS, Attachment, Host, assert_time, has_dropped
+from attached_host import (
+    FAST,
+    PERIOD_NS,
+    AgentAttachment,
+    Attachment,
+    Host,
+    assert_time,
+    has_dropped,
+)
 
 from support import assert_share, free_port, wait_until
 from support.profile import Profile
@@ -76,7 +84,7 @@ def test_children_from_before_are_followed_to_the_end(sonde):
 def test_waits_and_wall_time_count_from_attaching(sonde):
     host = Host(sonde)
     began = time.monotonic_ns()
-    sonde("attach", "--for", "500ms", "--wall", "-o", "out", host.pid)
+    sonde("attach", "--outside", "--for", "500ms", "--wall", "-o", "out", host.pid)
     elapsed_ns = time.monotonic_ns() - began
     assert 0 < Profile("out/wall.pb.gz").cum("fgets") <= elapsed_ns
     assert 0 < Profile("out/block.pb.gz").cum("fgets") <= elapsed_ns
@@ -131,7 +139,7 @@ def test_a_program_in_other_namespaces_gets_its_names(sonde):
 def test_a_program_under_sonde_is_read_through_its_collector(sonde):
     host = Host(sonde, sonde.path, "run", "-o", "own", "--")
     [pid] = [p for p in children_of(host.pid) if "attached" in os.readlink(f"/proc/{p}/exe")]
-    attachment = Attachment(sonde, pid)
+    attachment = AgentAttachment(sonde, pid)
     host.do("after_exec")
     recording = attachment.leave()
     assert "through its own collector" in recording.stderr

@@ -32,6 +32,7 @@ static struct shared_signal shared[] = {
     for (struct shared_signal * (each) = shared; (each) < shared + 2; (each)++)
 
 static signal_handler *own_handler;
+static _Atomic uint32_t generation;
 
 /* A handler may be reading one copy while the next is written. */
 static struct sigaction copies[2][COPY_COUNT];
@@ -48,6 +49,16 @@ static bool has_handler(const struct sigaction *action)
 bool actions_have_own_handler(void)
 {
     return own_handler != NULL;
+}
+
+uint32_t actions_generation(void)
+{
+    return generation;
+}
+
+void actions_withdraw(void)
+{
+    generation = 0;
 }
 
 bool signals_are_sharing(int number)
@@ -175,7 +186,13 @@ bool actions_share(int number)
 
 bool actions_start(signal_handler *handler)
 {
+    static uint32_t starts;
+    generation = ++starts;
     own_handler = handler;
+    /* After an earlier attach, the host may have set its own action out of sight. */
+    EACH_SIGNAL(signal)
+    if (signal->is_shared)
+        take_over(signal);
     if (!kernel_forbidden[SYS_rt_sigreturn] && actions_share(FIRST_SAMPLING_SIGNAL))
         return true;
     own_handler = NULL;
@@ -256,6 +273,45 @@ int signals_action(int number, const struct sigaction *action, struct sigaction 
     if (action != NULL && signals_are_sharing(number)) /* Since a moment ago. */
         take_over(&shared[actions_index(number)]);
     return 0;
+}
+
+void signals_note_handlers(uint64_t caught)
+{
+    for (int number = 1; number <= 64; number++) {
+        struct sigaction action;
+        if ((caught & ~seen & kernel_signal_bit(number)) && !signals_are_sharing(number) &&
+            __sigaction(number, NULL, &action) == 0 && has_handler(&action))
+            note_asked_mask(number, actions_first_word(&action.sa_mask));
+    }
+}
+
+static void restore_mask(int number)
+{
+    struct sigaction action;
+    if (signals_are_sharing(number) || __sigaction(number, NULL, &action) != 0)
+        return;
+    uint64_t before = actions_first_word(&action.sa_mask);
+    show_asked_mask(number, &action);
+    if (actions_first_word(&action.sa_mask) != before)
+        __sigaction(number, &action, NULL);
+}
+
+void signals_restore_actions(void)
+{
+    if (kernel_forbidden[SYS_rt_sigaction])
+        return;
+    for (int number = 1; number <= 64; number++)
+        if (seen & kernel_signal_bit(number))
+            restore_mask(number);
+    seen = 0;
+    smallest_stack = SIZE_MAX;
+    EACH_SIGNAL(signal)
+    {
+        struct sigaction now;
+        if (atomic_exchange(&signal->is_shared, false) &&
+            __sigaction(signal->number, NULL, &now) == 0 && now.sa_sigaction == own_handler)
+            __sigaction(signal->number, signal->host_action, NULL);
+    }
 }
 
 NO_THREAD_STORAGE void signals_call_host(siginfo_t *info, ucontext_t *context)

@@ -27,6 +27,10 @@ bool actions_start(signal_handler *handler);
 /* False before the start, and where a sandbox rules the agent's handler out. */
 bool actions_have_own_handler(void);
 
+/* Counts the times that signals_start was called, or is 0 from actions_withdraw until the next. */
+uint32_t actions_generation(void);
+void actions_withdraw(void);
+
 /* Gives a sampling signal the agent's handler, unless it has it. False if that cannot be done. */
 bool actions_share(int number);
 
@@ -60,6 +64,13 @@ bool signals_has_thread_storage(void);
 
 /* Whether this thread is on the host's signal stack, which may not hold one more signal. */
 bool signal_stack_is_nearly_full(void);
+
+/* The parts of signals_join_thread and signals_leave_thread that concern the signal stack. */
+void signal_stack_join(void);
+void signal_stack_leave(void);
+
+/* The part of signals_after_fork that concerns masks. */
+void signal_masks_after_fork(void);
 
 /* The part of signals_resume that concerns the signal stack. */
 void signal_stack_resume(void);

@@ -174,6 +174,21 @@ void fatal_start(fatal_reporter *reporter, bool is_alone)
     }
 }
 
+static void remove_handlers(void)
+{
+    EACH_FATAL_SIGNAL(number)
+    {
+        if (real_handler(number) == (uintptr_t)on_fatal_signal)
+            set_default(number);
+    }
+}
+
+void fatal_stop(void)
+{
+    if (atomic_exchange(&is_on, false) && !has_given_up)
+        remove_handlers();
+}
+
 void fatal_give_up(void)
 {
     if (!is_on || has_given_up) {
@@ -182,11 +197,7 @@ void fatal_give_up(void)
     }
     /* A vfork child has its own actions, but its parent's memory. */
     has_given_up = !kernel_in_vfork_child() || recording_now() == NULL;
-    EACH_FATAL_SIGNAL(number)
-    {
-        if (real_handler(number) == (uintptr_t)on_fatal_signal)
-            set_default(number);
-    }
+    remove_handlers();
 }
 
 void fatal_after_action(int number, bool has_set_default, struct sigaction *previous)

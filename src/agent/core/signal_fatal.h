@@ -24,6 +24,9 @@ void fatal_start(fatal_reporter *reporter, bool is_alone);
 /* Takes them away for good. Call before anything that could keep them from ending the process. */
 void fatal_give_up(void);
 
+/* Takes them away until the next fatal_start. */
+void fatal_stop(void);
+
 /* Whether the handler needs this system call. */
 bool fatal_needs_call(int call);
 

@@ -1,6 +1,7 @@
 /* The host's signal masks, for signals.h. Signal-safe. */
 #include "agent/core/signal_actions.h"
 #include "agent/core/timer.h"
+#include "agent/os/link_map.h"
 
 #define SAMPLING_BIT kernel_signal_bit(this_thread.sampling_signal)
 
@@ -15,6 +16,11 @@ struct mask_note {
  * saved before the change may yet be put back. */
 static __thread struct mask_note notes[2];
 static __thread bool has_changed_signal;
+
+/* Under attach: whether this thread has had a signal open that the host blocks, and how many have.
+ * A call with a mask of its own suspends the note. */
+static __thread bool hides_signal, is_blocked_past_call;
+static _Atomic int hiding_threads;
 
 HOT_DATA _Atomic bool signals_were_suspended;
 
@@ -47,6 +53,10 @@ static void write_note(int number, bool is_blocked, uint64_t mask)
                         kernel_signal_bit(__SIGRTMIN) | kernel_signal_bit(__SIGRTMIN + 1) |
                         kernel_signal_bit(FIRST_SAMPLING_SIGNAL) |
                         kernel_signal_bit(SECOND_SAMPLING_SIGNAL);
+    if (is_blocked && !hides_signal && link_map_is_attached()) {
+        hides_signal = true;
+        hiding_threads++;
+    }
     note_of(number)->with = mask & ~left_out;
     note_of(number)->is_blocked = is_blocked;
     signal_fence();
@@ -64,8 +74,13 @@ bool signals_is_blocked(void)
 
 void signals_open_thread(bool is_blocked)
 {
+    this_thread.joined_attach = actions_generation();
     if (!actions_have_own_handler())
         return;
+    if (this_thread.joined_attach == 0) {
+        kernel_mask(SIG_BLOCK, is_blocked ? SAMPLING_BIT : 0);
+        return;
+    }
     uint64_t mask = kernel_mask(SIG_BLOCK, 0);
     write_note(this_thread.sampling_signal, is_blocked || (mask & SAMPLING_BIT), mask);
     if (mask & SAMPLING_BIT)
@@ -140,7 +155,7 @@ static bool must_unblock_after(struct mask_change change)
 int signals_mask(int (*call)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
                  sigset_t *previous)
 {
-    if (!actions_have_own_handler())
+    if (!actions_have_own_handler() || (actions_generation() == 0 && !hides_signal))
         return call(how, set, previous);
     const int numbers[] = {this_thread.sampling_signal, other_signal(this_thread.sampling_signal)};
     const struct mask_note old[] = {*note_of(numbers[0]), *note_of(numbers[1])};
@@ -178,7 +193,7 @@ int signals_mask(int (*call)(int, const sigset_t *, sigset_t *), int how, const 
 
 bool signals_enter_mask(void)
 {
-    bool was_blocked = signals_is_blocked();
+    bool was_blocked = is_blocked_past_call = signals_is_blocked();
     note_of(this_thread.sampling_signal)->is_blocked =
         false; /* The kernel applies that mask as it is. */
     return was_blocked;
@@ -187,6 +202,7 @@ bool signals_enter_mask(void)
 void signals_leave_mask(bool was_blocked)
 {
     note_of(this_thread.sampling_signal)->is_blocked = was_blocked;
+    is_blocked_past_call = false;
     if (UNLIKELY(this_thread.holds_signal))
         reopen();
 }
@@ -237,7 +253,7 @@ static uint64_t settle_mask(uint64_t real_mask)
 void signals_avoid(const sigset_t *set)
 {
     uint64_t taken = actions_first_word(set);
-    if (!actions_have_own_handler() || !(taken & SAMPLING_BIT) ||
+    if (!actions_have_own_handler() || actions_generation() == 0 || !(taken & SAMPLING_BIT) ||
         (taken & kernel_signal_bit(other_signal(this_thread.sampling_signal))))
         return;
     uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
@@ -272,6 +288,71 @@ void signals_after_host(int number)
 {
     if (number == this_thread.sampling_signal)
         write_note(number, false, 0);
+}
+
+/* The mask as the host takes it to be. It forgets the notes. */
+static uint64_t take_host_mask(uint64_t real_mask)
+{
+    uint64_t mask = real_mask;
+    note_of(this_thread.sampling_signal)->is_blocked |= is_blocked_past_call;
+    for (int i = 0, number = FIRST_SAMPLING_SIGNAL; i < 2; i++, number = other_signal(number)) {
+        if (hides_signal && holds(*note_of(number), real_mask))
+            mask |= kernel_signal_bit(number);
+        note_of(number)->is_blocked = false;
+    }
+    this_thread.holds_signal = is_blocked_past_call = false;
+    signals_end_thread();
+    return mask;
+}
+
+void signals_join_thread(void)
+{
+    uint32_t generation = actions_generation();
+    if (!link_map_is_attached() || this_thread.joined_attach == generation || generation == 0)
+        return;
+    this_thread.joined_attach = generation;
+    uint64_t *interrupted = this_thread.interrupted_mask;
+    uint64_t mask =
+        take_host_mask(interrupted ? *interrupted : kernel_mask(SIG_SETMASK, UINT64_MAX));
+    signal_stack_join();
+    /* A signal that the host blocks may be one that it reads from a signalfd. */
+    bool prefers_second = (mask & kernel_signal_bit(FIRST_SAMPLING_SIGNAL)) &&
+                          !(mask & kernel_signal_bit(SECOND_SAMPLING_SIGNAL));
+    has_changed_signal = prefers_second && actions_share(SECOND_SAMPLING_SIGNAL);
+    this_thread.sampling_signal =
+        has_changed_signal ? SECOND_SAMPLING_SIGNAL : FIRST_SAMPLING_SIGNAL;
+    if (actions_have_own_handler())
+        mask = settle_mask(mask);
+    if (interrupted != NULL)
+        *interrupted = mask;
+    else
+        kernel_mask(SIG_SETMASK, mask);
+}
+
+void signals_leave_thread(void)
+{
+    actions_withdraw();
+    if (is_pending(this_thread.sampling_signal))
+        discard_sample(this_thread.sampling_signal);
+    *this_thread.interrupted_mask = take_host_mask(*this_thread.interrupted_mask);
+    signal_stack_leave();
+}
+
+bool signals_are_hidden(void)
+{
+    return hiding_threads > 0;
+}
+
+void signals_end_thread(void)
+{
+    if (hides_signal)
+        hiding_threads--;
+    hides_signal = false;
+}
+
+void signal_masks_after_fork(void)
+{
+    hiding_threads = hides_signal;
 }
 
 void signals_before_exec(void)

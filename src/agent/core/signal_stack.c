@@ -102,6 +102,40 @@ int signals_stack(const stack_t *stack, stack_t *previous)
     return 0;
 }
 
+void signal_stack_join(void)
+{
+    stack_t current = {0};
+    if (this_thread.scratch == NULL || KERNEL(sigaltstack, NULL, &current) != 0 ||
+        is_scratch(&current))
+        return;
+    own.was_offered = true;
+    note_host_stack(&current);
+    uintptr_t start = (uintptr_t)own.start;
+    stack_t offered = scratch_signal_stack();
+    /* The host may have unmapped its stack long ago. */
+    if (own.size == 0 || needs_stand_in(&current) ||
+        !kernel_can_read((start + own.size - 8) & -8)) {
+        KERNEL(sigaltstack, &offered, NULL);
+        host_stacks_set((struct span){0});
+    } else {
+        actions_note_stack(own.size);
+        host_stacks_set((struct span){start, start + own.size});
+    }
+}
+
+void signal_stack_leave(void)
+{
+    stack_t current = {0}, host = {own.start, own.size != 0 ? 0 : SS_DISABLE, own.size};
+    host_stacks_set((struct span){0});
+    if (KERNEL(sigaltstack, NULL, &current) == 0 && is_scratch(&current))
+        KERNEL(sigaltstack, &host, NULL);
+}
+
+uintptr_t signals_host_stack(void)
+{
+    return own.size != 0 ? (uintptr_t)own.start : 0;
+}
+
 bool signal_stack_is_nearly_full(void)
 {
     enum { LARGEST_SIGNAL = 16384 };
@@ -165,4 +199,5 @@ void signals_note_free(uintptr_t block)
 void signals_after_fork(void)
 {
     host_stacks_after_fork();
+    signal_masks_after_fork();
 }

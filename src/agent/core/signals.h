@@ -94,6 +94,30 @@ int signals_stack(const stack_t *stack, stack_t *previous);
 void signals_note_unmap(uintptr_t start, size_t size);
 void signals_note_free(uintptr_t block);
 
+/* The start of the signal stack that the host has set on this thread, or 0. */
+uintptr_t signals_host_stack(void);
+
+/* Call as a thread ends. */
+void signals_end_thread(void);
+
+/* An agent that was attached finds the host's signals as they are, and leaves them so. */
+
+/* Call after signals_start, with the mask of the signals that have handlers. */
+void signals_note_handlers(uint64_t caught);
+
+/* Takes up this thread's mask and signal stack, once for each attach. */
+void signals_join_thread(void);
+
+/* Call in the interrupted thread, once nothing records. Its mask and signal stack become what the
+ * host takes them to be, and no other thread starts to differ. */
+void signals_leave_thread(void);
+
+/* Whether some thread has a sampling signal open that the host has blocked. */
+bool signals_are_hidden(void);
+
+/* Puts the host's own actions back. Call it once no signal is hidden. */
+void signals_restore_actions(void);
+
 /* In a forked child: forgets the other threads' signal stacks. */
 void signals_after_fork(void);
 

@@ -71,6 +71,10 @@ struct agent_thread {
     struct sonde_fiber *fiber;
     struct span fiber_stack;
     uint32_t fiber_serial;
+
+    /* Attaching's. The second is the mask to go back to, during a call from outside. */
+    uint32_t joined_attach;
+    uint64_t *interrupted_mask;
 };
 
 extern __thread struct agent_thread this_thread __attribute__((tls_model("initial-exec")));

@@ -17,6 +17,8 @@
 #include "agent/os/dispatch.h"
 #include "agent/os/hash.h"
 #include "agent/os/kernel_clock.h"
+#include "agent/os/link_map.h"
+#include "wire/attach.h"
 
 extern void *__libc_stack_end;
 
@@ -97,6 +99,7 @@ void thread_register(struct recording *recording)
     this_thread.switches_are_stale = true;
     memset(this_thread.name, 0, sizeof this_thread.name);
     if (this_thread.phase == THREAD_LIVE) {
+        signals_join_thread();
         timer_update(recording);
         struct wire_thread_start record = {.time_ns = kernel_now(),
                                            .routine =
@@ -134,15 +137,18 @@ static bool start_setting_up(void)
 
 static void set_up(struct thread_scratch *scratch, ucontext_t *context, bool blocks_signal)
 {
+    bool is_interrupted = context != NULL || this_thread.interrupted_mask != NULL;
+    /* One that attaching has found has its signals seen to as it registers. */
+    bool opens_now = !link_map_is_attached() || this_thread.routine != 0;
     this_thread.scratch = scratch;
-    if (scratch != NULL)
+    if (scratch != NULL && opens_now)
         signals_offer_stack(context);
-    if (has_end_key && (context == NULL || end_key < PREALLOCATED_KEYS))
+    if (has_end_key && (!is_interrupted || end_key < PREALLOCATED_KEYS))
         pthread_setspecific(end_key, &this_thread);
     signal_fence();
     this_thread.phase = THREAD_LIVE;
     /* A handler's caller did not have the signal blocked, or it would not have come. */
-    if (context == NULL)
+    if (context == NULL && opens_now)
         signals_open_thread(blocks_signal);
 }
 
@@ -162,7 +168,12 @@ void thread_adopt(ucontext_t *context)
     if (!start_setting_up())
         return;
     this_thread.serial = slots_next_serial();
-    if (this_thread.tid == (uint32_t)KERNEL(getpid))
+    uintptr_t descriptor = pthread_self();
+    uintptr_t start =
+        link_map_is_attached() ? wire_stack_start((const uint64_t *)descriptor, descriptor) : 0;
+    if (start != 0)
+        this_thread.stack = (struct span){start, descriptor};
+    else if (this_thread.tid == (uint32_t)KERNEL(getpid))
         this_thread.stack = first_thread_stack();
     /* Its destructors may be running already, so this round could be the last. */
     this_thread.destructor_rounds =
@@ -223,6 +234,7 @@ static void end_thread(void *value)
     if (recording != NULL)
         slot_give_back(recording, slot);
     timer_end_thread();
+    signals_end_thread();
 
     struct thread_scratch *scratch = this_thread.scratch;
     if (scratch != NULL && signals_withdraw_stack()) {
@@ -235,7 +247,8 @@ static void end_thread(void *value)
 void threads_start(void)
 {
     has_end_key = pthread_key_create(&end_key, end_thread) == 0;
-    thread_adopt(NULL);
+    if (!link_map_is_attached())
+        thread_adopt(NULL);
 }
 
 void thread_after_fork(void)

@@ -10,7 +10,7 @@
 #include "agent/core/labels.h"
 #include "agent/core/thread_scratch.h"
 
-/* Not signal-safe. Prepares for threads' ends, and sets up the calling thread. */
+/* Not signal-safe. Prepares for threads' ends, and unless attaching, sets up the calling thread. */
 void threads_start(void);
 
 /* Sets up a new thread from the scratch area that its creator filled in. It is not registered yet.

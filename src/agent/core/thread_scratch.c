@@ -8,7 +8,6 @@
 enum {
     SPARE_COUNT = 32,
     ADVICE_GUARD = 102, /* MADV_GUARD_INSTALL, since Linux 6.13. */
-    LISTED_COUNT = 8192,
     /* An older kernel's guard is one more mapping, and a host with many threads runs out of those.
      */
     MAPPED_GUARD_COUNT = 4096,
@@ -20,12 +19,12 @@ enum {
 /* Spares a thread that lives for microseconds the cost of mapping and faulting. */
 static struct thread_scratch *_Atomic spares[SPARE_COUNT];
 
-static struct thread_scratch *_Atomic listed[LISTED_COUNT];
+static struct thread_scratch *_Atomic listed[SCRATCH_LISTED_COUNT];
 
 static uint32_t list(struct thread_scratch *scratch)
 {
     uint32_t i = 0;
-    for (struct thread_scratch *none = NULL; i < LISTED_COUNT; i++, none = NULL)
+    for (struct thread_scratch *none = NULL; i < SCRATCH_LISTED_COUNT; i++, none = NULL)
         if (listed[i] == NULL && atomic_compare_exchange_strong(&listed[i], &none, scratch))
             break;
     return i;
@@ -34,7 +33,7 @@ static uint32_t list(struct thread_scratch *scratch)
 struct span scratch_above(uintptr_t address)
 {
     struct span lowest = {0};
-    for (uint32_t i = 0; i < LISTED_COUNT; i++) {
+    for (uint32_t i = 0; i < SCRATCH_LISTED_COUNT; i++) {
         uintptr_t start = (uintptr_t)listed[i], end = start + sizeof(struct thread_scratch);
         if (start != 0 && end > address && (lowest.end == 0 || start < lowest.start))
             lowest = (struct span){start, end};
@@ -69,7 +68,7 @@ void scratch_give_back(struct thread_scratch *scratch)
         if (spares[i] == NULL && atomic_compare_exchange_strong(&spares[i], &none, scratch))
             return;
     }
-    if (scratch->number < LISTED_COUNT)
+    if (scratch->number < SCRATCH_LISTED_COUNT)
         listed[scratch->number] = NULL;
     KERNEL(munmap, scratch, sizeof *scratch);
 }

@@ -35,10 +35,12 @@ struct stack_capture {
     struct local_unwind unwind;
 };
 
+enum { SCRATCH_LISTED_COUNT = 8192 };
+
 struct thread_scratch {
     /* Roomy, because a host's SA_ONSTACK handlers run here when it sets no stack of its own. */
     _Alignas(ARCH_PAGE_SIZE) char stack[240 << 10];
-    uint32_t number; /* Its place in the list of all. */
+    uint32_t number; /* Its place in the list of all, or that count if the list is full. */
     struct thread_launch launch;
     struct stack_cache wait_stacks;
     struct stack_capture capture;

@@ -4,7 +4,9 @@
 #include <dirent.h>
 #include <fcntl.h>
 
+#include "agent/core/thread_scratch.h"
 #include "agent/os/kernel_clock.h"
+#include "agent/os/link_map.h"
 #include "agent/os/text.h"
 
 /* An expiry's value is its thread's thread pointer, with these bits set that no such pointer has.
@@ -22,8 +24,14 @@ static int adoption_timers[WIRE_MAX_SLOTS];
 static size_t adoption_timer_count;
 static _Atomic int exited_thread_timer = -1;
 
+/* One more than the id of each thread's timer, by the number of its scratch area. */
+static _Atomic int listed[SCRATCH_LISTED_COUNT];
+static _Atomic uint32_t listed_count;
+static HOT_DATA _Atomic uint32_t deletions;
+
 static __thread struct {
-    int id; /* Or -1. Valid while `this_thread.timer_period_ns` is not 0. */
+    uint32_t deletions; /* The count of timer_delete_all when it was made. */
+    int id;             /* Or -1. Valid while `this_thread.timer_period_ns` is not 0. */
     uint8_t signal;
     bool is_changing;
     uint32_t obstacles; /* wire_flag bits. */
@@ -92,7 +100,7 @@ static int64_t first_expiry(int64_t period_ns)
 
 int timer_of_thread(void)
 {
-    return this_thread.timer_period_ns != 0 ? own.id : -1;
+    return this_thread.timer_period_ns != 0 && own.deletions == deletions ? own.id : -1;
 }
 
 void timer_disarm(int timer)
@@ -107,18 +115,40 @@ void timer_rearm(int timer)
         set_timer(timer, first_expiry(period_ns), period_ns);
 }
 
+/* Returns whether the thread has a place in the list. */
+static bool list_timer(int timer)
+{
+    uint32_t number = this_thread.scratch ? this_thread.scratch->number : SCRATCH_LISTED_COUNT;
+    if (number >= SCRATCH_LISTED_COUNT)
+        return false;
+    uint32_t count = listed_count;
+    while (count <= number && !atomic_compare_exchange_weak(&listed_count, &count, number + 1))
+        continue;
+    listed[number] = timer + 1;
+    return true;
+}
+
 static void replace_timer(const struct recording *recording, int64_t period_ns)
 {
     delete_timer(timer_of_thread());
     own.id = -1;
+    own.deletions = deletions;
     own.signal = this_thread.sampling_signal;
     this_thread.timer_period_ns = period_ns;
+    bool may_start = list_timer(-1) || !link_map_is_attached();
     if (period_ns == 0)
         return;
-    own.id = start_timer(this_thread.tid, arch_thread_pointer() | EXPIRY_MARK,
-                         first_expiry(period_ns), period_ns);
+    if (may_start)
+        own.id = start_timer(this_thread.tid, arch_thread_pointer() | EXPIRY_MARK,
+                             first_expiry(period_ns), period_ns);
     if (own.id < 0)
         recording_lose(recording, WIRE_LOST_TIMERS, 1);
+    list_timer(own.id);
+    /* Another thread may have deleted them all just before this one was listed. */
+    if (recording_page.current != recording) {
+        delete_timer(own.id);
+        own.id = -1;
+    }
 }
 
 SAMPLE_PATH void timer_update(const struct recording *recording)
@@ -128,7 +158,8 @@ SAMPLE_PATH void timer_update(const struct recording *recording)
         bool is_wanted = recording != NULL && !this_thread.holds_signal && own.obstacles == 0;
         int64_t period_ns = is_wanted ? rates_cpu_period() : 0;
         if (period_ns == this_thread.timer_period_ns &&
-            (period_ns == 0 || own.signal == this_thread.sampling_signal))
+            (period_ns == 0 ||
+             (own.signal == this_thread.sampling_signal && own.deletions == deletions)))
             return;
         own.is_changing = true;
         signal_fence();
@@ -155,8 +186,10 @@ void timer_allow(enum wire_flag obstacle)
 
 void timer_end_thread(void)
 {
-    if (this_thread.timer_period_ns != 0)
-        delete_timer(atomic_exchange(&exited_thread_timer, own.id));
+    if (this_thread.timer_period_ns == 0)
+        return;
+    delete_timer(atomic_exchange(&exited_thread_timer, timer_of_thread()));
+    list_timer(-1);
 }
 
 static void start_adoption_timer(const char *task)
@@ -189,8 +222,18 @@ void timer_delete_unowned(void)
         delete_timer(adoption_timers[--adoption_timer_count]);
 }
 
+void timer_delete_all(void)
+{
+    deletions++;
+    for (uint32_t i = 0; i < listed_count; i++)
+        delete_timer(atomic_exchange(&listed[i], 0) - 1);
+    timer_delete_unowned();
+}
+
 void timer_forget_all(void)
 {
+    while (listed_count > 0)
+        listed[--listed_count] = 0;
     adoption_timer_count = 0;
     exited_thread_timer = -1;
     own.obstacles &= ~(uint32_t)WIRE_CALLS_DISPATCHED;

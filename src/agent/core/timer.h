@@ -46,6 +46,9 @@ void timer_adopt_others(void);
 /* Deletes the adoption timers, and that of the last thread that ended. One caller at a time. */
 void timer_delete_unowned(void);
 
+/* Deletes every thread's, once nothing records. One caller at a time. */
+void timer_delete_all(void);
+
 /* In a forked child, which inherits no timers and no dispatch of system calls. */
 void timer_forget_all(void);
 

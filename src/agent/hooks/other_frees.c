@@ -21,8 +21,8 @@ static bool counts_new_block(enum hook hook)
     static HOT_DATA _Atomic uint8_t roles[OPTIONAL_HOOK_COUNT];
     _Atomic uint8_t *role = &roles[hook - FIRST_OPTIONAL_HOOK];
     if (*role == UNDECIDED) {
-        bool is_realloc =
-            calls_reach_agent("realloc") && link_map_find_real("realloc") == real_functions[hook];
+        bool is_realloc = calls_reach_agent("realloc") &&
+                          real_function_look_up(HOOK_realloc) == real_functions[hook];
         bool is_jemalloc = hook == HOOK_rallocx && calls_go_on_to("realloc", "libjemalloc");
         *role = is_realloc || is_jemalloc ? COUNTS : ONLY_RELEASES;
     }

@@ -1,6 +1,7 @@
 /* Signal-safe. */
 #include "agent/os/kernel_memory.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 bool kernel_locks_mappings;
@@ -39,6 +40,16 @@ void kernel_keep_tables_sparse(void)
     HIDDEN_EXTERN char __bss_start[], _end[];
     uintptr_t start = (uintptr_t)__bss_start & -(uintptr_t)ARCH_PAGE_SIZE;
     KERNEL(madvise, start, (uintptr_t)_end - start, MADV_NOHUGEPAGE);
+}
+
+void kernel_zero(void *start, size_t size)
+{
+    size_t head = -(uintptr_t)start % ARCH_PAGE_SIZE;
+    size_t pages = size > head ? (size - head) & -(size_t)ARCH_PAGE_SIZE : 0;
+    if (pages == 0 || KERNEL(madvise, (char *)start + head, pages, MADV_DONTNEED) != 0)
+        head = pages = 0;
+    memset(start, 0, head);
+    memset((char *)start + head + pages, 0, size - head - pages);
 }
 
 void kernel_wipe_on_fork(void *pages, size_t size)

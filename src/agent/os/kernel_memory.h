@@ -14,6 +14,9 @@ HIDDEN_EXTERN bool kernel_locks_mappings;
 /* Keeps huge pages from the agent's static tables, which are large and mostly untouched. */
 void kernel_keep_tables_sparse(void);
 
+/* Zeroes part of the zero-initialized data, and gives its whole pages back. */
+void kernel_zero(void *start, size_t size);
+
 /* Has a forked child see these whole pages of zero-initialized data as zero. */
 void kernel_wipe_on_fork(void *pages, size_t size);
 

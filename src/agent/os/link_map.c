@@ -3,20 +3,18 @@
 
 #include "agent/os/dynamic.h"
 #include "agent/os/text.h"
+#include "wire/attach.h"
 
-static const struct link_map *last_at_start;
+static const struct link_map *last_at_start, *attached_agent;
 
 const struct link_map *link_map_after(const struct link_map *object)
 {
     return object == last_at_start ? NULL : object->l_next;
 }
 
-void link_map_freeze(void)
+bool link_map_is_attached(void)
 {
-    const struct link_map *object = _r_debug.r_map;
-    while (object->l_next != NULL)
-        object = object->l_next;
-    last_at_start = object;
+    return attached_agent != NULL;
 }
 
 static void *find_in(const struct link_map *object, const char *name)
@@ -31,10 +29,31 @@ static void *find_in(const struct link_map *object, const char *name)
 
 const struct link_map *link_map_of_agent(void)
 {
-    const struct link_map *object = _r_debug.r_map;
+    const struct link_map *object = attached_agent != NULL ? attached_agent : _r_debug.r_map;
     while (object != NULL && object->l_ld != _DYNAMIC)
         object = object->l_next;
     return object;
+}
+
+void link_map_freeze(void)
+{
+    const struct link_map *own = link_map_of_agent(), *object = _r_debug.r_map;
+    if (own != NULL && text_after(own->l_name, WIRE_ATTACH_PREFIX) != NULL)
+        attached_agent = own;
+    /* In a running program, what follows libc and the loader may have come by dlopen. */
+    for (int awaited = 2; object->l_next != NULL; object = object->l_next) {
+        if (attached_agent != NULL)
+            awaited -= object->l_addr == _r_debug.r_ldbase || find_in(object, ONLY_IN_LIBC) != NULL;
+        if (awaited == 0)
+            break;
+    }
+    last_at_start = object;
+}
+
+/* Calls go on to the objects after this. An attached agent acts as if it had been preloaded. */
+static const struct link_map *before_real(void)
+{
+    return attached_agent != NULL ? _r_debug.r_map : link_map_of_agent();
 }
 
 /* The first definition from `object` on, stopping before `end`. */
@@ -48,7 +67,7 @@ static void *find_from(const struct link_map *object, const struct link_map *end
 
 void *link_map_find_real(const char *name)
 {
-    const struct link_map *own = link_map_of_agent();
+    const struct link_map *own = before_real();
     void *found = own != NULL ? find_from(link_map_after(own), NULL, name) : NULL;
     /* An agent that was loaded late has libc before it. */
     return found != NULL || calls_reach_agent(ONLY_IN_LIBC)
@@ -58,7 +77,7 @@ void *link_map_find_real(const char *name)
 
 void *link_map_find_old(const char *name)
 {
-    const struct link_map *object = link_map_of_agent();
+    const struct link_map *object = before_real();
     while ((object = link_map_after(object)) != NULL) {
         struct dynamic tables = dynamic_of(object);
         tables.wants_old = true;
@@ -71,7 +90,7 @@ void *link_map_find_old(const char *name)
 
 bool calls_reach_agent(const char *name)
 {
-    const struct link_map *own = link_map_of_agent();
+    const struct link_map *own = attached_agent ? _r_debug.r_map->l_next : link_map_of_agent();
     return own != NULL && find_from(_r_debug.r_map, own, name) == NULL;
 }
 
@@ -79,7 +98,7 @@ bool calls_go_on_to(const char *name, const char *library)
 {
     if (!calls_reach_agent(name))
         return false;
-    const struct link_map *object = link_map_after(link_map_of_agent());
+    const struct link_map *object = link_map_after(before_real());
     while (object != NULL && find_in(object, name) == NULL)
         object = link_map_after(object);
     const char *slash = object != NULL ? strrchr(object->l_name, '/') : NULL;
@@ -99,5 +118,7 @@ void *vdso_function(const char *name)
 const char *link_map_agent_path(void)
 {
     const struct link_map *own = link_map_of_agent();
+    if (attached_agent != NULL)
+        return own->l_name + sizeof WIRE_ATTACH_PREFIX - sizeof "/";
     return own != NULL ? own->l_name : "";
 }

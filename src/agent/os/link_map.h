@@ -14,6 +14,9 @@ struct link_map;
 /* Fixes the objects that are searched. Call before the host can load more. */
 void link_map_freeze(void);
 
+/* Whether `sonde attach` has loaded the agent, which then has hooks only while rebind.h says. */
+bool link_map_is_attached(void);
+
 /* The agent in the loader's list, and the searched object after any; or NULL. */
 const struct link_map *link_map_of_agent(void);
 const struct link_map *link_map_after(const struct link_map *object);

@@ -23,8 +23,14 @@ const char *hook_name(enum hook hook)
 
 void *real_function_look_up(enum hook hook)
 {
+    static bool is_final[HOOK_COUNT];
+    /* Attaching points the function's symbol at its wrapper, once it has looked it up. */
+    if (link_map_is_attached() && is_final[hook])
+        return real_functions[hook];
     void *found = link_map_find_real(hook_name(hook));
     __atomic_store_n(&real_functions[hook], found, __ATOMIC_RELAXED);
+    if (link_map_is_attached())
+        is_final[hook] = true;
     return found;
 }
 

@@ -3,8 +3,7 @@
 #ifndef SONDE_AGENT_OS_SANDBOX_H
 #define SONDE_AGENT_OS_SANDBOX_H
 
-#include <linux/filter.h>
-#include <stdbool.h>
+#include "wire/filter.h"
 
 /* Not signal-safe; one caller at a time. Call before the host installs `filter`, or with NULL,
  * enters strict mode. A call is given up if any arguments could make the filter kill or trap. */
@@ -12,6 +11,9 @@ void sandbox_expect(const struct sock_fprog *filter);
 
 /* The same conditions. Whether the filter lets the call through, whatever its arguments. */
 bool sandbox_allows(const struct sock_fprog *filter, int call);
+
+/* Signal-safe. Gives up these calls too, for a filter that was read from outside. */
+void sandbox_forbid(const bool calls[WIRE_CALL_COUNT]);
 
 /* A filter outlives an exec, and the next agent cannot read it, so it is told in this variable. */
 #define SANDBOX_VARIABLE "SONDE_SESSION_SANDBOX"

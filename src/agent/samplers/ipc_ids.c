@@ -5,6 +5,7 @@
 
 #include "agent/os/hash.h"
 #include "agent/os/kernel_clock.h"
+#include "agent/os/kernel_memory.h"
 
 enum { MAX_FD = 65536, PEER_COUNT = 16384, NO_ID = 1 };
 
@@ -62,6 +63,12 @@ void ipc_id_forget_known(int fd)
 {
     if ((unsigned)fd < MAX_FD && atomic_load_explicit(&known[fd], memory_order_relaxed) != 0)
         known[fd] = 0;
+}
+
+void ipc_ids_forget_all(void)
+{
+    kernel_zero(known, sizeof known);
+    kernel_zero(events, sizeof events);
 }
 
 void ipc_id_add_socket_pair(const int fds[2])

@@ -27,6 +27,9 @@ static inline void ipc_id_forget(int fd)
         ipc_id_forget_known(fd);
 }
 
+/* For when descriptors have changed out of sight. */
+void ipc_ids_forget_all(void);
+
 /* These two must be told at creation: the ends of a socket pair have different inodes, and
  * all eventfds have the same one. */
 void ipc_id_add_socket_pair(const int fds[2]);

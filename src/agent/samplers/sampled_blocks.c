@@ -92,12 +92,12 @@ static bool make_level(unsigned level)
     return fresh != NULL;
 }
 
-/* A counter that has reached its top stays there. */
+/* A counter that has reached its top stays there. One at 0 was emptied meanwhile. */
 static void count(uint64_t key, int change)
 {
     _Atomic uint8_t *counter = sampled_blocks_counter(key);
     uint8_t value = *counter;
-    while (value != UINT8_MAX &&
+    while (value != UINT8_MAX && value + change >= 0 &&
            !atomic_compare_exchange_weak(counter, &value, (uint8_t)(value + change)))
         continue;
 }
@@ -291,6 +291,14 @@ void sampled_blocks_undo_free(uint64_t key)
         sampled_blocks_undo_add(key);
         recording_lose(recording, WIRE_LOST_ALLOCS, 1);
     }
+}
+
+void sampled_blocks_forget_all(void)
+{
+    deferred_free_count = 0;
+    for (unsigned level = 0; level < LEVEL_COUNT && levels[level] != NULL; level++)
+        kernel_zero(levels[level], regions_in(level) * sizeof(struct region));
+    kernel_zero(sampled_blocks_filter, sizeof sampled_blocks_filter);
 }
 
 void sampled_blocks_carry_over(const struct recording *recording)

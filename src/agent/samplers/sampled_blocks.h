@@ -63,6 +63,9 @@ static inline void sampled_blocks_flush(struct recording *recording, enum priori
 /* The same for the sampling signal's handler: it stops after some tens of microseconds. */
 void sampled_blocks_flush_some(struct recording *recording);
 
+/* Empties the set, for when blocks are freed out of sight. Nothing may be recording. */
+void sampled_blocks_forget_all(void);
+
 /* Carries the deferred frees over to a new recording, as in a forked child. */
 void sampled_blocks_carry_over(const struct recording *recording);
 

@@ -1,5 +1,6 @@
 /* Signal-safe. */
 #include "agent/samplers/wait.h"
+#include "agent/os/link_map.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -273,7 +274,8 @@ static NOINLINE void end_slowly(struct timed_wait *wait, bool timed_out)
 {
     struct recording *recording = thread_recording();
     wait->end_ns = wait->start_ns;
-    if (recording != NULL)
+    /* One that began under an earlier attach is counted from outside, like any that was found. */
+    if (recording != NULL && (wait->epoch == recording->epoch || !link_map_is_attached()))
         report(recording, wait, stop_timing(wait, quick_clock_for(recording)), timed_out);
 }
 

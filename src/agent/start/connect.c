@@ -240,17 +240,40 @@ static bool expects_many_records(const struct wire_session *session)
 /* Too large for a stack that may be small. */
 static struct wire_hello hello;
 
+/* None is ever used again, since a thread may have slept through many with a pointer to one. */
+static struct recording *take_recording(void)
+{
+    enum { PER_PAGE = ARCH_PAGE_SIZE / sizeof(struct recording) };
+    static HOT_DATA struct recording first;
+    static struct recording *page;
+    static size_t left;
+    if (first.epoch == 0)
+        return &first;
+    if (left == 0 && (page = kernel_map(ARCH_PAGE_SIZE)) != NULL)
+        left = PER_PAGE;
+    return left > 0 ? &page[--left] : NULL;
+}
+
+/* A program may be attached to any number of times, so old addresses are used again. A writer that
+ * is late by this many recordings would spoil one record. */
+enum { RECORDINGS_BEFORE_REUSE = 8 };
+static const struct recording *earlier[2][RECORDINGS_BEFORE_REUSE];
+static unsigned earlier_count[2];
+
 struct recording *connect_new_recording(const struct wire_session *session,
                                         enum wire_hello_kind kind)
 {
-    static HOT_DATA struct recording first;
-    struct recording *recording = first.epoch == 0 ? &first : kernel_map(sizeof *recording);
+    struct recording *recording = take_recording();
     if (recording == NULL) {
         failure_of_kernel(-ENOMEM, "cannot start a recording");
         return NULL;
     }
-    int memory =
-        map_segment(recording, expects_many_records(session) ? busy_layout : usual_layout, NULL);
+    bool is_busy = expects_many_records(session);
+    struct wire_layout layout = is_busy ? busy_layout : usual_layout;
+    const struct recording **oldest =
+        &earlier[is_busy][earlier_count[is_busy]++ % RECORDINGS_BEFORE_REUSE];
+    bool reuses = *oldest != NULL && (*oldest)->layout.ring_words == layout.ring_words;
+    int memory = map_segment(recording, layout, reuses ? (*oldest)->segment.header : NULL);
     if (memory < 0)
         memory = map_segment(recording, small_layout, NULL);
     if (memory < 0)
@@ -258,9 +281,14 @@ struct recording *connect_new_recording(const struct wire_session *session,
 
     connect_start_hello(&hello, session, kind);
     if (send_segment(recording, session, memory, &hello,
-                     (struct control_flags){session->tracing != 0, 0}))
+                     (struct control_flags){session->tracing != 0, 0})) {
+        *oldest = recording;
         return recording;
-    KERNEL(munmap, recording->segment.header, wire_segment_size(recording->layout));
+    }
+    if (reuses)
+        connect_retire_recording(recording);
+    else
+        KERNEL(munmap, recording->segment.header, wire_segment_size(recording->layout));
     return NULL;
 }
 

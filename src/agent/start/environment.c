@@ -89,7 +89,10 @@ const char *environment_agent_path(void)
 
 void environment_follow(const struct wire_session *session)
 {
-    follows_programs = session != NULL && environment_preloads_agent(environment_now()) &&
+    /* A copy that attaching has put in memory has no such name. */
+    bool is_attached = this_thread.interrupted_mask != NULL && contains(agent_path, AGENT_NAME);
+    follows_programs = session != NULL &&
+                       (is_attached || environment_preloads_agent(environment_now())) &&
                        !contains(environment_agent_path(), ":") && !contains(agent_path, " ");
     if (session != NULL) {
         memcpy(session_entry, WIRE_SESSION_VARIABLE "=", sizeof WIRE_SESSION_VARIABLE);

@@ -13,6 +13,7 @@
 #include "agent/os/kernel_clock.h"
 #include "agent/os/kernel_memory.h"
 #include "agent/os/link_map.h"
+#include "agent/os/loader_lock.h"
 #include "agent/os/real_function.h"
 #include "agent/os/text.h"
 #include "agent/os/tracer.h"
@@ -45,6 +46,11 @@ static __thread uint64_t fork_serial; /* Of this thread's fork; 0 if nothing was
 void lifecycle_lock(void)
 {
     REAL(pthread_mutex_lock)(&lock);
+}
+
+bool lifecycle_try_lock(void)
+{
+    return REAL(pthread_mutex_trylock)(&lock) == 0;
 }
 
 void lifecycle_unlock(void)
@@ -100,11 +106,16 @@ static void make_current(struct recording *recording)
     thread_recording();
 }
 
-bool lifecycle_begin(const struct wire_session *to, enum wire_hello_kind kind)
+void lifecycle_retire(void)
 {
     if (latest != NULL)
         connect_retire_recording(latest);
     latest = NULL;
+}
+
+bool lifecycle_begin(const struct wire_session *to, enum wire_hello_kind kind)
+{
+    lifecycle_retire();
     lifecycle_take_rates(to);
     struct recording *recording = connect_new_recording(to, kind);
     if (recording == NULL)
@@ -116,8 +127,9 @@ bool lifecycle_begin(const struct wire_session *to, enum wire_hello_kind kind)
     make_current(recording);
     if (!(blind_spots & WIRE_LIBC_HIDDEN))
         fatal_start(crash_report, kind == WIRE_HELLO_EXEC);
-    /* Only a library that was loaded late finds threads at its own start. */
-    adopted_at_hz = kind == WIRE_HELLO_START || (blind_spots & WIRE_LIBC_HIDDEN) ? 0 : rates.cpu_hz;
+    /* Only a library that was loaded late finds threads at its own start. Attaching visits each. */
+    bool finds_threads = kind == WIRE_HELLO_START || (blind_spots & WIRE_LIBC_HIDDEN);
+    adopted_at_hz = finds_threads && this_thread.interrupted_mask == NULL ? 0 : rates.cpu_hz;
     lifecycle_rates_changed(0);
     return true;
 }
@@ -253,6 +265,12 @@ static void start_threads_with_a_late_key(void)
         pthread_key_delete(keys[--count]);
 }
 
+void lifecycle_start_signals(void)
+{
+    blind_spots &= ~(uint32_t)WIRE_SIGNAL_REFUSED;
+    blind_spots |= signals_start(cpu_on_signal) ? 0 : WIRE_SIGNAL_REFUSED;
+}
+
 void agent_start_now(void)
 {
     agent_has_started = true;
@@ -260,11 +278,11 @@ void agent_start_now(void)
     if (other_libc_is_in_use())
         return;
     int saved_errno = errno;
+    link_map_freeze();
     /* A setuid program's environment is its caller's, and not to be obeyed. */
-    bool obeys = getauxval(AT_SECURE) == 0;
+    bool obeys = getauxval(AT_SECURE) == 0 && !link_map_is_attached();
     if (obeys)
         environment_inherit_sandbox(environment_now());
-    link_map_freeze();
     kernel_note_pid();
     kernel_fast_clock = (int (*)(clockid_t, struct timespec *))vdso_function(ARCH_VDSO_CLOCK);
     kernel_keep_tables_sparse();
@@ -277,12 +295,15 @@ void agent_start_now(void)
             rates.all[rate] = rate_spec(rate).default_value;
 
     blind_spots = (calls_reach_agent("malloc") ? 0 : WIRE_MALLOC_HIDDEN) |
-                  (calls_reach_agent(ONLY_IN_LIBC) ? 0 : WIRE_LIBC_HIDDEN) |
-                  (signals_start(cpu_on_signal) ? 0 : WIRE_SIGNAL_REFUSED);
+                  (calls_reach_agent(ONLY_IN_LIBC) ? 0 : WIRE_LIBC_HIDDEN);
+    if (link_map_is_attached())
+        loader_lock_find();
+    else
+        lifecycle_start_signals();
     start_threads_with_a_late_key();
     __register_atfork(before_fork, NULL, in_forked_child, NULL);
     /* Behind libc, the agent would not have seen the program choose. */
-    if ((blind_spots & WIRE_LIBC_HIDDEN) || environment_inherits_tracer())
+    if ((blind_spots & WIRE_LIBC_HIDDEN) || link_map_is_attached() || environment_inherits_tracer())
         tracer_note_choice();
     if (obeys)
         begin_from_environment();
@@ -292,7 +313,7 @@ void agent_start_now(void)
 bool lifecycle_load(void)
 {
     agent_start();
-    if (other_libc_is_in_use())
+    if (other_libc_is_in_use() || link_map_is_attached())
         return false;
     environment_restore();
     environment_mark_sandbox();

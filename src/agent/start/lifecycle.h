@@ -26,6 +26,7 @@ bool lifecycle_load(void);
 
 /* Hold this to begin or end a recording, and around any change of rate. */
 void lifecycle_lock(void);
+bool lifecycle_try_lock(void);
 void lifecycle_unlock(void);
 
 /* Records to `session`, at its rates. Failures go to failure.h. */
@@ -36,6 +37,12 @@ void lifecycle_take_rates(const struct wire_session *session);
 
 /* Stops the current recording, if any. Its memory stays until the next begins. */
 void lifecycle_end(void);
+
+/* Gives that memory back now. */
+void lifecycle_retire(void);
+
+/* Takes the sampling signal. An attached agent does that for each attach, and no other need. */
+void lifecycle_start_signals(void);
 
 /* The session of the latest recording, and the one that the environment named, or NULL. */
 const struct wire_session *lifecycle_session(void);

@@ -55,7 +55,7 @@ static int refuse_command(const char *name, int cause)
     return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
 }
 
-static char *find_agent(struct error *err)
+char *launch_find_agent(struct error *err)
 {
     char *program = realpath("/proc/self/exe", NULL);
     if (program == NULL)
@@ -120,7 +120,7 @@ int launch_prepare(struct launch_plan *launch, char **arguments)
     if (cause != 0)
         return refuse_command(arguments[0], cause);
     struct error err;
-    char *agent = find_agent(&err);
+    char *agent = launch_find_agent(&err);
     launch->agent = agent ? name_for_preload(agent, &err) : NULL;
     free(agent);
     if (launch->agent != NULL)

@@ -16,6 +16,9 @@ struct launch_plan {
     pid_t launcher;
 };
 
+/* The agent's absolute path, for the caller to free; or NULL. */
+char *launch_find_agent(struct error *err);
+
 /* Returns 0, or the status to end with, having said why. */
 int launch_prepare(struct launch_plan *launch, char **arguments);
 

@@ -63,7 +63,8 @@ static bool start_reader(struct outside_reader *reader, const struct target_stat
     struct collector_host host = {reader->pid, stat->status.name, .is_running = true};
     collector_process_set_limits();
     reader->collector = collector_create(&reader->settings, host, print_thread_dump, err);
-    if (reader->collector == NULL || !collector_attach(reader->collector, stat->start_ticks, err) ||
+    if (reader->collector == NULL ||
+        !collector_attach(reader->collector, stat->start_ticks, INJECT_DONE, err) ||
         !collector_start(reader->collector, err) ||
         (reader->listener = http_listen_abstract(reader->socket, err)) == NULL)
         return false;

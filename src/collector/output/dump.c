@@ -122,7 +122,7 @@ static void add_process(struct dump_filling *filling, const struct process *proc
     VEC_PUSH(&filling->dump->processes,
              {.pid = process->pid,
               .name = copy_text(filling, process->name),
-              .has_ended = process->threads->is_checked &&
+              .has_ended = process->threads->is_checked && !process->is_detached &&
                            !(process->is_outside && process->ending == PROCESS_LEFT),
               .is_forked = process->began_by == WIRE_HELLO_FORK});
 }

@@ -44,8 +44,8 @@ static const char *const fixed_texts[] = {
     [NOTE_EXEC_UNSEEN] = "ran a program that the agent did not enter, as happens when it is static "
                          "or setuid, has a `sonde run` of its own, or is held back by a seccomp "
                          "filter or a low `ulimit -n` or `-v`. That program has no samples.",
-    [NOTE_FROM_OUTSIDE] = "The heap and the holders of contended locks: the program was read from "
-                          "outside. `sonde run` records those too.",
+    [NOTE_SINCE_ATTACHING] = "Blocks that were allocated before Sonde attached: the heap is "
+                             "counted since attaching.",
     [NOTE_BY_PTRACE] =
         "Threads and processes that lived less than 0.1 s: perf events were refused, "
         "so ptrace took the samples. They are allowed by "
@@ -103,6 +103,32 @@ static const char *const cause_texts[CAUSE_COUNT] = {
                         "`sonde attach` would stop it, and perf events need no stop.",
 };
 
+static const char *const not_entered_texts[] = {
+    [INJECT_DONE] = "`sonde attach` without --outside records those too",
+    [INJECT_GONE] = "it was ending, or starting another program",
+    [INJECT_DENIED] = "ptrace was refused; run sonde with sudo, or in a container with --cap-add "
+                      "SYS_PTRACE",
+    [INJECT_NO_GLIBC] = "it is statically linked, or does not run on glibc",
+    [INJECT_OLD_GLIBC] = "the agent needs glibc 2.35 or later",
+    [INJECT_FILTER_UNREADABLE] =
+        "it has a seccomp filter that could kill it for the agent's system "
+        "calls; with sudo, sonde reads the filter to see",
+    [INJECT_FILTER_MAY_KILL] = "its seccomp filter could kill it for the agent's system calls",
+    [INJECT_SHADOW_STACK] = "it uses a shadow stack",
+    [INJECT_NO_MOMENT] = "no thread came to a place where it was safe to load the agent; try again",
+    [INJECT_NOT_LOADED] = "its loader refused the agent, as it may when descriptors or static "
+                          "thread-local storage have run out",
+    [INJECT_OTHER_AGENT] = "it has the agent of another release of Sonde",
+    [INJECT_TAKEN] = "another collector records it",
+    [INJECT_UNREACHABLE] = "its agent cannot reach the collector, as from a network namespace that "
+                           "sonde may not enter",
+};
+
+const char *wording_not_entered(enum inject_result cause)
+{
+    return not_entered_texts[cause];
+}
+
 static const char *flag_text(enum wire_flag flag)
 {
     switch (flag) {
@@ -145,6 +171,18 @@ static void put_note(struct buffer *out, const struct note *note)
     case NOTE_NOT_FOLLOWED:
         buffer_printf(out, "was not recorded: %s. %s", strerror((int)number),
                       number == EMFILE ? "Raise `ulimit -Hn`." : "Run sonde with sudo.");
+        break;
+    case NOTE_FROM_OUTSIDE:
+        buffer_printf(out,
+                      "The heap and the holders of contended locks: the program was read from "
+                      "outside%s %s.",
+                      number == INJECT_DONE ? "." : ", since", not_entered_texts[number]);
+        break;
+    case NOTE_NOT_ENTERED:
+        buffer_printf(out,
+                      "was read from outside, without its heap and the holders of contended locks, "
+                      "since %s.",
+                      not_entered_texts[number]);
         break;
     case NOTE_OBSTACLE:
         buffer_printf(out, obstacle_texts[number], note->detail);

@@ -4,6 +4,7 @@
 
 #include "base/warnings.h"
 #include "collector/store/store.h"
+#include "inspect/inject/inject.h"
 
 /* Why a process's memory may not be read, and the cure. */
 extern const char wording_memory_denied[];
@@ -29,5 +30,8 @@ void wording_note(struct store *store, enum note_kind kind, const char *format, 
 
 /* Prints a line if `verbose` is set. */
 void wording_log(const struct store *store, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Why a running process was given no agent, and any cure, as a clause. */
+const char *wording_not_entered(enum inject_result cause);
 
 #endif

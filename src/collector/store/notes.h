@@ -31,9 +31,11 @@ enum note_kind {
     NOTE_OBSTACLE,        /* `numbers[0]` is an obstacle (inspect/program.h), `detail` a version. */
     NOTE_SAMPLED_INSTEAD, /* As NOTE_OBSTACLE, and it overrules one with its name. */
     NOTE_EXEC_UNSEEN,
-    NOTE_AGENT_FLAG, /* `numbers[0]` is a wire_flag. */
-    NOTE_PYTHON,     /* `numbers` are a wire_python_note and a version. */
-    NOTE_FROM_OUTSIDE,
+    NOTE_AGENT_FLAG,   /* `numbers[0]` is a wire_flag. */
+    NOTE_PYTHON,       /* `numbers` are a wire_python_note and a version. */
+    NOTE_FROM_OUTSIDE, /* `numbers[0]` is an inject_result, for this and the next. */
+    NOTE_NOT_ENTERED,
+    NOTE_SINCE_ATTACHING,
     NOTE_BY_PTRACE,
     NOTE_NOT_FOLLOWED, /* `numbers[0]` is the errno. */
     NOTE_MEMORY_DENIED,

@@ -116,6 +116,7 @@ struct process {
     enum process_ending seen_ending; /* It takes effect once earlier hellos are in. */
     enum process_ending ending;
     int64_t end_ns;
+    bool is_detached;       /* Attaching has left it running. */
     bool is_superseded;     /* By a later image with its pid. */
     bool is_exec_checked;   /* What it has executed is being looked at... */
     bool is_exec_explained; /* ...and a note says why the agent is not in that. */
@@ -150,6 +151,12 @@ void process_retire(struct process *process);
 static inline bool process_has_agent(const struct process *process)
 {
     return process->agent.segment.header != NULL;
+}
+
+/* Whether its threads may be in waits that began where no wrapper saw them. */
+static inline bool process_has_unseen_waits(const struct process *process)
+{
+    return process->is_outside || process->began_by == WIRE_HELLO_START;
 }
 
 static inline bool process_has_own_namespace(const struct process *process)

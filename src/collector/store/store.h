@@ -32,8 +32,8 @@ struct first_process {
     bool lacks_summary;       /* Nobody will print the notes, so that one is printed at once. */
     bool may_leave, has_left; /* It started this collector itself; and has stopped recording. */
     bool is_going, is_gone;   /* It has ended; and its records have been read. */
-    bool is_detached;         /* It was read from outside, and left running. */
-    bool is_told;             /* `ending` is from its parent. */
+    bool is_attached, is_detached; /* It ran before the recording; and was left running. */
+    bool is_told;                  /* `ending` is from its parent. */
     enum metadata_ending ending;
     int ending_code;
     struct buffer arguments; /* Each with its NUL. */

@@ -22,6 +22,10 @@ bool elf_module_spare_tables(struct symbol_module *base, bool seeks_debug_file, 
 bool elf_module_address_of_offset(struct symbol_module *base, uint64_t offset, uint64_t *address);
 bool elf_module_offset_of_address(struct symbol_module *base, uint64_t address, uint64_t *offset);
 
+/* The address and size of what the file exports under `name`. False if there is none. */
+bool elf_module_find_export(struct symbol_module *base, const char *name, uint64_t *address,
+                            uint64_t *size);
+
 /* All false and NULL for a file that is not ELF, such as a script. */
 struct symbol_linkage elf_module_linkage(struct symbol_module *base);
 

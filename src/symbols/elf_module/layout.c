@@ -1,4 +1,6 @@
 /* What an ELF module's headers and code say of how it was linked and loaded. */
+#include <string.h>
+
 #include "symbols/elf_module/private.h"
 
 bool elf_module_is_cancellation(const struct symbol_module *base, uint64_t address)
@@ -37,6 +39,26 @@ bool elf_module_address_of_offset(struct symbol_module *base, uint64_t offset, u
 bool elf_module_offset_of_address(struct symbol_module *base, uint64_t address, uint64_t *offset)
 {
     return convert(base, false, address, offset);
+}
+
+bool elf_module_find_export(struct symbol_module *base, const char *name, uint64_t *address,
+                            uint64_t *size)
+{
+    struct elf_module *module = elf_module_of(base);
+    if (module == NULL)
+        return false;
+    elf_module_lock(module);
+    elf_module_check_files(module);
+    struct symbol_reader reader;
+    struct elf_symbol symbol;
+    bool found = false;
+    bool has_table = module->file != NULL && symbol_reader_open(&reader, module->file, SHT_DYNSYM);
+    for (size_t i = 0; has_table && !found && symbol_reader_get(&reader, i, &symbol); i++)
+        found = symbol.entry.st_shndx != SHN_UNDEF && strcmp(symbol.name, name) == 0;
+    elf_module_unlock(module);
+    *address = found ? symbol.entry.st_value : 0;
+    *size = found ? symbol.entry.st_size : 0;
+    return found;
 }
 
 struct symbol_linkage elf_module_linkage(struct symbol_module *base)

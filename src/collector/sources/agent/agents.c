@@ -360,6 +360,8 @@ void agents_retire(struct agents *agents, struct process *process)
         store->first.ending = process->ending == PROCESS_KILLED && !process->agent.is_damaged
                                   ? METADATA_VANISHED
                                   : METADATA_ENDED;
+    process->is_detached = store->first.is_attached && process->ending == PROCESS_LEFT;
+    store->first.is_detached |= process->is_first && process->is_detached;
     if (process->heap != NULL && !settle_heap(store, process_hold(process), false))
         VEC_PUSH(&agents->exited_parents, process);
     if (process_has_agent(process)) {

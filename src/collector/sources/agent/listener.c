@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
+#include "inspect/namespace.h"
 
 /* An agent speaks right after it connects, unless it is preempted or stopped in between. */
 enum { MAX_WAITING = 128, TIMEOUT_S = 60 };
@@ -28,7 +29,10 @@ bool listener_open(struct listener *listener, struct error *err)
     struct sockaddr_un address;
     socklen_t length = wire_session_address(session, &address);
     listener->events = epoll_create1(EPOLL_CLOEXEC);
-    listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const struct first_process *first = &listener->store->first;
+    int type = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
+    listener->socket =
+        first->is_attached ? namespace_socket(first->pid, type) : socket(AF_UNIX, type, 0);
     if (listener->socket < 0 || bind(listener->socket, (struct sockaddr *)&address, length) != 0 ||
         listen(listener->socket, LISTENER_BACKLOG) != 0 ||
         !poll_for(listener, listener->socket, NULL))

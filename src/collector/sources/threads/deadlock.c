@@ -88,7 +88,7 @@ static void read_timeout(struct thread_state *thread)
 
 static bool has_moved(const struct thread_state *thread)
 {
-    if (!thread->process->is_outside)
+    if (!process_has_unseen_waits(thread->process) || thread->slot.reason != WIRE_NOT_WAITING)
         return !process_threads_slot_is_unchanged(thread);
     struct task task = {thread->process->pid, (pid_t)thread->tid};
     return task_read_times(task).turns != thread->times.turns;
@@ -159,8 +159,9 @@ static void link_threads(struct thread_states *states)
         if (thread_is_fiber(thread))
             continue;
         map_insert(&directory.by_tid, key_of(thread, thread->own_tid))->value = i;
-        uint64_t handle = thread->process->is_outside ? thread->own_tid : thread->slot.handle;
-        map_insert(&directory.by_handle, handle_key(thread, handle))->value = i;
+        map_insert(&directory.by_handle, handle_key(thread, thread->slot.handle))->value = i;
+        if (process_has_unseen_waits(thread->process)) /* From outside, a join names the id. */
+            map_insert(&directory.by_handle, handle_key(thread, thread->own_tid))->value = i;
         map_insert(&directory.anywhere, thread->tid)->value = i;
     }
     VEC_EACH (thread, &states->all) {

@@ -173,7 +173,7 @@ static bool inspect_outside_wrappers(struct inspection *inspection)
         thread->state = THREAD_WAITING;
         thread->object = call.arguments[0];
         thread->awaits_lock_word = awaits_lock_word(&call);
-        if (thread->reason == WIRE_ON_FUTEX && thread->process->is_outside)
+        if (thread->reason == WIRE_ON_FUTEX && process_has_unseen_waits(thread->process))
             futex_waits_identify(thread, &call);
     }
     /* In a system call the pc is past the instruction. */

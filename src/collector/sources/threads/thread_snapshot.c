@@ -133,11 +133,13 @@ static void recall_last_state(struct process *process)
     }
 }
 
-/* A process without slots is as it was last seen. If it has ended, only a deadlock still holds. */
+/* A process without slots, or one that was left running, is as it was last seen. If it has ended,
+ * only a deadlock still holds. */
 static void keep_last_states(struct process *process)
 {
     struct thread_states *last = &process->threads->last_states;
     struct deadlocks found = {0};
+    process->threads->final_states.all.count = 0;
     deadlock_find(last, &found);
     if (process->ending == PROCESS_LEFT || found.all.count > 0)
         VEC_APPEND(&process->threads->final_states.all, last->all.items, last->all.count);
@@ -146,7 +148,7 @@ static void keep_last_states(struct process *process)
 
 static void judge(struct process *process)
 {
-    if (process->is_outside)
+    if (process->is_outside || process->is_detached)
         keep_last_states(process);
     else
         recall_last_state(process);
@@ -185,7 +187,7 @@ void thread_snapshot_forget_ended(struct thread_registry *list)
         bool is_worth_showing =
             has_threads &&
             (process == newest || process->threads->shows_crash ||
-             process->pid == list->first_pid || process->is_outside ||
+             process->pid == list->first_pid || process->is_outside || process->is_detached ||
              (process->threads->ended_deadlocked && deadlocked++ < MOST_ENDED_KEPT) ||
              (kept < MOST_ENDED_KEPT && has_waiter(process) &&
               newest->threads->end_ns - process->threads->end_ns < ENDED_TOGETHER_NS));

@@ -181,7 +181,8 @@ void threads_take_last_look(struct threads *threads)
     struct thread_snapshot snapshot = {0};
     blocked_look(&threads->list);
     thread_registry_get_live(&threads->list, 0, &live);
-    VEC_REMOVE_IF(process, &live, !(*process)->is_outside);
+    if (!threads->list.store->first.is_attached)
+        VEC_REMOVE_IF(process, &live, !(*process)->is_outside);
     thread_snapshot_add_live(&snapshot, &live, INSPECT_EVERYTHING);
     thread_snapshot_free(&snapshot);
     VEC_FREE(&live);

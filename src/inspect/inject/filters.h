@@ -1,0 +1,18 @@
+/* filters.h: whether a process's seccomp filters let the agent in. Not signal-safe. */
+#ifndef SONDE_INSPECT_INJECT_FILTERS_H
+#define SONDE_INSPECT_INJECT_FILTERS_H
+
+#include <sys/types.h>
+
+#include "wire/filter.h"
+
+enum filters_verdict { FILTERS_ALLOW, FILTERS_UNREADABLE, FILTERS_MAY_KILL };
+
+/* Whether the process has only the filters that its whole container has, this process included. */
+bool filters_are_shared(pid_t pid);
+
+/* Reads those of a thread in a ptrace stop, which takes CAP_SYS_ADMIN. Sets the calls that they
+ * could kill for; they allow the agent if it can do without those. */
+enum filters_verdict filters_judge(pid_t tid, bool forbidden[WIRE_CALL_COUNT]);
+
+#endif
