@@ -14,3 +14,6 @@ add_dependencies(benchmarks trace_synth)
 
 # The history suite records a simulated week with this.
 add_dependencies(benchmarks history_synth)
+
+# The attach suite refuses perf events with this.
+add_dependencies(benchmarks program_forbid)

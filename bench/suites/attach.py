@@ -1,57 +1,140 @@
-"""Attaching from outside to a running program."""
+"""Attaching to a running program, beside perf and samply."""
 
+import contextlib
 import itertools
+import os
+import shutil
 import statistics
-import sys
+import subprocess
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 
-from harness import Bench, Command, Job, Spread, wait_until
-from harness.jobs import process_cpu
+from harness import CLIENT_CORE, SERVER_CORE, Bench, Command, Job, Spread, wait_until
+from harness.bench import BUILD
 
 THREADS = 1000
-SECONDS = 5
+PERIOD_MS = 10
+STEPS, STEP_SECONDS = 6, 0.5
+
+Profiler = Callable[[int], Command]  # For a pid.
 
 
-def attach(bench: Bench, pid: int) -> Command:
-    return Command([bench.sonde, "attach", "--outside", "-o", "none", pid])
+def find_samply() -> Path | None:
+    folder = BUILD / "samply"
+    if found := shutil.which("samply"):
+        return Path(found)
+    if not folder.exists() and shutil.which("micromamba"):
+        install = ["micromamba", "create", "-qy", "-p", str(folder), "-c", "conda-forge", "samply"]
+        subprocess.run(install, check=False, capture_output=True)
+    return folder / "bin/samply" if folder.exists() else None
 
 
-def time_attaching(bench: Bench, threads: int) -> float:
-    """The milliseconds until every thread is being sampled."""
+def find_peers(bench: Bench) -> dict[str, Profiler]:
+    perf = [bench.tool("perf"), "record", "-q", "-F", 100, "-e", "cpu-clock", "--call-graph=dwarf"]
+    peers: dict[str, Profiler] = {"perf": lambda pid: Command([*perf, "-p", pid])}
+    if samply := find_samply():
+        peers["samply"] = lambda pid: Command([samply, "record", "-s", "-r", 100, "-p", pid])
+    return peers
+
+
+def sonde(bench: Bench, *options: str, through: tuple[object, ...] = ()) -> Profiler:
+    return lambda pid: Command([*through, bench.sonde, "attach", *options, "-o", "none", pid])
+
+
+def holds_events(pid: int, threads: int) -> bool:
+    """A peer has then opened an event for each thread, and may have more to do."""
+    numbers = sorted(os.listdir(f"/proc/{pid}/fd"), key=int)
+    with contextlib.suppress(FileNotFoundError):
+        return any("perf_event" in os.readlink(f"/proc/{pid}/fd/{n}") for n in numbers[threads:])
+    return False
+
+
+def first_sample_ms(bench: Bench, profiler: Profiler, threads: int, is_peer: bool) -> float:
+    """Until every thread is being sampled, and then a period for the sample."""
     with Job(Command([bench.program("sleepers"), threads])) as host:
         wait_until(lambda: "parked" in host.stdout, "the threads")
         start = time.monotonic()
-        with Job(attach(bench, host.pid)) as job:
-            wait_until(lambda: "recording" in job.stderr, "attaching")
-            return 1000 * (time.monotonic() - start)
+        with Job(profiler(host.pid)) as job:
+            wait_until(
+                lambda: holds_events(job.pid, threads) if is_peer else "recording" in job.stderr,
+                "attaching",
+            )
+            return 1000 * (time.monotonic() - start) + PERIOD_MS
 
 
-def steady_share(command: Command) -> float:
-    """The percent of a core that the profiler's own process takes in its median second. That leaves
-    out the reading of symbols, which happens once."""
-    with Job(command) as job:
-        readings = []
-        for _ in range(SECONDS + 1):
-            time.sleep(1)
-            readings.append(process_cpu(job.pid))
-    return 100 * statistics.median(b - a for a, b in itertools.pairwise(readings))
+@dataclass
+class Cost:
+    """In percent of a core, each in its median step. That leaves out the reading of symbols."""
+
+    lost: float  # By the program.
+    own: float
+    longest_ms: float
+
+
+def watch(host: Job, own_cpu: Callable[[], float]) -> Cost:
+    time.sleep(STEP_SECONDS)
+    earlier = host.stdout.count("\n")
+    readings = [own_cpu()]
+    for _ in range(STEPS):
+        time.sleep(STEP_SECONDS)
+        readings.append(own_cpu())
+    windows = [
+        [float(word) for word in line.split()] for line in host.stdout.splitlines()[earlier:]
+    ]
+    return Cost(
+        100 * statistics.median(lost for lost, _ in windows),
+        100 * statistics.median(b - a for a, b in itertools.pairwise(readings)) / STEP_SECONDS,
+        1000 * max(longest for _, longest in windows),
+    )
+
+
+def cost_of(bench: Bench, profiler: Profiler | None) -> Cost:
+    with Job(Command([bench.program("gaps")]), SERVER_CORE) as host:
+        wait_until(lambda: host.stdout, "the program")
+        if profiler is None:
+            return watch(host, lambda: 0)
+        with Job(profiler(host.pid), CLIENT_CORE) as job:
+            return watch(host, job.cpu)
+
+
+def describe(cost: Cost, alone: Cost) -> str:
+    lost = cost.lost - alone.lost
+    return f"{lost + cost.own:.2f}% ({lost:.2f}% in the program)"
 
 
 def run(bench: Bench) -> None:
-    rounds = range(min(bench.rounds, 5))
+    peers = find_peers(bench)
+    absent = "" if "samply" in peers else "; samply is not installed"
+    means = {
+        "perf events": sonde(bench, "--outside"),
+        "ptrace": sonde(bench, "--outside", through=(BUILD / "programs/forbid", "perf_event_open")),
+    }
+
+    def first_sample(profiler: Profiler, threads: int, is_peer: bool = False) -> Spread:
+        rounds = range(min(bench.rounds, 3))
+        return Spread.of(first_sample_ms(bench, profiler, threads, is_peer) for _ in rounds)
+
     for threads, limit in ((0, 100), (THREADS, 1000)):
-        taken = Spread.of(time_attaching(bench, threads) for _ in rounds)
-        measure = f"Until sampling has begun, with {threads:,} more threads"
-        bench.row(measure, f"{taken:.0f} ms", f"under {limit:,} ms", taken.median < limit)
-    with Job(Command([sys.executable, "-c", "while True: pass"])) as host:
-        options = ["-q", "-F", 100, "-e", "cpu-clock", "--call-graph", "dwarf", "-p", host.pid]
-        perf = Command([bench.tool("perf"), "record", *options])
-        ours = Spread.of(steady_share(attach(bench, host.pid)) for _ in rounds)
-        theirs = Spread.of(steady_share(perf) for _ in rounds)
-    bench.row(
-        "Sonde's own CPU beside one busy thread, at 100 Hz",
-        f"{ours:.2f}% of a core",
-        "at most 0.6%, which leaves 0.4% for copying",
-        ours.median <= 0.6,
-        f"perf {theirs:.2f}%, which unwinds later",
-    )
+        theirs = [f"{n} {first_sample(peer, threads, True):.0f} ms" for n, peer in peers.items()]
+        for name, profiler in means.items():
+            taken = first_sample(profiler, threads)
+            measure = f"First sample by {name}, with {threads:,} more threads"
+            goal, met = f"under {limit:,} ms", taken.median < limit
+            bench.row(measure, f"{taken:.0f} ms", goal, met, ", ".join(theirs) + absent)
+
+    alone = cost_of(bench, None)
+    theirs = [f"{name} {describe(cost_of(bench, peer), alone)}" for name, peer in peers.items()]
+    for name, profiler in means.items():
+        cost = cost_of(bench, profiler)
+        measure = f"Cost of {name} at 100 Hz, with Sonde's own CPU"
+        met = cost.lost - alone.lost + cost.own <= 1
+        bench.row(measure, describe(cost, alone), "at most 1%", met, ", ".join(theirs) + absent)
+        bench.row(
+            f"Longest pause of the program, with {name}",
+            f"{cost.longest_ms:.2f} ms",
+            "under 10 ms",
+            cost.longest_ms < 10,
+            f"alone {alone.longest_ms:.2f} ms",
+        )

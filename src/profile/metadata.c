@@ -20,6 +20,7 @@ static const struct metadata_key {
     size_t offset;
 } all_keys[] = {
     KEY(TEXT, command),
+    KEY(TEXT, event),
     KEY(NUMBER, pid),
     KEY(NUMBER, ending),
     KEY(NUMBER, ending_code),
@@ -154,6 +155,7 @@ void metadata_narrow(struct metadata *metadata, int64_t from_ns, int64_t to_ns, 
 void metadata_free(struct metadata *metadata)
 {
     free(metadata->command);
+    free(metadata->event);
     warnings_free(&metadata->warnings);
     warnings_free(&metadata->unseen);
     warnings_free(&metadata->unsampled);

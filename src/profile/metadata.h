@@ -32,6 +32,7 @@ enum metadata_ending {
 /* A number is 0 when it is unknown or off. Empty when zeroed. */
 struct metadata {
     char *command; /* Quoted for a shell, with what looks like a password masked; or NULL. */
+    char *event;   /* The name of the profile that the setting `event` added; or NULL. */
     int64_t pid;   /* Of the first process, whose ending follows. */
     int64_t ending, ending_code;
     int64_t processes, live_processes;

@@ -156,11 +156,16 @@ static bool fold_sample(struct runtime_folding *folding, size_t index)
     return true;
 }
 
+/* Sonde puts the kernel at an address of its own. Another tool's kernel frames stay: whoever
+ * recorded those came for them, and their callers often have no names. */
 static bool is_in_kernel(const struct profile *profile, uint32_t location)
 {
-    uint32_t mapping = profile->locations.items[location].mapping;
-    return mapping != PROFILE_NO_MAPPING &&
-           strncmp(profile_text(profile, profile->mappings.items[mapping].file), "[kernel", 7) == 0;
+    uint32_t index = profile->locations.items[location].mapping;
+    if (index == PROFILE_NO_MAPPING)
+        return false;
+    const struct profile_mapping *mapping = &profile->mappings.items[index];
+    return mapping->start == UINT64_C(0xffffffff00000000) &&
+           strncmp(profile_text(profile, mapping->file), "[kernel", 7) == 0;
 }
 
 /* The kernel's frames go to the system call or the fault, unless the stack has nothing else. */

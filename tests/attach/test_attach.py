@@ -43,6 +43,7 @@ def test_shares_and_whole_stacks(any_sonde):
     assert all(s.stack[-1] == "_start" for s in cpu.samples if "larger" in s.stack)
     assert ", left running" in recording.stderr
     assert "The heap and the holders of contended locks" in recording.stderr
+    assert "Switched off" not in recording.stderr
     assert "libsonde" not in Path(f"/proc/{host.pid}/maps").read_text()
     assert any_sonde.json("history", recording.folder)["points"]
 

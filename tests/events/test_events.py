@@ -147,7 +147,7 @@ def test_stacks_go_on_into_the_kernel_without_telling_where_it_is(sonde):
             assert 0 <= offset - (starts["vfs_read"] - starts["_stext"]) < 4096
     hidden = sonde.top(r"-hide=kernel\.kallsyms", sonde.folder / "out")
     assert hidden["rows"][0]["name"] == "read"
-    assert "% in the kernel and " in " ".join(recorder.stderr.split())
+    assert "% in the kernel " in " ".join(recorder.stderr.split())
     assert "read ← copy_zeros" in recorder.stderr
 
 
@@ -160,3 +160,13 @@ def test_hidden_kernel_addresses_are_explained(sonde):
     cpu = finish(sonde, host, recorder, "cpu")
     assert cpu.total(where=lambda s: s.stack[:2] == ["[kernel]", "read"]) > cpu.total() / 2
     assert "CAP_SYSLOG" in sonde("report", sonde.folder / "out").stdout
+
+
+def test_the_kernel_stays_in_a_report_of_perfs_text(sonde):
+    Path("perf.txt").write_text(
+        "dd 7 1.000000: 250000 cpu-clock:\n"
+        "\tffffffff81000010 chacha_permute+0x10 ([kernel.kallsyms])\n"
+        "\tffffffff81000110 vfs_read+0x10 ([kernel.kallsyms])\n"
+        "\t           f8010 read+0x10 (/absent/libc.so.6)\n\n"
+    )
+    assert "chacha_permute ← vfs_read" in sonde("report", "perf.txt").stdout

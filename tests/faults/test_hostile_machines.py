@@ -175,7 +175,8 @@ def test_a_filter_on_any_other_call_loses_nothing(sonde, call):
 @pytest.mark.parametrize("call", ["gettid", "rt_sigaction"])
 def test_a_filter_on_what_a_timers_signal_needs_costs_only_the_cpu_profile(sonde, call):
     assert "seccomp" in record(sonde, within=[program("forbid"), call])
-    assert (leaked(), Profile("out/cpu.pb.gz").cum("spin")) == (7000, 0)
+    assert leaked() == 7000
+    assert "Any CPU samples are from outside" in visible_comments(Profile("out/cpu.pb.gz"))
 
 
 def test_a_filter_on_both_calls_that_check_memory_costs_stacks_but_no_totals(sonde):

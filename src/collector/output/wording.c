@@ -139,14 +139,17 @@ static const char *flag_text(enum wire_flag flag)
         return "entered seccomp's strict mode, and nothing after that was recorded. Its live heap "
                "is that of that moment, and may have been freed.";
     case WIRE_CALLS_DISPATCHED:
-        return "has no CPU samples from a thread while that used Syscall User Dispatch for libc's "
-               "calls too, since no signal handler could have returned.";
+        return "gets no sampling signal in a thread while that used Syscall User Dispatch for "
+               "libc's "
+               "calls too, since no signal handler could have returned. Any CPU samples of that "
+               "are from outside.";
     case WIRE_STORAGE_UNDER_KEY:
-        return "has no CPU samples from a thread whose stack is under a protection key, since the "
-               "kernel would kill it at any signal.";
+        return "gets no sampling signal in a thread whose stack is under a protection key, since "
+               "the "
+               "kernel would kill it at any signal. Any CPU samples of that are from outside.";
     default:
-        return "has no CPU samples: the kernel refused the agent a handler for SIGURG, as a "
-               "seccomp filter may.";
+        return "gets no sampling signal: the kernel refused the agent a handler for SIGURG, as a "
+               "seccomp filter may. Any CPU samples are from outside.";
     }
 }
 

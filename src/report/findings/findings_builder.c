@@ -69,7 +69,10 @@ struct finding finding_result(struct findings_builder *builder, struct named_pro
 void findings_add_result(struct findings_builder *builder, struct finding result, const char *id,
                          const char *title, struct buffer *text)
 {
-    if (result.folded > 0 && result.in_kernel > 0)
+    if (result.in_kernel > 0 && result.folded == result.in_kernel)
+        buffer_printf(text, "; %s in the kernel is folded into callers",
+                      finding_share(result.in_kernel, result.rows.total).text);
+    else if (result.folded > 0 && result.in_kernel > 0)
         buffer_printf(text, "; %s in the kernel and %s in runtime internals is folded into callers",
                       finding_share(result.in_kernel, result.rows.total).text,
                       finding_share(result.folded - result.in_kernel, result.rows.total).text);

@@ -150,12 +150,13 @@ static void note_wrappers(struct findings_builder *builder)
 static void note_switched_off(struct findings_builder *builder)
 {
     const struct metadata *metadata = &builder->metadata;
+    bool is_explained = findings_lack_agent(builder);
     const struct {
         const char *setting;
         int64_t value;
     } rates[] = {{"cpu-hz", metadata->cpu_hz},
-                 {"heap-rate", metadata->heap_rate},
-                 {"mutex-fraction", metadata->mutex_fraction},
+                 {"heap-rate", is_explained || metadata->heap_rate},
+                 {"mutex-fraction", is_explained || metadata->mutex_fraction},
                  {"block-rate", metadata->block_rate_ns}};
     struct buffer settings = {0};
     for (size_t i = 0; i < COUNT_OF(rates) && metadata->processes > 0; i++)
