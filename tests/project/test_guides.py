@@ -54,11 +54,10 @@ ANSWERS = {
         r"which need not be where it ended$",
     ],
     "docs/guide-stuck.md": [
-        r"^ +PID COLLECTOR +UID +AGE  COMMAND\n(.*\n)*.*  \./bank$",
         r"\Adeadlock: 2 threads of bank \(pid \d+\) wait for each other$",
-        r'ledger_lock, held by thread \d+ "auditor"\n +transfer .*bank\.c:23$',
-        r'accounts_lock, held by thread \d+ "teller"\n +audit .*bank\.c:34$',
-        r'\(SIGTERM\)\n\nDeadlock +thread \d+ "\w+" in \w+ \(bank\.c:\d+\) waits for mutex',
+        r'ledger_lock, held by thread \d+ "auditor"\n(    .*\n)* +transfer .*bank\.c:23$',
+        r'accounts_lock, held by thread \d+ "teller"\n(    .*\n)* +audit .*bank\.c:34$',
+        r'left running\n\nDeadlock +thread \d+ "\w+" in \w+ \(bank\.c:\d+\) waits for mutex',
     ],
     "docs/tracing.md": [
         r"^ +total +exec +sched +io +sync +sleep +syscall +unknown$",
@@ -71,7 +70,10 @@ ANSWERS = {
 
 # A reader is slow enough for a background program to get going. The test waits for these.
 READY = {
-    "redis-server": "redis-cli -s redis.sock ping && ls redis/snapshots/*/heap.pb.gz",
+    "redis-server": "redis-cli -s redis.sock ping",
+    "sonde attach": "ls redis/snapshots/*/heap.pb.gz",
+    "./demo": "grep demo /proc/$!/maps && grep heap /proc/$!/maps",
+    "db_bench": "test $(ls /proc/$!/task | wc -l) -gt 10",
     "./bank": "sonde threads pid:$! | grep ^deadlock",
 }
 
@@ -80,6 +82,7 @@ RECORDINGS = ["DIR", "old", "new"]
 PLACEHOLDERS = {
     r"pid:(N|1234)\b": "pid:$LIVE",
     r"seconds \d+": "seconds 1",
+    r"attach (.*)PID": r"attach --for 1s \1$PLAIN",
     r":6060": ":0",
     r"thread=NAME": "thread=worker",
 }
@@ -160,6 +163,8 @@ def run_other_commands(shell, commands):
     if any(set(RECORDINGS) & set(command.split()) for command in commands):
         shell("sonde run -q --wall --trace -o DIR -- ./server; cp -r DIR old; cp -r DIR new")
     shell("cc -g -pthread examples/bank/bank.c -o bank")
+    shell("./bank & PLAIN=$!")
+    shell.wait_until(READY["./bank"])
     shell("sonde run -q -o none -- ./bank & LIVE=$!")
     shell.wait_until(READY["./bank"])
     for command in commands:
@@ -171,7 +176,7 @@ def run_other_commands(shell, commands):
             assert "Hottest functions" in shell(f"{command.partition('#')[0]} | head -n 30")
         else:
             shell(command)
-    shell("kill $LIVE; wait")
+    shell("kill $LIVE $PLAIN; wait")
 
 
 @pytest.mark.parametrize("pages", ANSWERS)
@@ -184,7 +189,7 @@ def test_guide_leads_to_its_answer(pages, background):
 
 def test_quick_start(background):
     commands = other_commands((ROOT / "README.md").read_text())
-    assert commands[0].startswith("sonde run ")
+    assert commands[0].startswith("sonde attach ")
     run_other_commands(Shell(background), commands)
 
 
