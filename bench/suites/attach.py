@@ -11,7 +11,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import CLIENT_CORE, SERVER_CORE, Bench, Command, Job, Spread, wait_until
+from harness import (
+    CLIENT_CORE,
+    SERVER_CORE,
+    Bench,
+    Command,
+    Job,
+    Spread,
+    free_port,
+    wait_for_port,
+    wait_until,
+)
 from harness.bench import BUILD
 
 THREADS = 1000
@@ -99,6 +109,42 @@ def cost_of(bench: Bench, profiler: Profiler | None) -> Cost:
             return watch(host, job.cpu)
 
 
+def compare_with_run(bench: Bench, agent: Profiler) -> None:
+    """A server that is attached to, one under `sonde run`, and two bare ones share a core."""
+    ports = {name: free_port() for name in ("bare", "control", "run", "attach")}
+    with contextlib.ExitStack() as stack:
+        jobs: dict[str, list[Job]] = {}
+        for name, port in ports.items():
+            options = ["--port", port, "--bind", "127.0.0.1", "--save", ""]
+            server = Command([bench.tool("redis-server"), *options])
+            server = bench.profiled(server) if name == "run" else server
+            jobs[name] = [stack.enter_context(Job(server, SERVER_CORE))]
+            wait_for_port(port)
+        attached = stack.enter_context(Job(agent(jobs["attach"][0].pid), SERVER_CORE))
+        wait_until(lambda: "with the agent" in attached.stderr, "attaching")
+        jobs["attach"].append(attached)
+
+        def load() -> dict[str, float]:
+            before = {name: sum(job.cpu() for job in each) for name, each in jobs.items()}
+            client = [bench.tool("redis-benchmark"), "-q", "-n", 50_000, "-t", "set,get", "-p"]
+            clients = [Job(Command([*client, port]), CLIENT_CORE) for port in ports.values()]
+            for job in clients:
+                stack.enter_context(job).wait()
+            return {n: sum(job.cpu() for job in each) - before[n] for n, each in jobs.items()}
+
+        load()  # Symbols are read meanwhile.
+        used = [load() for _ in range(min(bench.rounds, 3))]
+    ratio = {name: Spread.of(turn[name] / turn["bare"] for turn in used) for name in ports}
+    noise = max(abs(ratio["control"].median - 1), 0.01)
+    bench.row(
+        "CPU time of redis with the agent attached, against bare",
+        f"{ratio['attach']:.3f}×",
+        "that of `sonde run`",
+        ratio["attach"].median <= ratio["run"].median + noise,
+        f"run {ratio['run']:.3f}×, control {ratio['control']:.3f}×",
+    )
+
+
 def describe(cost: Cost, alone: Cost) -> str:
     lost = cost.lost - alone.lost
     return f"{lost + cost.own:.2f}% ({lost:.2f}% in the program)"
@@ -112,13 +158,15 @@ def run(bench: Bench) -> None:
         "ptrace": sonde(bench, "--outside", through=(BUILD / "programs/forbid", "perf_event_open")),
     }
 
+    agent = sonde(bench)
+
     def first_sample(profiler: Profiler, threads: int, is_peer: bool = False) -> Spread:
         rounds = range(min(bench.rounds, 3))
         return Spread.of(first_sample_ms(bench, profiler, threads, is_peer) for _ in rounds)
 
     for threads, limit in ((0, 100), (THREADS, 1000)):
         theirs = [f"{n} {first_sample(peer, threads, True):.0f} ms" for n, peer in peers.items()]
-        for name, profiler in means.items():
+        for name, profiler in {"the agent": agent, **means}.items():
             taken = first_sample(profiler, threads)
             measure = f"First sample by {name}, with {threads:,} more threads"
             goal, met = f"under {limit:,} ms", taken.median < limit
@@ -138,3 +186,4 @@ def run(bench: Bench) -> None:
             cost.longest_ms < 10,
             f"alone {alone.longest_ms:.2f} ms",
         )
+    compare_with_run(bench, agent)

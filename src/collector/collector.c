@@ -103,23 +103,29 @@ bool collector_start(struct collector *collector, struct error *err)
     return sources_start(collector->sources, err) && saver_start(collector->saver, err);
 }
 
+/* One that has simply ended passes. */
+static bool check_same_process(pid_t pid, uint64_t start_ticks, struct error *err)
+{
+    struct target_stat stat;
+    return !target_read_stat((struct task){pid, 0}, &stat) || stat.start_ticks == start_ticks ||
+           error_set(err, "process %d has ended, and %s now has its pid; look the pid up again",
+                     pid, stat.status.name);
+}
+
 bool collector_attach(struct collector *collector, uint64_t start_ticks, enum inject_result cause,
                       struct error *err)
 {
     struct store *store = collector->store;
     struct wire_session *session = &store->features.session;
     pid_t pid = store->first.pid;
-    struct target_stat stat;
     store_lock(store);
     session->rates.heap_rate = session->rates.mutex_fraction = 0;
     session->chosen |= RATE_BIT(RATE_HEAP) | RATE_BIT(RATE_MUTEX);
     store_unlock(store);
     notes_add(&store->notes, (struct note){NOTE_FROM_OUTSIDE, .numbers = {cause}});
-    if (!sampler_attach(collector->sources->sampler, pid, err))
-        return false;
-    return !target_read_stat((struct task){pid, 0}, &stat) || stat.start_ticks == start_ticks ||
-           error_set(err, "process %d has ended, and %s now has its pid; look the pid up again",
-                     pid, stat.status.name);
+    return check_same_process(pid, start_ticks, err) &&
+           sampler_attach(collector->sources->sampler, pid, err) &&
+           check_same_process(pid, start_ticks, err);
 }
 
 void collector_attach_descendant(struct collector *collector, pid_t pid, const char *name,

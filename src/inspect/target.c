@@ -1,6 +1,7 @@
 #include "inspect/target.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
@@ -28,15 +29,11 @@ enum {
     STACK_START,
     FIELD_COUNT
 };
-enum { KERNEL_THREAD_FLAG = 0x200000 };
+enum { KERNEL_THREAD_FLAG = 0x200000, STAT_SIZE = 1024 };
 
-bool target_read_stat(struct task task, struct target_stat *stat)
+static bool parse_stat(const char *text, struct target_stat *stat)
 {
-    char name[48] = "stat";
-    char text[1024];
-    if (task.tid != 0)
-        snprintf(name, sizeof name, "task/%d/stat", task.tid);
-    const char *open = proc_read_line(task.pid, name, text, sizeof text) ? strchr(text, '(') : NULL;
+    const char *open = strchr(text, '(');
     char *at = open ? strrchr(open, ')') : NULL;
     if (at == NULL || strlen(at) < strlen(") S "))
         return false;
@@ -58,6 +55,63 @@ bool target_read_stat(struct task task, struct target_stat *stat)
     stat->mapped_bytes = field[MAPPED_BYTES];
     stat->is_loaded = field[STACK_START] != 0 && field[CODE_END] != 0;
     return true;
+}
+
+bool target_read_stat(struct task task, struct target_stat *stat)
+{
+    char name[48] = "stat";
+    char text[STAT_SIZE];
+    if (task.tid != 0)
+        snprintf(name, sizeof name, "task/%d/stat", task.tid);
+    return proc_read_line(task.pid, name, text, sizeof text) && parse_stat(text, stat);
+}
+
+static int open_of_thread(struct task task, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", task.pid, task.tid, name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+void target_open_thread(struct task task, struct target_files *files)
+{
+    *files = (struct target_files){open_of_thread(task, "schedstat"), open_of_thread(task, "stat"),
+                                   true};
+    if (files->times < 0 || files->stat < 0)
+        target_close_thread(files);
+}
+
+void target_close_thread(struct target_files *files)
+{
+    if (files->are_open) {
+        close(files->times);
+        close(files->stat);
+    }
+    files->are_open = false;
+}
+
+static bool reread(int fd, char *text, size_t size)
+{
+    ssize_t length = pread(fd, text, size - 1, 0);
+    text[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
+int64_t target_reread_cpu_ns(struct task task, const struct target_files *files)
+{
+    char text[80];
+    if (!files->are_open)
+        return task_read_times(task).cpu_ns;
+    return reread(files->times, text, sizeof text) ? strtoll(text, NULL, 10) : 0;
+}
+
+bool target_reread_stat(struct task task, const struct target_files *files,
+                        struct target_stat *stat)
+{
+    char text[STAT_SIZE];
+    if (!files->are_open)
+        return target_read_stat(task, stat);
+    return reread(files->stat, text, sizeof text) && parse_stat(text, stat);
 }
 
 static int64_t read_status(pid_t pid, const char *field, int base)

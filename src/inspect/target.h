@@ -25,6 +25,19 @@ struct target_stat {
 /* Of one thread, or with a tid of 0 of the whole process. False once it is gone. */
 bool target_read_stat(struct task task, struct target_stat *stat);
 
+/* A thread's files, kept open for one who reads them often. They never pass to another thread with
+ * its id. Closed when zeroed; the readers then open the files each time. */
+struct target_files {
+    int times, stat;
+    bool are_open;
+};
+
+void target_open_thread(struct task task, struct target_files *files);
+void target_close_thread(struct target_files *files);
+int64_t target_reread_cpu_ns(struct task task, const struct target_files *files);
+bool target_reread_stat(struct task task, const struct target_files *files,
+                        struct target_stat *stat);
+
 /* The first number after `field`, such as "Uid", in the process's "status"; or -1. */
 int64_t target_status_number(pid_t pid, const char *field);
 

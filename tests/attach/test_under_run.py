@@ -51,6 +51,18 @@ func main() { println(spin()) }
     assert any(sample.stack[:2] == ["main.spin", "main.main"] for sample in cpu.samples)
 
 
+@pytest.mark.parametrize("linking", ["-static", "-pie"])
+def test_rust_on_musl(sonde, linking):
+    source = Path(__file__).parent / "programs/on_musl.rs"
+    run(tool("rustc"), "-O", "-g", "-Cpanic=abort", "-Cforce-unwind-tables", "--emit=obj", source)
+    run(tool("musl-gcc"), linking, "on_musl.o", "-o", "on_musl")
+    recording = sonde.record("./on_musl", settings=FAST)
+    cpu = recording.profile()
+    assert_time(cpu, cpu.cum("on_musl::weigh"), 300_000_000)
+    assert cpu.cum("on_musl::compare") >= cpu.cum("on_musl::weigh")
+    assert "so it was read from outside" in " ".join(recording.stderr.split())
+
+
 @pytest.mark.parametrize("script", [(), ("sh", "-c", '"$0"; :')])
 def test_without_perf_events_ptrace_samples_it(any_sonde, script):
     address = f"127.0.0.1:{free_port()}"

@@ -220,6 +220,13 @@ static void retire(struct followed *followed, enum process_ending ending)
     store_wake(store);
 }
 
+static void free_thread(struct followed *followed, struct followed_thread *thread)
+{
+    followed->set->kept_open -= thread->files.are_open;
+    target_close_thread(&thread->files);
+    free(thread);
+}
+
 void followed_end(struct followed *followed, enum process_ending ending)
 {
     struct process *process = followed->process;
@@ -229,7 +236,7 @@ void followed_end(struct followed *followed, enum process_ending ending)
     if (map_pointer(listed, process->pid) == followed)
         map_remove(listed, process->pid);
     MAP_EACH (entry, &followed->threads)
-        free(entry->pointer);
+        free_thread(followed, entry->pointer);
     map_free(&followed->threads);
     code_map_free(&followed->code);
     process_release(process);
@@ -293,7 +300,7 @@ void followed_end_thread(struct followed *followed, struct followed_thread *thre
     store_unlock(store_of(followed));
     followed->has_ended_threads = true;
     map_remove(&followed->threads, thread->tid);
-    free(thread);
+    free_thread(followed, thread);
 }
 
 void followed_take_over(struct followed *followed, struct followed_thread *thread, bool is_new)

@@ -25,6 +25,7 @@ struct followed_thread {
     char name[WIRE_NAME_SIZE];
     struct followed_time time;
     /* For ptrace. */
+    struct target_files files;
     uint64_t start_ticks;         /* Or 0. */
     int64_t round_cpu_ns, sleeps; /* At the last round. */
     int64_t transfer_ns; /* When it was last in a call that a stop could cut short, or 0. */
@@ -58,6 +59,7 @@ struct followed_set {
     bool misses_kernel;    /* No sample falls in system time. */
     bool has_lost;         /* Samples. */
     bool leaves_to_agents; /* Only programs that the agent cannot enter are followed. */
+    int kept_open;         /* Threads whose files are. */
     struct map by_pid;
     struct map with_agents; /* By pid. */
     struct wire_record record;

@@ -9,6 +9,7 @@
 
 #define SURVEY_PERIOD_NS (100 * NS_PER_MS)
 #define TRANSFER_MEMORY_NS (10 * NS_PER_S)
+enum { MOST_KEPT_OPEN = 128 };
 enum { ROUND_SHARE = 20 }; /* With many threads, rounds get one part in so many of a core. */
 
 /* Brings its threads up to date, and appends their children. With `are_new`, threads that are not
@@ -175,14 +176,20 @@ static void sample_thread(struct ptrace_source *source, struct followed *followe
     struct task task = {followed->process->pid, thread->tid};
     int64_t period_ns = source->set->period_ns;
     struct followed_time *time = &thread->time;
-    int64_t cpu_ns = task_read_times(task).cpu_ns, used_ns = cpu_ns - time->start_cpu_ns;
+    int64_t cpu_ns = target_reread_cpu_ns(task, &thread->files);
+    int64_t used_ns = cpu_ns - time->start_cpu_ns;
     struct target_stat stat;
-    if (cpu_ns == thread->round_cpu_ns || !target_read_stat(task, &stat))
+    if (cpu_ns == thread->round_cpu_ns || !target_reread_stat(task, &thread->files, &stat))
         return;
     if (!is_of_image(followed, &stat) ||
         (thread->start_ticks != 0 && stat.start_ticks != thread->start_ticks)) {
         followed->surveyed_ns = 0;
         return;
+    }
+    if (thread->start_ticks != 0 && !thread->files.are_open &&
+        source->set->kept_open < MOST_KEPT_OPEN) {
+        target_open_thread(task, &thread->files);
+        source->set->kept_open += thread->files.are_open;
     }
     thread->start_ticks = stat.start_ticks;
     thread->round_cpu_ns = cpu_ns;
