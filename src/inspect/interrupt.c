@@ -156,9 +156,8 @@ static bool stop_and_copy(struct interrupter *interrupter, pid_t tid)
     return false;
 }
 
-/* A stop lasts until the tracer has had a CPU. Without the right to real time, a short slice lets
- * it in first from Linux 6.12 on. */
-static void ask_for_prompt_turns(void)
+/* Without the right to real time, a short slice lets it in first from Linux 6.12 on. */
+void interrupt_ask_for_prompt_turns(bool is_wanted)
 {
     struct {
         uint32_t size, policy;
@@ -167,8 +166,8 @@ static void ask_for_prompt_turns(void)
         uint32_t priority;
         uint64_t runtime_ns, deadline_ns, period_ns;
     } slice = {sizeof slice, SCHED_OTHER, .nice = getpriority(PRIO_PROCESS, 0),
-               .runtime_ns = 100000};
-    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) != 0)
+               .runtime_ns = is_wanted ? 100000 : 0};
+    if (!is_wanted || sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) != 0)
         syscall(SYS_sched_setattr, 0, &slice, 0);
 }
 
@@ -181,7 +180,7 @@ static _Noreturn void be_tracer(struct interrupter *interrupter, int socket)
     signal(SIGCHLD, SIG_DFL);
     setsid();
     prctl(PR_SET_NAME, "sonde-tracer");
-    ask_for_prompt_turns();
+    interrupt_ask_for_prompt_turns(true);
     dup2(socket, REQUESTS);
     closefrom(STOPS);
     sigemptyset(&set);

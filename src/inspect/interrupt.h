@@ -19,6 +19,10 @@ bool interrupt_is_allowed(pid_t tid);
 /* Whether a stop could leave that call with a short count, which nothing can undo. */
 bool interrupt_may_cut(const struct task_call *call);
 
+/* A stop lasts until its tracer has had a CPU. This lets the calling thread go first, or no longer.
+ */
+void interrupt_ask_for_prompt_turns(bool is_wanted);
+
 /* NULL with errno set on failure. */
 struct interrupter *interrupt_open(void);
 

@@ -15,6 +15,7 @@ enum obstacle {
     OBSTACLE_FOREIGN,
     OBSTACLE_OLD_GLIBC, /* Only an agent can find these two. */
     OBSTACLE_UNREADABLE,
+    OBSTACLE_NOT_PRELOADED, /* The child of an attached process. */
 };
 
 enum obstacle program_obstacle(struct symbolizer *symbolizer, const char *path);
@@ -22,7 +23,8 @@ enum obstacle program_obstacle(struct symbolizer *symbolizer, const char *path);
 /* Whether such a program can be sampled from outside instead. */
 static inline bool obstacle_allows_sampling(enum obstacle obstacle)
 {
-    return obstacle == OBSTACLE_STATIC || obstacle == OBSTACLE_MUSL;
+    return obstacle == OBSTACLE_STATIC || obstacle == OBSTACLE_MUSL ||
+ obstacle == OBSTACLE_NOT_PRELOADED;
 }
 
 /* Whether its loader must not be given the agent. */

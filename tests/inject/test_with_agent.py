@@ -66,6 +66,14 @@ def test_later_libraries_forks_and_execs_are_covered(sonde):
     assert recording.profile("heap").flat("leak_in_plugin", "inuse_space", pid=host.pid) == 4321
 
 
+def test_a_command_that_system_starts_is_read_from_outside(sonde):
+    host = Host(sonde, "entered")
+    attached = Attached(sonde, host.pid)
+    host.running.send("system")
+    wait_until(lambda: "after_exec" in sonde.top(f"pid:{host.pid}")["by_name"], "its samples")
+    assert "was started without the agent" in " ".join(attached.leave().stderr.split())
+
+
 def test_it_leaves_the_program_as_it_was_and_can_come_again(any_sonde):
     host = Host(any_sonde, "entered")
     host.do("child")

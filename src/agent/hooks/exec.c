@@ -213,6 +213,8 @@ static void before_shell(void)
 int wrap_system(const char *command)
 {
     before_shell();
+    if (link_map_is_attached()) /* The shell will have no agent, so the collector looks for it. */
+        lifecycle_note_spawn();
     struct timed_wait timing;
     wait_begin(&timing, WIRE_ON_CHILD, 0, 0, WRAPPER_FRAME);
     int status = REAL(system)(command);

@@ -4,12 +4,15 @@
 
 #include "inspect/target.h"
 
-static bool is_listed(const pid_list *pids, pid_t pid)
+static bool is_recorded(struct collector *collector, pid_t pid)
 {
-    VEC_EACH (each, pids)
-        if (*each == pid)
-            return true;
-    return false;
+    pid_list recorded = {0};
+    bool is_listed = false;
+    collector_list_agents(collector, &recorded);
+    VEC_EACH (each, &recorded)
+        is_listed |= *each == pid;
+    VEC_FREE(&recorded);
+    return is_listed;
 }
 
 /* Sonde may have been started by the program, as by a shell. */
@@ -23,16 +26,13 @@ static bool join_descendant(struct collector *collector, struct injector *inject
                             const struct wire_session *session)
 {
     struct target_stat stat;
-    pid_list recorded = {0};
-    collector_list_agents(collector, &recorded);
-    bool is_recorded = is_listed(&recorded, pid);
-    VEC_FREE(&recorded);
-    if (is_recorded || !target_read_stat((struct task){pid, 0}, &stat) || stat.has_ended ||
-        is_sonde(pid, &stat))
+    if (is_recorded(collector, pid) || !target_read_stat((struct task){pid, 0}, &stat) ||
+        stat.has_ended || is_sonde(pid, &stat))
         return false;
     enum inject_result result =
         injector_join(injector, (struct inject_target){pid, stat.start_ticks, false}, session);
-    if (result != INJECT_DONE && result != INJECT_GONE)
+    /* A new child may have said hello meanwhile. */
+    if (result != INJECT_DONE && result != INJECT_GONE && !is_recorded(collector, pid))
         collector_attach_descendant(collector, pid, stat.status.name, result);
     return result == INJECT_DONE;
 }

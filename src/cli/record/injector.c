@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -93,7 +92,6 @@ static _Noreturn void serve(struct injector *injector, int socket)
     setsid();
     prctl(PR_SET_NAME, "sonde-injector");
     prctl(PR_SET_TIMERSLACK, 1);
-    setpriority(PRIO_PROCESS, 0, -20); /* A thread stays stopped while this waits for a CPU. */
     unsetenv("DEBUGINFOD_URLS");
     descriptors_close_others(socket);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

@@ -194,7 +194,9 @@ static void put_note(struct buffer *out, const struct note *note)
         buffer_printf(out,
                       "%s, so it was read from outside, without its heap and the holders of "
                       "contended locks.",
-                      number == OBSTACLE_MUSL ? "runs on musl" : "is statically linked");
+                      number == OBSTACLE_MUSL     ? "runs on musl"
+                      : number == OBSTACLE_STATIC ? "is statically linked"
+                                                  : "was started without the agent");
         break;
     case NOTE_AGENT_FLAG:
         buffer_puts(out, flag_text(number));

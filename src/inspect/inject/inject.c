@@ -12,6 +12,7 @@
 #include "inspect/inject/filters.h"
 #include "inspect/inject/load.h"
 #include "inspect/inject/moments.h"
+#include "inspect/interrupt.h"
 #include "inspect/target.h"
 #include "wire/attach.h"
 
@@ -229,15 +230,16 @@ static bool visit(struct injection *injection, struct watched_thread *thread, bo
     if (moment != MOMENT_RUNNING && injection->call.action != WIRE_ATTACH_LEAVE_NOW &&
         !is_worth_stopping(injection, thread))
         return false;
-    if (!tracee_stop(&injection->tracee, thread->task.tid)) {
-        if (errno == EPERM && !injection->has_begun && moment_of(thread) != MOMENT_GONE)
-            injection->failure = INJECT_DENIED;
-        return true;
+    interrupt_ask_for_prompt_turns(true);
+    if (tracee_stop(&injection->tracee, thread->task.tid)) {
+        serve_held(injection, thread);
+        if (is_timed && !thread->is_done && moment_of(thread) != MOMENT_GONE)
+            thread->restarted_at_sleeps = thread->sleeps + 2;
+        tracee_release(&injection->tracee);
+    } else if (errno == EPERM && !injection->has_begun && moment_of(thread) != MOMENT_GONE) {
+        injection->failure = INJECT_DENIED;
     }
-    serve_held(injection, thread);
-    if (is_timed && !thread->is_done && moment_of(thread) != MOMENT_GONE)
-        thread->restarted_at_sleeps = thread->sleeps + 2;
-    tracee_release(&injection->tracee);
+    interrupt_ask_for_prompt_turns(false);
     image_open_wanted(&injection->image);
     return !thread->is_done;
 }
@@ -253,6 +255,14 @@ static bool visit_all(struct injection *injection, bool takes_timed)
     return is_any_awaited;
 }
 
+static bool has_threads_left(const struct injection *injection)
+{
+    VEC_EACH (thread, &injection->threads)
+        if (!thread->is_done)
+            return true;
+    return false;
+}
+
 static void visit_until_done(struct injection *injection)
 {
     injection->deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
@@ -265,7 +275,8 @@ static void visit_until_done(struct injection *injection)
             is_any_awaited |= list_threads(injection);
         if (!tracee_read(&injection->tracee, injection->image.signal_return, &(char){0}, 1))
             injection->failure = INJECT_GONE;
-        if ((!is_any_awaited && !is_needed) || clock_ns(CLOCK_MONOTONIC) > injection->deadline_ns)
+        if ((!is_any_awaited && !(is_needed && has_threads_left(injection))) ||
+            clock_ns(CLOCK_MONOTONIC) > injection->deadline_ns)
             return;
         if (round > 0)
             nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);

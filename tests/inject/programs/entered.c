@@ -155,6 +155,8 @@ static void act(const char *word)
             sem_post(&go[1]);
     } else if (strcmp(word, "spread") == 0) {
         spread();
+    } else if (strcmp(word, "system") == 0) {
+        system("./entered for_ever"); /* NOLINT(cert-env33-c) */
     } else if (strcmp(word, "state") == 0) {
         print_state();
     } else if (strcmp(word, "child") == 0 && fork() == 0) {
@@ -168,9 +170,10 @@ static void act(const char *word)
 
 int main(int argc, char **argv)
 {
-    (void)argv;
     if (argc > 1) {
-        after_exec();
+        do
+            after_exec();
+        while (strcmp(argv[1], "for_ever") == 0);
         return 0;
     }
     for (int i = 0; i < BLOCKS; i++)

@@ -109,11 +109,28 @@ void followed_note_executable(struct followed *followed, const char *path)
     store_unlock(store_of(followed));
 }
 
+/* It may have yet to load it. An exec that is under way shows no environment. */
+static bool may_have_agent(pid_t pid)
+{
+    static const char variable[] = WIRE_SESSION_VARIABLE "=";
+    struct buffer text = {0};
+    struct target_stat stat;
+    bool may = !target_read_stat((struct task){pid, 0}, &stat) || !stat.is_loaded ||
+               target_has_agent(pid) || !proc_read_file(pid, "environ", &text) ||
+               memmem(buffer_text(&text), text.size, variable, strlen(variable)) != NULL;
+    buffer_free(&text);
+    return may;
+}
+
 enum obstacle followed_obstacle(const struct followed_set *set, pid_t pid)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    return program_obstacle(dictionary_symbolizer(set->agents->store->dictionary), path);
+    const struct store *store = set->agents->store;
+    enum obstacle obstacle = program_obstacle(dictionary_symbolizer(store->dictionary), path);
+    return obstacle == OBSTACLE_NONE && store->first.is_attached && !may_have_agent(pid)
+               ? OBSTACLE_NOT_PRELOADED
+               : obstacle;
 }
 
 void followed_note_obstacle(struct followed_set *set, const char *path, enum obstacle obstacle)
