@@ -26,7 +26,8 @@ def come_and_go(sonde, pid, function):
         assert visit(sonde, pid)
     attached = Attached(sonde, pid)
     wait_until(lambda: function in sonde.top(f"pid:{pid}")["by_name"], function)
-    assert attached.has_agent and attached.leave().profile().cum(function) > 0
+    recording = attached.leave()
+    assert recording.profile().cum(function) > 0 and "from outside" not in recording.stderr
 
 
 def under_load(sonde, pid, function, port, question, answer):

@@ -153,7 +153,7 @@ static enum wire_attach_result leave_locked(const struct wire_attach_call *call)
 
 static enum wire_attach_result leave(const struct wire_attach_call *call)
 {
-    if (!lifecycle_try_lock())
+    if ((call->is_in_handler && signals_are_hidden_here()) || !lifecycle_try_lock())
         return WIRE_ATTACH_AGAIN;
     enum wire_attach_result result = leave_locked(call);
     lifecycle_unlock();

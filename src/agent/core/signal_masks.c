@@ -343,6 +343,11 @@ bool signals_are_hidden(void)
     return hiding_threads > 0;
 }
 
+bool signals_are_hidden_here(void)
+{
+    return hides_signal;
+}
+
 void signals_end_thread(void)
 {
     if (hides_signal)

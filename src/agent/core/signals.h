@@ -112,8 +112,9 @@ void signals_join_thread(void);
  * host takes them to be, and no other thread starts to differ. */
 void signals_leave_thread(void);
 
-/* Whether some thread has a sampling signal open that the host has blocked. */
+/* Whether some thread, or this one, has a sampling signal open that the host has blocked. */
 bool signals_are_hidden(void);
+bool signals_are_hidden_here(void);
 
 /* Puts the host's own actions back. Call it once no signal is hidden. */
 void signals_restore_actions(void);

@@ -209,6 +209,21 @@ static bool may_be_in_allocator(const struct image_object *object, uint64_t fram
     return false;
 }
 
+/* A handler that has interrupted one of these may load. PostgreSQL's workers live in one. */
+static bool is_plain_wait(const struct image_object *libc, uint64_t frame)
+{
+    static const char *const names[] = {"select",     "pselect",     "poll",       "ppoll",
+                                        "epoll_wait", "epoll_pwait", "sigsuspend", "pause",
+                                        "sigprocmask", "pthread_sigmask"};
+    uint64_t address = libc->module.bias + WIRE_FRAME_ADDRESS(frame), size = 0;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        uint64_t start = find_export(libc, names[i], &size);
+        if (address - start < size)
+            return true;
+    }
+    return false;
+}
+
 /* libc has few names, so its frames are allowed only where the thread began and where it sleeps. */
 static bool may_load(const struct image *image, const struct remote_stack *stack, bool is_asleep)
 {
@@ -220,8 +235,10 @@ static bool may_load(const struct image *image, const struct remote_stack *stack
         end--;
     for (size_t i = first; i < end; i++) {
         const struct image_object *object = object_of(image, stack->frames[i]);
-        if (object->role == ROLE_LIBC || object->role == ROLE_LOADER ||
-            may_be_in_allocator(object, stack->frames[i], is_asleep))
+        bool is_call_to_libc = object->role == ROLE_LIBC &&
+                               object_of(image, stack->frames[i + 1])->role != ROLE_LIBC;
+        if ((is_call_to_libc && !(stack->is_in_handler && is_plain_wait(object, stack->frames[i]))) ||
+            object->role == ROLE_LOADER || may_be_in_allocator(object, stack->frames[i], is_asleep))
             return false;
     }
     return first < end || stack->is_truncated;
@@ -235,12 +252,13 @@ struct image_verdict image_judge(struct image *image, struct remote_thread threa
     thread.find_module = find_module;
     thread.context = &judgement;
     remote_unwind(&thread, &stack);
-    if (judgement.lacks_file || stack.is_in_handler)
+    if (judgement.lacks_file)
         return (struct image_verdict){0};
-    bool is_clear = may_load(image, &stack, is_asleep);
+    bool is_clear = may_load(image, &stack, is_asleep) && !(stack.is_in_handler && stack.is_truncated);
     return (struct image_verdict){.may_load = is_clear && !stack.is_truncated,
                                   .needs_registers = is_clear && stack.is_truncated,
-                                  .may_restore = is_asleep || !judgement.has_agent};
+                                  .is_in_handler = stack.is_in_handler,
+ .may_restore = is_asleep || !judgement.has_agent};
 }
 
 void image_open_wanted(struct image *image)

@@ -32,9 +32,10 @@ bool image_find_agent(struct image *image);
 
 /* What a thread's stack rules out. */
 struct image_verdict {
-    bool may_load;        /* It is in no allocator, no signal handler, and not the loader. */
+    bool may_load;        /* It is not in the allocator, the loader, or work of libc's. */
     bool needs_registers; /* Only part of the stack was seen, and that part would do. */
-    bool may_restore;     /* It is in no signal handler, and is not running the agent's code. */
+    bool may_restore;     /* It is not running the agent's code. */
+    bool is_in_handler;
 };
 
 /* `is_asleep` says that it waits in a system call. Files are not opened while the thread is held:

@@ -211,7 +211,11 @@ static void serve_held(struct injection *injection, struct watched_thread *threa
         }
     }
     injection->call.caught_signals = thread->caught_signals;
-    if (injection->call.action != WIRE_ATTACH_LEAVE || judge_held(injection).may_restore)
+    struct image_verdict verdict = injection->call.action == WIRE_ATTACH_LEAVE
+                                       ? judge_held(injection)
+                                       : (struct image_verdict){.may_restore = true};
+    injection->call.is_in_handler = verdict.is_in_handler;
+    if (verdict.may_restore)
         take_result(injection, thread, call_agent(injection));
 }
 
@@ -279,7 +283,7 @@ static void visit_until_done(struct injection *injection)
             clock_ns(CLOCK_MONOTONIC) > injection->deadline_ns)
             return;
         if (round > 0)
-            nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+            nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS * (1 + round / 64)}, NULL);
     }
 }
 
