@@ -3,20 +3,33 @@
 interface Answers {
   session: Session;
   /** No id if the profile exists only as a window, and none was asked for. */
-  capture: { id?: string };
-  flame: FlameData & Measures & { label_keys: string[] };
+  capture: {
+    id?: string;
+    loaded_profiles: LoadedProfile[];
+    warnings: string[];
+    /** Of one that was cut short. */
+    picture?: FlameData;
+  };
+  flame: FlameData & Measures & { label_keys: string[]; code_kinds: string[] };
   top: TopData;
   calls: CallsData;
   source: SourceData;
   compare: Measures & Rows<ChangeRow> & { sum: Change };
-  graph: Measures & { svg?: string; problem?: string };
+  graph: Measures & { svg?: string; problem?: string; left_out: number };
+  /** An Assembly, as text. */
+  instructions: { assembly: string; warnings: string[] };
   curves: CurvesData & OfHistory;
   range: { from: number; to: number } & OfHistory;
   heat: HeatData & OfHistory;
   episodes: { episodes: Episode[] } & OfHistory;
   findings: {
     warnings: string[];
-    findings: { headline: string; findings: (Remark | Result)[]; locks: LockRow[] };
+    findings: {
+      headline: string;
+      findings: (Remark | Result)[];
+      locks: LockRow[];
+      lock_count: number;
+    };
   };
   /** A ThreadDump, as text. */
   threads: { dump: string };
@@ -34,6 +47,9 @@ interface Session {
   has_threads: boolean;
   has_trace: boolean;
   has_history: boolean;
+  has_instructions: boolean;
+  /** Where a folder's history ended when its profiles were loaded. */
+  loaded_to: number;
   /** What a range can be asked of. The page adds this, from CurvesData. */
   ranged_profiles?: LoadedProfile[];
   warnings: string[];
@@ -47,7 +63,10 @@ interface Session {
 interface LoadedProfile {
   id: string;
   name: string;
-  title: string;
+  /** Which one of that name it is. */
+  label?: string | null;
+  /** Of a capture; 0 for all that was recorded until then. */
+  window_ns?: number;
   role: "main" | "base" | "capture";
   sample_types: string[];
   default_type?: string;
@@ -88,6 +107,7 @@ interface CurvesData {
   /** Each reading of the wall clock holds until the next. */
   clocks: [at: number, unix_ms: number][];
   profiles: LoadedProfile[];
+  is_growing?: boolean;
   points: CurvePoint[];
 }
 
@@ -110,14 +130,20 @@ interface Episode {
 
 // Profiles
 
-interface Frame {
+interface Origin {
+  file: string;
+  line: number;
+  library: string;
+  code: "program" | "library" | "system" | "kernel" | "python" | "generated";
+  /** What a filter must match, unless that is the name. "" if nothing can. */
+  filter_text: string | null;
+}
+
+interface Frame extends Partial<Origin> {
   /** A hash of the name. */
   key: string;
   kind: "root" | "label" | "function";
   name: string;
-  file?: string;
-  line?: number;
-  library?: string;
   inlined?: boolean;
   match?: boolean;
 }
@@ -136,6 +162,7 @@ interface FlameData {
     value: number,
     self: number,
     base: number,
+    noise: 0 | 1,
   ][];
   compared: boolean;
   /** Whether any box was too narrow to send. */
@@ -149,18 +176,16 @@ interface StandalonePage {
   title: string;
   notes: string[];
   opens_inverted: boolean;
+  unit: string;
   upright: FlameData;
   inverted: FlameData;
 }
 
-interface FunctionRow {
+interface FunctionRow extends Origin {
   name: string;
   flat: number;
   cum: number;
   inlined: boolean;
-  file: string;
-  line: number;
-  library: string;
 }
 
 interface TopData extends Measures, Rows<FunctionRow> {}
@@ -194,6 +219,21 @@ interface SourceFile {
 interface SourceData extends Measures {
   function?: FunctionRow;
   files: SourceFile[];
+}
+
+interface Instruction {
+  address: number;
+  text: string;
+  target: string | null;
+  file: string | null;
+  line: number;
+  flat: number;
+  cum: number;
+}
+
+/** As `sonde disasm --format json` gives it. */
+interface Assembly {
+  rows: { name: string; instructions: Instruction[] }[];
 }
 
 interface Change {
@@ -260,11 +300,18 @@ interface DumpedThread extends ThreadName {
   creator_stack: StackFrame[];
 }
 
+interface Cycle {
+  confirmed: boolean;
+  summary: string;
+  /** Indexes into the dump's. */
+  threads: number[];
+}
+
 interface ThreadDump {
   ended: boolean;
   notes: string[];
-  /** Their threads are indexes into `threads`. */
-  deadlocks: { confirmed: boolean; summary: string; threads: number[] }[];
+  deadlocks: Cycle[];
+  stalls?: Cycle[];
   threads: DumpedThread[];
 }
 

@@ -2,7 +2,8 @@
 
 import { FlameGraph } from "./flame/graph.js";
 import { FlameTree, overlaps } from "./flame/tree.js";
-import { bindKeys, h } from "./lib/dom.js";
+import { bindKeys, forwardKeys, h } from "./lib/dom.js";
+import { setShownUnit } from "./lib/format.js";
 import { change, currentRoute, routeFlag, watchRoute } from "./lib/route.js";
 import { matcherFor, searchBox } from "./lib/search.js";
 import { toggleTheme } from "./lib/theme.js";
@@ -52,6 +53,8 @@ function startStandalone(page) {
     h("main", {}, graph.element),
   );
   bindKeys(document.body, { "/": search.focus, i: inverted.toggle, t: toggleTheme });
+  forwardKeys(() => graph.surface.element.focus());
+  setShownUnit(page.unit);
   if (page.opens_inverted && location.search === "") change({ inverted: 1 }, { replace: true });
   watchRoute(() => {
     const { zoom = "", search: text = "" } = currentRoute();

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/disasm/assembly.h"
 #include "cli/progress.h"
 #include "cli/reading.h"
 #include "http/server.h"
@@ -115,6 +116,22 @@ static bool load_ranged(struct web_options *web, struct source_list sources, str
                 start, err);
 }
 
+static void put_assembly(struct buffer *out, const struct view *view, struct pattern *functions,
+                         struct warnings *warnings)
+{
+    struct error err;
+    struct assembly assembly = {0};
+    if (disassemble_load(&err))
+        assembly_build(&assembly, view, (struct assembly_request){.functions = functions},
+                       warnings);
+    else
+        warnings_add(warnings, "%s", err.message);
+    struct text_output output = {.text = *out};
+    assembly_print_json(&output, view, &assembly);
+    *out = output.text;
+    assembly_free(&assembly);
+}
+
 /* NULL, after saying why, if the sources cannot be read. */
 static struct viewer *open_viewer(struct web_options *web, struct source_list sources)
 {
@@ -130,6 +147,7 @@ static struct viewer *open_viewer(struct web_options *web, struct source_list so
         changed_options_visit(&web->view, put_option, &start);
         buffer_puts(&start, web->reading.normalize ? "&normalize=1" : "");
         viewer_set_start(viewer, start.size > 0 ? buffer_text(&start) + 1 : "");
+        viewer_set_disassembler(viewer, put_assembly);
         viewer_set_source_paths(viewer, web->view.source_path, web->view.trim_path);
     } else {
         say("%s", err.message);

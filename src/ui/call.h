@@ -18,6 +18,7 @@ struct viewer {
     char *title, *start, *source_path, *trim_path, *dump_path;
     struct warnings warnings;
     bool is_recording;
+    viewer_disassembler *disassemble; /* Or NULL. */
     struct {
         http_handler *routes; /* NULL unless the viewer is live. */
         void *context;
@@ -26,7 +27,8 @@ struct viewer {
     struct {
         bool exists;
         struct viewer_history access;
-        struct history *stored; /* These three are for a viewer that is not live. */
+        struct stored_history *stored; /* These four are for a viewer that is not live. */
+        int64_t loaded_to_ns;          /* Its end when the profiles were loaded. */
         char *source;
         struct source_options options;
     } history;
@@ -75,6 +77,7 @@ bool api_top(const struct api_call *call);
 bool api_calls(const struct api_call *call);
 bool api_compare(const struct api_call *call);
 bool api_source(const struct api_call *call);
+bool api_instructions(const struct api_call *call);
 bool api_graph(const struct api_call *call);
 bool api_findings(const struct api_call *call);
 bool api_threads(const struct api_call *call);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "profile/code_kind.h"
 #include "report/paths.h"
 #include "ui/search.h"
 
@@ -195,12 +196,24 @@ static void put_descendants(struct flame_writer *writer, struct placed_node top,
     VEC_FREE(&pending);
 }
 
+/* Native code is told apart further, by whose file it is. */
+static const char *code_of(const struct frame *frame)
+{
+    enum code_kind kind = code_kind_of_file(frame->binary);
+    if (kind != CODE_NATIVE)
+        return code_kind_name(kind);
+    if (*frame->binary != '\0' && runtime_is_system_file(frame->binary))
+        return "system";
+    return strstr(path_base(frame->binary), ".so") != NULL ? "library" : "program";
+}
+
 void flame_json_put_origin(struct json *json, const struct frame *frame)
 {
     int32_t first_line = frame->start_line > 0 ? frame->start_line : frame->source_line;
     json_string(json, "file", frame->source_file);
     json_int(json, "line", frame->line > 0 ? frame->line : first_line);
     json_string(json, "library", path_base(frame->binary));
+    json_string(json, "code", code_of(frame));
     json_string(json, "filter_text", frame->filter_text == frame->name ? NULL : frame->filter_text);
 }
 

@@ -6,6 +6,7 @@
 
 #include "history/read/curves.h"
 #include "history/read/profiles.h"
+#include "profile/metadata.h"
 #include "report/history/episodes.h"
 #include "ui/live.h"
 #include "ui/ranges.h"
@@ -91,7 +92,6 @@ static void put_profiles(struct json *json, const struct history *history)
         json_begin_object(json, NULL);
         json_string(json, "id", *name);
         json_string(json, "name", *name);
-        json_string(json, "title", *name);
         json_string(json, "role", "main");
         loaded_put_types(profile, json);
         json_end_object(json);
@@ -100,6 +100,18 @@ static void put_profiles(struct json *json, const struct history *history)
     json_end_array(json);
     VEC_FREE(&names);
     arena_free(&storage);
+}
+
+/* Or its collector was killed: the file cannot tell. */
+static bool is_growing(const struct history *history)
+{
+    struct profile *profile = history_empty_profile(history, "cpu", NULL);
+    struct metadata metadata = {0};
+    bool is_running =
+        profile != NULL && metadata_read(&metadata, profile) && metadata.ending == METADATA_RUNNING;
+    metadata_free(&metadata);
+    profile_destroy(profile);
+    return is_running;
 }
 
 static bool put_curves(const struct api_call *call, const struct history *history,
@@ -113,6 +125,7 @@ static bool put_curves(const struct api_call *call, const struct history *histor
     put_range(call, history, history_whole_range(history), err);
     put_clocks(json, history);
     put_profiles(json, history);
+    json_bool(json, "is_growing", is_growing(history));
     json_begin_array(json, "points");
     VEC_EACH (point, &points) {
         json_begin_object(json, NULL);

@@ -1,15 +1,17 @@
 #include "ui/live.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "profile/filter.h"
 #include "profile/formats/read.h"
 #include "profile/metadata.h"
 #include "tables/kinds.h"
 #include "ui/selection.h"
+#include "ui/standalone.h"
 
 #define GO_THREADS "goroutine"
 
@@ -55,7 +57,8 @@ bool live_get(const struct api_call *call, const char *route, struct buffer *bod
         *body = response.body;
         response.body = (struct buffer){0};
     } else {
-        error_set(err, "%s", buffer_text(&response.body));
+        const char *text = buffer_text(&response.body);
+        error_set(err, "%.*s", (int)strcspn(text, "\n"), text);
     }
     http_response_free(&response);
     http_request_free(&request);
@@ -125,32 +128,51 @@ static struct trace *live_trace(const struct api_call *call, int64_t seconds, st
     return trace;
 }
 
-/* Drops the oldest capture of the kind, if there is no room for another. */
+/* Drops the capture of the kind that was used longest ago, if there is no room for another. */
 static void make_room(struct viewer *viewer, bool for_trace)
 {
+    struct loaded_profile **all = viewer->profiles.all.items;
     size_t held = 0;
-    for (size_t i = viewer->profiles.all.count; i-- > 0;) {
-        if ((viewer->profiles.all.items[i]->trace != NULL) == for_trace &&
-            ++held == (for_trace ? KEPT_TRACES : KEPT_PROFILES)) {
-            selection_forget_all(viewer);
-            loaded_profiles_drop(&viewer->profiles, i);
-        }
+    size_t oldest = 0;
+    for (size_t i = 0; i < viewer->profiles.all.count; i++)
+        if ((all[i]->trace != NULL) == for_trace &&
+            (held++ == 0 || all[i]->last_use < all[oldest]->last_use))
+            oldest = i;
+    if (held >= (for_trace ? KEPT_TRACES : KEPT_PROFILES)) {
+        selection_forget_all(viewer);
+        loaded_profiles_drop(&viewer->profiles, oldest);
     }
 }
 
-static struct loaded_profile *add_capture(struct viewer *viewer, const char *name, int64_t seconds)
+static struct loaded_profile *add_capture(struct viewer *viewer, const char *name,
+                                          int64_t window_ns)
 {
-    char tag[16];
     char clock[16];
     struct tm now;
-    snprintf(tag, sizeof tag, "%u", ++viewer->capture_count);
     strftime(clock, sizeof clock, "%T", localtime_r(&(time_t){time(NULL)}, &now));
-    char *label =
-        seconds > 0 ? xasprintf("%" PRId64 " s to %s", seconds, clock) : xasprintf("at %s", clock);
+    char *label = window_ns > 0 ? xasprintf("%s to %s", text_duration(window_ns).text, clock)
+                                : xasprintf("so far, at %s", clock);
+    /* So that an old link names no capture of a later server. */
+    uint32_t salt = 0;
+    (void)!getrandom(&salt, sizeof salt, 0);
+    char *tag = xasprintf("%u-%06x", ++viewer->capture_count, salt >> 8);
     struct loaded_profile *loaded =
         loaded_profiles_add(&viewer->profiles, LOADED_CAPTURE, name, tag, label);
+    loaded->window_ns = window_ns;
+    free(tag);
     free(label);
     return loaded;
+}
+
+/* A collector ends with its program, so it can give the page no later answer about this capture. */
+static void put_last_picture(struct json *json, const struct profile *profile)
+{
+    struct view view;
+    struct view_options options = view_options_default();
+    if (view_open(&view, profile, &options, NULL, NULL)) {
+        standalone_put_graph(json, "picture", &view, false);
+        view_close(&view);
+    }
 }
 
 bool live_needs_window(const struct viewer *viewer, const char *name)
@@ -182,11 +204,23 @@ bool api_capture(const struct api_call *call)
         return call_fail(call, &err);
     }
     make_room(call->viewer, is_trace);
-    struct loaded_profile *loaded = add_capture(call->viewer, name, seconds);
+    int64_t asked_ns = seconds * NS_PER_S;
+    int64_t lasted_ns = is_trace ? trace_info(trace)->duration_ns : profile->duration_ns;
+    bool is_cut = lasted_ns > 0 && lasted_ns < asked_ns - asked_ns / 20;
+    if (is_cut)
+        warnings_add(
+            &warnings,
+            "This capture ended after %s of the %s that were asked for, as when the program ends.",
+            text_duration(lasted_ns).text, text_duration(asked_ns).text);
+    if (is_cut && !is_trace)
+        put_last_picture(call->json, profile);
+    struct loaded_profile *loaded = add_capture(call->viewer, name, is_cut ? lasted_ns : asked_ns);
     loaded->profile = profile;
     loaded->warnings = warnings;
     if (trace != NULL)
         loaded_give_trace(loaded, trace);
     json_string(call->json, "id", loaded->id);
+    call_put_warnings(call, &loaded->warnings);
+    loaded_profiles_put_json(&call->viewer->profiles, call->json);
     return true;
 }

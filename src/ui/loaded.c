@@ -14,7 +14,8 @@ struct loaded_profile *loaded_profiles_add(struct loaded_profiles *profiles, enu
     *loaded = (struct loaded_profile){
         .id = tag ? xasprintf("%s@%s", name, tag) : xstrdup(name),
         .name = xstrdup(name),
-        .title = label ? xasprintf("%s (%s)", name, label) : xstrdup(name),
+        .label = label ? xstrdup(label) : NULL,
+        .last_use = ++profiles->uses,
         .role = role,
     };
     VEC_PUSH(&profiles->all, loaded);
@@ -28,7 +29,10 @@ struct loaded_profile *loaded_profiles_find(const struct loaded_profiles *profil
         if (id == NULL || strcmp((*loaded)->id, id) == 0)
             return *loaded;
     if (id != NULL && strchr(id, '@') != NULL)
-        error_set(err, "%s is not held here. Only the latest captures are kept.", id);
+        error_set(err,
+                  "%s is not held here. Captures last only as long as the server, which keeps the "
+                  "latest few.",
+                  id);
     else
         error_set(err, "There is no profile %s here.", id ? id : "at all");
     return NULL;
@@ -43,10 +47,15 @@ static void loaded_destroy(struct loaded_profile *loaded)
     profile_destroy(loaded->profile);
     warnings_free(&loaded->warnings);
     free(loaded->file);
-    free(loaded->title);
+    free(loaded->label);
     free(loaded->name);
     free(loaded->id);
     free(loaded);
+}
+
+void loaded_profiles_use(struct loaded_profiles *profiles, struct loaded_profile *loaded)
+{
+    loaded->last_use = ++profiles->uses;
 }
 
 void loaded_profiles_drop(struct loaded_profiles *profiles, size_t index)
@@ -95,7 +104,8 @@ void loaded_profiles_put_json(const struct loaded_profiles *profiles, struct jso
         json_begin_object(json, NULL);
         json_string(json, "id", loaded->id);
         json_string(json, "name", loaded->name);
-        json_string(json, "title", loaded->title);
+        json_string(json, "label", loaded->label);
+        json_int(json, "window_ns", loaded->window_ns);
         json_string(json, "role", roles[loaded->role]);
         if (loaded->profile != NULL)
             loaded_put_types(loaded->profile, json);

@@ -18,9 +18,11 @@ struct cached_path {
 };
 
 struct loaded_profile {
-    char *id;    /* In addresses: "cpu", "cpu@base", "cpu@3". */
-    char *name;  /* "cpu". */
-    char *title; /* For menus. */
+    char *id;          /* In addresses: "cpu", "cpu@base", "cpu@3-9f2c41". */
+    char *name;        /* "cpu". */
+    char *label;       /* Which one of that name it is; NULL for a main one. */
+    int64_t window_ns; /* Of a capture; 0 for all that was recorded until then. */
+    uint64_t last_use;
     enum loaded_role role;
     struct warnings warnings;
     struct profile *profile; /* NULL for a trace, and until `file` has been read. */
@@ -34,16 +36,20 @@ struct loaded_profile {
 /* Empty when zeroed. */
 struct loaded_profiles {
     VEC(struct loaded_profile *) all;
+    uint64_t uses;
 };
 
-/* Adds one without content. `tag` follows '@' in its id, and `label` follows its name in its
- * title; both are NULL for a main one. */
+/* Adds one without content. `tag` follows '@' in its id, and `label` says which it is;
+ * both are NULL for a main one. */
 struct loaded_profile *loaded_profiles_add(struct loaded_profiles *profiles, enum loaded_role role,
                                            const char *name, const char *tag, const char *label);
 
 /* The one with that id, or the first if `id` is NULL. NULL if there is none. */
 struct loaded_profile *loaded_profiles_find(const struct loaded_profiles *profiles, const char *id,
                                             struct error *err);
+
+/* Makes it the last to be dropped for lack of room. */
+void loaded_profiles_use(struct loaded_profiles *profiles, struct loaded_profile *loaded);
 
 /* Removes and frees the one at that index. */
 void loaded_profiles_drop(struct loaded_profiles *profiles, size_t index);

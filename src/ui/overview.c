@@ -6,6 +6,7 @@
 #include "report/history/history_findings.h"
 #include "ui/live.h"
 #include "ui/ranges.h"
+#include "ui/search.h"
 
 enum { FIRST_ROWS = 5 };
 
@@ -40,7 +41,9 @@ static bool add_history_findings(const struct api_call *call, const struct histo
                                  struct error *err)
 {
     /* A collector does not know by which address it was reached. */
-    const char *source = call->viewer->history.access.acquire != NULL ? "URL" : options->source;
+    bool is_collector =
+        ranges_history_is_here(call->viewer) && call->viewer->history.stored == NULL;
+    const char *source = is_collector ? "URL" : options->source;
     struct history_range range;
     return ranges_parse(call, history, &range, NULL, err) &&
            history_findings_add(findings, history, range, source, options, err);
@@ -69,6 +72,11 @@ static bool add_history(const struct api_call *call, struct findings *findings,
     return is_added;
 }
 
+static bool finds(const void *search, const char *name)
+{
+    return search_finds(search, name);
+}
+
 bool api_findings(const struct api_call *call)
 {
     int64_t rows = FIRST_ROWS;
@@ -76,13 +84,16 @@ bool api_findings(const struct api_call *call)
         return false;
     struct findings_loader loading = {.call = call};
     struct findings findings = {0};
-    struct findings_options options = {.source = call->viewer->title, .row_count = rows};
+    struct search_query search = search_start(call_text(call, "search"));
+    struct findings_options options = {
+        .source = call->viewer->title, .row_count = rows, .finds = finds, .search = &search};
     bool has_history = call->viewer->history.exists;
     options.is_range = has_history && call_text(call, "range") != NULL;
     bool is_found = findings_of_recording(&findings, load_profile, &loading, &options);
     if (is_found && has_history && call_flag(call, "episodes") &&
         !add_history(call, &findings, &options, &loading.err))
         warnings_add(&loading.warnings, "No episodes: %s", loading.err.message);
+    search_end(&search);
     call_put_warnings(call, &loading.warnings);
     warnings_free(&loading.warnings);
     if (!is_found)

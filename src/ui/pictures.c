@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "profile/code_kind.h"
 #include "profile/merge.h"
 #include "report/print/picture.h"
 #include "ui/flame_json.h"
@@ -22,6 +23,19 @@ static void put_label_keys(struct json *json, const struct profile *profile)
     }
     json_end_array(json);
     free(seen);
+}
+
+/* Of the frames that are not native: also those that a filter has hidden. */
+static void put_code_kinds(struct json *json, const struct profile *profile)
+{
+    bool seen[CODE_KIND_COUNT] = {0};
+    VEC_EACH (mapping, &profile->mappings)
+        seen[code_kind_of_file(profile_text(profile, mapping->file))] = true;
+    json_begin_array(json, "code_kinds");
+    for (enum code_kind kind = CODE_NATIVE + 1; kind < CODE_KIND_COUNT; kind++)
+        if (seen[kind])
+            json_string(json, NULL, code_kind_name(kind));
+    json_end_array(json);
 }
 
 /* The callees of one frame or, inverted, its callers. */
@@ -53,6 +67,7 @@ bool api_flame(const struct api_call *call)
     request.diff = selection->is_compared ? selection_diff(selection) : NULL;
     selection_put_measures(call, selection);
     put_label_keys(call->json, selection->view.profile);
+    put_code_kinds(call->json, selection->view.profile);
     const char *around = call_text(call, "around");
     if (around != NULL)
         put_boxes_around(call, &selection->view, around, &request);
@@ -87,7 +102,8 @@ bool api_graph(const struct api_call *call)
     struct buffer dot = {0};
     struct buffer svg = {0};
     struct error err;
-    picture_dot(&dot, &selection->view);
+    size_t left_out = picture_dot_for_page(&dot, &selection->view, call_text(call, "function"));
+    json_int(call->json, "left_out", (int64_t)left_out);
     call_unlock(call);
     if (lay_out(call, &dot, &svg, &err))
         json_string(call->json, "svg", buffer_text(&svg));

@@ -27,15 +27,14 @@ static char *split_ends(const char *text, struct range_text *range, struct error
 
 bool ranges_history_is_here(const struct viewer *viewer)
 {
-    return viewer->history.stored != NULL || viewer->history.access.acquire != NULL;
+    return viewer->history.access.acquire != NULL;
 }
 
 const struct history *ranges_acquire_history(const struct api_call *call, struct error *err)
 {
-    const struct history *stored = call->viewer->history.stored;
     const struct viewer_history *access = &call->viewer->history.access;
     call_unlock(call);
-    const struct history *history = stored ? stored : access->acquire(access->context, err);
+    const struct history *history = access->acquire(access->context, err);
     if (history == NULL)
         call_relock(call);
     return history;
@@ -44,8 +43,7 @@ const struct history *ranges_acquire_history(const struct api_call *call, struct
 void ranges_release_history(const struct api_call *call)
 {
     const struct viewer_history *access = &call->viewer->history.access;
-    if (call->viewer->history.stored == NULL)
-        access->release(access->context);
+    access->release(access->context);
     call_relock(call);
 }
 

@@ -4,7 +4,9 @@
 
 #include "base/text.h"
 #include "profile/merge.h"
+#include "profile/metadata.h"
 #include "profile/sample_type.h"
+#include "report/findings/findings.h"
 #include "ui/ranges.h"
 #include "ui/trace_choice.h"
 
@@ -24,7 +26,7 @@ static bool chooses_part_of_trace(const char *name)
 static bool chooses_samples(const char *name)
 {
     return text_is_one_of(name, (const char *[]){"profile", "base", "diff_base", "normalize",
-                                                 "range", "base_range", NULL}) ||
+                                                 "range", "base_range", "part", "by", NULL}) ||
            chooses_part_of_trace(name) || is_view_option(name);
 }
 
@@ -33,7 +35,9 @@ static char *key_of(const struct http_request *request, bool by_line)
     struct buffer key = {0};
     buffer_puts(&key, by_line ? "lines" : "");
     VEC_EACH (parameter, &request->parameters) {
-        if (chooses_samples(parameter->name)) {
+        bool is_split_end =
+            strcmp(parameter->name, "inverted") == 0 && http_parameter(request, "by") != NULL;
+        if (chooses_samples(parameter->name) || is_split_end) {
             buffer_printf(&key, "&%s=", parameter->name);
             http_put_encoded(&key, parameter->value);
         }
@@ -71,6 +75,7 @@ static bool load_side(const struct api_call *call, const char *id, struct compar
     struct loaded_profile *loaded = loaded_profiles_find(&call->viewer->profiles, id, err);
     if (loaded == NULL)
         return false;
+    loaded_profiles_use(&call->viewer->profiles, loaded);
     side->is_from_trace = loaded->trace != NULL;
     if (side->is_from_trace)
         side->profile = side->owned = trace_choice_profile(call, loaded, err);
@@ -96,6 +101,23 @@ static bool load_range(const struct api_call *call, const char *parameter,
     return is_ranged ? side->profile != NULL : load_side(call, id, side, warnings, err);
 }
 
+/* Sonde's own profiles say in whole sentences what changes the meaning of their numbers, as the
+ * commands' headings do. */
+static void add_comments(const struct profile *profile, struct warnings *warnings)
+{
+    struct metadata metadata = {0};
+    bool is_own = metadata_read(&metadata, profile);
+    VEC_EACH (comment, &profile->comments) {
+        const char *text = profile_text(profile, *comment);
+        bool is_said = false;
+        VEC_EACH (line, &warnings->lines)
+            is_said |= strstr(*line, text) != NULL;
+        if (is_own && !is_said && *text != '#' && *text != '\0' && text[strlen(text) - 1] == '.')
+            warnings_add(warnings, "%s", text);
+    }
+    metadata_free(&metadata);
+}
+
 /* Replaces `side` with its difference from the base that the call names, if any. */
 static bool subtract_base(const struct api_call *call, struct sample_selection *selection,
                           struct compared_profile *side, const char *sample_index,
@@ -109,7 +131,9 @@ static bool subtract_base(const struct api_call *call, struct sample_selection *
         return true;
     struct warnings warnings = {0};
     bool is_loaded = is_range ? load_range(call, "base_range", &base, &warnings, err)
-                              : load_side(call, id, &base, &selection->warnings, err);
+                              : load_side(call, id, &base, &warnings, err);
+    if (is_loaded)
+        add_comments(base.profile, &warnings);
     warnings_move(&selection->warnings, &warnings, "The base");
     warnings_free(&warnings);
     if (!is_loaded)
@@ -128,6 +152,34 @@ static bool subtract_base(const struct api_call *call, struct sample_selection *
     return difference != NULL;
 }
 
+/* Narrows `side` to the samples of one finding. */
+static bool keep_part(const char *part, struct compared_profile *side, struct error *err)
+{
+    if (part != NULL && side->owned == NULL)
+        side->profile = side->owned = profile_copy(side->profile);
+    return part == NULL || findings_keep_part(side->owned, part, err);
+}
+
+/* Makes a label the flame graph's first row. Unlike -tagroot this follows the filters, so it
+ * changes no sum. */
+static void split_by_label(struct sample_selection *selection, const char *key, bool at_leaves)
+{
+    struct view *view = &selection->view;
+    if (view->owned == NULL)
+        view->profile = view->owned = profile_copy(view->profile);
+    struct profile_filters split = {.unit = view->options.filters.unit};
+    *(at_leaves ? &split.tagleaf : &split.tagroot) = key;
+    profile_filter(view->owned, &split, NULL, NULL);
+    frame_table_free(&view->table);
+    frame_table_build(&view->table, view->profile, &view->options);
+    /* A frame is known for a label's by these options. */
+    const char *roots = view->options.filters.tagroot;
+    char *keys = xasprintf("%s,%s", key, roots != NULL ? roots : "");
+    view->options.filters.tagroot = arena_copy(&selection->texts, keys, strlen(keys));
+    free(keys);
+    selection->is_split = true;
+}
+
 static bool open_view(const struct api_call *call, struct sample_selection *selection, bool by_line,
                       struct error *err)
 {
@@ -136,6 +188,7 @@ static bool open_view(const struct api_call *call, struct sample_selection *sele
     if (!read_options(call, selection, &options, err) ||
         !load_range(call, "range", &side, &selection->warnings, err))
         return false;
+    add_comments(side.profile, &selection->warnings);
     if (side.is_from_trace)
         options.sample_index = NULL;
     VEC_EACH (parameter, &call->request->parameters)
@@ -144,7 +197,8 @@ static bool open_view(const struct api_call *call, struct sample_selection *sele
                          parameter->name);
     if (by_line)
         options.granularity = GRANULARITY_LINES;
-    if (!subtract_base(call, selection, &side, options.sample_index, err)) {
+    if (!subtract_base(call, selection, &side, options.sample_index, err) ||
+        !keep_part(call_text(call, "part"), &side, err)) {
         profile_destroy(side.owned);
         return false;
     }
@@ -188,6 +242,8 @@ static struct sample_selection *find_or_make(const struct api_call *call, bool b
             call_fail(call, &err);
             return NULL;
         }
+        if (call_text(call, "by") != NULL)
+            split_by_label(selection, call_text(call, "by"), call_flag(call, "inverted"));
         selection->is_compared = selection->sampling.is_labelled ||
                                  view_base_key(selection->view.profile) != INTERN_NONE;
         at = VIEWER_KEPT_SELECTIONS - 1;
@@ -240,6 +296,7 @@ struct flame *selection_flame(struct sample_selection *selection, bool inverted)
     struct flame *flame = &selection->flames[inverted];
     if (flame->view == NULL)
         flame_open(flame, &selection->view, inverted);
+    flame->leaf_labels = selection->is_split && inverted;
     return flame;
 }
 

@@ -19,6 +19,7 @@ struct sample_selection {
     struct warnings warnings;
     struct diff_sampling sampling;
     bool has_sampling;
+    bool is_split;    /* A label's frame has been added at one end of each stack. */
     bool is_compared; /* Its boxes have two sides, even if one is empty. */
     /* Each is built when first needed. */
     struct graph graph;

@@ -165,13 +165,16 @@ bool api_calls(const struct api_call *call)
 
 static const char *source_problem(const struct viewer *viewer, const struct routine *routine)
 {
+    if (*routine->function == '\0')
+        return "The profile has only addresses here. Give the program's file before it: "
+               "sonde web BINARY SOURCE";
     if (*routine->file == '\0')
         return "The profile has no source positions for this function. Build it with -g, or "
                "install its debug symbols, and record again.";
     if (viewer->source_path == NULL)
         return "Source is read only from folders that you allow: start with "
                "sonde web -source_path DIR SOURCE";
-    return routine->problem;
+    return routine->problem != NULL ? routine->problem : routine->doubt;
 }
 
 static void put_routine(const struct api_call *call, const struct view *view,
@@ -223,6 +226,26 @@ bool api_source(const struct api_call *call)
         put_routine(call, &lines->view, routine);
     json_end_array(call->json);
     listing_free(&listing);
+    pattern_destroy(pattern);
+    return true;
+}
+
+bool api_instructions(const struct api_call *call)
+{
+    if (call->viewer->disassemble == NULL)
+        return http_fail(call->response, HTTP_NOT_FOUND, "Only `sonde web` shows instructions.");
+    struct sample_selection *selection = selection_of(call);
+    if (selection == NULL)
+        return false;
+    const struct graph_node *subject = put_subject(call, selection_graph(selection, EDGES_NONE));
+    struct pattern *pattern = subject ? exact_pattern(subject->frame->function) : NULL;
+    struct buffer assembly = {0};
+    struct warnings warnings = {0};
+    call->viewer->disassemble(&assembly, &selection->view, pattern, &warnings);
+    json_string(call->json, "assembly", buffer_text(&assembly));
+    call_put_warnings(call, &warnings);
+    warnings_free(&warnings);
+    buffer_free(&assembly);
     pattern_destroy(pattern);
     return true;
 }

@@ -13,8 +13,10 @@ struct loaded_profile *trace_choice_loaded(const struct api_call *call)
     struct error err;
     struct loaded_profile *loaded =
         loaded_profiles_find(&call->viewer->profiles, id ? id : "trace", &err);
-    if (loaded != NULL && loaded_timeline(loaded, &err) != NULL)
+    if (loaded != NULL && loaded_timeline(loaded, &err) != NULL) {
+        loaded_profiles_use(&call->viewer->profiles, loaded);
         return loaded;
+    }
     call_fail(call, &err);
     return NULL;
 }

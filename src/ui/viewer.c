@@ -6,6 +6,7 @@
 #include "ui/live.h"
 #include "ui/ranges.h"
 #include "ui/selection.h"
+#include "ui/stored_history.h"
 
 static const char security_policy[] =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -15,15 +16,25 @@ static const struct api_route {
     const char *path, *method;
     bool (*answer)(const struct api_call *call);
 } api_routes[] = {
-    {"api/session", "GET", api_session},   {"api/capture", "POST", api_capture},
-    {"api/flame", "GET", api_flame},       {"api/top", "GET", api_top},
-    {"api/calls", "GET", api_calls},       {"api/compare", "GET", api_compare},
-    {"api/source", "GET", api_source},     {"api/graph", "GET", api_graph},
-    {"api/findings", "GET", api_findings}, {"api/threads", "GET", api_threads},
-    {"api/trace", "GET", api_trace},       {"api/lanes", "GET", api_lanes},
-    {"api/timeline", "GET", api_timeline}, {"api/slice", "GET", api_slice},
-    {"api/curves", "GET", api_curves},     {"api/range", "GET", api_range},
-    {"api/heat", "GET", api_heat},         {"api/episodes", "GET", api_episodes},
+    {"api/session", "GET", api_session},
+    {"api/capture", "POST", api_capture},
+    {"api/flame", "GET", api_flame},
+    {"api/top", "GET", api_top},
+    {"api/calls", "GET", api_calls},
+    {"api/compare", "GET", api_compare},
+    {"api/source", "GET", api_source},
+    {"api/graph", "GET", api_graph},
+    {"api/findings", "GET", api_findings},
+    {"api/threads", "GET", api_threads},
+    {"api/trace", "GET", api_trace},
+    {"api/lanes", "GET", api_lanes},
+    {"api/timeline", "GET", api_timeline},
+    {"api/slice", "GET", api_slice},
+    {"api/curves", "GET", api_curves},
+    {"api/range", "GET", api_range},
+    {"api/heat", "GET", api_heat},
+    {"api/episodes", "GET", api_episodes},
+    {"api/instructions", "GET", api_instructions},
 };
 
 static void replace_text(char **field, const char *text)
@@ -47,7 +58,7 @@ void viewer_destroy(struct viewer *viewer)
         return;
     selection_forget_all(viewer);
     ranges_forget_all(viewer);
-    history_close(viewer->history.stored);
+    stored_history_destroy(viewer->history.stored);
     free(viewer->history.source);
     loaded_profiles_free(&viewer->profiles);
     pthread_mutex_destroy(&viewer->drawing);
@@ -127,8 +138,9 @@ void viewer_set_history(struct viewer *viewer, struct viewer_history access)
 void viewer_set_stored_history(struct viewer *viewer, struct history *history, const char *source,
                                const struct source_options *options)
 {
-    viewer->history.exists = true;
-    viewer->history.stored = history;
+    viewer->history.loaded_to_ns = history_whole_range(history).to_ns;
+    viewer->history.stored = stored_history_create(history, source);
+    viewer_set_history(viewer, stored_history_access(viewer->history.stored));
     viewer->history.source = xstrdup(source);
     viewer->history.options = *options;
     viewer->history.options.progress = NULL;
@@ -143,6 +155,11 @@ void viewer_set_source_paths(struct viewer *viewer, const char *source_path, con
 {
     replace_text(&viewer->source_path, source_path);
     replace_text(&viewer->trim_path, trim_path);
+}
+
+void viewer_set_disassembler(struct viewer *viewer, viewer_disassembler *disassemble)
+{
+    viewer->disassemble = disassemble;
 }
 
 void viewer_set_start(struct viewer *viewer, const char *query)
@@ -161,6 +178,8 @@ bool api_session(const struct api_call *call)
     json_bool(json, "has_threads", viewer->dump_path != NULL || viewer->live.is_sonde);
     json_bool(json, "has_trace", (trace != NULL && trace->trace != NULL) || viewer->live.is_sonde);
     json_bool(json, "has_history", viewer->history.exists);
+    json_bool(json, "has_instructions", viewer->disassemble != NULL);
+    json_int(json, "loaded_to", viewer->history.loaded_to_ns);
     call_put_warnings(call, &viewer->warnings);
     loaded_profiles_put_json(&viewer->profiles, json);
     live_put_kinds(viewer, json);

@@ -11,6 +11,7 @@
 #include "http/message.h"
 #include "load/source.h"
 #include "profile/profile.h"
+#include "report/view.h"
 #include "trace/file/trace.h"
 
 struct viewer;
@@ -64,13 +65,20 @@ struct viewer_history {
 /* Gives a live viewer curves and ranges. */
 void viewer_set_history(struct viewer *viewer, struct viewer_history access);
 
-/* The same for a folder or a file. The viewer owns `history`, and loads ranges from `source` with
- * those options, whose text must outlive it. */
+/* The same for a folder or a file, which may still be growing. The viewer owns `history`, and loads
+ * ranges from `source` with those options, whose text must outlive it. */
 void viewer_set_stored_history(struct viewer *viewer, struct history *history, const char *source,
                                const struct source_options *options);
 
 /* Allows source files to be read, under these folders only. Each list may be NULL. */
 void viewer_set_source_paths(struct viewer *viewer, const char *source_path, const char *trim_path);
+
+/* Appends what `sonde disasm --format json` gives for the functions, and warns of what it lacks. */
+typedef void viewer_disassembler(struct buffer *out, const struct view *view,
+                                 struct pattern *functions, struct warnings *warnings);
+
+/* Allows the machine code of sampled functions to be shown. */
+void viewer_set_disassembler(struct viewer *viewer, viewer_disassembler *disassemble);
 
 /* The query that the pages take when they are opened without one. */
 void viewer_set_start(struct viewer *viewer, const char *query);

@@ -35,13 +35,13 @@ def test_source_that_is_newer_than_the_program_is_doubted(sonde):
 
 
 def test_gos_text_is_named_by_its_comments(sonde):
-    records = (
-        "goroutine profile: total 3\n2 @ 0x401001 0x402001 0x402001\n{}\n1 @ 0x402001\n{}"
-    )
+    records = "goroutine profile: total 3\n2 @ 0x401001 0x402001 0x402001\n{}\n1 @ 0x402001\n{}"
     leaf = "#\t0x401000\tmain.wait+0x10\t\t/src/my app/main.go:3\n"
     walk = "#\t0x402000\tmain.(*Tree).walk+0x2c\t/src/my app/tree.go:40\n"
     Path("named.txt").write_text(records.format(leaf + walk + walk, walk))
-    rows = [(row["name"], row["flat"], row["cum"]) for row in sonde.top("-lines", "named.txt")["rows"]]
+    rows = [
+        (row["name"], row["flat"], row["cum"]) for row in sonde.top("-lines", "named.txt")["rows"]
+    ]
     assert rows == [
         ("main.wait /src/my app/main.go:3", 2, 2),
         ("main.(*Tree).walk /src/my app/tree.go:40", 1, 3),

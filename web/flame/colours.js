@@ -1,16 +1,16 @@
-// A box's colour: its library's, or in a comparison the direction and size of its change.
+// A box's colour: its kind of code's or its library's, or in a comparison the direction and size of its change.
 
 import { isDark, themeColour } from "../lib/theme.js";
 
-const LIBRARY_HUES = [56, 245, 150, 305, 195, 15, 105, 275, 340, 220, 128, 38];
+/** @type {Record<string, number>} */
+const CODE_HUES = { program: 56, system: 245, kernel: 15, python: 145, generated: 305 };
+/** Between those. A library's name chooses one, so it is the same in every picture. */
+const LIBRARY_HUES = [195, 100, 275, 340, 175, 215, 120];
 
 // Vermilion and bluish green lie on opposite sides of the blue-yellow axis as well, which
 // readers who confuse red with green still see.
 const GREW_HUE = 38;
 const SHRANK_HUE = 185;
-
-/** @type {Map<string, number>} */
-const libraryHues = new Map();
 
 /** @type {Map<number, string>} */
 const plainColours = new Map();
@@ -33,14 +33,13 @@ function oklch(lightness, chroma, hue) {
 }
 
 /**
- * @param {string} library
+ * @param {Partial<Origin>} origin
  * @param {number} [shade] From -1 to 1, to tell neighbours apart.
  */
-export function libraryColour(library, shade = 0) {
-  if (!libraryHues.has(library)) {
-    libraryHues.set(library, LIBRARY_HUES[libraryHues.size % LIBRARY_HUES.length]);
-  }
-  const hue = (libraryHues.get(library) ?? 0) + shade * 6;
+export function originColour({ code = "program", library = "" }, shade = 0) {
+  const hash = () =>
+    [...library].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 9973, 0);
+  const hue = (CODE_HUES[code] ?? LIBRARY_HUES[hash() % LIBRARY_HUES.length]) + shade * 6;
   const lightness = (isDark() ? 0.51 : 0.85) + shade * 0.03;
   return oklch(lightness, isDark() ? 0.115 : 0.095, hue);
 }
@@ -58,16 +57,16 @@ export function changeColour(change) {
  * @param {import("./tree.js").Box} box
  * @param {FlameData} data
  */
-export function boxColour({ frame, value, base }, data) {
+export function boxColour({ frame, value, base, isNoise }, data) {
   if (data.matched !== undefined) {
     if (frame.match) return themeColour("match");
     if (!data.compared) return themeColour("box-muted");
   }
   if (data.compared) {
     const larger = Math.max(Math.abs(value), Math.abs(base), 1);
-    return changeColour(Math.max(-1, Math.min(1, (value - base) / larger)));
+    return changeColour(isNoise ? 0 : Math.max(-1, Math.min(1, (value - base) / larger)));
   }
   if (value < 0) return changeColour(-1);
   if (frame.kind !== "function") return themeColour("box-plain");
-  return libraryColour(frame.library ?? "", (parseInt(frame.key, 16) % 9) / 4 - 1);
+  return originColour(frame, (parseInt(frame.key, 16) % 9) / 4 - 1);
 }

@@ -2,17 +2,20 @@
 
 import { h, swatch } from "../lib/dom.js";
 import { percent, position, quantity, relativeChange, signed } from "../lib/format.js";
-import { changeColour, libraryColour } from "./colours.js";
+import { changeColour, originColour } from "./colours.js";
 
 /** @typedef {import("./tree.js").Box} Box */
 
 const LEGEND_LENGTH = 6;
 
+/** @type {Record<string, string>} Code that is in no library. */
+export const CODE_TITLES = { python: "Python", generated: "Generated", kernel: "Kernel" };
+
 /**
  * @param {Box} box
  * @param {FlameData} data
  */
-function boxFigures({ value, self, base }, { unit, total, compared }) {
+function boxFigures({ value, self, base, isNoise }, { unit, total, compared }) {
   /** @type {(label: string, exact: number, text: string) => HTMLElement} */
   const figure = (label, exact, text) =>
     h("span", {}, `${label} `, h("data", { value: exact }, text));
@@ -20,7 +23,7 @@ function boxFigures({ value, self, base }, { unit, total, compared }) {
   const ofTotal = (part) => `${quantity(part, unit)} (${percent(part, total)})`;
   if (!compared)
     return [figure("Total", value, ofTotal(value)), figure("Self", self, ofTotal(self))];
-  const change = `${signed(value - base, unit)} (${relativeChange(base, value)})`;
+  const change = `${signed(value - base, unit)} (${relativeChange(base, value)}${isNoise && value !== base ? ", within noise" : ""})`;
   return [
     figure("Base", base, quantity(base, unit)),
     figure("New", value, quantity(value, unit)),
@@ -34,7 +37,11 @@ function boxFigures({ value, self, base }, { unit, total, compared }) {
  */
 export function describeBox(box, data) {
   const { frame } = box;
-  const origin = [position(frame), frame.library, frame.inlined && "inlined"].filter(Boolean);
+  const origin = [
+    position(frame),
+    CODE_TITLES[frame.code ?? ""] ?? frame.library,
+    frame.inlined && "inlined",
+  ].filter(Boolean);
   return [
     h("strong", { class: "code" }, frame.name),
     h("div", { class: "figures" }, boxFigures(box, data)),
@@ -66,19 +73,18 @@ export function describeColours({ data, rows }) {
   if (data.compared) {
     return [
       swatch(changeColour(-1), "▼ shrank"),
-      swatch(changeColour(0), "same"),
+      swatch(changeColour(0), "same or noise"),
       swatch(changeColour(1), "▲ grew"),
     ];
   }
-  /** @type {Map<string, number>} */
-  const areas = new Map();
+  /** @type {Map<string, {frame: Frame, area: number}>} */
+  const libraries = new Map();
   for (const { frame, width } of rows.flat()) {
-    const { library } = frame;
-    if (library !== undefined) areas.set(library, (areas.get(library) ?? 0) + width);
+    const title = CODE_TITLES[frame.code ?? ""] ?? frame.library;
+    if (title) libraries.set(title, { frame, area: (libraries.get(title)?.area ?? 0) + width });
   }
-  if (areas.size === 1 && areas.has("")) return [];
-  return [...areas]
-    .sort((a, b) => b[1] - a[1])
+  return [...libraries]
+    .sort((a, b) => b[1].area - a[1].area)
     .slice(0, LEGEND_LENGTH)
-    .map(([library]) => swatch(libraryColour(library), library || "unknown library"));
+    .map(([title, { frame }]) => swatch(originColour(frame), title));
 }

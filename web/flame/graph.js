@@ -11,6 +11,8 @@ import { FlameTree, overlaps, pathOf } from "./tree.js";
 const ZOOM_MS = 80;
 // Without a GPU, painting more than this for each step would delay the finer boxes.
 const MOST_GLIDING_BOXES = 600;
+export const NO_SAMPLES =
+  "Nothing was recorded here, or the filters leave nothing. Remove a filter, widen the range or choose another profile.";
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
 export class FlameGraph {
@@ -23,7 +25,7 @@ export class FlameGraph {
   legend = h("span", { class: "legend" });
   details = h("div", { class: "details", "aria-live": "polite" });
   actions = h("div", { class: "actions" });
-  empty = notice("No samples", "Nothing was recorded here, or the filters leave nothing.");
+  empty = notice("No samples", NO_SAMPLES);
 
   /**
    * @param {object} options
@@ -45,6 +47,7 @@ export class FlameGraph {
       h("div", { class: "flame-foot" }, this.details, this.actions),
       this.tooltip.element,
     );
+    this.surface.canvas.addEventListener("themechange", () => this.showLegend());
     this.followPointer();
     this.followKeys();
   }
@@ -63,9 +66,13 @@ export class FlameGraph {
     this.empty.hidden = tree.root.width > 0;
     this.element.classList.toggle("empty", tree.root.width === 0);
     this.surface.setContentHeight((tree.rows.length + 1) * BOX_HEIGHT);
-    refill(this.legend, describeColours(tree));
+    this.showLegend();
     fill(this.matches, describeMatches(data, zoomed));
     this.select(selected);
+  }
+
+  showLegend() {
+    if (this.scene) refill(this.legend, describeColours(this.scene.tree));
   }
 
   /** @param {CanvasRenderingContext2D} context */

@@ -29,9 +29,9 @@ const NARROWEST_LABEL = 26;
  * @param {Place} place
  * @param {FlameData} data
  */
-function paintLabel(context, { frame, base, value }, { x, y, width }, data) {
+function paintLabel(context, { frame, base, value, isNoise }, { x, y, width }, data) {
   const names = frame.kind === "function" ? shorterNames(frame.name) : [frame.name];
-  const arrow = !data.compared || value === base ? "" : value > base ? "▲ " : "▼ ";
+  const arrow = !data.compared || value === base ? "" : isNoise ? "≈ " : value > base ? "▲ " : "▼ ";
   const spellings = names.map((name) => arrow + name);
   if (arrow) spellings.unshift(`${spellings[0]}  ${relativeChange(base, value)}`);
   if (frame.inlined) {

@@ -10,6 +10,7 @@
  * @property {number} value
  * @property {number} self
  * @property {number} base
+ * @property {boolean} isNoise Chance could explain its change.
  * @property {Box | undefined} parent
  * @property {Box[]} children Widest first.
  */
@@ -20,7 +21,7 @@ export class FlameTree {
     this.data = data;
     /** @type {Box[][]} Each from left to right. */
     this.rows = [];
-    for (const [depth, frame, start, width, narrow, value, self, base] of data.boxes) {
+    for (const [depth, frame, start, width, narrow, value, self, base, noise] of data.boxes) {
       const parent = this.rows[depth - 1]?.at(-1);
       /** @type {Box} */
       const box = {
@@ -32,6 +33,7 @@ export class FlameTree {
         value,
         self,
         base,
+        isNoise: noise === 1,
         parent,
         children: [],
       };

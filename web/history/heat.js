@@ -26,8 +26,13 @@ export class HeatMap {
   /** The CPU time that has the full colour. */
   full = 1;
 
-  /** @param {(name: string, stretch: Stretch) => void} choose */
-  constructor(choose) {
+  /**
+   * @param {import("./store.js").HistoryStore} store
+   * @param {(name: string, stretch: Stretch) => void} choose
+   */
+  constructor(store, choose) {
+    this.store = store;
+    store.onEpisodes = () => this.surface.invalidate();
     this.drag = new StretchDrag(this.surface, {
       covers: (x, y) => x >= LEFT && x < this.xOf(this.columns) && y >= TOP && y < BOTTOM,
       pieceAt: (x, y) => this.pieceAt(x, y),
@@ -96,6 +101,9 @@ export class HeatMap {
             h("data", { value: cpu }, duration(cpu)),
             ` of CPU in ${lengthText(lengthOf(stretch))}`,
           ),
+      ...this.store.episodes
+        .filter(({ from, to }) => from < stretch.to && stretch.from < to)
+        .map(({ text }) => h("div", { class: "episode-text" }, text)),
     ]);
   }
 
@@ -116,6 +124,13 @@ export class HeatMap {
     context.globalAlpha = 1;
     this.paintLostDetail(context, data);
     this.paintAxes(context, data);
+    context.fillStyle = themeColour("match");
+    for (const { from, to } of this.store.episodes) {
+      const [left, right] = [from, to].map((at) =>
+        this.xOf(clamp((at - data.from) / SECOND, 0, this.columns)),
+      );
+      context.fillRect(left, TOP - 7, right - left, 5);
+    }
     context.lineWidth = 2;
     for (const mark of this.drag.marks(chosenStretch)) {
       const outline = this.outline(mark);

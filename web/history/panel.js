@@ -3,6 +3,8 @@
 
 import { bindKeys, clamp, h, refill, styled } from "../lib/dom.js";
 import { addressWith, change, currentRoute } from "../lib/route.js";
+import { session } from "../lib/session.js";
+import { isLevel, profileName, rangedProfile } from "../shell/state.js";
 import { Curves } from "./curves.js";
 import { timesDialog } from "./dialog.js";
 import { chosenStretch, HistoryStore, stretchChanges } from "./store.js";
@@ -34,9 +36,8 @@ export class HistoryPanel {
   /** What the episodes' links were made from. */
   shownEpisodes = "";
 
-  /** @param {Session} session */
-  constructor(session) {
-    this.store = new HistoryStore(session, () => this.show());
+  constructor() {
+    this.store = new HistoryStore(() => this.show());
     this.curves = new Curves(this.store, () => this.placeEpisodes());
     this.dialog = timesDialog(this.store);
     const type = h("button", { onclick: this.dialog.open, title: "Type times (g)" }, "Times…");
@@ -151,6 +152,11 @@ export class HistoryPanel {
     );
   }
 
+  /** Whether a folder has more than the profiles that were loaded from it. */
+  hasGrown() {
+    return !this.store.isLive && this.store.whole.to > session.loaded_to;
+  }
+
   /** What the reader must know to read the view rightly. */
   cautions() {
     const { store, kind } = this;
@@ -161,16 +167,24 @@ export class HistoryPanel {
       ...store.notesOn("range"),
       ...store.notesOn("base_range").map((note) => `The base: ${note}`),
     ];
-    if (range && kind?.takes === "no range")
+    const route = currentRoute();
+    const isProfile = kind?.shows === "profile";
+    if (range && kind && !kind.uses.includes("range"))
       lines.push(
         `${kind.title} does not follow the range: ${kind.shows ? "traces" : "thread dumps"} are not kept in the history.`,
       );
-    else if (range && base && kind?.takes === "one range")
+    else if (range && isProfile && store.data && !rangedProfile(route))
+      lines.push(`The range has no effect: '${profileName(route)}' is not kept in the history.`);
+    else if (range && base && kind && !kind.uses.includes("base"))
       lines.push(`${kind.title} shows the range alone, without the base.`);
-    else if (range && base && lengthOf(range) !== lengthOf(base))
+    else if (range && base && lengthOf(range) !== lengthOf(base) && !(isProfile && isLevel(route)))
       lines.push(
         `The range lasts ${lengthText(lengthOf(range))} and the base ${lengthText(lengthOf(base))}. ` +
           "Sums are not scaled by length: choose Same length, or Same total in Compare.",
+      );
+    if (!range && this.hasGrown())
+      lines.push(
+        "The recording has grown since its profiles were read. Choose All so far, or drag over the curves.",
       );
     return lines.filter(Boolean);
   }
@@ -182,12 +196,18 @@ export class HistoryPanel {
     const whole = store.data && `All of ${clockText(store.data.clocks, { ...store.whole })}. `;
     const hint = route.base_range
       ? "Drag over the range to compare with this base."
-      : `${store.isLive ? "" : (whole ?? "")}Drag over the curves to choose a range.`;
+      : `${store.isLive || this.hasGrown() ? "" : (whole ?? "")}Drag over the curves to choose a range.`;
     const focused = this.words.contains(document.activeElement) && document.activeElement?.id;
     refill(this.words, [
       this.chip("range", "Range"),
       this.chip("base_range", "Base"),
       !route.range && h("span", { class: "dim" }, hint),
+      action(
+        "so-far",
+        "All so far",
+        "Take all that the history has now",
+        this.hasGrown() && { range: stretchText(store.whole) },
+      ),
       action("zoom-in", "Zoom in", "Fit the axis to the range (z)", this.zoomIn()),
       action("zoom-out", "Zoom out", "Show more time (x)", this.zoomOut()),
       action("zoom-all", "All time", "Show the whole history", !!route.span && { span: undefined }),
@@ -219,7 +239,7 @@ export class HistoryPanel {
   episodeLink(episode) {
     const { clocks } = /** @type {CurvesData} */ (this.store.data);
     const title = `${clockText(clocks, episode)}: ${episode.text}`;
-    const subject = { profile: episode.profile, sample_index: undefined, zoom: undefined };
+    const subject = { profile: episode.profile, sample_index: undefined, part: undefined };
     const href = addressWith({ ...stretchChanges("range", episode), ...subject });
     return h("a", { href, title, "aria-label": title });
   }

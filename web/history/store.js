@@ -1,12 +1,14 @@
 // What the page knows of the history, and the ranges that the address names in it.
 
-import { ask } from "../lib/api.js";
+import { ask, messageOf } from "../lib/api.js";
 import { change, currentRoute } from "../lib/route.js";
-import { TIME_CHOICES } from "../shell/links.js";
+import { session } from "../lib/session.js";
 import { lengthOf, parseStretch, SECOND, stretchText } from "./time.js";
 
 /** @typedef {import("./time.js").Stretch} Stretch */
 
+/** The range, the one that it is compared with, and the time on the axis. */
+const TIME_CHOICES = ["range", "base_range", "span"];
 const POINTS = 1000;
 /** A live program is asked no more often, and for no more than this share of the time. */
 const CURVES_PAUSE_MS = 1000;
@@ -53,14 +55,17 @@ export class HistoryStore {
   /** @type {Set<string>} */
   following = new Set();
 
-  /**
-   * @param {Session} session
-   * @param {() => void} onChange
-   */
-  constructor(session, onChange) {
-    this.session = session;
+  isLive = session.live_profiles.length > 0;
+  onEpisodes = () => {};
+
+  /** @param {() => void} onChange */
+  constructor(onChange) {
     this.onChange = onChange;
-    this.isLive = session.live_profiles.length > 0;
+  }
+
+  /** A folder grows while its program is being recorded. */
+  get isGrowing() {
+    return this.isLive || !!this.data?.is_growing;
   }
 
   /** All that can be chosen. The second that a live program is in has no final figures yet. */
@@ -75,20 +80,26 @@ export class HistoryStore {
     return resolved && resolved.text === currentRoute()[name] ? resolved.notes : [];
   }
 
-  async loadCurves() {
+  /** @param {AbortSignal} [signal] */
+  async loadCurves(signal) {
     const { span } = currentRoute();
-    const data = await askHistory("curves", { range: parseStretch(span) && span, points: POINTS });
+    const data = await askHistory(
+      "curves",
+      { range: parseStretch(span) && span, points: POINTS },
+      signal,
+    );
     if (this.data && span !== currentRoute().span) return;
     Object.assign(this, { data, span, problem: "" });
-    this.session.ranged_profiles = data.profiles;
+    session.ranged_profiles = data.profiles;
   }
 
   async loadEpisodes() {
     this.episodes = (await askHistory("episodes", {})).episodes;
+    this.onEpisodes();
   }
 
   /**
-   * Loads once, or for as long as a live program answers. What was seen stays after that.
+   * Loads once, or for as long as the history grows and its server answers. What was seen stays after that.
    * @param {"loadCurves" | "loadEpisodes"} load
    * @param {number} leastPauseMs
    */
@@ -103,7 +114,7 @@ export class HistoryStore {
         const pauseMs = Math.max(leastPauseMs, (performance.now() - began) / BUSY_SHARE);
         await new Promise((resume) => setTimeout(resume, Math.min(pauseMs, 30 * leastPauseMs)));
         await new Promise(requestAnimationFrame); // A hidden tab has no frames.
-      } while (this.isLive);
+      } while (this.isGrowing);
     } catch (error) {
       this.following.delete(load);
       if (load === "loadCurves" || !this.isLive) this.fail(error);
@@ -112,7 +123,7 @@ export class HistoryStore {
 
   /** @param {unknown} error */
   fail(error) {
-    this.problem = error instanceof Error ? error.message : String(error);
+    this.problem = messageOf(error);
     this.onChange();
   }
 
@@ -146,11 +157,11 @@ export class HistoryStore {
    */
   async prepare(signal) {
     if (!this.data || this.span !== currentRoute().span) {
-      await this.loadCurves().catch((error) => this.fail(error));
+      await this.loadCurves(signal).catch((error) => signal.aborted || this.fail(error));
       this.onChange();
     }
     signal.throwIfAborted();
-    if (this.isLive) void this.follow("loadCurves", CURVES_PAUSE_MS);
+    if (this.isGrowing) void this.follow("loadCurves", CURVES_PAUSE_MS);
     void this.follow("loadEpisodes", EPISODES_PAUSE_MS);
     return this.fixRanges(signal);
   }

@@ -84,10 +84,13 @@ export function notice(title, ...explanation) {
  * Whether a key press belongs to a field or to the browser, and so is no shortcut.
  * @param {KeyboardEvent} event
  */
-export function isTyping(event) {
-  const inField =
-    event.target instanceof Element && event.target.matches("select, input:not([type=checkbox])");
-  return inField || event.ctrlKey || event.metaKey || event.altKey;
+function isTyping(event) {
+  const { target, key } = event;
+  // A menu keeps the keys that work it, but not letters and digits.
+  const fields = `input:not([type=checkbox])${/^\S$/.test(key) ? "" : ", select"}`;
+  const inField = target instanceof Element && target.matches(fields);
+  const isModal = document.querySelector("dialog[open]") !== null;
+  return inField || isModal || event.ctrlKey || event.metaKey || event.altKey;
 }
 
 /**
@@ -100,6 +103,30 @@ export function bindKeys(target, actions) {
     if (event.defaultPrevented || isTyping(event) || !Object.hasOwn(actions, event.key)) return;
     event.preventDefault();
     actions[event.key](event);
+  });
+}
+
+/**
+ * Gives a view the keys that nothing else wanted, so that they work after a click on a control.
+ * @param {() => void} focusView
+ */
+export function forwardKeys(focusView) {
+  let usesPointer = false;
+  addEventListener("pointerdown", () => (usesPointer = true));
+  addEventListener("change", ({ target }) => {
+    if (usesPointer && target instanceof HTMLSelectElement && !target.closest("dialog"))
+      focusView();
+  });
+  addEventListener("keydown", (event) => {
+    usesPointer = false;
+    const isShortcut = /^(\S|Arrow.*|Escape|Backspace)$/.test(event.key);
+    if (!event.isTrusted || !isShortcut || event.defaultPrevented || isTyping(event)) return;
+    const before = document.activeElement;
+    focusView();
+    if (document.activeElement === before) return;
+    const isUnused = document.activeElement?.dispatchEvent(new KeyboardEvent("keydown", event));
+    if (!isUnused) event.preventDefault();
+    else if (before instanceof HTMLElement) before.focus({ preventScroll: true });
   });
 }
 

@@ -24,6 +24,30 @@ const UNITS = new Map([
   ["megabytes", [BYTE_SCALE, 1024 ** 2]],
 ]);
 
+/** As -unit spells the suffixes. */
+const UNIT_SPELLINGS = {
+  ns: /^(ns|nanoseconds?)$/i,
+  µs: /^([uµμ]s|microseconds?)$/i,
+  ms: /^(ms|milliseconds?)$/i,
+  s: /^(s|secs?|seconds?)$/i,
+  B: /^(b|bytes?)$/i,
+  KiB: /^k(i?b|(ilo)?bytes?)$/i,
+  MiB: /^m(i?b|(ega)?bytes?)$/i,
+  GiB: /^g(i?b|(iga)?bytes?)$/i,
+  TiB: /^t(i?b|(era)?bytes?)$/i,
+};
+
+/** @type {string | undefined} */
+let shownSuffix;
+
+/**
+ * Makes each quantity that can be so spelled take that unit.
+ * @param {string | undefined} unit
+ */
+export function setShownUnit(unit = "") {
+  shownSuffix = Object.entries(UNIT_SPELLINGS).find(([, spelling]) => spelling.test(unit))?.[0];
+}
+
 const groupedDigits = new Intl.NumberFormat("en-US");
 
 /** @param {number} value */
@@ -50,7 +74,10 @@ export function quantity(value, unit) {
   if (!known || value === 0) return count(value);
   const [scale, factor] = known;
   const magnitude = Math.abs(value * factor);
-  const [size, suffix] = scale.findLast(([step]) => step <= magnitude * 1.0005) ?? scale[0];
+  const [size, suffix] =
+    scale.find((step) => step[1] === shownSuffix) ??
+    scale.findLast(([step]) => step <= magnitude * 1.0005) ??
+    scale[0];
   const scaled = magnitude / size;
   const decimals = size === 1 || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
   return `${value < 0 ? "-" : ""}${scaled.toFixed(decimals)} ${suffix}`;
@@ -127,12 +154,17 @@ export function exactPattern(text) {
  * @param {string} stub What stands in their place.
  */
 function withoutTemplateArguments(name, stub) {
-  let plain = name;
-  for (let before = ""; before !== plain;) {
-    before = plain;
-    plain = plain.replace(/(?<=\w)(?<!operator)<[^<>]*>/g, "\0");
+  if (!name.includes("<")) return name;
+  let plain = "";
+  let depth = 0;
+  for (const [part] of name.matchAll(/operator ?(?:<=>|<<=?|>>=?|[<>]=?|->\*?) ?|->|[^]/g)) {
+    // Rust's <T as Trait> and Python's <module> are names, and follow none.
+    const opens = part === "<" && (depth > 0 || /[\w)\]]$|operator\W+$/.test(plain.slice(-16)));
+    if (opens && depth++ === 0) plain = plain.trimEnd() + stub;
+    else if (depth === 0) plain += part;
+    else if (part === ">") depth--;
   }
-  return plain.replaceAll("\0", stub);
+  return depth === 0 ? plain : name;
 }
 
 /**
@@ -156,6 +188,6 @@ export function shorterNames(name) {
     local,
   );
   if (goMember) return [name, local, local.slice(local.indexOf(".") + 1), goMember[1]];
-  const scopes = local.split("::");
+  const scopes = local.split(/::(?![^()]*\))/);
   return [name, plain, scopes.slice(-2).join("::"), scopes[scopes.length - 1] || plain];
 }

@@ -106,14 +106,19 @@ export function routeMenu(name, text, alsoChange = {}) {
   });
   return {
     element: h("label", { class: "field" }, text, menu),
-    /** @param {[value: string, text: string][]} choices */
-    sync(choices) {
+    /**
+     * A value that is not among the choices is listed too, so the menu never says another.
+     * @param {[value: string, text: string][]} choices
+     */
+    sync(choices, chosen = currentRoute()[name] ?? choices[0][0]) {
+      const listed = choices.some(([value]) => value === chosen)
+        ? choices
+        : [...choices, [chosen, chosen]];
       refill(
         menu,
-        choices.map(([value, label]) => new Option(label, value)),
+        listed.map(([value, label]) => new Option(label, value)),
       );
-      menu.value = currentRoute()[name] ?? "";
-      if (menu.selectedIndex < 0) menu.selectedIndex = 0;
+      menu.value = chosen;
     },
   };
 }

@@ -1,6 +1,7 @@
 // The search box. Its text lives in the address, as `search`.
 
 import { debounced, h } from "./dom.js";
+import { exactPattern } from "./format.js";
 import { change, currentRoute } from "./route.js";
 
 /** @param {() => void} leave Moves the focus to the results. */
@@ -40,6 +41,28 @@ export function searchBox(leave) {
   };
 }
 
+/** @type {Record<string, string>} */
+const POSIX_CLASSES = {
+  alnum: "0-9A-Za-z", alpha: "A-Za-z", ascii: "\\x00-\\x7f", blank: " \\t", cntrl: "\\x00-\\x1f\\x7f",
+  digit: "0-9", graph: "!-~", lower: "a-z", print: " -~", punct: "!-/:-@[-`{-~", space: "\\s",
+  upper: "A-Z", word: "\\w", xdigit: "0-9A-Fa-f",
+}; // prettier-ignore
+
+/**
+ * A pattern in RE2's syntax, which the server takes, as the browser's own.
+ * @param {string} search
+ * @param {boolean} anyCase
+ */
+function compile(search, anyCase) {
+  const [, flags = "", body] = /^(?:\(\?(-?i)\))?([^]*)$/.exec(search) ?? [];
+  const parts = /\\Q(.*?)(?:\\E|$)|\[:(\w+):\]|\(\?P<|\\./g;
+  const source = body.replace(parts, (part, quoted, name) => {
+    if (quoted !== undefined) return exactPattern(quoted).slice(1, -1);
+    return POSIX_CLASSES[name] ?? { "\\A": "^", "\\z": "$", "(?P<": "(?<" }[part] ?? part;
+  });
+  return new RegExp(source, flags === "i" || (anyCase && !flags) ? "i" : "");
+}
+
 /**
  * Searches as the server does: for the text itself and for what it matches as a pattern,
  * ignoring case unless it has capitals.
@@ -51,7 +74,7 @@ export function matcherFor(search) {
   /** @param {string} text */
   const holdsSearch = (text) => (anyCase ? text.toLowerCase() : text).includes(search);
   try {
-    const pattern = new RegExp(search, anyCase ? "i" : "");
+    const pattern = compile(search, anyCase);
     return (text) => holdsSearch(text) || pattern.test(text);
   } catch {
     return holdsSearch;

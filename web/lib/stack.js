@@ -3,8 +3,11 @@
 import { h } from "./dom.js";
 import { baseName, briefName, position } from "./format.js";
 
-/** @param {StackFrame[]} frames */
-export function stackList(frames) {
+/**
+ * @param {StackFrame[]} frames
+ * @param {(frame: StackFrame) => string} [sourceAddress]
+ */
+export function stackList(frames, sourceAddress) {
   if (frames.length === 0) return h("p", { class: "dim" }, "No stack was recorded.");
   const items = frames.map((frame) =>
     h(
@@ -12,7 +15,9 @@ export function stackList(frames) {
       { title: `${frame.function}\n${position(frame)}` },
       h("span", { class: "code" }, briefName(frame.function, 60)),
       frame.inlined && h("span", { class: "badge" }, "inlined"),
-      h("span", { class: "dim" }, baseName(position(frame) || (frame.object ?? ""))),
+      frame.file && sourceAddress
+        ? h("a", { class: "place-link", href: sourceAddress(frame) }, baseName(position(frame)))
+        : h("span", { class: "dim" }, baseName(position(frame) || (frame.object ?? ""))),
     ),
   );
   return h("ol", { class: "stack" }, items);

@@ -23,6 +23,15 @@ export function parseSort(sort) {
 }
 
 /**
+ * The address's order if the table has it, which may be another table's; else the first.
+ * @param {import("./route.js").Route} route
+ * @param {string[]} keys
+ */
+export function sortOf({ sort = "" }, keys) {
+  return keys.includes(parseSort(sort).key) ? sort : keys[0];
+}
+
+/**
  * @template Row
  * @param {Column<Row>} column
  * @param {string} sort
@@ -61,7 +70,9 @@ export function table(label, columns, rows, sort = "") {
   /** @param {Row} row */
   const cells = (row) => columns.map((column) => h("td", { class: column.kind }, column.cell(row)));
   const headings = columns.map((column) => heading(column, sort));
-  const lines = rows.map((row) => h("tr", {}, cells(row)));
+  const lines = rows.map((row, at) =>
+    h("tr", sort ? { id: `row-${at}`, tabindex: -1 } : {}, cells(row)),
+  );
   const element = h(
     "table",
     { "aria-label": label, tabindex: -1 },
@@ -98,7 +109,8 @@ export function share(part, whole) {
 }
 
 /**
- * Says how many rows are left out, with a link to more.
+ * Says how many rows are left out, with a link to more. That has the id of the first new row, which
+ * so takes over its focus.
  * @param {number} shown
  * @param {number} available
  */
@@ -108,6 +120,6 @@ export function moreRows(shown, available) {
     "p",
     { class: "more" },
     `Showing ${count(shown)} of ${count(available)}. `,
-    h("a", { href: addressWith({ rows: shown * 4 }), id: "more-rows" }, "Show more"),
+    h("a", { href: addressWith({ rows: shown * 4 }), id: `row-${shown}` }, "Show more"),
   );
 }

@@ -1,38 +1,30 @@
-// Takes profiles and traces from a running program. Each capture gets an id, which goes into
-// the address, so that Back returns to the earlier one.
+// Takes profiles and traces from a running program. A capture goes on whatever the reader does
+// meanwhile. Its id then goes into the address, so that Back returns to the earlier one.
 
-import { ask } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { ask, messageOf } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
 import { change, currentRoute } from "../lib/route.js";
-import { pick } from "./links.js";
-import { rangedProfile } from "./toolbar.js";
+import { session } from "../lib/session.js";
+import { choosing, rangedProfile, splitId, subjectId } from "./state.js";
+
+/** @typedef {"profile" | "trace"} Subject */
 
 const WINDOWS = [1, 2, 5, 10, 30, 60];
 const FIRST_WINDOW = 5;
 
 export class Capture {
-  /** @type {"profile" | "trace" | undefined} The part of the address that the view reads. */
+  /** @type {Subject | undefined} What the view shows. */
   subject;
   lastName = "";
-  cancelled = new AbortController();
-  remaining = h("h2", { role: "timer" });
-  progress = h("progress", { max: 1 });
+  /** @type {{name: string, stop: AbortController, done: Promise<void>} | undefined} */
+  running;
+  /** @type {Answers["capture"] | undefined} */
+  latest;
   seconds = h(
     "select",
     { "aria-label": "Length of the capture" },
     WINDOWS.map((value) => h("option", { value, selected: value === FIRST_WINDOW }, `${value} s`)),
     h("option", { value: 0 }, "so far"),
-  );
-  countdown = h(
-    "div",
-    { class: "cover countdown", hidden: true },
-    h(
-      "div",
-      { class: "notice" },
-      this.remaining,
-      h("p", {}, this.progress),
-      h("button", { onclick: () => this.cancelled.abort() }, "Cancel"),
-    ),
   );
   controls = h(
     "span",
@@ -40,84 +32,114 @@ export class Capture {
     this.seconds,
     h("button", { class: "primary", title: "Capture (r)", onclick: () => this.again() }, "Capture"),
   );
+  /** The countdown, or why the last capture failed. */
+  status = h("div", { class: "bar countdown", hidden: true });
 
-  /** @param {Session} session */
-  constructor(session) {
-    this.session = session;
-  }
-
-  /** Asks for a new capture, by leaving only the profile's name in the address. */
   again() {
     if (!this.subject || this.controls.hidden) return;
-    const name = this.nameOf(currentRoute()[this.subject]);
-    change({
-      [this.subject]: name,
-      seconds: this.seconds.value,
-      ...pick({}, ["window", "from", "to", "slice", "group"]),
-      ...(this.subject === "profile" && { range: undefined, base_range: undefined }),
+    const { name } = splitId(subjectId(this.subject, currentRoute()));
+    const { stop, done } = this.start(this.subject, name, Number(this.seconds.value));
+    done.catch((error) => {
+      if (stop.signal.aborted) return;
+      const close = h("button", { onclick: () => (this.status.hidden = true) }, "Close");
+      fill(
+        this.status,
+        h("span", { class: "grew grow" }, `No new capture: ${messageOf(error)}`),
+        close,
+      );
+      this.status.hidden = false;
     });
-  }
-
-  /** @param {string | undefined} id */
-  nameOf(id) {
-    return (
-      id?.split("@")[0] ?? (this.subject === "trace" ? "trace" : this.session.live_profiles[0])
-    );
   }
 
   /**
    * Captures what the view needs, unless the address names a capture already.
    * @param {import("../views/all.js").ViewKind} kind
    * @param {import("../lib/route.js").Route} route
-   * @param {AbortSignal} signal
    * @returns {Promise<boolean>} Whether the address has changed.
    */
-  async prepare({ shows }, route, signal) {
+  async prepare({ shows }, route) {
     this.subject = shows;
-    this.controls.hidden = !shows || this.session.live_profiles.length === 0;
+    this.controls.hidden = !shows || session.live_profiles.length === 0;
     if (!shows || this.controls.hidden) return false;
-    const name = this.nameOf(route[shows]);
+    const { name, tag } = splitId(subjectId(shows, route));
     if (name !== this.lastName)
-      this.seconds.value = `${this.session.moment_profiles.includes(name) ? 0 : FIRST_WINDOW}`;
+      this.seconds.value = `${session.moment_profiles.includes(name) ? 0 : FIRST_WINDOW}`;
     this.lastName = name;
-    if (route[shows]?.includes("@")) return false;
-    if (shows === "profile" && rangedProfile(this.session, route)) return false;
-    const earlier = this.session.loaded_profiles.findLast((loaded) => loaded.name === name);
-    const reused = route[shows] === undefined && earlier?.role === "capture" && earlier.id;
-    const id =
-      reused ||
-      (await this.take(name, Number(route.seconds ?? 0), signal)) ||
-      (await this.take(name, Number(this.seconds.value) || FIRST_WINDOW, signal));
-    Object.assign(this.session, await ask("session", {}, signal));
-    change({ [shows]: id, seconds: undefined }, { replace: true });
+    if (tag || (shows === "profile" && rangedProfile(route))) return false;
+    const isUnderWay = this.running?.name === name && !this.running.stop.signal.aborted;
+    await ((isUnderWay && this.running) || this.start(shows, name, Number(route.seconds ?? 0)))
+      .done;
     return true;
   }
 
   /**
+   * Ends any other capture.
+   * @param {Subject} subject
    * @param {string} name
    * @param {number} seconds 0 for all that has been recorded so far.
-   * @param {AbortSignal} signal
-   * @returns {Promise<string | undefined>} Nothing if this profile exists only as a window.
    */
-  async take(name, seconds, signal) {
-    const cancelled = (this.cancelled = new AbortController()).signal;
+  start(subject, name, seconds) {
+    this.running?.stop.abort();
+    const stop = new AbortController();
+    const { range } = currentRoute();
+    const take = async () => {
+      let answer = await this.take(name, seconds, stop);
+      // This profile exists only as a window.
+      if (!answer.id)
+        answer = await this.take(name, Number(this.seconds.value) || FIRST_WINDOW, stop);
+      this.latest = answer;
+      session.loaded_profiles = answer.loaded_profiles;
+      return answer.id ?? name;
+    };
+    const done = take()
+      .finally(() => this.running?.stop === stop && (this.running = undefined))
+      .then((id) => this.show(subject, id, range));
+    return (this.running = { name, stop, done });
+  }
+
+  /**
+   * A reader who has gone on to another profile or range finds it in the menu instead.
+   * @param {Subject} subject
+   * @param {string} id
+   * @param {string | undefined} range As it was when the capture began.
+   */
+  show(subject, id, range) {
+    const route = currentRoute();
+    const { name, tag } = splitId(subjectId(subject, route));
+    const isRanged = subject === "profile" && !!rangedProfile(route);
+    if (name !== splitId(id).name || (isRanged && route.range !== range)) return change({});
+    const unranged = isRanged && { range: undefined, base_range: undefined };
+    change(
+      { ...choosing(route, id, subject), ...unranged, seconds: undefined },
+      { replace: !tag && !isRanged },
+    );
+  }
+
+  /**
+   * @param {string} name
+   * @param {number} seconds
+   * @param {AbortController} stop
+   */
+  async take(name, seconds, stop) {
+    const remaining = h("strong", { role: "timer" });
+    const progress = h("progress", { max: 1, class: "grow" });
     const began = performance.now();
     const tick = () => {
-      const left = seconds - (performance.now() - began) / 1000;
+      const passed = (performance.now() - began) / 1000;
+      const left = seconds - passed;
       const text = left > 0 ? `Capturing ${name}: ${Math.ceil(left)} s left` : `Reading ${name}…`;
-      if (this.remaining.textContent !== text) this.remaining.textContent = text;
-      this.progress.value = seconds > 0 ? 1 - left / seconds : 1;
+      if (remaining.textContent !== text) remaining.textContent = text;
+      progress.value = seconds > 0 ? passed / seconds : 1;
+      this.status.hidden = seconds === 0 && passed < 1;
     };
+    fill(this.status, remaining, progress, h("button", { onclick: () => stop.abort() }, "Cancel"));
     tick();
     const timer = setInterval(tick, 50);
-    this.countdown.hidden = seconds === 0;
     try {
-      return (await ask("capture", { name, seconds }, AbortSignal.any([signal, cancelled]))).id;
-    } catch (error) {
-      throw cancelled.aborted ? new Error("The capture was cancelled.") : error;
+      return await ask("capture", { name, seconds }, stop.signal);
     } finally {
       clearInterval(timer);
-      if (this.cancelled.signal === cancelled) this.countdown.hidden = true;
+      if (remaining.isConnected) this.status.hidden = true;
     }
   }
 }

@@ -3,7 +3,17 @@
 import { fill, h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { addressWith, change, currentRoute } from "../lib/route.js";
-import { CHOICES, FILTERS, FLAGS, TRACE_CHOICES } from "./links.js";
+import {
+  ASPECTS,
+  baseId,
+  FILTERS,
+  FLAGS,
+  loadedProfile,
+  profileName,
+  selectionOf,
+  whichOne,
+  without,
+} from "./state.js";
 
 const GRANULARITIES = ["functions", "filefunctions", "wholefiles", "lines", "addresses"];
 
@@ -67,20 +77,53 @@ export function filterDialog() {
   };
 }
 
-/** @param {import("../lib/route.js").Route} route */
-export function filterChips(route) {
-  return CHOICES.flatMap((name) => {
-    const value = route[name];
-    const hasOwnControl = route.view === "compare" && ["diff_base", "normalize"].includes(name);
-    if (!value || hasOwnControl) return [];
-    const isTime = name === "from" || name === "to";
-    const isFlag = value === "1" && !TRACE_CHOICES.includes(name);
-    return h(
-      "a",
-      { class: "chip", href: addressWith({ [name]: undefined }), title: `Remove ${name}=${value}` },
-      h("b", {}, name),
-      !isFlag && h("span", { class: "code" }, isTime ? moment(Number(value), 1e3) : value),
-      "×",
-    );
-  });
+/**
+ * @param {string} name
+ * @param {import("../lib/route.js").Route} route
+ */
+function chipText(name, route) {
+  const value = route[name] ?? "";
+  const base = name.endsWith("base") && loadedProfile(baseId(route) ?? value);
+  if (base) return `${base.name}, ${whichOne(base)}`;
+  if (name === "from" || name === "to") return moment(Number(value), 1e3);
+  return (value !== "1" || ASPECTS.trace.includes(name)) && value;
+}
+
+/**
+ * One for each choice in the address. Those that do not shape this view say so.
+ * @param {import("../views/all.js").ViewKind} kind
+ * @param {import("../lib/route.js").Route} route
+ */
+export function stateChips({ shows, uses, title }, route) {
+  const isTrace = shows === "trace" || (shows === "profile" && profileName(route) === "trace");
+  const { base, filters, entries, breakdown, trace } = ASPECTS;
+  const used = [
+    "unit",
+    ...uses.flatMap((aspect) => ASPECTS[aspect]),
+    ...(isTrace ? ["group"] : []),
+  ];
+  /** @type {import("../lib/route.js").Route} */
+  const applied = { ...route, ...selectionOf(shows ? route : { ...route, profile: "cpu" }) };
+  const names = [...base, ...filters, ...entries, ...breakdown, "unit", ...(isTrace ? trace : [])];
+  return names
+    .filter((name) => route[name])
+    .map((name) => {
+      const isUsed = used.includes(name) && applied[name];
+      const why = used.includes(name) ? "not for this profile" : `not used in ${title}`;
+      const href = addressWith(without(route, [name]));
+      const text = chipText(name, route);
+      return h(
+        "a",
+        {
+          id: `chip-${name}`,
+          class: isUsed ? "chip" : "chip unused",
+          href,
+          title: `Remove ${name}=${route[name]}`,
+        },
+        h("b", {}, name),
+        text && h("span", { class: "code" }, text),
+        !isUsed && h("i", {}, why),
+        "×",
+      );
+    });
 }

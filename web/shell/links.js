@@ -1,70 +1,9 @@
-// Which parts of the address choose the samples, and so follow the reader from view to view.
+// Links that change one thing in the address, and keep the rest.
 
 import { h } from "../lib/dom.js";
 import { briefName, exactPattern } from "../lib/format.js";
-import { addressWith, currentRoute, queryOf } from "../lib/route.js";
-
-/** pprof's filters, under its names. */
-export const FILTERS = {
-  focus: "Keep stacks through a matching function",
-  ignore: "Drop stacks through a matching function",
-  hide: "Remove matching frames",
-  show: "Keep only matching frames",
-  show_from: "Drop the callers above a match",
-  prune_from: "Drop the callees below a match",
-  tagfocus: "Keep samples by label: thread=worker",
-  tagignore: "Drop samples by label",
-};
-
-export const FLAGS = {
-  fold_runtime: "Charge allocator, lock and runtime internals to their callers",
-  noinlines: "Charge inlined functions to their callers",
-  relative_percentages: "Take percentages of what the filters leave",
-};
-
-/** Set by the command line or by other views, and shown only while they are set. */
-const OTHER_CHOICES = [
-  ...["granularity", "tagroot", "tagleaf", "tagshow", "taghide"],
-  ...["mean", "divide_by", "drop_negative", "showcolumns"],
-];
-
-export const BASE_CHOICES = ["base", "diff_base", "normalize"];
-
-/** A part of a trace. */
-export const TRACE_CHOICES = ["from", "to", "group", "thread", "depth"];
-
-/** Of the history: the range, the one that it is compared with, and the time on the axis. */
-export const TIME_CHOICES = ["range", "base_range", "span"];
-
-export const GRAPH_OPTIONS = ["nodecount", "nodefraction", "edgefraction", "call_tree", "trim"];
-
-export const CHOICES = [
-  ...Object.keys({ ...FILTERS, ...FLAGS }),
-  ...OTHER_CHOICES,
-  ...BASE_CHOICES,
-  ...TRACE_CHOICES,
-];
-
-/**
- * @param {import("../lib/route.js").Route} route
- * @param {string[]} names
- */
-export function pick(route, names) {
-  return Object.fromEntries(names.map((name) => [name, route[name]]));
-}
-
-/** @param {import("../lib/route.js").Route} route */
-export function selectionOf(route) {
-  return pick(route, ["profile", "sample_index", "range", "base_range", ...CHOICES]);
-}
-
-/**
- * An address that keeps only the time that is being looked at.
- * @param {import("../lib/route.js").Changes} values
- */
-export function addressAtSameTime(values) {
-  return queryOf({ ...pick(currentRoute(), TIME_CHOICES), ...values });
-}
+import { addressWith, currentRoute } from "../lib/route.js";
+import { FILTERS } from "./state.js";
 
 /**
  * The same samples in another view.
@@ -72,12 +11,24 @@ export function addressAtSameTime(values) {
  * @param {import("../lib/route.js").Changes} [changes]
  */
 export function viewAddress(view, changes) {
-  const route = currentRoute();
-  const kept = pick(route, ["search", "function", "trace", "span", ...GRAPH_OPTIONS]);
-  const showsTrace =
-    ["trace", "timeline"].includes(view) || route.profile?.split("@")[0] === "trace";
-  const dropped = showsTrace ? {} : pick({}, TRACE_CHOICES);
-  return queryOf({ view, ...selectionOf(route), ...kept, ...dropped, ...changes });
+  return addressWith({ view, rows: undefined, ...changes });
+}
+
+/**
+ * A view of other samples, such as a finding's. The range, base and filters stay.
+ * @param {string} view
+ * @param {import("../lib/route.js").Changes} [changes]
+ */
+export function freshAddress(view, changes) {
+  return viewAddress(view, { part: undefined, search: undefined, zoom: undefined, ...changes });
+}
+
+/**
+ * @param {string} view
+ * @param {string} name
+ */
+export function functionAddress(view, name) {
+  return viewAddress(view, { function: name, line: undefined, search: undefined });
 }
 
 /**
@@ -87,41 +38,49 @@ export function viewAddress(view, changes) {
  * @param {number} [longest] About how many characters there is room for.
  */
 export function functionLink({ name, inlined }, view = "calls", longest = 60) {
-  const href = viewAddress(view, { function: name, search: undefined });
   return [
-    h("a", { href, class: "code", title: name }, briefName(name, longest)),
+    h(
+      "a",
+      { href: functionAddress(view, name), class: "code", title: name },
+      briefName(name, longest),
+    ),
     inlined && h("span", { class: "badge" }, "inlined"),
   ];
 }
 
 /**
- * What can be done with one function.
- * @param {string} name
+ * What can be done with one function. A filter takes all of a line's function, and all of the file
+ * that an unnamed frame is in.
+ * @param {{name: string} & Partial<Origin>} frame
  */
-export function functionActions(name) {
+export function functionActions({ name, filter_text: text }) {
   const route = currentRoute();
-  /** @type {(view: string, text: string, key: string) => HTMLAnchorElement[]} */
-  const open = (view, text, key) => {
-    const href = viewAddress(view, { function: name, search: undefined });
-    const link = h("a", { href, class: "button", "data-key": key }, text);
+  /** @type {(view: string, title: string, key: string) => HTMLAnchorElement[]} */
+  const open = (view, title, key) => {
+    const link = h(
+      "a",
+      { href: functionAddress(view, name), class: "button", "data-key": key },
+      title,
+    );
     return route.view === view ? [] : [link];
   };
-  /** @type {(filter: "focus" | "ignore" | "hide", text: string) => HTMLAnchorElement} */
-  const narrow = (filter, text) => {
-    const patterns = [filter !== "focus" && route[filter], exactPattern(name)];
+  /** @type {(filter: "focus" | "ignore" | "hide", title: string) => HTMLAnchorElement[]} */
+  const narrow = (filter, title) => {
+    const patterns = [filter !== "focus" && route[filter], exactPattern(text ?? name)];
     const href = addressWith({ [filter]: patterns.filter(Boolean).join("|") });
-    return h("a", { href, class: "button", title: FILTERS[filter] }, text);
+    const help = `${FILTERS[filter]}: ${text ?? name}`;
+    return text === "" ? [] : [h("a", { href, class: "button", title: help }, title)];
   };
   return [
     ...open("calls", "Calls", "c"),
     ...open("source", "Source", "s"),
-    narrow("focus", "Focus"),
-    narrow("ignore", "Ignore"),
-    narrow("hide", "Hide"),
+    ...narrow("focus", "Focus"),
+    ...narrow("ignore", "Ignore"),
+    ...narrow("hide", "Hide"),
   ];
 }
 
 /** @param {Frame} frame */
 export function frameActions(frame) {
-  return frame.kind === "function" ? functionActions(frame.name) : [];
+  return frame.kind === "function" ? functionActions(frame) : [];
 }

@@ -1,130 +1,164 @@
-// The bar above a view: the profile and sample type, search, filters and the view's own tools.
+// The bar above a view: what is shown, search, filters and the view's own tools.
 
 import { fill, h, refill } from "../lib/dom.js";
 import { change, currentRoute } from "../lib/route.js";
 import { searchBox } from "../lib/search.js";
-import { filterChips, filterDialog } from "./filters.js";
-import { BASE_CHOICES, pick, TRACE_CHOICES } from "./links.js";
+import { session } from "../lib/session.js";
+import { filterDialog, stateChips } from "./filters.js";
+import {
+  baseCautions,
+  choosing,
+  loadedProfile,
+  profileId,
+  profileName,
+  profilesNamed,
+  rangedProfile,
+  splitId,
+  subjectId,
+  whichOne,
+} from "./state.js";
 
 /** @typedef {import("../lib/route.js").Route} Route */
+/** @typedef {import("../views/all.js").ViewKind} ViewKind */
 
 /**
- * The profile of the history that the address's range applies to, if any.
- * @param {Session} session
- * @param {Route} route
+ * Those that are known without reading or capturing it.
+ * @param {string} name
  */
-export function rangedProfile({ ranged_profiles }, { profile = "cpu", range }) {
-  return range ? ranged_profiles?.find(({ name }) => name === profile.split("@")[0]) : undefined;
+function typesOf(name) {
+  const all = [...profilesNamed(name), ...(session.ranged_profiles ?? [])];
+  return all.find((profile) => profile.name === name && profile.sample_types.length > 0);
 }
 
 /**
- * The profile that the address names, else the first.
- * @param {Session} session
+ * Every profile that is held, can be captured or is in the history, by its sample types.
  * @param {Route} route
  */
-export function chosenProfile(session, route) {
-  const loaded = session.loaded_profiles.find(({ id }) => !route.profile || id === route.profile);
-  return rangedProfile(session, route) ?? loaded;
-}
-
-/**
- * @param {Session} session
- * @param {Route} route
- */
-function profileOptions(session, route) {
-  const chosen = chosenProfile(session, route);
-  /** @type {(id: string, type: string, text: string, selected: boolean) => HTMLElement} */
-  const option = (id, type, text, selected) =>
-    h("option", { value: JSON.stringify([id, type]), selected }, text);
-  const ranged = (route.range && session.ranged_profiles) || [];
-  /** @param {string} name */
-  const isWhole = (name) => !ranged.some((profile) => profile.name === name);
-  const whole = session.loaded_profiles.filter(
-    (loaded) => isWhole(loaded.name) && (loaded.role !== "base" || loaded === chosen),
-  );
-  const listed = [...ranged, ...whole];
-  const groups = listed.map((loaded) => {
-    const wanted = route.sample_index ?? loaded.default_type;
-    const options = loaded.sample_types.map((type, at) => {
-      const selected = loaded === chosen && (type === wanted || String(at) === wanted);
-      return option(
-        loaded.id,
-        type,
-        type === loaded.title ? type : `${loaded.title} · ${type}`,
-        selected,
-      );
+function profileOptions(route) {
+  const isLive = session.live_profiles.length > 0;
+  const held = session.loaded_profiles.filter(({ role }) => role !== "base");
+  const kept = (isLive || route.range) && session.ranged_profiles;
+  const others = [...held, ...(kept || [])].map(({ name }) => name);
+  const names = new Set([...session.live_profiles, ...others, profileName(route)]);
+  return [...names].map((name) => {
+    const { sample_types: types = [], default_type: usual = "" } = typesOf(name) ?? {};
+    const index = route.sample_index ?? usual;
+    const chosen = name === profileName(route) ? (types[Number(index || NaN)] ?? index) : undefined;
+    const listed = new Set([...types, chosen ?? types[0] ?? ""]);
+    const options = [...listed].map((type) => {
+      const text = type === name || !type ? name : `${name} · ${type}`;
+      return h("option", { value: JSON.stringify([name, type]), selected: type === chosen }, text);
     });
-    return h("optgroup", { label: loaded.title }, options);
+    return h("optgroup", { label: name }, options);
   });
-  const fresh = session.live_profiles
-    .filter(isWhole)
-    .map((name) => option(name, "", name, name === route.profile));
-  return [...groups, fresh.length > 0 && h("optgroup", { label: "Fetch now" }, fresh)];
+}
+
+/**
+ * The captures, snapshots or recordings that have what the view shows. None if there is no choice.
+ * @param {string} id
+ */
+function instanceOptions(id) {
+  const all = profilesNamed(splitId(id).name);
+  const options = all.map((loaded) =>
+    h("option", { value: loaded.id, selected: loaded.id === id }, whichOne(loaded)),
+  );
+  const isPlain = all.every(({ role, id: other }) => role === "main" || other.endsWith("@base"));
+  if (isPlain && !splitId(id).tag) return [];
+  return loadedProfile(id)
+    ? options
+    : [...options, h("option", { value: id, selected: true }, "…")];
+}
+
+/**
+ * @param {HTMLSelectElement} menu
+ * @param {HTMLElement[]} options
+ */
+function showOptions(menu, options) {
+  refill(menu, options);
+  menu.value = menu.querySelector("option[selected]")?.getAttribute("value") ?? "";
 }
 
 export class Toolbar {
+  /** @type {ViewKind | undefined} */
+  kind;
   filters = filterDialog();
   tools = h("span", { class: "tools" });
   chips = h("div", { class: "bar chips", hidden: true });
   warnings = h("div", { class: "warnings", role: "status", hidden: true });
   filterButton = h("button", { onclick: this.filters.open, title: "Filters (f)" }, "Filters");
   picker = h("select", { "aria-label": "Profile and sample type", onchange: () => this.choose() });
+  instances = h("select", { "aria-label": "As of", onchange: () => this.chooseInstance() });
+  asOf = h("label", { class: "field" }, "As of", this.instances);
 
-  /**
-   * @param {Session} session
-   * @param {() => void} focusView
-   */
-  constructor(session, focusView) {
-    this.session = session;
+  /** @param {() => void} focusView */
+  constructor(focusView) {
     this.search = searchBox(focusView);
-    const controls = [this.picker, this.search.element, this.filterButton, this.tools];
+    const controls = [this.picker, this.asOf, this.search.element, this.filterButton, this.tools];
     this.bar = h("div", { class: "bar" }, controls);
     this.element = h("div", {}, this.bar, this.chips, this.warnings, this.filters.element);
     this.keys = {
       "/": this.search.focus,
       p: () => this.picker.focus(),
-      f: () => this.picker.hidden || this.filters.open(),
+      f: () => this.filterButton.hidden || this.filters.open(),
     };
   }
 
+  /** Another profile of the same moment if there is one, else of the end or of now. */
   choose() {
-    const [profile, type] = JSON.parse(this.picker.value);
-    // A base, or a part of a trace, belongs to the profile that it was chosen for.
-    const own =
-      profile === chosenProfile(this.session, currentRoute())?.id
-        ? []
-        : [...BASE_CHOICES, ...TRACE_CHOICES];
-    change({ profile, sample_index: type, ...pick({}, own) });
+    const route = currentRoute();
+    const [name, type] = JSON.parse(this.picker.value);
+    const { tag } = splitId(profileId(route));
+    const same =
+      name === profileName(route) ? profileId(route) : loadedProfile(`${name}@${tag}`)?.id;
+    const id = same ?? (name === "trace" ? subjectId("trace", route) : name);
+    change({ ...choosing(route, id, "profile"), sample_index: type });
+  }
+
+  chooseInstance() {
+    change(choosing(currentRoute(), this.instances.value, this.kind?.shows ?? "profile"));
   }
 
   /**
-   * @param {import("../views/all.js").ViewKind} kind
+   * @param {ViewKind} kind
    * @param {import("../views/all.js").View} view
    */
-  adopt({ shows, searches }, { tools = [] }) {
-    this.picker.hidden = this.filterButton.hidden = shows !== "profile";
-    this.search.element.hidden = !searches;
-    this.bar.hidden = shows !== "profile" && !searches && tools.length === 0;
+  adopt(kind, { tools = [] }) {
+    this.kind = kind;
+    this.picker.hidden = kind.shows !== "profile";
+    this.filterButton.hidden = !kind.uses.includes("filters");
+    this.search.element.hidden = !kind.searches;
+    this.bar.hidden = !kind.shows && !kind.searches && tools.every((tool) => tool.hidden);
     fill(this.tools, tools);
-    this.showReport(undefined);
+    this.showWarnings([]);
   }
 
-  /** @param {Route} route */
-  sync(route) {
-    refill(this.picker, profileOptions(this.session, route));
-    this.picker.value = this.picker.querySelector("option[selected]")?.getAttribute("value") ?? "";
+  /**
+   * @param {ViewKind} kind
+   * @param {Route} route
+   */
+  sync(kind, route) {
+    showOptions(this.picker, profileOptions(route));
+    const isRange = kind.shows === "profile" && rangedProfile(route);
+    showOptions(
+      this.instances,
+      kind.shows && !isRange ? instanceOptions(subjectId(kind.shows, route)) : [],
+    );
+    this.asOf.hidden = this.instances.length === 0;
     this.search.sync();
-    const chips = this.picker.hidden ? [] : filterChips(route);
+    const chips = stateChips(kind, route);
     refill(this.chips, chips);
     this.chips.hidden = chips.length === 0;
   }
 
-  /** @param {{warnings: string[]} | undefined} report */
-  showReport(report) {
-    const lines = [...this.session.warnings, ...(report?.warnings ?? [])].map((text) =>
-      h("p", {}, text),
+  /** @param {string[]} warnings */
+  showWarnings(warnings) {
+    const route = currentRoute();
+    const ofBase = this.kind?.shows === "profile" ? baseCautions(route) : [];
+    const lines = new Set([...ofBase, ...warnings, ...session.warnings]);
+    fill(
+      this.warnings,
+      [...lines].map((text) => h("p", {}, text)),
     );
-    fill(this.warnings, lines);
-    this.warnings.hidden = lines.length === 0;
+    this.warnings.hidden = lines.size === 0;
   }
 }

@@ -21,12 +21,12 @@ function selectSlice(lane, time, how) {
 
 /** @param {TraceLane} lane */
 function openThread(lane) {
-  change({ thread: lane.id, group: undefined, zoom: undefined });
+  change({ thread: lane.id, group: undefined });
 }
 
 /** @param {import("./geometry.js").Span | undefined} range */
 function selectRange(range) {
-  change({ from: range?.from, to: range?.to, zoom: undefined });
+  change({ from: range?.from, to: range?.to });
 }
 
 /**
@@ -175,7 +175,7 @@ function followKeys(timeline) {
       }),
     z: () => scene.range && timeline.moveTo(scene.range.from, scene.range.to - scene.range.from),
     Escape: () => {
-      if (scene.range || scene.slice) change({ from: "", to: "", slice: "", zoom: "" });
+      if (scene.range || scene.slice) change({ from: "", to: "", slice: "" });
       else timeline.moveTo(0, geometry.duration);
     },
   });

@@ -26,8 +26,10 @@ export class Timeline {
   subject = {};
   /** @type {Promise<void> | undefined} */
   fetching;
+  /** The subject and its lanes, as text. */
+  content = "";
   /** What `scene.data` was asked for. */
-  held = { subject: "", nsPerPixel: 0, first: 0, end: 0 };
+  held = { content: "", nsPerPixel: 0, first: 0, end: 0 };
   /** True from a move until the address has caught up with it. */
   moving = false;
   tooltip = new Tooltip();
@@ -54,6 +56,7 @@ export class Timeline {
    */
   setLanes({ lanes, duration_ns: duration }, subject, window) {
     this.subject = subject;
+    this.content = queryOf({ ...subject, lanes: lanes.map(({ id }) => id).join() });
     this.scene.lanes = lanes;
     this.scene.laneOf = new Map(lanes.map(({ id }, lane) => [id, lane]));
     this.geometry.duration = Math.max(1, duration);
@@ -84,6 +87,19 @@ export class Timeline {
     this.publishWindow();
   }
 
+  /**
+   * Brings a thread's lane, or else the first, into view, and with it a slice.
+   * @param {number | undefined} thread
+   * @param {{start: number, end: number}} [slice]
+   */
+  reveal(thread, slice) {
+    const { window, span, laneHeight, headHeight } = this.geometry;
+    const lane = this.scene.laneOf.get(thread ?? NaN) ?? 0;
+    this.surface.reveal(lane * laneHeight, (lane + 1) * laneHeight + headHeight);
+    if (slice && (slice.end < window.from || slice.start > window.to))
+      this.moveTo((slice.end < window.from ? slice.end : slice.start) - span / 2, span);
+  }
+
   /** @param {number} pixels */
   pan(pixels) {
     const { window, span, nsPerPixel } = this.geometry;
@@ -102,7 +118,7 @@ export class Timeline {
   isStale() {
     const { geometry, held } = this;
     const { data, lanes } = this.scene;
-    if (!data || held.subject !== queryOf(this.subject)) return true;
+    if (!data || held.content !== this.content) return true;
     const margin = (geometry.span * SPARE_WINDOWS) / 2;
     const { first, end } = geometry.visibleLanes;
     return (
@@ -119,7 +135,7 @@ export class Timeline {
     const { window, span, nsPerPixel, visibleLanes } = geometry;
     const first = Math.max(0, visibleLanes.first - SPARE_LANES);
     const end = visibleLanes.end + SPARE_LANES;
-    const held = { subject: queryOf(this.subject), nsPerPixel, first, end };
+    const held = { content: this.content, nsPerPixel, first, end };
     scene.data = await ask("timeline", {
       ...this.subject,
       threads: scene.lanes

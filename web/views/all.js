@@ -1,5 +1,6 @@
 // The views, in the order of their tabs.
 
+import { session } from "../lib/session.js";
 import { callsView } from "./calls.js";
 import { compareView } from "./compare.js";
 import { flameView } from "./flame.js";
@@ -20,18 +21,28 @@ import { traceView } from "./trace.js";
  * @property {(route: import("../lib/route.js").Route, signal: AbortSignal) =>
  *   Promise<{warnings: string[]} | undefined>} update Shows what the address asks for.
  * @property {() => void} [focus]
+ * @property {() => void} [reveal] Scrolls to what matters most, when there are new rows.
  */
 
 /**
  * @typedef {object} ViewKind
  * @property {string} id
  * @property {string} title
- * @property {(session: Session, history: import("../history/store.js").HistoryStore) => View} create
+ * @property {(history: import("../history/store.js").HistoryStore) => View} create
  * @property {"profile" | "trace"} [shows] The part of the address that names its subject.
- * @property {"no range" | "one range"} [takes] Of the history. Others take a range and a base.
+ * @property {import("../shell/state.js").Aspect[]} uses The page says when it leaves another out.
  * @property {boolean} [searches]
- * @property {(session: Session) => boolean} [offered]
+ * @property {() => boolean} [offered]
  */
+
+/** @type {(...more: ViewKind["uses"]) => Pick<ViewKind, "shows" | "searches" | "uses">} */
+const ofProfile = (...more) => ({
+  shows: "profile",
+  searches: true,
+  uses: ["filters", "base", "range", "trace", ...more],
+});
+const hasFindings = () => session.has_findings;
+const hasTrace = () => session.has_trace;
 
 /** @type {ViewKind[]} */
 export const VIEWS = [
@@ -39,46 +50,46 @@ export const VIEWS = [
     id: "overview",
     title: "Overview",
     create: overviewView,
-    takes: "one range",
-    offered: (s) => s.has_findings,
+    uses: ["range"],
+    offered: hasFindings,
   },
-  { id: "flame", title: "Flame graph", create: flameView, shows: "profile", searches: true },
-  { id: "top", title: "Top", create: topView, shows: "profile", searches: true },
-  { id: "calls", title: "Calls", create: callsView, shows: "profile", searches: true },
-  { id: "graph", title: "Graph", create: graphView, shows: "profile" },
-  { id: "source", title: "Source", create: sourceView, shows: "profile", searches: true },
-  { id: "compare", title: "Compare", create: compareView, shows: "profile", searches: true },
+  { id: "flame", title: "Flame graph", create: flameView, ...ofProfile("breakdown") },
+  { id: "top", title: "Top", create: topView, ...ofProfile("entries") },
+  { id: "calls", title: "Calls", create: callsView, ...ofProfile("entries") },
+  { id: "graph", title: "Graph", create: graphView, ...ofProfile("entries") },
+  { id: "source", title: "Source", create: sourceView, ...ofProfile() },
+  { id: "compare", title: "Compare", create: compareView, ...ofProfile("breakdown") },
   {
     id: "locks",
     title: "Locks",
     create: locksView,
-    takes: "one range",
+    uses: ["range"],
     searches: true,
-    offered: (s) => s.has_findings,
+    offered: hasFindings,
   },
   {
     id: "threads",
     title: "Threads",
     create: threadsView,
-    takes: "no range",
+    uses: [],
     searches: true,
-    offered: (s) => s.has_threads,
+    offered: () => session.has_threads,
   },
-  {
-    id: "trace",
-    title: "Trace",
-    create: traceView,
-    takes: "no range",
-    shows: "trace",
-    offered: (s) => s.has_trace,
-  },
+  { id: "trace", title: "Trace", create: traceView, uses: [], shows: "trace", offered: hasTrace },
   {
     id: "timeline",
     title: "Timeline",
     create: timelineView,
-    takes: "no range",
+    uses: ["trace", "filters", "breakdown"],
     shows: "trace",
-    offered: (s) => s.has_trace,
+    searches: true,
+    offered: hasTrace,
   },
-  { id: "heat", title: "Heat map", create: heatView, offered: (s) => s.has_history },
+  {
+    id: "heat",
+    title: "Heat map",
+    create: heatView,
+    uses: ["filters", "base", "range"],
+    offered: () => session.has_history,
+  },
 ];

@@ -4,7 +4,8 @@ import { ServedFlame } from "../flame/served.js";
 import { ask } from "../lib/api.js";
 import { fill, h, notice } from "../lib/dom.js";
 import { amount, moreRows, share, table } from "../lib/table.js";
-import { frameActions, functionLink, pick, selectionOf } from "../shell/links.js";
+import { frameActions, functionLink } from "../shell/links.js";
+import { pick, selectionOf } from "../shell/state.js";
 import { functionHeading, functionView, missingFunction } from "./function.js";
 
 /** @param {"callers" | "callees"} side */

@@ -1,14 +1,26 @@
 // What changed against a base: a flame graph in two colours, over a table.
 
-import { ServedFlame } from "../flame/served.js";
+import { ShapedFlame } from "../flame/served.js";
 import { ask } from "../lib/api.js";
-import { bindKeys, fill, h, notice } from "../lib/dom.js";
+import { fill, h, notice } from "../lib/dom.js";
 import { quantity, relativeChange, signed } from "../lib/format.js";
-import { change, routeFlag, routeMenu } from "../lib/route.js";
-import { amount, moreRows, table } from "../lib/table.js";
-import { functionLink, pick, selectionOf } from "../shell/links.js";
-import { chosenProfile, rangedProfile } from "../shell/toolbar.js";
-import { noRows } from "./top.js";
+import { addressWith, routeFlag, routeMenu } from "../lib/route.js";
+import { session } from "../lib/session.js";
+import { amount, moreRows, sortOf, table } from "../lib/table.js";
+import { functionLink } from "../shell/links.js";
+import {
+  baseId,
+  chosenProfile,
+  hasBase,
+  pick,
+  profileName,
+  profilesNamed,
+  selectionOf,
+  whichOne,
+} from "../shell/state.js";
+import { noRows, SORTS } from "./top.js";
+
+const OTHER_BASES = { base: undefined, base_range: undefined };
 
 /**
  * @param {Change} difference
@@ -43,69 +55,66 @@ function changeColumns(unit) {
   ];
 }
 
-/** @param {Session} session */
-function noBase(session) {
+/** @param {LoadedProfile[]} bases */
+function noBase(bases) {
+  const links = bases.map((base) =>
+    h(
+      "a",
+      { href: addressWith({ ...OTHER_BASES, diff_base: base.id }), class: "capture" },
+      whichOne(base),
+    ),
+  );
   const how =
     session.live_profiles.length > 0
-      ? ["Capture this profile a second time, and the first becomes the base."]
-      : ["Name a base when you start:\n", h("code", {}, "sonde web -diff_base BASE NEW")];
+      ? ["Each capture of this profile can be the base of another."]
+      : ["Or name a base when you start:\n", h("code", {}, "sonde web -diff_base BASE NEW")];
   const ranges = "Drag over the curves for a range, and Shift-drag for its base.\n\n";
-  return notice("Nothing to compare with", session.has_history && ranges, how);
+  return notice(
+    "Choose a base to compare with",
+    links,
+    links.length > 0 && "\n",
+    session.has_history && ranges,
+    how,
+  );
 }
 
-/**
- * The profiles that the chosen one can be compared with, the likeliest first.
- * @param {Session} session
- * @param {import("../lib/route.js").Route} route
- */
-function possibleBases(session, route) {
-  const chosen = chosenProfile(session, route);
-  const isRange = rangedProfile(session, route) !== undefined;
-  return session.loaded_profiles
-    .filter((loaded) => loaded !== chosen && loaded.name === chosen?.name)
-    .filter((loaded) => !isRange || (loaded.id === route.diff_base && !route.base_range))
-    .reverse();
-}
-
-/**
- * @param {Session} session
- * @returns {import("./all.js").View}
- */
-export function compareView(session) {
-  const graph = new ServedFlame("Flame graph of the changes");
-  const inverted = routeFlag("inverted", "Inverted", { zoom: undefined });
+/** @returns {import("./all.js").View} */
+export function compareView() {
+  const graph = new ShapedFlame("Flame graph of the changes");
   const normalize = routeFlag("normalize", "Same total");
-  const baseMenu = routeMenu("diff_base", "Base");
+  const baseMenu = routeMenu("diff_base", "Base", OTHER_BASES);
   const totals = h("p", { class: "totals" });
   const list = h("div", { class: "page flush" });
   const split = h("div", { class: "stage split" }, graph.element, h("div", {}, totals, list));
   const element = h("div", { class: "stage" }, split);
-  bindKeys(element, { i: inverted.toggle });
+  const tools = h("span", { class: "tools" }, normalize.element, graph.tools);
   return {
     element,
-    tools: [baseMenu.element, normalize.element, inverted.element, graph.matches, graph.legend],
+    tools: [baseMenu.element, tools],
     focus: () => graph.surface.element.focus(),
     async update(route, signal) {
-      const bases = possibleBases(session, route);
-      baseMenu.sync(bases.map(({ id, title }) => [id, title]));
-      const hasRanges = !!route.base_range && rangedProfile(session, route) !== undefined;
+      const chosen = chosenProfile(route);
+      const bases = profilesNamed(profileName(route)).filter((base) => base !== chosen);
+      /** @type {[string, string][]} */
+      const choices = bases.map((base) => [base.id, whichOne(base)]);
+      baseMenu.sync(
+        [["", route.base_range ? "the base range" : "none"], ...choices],
+        baseId(route) ?? "",
+      );
       baseMenu.element.hidden = bases.length === 0;
-      normalize.element.hidden = bases.length === 0 && !hasRanges;
       normalize.sync();
-      if (!route.diff_base && !route.base_range && bases.length > 0) {
-        change({ diff_base: route.base ?? bases[0].id, base: undefined }, { replace: true });
-        signal.throwIfAborted();
-      }
-      if (!route.diff_base && !hasRanges && !chosenProfile(session, route)?.is_comparison) {
-        fill(element, noBase(session));
+      tools.hidden = !hasBase(route) && !chosen?.is_comparison;
+      if (tools.hidden) {
+        fill(element, noBase(bases));
         return undefined;
       }
       if (!split.isConnected) fill(element, split);
-      const { sort = "flat" } = route;
-      const selection = selectionOf(route);
-      const [data] = await Promise.all([
+      const sort = sortOf(route, SORTS);
+      // Both sides are shown, so -base is taken as -diff_base.
+      const selection = { ...selectionOf(route), base: undefined, diff_base: baseId(route) };
+      const [data, { warnings }] = await Promise.all([
         ask("compare", { ...selection, ...pick(route, ["search", "rows"]), sort }, signal),
-        graph.load({ ...selection, inverted: Number(inverted.sync()) }, signal),
+        graph.load(selection, signal),
       ]);
       const { sum, unit, rows } = data;
       const range = `Total: ${quantity(sum.base, unit)} → ${quantity(sum.value, unit)}`;
@@ -118,7 +127,7 @@ export function compareView(session) {
           : table("Changes", changeColumns(unit), rows, sort),
         moreRows(rows.length, data.row_count),
       );
-      return data;
+      return { warnings };
     },
   };
 }

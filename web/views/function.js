@@ -1,5 +1,6 @@
 // What the views of one function share: its heading, and the table for choosing another.
 
+import { NO_SAMPLES } from "../flame/graph.js";
 import { fill, h } from "../lib/dom.js";
 import { percent, position } from "../lib/format.js";
 import { amount } from "../lib/table.js";
@@ -24,7 +25,7 @@ export function functionHeading(row, { unit, total }) {
       h("div", { class: "figures" }, figure("Flat", row.flat), figure("Cum", row.cum)),
       h("div", { class: "origin" }, [position(row), row.library].filter(Boolean).join(" · ")),
     ),
-    h("div", { class: "actions" }, functionActions(row.name)),
+    h("div", { class: "actions" }, functionActions(row)),
   );
 }
 
@@ -51,7 +52,5 @@ export function functionView(id, body, updateBody) {
 
 /** @param {string | undefined} name */
 export function missingFunction(name) {
-  return name
-    ? `${name} has no samples here. Search for another function.`
-    : "There are no samples.";
+  return name ? `${name} has no samples here. Search for another function.` : NO_SAMPLES;
 }

@@ -2,9 +2,16 @@
 
 import { ask } from "../lib/api.js";
 import { bindKeys, clamp, fill, h, notice } from "../lib/dom.js";
+import { counted } from "../lib/format.js";
 import { routeMenu } from "../lib/route.js";
-import { GRAPH_OPTIONS, pick, selectionOf, viewAddress } from "../shell/links.js";
+import { matcherFor } from "../lib/search.js";
+import { functionAddress } from "../shell/links.js";
+import { pick, selectionOf } from "../shell/state.js";
+import { noRows } from "./top.js";
 
+const GRAPH_OPTIONS = ["function", "nodefraction", "edgefraction", "call_tree", "trim"];
+/** Below this its smallest type cannot be read. */
+const READABLE_SCALE = 0.8;
 const SVG = "http://www.w3.org/2000/svg";
 const SHAPES = new Set(["g", "path", "polygon", "polyline", "ellipse", "text"]);
 const SHAPE_ATTRIBUTES =
@@ -30,7 +37,7 @@ function copyDrawing(node) {
   }
   const name = node.getAttribute("xlink:title")?.trim();
   if (name) {
-    copy.setAttribute("href", viewAddress("calls", { function: name, search: undefined }));
+    copy.setAttribute("href", functionAddress("calls", name));
     copy.appendChild(document.createElementNS(SVG, "title")).textContent = name;
   }
   copy.append(...[...node.childNodes].flatMap(copyDrawing));
@@ -66,6 +73,40 @@ class Drawing {
     this.size = { width, height };
     this.layer.replaceChildren(...[...root.childNodes].flatMap(copyDrawing));
     this.fit();
+  }
+
+  /**
+   * Marks nodes by name, and brings the first, or else the hottest, into view at a readable size.
+   * @param {string | undefined} chosen
+   * @param {((name: string) => boolean) | undefined} matches
+   */
+  mark(chosen, matches) {
+    const nodes = [...this.layer.querySelectorAll("a")];
+    for (const node of nodes) {
+      const name = node.querySelector("title")?.textContent ?? "";
+      node.classList.toggle("chosen", name === chosen);
+      node.classList.toggle("match", matches?.(name) ?? false);
+    }
+    /** @param {Element} node */
+    const typeSize = (node) => Number(node.querySelector("text")?.getAttribute("font-size"));
+    const marked = this.layer.querySelector(".match") ?? this.layer.querySelector(".chosen");
+    if (this.place.scale < READABLE_SCALE) {
+      this.zoom(READABLE_SCALE / this.place.scale);
+      this.centre(marked ?? nodes.toSorted((a, b) => typeSize(b) - typeSize(a))[0]);
+      this.keepInView();
+    }
+    return this.layer.querySelectorAll(".match").length;
+  }
+
+  /** Leaves no empty margin that the drawing could fill. */
+  keepInView() {
+    const { place, size, element } = this;
+    /** @type {(at: number, length: number, room: number) => number} */
+    const within = (at, length, room) =>
+      length < room ? (room - length) / 2 : clamp(at, room - length, 0);
+    place.x = within(place.x, size.width * place.scale, element.clientWidth);
+    place.y = within(place.y, size.height * place.scale, element.clientHeight);
+    this.pan(0, 0);
   }
 
   fit() {
@@ -138,19 +179,35 @@ export function graphView() {
     h("button", { onclick: () => drawing.zoom(1 / 1.5), "aria-label": "Zoom out" }, "−"),
     h("button", { onclick: () => drawing.fit() }, "Fit"),
   );
-  const hint = h("span", { class: "legend" }, "Wheel to zoom, drag to pan, click for the calls");
+  const found = h("span", { class: "matches", role: "status" });
+  const hint = h("span", { class: "legend" });
   return {
     element,
-    tools: [nodes.element, buttons, hint],
+    tools: [nodes.element, buttons, found, hint],
     focus: () => drawing.element.focus(),
     async update(route, signal) {
       const { nodecount = NODE_COUNTS[0][0] } = route;
-      const unlisted = !NODE_COUNTS.some(([value]) => value === nodecount);
-      nodes.sync(unlisted ? [...NODE_COUNTS, [nodecount, nodecount]] : NODE_COUNTS);
+      nodes.sync(NODE_COUNTS);
       const parameters = { ...selectionOf(route), ...pick(route, GRAPH_OPTIONS), nodecount };
       const data = await ask("graph", parameters, signal);
-      fill(element, data.svg ? drawing.element : notice("The graph cannot be drawn", data.problem));
-      if (data.svg) drawing.show(data.svg);
+      const isDrawn = data.svg?.includes('class="node"');
+      const why = data.svg ? noRows(undefined) : notice("The graph cannot be drawn", data.problem);
+      fill(element, isDrawn ? drawing.element : why);
+      const more =
+        data.left_out > 0 && h("span", {}, `${counted(data.left_out, "smaller node")} left out`);
+      fill(hint, more, h("span", {}, "Wheel to zoom, drag to pan, click for the calls"));
+      fill(found);
+      if (!data.svg || !isDrawn) return data;
+      drawing.show(data.svg);
+      const matched = drawing.mark(
+        route.function,
+        route.search ? matcherFor(route.search) : undefined,
+      );
+      fill(
+        found,
+        route.search &&
+          (matched ? `${counted(matched, "node")} found` : "No match among those drawn"),
+      );
       return data;
     },
   };

@@ -7,10 +7,23 @@ import { askHistory, chosenStretch, stretchChanges } from "../history/store.js";
 import { clockText, lengthOf, SECOND, stretchText } from "../history/time.js";
 import { clamp, fill, h, notice, swatch } from "../lib/dom.js";
 import { duration } from "../lib/format.js";
-import { addressWith, change } from "../lib/route.js";
-import { selectionOf } from "../shell/links.js";
+import { addressWith, change, queryOf } from "../lib/route.js";
+import { frameActions } from "../shell/links.js";
+import { selectionOf } from "../shell/state.js";
 
 /** @typedef {import("../history/time.js").Stretch} Stretch */
+
+/** The map is of CPU time, whatever profile the other views show. */
+const OF_CPU = { profile: "cpu", sample_index: undefined };
+
+/** @param {Frame} frame */
+function cpuActions(frame) {
+  return frameActions(frame).map((link) => {
+    link.search = queryOf({ ...Object.fromEntries(new URLSearchParams(link.search)), ...OF_CPU });
+    link.setAttribute("href", link.search);
+    return link;
+  });
+}
 
 /**
  * The seconds to show: from `heat` in the address, else around the range, else the latest.
@@ -30,15 +43,14 @@ function shownSeconds(axis, length, route) {
 }
 
 /**
- * @param {Session} _session
  * @param {import("../history/store.js").HistoryStore} history
  * @returns {import("./all.js").View}
  */
-export function heatView(_session, history) {
-  const map = new HeatMap((name, stretch) =>
+export function heatView(history) {
+  const map = new HeatMap(history, (name, stretch) =>
     change({ ...stretchChanges(name, stretch), heat: (map.data?.from ?? 0) / SECOND }),
   );
-  const graph = new ServedFlame("Flame graph of the range");
+  const graph = new ServedFlame("Flame graph of the range", "heat_zoom", cpuActions);
   const hint = notice(
     "Drag over the map for the stacks of that time",
     "Each column is a second, read downwards. A gap is a stall, and what recurs makes a line.",
@@ -72,10 +84,11 @@ export function heatView(_session, history) {
       h("span", {}, `CPU, ${clockText(clocks, shown)}`),
       shown.from > axis.from && link("Earlier", shown.from - step),
       shown.to < axis.to && link("Later", shown.from + step),
-      history.isLive && h("button", { onclick: refresh }, "Refresh"),
+      history.isGrowing && h("button", { onclick: refresh }, "Refresh"),
       h(
         "span",
         { class: "legend" },
+        history.episodes.length > 0 && swatch("var(--match)", "episode"),
         swatch("var(--hot)", `${duration(map.full)} of CPU or more in 20 ms`),
       ),
     );
@@ -84,6 +97,7 @@ export function heatView(_session, history) {
   return {
     element: h("div", { class: "stage heat" }, map.element, below),
     tools: [pager],
+    focus: () => graph.surface.element.focus(),
     async update(route, signal) {
       const { data } = history;
       if (!data) throw new Error(history.problem);
@@ -110,12 +124,8 @@ export function heatView(_session, history) {
       if (!range) fill(below, hint);
       else {
         if (!graph.element.isConnected) fill(below, graph.element);
-        const { range: text, base_range: base } = selectionOf(route);
-        warnings.push(
-          ...(
-            await graph.load({ profile: "cpu", inverted: 1, range: text, base_range: base }, signal)
-          ).warnings,
-        );
+        const selection = selectionOf({ ...route, ...OF_CPU });
+        warnings.push(...(await graph.load({ ...selection, inverted: 1 }, signal)).warnings);
       }
       return { warnings };
     },

@@ -2,15 +2,18 @@
 
 import { ask } from "../lib/api.js";
 import { fill, h, notice } from "../lib/dom.js";
-import { counted, exactPattern } from "../lib/format.js";
-import { addressWith } from "../lib/route.js";
-import { matcherFor } from "../lib/search.js";
-import { amount } from "../lib/table.js";
-import { addressAtSameTime } from "../shell/links.js";
-import { findingTable } from "./overview.js";
+import { count, counted, duration } from "../lib/format.js";
+import { amount, moreRows } from "../lib/table.js";
+import { freshAddress } from "../shell/links.js";
+import { HeldAnswer } from "./fresh.js";
+import { findingTable, remarkLine } from "./overview.js";
 
 const FIRST_LOCKS = 50;
 const ROWS_PER_SIDE = 6;
+const ABOUT_SIDES =
+  "Holders and waiters are two estimates of the same time, from different samples, so their sums differ. " +
+  "A holder is the function that released the lock. If that was its last statement, the compiler may " +
+  "have made it a jump, and the function's caller is named instead.";
 
 /**
  * @param {LockRow} lock
@@ -18,19 +21,30 @@ const ROWS_PER_SIDE = 6;
  */
 function sideTable(lock, side) {
   const [title, profile] = side === "holders" ? ["Holders", "mutex"] : ["Waiters", "block"];
-  // A comma would separate two patterns.
-  const tagfocus = `lock=${exactPattern(lock.name).replaceAll(",", "\\x2c")}`;
-  const source = { profile, sample_index: "delay", fold_runtime: 1, tagfocus };
-  const measures = { unit: "nanoseconds", total: lock[`${side}_ns`] };
+  const source = { profile, sample_index: "delay", fold_runtime: 1, part: `lock=${lock.name}` };
+  const total = lock[`${side}_ns`];
   const rows = lock[side].slice(0, ROWS_PER_SIDE);
-  const href = addressAtSameTime({ view: "flame", ...source });
+  /** @param {FindingRow[]} some */
+  const sum = (some) => some.reduce((all, row) => all + row.flat, 0);
+  const atLeast = sum(lock[side]) < total ? "at least " : "";
+  const others = lock[side].length - rows.length;
   return h(
     "div",
     { class: side },
-    findingTable(title, rows, measures, source),
-    rows.length > 0
-      ? h("p", { class: "more" }, h("a", { href }, `All ${side}' stacks`))
-      : h("p", { class: "more" }, `None of its ${side} was sampled.`),
+    findingTable(
+      `${title}, about ${duration(total)}`,
+      rows,
+      { unit: "nanoseconds", total },
+      source,
+    ),
+    h(
+      "p",
+      { class: "more" },
+      others > 0 && `And ${duration(total - sum(rows))} in ${atLeast}${count(others)} more. `,
+      rows.length > 0
+        ? h("a", { href: freshAddress("flame", source) }, `All ${side}' stacks`)
+        : `None of its ${side} was sampled.`,
+    ),
   );
 }
 
@@ -50,42 +64,59 @@ function lockCard(lock) {
   );
 }
 
-/** @param {boolean} recorded */
-function noLocks(recorded) {
-  return recorded
-    ? notice("No contended locks", "No thread was seen waiting for a lock.")
-    : notice("Locks were not recorded", "Record with ", h("code", {}, "--mutex-fraction 5"));
+/**
+ * @param {Remark | Result | undefined} outcome The finding about locks.
+ * @param {string | undefined} search
+ */
+function noLocks(outcome, search) {
+  if (outcome?.level !== "result")
+    return notice(
+      "Locks were not recorded",
+      "Record with ",
+      h("code", {}, "sonde run --mutex-fraction 5"),
+    );
+  if (search && outcome.total > 0)
+    return notice("No match", "No lock's name, and no function in its stacks, matches the search.");
+  const source = { profile: outcome.profile, sample_index: outcome.sample_type };
+  const stacks =
+    outcome.total > 0 && h("a", { href: freshAddress("flame", source) }, "\nThe stacks");
+  return notice("No lock to list", `${outcome.title}: ${outcome.text}.`, stacks);
 }
 
 /** @returns {import("./all.js").View} */
 export function locksView() {
   const element = h("div", { class: "page" });
   const summary = h("span", { class: "dim" });
-  /** @type {Answers["findings"] & {rows: number, range?: string} | undefined} Kept while the reader searches. */
-  let held;
+  /** @type {HeldAnswer<Answers["findings"]>} */
+  const held = new HeldAnswer();
   return {
     element,
-    tools: [summary],
+    tools: [held.element, summary],
     focus: () => element.querySelector("table")?.focus({ preventScroll: true }),
-    async update(route, signal) {
-      const rows = Number(route.rows) || FIRST_LOCKS;
-      const { range } = route;
-      if (held?.rows !== rows || held.range !== range)
-        held = { rows, range, ...(await ask("findings", { rows, range }, signal)) };
-      const { findings, locks } = held.findings;
-      const matches = matcherFor(route.search ?? "");
-      const shown = locks.filter((lock) =>
-        [lock, ...lock.holders, ...lock.waiters].some(({ name }) => matches(name)),
+    async update({ range, search, rows }, signal) {
+      const question = { rows: Number(rows) || FIRST_LOCKS, range, search };
+      const answer = await held.get(question, () => ask("findings", question, signal));
+      const { findings, locks, lock_count: available } = answer.findings;
+      const outcome = findings.find(({ id }) => id === "locks");
+      // Waits that have not ended are in no profile.
+      const stuck = findings.flatMap((finding) =>
+        finding.level === "alert" && ["deadlock", "stall"].includes(finding.id)
+          ? remarkLine(finding)
+          : [],
       );
-      const outcome = findings.find(({ id }) => id === "locks")?.text;
-      const why =
+      fill(summary, locks.length > 0 && outcome?.text);
+      fill(
+        element,
+        stuck,
         locks.length > 0
-          ? notice("No match", "No lock, holder or waiter matches the search.")
-          : noLocks(outcome !== undefined);
-      const more = h("a", { href: addressWith({ rows: rows * 4 }) }, "Show more locks");
-      fill(summary, locks.length > 0 && outcome);
-      fill(element, shown.length > 0 ? shown.map(lockCard) : why, locks.length >= rows && more);
-      return held;
+          ? [
+              ...locks.map(lockCard),
+              moreRows(locks.length, available),
+              h("p", { class: "dim" }, ABOUT_SIDES),
+            ]
+          : noLocks(outcome, search),
+      );
+      return answer;
     },
   };
 }

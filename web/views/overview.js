@@ -4,8 +4,15 @@ import { stretchText } from "../history/time.js";
 import { ask } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { briefName, counted, exactPattern, shorterNames } from "../lib/format.js";
+import { session } from "../lib/session.js";
 import { amount, share, table } from "../lib/table.js";
-import { addressAtSameTime } from "../shell/links.js";
+import { freshAddress } from "../shell/links.js";
+import { HeldAnswer } from "./fresh.js";
+
+/** These are about a part of `block`, which has the finding's id as its name. */
+const WAIT_PARTS = ["waits", "idle", "unexplained"];
+/** Their rows are no functions. */
+const BREAKDOWNS = ["libraries", "titles", "unexplained"];
 
 /**
  * A function and its caller, with no more of their namespaces than leaves room for both.
@@ -29,8 +36,8 @@ const arrowOf = (row) => (row.skips_frames ? " ← … ← " : " ← ");
 export function findingTable(title, rows, { unit, total, id }, source) {
   /** @param {FindingRow} row */
   const link = (row) => {
-    if (id === "libraries" || id === "titles") return h("span", { class: "code" }, row.name);
-    const href = addressAtSameTime({ view: "flame", ...source, search: exactPattern(row.name) });
+    if (BREAKDOWNS.includes(id ?? "")) return h("span", { class: "code" }, row.name);
+    const href = freshAddress("flame", { ...source, search: exactPattern(row.name) });
     const [name, caller] = placeNames(row);
     return [
       row.reason && h("span", { class: "badge lead" }, row.reason),
@@ -51,11 +58,7 @@ export function findingTable(title, rows, { unit, total, id }, source) {
 function lockTable(locks) {
   /** @param {LockRow} lock */
   const link = ({ name, holders }) => [
-    h(
-      "a",
-      { href: addressAtSameTime({ view: "locks", search: exactPattern(name) }), class: "code" },
-      name,
-    ),
+    h("a", { href: freshAddress("locks", { search: exactPattern(name) }), class: "code" }, name),
     holders.length > 0 && h("span", { class: "dim" }, " held by "),
     holders.length > 0 &&
       h("span", { class: "code dim" }, placeNames(holders[0]).join(arrowOf(holders[0]))),
@@ -75,9 +78,11 @@ function lockTable(locks) {
  */
 function resultCard(result, locks) {
   const { id, title, text, rows, profile, sample_type: type } = result;
-  const source = { profile, sample_index: type, fold_runtime: 1 };
+  // Another tool's waits have no reasons to be told apart by.
+  const isPart = WAIT_PARTS.includes(id) && title !== "Waiting";
+  const source = { profile, sample_index: type, fold_runtime: 1, part: isPart ? id : undefined };
   const listsLocks = id === "locks" && locks.length > 0;
-  const href = addressAtSameTime(listsLocks ? { view: "locks" } : { view: "flame", ...source });
+  const href = id === "locks" ? freshAddress("locks") : freshAddress("flame", source);
   return h(
     "section",
     { class: "card plain", id: `finding-${id}` },
@@ -88,41 +93,53 @@ function resultCard(result, locks) {
 
 /**
  * @param {Remark} remark
- * @param {import("../lib/route.js").Changes | false | undefined} target Where it is shown.
+ * @param {Episode} [worst]
  */
-function remarkLine({ id, level, title, text }, target) {
-  return h(
-    "div",
-    { class: `remark ${level} ${id}-remark` },
-    h("h2", {}, target ? h("a", { href: addressAtSameTime(target) }, title) : title),
-    h("p", {}, text),
+function remarkAddress({ id }, worst) {
+  if (id === "episode" && worst)
+    return freshAddress("flame", {
+      profile: worst.profile,
+      sample_index: undefined,
+      range: stretchText(worst),
+    });
+  return (
+    ["crash", "deadlock", "stall"].includes(id) && session.has_threads && freshAddress("threads")
   );
 }
 
 /**
- * @param {Session} session
- * @returns {import("./all.js").View}
+ * @param {Remark} remark
+ * @param {Episode} [worst]
  */
-export function overviewView(session) {
+export function remarkLine(remark, worst) {
+  const { id, level, title, text } = remark;
+  const href = remarkAddress(remark, worst);
+  return h(
+    "div",
+    { class: `remark ${level} ${id}-remark` },
+    h("h2", {}, href ? h("a", { href }, title) : title),
+    h("p", {}, text),
+  );
+}
+
+/** @returns {import("./all.js").View} */
+export function overviewView() {
   const element = h("div", { class: "page" });
+  /** @type {HeldAnswer<Answers["findings"]>} */
+  const held = new HeldAnswer();
   return {
     element,
+    tools: [held.element],
     focus: () => element.querySelector("table")?.focus({ preventScroll: true }),
     async update({ range }, signal) {
-      const answer = await ask("findings", { range, episodes: 1 }, signal);
+      const answer = await held.get([range], () => ask("findings", { range, episodes: 1 }, signal));
       const { headline, findings, locks } = answer.findings;
       const hasEpisode = findings.some(({ id }) => id === "episode");
-      const worst = hasEpisode && (await ask("episodes", { range }, signal)).episodes?.[0];
-      /** @type {Record<string, Parameters<typeof remarkLine>[1]>} */
-      const targets = {
-        deadlock: session.has_threads && { view: "threads" },
-        episode: worst && { view: "flame", profile: worst.profile, range: stretchText(worst) },
-      };
+      const episodes = hasEpisode && (await ask("episodes", { range }, signal).catch(() => false));
+      const worst = typeof episodes === "object" ? episodes.episodes?.[0] : undefined;
       /** @param {Remark["level"]} level */
       const remarks = (level) =>
-        findings.flatMap((finding) =>
-          finding.level === level ? remarkLine(finding, targets[finding.id]) : [],
-        );
+        findings.flatMap((finding) => (finding.level === level ? remarkLine(finding, worst) : []));
       const cards = findings
         .flatMap((finding) => (finding.level === "result" ? resultCard(finding, locks) : []))
         .sort((a, b) => b.childElementCount - a.childElementCount); // Those without rows last.

@@ -1,28 +1,49 @@
-// The thread dump: deadlocks first, then the threads, with those in the same place together.
+// The thread dump: crashes, deadlocks and stalls first, then the threads, with those in the same place together.
 
 import { ask } from "../lib/api.js";
 import { fill, h, notice } from "../lib/dom.js";
-import { counted, duration } from "../lib/format.js";
-import { change } from "../lib/route.js";
+import { counted, duration, position } from "../lib/format.js";
 import { matcherFor } from "../lib/search.js";
 import { stackList } from "../lib/stack.js";
 import { moreRows } from "../lib/table.js";
+import { freshAddress } from "../shell/links.js";
 import { threadTitle } from "../timeline/states.js";
+import { HeldAnswer } from "./fresh.js";
 
 const FIRST_PLACES = 100;
 const NAMED_THREADS = 12;
 
 /** @param {DumpedThread} thread */
-function threadLine(thread) {
+function threadFacts(thread) {
   const labels = Object.entries(thread.labels).map(([key, value]) => `${key}=${value}`);
   const waited = thread.waited_ns !== null && `for ${duration(thread.waited_ns)}`;
   const process = `in ${thread.process}, pid ${thread.pid}`;
-  const facts = [process, thread.kind === "fiber" && "fiber", waited, ...labels].filter(Boolean);
+  return [process, thread.kind === "fiber" && "fiber", waited, ...labels]
+    .filter(Boolean)
+    .map(String);
+}
+
+/**
+ * The profile `threads` has the dump's stacks, so it has their lines.
+ * @param {StackFrame} frame
+ */
+function sourceAddress({ function: name, line }) {
+  return freshAddress("source", {
+    profile: "threads",
+    sample_index: undefined,
+    function: name,
+    line,
+    fold_runtime: undefined,
+  });
+}
+
+/** @param {DumpedThread} thread */
+function threadLine(thread) {
   return h(
     "li",
     {},
     h("strong", {}, threadTitle(thread)),
-    h("div", { class: "dim" }, facts.join(" · ")),
+    h("div", { class: "dim" }, threadFacts(thread).join(" · ")),
   );
 }
 
@@ -51,7 +72,7 @@ function placeRow(threads) {
         detail,
         isSample && h("span", { class: "dim" }, " (stack from its latest CPU sample)"),
       ),
-      stackList(stack),
+      stackList(stack, sourceAddress),
       origin.length > 0 &&
         h("details", {}, h("summary", {}, `Created by ${creators.join(", ")}`), stackList(origin)),
     ),
@@ -59,20 +80,16 @@ function placeRow(threads) {
 }
 
 /**
- * @param {ThreadDump["deadlocks"][number]} deadlock
- * @param {DumpedThread[]} threads
+ * @param {string} title
+ * @param {string | null} summary
+ * @param {DumpedThread[]} members
  */
-function deadlockCard({ confirmed, summary, threads: members }, threads) {
+function alertCard(title, summary, members) {
   return h(
     "section",
-    { class: "card deadlock" },
-    h(
-      "div",
-      { class: "remark alert" },
-      h("h2", {}, confirmed ? "Deadlock" : "Possible deadlock"),
-      h("p", {}, summary),
-    ),
-    members.map((index) => placeRow([threads[index]])),
+    { class: "card trouble" },
+    h("div", { class: "remark alert" }, h("h2", {}, title), h("p", {}, summary)),
+    members.map((thread) => placeRow([thread])),
   );
 }
 
@@ -96,47 +113,58 @@ function groupByPlace(threads) {
  * @param {ThreadDump} dump
  * @param {import("../lib/route.js").Route} route
  */
-function dumpPage({ deadlocks, threads }, { search = "", rows }) {
+function dumpPage({ deadlocks, stalls = [], threads }, { search = "", rows }) {
   const matches = matcherFor(search);
-  const stuck = new Set(deadlocks.flatMap((deadlock) => deadlock.threads));
+  /** @type {(title: string, cycle: Cycle) => Parameters<typeof alertCard>} */
+  const ofCycle = (title, cycle) => [title, cycle.summary, cycle.threads.map((at) => threads[at])];
+  /** @type {Parameters<typeof alertCard>[]} */
+  const crashes = threads
+    .filter(({ state }) => state === "crashed")
+    .map((thread) => [
+      "Crash",
+      `${thread.process} (pid ${thread.pid}) died in this thread`,
+      [thread],
+    ]);
+  const troubles = [
+    ...crashes,
+    ...deadlocks.map((cycle) => ofCycle(cycle.confirmed ? "Deadlock" : "Possible deadlock", cycle)),
+    ...stalls.map((cycle) => ofCycle("Stall", cycle)),
+  ];
+  const troubled = new Set(troubles.flatMap(([, , members]) => members));
   /** @param {DumpedThread} thread */
   const isFound = (thread) =>
-    [threadTitle(thread), thread.state, thread.detail ?? ""].some(matches) ||
-    thread.stack.some((frame) => matches(frame.function));
-  const places = groupByPlace(threads.filter((thread, at) => !stuck.has(at) && isFound(thread)));
+    [threadTitle(thread), thread.state, thread.detail ?? "", ...threadFacts(thread)].some(
+      matches,
+    ) ||
+    [...thread.stack, ...thread.creator_stack].some(
+      (frame) => matches(frame.function) || matches(position(frame)),
+    );
+  const places = groupByPlace(threads.filter((thread) => !troubled.has(thread) && isFound(thread)));
   const shown = places.slice(0, Number(rows) || FIRST_PLACES);
   const none = search
-    ? notice("No match", "No thread's name, state or stack matches the search.")
+    ? notice("No match", "No thread's name, state, labels or stack matches the search.")
     : notice("No threads", "Every thread had ended when the dump was taken.");
   return [
-    ...deadlocks.map((deadlock) => deadlockCard(deadlock, threads)),
+    ...troubles.map((trouble) => alertCard(...trouble)),
     shown.length > 0 && h("section", { class: "card" }, shown.map(placeRow)),
-    shown.length === 0 && deadlocks.length === 0 && none,
+    shown.length === 0 && troubles.length === 0 && none,
     moreRows(shown.length, places.length),
   ];
 }
 
-/**
- * @param {Session} session
- * @returns {import("./all.js").View}
- */
-export function threadsView(session) {
+/** @returns {import("./all.js").View} */
+export function threadsView() {
   const element = h("div", { class: "page", tabindex: -1 });
   const summary = h("span", { class: "dim" });
-  /** @type {ThreadDump | undefined} Kept, so that searching does not take a new one. */
-  let dump;
-  const takeAgain = () => {
-    dump = undefined;
-    change({});
-  };
-  const again = h("button", { onclick: takeAgain }, "Refresh");
-  again.hidden = session.live_profiles.length === 0;
+  /** @type {HeldAnswer<Answers["threads"]>} Searching takes no new dump. */
+  const held = new HeldAnswer();
   return {
     element,
-    tools: [again, summary],
-    focus: () => element.focus(),
+    tools: [held.element, summary],
+    focus: () => element.focus({ preventScroll: true }),
     async update(route, signal) {
-      dump ??= /** @type {ThreadDump} */ (JSON.parse((await ask("threads", {}, signal)).dump));
+      /** @type {ThreadDump} */
+      const dump = JSON.parse((await held.get([], () => ask("threads", {}, signal))).dump);
       fill(summary, counted(dump.threads.length, "thread"), dump.ended && ", as the program ended");
       fill(element, dumpPage(dump, route));
       return { warnings: dump.notes };

@@ -1,13 +1,15 @@
 // The timeline, and under it the selected slice's stack and the selected range's flame graph.
 
-import { ServedFlame } from "../flame/served.js";
+import { ShapedFlame } from "../flame/served.js";
 import { ask } from "../lib/api.js";
-import { fill, h, swatch } from "../lib/dom.js";
+import { fill, h, notice, swatch } from "../lib/dom.js";
 import { counted, duration, moment } from "../lib/format.js";
 import { addressWith, queryOf, routeFlag, routeMenu } from "../lib/route.js";
+import { matcherFor } from "../lib/search.js";
 import { stackList } from "../lib/stack.js";
 import { amount } from "../lib/table.js";
-import { addressAtSameTime, pick, TRACE_CHOICES } from "../shell/links.js";
+import { viewAddress } from "../shell/links.js";
+import { ASPECTS, pick, selectionOf, subjectId, without } from "../shell/state.js";
 import { followInput } from "../timeline/input.js";
 import { stateLegend, threadTitle } from "../timeline/states.js";
 import { Timeline } from "../timeline/timeline.js";
@@ -80,11 +82,12 @@ function slicePanel() {
 }
 
 function rangePanel() {
-  const graph = new ServedFlame("Flame graph of the range", "zoom", () => []);
-  const kind = routeMenu("kind", "Show", { zoom: undefined });
+  const graph = new ShapedFlame("Flame graph of the range");
+  graph.links = () => [];
+  const kind = routeMenu("kind", "Show");
   const title = h("h2", { class: "grow" });
   const links = h("span", { class: "actions" });
-  const bar = h("header", { class: "bar" }, title, kind.element, links);
+  const bar = h("header", { class: "bar" }, title, graph.inverted.element, kind.element, links);
   const element = h("section", { class: "pane range", hidden: true }, bar, graph.element);
   let loaded = "";
   return {
@@ -94,8 +97,8 @@ function rangePanel() {
       element.hidden = !route.to;
       if (!route.to) return;
       const [from, to] = [Number(route.from ?? 0), Number(route.to)];
-      const profile = { profile: route.trace ?? "trace", sample_index: route.kind ?? "wall" };
-      const selection = { ...profile, ...pick(route, TRACE_CHOICES) };
+      const profile = { profile: subjectId("trace", route), sample_index: route.kind ?? "wall" };
+      const selection = selectionOf({ ...route, ...profile, ...without(route, ASPECTS.base) });
       kind.sync(route.thread ? [...RANGE_PROFILES, ["path", "critical path"]] : RANGE_PROFILES);
       fill(
         title,
@@ -103,14 +106,13 @@ function rangePanel() {
       );
       fill(
         links,
-        h(
-          "a",
-          { href: addressAtSameTime({ view: "flame", ...selection }), class: "button" },
-          "Open",
-        ),
-        closeLink({ from: undefined, to: undefined, zoom: undefined }),
+        h("a", { href: viewAddress("flame", profile), class: "button" }, "Open"),
+        closeLink({ from: undefined, to: undefined }),
       );
-      const wanted = queryOf({ ...selection, zoom: route.zoom });
+      const wanted = queryOf({
+        ...selection,
+        ...pick(route, ["zoom", "inverted", "by", "search"]),
+      });
       if (wanted !== loaded) await graph.load(selection, signal);
       loaded = wanted;
     },
@@ -127,6 +129,7 @@ export function timelineView() {
     { class: "hint" },
     "Drag over a range for its flame graph. Click a slice for its stack, or a thread's name for those that woke it. Zoom with W and S or Ctrl-wheel; pan with A and D or Shift-drag.",
   );
+  const noMatch = notice("No match", "No thread's name or start function matches the search.");
   const panels = h("div", { class: "columns" }, range.element, slice.element);
   const scope = h("span", { class: "field" });
   const depth = routeMenu("depth", "Wakers");
@@ -141,8 +144,10 @@ export function timelineView() {
     h("button", { onclick: () => timeline.zoom(2), "aria-label": "Zoom out" }, "−"),
     h("button", { onclick: () => timeline.moveTo(0, Infinity) }, "Fit"),
   );
+  let shownPlace = "";
+  noMatch.hidden = true;
   return {
-    element: h("div", { class: "stage" }, timeline.element, panels, hint),
+    element: h("div", { class: "stage" }, noMatch, timeline.element, panels, hint),
     tools: [zoomButtons, scope, depth.element, path.element, legend],
     focus: () => timeline.surface.element.focus(),
     async update(route, signal) {
@@ -157,15 +162,22 @@ export function timelineView() {
         { ...subject, ...pick(route, ["thread", "group", "depth"]) },
         signal,
       );
-      const all = addressWith({ thread: undefined, group: undefined, kind: undefined });
+      const all = addressWith(without(route, ["thread", "group"]));
       const narrowed = (route.thread || route.group) && h("a", { href: all }, "Show all");
-      fill(scope, counted(data.lanes.length, "thread"), narrowed);
+      const matches = matcherFor(route.search ?? "");
+      const lanes = data.lanes.filter(
+        (lane) => matches(threadTitle(lane)) || matches(lane.start_function),
+      );
+      const some = lanes.length < data.lanes.length && `${lanes.length} of `;
+      fill(scope, some, counted(data.lanes.length, "thread"), narrowed);
+      noMatch.hidden = !some || lanes.length > 0;
+      timeline.element.hidden = !noMatch.hidden;
       const { scene } = timeline;
       scene.subject = route.thread ? Number(route.thread) : undefined;
       scene.range = route.to ? { from: Number(route.from ?? 0), to: Number(route.to) } : undefined;
       panels.hidden = !route.to && !route.slice;
       hint.hidden = !panels.hidden;
-      timeline.setLanes(data, subject, route.window);
+      timeline.setLanes({ ...data, lanes }, subject, route.window);
       const [chosen] = await Promise.all([
         slice.update(route, signal),
         range.update(route, data.chosen_count, signal),
@@ -173,6 +185,10 @@ export function timelineView() {
       ]);
       signal.throwIfAborted();
       scene.slice = chosen && { ...chosen, thread: chosen.thread.id };
+      const place = queryOf(pick(route, ["trace", "thread", "group", "slice", "search"]));
+      if (place !== shownPlace) timeline.reveal(chosen?.thread.id ?? scene.subject, chosen);
+      shownPlace = place;
+      await timeline.refresh();
       timeline.surface.invalidate();
       return data;
     },

@@ -1,10 +1,14 @@
 // The table of functions. The server sorts and searches, so only one page of rows is sent.
 
+import { NO_SAMPLES } from "../flame/graph.js";
 import { ask } from "../lib/api.js";
 import { fill, h, notice } from "../lib/dom.js";
 import { baseName, counted } from "../lib/format.js";
-import { amount, moreRows, share, table } from "../lib/table.js";
-import { functionLink, pick, selectionOf } from "../shell/links.js";
+import { amount, moreRows, share, sortOf, table } from "../lib/table.js";
+import { functionLink } from "../shell/links.js";
+import { pick, selectionOf } from "../shell/state.js";
+
+export const SORTS = ["flat", "cum", "name"];
 
 /**
  * @param {TopData} data
@@ -28,8 +32,8 @@ function topColumns({ unit, total }, opens) {
 /** @param {string | undefined} search */
 export function noRows(search) {
   return search
-    ? notice("No match", "No function matches the search.")
-    : notice("No samples", "Nothing was recorded here, or the filters leave nothing.");
+    ? notice("No match", "No function matches the search. Esc in the search box clears it.")
+    : notice("No samples", NO_SAMPLES);
 }
 
 /**
@@ -40,7 +44,7 @@ export function noRows(search) {
  * @param {string} opens
  */
 export async function showTop(element, route, signal, opens) {
-  const { sort = "flat" } = route;
+  const sort = sortOf(route, SORTS);
   const parameters = { ...selectionOf(route), ...pick(route, ["search", "rows"]), sort };
   const data = await ask("top", parameters, signal);
   fill(
@@ -60,7 +64,7 @@ export function topView() {
   return {
     element,
     tools: [summary],
-    focus: () => element.querySelector("table")?.focus(),
+    focus: () => element.querySelector("table")?.focus({ preventScroll: true }),
     async update(route, signal) {
       const data = await showTop(element, route, signal, "calls");
       const total = h("span", {}, "Total ", amount(data.total, data.unit));

@@ -4,8 +4,9 @@
 import { ask } from "../lib/api.js";
 import { fill, h, notice } from "../lib/dom.js";
 import { count, counted, duration, moment, shorterNames } from "../lib/format.js";
-import { amount, moreRows, parseSort, table } from "../lib/table.js";
-import { addressAtSameTime, pick } from "../shell/links.js";
+import { amount, moreRows, parseSort, sortOf, table } from "../lib/table.js";
+import { freshAddress } from "../shell/links.js";
+import { pick, PLACE_IN_TRACE, subjectId, without } from "../shell/state.js";
 import { STATES, stateBar, stateLegend, threadTitle } from "../timeline/states.js";
 
 /** @typedef {import("../lib/route.js").Route} Route */
@@ -18,8 +19,9 @@ const FIRST_ROWS = 200;
  * @param {string} text
  * @param {string} [style]
  */
-function traceLink({ trace }, values, text, style = "code") {
-  return h("a", { href: addressAtSameTime({ ...values, trace }), class: style, title: text }, text);
+function traceLink(route, values, text, style = "code") {
+  const href = freshAddress("trace", { ...without(route, PLACE_IN_TRACE), ...values });
+  return h("a", { href, class: style, title: text }, text);
 }
 
 /**
@@ -39,7 +41,7 @@ function timesTable(label, leading, rows, route, fullWidth) {
     { key: "gc_ns", title: "GC" },
     { key: "sweep_ns", title: "Sweep" },
   ];
-  const { sort = "exec_ns" } = route;
+  const sort = sortOf(route, ["exec_ns", ...all.map(({ key }) => key)]);
   const { key: sortName, reversed } = parseSort(sort);
   const sortKey = all.find(({ key }) => key === sortName)?.key ?? "exec_ns";
   const shown = rows
@@ -130,7 +132,12 @@ function groupPage(group, threads, route) {
   const link = (thread) =>
     traceLink(route, { view: "timeline", thread: thread.id }, threadTitle(thread));
   const longest = threads.reduce((most, thread) => Math.max(most, thread.total_ns), 0);
-  const profile = { view: "flame", profile: route.trace ?? "trace", group: group.index };
+  const profile = {
+    view: "flame",
+    profile: subjectId("trace", route),
+    sample_index: undefined,
+    group: group.index,
+  };
   return h(
     "section",
     { class: "card" },
@@ -167,7 +174,8 @@ export function traceView() {
       if (data.lost_events > 0) facts.push(`${count(data.lost_events)} lost`);
       fill(summary, [duration(data.duration_ns), ...facts].join(" · "));
       const group = data.groups.find(({ index }) => String(index) === route.group);
-      if (threadCount === 0) fill(element, notice("No threads", "The trace is empty."));
+      if (threadCount === 0)
+        fill(element, notice("No threads", "The trace is empty. Record a longer one."));
       else fill(element, group ? groupPage(group, data.threads, route) : groupsPage(data, route));
       return data;
     },

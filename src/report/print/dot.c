@@ -2,19 +2,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "profile/units.h"
 #include "report/print/picture.h"
 #include "report/print/text_output.h"
 
 #define DRAWN_NODES 80
 #define LABEL_WIDTH 24    /* A name breaks at the first good place after this many bytes. */
 #define LONGEST_NAME 1000 /* Graphviz refuses very long strings. */
-
-struct dot_drawing {
-    struct graph graph;
-    bool is_for_page;
-    int smallest_type; /* In points. */
-};
 
 /* For inside double quotes. Graphviz reads both backslashes and HTML entities there. */
 static void put_quoted(struct buffer *out, const char *text, size_t length)
@@ -97,55 +90,41 @@ static void put_legend(struct buffer *out, const struct graph *graph)
     buffer_free(&legend.text);
 }
 
-static struct short_text label_of(const struct dot_drawing *drawing, int64_t value)
+static void put_value(struct buffer *out, const struct graph *graph, int64_t value)
 {
-    const struct view *view = drawing->graph.view;
-    if (drawing->is_for_page && strcmp(view->options.filters.unit, "minimum") == 0 &&
-        unit_ratio(view->unit, "bytes") == 1)
-        return text_bytes(view_scale(view, value));
-    return view_label(view, value, drawing->graph.unit);
-}
-
-static void put_value(struct buffer *out, const struct dot_drawing *drawing, int64_t value)
-{
-    const struct graph *graph = &drawing->graph;
-    struct short_text label = label_of(drawing, value);
+    struct short_text label = view_label(graph->view, value, graph->unit);
     put_quoted(out, label.text, sizeof label.text);
     buffer_printf(out, " (%s)", text_output_share(value, graph->view->total).text);
 }
 
-static void put_node(struct buffer *out, const struct dot_drawing *drawing, size_t index,
-                     int64_t top_flat)
+static void put_node(struct buffer *out, const struct graph *graph, size_t index, int64_t top_flat,
+                     int smallest_type)
 {
-    const struct graph *graph = &drawing->graph;
     const struct graph_node *node = &graph->nodes.items[index];
     buffer_printf(out, "  N%zu [id=\"node%zu\" label=\"", index + 1, index + 1);
     put_wrapped_name(out, node->frame->name);
     if (node->flat != 0)
-        put_value(out, drawing, node->flat);
+        put_value(out, graph, node->flat);
     else
         buffer_putc(out, '0');
     if (node->cum != node->flat) {
         buffer_puts(out, node->flat != 0 ? "\\nof " : " of ");
-        put_value(out, drawing, node->cum);
+        put_value(out, graph, node->cum);
     }
     buffer_puts(out, "\" tooltip=\"");
     put_quoted(out, node->frame->name, LONGEST_NAME);
     buffer_printf(out, "\" fontsize=%.0f",
-                  drawing->smallest_type +
-                      (24 - drawing->smallest_type) * sqrt(share_of(node->flat, top_flat)));
+                  smallest_type + (24 - smallest_type) * sqrt(share_of(node->flat, top_flat)));
     put_color(out, "color", node->cum, graph->view->total, false);
     put_color(out, "fillcolor", node->cum, graph->view->total, true);
     buffer_puts(out, "];\n");
 }
 
-static void put_edge(struct buffer *out, const struct dot_drawing *drawing,
-                     const struct graph_edge *edge)
+static void put_edge(struct buffer *out, const struct graph *graph, const struct graph_edge *edge)
 {
-    const struct graph *graph = &drawing->graph;
     int64_t value = view_mean(edge->sum, edge->count);
     double share = share_of(value, graph->view->total);
-    struct short_text label = label_of(drawing, value);
+    struct short_text label = view_label(graph->view, value, graph->unit);
     buffer_printf(out, "  N%u -> N%u [label=\" ", edge->caller + 1, edge->callee + 1);
     put_quoted(out, label.text, sizeof label.text);
     buffer_printf(out, "%s\" weight=%.0f penwidth=%.1f%s", edge->inlined ? "\\n (inline)" : "",
@@ -157,9 +136,8 @@ static void put_edge(struct buffer *out, const struct dot_drawing *drawing,
 static size_t put_graph(struct buffer *out, const struct view *view, bool is_for_page,
                         const char *kept)
 {
-    struct dot_drawing drawing = {.is_for_page = is_for_page,
-                                  .smallest_type = is_for_page ? 13 : 9};
-    struct graph *graph = &drawing.graph;
+    struct graph drawn;
+    struct graph *graph = &drawn;
     graph_build(
         graph, view,
         (struct graph_request){.edges = EDGES_DRAWN, .nodecount = DRAWN_NODES, .kept = kept});
@@ -176,9 +154,9 @@ static size_t put_graph(struct buffer *out, const struct view *view, bool is_for
     VEC_EACH (node, &graph->nodes)
         top_flat = llabs(node->flat) > top_flat ? llabs(node->flat) : top_flat;
     for (size_t i = 0; i < graph->shown; i++)
-        put_node(out, &drawing, i, top_flat);
+        put_node(out, graph, i, top_flat, is_for_page ? 13 : 9);
     VEC_EACH (edge, &graph->callees)
-        put_edge(out, &drawing, edge);
+        put_edge(out, graph, edge);
     buffer_puts(out, "}\n");
     size_t left_out = graph->dropped_nodes + graph->candidates - graph->shown;
     graph_free(graph);

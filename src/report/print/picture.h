@@ -8,7 +8,7 @@
 /* The call graph in Graphviz's language. A node's tooltip is its full name. */
 void picture_dot(struct buffer *out, const struct view *view);
 
-/* The same for a page that has its own heading: no legend, larger type, and sizes in KiB and MiB.
+/* The same for a page that has its own heading: no legend, and larger type.
  * The frame called `kept`, which may be NULL, is drawn however small. Returns how many are left
  * out. */
 size_t picture_dot_for_page(struct buffer *out, const struct view *view, const char *kept);

@@ -1,0 +1,3 @@
+// What the server holds. The viewer fills it before anything is drawn.
+
+export const session = /** @type {Session} */ ({});
