@@ -52,9 +52,13 @@ def timeline(bench: Bench) -> None:
     bench.row("Panning it, at three scales", result, "95% within 34 ms", slow <= 34)
 
 
-def run(bench: Bench) -> None:
+def check_tools(bench: Bench) -> None:
     bench.tool("chromium")
     if not (bench.root / "node_modules/playwright-core").is_dir():
         raise Skip("playwright-core is not installed; run `npm ci`")
+
+
+def run(bench: Bench) -> None:
+    check_tools(bench)
     flame_graph(bench)
     timeline(bench)

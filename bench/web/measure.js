@@ -1,6 +1,6 @@
 // Times the pages in Chromium, and prints the figures as JSON. Milliseconds throughout.
 //
-// usage: measure.js flame|timeline SONDE FILE
+// usage: measure.js flame|timeline|history SONDE FILE
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -9,6 +9,9 @@ import { LAPTOP, launchChromium } from "../../tests/web/browser.js";
 /** @typedef {import("playwright-core").Page} Page */
 
 const PAN_FRAMES = 120;
+const CURVES_LEFT = 204;
+/** As shares of the axis: long and short, old and recent. */
+const DRAGS = [[0, 1], [0.1, 0.6], [0.3, 0.31], [0.5, 0.99], [0.9, 1], [0.998, 1]]; // prettier-ignore
 const [job, sonde, file] = process.argv.slice(2);
 
 /**
@@ -87,6 +90,30 @@ async function timeTimeline(page, site) {
   return gaps;
 }
 
+/**
+ * From the end of a drag over the curves to the frame that shows its flame graph.
+ * @param {Page} page
+ */
+async function timeDrags(page) {
+  const area = await page.locator(".curves canvas").boundingBox();
+  if (!area) throw new Error("there are no curves");
+  const drags = [];
+  for (const [from, to] of DRAGS) {
+    for (const share of [from, to]) {
+      await page.mouse.move(CURVES_LEFT + share * (area.width - CURVES_LEFT - 16), area.y + 40);
+      if (share === from) await page.mouse.down();
+    }
+    await page.evaluate(`void (window.redrawn = new Promise((done) =>
+      addEventListener("pointerup", async ({ timeStamp }) => {
+        await (${painted})();
+        done(performance.now() - timeStamp);
+      }, { once: true })))`);
+    await page.mouse.up();
+    drags.push(await page.evaluate("window.redrawn"));
+  }
+  return drags;
+}
+
 const browser = await launchChromium();
 const page = await browser.newPage({ viewport: LAPTOP });
 const began = performance.now();
@@ -95,11 +122,15 @@ try {
   const [line] = await once(server.stderr, "data");
   const site = String(line).match(/http:\S+/)?.[0];
   if (!site) throw new Error(String(line));
-  await page.goto(`${site}?view=${job}`);
+  await page.goto(`${site}?view=${job === "history" ? "flame" : job}`);
   await page.locator("main[aria-busy=false]").waitFor();
   await page.evaluate(painted);
   const shown = performance.now() - began;
-  const steps = job === "flame" ? await timeZooms(page) : await timeTimeline(page, site);
+  const steps = await (job === "timeline"
+    ? timeTimeline(page, site)
+    : job === "flame"
+      ? timeZooms(page)
+      : timeDrags(page));
   console.log(JSON.stringify({ shown, steps }));
 } finally {
   server.kill();

@@ -175,9 +175,11 @@ static void put_last_picture(struct json *json, const struct profile *profile)
     }
 }
 
-bool live_needs_window(const struct viewer *viewer, const char *name)
+/* Whether asking for it takes a window, even without `seconds`. */
+static bool needs_window(const struct viewer *viewer, const char *name)
 {
-    return strcmp(name, "trace") == 0 || (kind_find(name)->flags & KIND_IS_ON_DEMAND) ||
+    return strcmp(name, "trace") == 0 ||
+           (kind_find(name)->flags & (KIND_IS_ON_DEMAND | KIND_IS_MOMENT)) == KIND_IS_ON_DEMAND ||
            strcmp(name, "profile") == 0 || (strcmp(name, "cpu") == 0 && !viewer->live.is_sonde);
 }
 
@@ -191,7 +193,7 @@ bool api_capture(const struct api_call *call)
         return http_fail(call->response, HTTP_BAD_REQUEST, "Name the profile to capture.");
     if (!http_integer(call->request, "seconds", 0, INT32_MAX, &seconds, call->response))
         return false;
-    if (seconds == 0 && live_needs_window(call->viewer, name))
+    if (seconds == 0 && needs_window(call->viewer, name))
         return true;
 
     struct error err;

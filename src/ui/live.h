@@ -15,9 +15,6 @@ void live_put_kinds(const struct viewer *viewer, struct json *json);
 bool live_get(const struct api_call *call, const char *route, struct buffer *body,
               struct error *err);
 
-/* Whether asking for it takes a window, even without `seconds`. */
-bool live_needs_window(const struct viewer *viewer, const char *name);
-
 /* A window of that many seconds, or for 0 all that has been recorded. The caller owns it. */
 struct profile *live_profile(const struct api_call *call, const char *name, int64_t seconds,
                              struct warnings *warnings, struct error *err);

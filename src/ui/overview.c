@@ -4,6 +4,7 @@
 #include "profile/merge.h"
 #include "report/findings/print.h"
 #include "report/history/history_findings.h"
+#include "tables/kinds.h"
 #include "ui/live.h"
 #include "ui/ranges.h"
 #include "ui/search.h"
@@ -28,7 +29,7 @@ static struct profile *load_profile(void *context, const char *name)
                    ? ranges_profile(call, name, range, &loading->warnings, &loading->err)
                    : NULL;
     if (call->viewer->live.routes != NULL)
-        return live_needs_window(call->viewer, name)
+        return kind_find(name)->flags & KIND_IS_ON_DEMAND
                    ? NULL
                    : live_profile(call, name, 0, NULL, &loading->err);
     const struct loaded_profile *loaded =

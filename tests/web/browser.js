@@ -1,14 +1,25 @@
-// Starts the installed Chromium for the tests and the benchmarks.
+// Starts an installed browser for the tests and the benchmarks.
 
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 export const LAPTOP = { width: 1280, height: 760 };
 
-export function launchChromium() {
+/** @param {string} name */
+function installed(name) {
   const folders = (process.env.PATH ?? "").split(delimiter);
-  const executablePath = folders.map((folder) => join(folder, "chromium")).find(existsSync);
-  if (!executablePath) throw new Error("chromium is not installed; scripts/test installs it");
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+  const path = folders.map((folder) => join(folder, name)).find(existsSync);
+  if (!path) throw new Error(`${name} is not installed; scripts/test installs it`);
+  return path;
+}
+
+export function launchChromium() {
+  const args = ["--disable-gpu", "--disable-quic"];
+  return chromium.launch({ executablePath: installed("chromium"), args });
+}
+
+/** This channel speaks WebDriver BiDi, and so needs no build of Playwright's own. */
+export function launchFirefox() {
+  return firefox.launch({ executablePath: installed("firefox-esr"), channel: "moz-firefox" });
 }

@@ -3,9 +3,9 @@
 // Each answer is a line: {"value": …} or {"error": …}.
 
 import { createInterface } from "node:readline";
-import { LAPTOP, launchChromium } from "./browser.js";
+import { LAPTOP, launchChromium, launchFirefox } from "./browser.js";
 
-const browser = await launchChromium();
+const browser = await (process.argv[2] === "firefox-esr" ? launchFirefox() : launchChromium());
 
 const driver = {
   page: undefined,

@@ -1,15 +1,13 @@
 """The curves, ranges and heat map, for a recording, a long history and a running program."""
 
 import re
-import subprocess
 from datetime import datetime
 
 import pytest
-from web_support import serve, write_folded
+from web_support import CURVES_RIGHT, serve, start_shop, write_folded
 
 from support import free_port, program, run, wait_until
 
-CURVES_LEFT, CURVES_RIGHT = 204, 16
 HEAT_LEFT, HEAT_TOP, HEAT_COLUMN, HEAT_ROW = 64, 10, 40, 5
 
 
@@ -39,38 +37,18 @@ def ask(page, query):
         .then((answer) => answer.relayed ? JSON.parse(answer.relayed) : answer)""")
 
 
-def painted(page):
-    page.evaluate("new Promise(requestAnimationFrame)")
-
-
-def curve_point(page, share):
-    painted(page)
-    area = page.on(".curves canvas", "boundingBox")
-    return area["x"] + CURVES_LEFT + share * (area["width"] - CURVES_LEFT - CURVES_RIGHT), area[
-        "y"
-    ] + 40
-
-
 def second_point(page, second):
     """The middle of that second, on the curves of a whole recording."""
-    return curve_point(page, (second + 0.5) * 1e9 / ask(page, "range")["to"])
+    return page.curve_point((second + 0.5) * 1e9 / ask(page, "range")["to"])
 
 
 def heat_point(page, column, row):
-    painted(page)
+    page.paint()
     area = page.on(".heat-map canvas", "boundingBox")
     columns = len(ask(page, "heat")["cells"]) / 50
     width = min(HEAT_COLUMN, (area["width"] - HEAT_LEFT - CURVES_RIGHT) / columns)
     x = area["x"] + HEAT_LEFT + (column + 0.5) * width
     return x, area["y"] + HEAT_TOP + (row + 0.5) * HEAT_ROW
-
-
-def drag(page, start, end):
-    page.call("mouse.move", *start)
-    page.call("mouse.down")
-    page.call("mouse.move", *end)
-    page.call("mouse.up")
-    page.settle()
 
 
 def flame_total(page):
@@ -91,7 +69,7 @@ def type_range(page, start, end):
 def test_a_dragged_range_holds_in_every_view_and_in_the_address(page, site, sonde, recording):
     page.open(site, view="flame")
     whole = flame_total(page)
-    drag(page, second_point(page, 2), second_point(page, 1))
+    page.drag(second_point(page, 2), second_point(page, 1))
     assert page.route["range"] == "1s..3s"
     assert "(2 s)" in page.text("#clear-range")
     top = sonde.top(f"{recording}@1s..3s")
@@ -160,7 +138,7 @@ def test_two_ranges_are_compared(page, site, sonde, recording):
 
     page.open(site, view="compare", range="2s..3s")
     page.call("keyboard.down", "Shift")
-    drag(page, second_point(page, 0), second_point(page, 1))
+    page.drag(second_point(page, 0), second_point(page, 1))
     page.call("keyboard.up", "Shift")
     assert page.route["base_range"] == "0s..2s"
     base, new = totals()
@@ -193,7 +171,7 @@ def test_the_heat_map_shows_a_periodic_stall_and_sets_a_range(page, sonde):
     red, _, blue, _ = page.colour_at(*heat_point(page, *divmod(empty, 50)))
     assert abs(red - blue) < 20
 
-    drag(page, heat_point(page, 1, 10), heat_point(page, 2, 29))
+    page.drag(heat_point(page, 1, 10), heat_point(page, 2, 29))
     assert page.route["range"] == "1.2s..2.6s"
     page.click("#tab-top")
     assert sum(row[1] for row in page.rows()) == sum(cells[60:130])
@@ -226,11 +204,11 @@ def test_a_source_without_a_history_has_no_curves(page, sonde):
 @pytest.mark.slow
 def test_one_second_of_a_long_run_is_reached_and_old_time_is_coarse(page, sonde, long_run):
     page.open(serve(sonde, long_run), view="flame")
-    page.call("mouse.click", *curve_point(page, 0.999))
+    page.call("mouse.click", *page.curve_point(0.999))
     page.settle()
     assert "(1 s)" not in page.text("#clear-range")
     page.click("#zoom-in")
-    page.call("mouse.click", *curve_point(page, 0.9))
+    page.call("mouse.click", *page.curve_point(0.9))
     page.settle()
     assert "(1 s)" in page.text("#clear-range")
     assert flame_total(page) == sonde.top(f"{long_run}@{page.route['range']}")["total"]
@@ -264,15 +242,19 @@ def test_an_episode_is_marked_and_opens_its_range(page, sonde, long_run):
     page.click(".episode-remark a")
     assert f"@{page.route['range']}" in worst["text"]
 
+    page.click("#tab-heat")
+    page.paint()
+    area = page.on(".heat-map canvas", "boundingBox")
+    marks = f"""(() => {{ const canvas = document.querySelector(".heat-map canvas");
+        return canvas.getContext("2d").getImageData({HEAT_LEFT}, 5, {area["width"]}, 1).data.some(Boolean); }})()"""
+    assert page.evaluate(marks)
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("through", ["its own pages", "sonde web"])
 def test_a_live_programs_curves_advance_and_outlast_it(page, sonde, through):
     port = free_port()
-    settings = ["--http", f":{port}"]
-    command = program("web_shop"), "serve"
-    shop, _ = sonde.start_recording(*command, settings=settings, stdin=subprocess.PIPE)
-    shop.wait_for_output("open")
+    shop, _ = start_shop(sonde, "serve", "--http", f":{port}")
     source = f"pid:{shop.pid}"
     is_own = through == "its own pages"
     site = f"http://127.0.0.1:{port}/debug/pprof/ui/" if is_own else serve(sonde, source)
@@ -280,7 +262,7 @@ def test_a_live_programs_curves_advance_and_outlast_it(page, sonde, through):
 
     def latest():
         """The words for the newest step on the curves."""
-        page.call("mouse.move", *curve_point(page, 1))
+        page.call("mouse.move", *page.curve_point(1))
         return page.texts("body > .tooltip strong")
 
     def wait_for_advance():
@@ -306,8 +288,24 @@ def test_a_live_programs_curves_advance_and_outlast_it(page, sonde, through):
     page.until("document.querySelector('.range-notes').textContent.includes('has ended')")
     assert latest() != []
     assert flame_total(page) == total
+    page.click("#tab-top")
     if is_own:
+        assert "does not answer" in page.text("[role=alert]")
+        page.back()
+        assert "seen earlier" in page.text(".warnings")
+        assert flame_total(page) == total
+        page.call("goto", "about:blank")
         assert all("Failed to load" in problem for problem in page.take_problems())
     else:
-        page.click("#tab-top")
         assert sum(row[1] for row in page.rows()) == total
+
+
+@pytest.mark.slow
+def test_a_folder_that_still_grows_is_followed(page, sonde):
+    _, folder = start_shop(sonde, "serve")
+    wait_until(lambda: sonde("top", folder, status=None).returncode == 0, "the first steps")
+    page.open(serve(sonde, folder), view="flame")
+    first = flame_total(page)
+    page.click("#so-far")
+    assert flame_total(page) == sonde.top(f"{folder}@{page.route['range']}")["total"] >= first
+    assert float(page.route["range"][4:-1]) * 1e9 > ask(page, "session")["loaded_to"]

@@ -61,7 +61,7 @@ def test_the_flame_graph_works_from_the_keyboard(page, site, sonde, profile):
     assert page.values(".matches") == [rows["parse"]["cum"]]
     assert "65.00%" in page.text(".matches")
     page.press("i", "ArrowDown")
-    assert page.selected_box()[:2] == ("lex", rows["lex"]["flat"])
+    assert page.selected_box() == ("lex", rows["lex"]["flat"], rows["lex"]["flat"])
     page.press("n", "c")
     assert page.route["view"] == "calls"
     assert page.route["function"] == "parse"
@@ -108,7 +108,8 @@ def test_callers_and_callees_count_recursion_once(page, site, sonde, profile):
     assert page.rows(".callers") == [("serve", 500), ("load", 150)]
     assert page.rows(".callees") == [("lex", 550)]
     assert page.hover_box(0.5, 1, ".callees")[:2] == ("parse", row["cum"])
-    assert page.hover_box(0.5, 2, ".callers")[:2] == ("serve", 500)
+    assert page.hover_box(0.5, 1, ".callers") == ("parse", row["cum"], row["flat"])
+    assert page.hover_box(0.5, 2, ".callers") == ("serve", 500, 0)
 
 
 def test_the_call_graph_links_to_each_function(page, site):
@@ -117,6 +118,8 @@ def test_the_call_graph_links_to_each_function(page, site):
     assert set(page.texts(".drawing a > title")) == names
     page.click(".drawing a[href*='function=reply']")
     assert page.rows(".callees") == [("copy", 250)]
+    page.open(site, view="graph", function="load", nodecount=2, search="lo.d")
+    assert page.texts(".drawing .chosen.match > title") == ["load"]
 
 
 def test_without_graphviz_the_graph_says_how_to_install_it(page, sonde, profile):
@@ -211,7 +214,14 @@ def test_the_standalone_page_needs_nothing_else(page, sonde):
     page.back()
     page.press("i")
     assert page.hover_box(0.1, 1)[:2] == ("lex", 550)
+    for search in ("(?i)PARSE", "^[[:lower:]]{4}e$"):
+        page.search(search)
+        assert page.values(".matches") == [650 if "?" in search else 900]
     assert page.requests == [address]
+
+    sonde("flame", "-o", "other.html", "-diff_base", profile, "-noinlines", "-divide_by=2", profile)
+    page.open((sonde.folder / "other.html").as_uri())
+    assert "diff_base=shop.folded · divide_by=2 · noinlines" in page.text("header")
 
     # A bug tracker's preview has no address to keep the zoom in.
     page.call("goto", "about:blank")

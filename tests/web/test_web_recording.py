@@ -2,12 +2,12 @@
 
 import json
 import re
-import subprocess
 from pathlib import Path
+from urllib.parse import quote
 from urllib.request import urlopen
 
 import pytest
-from web_support import TIMELINE_GUTTER, serve
+from web_support import TIMELINE_GUTTER, serve, start_shop
 
 from support import free_port, program, wait_until
 
@@ -31,13 +31,6 @@ def threads(module_sonde, recording):
     return module_sonde.json("trace", "threads", recording / "trace.sonde")["threads"]
 
 
-def start_shop(sonde, mode, *settings):
-    command = program("web_shop"), mode
-    shop, folder = sonde.start_recording(*command, settings=settings, stdin=subprocess.PIPE)
-    shop.wait_for_output("open")
-    return shop, folder
-
-
 def test_a_recording_opens_on_its_findings_which_lead_to_their_views(page, site, sonde, recording):
     report = sonde.json("report", recording)
     page.open(site)
@@ -46,6 +39,10 @@ def test_a_recording_opens_on_its_findings_which_lead_to_their_views(page, site,
         shown = page.rows(f"#finding-{finding['id']}")
         assert shown[0] == (finding["rows"][0]["name"], finding["rows"][0]["flat"])
 
+    idle = next(finding for finding in report["findings"] if finding["id"] == "idle")
+    page.click("#finding-idle h2 a")
+    assert page.hover_box(0.5, 0)[:2] == ("all", idle["total"]), "without the waits for the lock"
+    page.click("#tab-overview")
     page.click("#finding-heap td a")
     live = sonde.top("--profile", "heap", recording)["by_name"]["ring_up"]["cum"]
     assert page.values(".matches") == [live]
@@ -92,6 +89,9 @@ def test_each_lock_has_its_holders_and_waiters(page, site, sonde, recording):
     assert page.values(".lock header") == [lock["delay_ns"]]
     assert page.rows(".holders")[0] == ("ring_up", lock["holders"][0]["flat"])
     assert page.rows(".waiters")[0] == ("ring_up", lock["waiters"][0]["flat"])
+    assert "about" in page.text(".holders th.name")
+    page.search("clerk")
+    assert page.texts(".lock h2") == ["till_lock"], "callers are searched too"
     page.click(".holders .more a")
     assert page.hover_box(0.5, 0)[:2] == ("all", lock["holders_ns"])
 
@@ -168,6 +168,45 @@ def test_the_timeline_shows_stacks_wakers_phases_and_the_path(
     page.click("text=Critical path")
     assert page.colour_at(*above_the_bar) != plain
 
+    page.choose("Show", "critical path")
+    page.click(".range >> text=Open")
+    assert page.texts("[aria-label='Profile and sample type'] :checked") == ["trace · path"]
+    page.click("#chip-thread")
+    assert page.hover_box(0.5, 0)[0] == "all"
+
+
+def test_lanes_that_are_new_to_the_timeline_are_drawn(page, site, threads):
+    clerk = next(thread for thread in threads if thread["start_function"] == "clerk")
+    page.open(site, view="timeline", thread=clerk["id"], depth=0)
+    page.click("text=Show all")
+    lanes = [page.colour_at(*timeline_point(page, 0.5, lane)) for lane in range(len(threads))]
+    assert all(alpha > 0 for *_, alpha in lanes)
+    page.search("clerk")
+    assert "3 of 4 threads" in page.text(".tools")
+
+
+def test_instructions_stand_beside_their_source(page, site, sonde, recording):
+    (routine,) = sonde.json("disasm", "add_up", recording)["rows"]
+    page.open(site, view="source", profile="cpu", function="add_up", instructions=1)
+    assert len(page.rows(".instructions")) == len(routine["instructions"])
+    costs = [row[1] for row in page.rows(".instructions") if len(row) == 3]
+    assert costs == [row["flat"] for row in routine["instructions"] if row["flat"]]
+    page.click(".listing tr:has-text('The hot line.') a")
+    line = int(page.route["line"])
+    assert len(page.texts(".instructions .chosen")) == sum(
+        row["line"] == line for row in routine["instructions"]
+    )
+
+
+def test_a_crash_leads_to_its_stack_and_its_line(page, sonde):
+    recording = sonde.record(program("web_shop"), "crash", status=None).folder
+    page.open(serve(sonde, "-source_path", PROGRAMS, recording))
+    page.click(".crash-remark a")
+    assert "SIGSEGV" in page.text(".trouble")
+    assert page.texts(".trouble .stack .code")[:2] == ["drop_tray", "main"]
+    page.click(".trouble .place-link")
+    assert "The fatal line." in page.text(".listing .chosen")
+
 
 def test_a_trace_file_opens_on_its_groups(page, sonde, recording):
     page.open(serve(sonde, recording / "trace.sonde"))
@@ -187,6 +226,11 @@ def test_deadlocks_come_first_live_and_in_the_recording(page, sonde):
     page.open(serve(sonde, source), view="threads")
     check_dump()
     assert "6 threads" in page.text(".tools")
+    page.search(r"shop\.c:\d+")
+    assert "clerk" in page.text("main")
+    page.click("#tab-locks")
+    assert "left_fork" in "".join(page.texts("main .alert"))
+    assert re.search(r"as of \d\d:", page.text(".tools"))
     page.click("#tab-overview")
     assert "left_fork" in "".join(page.texts(".alert"))
     assert page.texts("#finding-wall") == [], "the findings wait for no window"
@@ -196,6 +240,7 @@ def test_deadlocks_come_first_live_and_in_the_recording(page, sonde):
     check_dump()
 
 
+@pytest.mark.slow
 def test_the_index_leads_to_live_views_that_capture_with_a_countdown(page, sonde):
     port = free_port()
     shop, _ = start_shop(sonde, "serve", "--http", f":{port}")
@@ -211,16 +256,22 @@ def test_the_index_leads_to_live_views_that_capture_with_a_countdown(page, sonde
     assert page.on(length, "inputValue") == "5"
     first = page.route["profile"]
     page.choose("Length of the capture", "1 s")
-    page.on("text=Capture", "click")
-    page.until("document.querySelector('[role=timer]').textContent.includes('cpu')")
-    page.settle()
-    assert page.route["profile"] not in ("cpu", first)
-    assert page.hover_box(0.5, 0)[1] > 0
+    page.on("button.primary:visible", "click")
     page.click("#tab-compare")
+    page.until(f"!location.search.includes({json.dumps(quote(first))})")
+    page.settle()
+    assert " s to " in page.texts("[aria-label='As of'] :checked")[0]
+    assert "diff_base" not in page.route, "no base is picked in silence"
+    page.click(".notice .capture")
     assert page.route["diff_base"] == first
+    assert "not comparable" in page.text(".warnings")
 
     page.open(f"http://127.0.0.1:{port}/debug/pprof/ui/", view="trace", seconds=1)
     assert page.rows("[aria-label=Groups]")[0][0] == "clerk"
+    page.click("[aria-label='Longest waits'] a")
+    assert {"thread", "from", "to"} <= page.route.keys()
+    page.capture("1 s")
+    assert not {"thread", "from", "to"} & page.route.keys(), "they were of the earlier trace"
     page.call("goto", "about:blank")
     shop.wait()
 
@@ -230,18 +281,40 @@ def test_a_live_url_is_captured_until_the_program_ends(page, sonde):
     shop, _ = start_shop(sonde, "serve", "--http", f":{port}", "--http-token", "s3cret")
     site = serve(sonde, f"http://user:s3cret@127.0.0.1:{port}/debug/pprof/mutex")
     page.open(site)
-    assert page.route["profile"] == "mutex@1"
+    first = page.route["profile"]
     assert "s3cret" not in page.text("body")
 
     page.choose("Length of the capture", "60 s")
     page.on("text=Capture", "click")
     assert re.fullmatch(r"Capturing mutex: \d+ s left", page.text("[role=timer]"))
     page.click(".countdown button")
-    assert "cancelled" in page.text("[role=alert]")
+    assert page.route["profile"] == first
+    assert page.texts("[role=alert]") == []
 
     shop.wait()
-    page.click("text=Try again")
+    page.choose("Profile and sample type", "heap · inuse_space")
     assert f"127.0.0.1:{port}" in page.text("[role=alert]")
+    assert "x0a" not in page.text("[role=alert]")
     assert ["400" in problem for problem in page.take_problems()] == [True]
-    page.back()
+    page.click("[role=alert] .capture")
+    assert page.route["profile"] == first
     assert page.hover_box(0.5, 0)[0] == "all"
+
+
+@pytest.mark.slow
+def test_a_capture_that_the_programs_end_cuts_short_says_so_and_is_shown(page, sonde):
+    port = free_port()
+    shop, _ = start_shop(sonde, "serve", "--http", f":{port}", "--verbose")
+    page.call("goto", f"http://127.0.0.1:{port}/debug/pprof/ui/?profile=cpu&seconds=3600")
+    shop.wait_for_output("opened a window")
+    before = sonde.top(f"pid:{shop.pid}")["total"]
+    wait_until(lambda: sonde.top(f"pid:{shop.pid}")["total"] > before, "a sample")
+    page.on("#tab-flame", "click")
+    shop.wait()
+    page.until("location.search.includes('%40')")
+    page.settle()
+    assert re.search("ended after .* that were asked for", page.text("body"))
+    name, total, _ = page.hover_box(0.5, 0, "main > :not([inert], [hidden]) .flame")
+    assert name == "all" and total > 0
+    page.call("goto", "about:blank")
+    assert all("Failed to load" in problem for problem in page.take_problems())

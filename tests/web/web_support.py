@@ -1,4 +1,4 @@
-"""Chromium, through Playwright in driver.js, and `sonde web` for it to look at."""
+"""A browser, through Playwright in driver.js, and `sonde web` for it to look at."""
 
 import json
 import re
@@ -6,10 +6,11 @@ import subprocess
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from support import ROOT, tool
+from support import ROOT, program, tool
 
 BOX_HEIGHT = 19
 TIMELINE_GUTTER = 190
+CURVES_LEFT, CURVES_RIGHT = 204, 16
 
 
 def serve(sonde, *args, **options) -> str:
@@ -24,11 +25,20 @@ def write_folded(path, stacks: dict) -> Path:
     return Path(path)
 
 
+def start_shop(sonde, mode, *settings):
+    """Starts the shop under `sonde run`, and returns it with its folder once it is open."""
+    command = program("web_shop"), mode
+    shop, folder = sonde.start_recording(*command, settings=settings, stdin=subprocess.PIPE)
+    shop.wait_for_output("open")
+    return shop, folder
+
+
 class Driver:
-    def __init__(self):
+    def __init__(self, browser: str):
+        tool(browser)
         installed = (ROOT / "node_modules/playwright-core").is_dir()
         assert installed, "playwright-core is not installed; run `npm ci`, as scripts/test does"
-        command = [tool("node"), Path(__file__).with_name("driver.js")]
+        command = [tool("node"), Path(__file__).with_name("driver.js"), browser]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process = subprocess.Popen(command, text=True, **pipes)
 
@@ -70,6 +80,35 @@ class Page:
 
     def open(self, address, **route):
         self.call("goto", f"{address}?{urlencode(route)}" if route else address)
+        self.settle()
+
+    def reload(self):
+        self.call("reload")
+        self.settle()
+
+    def paint(self):
+        self.evaluate("new Promise(requestAnimationFrame)")
+
+    def curve_point(self, share) -> tuple[float, float]:
+        """The point of the curves at that share of their axis."""
+        self.paint()
+        area = self.on(".curves canvas", "boundingBox")
+        width = area["width"] - CURVES_LEFT - CURVES_RIGHT
+        return area["x"] + CURVES_LEFT + share * width, area["y"] + 40
+
+    def drag(self, start, end):
+        self.call("mouse.move", *start)
+        self.call("mouse.down")
+        self.call("mouse.move", *end)
+        self.call("mouse.up")
+        self.settle()
+
+    def capture(self, length):
+        """Takes a new capture with the button."""
+        before = self.evaluate("location.search")
+        self.choose("Length of the capture", length)
+        self.on("button.primary:visible", "click")
+        self.until(f"location.search !== {json.dumps(before)}")
         self.settle()
 
     def back(self):

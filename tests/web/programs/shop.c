@@ -1,5 +1,6 @@
 /* Has something for every view: hot code, a leak, a contended lock, and threads that wake each
- * other. With "serve" it works until stdin ends; with "deadlock" two more threads get stuck. */
+ * other. With "serve" it works until stdin ends; with "deadlock" two more threads get stuck.
+ * With "rest" it works for three seconds and then sleeps until stdin ends. With "crash" it dies. */
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -13,7 +14,7 @@
 
 #define NOINLINE __attribute__((noinline))
 
-enum { CLERKS = 3, ORDERS = 40, RECEIPTS = 24, RECEIPT_BYTES = 1 << 20 };
+enum { CLERKS = 3, ORDERS = 40, RECEIPTS = 24, RECEIPT_BYTES = 1 << 20, BUSY_ROUNDS = 110 };
 
 pthread_mutex_t till_lock = PTHREAD_MUTEX_INITIALIZER;
 pthread_mutex_t left_fork = PTHREAD_MUTEX_INITIALIZER;
@@ -86,8 +87,24 @@ static void tidy_up(void)
     }
 }
 
-static bool stdin_is_open(void)
+static NOINLINE void drop_tray(void)
 {
+    *(volatile int *)last_receipt = 1; /* The fatal line. */
+}
+
+static bool has_mode(int argc, char **argv, const char *mode)
+{
+    return argc > 1 && strcmp(argv[1], mode) == 0;
+}
+
+static bool stdin_is_open(bool rests)
+{
+    static int rounds;
+    if (rests && ++rounds > BUSY_ROUNDS) {
+        puts("resting");
+        fflush(stdout);
+        return read(STDIN_FILENO, &(char){0}, 1) > 0;
+    }
     return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 20) <= 0;
 }
 
@@ -96,14 +113,17 @@ int main(int argc, char **argv)
     pthread_t threads[CLERKS];
     sem_init(&ordered, 0, 0);
     sem_init(&served, 0, 0);
-    if (argc > 1 && strcmp(argv[1], "deadlock") == 0) {
+    bool rests = has_mode(argc, argv, "rest");
+    if (has_mode(argc, argv, "crash"))
+        drop_tray();
+    if (has_mode(argc, argv, "deadlock")) {
         pthread_barrier_init(&seated, NULL, 2);
         pthread_create(&threads[0], NULL, diner, &left_fork);
         pthread_create(&threads[0], NULL, diner, &right_fork);
     }
     for (int i = 0; i < CLERKS; i++)
         pthread_create(&threads[i], NULL, clerk, NULL);
-    for (int order = 0; argc > 1 ? order < 10 || stdin_is_open() : order < ORDERS; order++) {
+    for (int order = 0; argc > 1 ? order < 10 || stdin_is_open(rests) : order < ORDERS; order++) {
         for (int i = 0; i < CLERKS; i++)
             sem_post(&ordered);
         for (int i = 0; i < CLERKS; i++)
