@@ -41,12 +41,16 @@ def find_samply() -> Path | None:
     return folder / "bin/samply" if folder.exists() else None
 
 
-def find_peers(bench: Bench) -> dict[str, Profiler]:
+def find_peers(bench: Bench) -> tuple[dict[str, Profiler], str]:
+    """Those that can run here, and a remark on any that cannot."""
     perf = [bench.tool("perf"), "record", "-q", "-F", 100, "-e", "cpu-clock", "--call-graph=dwarf"]
     peers: dict[str, Profiler] = {"perf": lambda pid: Command([*perf, "-p", pid])}
-    if samply := find_samply():
-        peers["samply"] = lambda pid: Command([samply, "record", "-s", "-r", 100, "-p", pid])
-    return peers
+    if (level := int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())) > 1:
+        return peers, f"; samply refuses to run at perf_event_paranoid {level}, even as root"
+    if (samply := find_samply()) is None:
+        return peers, "; samply is not installed"
+    peers["samply"] = lambda pid: Command([samply, "record", "-s", "-r", 100, "-p", pid])
+    return peers, ""
 
 
 def sonde(bench: Bench, *options: str, through: tuple[object, ...] = ()) -> Profiler:
@@ -151,8 +155,7 @@ def describe(cost: Cost, alone: Cost) -> str:
 
 
 def run(bench: Bench) -> None:
-    peers = find_peers(bench)
-    absent = "" if "samply" in peers else "; samply is not installed"
+    peers, absent = find_peers(bench)
     means = {
         "perf events": sonde(bench, "--outside"),
         "ptrace": sonde(bench, "--outside", through=(BUILD / "programs/forbid", "perf_event_open")),

@@ -66,9 +66,10 @@ def test_threads_libraries_children_and_execs_are_followed(any_sonde):
     assert len(host.clocks) == 4
     for name, used_ns in host.clocks.items():
         assert_time(cpu, cpu.cum(name), used_ns)
-    assert cpu.cum("in_thread", thread="latecomer") == cpu.cum("in_thread")
-    assert cpu.cum("in_plugin") == cpu.cum("under_plugin")
-    assert "2 processes" in recording.stderr or has_dropped(cpu)
+    if not has_dropped(cpu):  # Names, mappings and forks come in the same ring.
+        assert cpu.cum("in_thread", thread="latecomer") == cpu.cum("in_thread")
+        assert cpu.cum("in_plugin") == cpu.cum("under_plugin")
+        assert "2 processes" in recording.stderr
 
 
 def test_children_from_before_are_followed_to_the_end(sonde):

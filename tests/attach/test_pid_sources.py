@@ -30,8 +30,12 @@ def test_a_stopped_process_has_its_stacks(sonde):
 def test_the_next_seconds(any_sonde):
     host = Host(any_sonde)
     host.do("sensitive")
-    table = any_sonde.top("-seconds", 1, f"pid:{host.pid}")
-    assert "signal_itself" in table["by_name"] or "[kernel]" in table["by_name"]
+
+    def is_sampled():  # In any one second the program may get no CPU.
+        rows = any_sonde.top("-seconds", 1, f"pid:{host.pid}")["by_name"]
+        return "signal_itself" in rows or "[kernel]" in rows
+
+    wait_until(is_sampled)
     waits = any_sonde.top("-seconds", 1, "--profile", "wall", f"pid:{host.pid}")
     assert "fgets" in waits["by_name"]
 

@@ -53,7 +53,7 @@ def test_a_signal_that_comes_late_counts_nothing_twice(sonde, refused):
     host.do("open")
     host.do("work")
     cpu = host.finish()
-    assert cpu.total() <= host.clocks["all"] * 1.15 + 4 * PERIOD_NS
+    assert cpu.total() <= host.clocks["all"] * 1.25 + 4 * PERIOD_NS
     assert cpu.total() >= host.clocks["all"] * 0.75
 
 

@@ -205,6 +205,12 @@ bool findings_of_recording(struct findings *findings, findings_loader *load, voi
     findings_add_locks(&builder, input[KIND_MUTEX], input[KIND_BLOCK]);
     findings_add_waits(&builder, input[KIND_BLOCK]);
     findings_add_plain(&builder, input[KIND_WALL], "wall", "Elapsed");
+    if (builder.metadata.event != NULL && strpbrk(builder.metadata.event, "/.?") == NULL) {
+        const char *name = finding_text(&builder, "%s", builder.metadata.event);
+        loaded[KIND_EVENT] = load(context, name);
+        findings_add_plain(&builder, (struct named_profile){name, loaded[KIND_EVENT]}, "event",
+                           "Event");
+    }
     finish(&builder, first, true);
     for (size_t i = 0; i < KIND_COUNT; i++)
         profile_destroy(loaded[i]);
