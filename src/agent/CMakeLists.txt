@@ -1,6 +1,7 @@
 # The agent: libsonde.so. It compiles the folders that it shares again, since it needs libc alone.
 file(GLOB sources CONFIGURE_DEPENDS
   */*.c ../arch/${CMAKE_SYSTEM_PROCESSOR}_*.c ../unwind/*.c ../python/*.c ../wire/*.c)
+list(FILTER sources EXCLUDE REGEX "_plan\\.c$")
 add_library(sonde_agent SHARED ${sources})
 target_link_libraries(sonde_agent PRIVATE sonde_flags)
 
@@ -8,7 +9,7 @@ target_link_libraries(sonde_agent PRIVATE sonde_flags)
 # and unwind tables, and define the very functions that fortifying and large files rename.
 target_compile_options(sonde_agent PRIVATE
   -O2 -fno-lto -fno-builtin-malloc -fno-builtin-calloc -fasynchronous-unwind-tables -fno-plt
-  -fno-strict-aliasing -fno-sanitize=all -ftls-model=initial-exec
+  -foptimize-sibling-calls -fno-strict-aliasing -fno-sanitize=all -ftls-model=initial-exec
   -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS
   -include ${CMAKE_CURRENT_SOURCE_DIR}/os/imports.h)
 set_source_files_properties(hooks/relocation.c PROPERTIES COMPILE_OPTIONS -fplt)

@@ -74,6 +74,7 @@ static const char *const allocators[] = {
     /* jemalloc, also as Rust and Redis build it */
     "mallocx", "rallocx", "xallocx", "dallocx", "sdallocx", "nallocx", "je_*", "_rjem_*",
     "malloc_default", "free_default", "sdallocx_default", "sdallocx_noflags", "imalloc*",
+    "do_rallocx", "tikv_jemallocator::*", "jemallocator::*", "fallbackNewImpl",
     "newImpl", "fallback_impl", "sizedDeleteImpl", "libjemalloc*.so*",
     /* tcmalloc */
     "tc_malloc*", "tc_calloc", "tc_realloc", "tc_free*", "tc_cfree", "tc_memalign",
@@ -82,6 +83,8 @@ static const char *const allocators[] = {
     /* mimalloc */
     "mi_malloc*", "mi_calloc*", "mi_zalloc*", "mi_realloc*", "mi_free*", "mi_new*", "mi_heap_*",
     "mi_posix_memalign", "mi_memalign", "mi_aligned_alloc", "_mi_malloc_generic",
+    "mi_strdup", "mi_strndup", "mi_rezalloc*", "mi_recalloc*", "mi_theap_*", "_mi_theap_*",
+    "mi_valloc", "mi_pvalloc", "mi_try_new*", "mimalloc::MiMalloc::*",
     "_mi_free_generic", "_mi_heap_*", "_mi_page_*", "libmimalloc*.so*",
     /* Rust */
     "*__rust_alloc*", "*__rust_dealloc", "*__rust_realloc", "*__rdl_*alloc*", "*__rg_*alloc*",

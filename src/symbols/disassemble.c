@@ -38,6 +38,38 @@ bool disassemble_load(struct error *err)
                      CS_API_MAJOR);
 }
 
+struct instruction_decoder {
+    csh handle;
+    cs_insn *instruction;
+};
+
+struct instruction_decoder *decoder_open(void)
+{
+    csh handle;
+    if (!disassemble_load(&(struct error){0}) ||
+        capstone.open(ARCH_CAPSTONE, ARCH_CAPSTONE_MODE, &handle) != CS_ERR_OK)
+        return NULL;
+    capstone.option(handle, CS_OPT_DETAIL, CS_OPT_ON);
+    struct instruction_decoder *decoder = xmalloc(sizeof *decoder);
+    *decoder = (struct instruction_decoder){handle, allocated(capstone.malloc(handle))};
+    return decoder;
+}
+
+void decoder_close(struct instruction_decoder *decoder)
+{
+    capstone.free(decoder->instruction, 1);
+    capstone.close(&decoder->handle);
+    free(decoder);
+}
+
+const struct cs_insn *decoder_read(struct instruction_decoder *decoder, const uint8_t *code,
+                                   size_t size, uint64_t address)
+{
+    return capstone.disasm_iter(decoder->handle, &code, &size, &address, decoder->instruction)
+               ? decoder->instruction
+               : NULL;
+}
+
 struct symbol_module *disassemble_open(const struct profile *profile, uint32_t mapping,
                                        const char *binary, uint64_t *bias, struct error *err)
 {

@@ -23,6 +23,15 @@ typedef VEC(struct instruction) instruction_list;
 /* Call before disassemble. False if Capstone is not installed. */
 bool disassemble_load(struct error *err);
 
+/* Reads single instructions, with Capstone's details. Opening gives NULL if that is not installed.
+ */
+struct instruction_decoder *decoder_open(void);
+void decoder_close(struct instruction_decoder *decoder);
+
+/* The first instruction of `code`, until the next call; or NULL. */
+const struct cs_insn *decoder_read(struct instruction_decoder *decoder, const uint8_t *code,
+                                   size_t size, uint64_t address);
+
 /* The file of a mapping, and what to subtract from the mapping's addresses. `binary`, which may be
  * NULL, is tried first. The caller destroys the module; NULL means that this build was not found.
  */

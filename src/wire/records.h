@@ -41,6 +41,7 @@ enum wire_type {
     WIRE_UNSEEN,       /* wire_unseen */
     WIRE_PYTHON,       /* wire_python */
     WIRE_PYTHON_FRAME, /* wire_python_frame */
+    WIRE_ALLOCATOR,    /* wire_allocator (plan.h) */
     WIRE_TYPE_COUNT
 };
 
@@ -214,7 +215,8 @@ struct wire_cpu {
 #define WIRE_KEY_CUSTOM (UINT64_C(1) << 62)
 #define WIRE_KEY_RESOURCE (UINT64_C(1) << 61)
 
-/* A sampled block. If its key is still live, the older block was freed out of sight. */
+/* A sampled block. If its key is still live, the older block was freed out of sight. Key 0 is
+ * a block whose free would not be seen. */
 struct wire_alloc {
     struct wire_origin origin;
     uint64_t key, size;

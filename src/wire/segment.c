@@ -9,13 +9,23 @@ static size_t ring_offset(struct wire_layout layout)
     return WIRE_HEADER_SIZE + (size_t)layout.slot_count * sizeof(struct wire_slot);
 }
 
+static size_t plans_offset(struct wire_layout layout)
+{
+    return ring_offset(layout) + layout.ring_words * sizeof(uint64_t) + layout.ring_words / 8;
+}
+
+static bool has_plans(struct wire_layout layout)
+{
+    return layout.slot_count == WIRE_MAX_SLOTS;
+}
+
 size_t wire_segment_size(struct wire_layout layout)
 {
     uint64_t words = layout.ring_words;
     if (layout.slot_count > WIRE_MAX_SLOTS || words < (uint64_t)4 * WIRE_MAX_RECORD_WORDS ||
         words > WIRE_MAX_RING_WORDS || (words & (words - 1)) != 0)
         return 0;
-    return ring_offset(layout) + words * sizeof(uint64_t) + words / 8;
+    return plans_offset(layout) + (has_plans(layout) ? WIRE_PLAN_AREA_SIZE : 0);
 }
 
 struct wire_segment wire_segment_view(void *base, struct wire_layout layout)
@@ -30,6 +40,7 @@ struct wire_segment wire_segment_view(void *base, struct wire_layout layout)
                  .words = words,
                  .aside = words + layout.ring_words,
                  .capacity = layout.ring_words},
+        .plans = has_plans(layout) ? (void *)((char *)base + plans_offset(layout)) : NULL,
     };
 }
 

@@ -1,7 +1,7 @@
 /* segment.h: the memory that one process image shares with the collector.
  *
- * A sealed memfd holds a header, one slot for each thread or fiber, and the ring. A fork, an
- * exec and a restart each make a new segment. The host may scribble on any of it, so the
+ * A sealed memfd holds a header, one slot for each thread or fiber, the ring, and room for plans. A
+ * fork, an exec and a restart each make a new segment. The host may scribble on any of it, so the
  * collector takes the layout from the hello (session.h) and checks whatever it reads.
  * Everything here is signal-safe.
  */
@@ -9,6 +9,7 @@
 #define SONDE_WIRE_SEGMENT_H
 
 #include "tables/rates.h"
+#include "wire/plan.h"
 #include "wire/records.h"
 #include "wire/ring.h"
 #include "wire/tables.h"
@@ -131,6 +132,7 @@ struct wire_segment {
     struct wire_slot *slots;
     uint32_t slot_count;
     struct wire_ring ring;
+    struct wire_plan_area *plans; /* NULL in a segment with fewer than the most slots. */
 };
 
 /* The size in bytes of a segment with this layout, or 0 if the layout is not allowed. */

@@ -104,8 +104,9 @@ def test_a_collector_that_never_answers_does_not_hold_the_host_for_ever(tmp_path
     assert play("start", env=env).stdout.startswith("ETIMEDOUT: ")
 
 
-def test_a_link_order_that_hides_the_allocator_is_warned_of():
-    done = run(program("embedded_behind_jemalloc"), "start")
+def test_a_link_order_that_hides_the_allocator_is_warned_of_unless_that_is_hooked():
+    assert "malloc" not in run(program("embedded_behind_jemalloc"), "start").stderr
+    done = run(program("forbids_code"), "refuse", program("embedded_behind_jemalloc"), "start")
     assert "another malloc comes before libsonde.so" in done.stderr
     assert "after -lsonde" in done.stderr
 

@@ -60,9 +60,10 @@ def test_a_setuid_program_runs_and_is_explained(user_sonde):
     assert "setuid" in visible_comments(Profile(user_sonde.folder / "out/heap.pb.gz"))
 
 
-def test_an_allocator_linked_in_is_named_in_the_heap_profiles_alone(sonde):
-    recording = sonde.record(program("puppet_own_jemalloc"), "leak 64000000", "spin 100")
+def test_an_allocator_in_a_stripped_program_is_named_in_the_heap_profiles_alone(sonde):
+    sonde.runner.run("strip", "-o", "stripped", program("puppet_own_jemalloc"))
+    recording = sonde.record("./stripped", "leak 64000000", "spin 100")
     assert "(jemalloc) linked in statically" in words(recording.stderr)
     assert "linked in statically" in visible_comments(recording.profile("heap"))
     assert visible_comments(recording.profile("cpu")) == ""
-    assert recording.profile("cpu").cum("spin") > 0
+    assert recording.profile("cpu").total() > 0

@@ -3,13 +3,14 @@
 
 #include "agent/api/public.h"
 #include "agent/api/request.h"
+#include "agent/hooks/entries.h"
 #include "agent/os/link_map.h"
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"
 #include "agent/start/launch.h"
 #include "agent/start/lifecycle.h"
 
-static void warn_of_link_order(void)
+static void warn_of_link_order(bool sees_malloc)
 {
     static bool has_warned;
     if (has_warned)
@@ -18,7 +19,7 @@ static void warn_of_link_order(void)
     if (!calls_reach_agent(ONLY_IN_LIBC))
         failure_warn("libsonde.so comes after libc, so allocations, locks and waits go unseen: ",
                      "link the program itself with -lsonde, or use `sonde run`");
-    else if (!calls_reach_agent("malloc") && rates.heap_rate != 0)
+    else if (!sees_malloc && rates.heap_rate != 0)
         failure_warn("another malloc comes before libsonde.so, so the heap profile misses it: ",
                      "link the allocator as a shared library after -lsonde -Wl,--no-as-needed");
 }
@@ -64,9 +65,9 @@ int sonde_start(const char *settings)
     agent_start();
     lifecycle_lock();
     bool has_started = start(settings != NULL ? settings : "");
-    if (has_started)
-        warn_of_link_order();
     lifecycle_unlock();
+    if (has_started)
+        warn_of_link_order(calls_reach_agent(ONLY_IN_LIBC) && entries_hook_at_start());
     return failure_result(has_started);
 }
 

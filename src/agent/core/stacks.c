@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/core/define_object.h"
+#include "agent/core/patches.h"
 #include "agent/core/python_frames.h"
 #include "agent/core/thread_scratch.h"
 #include "agent/os/hash.h"
@@ -140,6 +141,7 @@ static SAMPLE_PATH NOINLINE uint64_t capture_in_place(struct recording *recordin
         arch_from_context(context, &capture.registers);
     else
         arch_capture(&capture.registers);
+    capture.registers.value[ARCH_PC] = patches_origin(capture.registers.value[ARCH_PC]);
     capture_stack(&capture);
     return capture.id;
 }

@@ -251,6 +251,20 @@ void threads_start(void)
         thread_adopt(NULL);
 }
 
+/* Each libc has its own destructors, but all keep a thread's values in the same place. */
+void threads_end_through(__typeof__(pthread_key_create) *create,
+                         __typeof__(pthread_key_delete) *remove)
+{
+    pthread_key_t keys[PREALLOCATED_KEYS];
+    int count = 0;
+    while (has_end_key && create != NULL && remove != NULL && count < PREALLOCATED_KEYS &&
+           (count == 0 || keys[count - 1] < end_key) && create(&keys[count], end_thread) == 0)
+        count++;
+    while (count-- > 0)
+        if (keys[count] != end_key)
+            remove(keys[count]);
+}
+
 void thread_after_fork(void)
 {
     identify();

@@ -7,11 +7,18 @@
 #ifndef SONDE_AGENT_CORE_THREAD_H
 #define SONDE_AGENT_CORE_THREAD_H
 
+#include <pthread.h>
+
 #include "agent/core/labels.h"
 #include "agent/core/thread_scratch.h"
 
 /* Not signal-safe. Prepares for threads' ends, and unless attaching, sets up the calling thread. */
 void threads_start(void);
+
+/* Not signal-safe. Prepares for the ends of the threads that another libc starts, which has these
+ * functions. Either may be NULL. */
+void threads_end_through(__typeof__(pthread_key_create) *create,
+                         __typeof__(pthread_key_delete) *remove);
 
 /* Sets up a new thread from the scratch area that its creator filled in. It is not registered yet.
  */

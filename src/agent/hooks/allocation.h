@@ -7,47 +7,76 @@
 #include "agent/samplers/heap.h"
 #include "agent/start/lifecycle.h"
 
-/* As heap_decide. A thread's first allocation always comes here. */
-static inline int64_t allocation_decide(size_t size)
+/* One hooked function may call another, as realloc calls malloc. The innermost then counts the
+ * block, and the others see that by the countdown having moved. The countdown has no memory, so
+ * that a block passes it twice biases nothing, and an exception leaves nothing to undo. */
+struct allocation {
+    uint64_t bytes_to_sample;
+    uint32_t decisions;
+    int64_t rate; /* As from heap_decide. */
+};
+
+static inline struct allocation allocation_mark(void)
 {
-    agent_start();
-    return heap_decide(size);
+    return (struct allocation){this_thread.bytes_to_sample, this_thread.heap_decisions, 0};
 }
 
-/* libstdc++'s operator new calls malloc, where the block is counted; jemalloc's does not. The
- * first call that succeeds shows which kind a function is, by whether the countdown moved. */
+static inline bool allocation_was_counted(struct allocation call)
+{
+    return this_thread.bytes_to_sample != call.bytes_to_sample ||
+           this_thread.heap_decisions != call.decisions;
+}
+
+/* These two bracket the real call; the second returns `block`. A thread's first allocation never
+ * passes. */
+static inline struct allocation allocation_begin(size_t size)
+{
+    int64_t rate = 0;
+    if (!heap_passes(size)) {
+        agent_start();
+        rate = heap_decide(size);
+    }
+    struct allocation call = allocation_mark();
+    call.rate = rate;
+    return call;
+}
+
+static inline void *allocation_end(struct allocation call, void *block, size_t size)
+{
+    if (call.rate != 0 && !allocation_was_counted(call))
+        heap_record((uintptr_t)block, size, call.rate);
+    return block;
+}
+
+/* libstdc++'s operator new calls malloc, and jemalloc's does not. The first call that succeeds
+ * shows which kind a function is, and one of the first kind need not count at all. */
 enum route { ROUTE_UNKNOWN, ROUTE_THROUGH_MALLOC, ROUTE_DIRECT };
 
 struct indirect {
-    uint64_t bytes_to_sample;
-    uint32_t decisions;
+    struct allocation allocation;
     bool is_trial;
-    int64_t rate;
 };
 
-/* These bracket a call of such a function; the second returns `block`. If the call throws,
- * nothing is left to undo. */
+/* These bracket a call of such a function. */
 static inline struct indirect indirect_begin(const _Atomic uint8_t *route, size_t size)
 {
     agent_start();
-    if (*route != ROUTE_DIRECT)
-        return (struct indirect){this_thread.bytes_to_sample, this_thread.heap_decisions, true, 0};
-    return (struct indirect){.rate = heap_passes(size) ? 0 : heap_decide(size)};
+    bool is_trial = *route != ROUTE_DIRECT;
+    return (struct indirect){is_trial ? allocation_mark() : allocation_begin(size), is_trial};
 }
 
 static inline void *indirect_end(_Atomic uint8_t *route, struct indirect call, void *block,
                                  size_t size)
 {
     if (call.is_trial && block != NULL) {
-        bool moved = this_thread.bytes_to_sample != call.bytes_to_sample ||
-                     this_thread.heap_decisions != call.decisions;
+        bool moved = allocation_was_counted(call.allocation);
         /* An empty request moves nothing either way. */
         if (moved || size > 0)
             *route = moved ? ROUTE_THROUGH_MALLOC : ROUTE_DIRECT;
-        call.rate = moved || heap_passes(size) ? 0 : heap_decide(size);
+        if (!moved)
+            call.allocation = allocation_begin(size);
     }
-    heap_record((uintptr_t)block, size, call.rate);
-    return block;
+    return allocation_end(call.allocation, block, size);
 }
 
 #endif

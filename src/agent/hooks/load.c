@@ -1,9 +1,12 @@
 /* The agent's earliest chances to start.
  *
  * The loader runs a preloaded library's constructor after those of all the others. But each of
- * them first calls __gmon_start__, if there is one, and by then libc is ready.
+ * them first calls __gmon_start__, if there is one, and by then libc is ready. One that is
+ * loaded later calls it too.
  */
+#include "agent/hooks/entries.h"
 #include "agent/hooks/wrappers.h"
+#include "agent/os/link_map.h"
 #include "agent/os/redirect.h"
 #include "agent/start/lifecycle.h"
 
@@ -16,8 +19,10 @@ __attribute__((constructor)) static void at_load(void)
         return;
     has_run = true;
     static void *const wrappers[] = {EACH_OPTIONAL_HOOK(WRAPPER_ADDRESS)};
-    if (lifecycle_load())
-        redirect_optional_hooks(wrappers);
+    if (!lifecycle_load())
+        return;
+    redirect_optional_hooks(wrappers);
+    entries_hook_at_start();
 }
 
 EXPORT void __gmon_start__(void);
@@ -25,4 +30,6 @@ EXPORT void __gmon_start__(void);
 void __gmon_start__(void)
 {
     at_load();
+    if (link_map_has_grown())
+        entries_hook_library((uintptr_t)__builtin_return_address(0));
 }

@@ -8,11 +8,8 @@
 #define ALLOCATOR(name, parameters, arguments, bytes)                                              \
     static NOINLINE void *sampled_##name parameters                                                \
     {                                                                                              \
-        int64_t rate = allocation_decide(bytes);                                                   \
-        void *block = CALL_REAL(name, arguments);                                                  \
-        if (rate != 0)                                                                             \
-            heap_record((uintptr_t)block, bytes, rate);                                            \
-        return block;                                                                              \
+        struct allocation call = allocation_begin(bytes);                                          \
+        return allocation_end(call, CALL_REAL(name, arguments), bytes);                            \
     }                                                                                              \
     HOT void *wrap_##name parameters                                                               \
     {                                                                                              \
@@ -31,9 +28,9 @@ HOT int wrap_posix_memalign(void **block, size_t alignment, size_t size)
 {
     if (heap_passes(size))
         return REAL(posix_memalign)(block, alignment, size);
-    int64_t rate = allocation_decide(size);
+    struct allocation call = allocation_begin(size);
     int error = REAL(posix_memalign)(block, alignment, size);
-    heap_record(error == 0 ? (uintptr_t)*block : 0, size, rate);
+    allocation_end(call, error == 0 ? *block : NULL, size);
     return error;
 }
 
@@ -53,14 +50,13 @@ HOT void wrap_free(void *block)
 
 static NOINLINE void *checked_realloc(void *block, size_t size)
 {
-    int64_t rate = heap_passes(size) ? 0 : allocation_decide(size);
+    struct allocation call = allocation_begin(size);
     uintptr_t key = (uintptr_t)block;
     bool was_sampled = sampled_blocks_may_contain(key) && sampled_blocks_free(key);
     void *moved = REAL(realloc)(block, size);
     if (was_sampled && moved == NULL && size != 0)
         sampled_blocks_undo_free(key);
-    heap_record((uintptr_t)moved, size, rate);
-    return moved;
+    return allocation_end(call, moved, size);
 }
 
 HOT void *wrap_realloc(void *block, size_t size)

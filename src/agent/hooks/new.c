@@ -51,9 +51,10 @@ static void *fail_as_library(const struct new_operator *op, const void *caller, 
     dladdr(caller, &info);
     const char *libraries[] = {"libstdc++.so.6", "libc++.so.1", info.dli_fname};
     for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++) {
-        void *library = libraries[i] != NULL ? dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        void *library =
+            libraries[i] != NULL ? REAL(dlopen)(libraries[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
         new_function *real =
-            library != NULL ? (new_function *)dlsym(library, hook_name(op->hook)) : NULL;
+            library != NULL ? (new_function *)REAL(dlsym)(library, hook_name(op->hook)) : NULL;
         struct object object;
         if (library != NULL)
             REAL(dlclose)(library);

@@ -32,14 +32,13 @@ static bool counts_new_block(enum hook hook)
 static void *resize(enum hook hook, uintptr_t key, bool outlives_failure, const size_t words[6])
 {
     size_t size = words[1];
-    int64_t rate = !counts_new_block(hook) || heap_passes(size) ? 0 : allocation_decide(size);
+    struct allocation call = counts_new_block(hook) ? allocation_begin(size) : allocation_mark();
     bool was_sampled = sampled_blocks_may_contain(key) && sampled_blocks_free(key);
     resize_function *real = real_functions[hook];
     void *moved = real(words[0], words[1], words[2], words[3], words[4], words[5]);
     if (was_sampled && moved == NULL && outlives_failure)
         sampled_blocks_undo_free(key);
-    heap_record((uintptr_t)moved, size, rate);
-    return moved;
+    return allocation_end(call, moved, size);
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */

@@ -2,6 +2,7 @@
 #include "agent/core/signals.h"
 #include "agent/core/stacks.h"
 #include "agent/hooks/protection_keys.h"
+#include "agent/hooks/thread_start.h"
 #include "agent/hooks/wrappers.h"
 #include "agent/os/kernel_clock.h"
 #include "agent/samplers/cpu.h"
@@ -94,16 +95,24 @@ static void finish(const struct creation *creation, bool was_created)
         recording_lose(recording, WIRE_LOST_TRACE, 1);
 }
 
+int thread_start_with(__typeof__(pthread_create) *create, pthread_t *thread,
+                      const pthread_attr_t *attributes, void *(*routine)(void *), void *argument)
+{
+    /* A wrapper has been passed already. thrd_create marks its call with attributes of -1. */
+    if (routine == run_thread || (intptr_t)attributes == -1)
+        return create(thread, attributes, routine, argument);
+    struct creation creation;
+    prepare(&creation, routine, argument, attributes);
+    int error = creation.scratch != NULL ? create(thread, attributes, run_thread, creation.scratch)
+                                         : create(thread, attributes, routine, argument);
+    finish(&creation, error == 0);
+    return error;
+}
+
 int wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                         void *(*routine)(void *), void *argument)
 {
-    struct creation creation;
-    prepare(&creation, routine, argument, attributes);
-    int error = creation.scratch != NULL
-                    ? REAL(pthread_create)(thread, attributes, run_thread, creation.scratch)
-                    : REAL(pthread_create)(thread, attributes, routine, argument);
-    finish(&creation, error == 0);
-    return error;
+    return thread_start_with(REAL(pthread_create), thread, attributes, routine, argument);
 }
 
 int wrap_thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)

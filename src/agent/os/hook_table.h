@@ -49,6 +49,8 @@
     /* Memory. */                                                                                  \
     X(posix_memalign) X(reallocarray) X(strdup) X(strndup) X(__libc_free) X(__libc_realloc)        \
     X(munmap) X(mlockall) X(pkey_mprotect)                                                         \
+    /* The loader. */                                                                              \
+    X(dlopen) X(dlmopen) X(dlsym) X(dlvsym)                                                        \
     /* Sleeps, and the rarer calls that block. */                                                  \
     X(nanosleep) X(clock_nanosleep) X(thrd_sleep) X(usleep) X(sleep) X(pause) X(wait) X(waitpid)   \
     X(wait3) X(wait4) X(waitid) X(pclose) X(msgrcv) X(msgsnd) X(mq_receive) X(mq_timedreceive)     \

@@ -17,6 +17,19 @@ bool link_map_is_attached(void)
     return attached_agent != NULL;
 }
 
+bool link_map_was_at_start(const struct link_map *object)
+{
+    const struct link_map *each = _r_debug.r_map;
+    while (each != NULL && each != object)
+        each = link_map_after(each);
+    return each != NULL;
+}
+
+bool link_map_has_grown(void)
+{
+    return last_at_start != NULL && last_at_start->l_next != NULL;
+}
+
 static void *find_in(const struct link_map *object, const char *name)
 {
     struct dynamic tables = dynamic_of(object);

@@ -21,6 +21,12 @@ bool link_map_is_attached(void);
 const struct link_map *link_map_of_agent(void);
 const struct link_map *link_map_after(const struct link_map *object);
 
+/* Whether it is one of those. */
+bool link_map_was_at_start(const struct link_map *object);
+
+/* Whether another object has been loaded since, and still is. */
+bool link_map_has_grown(void);
+
 /* The agent's path as the loader has it. */
 const char *link_map_agent_path(void);
 

@@ -23,7 +23,7 @@ struct redirects {
     uintptr_t lowest, highest;
 };
 
-static const Elf64_Phdr *segments_of(const struct link_map *object, size_t *count)
+const Elf64_Phdr *segments_of(const struct link_map *object, size_t *count)
 {
     if (object == _r_debug.r_map) {
         *count = getauxval(AT_PHNUM);

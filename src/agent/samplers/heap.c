@@ -56,9 +56,12 @@ int64_t heap_decide(size_t size)
     return rate;
 }
 
-void heap_record(uint64_t key, size_t size, int64_t rate)
+_Atomic bool heap_frees_are_unseen;
+
+/* Key 0 is a block that is not followed. */
+static void record_block(uint64_t key, size_t size, int64_t rate)
 {
-    struct recording *recording = key != 0 && rate != 0 ? thread_recording() : NULL;
+    struct recording *recording = thread_recording();
     if (recording == NULL)
         return;
 
@@ -69,12 +72,25 @@ void heap_record(uint64_t key, size_t size, int64_t rate)
                                 .key = key,
                                 .size = size,
                                 .rate = (uint64_t)rate};
-    if (sampled_blocks_add(recording, key)) {
+    if (key == 0 || sampled_blocks_add(recording, key)) {
         if (record_send(recording, WIRE_ALLOC, this_thread.tid, &record, sizeof record,
                         PRIORITY_HEAP))
             return;
-        sampled_blocks_undo_add(key);
+        if (key != 0)
+            sampled_blocks_undo_add(key);
     }
     recording_lose(recording, WIRE_LOST_ALLOCS, 1);
     recording_lose(recording, WIRE_LOST_ALLOC_BYTES, size > record.rate ? size : record.rate);
+}
+
+void heap_record(uint64_t key, size_t size, int64_t rate)
+{
+    if (key != 0 && rate != 0)
+        record_block(heap_frees_are_unseen && !(key & WIRE_KEY_CUSTOM) ? 0 : key, size, rate);
+}
+
+void heap_record_unfollowed(size_t size, int64_t rate)
+{
+    if (rate != 0)
+        record_block(0, size, rate);
 }

@@ -25,6 +25,12 @@ int64_t heap_decide(size_t size);
 /* Records a sampled block. Does nothing for key 0, a failed allocation, or rate 0. */
 void heap_record(uint64_t key, size_t size, int64_t rate);
 
+/* The same for a block whose free would not be seen. It counts as allocated, but never as live. */
+void heap_record_unfollowed(size_t size, int64_t rate);
+
+/* Once this is set, that goes for all blocks but those that the program reports itself. */
+HIDDEN_EXTERN _Atomic bool heap_frees_are_unseen;
+
 /* Reports the block's free if it was sampled. */
 static inline void heap_release(uint64_t key)
 {

@@ -39,7 +39,7 @@ struct cell_ref {
     uint64_t value;
 };
 
-_Atomic uint8_t sampled_blocks_filter[SAMPLED_BLOCKS_FILTER_SIZE];
+_Atomic uint8_t sampled_blocks_filter[WIRE_FILTER_SIZE];
 
 static struct region first_level;
 static struct region *_Atomic levels[LEVEL_COUNT] = {&first_level};

@@ -13,13 +13,12 @@
 /* The bits that a key may have besides those of its kind. */
 #define SAMPLED_BLOCKS_ADDRESS_MASK ((UINT64_C(1) << 60) - 1)
 
-enum { SAMPLED_BLOCKS_FILTER_SIZE = 1 << 18 };
-HIDDEN_EXTERN _Atomic uint8_t sampled_blocks_filter[SAMPLED_BLOCKS_FILTER_SIZE];
+HIDDEN_EXTERN _Atomic uint8_t sampled_blocks_filter[WIRE_FILTER_SIZE];
 
 /* Not hashed: neighbours in the heap are neighbours here, which keeps it in the cache. */
 static inline _Atomic uint8_t *sampled_blocks_counter(uint64_t key)
 {
-    return &sampled_blocks_filter[(key >> 6) % SAMPLED_BLOCKS_FILTER_SIZE];
+    return &sampled_blocks_filter[(key >> WIRE_FILTER_SHIFT) % WIRE_FILTER_SIZE];
 }
 
 /* False if the block is surely not in the set. */

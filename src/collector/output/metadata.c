@@ -4,6 +4,7 @@
 
 #include "base/proc.h"
 #include "base/text.h"
+#include "collector/output/allocator_wording.h"
 #include "collector/output/command_line.h"
 #include "collector/output/crashes.h"
 #include "collector/output/queries.h"

@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "inspect/program.h"
-#include "symbols/elf_module/elf_module.h"
 
 enum { MOST_NAMED = 5 };
 
@@ -257,28 +256,6 @@ void wording_add_shortfalls(struct warnings *sentences, struct dictionary *dicti
     if (accounts->count > MOST_NAMED)
         warnings_add(sentences, "Other names whose processes also fall short: %zu.",
                      accounts->count - MOST_NAMED);
-}
-
-void wording_add_allocators(struct warnings *sentences, struct dictionary *dictionary,
-                            const struct map *executables)
-{
-    MAP_EACH (entry, executables) {
-        struct symbol_module *symbols = dictionary_module(dictionary, entry->key).symbols;
-        const char *name = basename(symbols->path);
-        const char *allocator = elf_module_linkage(symbols).allocator;
-        if (allocator != NULL)
-            warnings_add_once(sentences,
-                              "%s has its allocator (%s) linked in statically, so the heap "
-                              "profiles miss what that allocates. Link the allocator as a shared "
-                              "library, or report its blocks through sonde.h.",
-                              name, allocator);
-        else if (entry->value)
-            warnings_add_once(sentences,
-                              "%s finds another malloc before Sonde's, so the heap profiles miss "
-                              "what that allocates. Put libsonde.so before the allocator, in "
-                              "LD_PRELOAD or among the libraries linked.",
-                              name);
-    }
 }
 
 void wording_note(struct store *store, enum note_kind kind, const char *format, ...)

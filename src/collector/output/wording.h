@@ -19,11 +19,6 @@ void wording_print_note(struct note *note);
 void wording_add_shortfalls(struct warnings *sentences, struct dictionary *dictionary,
                             const cpu_accounts *accounts);
 
-/* Adds a sentence for each of the stats' `executables` whose allocator is out of reach. Reads
- * symbol tables: hold no lock. */
-void wording_add_allocators(struct warnings *sentences, struct dictionary *dictionary,
-                            const struct map *executables);
-
 /* Keeps a sentence of the caller's as a NOTE_WARNING or a NOTE_BLIND_SPOT. */
 void wording_note(struct store *store, enum note_kind kind, const char *format, ...)
     PRINTF_LIKE(3, 4);

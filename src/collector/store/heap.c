@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "profile/unsample.h"
+#include "wire/records.h"
 
 enum { RELEASE_MEMORY = 16 };
 
@@ -17,6 +18,7 @@ struct process_heap {
     uint32_t pid, name;
     struct map blocks; /* Indexes, by address. */
     uint32_t last_fork;
+    bool is_unfollowed;
 
     struct process_heap *parent;
     uint32_t fork_serial;             /* It has copies of the parent's blocks born before this... */
@@ -217,13 +219,34 @@ static void make_room(struct heap *heap)
     heap->records_after_coalescing = heap->records;
 }
 
+static bool is_allocators(uint64_t address)
+{
+    return !(address & (WIRE_KEY_CUSTOM | WIRE_KEY_RESOURCE));
+}
+
 void heap_allocate(struct heap *heap, struct process_heap *owner, enum kind_id kind,
                    uint64_t address, const struct sample_key *key, struct sample_sum weight)
 {
     make_room(heap);
     uint32_t row = sample_table_find(&heap->samples->tables[kind], key);
-    add_block(heap, owner, address, (struct heap_block){weight, row, owner->last_fork, kind, true},
-              weight);
+    struct heap_block block = {weight, row, owner->last_fork, kind, true};
+    if (address == 0 || (owner->is_unfollowed && is_allocators(address)))
+        change(heap, &block, weight, nothing);
+    else
+        add_block(heap, owner, address, block, weight);
+}
+
+void heap_stop_following(struct heap *heap, struct process_heap *owner)
+{
+    struct map old = owner->blocks;
+    owner->blocks = (struct map){0};
+    owner->is_unfollowed = true;
+    MAP_EACH (entry, &old)
+        if (is_allocators(entry->key))
+            remove_block(heap, entry->value);
+        else
+            map_insert(&owner->blocks, entry->key)->value = entry->value;
+    map_free(&old);
 }
 
 static void note_freed_copy(struct heap *heap, struct process_heap *owner, uint64_t address,

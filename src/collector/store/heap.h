@@ -72,10 +72,15 @@ void heap_note_fork(struct process_heap *owner, uint32_t serial);
 void process_heap_end(struct heap *heap, struct process_heap *owner, bool has_exited,
                       int64_t end_ns);
 
-/* `kind` is KIND_HEAP or KIND_RESOURCE. An older block at this address is freed. */
+/* `kind` is KIND_HEAP or KIND_RESOURCE. An older block at this address is freed. One at address 0
+ * counts as allocated, but never as live. */
 void heap_allocate(struct heap *heap, struct process_heap *owner, enum kind_id kind,
                    uint64_t address, const struct sample_key *key, struct sample_sum weight);
 void heap_release(struct heap *heap, struct process_heap *owner, uint32_t tid, uint64_t address);
+
+/* For an owner whose frees are no longer seen. Its blocks stop being live, and later ones never
+ * are, but for those that the program reports itself. */
+void heap_stop_following(struct heap *heap, struct process_heap *owner);
 
 /* Takes back the thread's last release. */
 void heap_unrelease(struct heap *heap, struct process_heap *owner, uint32_t tid, uint64_t address);

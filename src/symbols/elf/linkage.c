@@ -50,6 +50,7 @@ static const char *allocator_by_messages(const struct elf_file *file)
     } messages[] = {
         {'<', "jemalloc>: Error in ", "jemalloc"},
         {'m', "imalloc: warning: ", "mimalloc"},
+        {'A', "ttempt to free invalid pointer", "tcmalloc"},
     };
     struct elf_section constants;
     if (!elf_section_named(file, ".rodata", &constants))
@@ -111,8 +112,7 @@ struct symbol_linkage linkage_read(const struct elf_file *file)
     if (gelf_getehdr(file->elf, &header) == NULL)
         return (struct symbol_linkage){0};
     bool is_dynamic = elf_next_segment(file, PT_INTERP, &cursor, &interpreter);
-    return (struct symbol_linkage){
-        .is_static = !is_dynamic && !has_soname(file) && !is_musl_loader(file),
-        .allocator = is_dynamic ? allocator_of(file) : NULL,
-    };
+    bool is_static = !is_dynamic && !has_soname(file) && !is_musl_loader(file);
+    bool is_library = !is_dynamic && header.e_entry == 0;
+    return (struct symbol_linkage){is_static, !is_static || is_library ? allocator_of(file) : NULL};
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "collector/sources/outside/plans.h"
 #include "collector/store/clocks.h"
 #include "collector/store/handover.h"
 #include "tables/kinds.h"
@@ -40,6 +41,7 @@ static bool is_whole(const struct wire_record *record)
         [WIRE_CHILD_CRASH] = sizeof(struct wire_child_crash),
         [WIRE_LAST_STACK] = sizeof(struct wire_last_stack),
         [WIRE_UNSEEN] = sizeof(struct wire_unseen),
+        [WIRE_ALLOCATOR] = sizeof(struct wire_allocator),
         [WIRE_CLOCKS] = sizeof(struct wire_thread_end),
     };
     return record->type < WIRE_TYPE_COUNT && sizes[record->type] != 0 &&
@@ -359,6 +361,8 @@ static bool count_record(struct agents *agents, struct process *process,
         take_fork(agents, process, body);
     else if (record->type == WIRE_OBJECT)
         define_object(agents->files, process, body);
+    else if (record->type == WIRE_ALLOCATOR)
+        plans_take_record(agents->files, process, body);
     else if (record->type == WIRE_STACK)
         define_stack(process, body, record->size);
     else if (record->type == WIRE_LABEL)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/proc.h"
+#include "collector/sources/outside/plans.h"
 #include "symbols/elf_module/elf_module.h"
 
 enum { FILES_PER_SWEEP = 8 };
@@ -261,6 +262,7 @@ void files_scan_objects(struct store *store, struct process *process)
 void files_free(struct files *files)
 {
     shared_tables_free(&files->shared_tables);
+    plans_free(files);
     map_free(&files->opening);
     map_free(&files->plain_executables);
 }

@@ -18,6 +18,7 @@ struct files {
     /* Under the store's lock. */
     struct map opening;           /* By object: when a job that has not finished was submitted. */
     struct map plain_executables; /* Modules that have no unwind tables to offer. */
+    struct map plans;             /* For plans.h. */
     size_t swept;                 /* symbolizer_files_opened, when idle files were last closed. */
     int64_t last_sweep_ns;
 };

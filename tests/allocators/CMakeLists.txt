@@ -1,0 +1,30 @@
+sonde_unit_tests(sonde_inspect)
+
+set(jemalloc -l:libjemalloc_pic.a m ${CMAKE_DL_LIBS})
+set(tcmalloc -l:libtcmalloc_minimal.a)
+foreach(allocator jemalloc tcmalloc)
+  sonde_test_program(own_calls_${allocator} programs/own_calls.cc)
+  target_compile_definitions(program_own_calls_${allocator} PRIVATE USES_${allocator})
+  target_link_libraries(program_own_calls_${allocator} PRIVATE ${${allocator}})
+endforeach()
+# Debian's archive of tcmalloc is not position-independent.
+target_link_options(program_own_calls_tcmalloc PRIVATE -no-pie)
+sonde_test_program(own_calls_shared_mimalloc programs/own_calls.cc)
+target_compile_definitions(program_own_calls_shared_mimalloc PRIVATE USES_mimalloc)
+target_link_libraries(program_own_calls_shared_mimalloc PRIVATE mimalloc)
+
+sonde_test_program(binds_directly programs/binds_directly.c)
+set_target_properties(program_binds_directly PROPERTIES BUILD_RPATH "$ORIGIN/plugins")
+foreach(plugin direct_plugin jemalloc_plugin)
+  add_library(${plugin} MODULE programs/plugin.c)
+  target_link_libraries(${plugin} PRIVATE sonde_flags)
+  target_compile_options(${plugin} PRIVATE -O2 -g -fno-builtin)
+  set_target_properties(${plugin} PROPERTIES PREFIX "" C_VISIBILITY_PRESET default
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs/plugins)
+  add_dependencies(program_binds_directly ${plugin})
+endforeach()
+target_link_libraries(jemalloc_plugin PRIVATE ${jemalloc})
+target_link_options(jemalloc_plugin PRIVATE LINKER:--exclude-libs,ALL)
+
+sonde_test_program(forbids_code programs/forbids_code.c)
+target_include_directories(program_forbids_code PRIVATE ${PROJECT_SOURCE_DIR}/src)
