@@ -78,6 +78,8 @@ def test_faults_are_where_they_happened_and_sum_to_the_kernels_count(any_sonde, 
     assert all(s.stack[-1] == "_start" for s in profile.samples if "touch_in_main" in s.stack)
     loading = [s for s in profile.samples if "_dl_start" in s.stack]
     assert all("[truncated]" not in s.stack for s in loading)
+    [row] = [f for f in any_sonde.json("report", "out")["findings"] if f["id"] == "event"]
+    assert row["profile"] == "page-faults" and row["rows"][0]["name"].startswith("touch")
     if how == "run":
         assert (any_sonde.folder / "out/heap.pb.gz").exists()
 

@@ -87,6 +87,7 @@ static void read_stats(struct store *store, struct metadata_build *build)
     const struct recording_stats *stats = &store->stats;
     const struct first_process *first = &store->first;
     metadata->command = first->arguments.size > 0 ? command_line_masked(&first->arguments) : NULL;
+    metadata->event = store->event.name != NULL ? xstrdup(store->event.name) : NULL;
     metadata->pid = first->pid;
     if (first->is_gone || first->has_left)
         metadata->ending = first->ending != METADATA_RUNNING ? first->ending : METADATA_ENDED;
