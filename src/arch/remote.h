@@ -61,4 +61,8 @@ size_t arch_build_frame(uint8_t *out, const struct arch_frame *frame);
 arch_stopped arch_begin_call(const arch_stopped *stopped, uint64_t function,
                              const uint64_t arguments[3], uint64_t frame);
 
+/* Whether `code`, of ARCH_PATTERN_SIZE bytes, is where a thread's first function returns on musl.
+ */
+bool arch_is_musl_thread_exit(const uint8_t *code);
+
 #endif

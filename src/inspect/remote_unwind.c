@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "arch/remote.h"
 #include "base/proc.h"
+#include "symbols/elf_module/elf_module.h"
 #include "symbols/go/go_rules.h"
 #include "unwind/unwind.h"
 
@@ -88,12 +90,29 @@ bool unwind_find_rules(struct unwind *unwind, uintptr_t address, struct cfi_fram
     return has_rules;
 }
 
+/* A copy may be unwound after its process has ended, or where its memory may not be read. */
+static bool read_code_from_file(const struct remote_module *module, uintptr_t address, uint8_t *out,
+                                size_t size)
+{
+    struct buffer code = {0};
+    uint64_t start = address - module->bias;
+    bool is_read =
+        elf_module_copy_code(module->symbols, ARCH_ELF_MACHINE, start, start + size, &code) &&
+        code.size == size;
+    if (is_read)
+        memcpy(out, code.data, size);
+    buffer_free(&code);
+    return is_read;
+}
+
 bool unwind_read_code(struct unwind *unwind, uintptr_t address, uint8_t *out, size_t size)
 {
     struct remote_walk *walk = walk_of(unwind);
     struct remote_module module = walk->module;
     return (span_holds(unwind->module.range, address, 1) || find_module(walk, address, &module)) &&
-           span_holds(module.text, address, size) && read_process(walk, address, out, size);
+           span_holds(module.text, address, size) &&
+           (read_process(walk, address, out, size) ||
+            (walk->thread->copy != NULL && read_code_from_file(&module, address, out, size)));
 }
 
 static uintptr_t find_function(struct unwind *unwind, uintptr_t address)
@@ -139,6 +158,37 @@ static void add_goroutine(struct remote_walk *walk, struct remote_stack *stack)
     }
 }
 
+static bool read_word(struct remote_walk *walk, uint64_t address, uint64_t *word)
+{
+    return memory_read(&walk->unwind.memory, address, word);
+}
+
+/* A process's stack starts with `argc`, that many pointers to text just above, and a NULL. */
+static bool holds_arguments(struct remote_walk *walk, uint64_t address, uint64_t count)
+{
+    enum { MOST_ARGUMENTS = 4096, FARTHEST_TEXT = 4 << 20 };
+    uint64_t first, last, end;
+    return count > 0 && count <= MOST_ARGUMENTS && read_word(walk, address + 8, &first) &&
+           read_word(walk, address + 8 * count, &last) &&
+           read_word(walk, address + 8 * count + 8, &end) && end == 0 &&
+           first - address < FARTHEST_TEXT && last - address < FARTHEST_TEXT;
+}
+
+/* musl has no rules, not even for the functions in which threads start. Those have small frames. */
+static bool is_near_start(struct remote_walk *walk)
+{
+    enum { MOST_WORDS = 10 };
+    uint64_t address = walk->unwind.registers.value[ARCH_SP], word;
+    uint8_t code[ARCH_PATTERN_SIZE];
+    for (int i = 0; i < MOST_WORDS && read_word(walk, address, &word); i++, address += 8)
+        if (holds_arguments(walk, address, word) ||
+            (span_holds(walk->module.text, word, sizeof code) &&
+             unwind_read_code(&walk->unwind, word, code, sizeof code) &&
+             arch_is_musl_thread_exit(code)))
+            return true;
+    return false;
+}
+
 /* For a copy whose walk was lost after the stack's last frame. */
 static void look_past_end(struct remote_walk *walk, struct remote_stack *stack)
 {
@@ -150,8 +200,9 @@ static void look_past_end(struct remote_walk *walk, struct remote_stack *stack)
         return;
     /* All of glibc's loader has rules, but for the code at which a process starts. */
     if (!symbol_find_rules(module->symbols, WIRE_FRAME_ADDRESS(last), rules))
-        stack->is_truncated = !module->symbols->is_open ||
-                              strncmp(basename(module->symbols->path), "ld-linux", 8) != 0;
+        stack->is_truncated =
+            !module->symbols->is_open ||
+            (strncmp(basename(module->symbols->path), "ld-linux", 8) != 0 && !is_near_start(walk));
     else if (go_rules_switch_stacks(rules))
         add_goroutine(walk, stack);
 }

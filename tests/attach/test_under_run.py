@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from attached_host import FAST, Host, assert_time, without
+from attached_host import FAST, Host, assert_time, has_dropped, without
 
 from support import Profile, free_port, program, run, tool, wait_until
 from support.clocks import own_clocks
@@ -59,7 +59,9 @@ def test_rust_on_musl(sonde, linking):
     recording = sonde.record("./on_musl", settings=FAST)
     cpu = recording.profile()
     assert_time(cpu, cpu.cum("on_musl::weigh"), 300_000_000)
-    assert cpu.cum("on_musl::compare") >= cpu.cum("on_musl::weigh")
+    for sample in cpu.samples:
+        if "on_musl::weigh" in sample.stack and not has_dropped(cpu):
+            assert "on_musl::work" in sample.stack and "[truncated]" not in sample.stack
     assert "so it was read from outside" in " ".join(recording.stderr.split())
 
 
