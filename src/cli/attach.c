@@ -68,7 +68,7 @@ static bool enter(struct attach_state *attach, struct collector *collector,
                   struct injector *injector, struct error *err)
 {
     const char *name = attach->stat.status.name;
-    struct inject_target first = {attach->pid, attach->stat.start_ticks, false};
+    struct inject_target first = {attach->pid, attach->stat.start_ticks};
     enum inject_result result =
         injector != NULL ? attach_tree_join(collector, injector, first) : INJECT_DONE;
     if (injector != NULL && result == INJECT_DONE) {
@@ -113,7 +113,7 @@ static bool record_with_own_collector(struct attach_state *attach, struct attach
     pid_t kept = injector_close(injector);
     if (kept != 0)
         say("process %d keeps its hooks, which now record nothing: no thread of it could be "
-            "stopped safely. Attach to it and leave again to remove them",
+            "stopped safely",
             kept);
     if (is_attached && saver_save(collector->saver, true))
         saver_folder(collector->saver, attach->folder, sizeof attach->folder);

@@ -24,7 +24,7 @@ enum obstacle program_obstacle(struct symbolizer *symbolizer, const char *path);
 static inline bool obstacle_allows_sampling(enum obstacle obstacle)
 {
     return obstacle == OBSTACLE_STATIC || obstacle == OBSTACLE_MUSL ||
- obstacle == OBSTACLE_NOT_PRELOADED;
+           obstacle == OBSTACLE_NOT_PRELOADED;
 }
 
 /* Whether its loader must not be given the agent. */

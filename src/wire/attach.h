@@ -35,8 +35,9 @@ enum wire_attach_progress { WIRE_ATTACH_RUNNING, WIRE_ATTACH_WAITING, WIRE_ATTAC
 struct wire_attach_call {
     uint32_t action, result;
     _Atomic uint32_t progress;
-    bool is_in_handler; /* So its return will put an earlier mask back. */
+    bool is_in_handler;      /* So its return will put an earlier mask back. */
     uint64_t caught_signals; /* Those that have a handler, as a mask. */
+    uint64_t used_signals;   /* Those that it ignores, or that a thread blocks among few. */
     struct wire_session session;
     bool forbidden_calls[WIRE_CALL_COUNT]; /* A seccomp filter could kill for these. */
 };

@@ -131,6 +131,16 @@ def test_a_filter_that_could_kill_keeps_the_agent_out(any_sonde):
     assert not (any_sonde.folder / "refused").exists()
 
 
+def test_the_agent_that_stays_makes_no_call_for_a_later_filter_to_kill(sonde):
+    host = Host(sonde, "entered")
+    assert visit(sonde, host.pid)
+    host.do("forbid getpid")
+    host.do("child")
+    [child] = children_of(host.pid)
+    await_sleep(child)
+    host.running.wait(status=0)
+
+
 @needs_root
 def test_the_agent_does_without_a_call_that_a_filter_kills_for(sonde):
     if "Seccomp:\t0" not in Path("/proc/self/status").read_text():

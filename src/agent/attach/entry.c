@@ -27,7 +27,12 @@
 
 #define WRAPPER_ADDRESS(name, ...) (void *)wrap_##name,
 
-static bool has_hooks, has_left;
+static bool has_left;
+
+static bool has_hooks(void)
+{
+    return link_map_is_attached() && !threads_are_unhooked;
+}
 
 static bool is_of_session(const struct wire_attach_call *call)
 {
@@ -69,14 +74,14 @@ static void remove_hooks(void)
     rebind_to_real();
     fatal_stop();
     forget_tables();
-    has_hooks = false;
+    threads_are_unhooked = true;
 }
 
 static void restore_signals(bool of_thread)
 {
     if (of_thread)
         signals_leave_thread();
-    if (!has_hooks && !signals_are_hidden())
+    if (!has_hooks() && !signals_are_hidden())
         signals_restore_actions();
 }
 
@@ -87,16 +92,17 @@ static enum wire_attach_result start_recording(const struct wire_attach_call *ca
     has_left = false;
     if (link_map_is_attached()) {
         forget_tables();
+        signals_note_used(call->used_signals);
         lifecycle_start_signals();
         signals_note_handlers(call->caught_signals);
-        has_hooks = true;
+        threads_are_unhooked = false;
         rebind_to_wrappers(optional);
     }
     if (lifecycle_begin(&call->session, WIRE_HELLO_START)) {
         environment_follow(&call->session);
         return WIRE_ATTACH_DONE;
     }
-    if (has_hooks) {
+    if (has_hooks()) {
         remove_hooks();
         restore_signals(true);
     }
@@ -140,15 +146,18 @@ static enum wire_attach_result leave_locked(const struct wire_attach_call *call)
     has_left = true;
     if (!link_map_is_attached())
         return WIRE_ATTACH_DONE;
+    signals_note_used(call->used_signals);
     bool is_forced = call->action == WIRE_ATTACH_LEAVE_NOW;
     restore_signals(!is_forced);
+    if (!is_forced && !call->is_in_handler)
+        thread_forget();
     /* Without hooks, a thread that hides a signal would pass the wrong mask on to new ones. */
-    if (has_hooks && (is_forced || !signals_are_hidden()) && loader_lock_try()) {
+    if (has_hooks() && (is_forced || !signals_are_hidden()) && loader_lock_try()) {
         remove_hooks();
         loader_lock_release();
         restore_signals(false);
     }
-    return has_hooks ? WIRE_ATTACH_HOOKS_STAY : WIRE_ATTACH_DONE;
+    return has_hooks() ? WIRE_ATTACH_HOOKS_STAY : WIRE_ATTACH_DONE;
 }
 
 static enum wire_attach_result leave(const struct wire_attach_call *call)
@@ -181,10 +190,14 @@ static void on_call(struct wire_attach_call *call, uint64_t *mask)
 {
     int saved_errno = errno;
     sandbox_forbid(call->forbidden_calls);
+    kernel_note_pid();
     kernel_mask(SIG_SETMASK, UINT64_MAX);
     this_thread.interrupted_mask = mask;
     call->result = act(call);
     this_thread.interrupted_mask = NULL;
+    /* A sample on its way back to sleep would fail its call with EINTR. */
+    timer_postpone();
+    signals_discard_sample();
     errno = saved_errno;
     await_caller(call);
 }

@@ -33,6 +33,7 @@ static struct shared_signal shared[] = {
 
 static signal_handler *own_handler;
 static _Atomic uint32_t generation;
+static _Atomic uint64_t used_by_host;
 
 /* A handler may be reading one copy while the next is written. */
 static struct sigaction copies[2][COPY_COUNT];
@@ -59,6 +60,18 @@ uint32_t actions_generation(void)
 void actions_withdraw(void)
 {
     generation = 0;
+}
+
+void signals_note_used(uint64_t used)
+{
+    used_by_host |= used;
+}
+
+int actions_preferred_signal(void)
+{
+    bool is_first_used = used_by_host & kernel_signal_bit(FIRST_SAMPLING_SIGNAL);
+    bool is_second_used = used_by_host & kernel_signal_bit(SECOND_SAMPLING_SIGNAL);
+    return is_first_used && !is_second_used ? SECOND_SAMPLING_SIGNAL : FIRST_SAMPLING_SIGNAL;
 }
 
 bool signals_are_sharing(int number)
@@ -193,7 +206,7 @@ bool actions_start(signal_handler *handler)
     EACH_SIGNAL(signal)
     if (signal->is_shared)
         take_over(signal);
-    if (!kernel_forbidden[SYS_rt_sigreturn] && actions_share(FIRST_SAMPLING_SIGNAL))
+    if (!kernel_forbidden[SYS_rt_sigreturn] && actions_share(actions_preferred_signal()))
         return true;
     own_handler = NULL;
     kernel_forbidden[SYS_timer_create] = true; /* Its signals would go to the host. */
@@ -308,7 +321,11 @@ void signals_restore_actions(void)
     EACH_SIGNAL(signal)
     {
         struct sigaction now;
-        if (atomic_exchange(&signal->is_shared, false) &&
+        uint64_t pending = 0;
+        KERNEL(rt_sigpending, &pending, sizeof pending);
+        bool may_lose = ((used_by_host | pending) & kernel_signal_bit(signal->number)) &&
+                        !has_handler(signal->host_action);
+        if (!may_lose && atomic_exchange(&signal->is_shared, false) &&
             __sigaction(signal->number, NULL, &now) == 0 && now.sa_sigaction == own_handler)
             __sigaction(signal->number, signal->host_action, NULL);
     }

@@ -31,6 +31,9 @@ bool actions_have_own_handler(void);
 uint32_t actions_generation(void);
 void actions_withdraw(void);
 
+/* The signal that threads start with. */
+int actions_preferred_signal(void);
+
 /* Gives a sampling signal the agent's handler, unless it has it. False if that cannot be done. */
 bool actions_share(int number);
 

@@ -253,6 +253,8 @@ static uint64_t settle_mask(uint64_t real_mask)
 void signals_avoid(const sigset_t *set)
 {
     uint64_t taken = actions_first_word(set);
+    if (link_map_is_attached())
+        signals_note_used(taken);
     if (!actions_have_own_handler() || actions_generation() == 0 || !(taken & SAMPLING_BIT) ||
         (taken & kernel_signal_bit(other_signal(this_thread.sampling_signal))))
         return;
@@ -271,6 +273,8 @@ bool signals_leave_pending(siginfo_t *info, ucontext_t *context)
     if (!holds(*note_of(number), mask) || is_blocked_in_truth(number, mask))
         return false;
 
+    if (link_map_is_attached())
+        signals_note_used(kernel_signal_bit(number));
     if (number != this_thread.sampling_signal || change_signal()) {
         mask = settle_mask(mask);
     } else {
@@ -315,12 +319,10 @@ void signals_join_thread(void)
     uint64_t mask =
         take_host_mask(interrupted ? *interrupted : kernel_mask(SIG_SETMASK, UINT64_MAX));
     signal_stack_join();
-    /* A signal that the host blocks may be one that it reads from a signalfd. */
-    bool prefers_second = (mask & kernel_signal_bit(FIRST_SAMPLING_SIGNAL)) &&
-                          !(mask & kernel_signal_bit(SECOND_SAMPLING_SIGNAL));
-    has_changed_signal = prefers_second && actions_share(SECOND_SAMPLING_SIGNAL);
+    int preferred = actions_preferred_signal();
     this_thread.sampling_signal =
-        has_changed_signal ? SECOND_SAMPLING_SIGNAL : FIRST_SAMPLING_SIGNAL;
+        (uint8_t)(actions_share(preferred) ? preferred : FIRST_SAMPLING_SIGNAL);
+    has_changed_signal = false;
     if (actions_have_own_handler())
         mask = settle_mask(mask);
     if (interrupted != NULL)
@@ -329,11 +331,15 @@ void signals_join_thread(void)
         kernel_mask(SIG_SETMASK, mask);
 }
 
+void signals_discard_sample(void)
+{
+    if (is_pending(this_thread.sampling_signal))
+        discard_sample(this_thread.sampling_signal);
+}
+
 void signals_leave_thread(void)
 {
     actions_withdraw();
-    if (is_pending(this_thread.sampling_signal))
-        discard_sample(this_thread.sampling_signal);
     *this_thread.interrupted_mask = take_host_mask(*this_thread.interrupted_mask);
     signal_stack_leave();
 }

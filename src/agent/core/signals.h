@@ -102,11 +102,18 @@ void signals_end_thread(void);
 
 /* An agent that was attached finds the host's signals as they are, and leaves them so. */
 
+/* Notes signals that the host may read from a queue. Call it before signals_start, which then keeps
+ * off them if it can. */
+void signals_note_used(uint64_t used);
+
 /* Call after signals_start, with the mask of the signals that have handlers. */
 void signals_note_handlers(uint64_t caught);
 
 /* Takes up this thread's mask and signal stack, once for each attach. */
 void signals_join_thread(void);
+
+/* With every signal blocked: takes away a sample that is pending for this thread. */
+void signals_discard_sample(void);
 
 /* Call in the interrupted thread, once nothing records. Its mask and signal stack become what the
  * host takes them to be, and no other thread starts to differ. */
@@ -116,7 +123,8 @@ void signals_leave_thread(void);
 bool signals_are_hidden(void);
 bool signals_are_hidden_here(void);
 
-/* Puts the host's own actions back. Call it once no signal is hidden. */
+/* Puts the host's own actions back. Call it once no signal is hidden. The handler of a signal that
+ * the host reads from a queue stays: the kernel would discard what is pending. */
 void signals_restore_actions(void);
 
 /* In a forked child: forgets the other threads' signal stacks. */

@@ -28,6 +28,7 @@ __thread struct agent_thread this_thread = {.slot = &spare_slot,
 /* glibc keeps the values of this many keys without allocating. */
 enum { PREALLOCATED_KEYS = 32 };
 
+_Atomic bool threads_are_unhooked;
 static pthread_key_t end_key;
 static bool has_end_key;
 static _Atomic uint32_t name_version = 1;
@@ -99,6 +100,8 @@ void thread_register(struct recording *recording)
     this_thread.switches_are_stale = true;
     memset(this_thread.name, 0, sizeof this_thread.name);
     if (this_thread.phase == THREAD_LIVE) {
+        if (link_map_is_attached()) /* It may have forked since it was last attached to. */
+            this_thread.tid = (uint32_t)KERNEL(gettid);
         signals_join_thread();
         timer_update(recording);
         struct wire_thread_start record = {.time_ns = kernel_now(),
@@ -237,7 +240,7 @@ static void end_thread(void *value)
     signals_end_thread();
 
     struct thread_scratch *scratch = this_thread.scratch;
-    if (scratch != NULL && signals_withdraw_stack()) {
+    if (scratch != NULL && !threads_are_unhooked && signals_withdraw_stack()) {
         this_thread.scratch = NULL;
         signal_fence();
         scratch_give_back(scratch);
@@ -265,9 +268,21 @@ void threads_end_through(__typeof__(pthread_key_create) *create,
             remove(keys[count]);
 }
 
+void thread_forget(void)
+{
+    struct thread_scratch *scratch = this_thread.scratch;
+    if (this_thread.phase != THREAD_LIVE || this_thread.is_unwinding)
+        return;
+    this_thread.scratch = NULL;
+    this_thread.routine = 0;
+    this_thread.phase = THREAD_UNSEEN;
+    scratch_give_back(scratch);
+}
+
 void thread_after_fork(void)
 {
-    identify();
+    if (!threads_are_unhooked)
+        identify();
     timer_forget_all();
     dispatch_set((struct dispatch){0});
     this_thread.slot = &spare_slot;

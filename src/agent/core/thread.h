@@ -47,6 +47,13 @@ static inline struct recording *thread_tracing(void)
     return recording != NULL && UNLIKELY(recording_traces(recording)) ? thread_recording() : NULL;
 }
 
+/* For an attached agent. While it has no hooks, the host may install a seccomp filter out of its
+ * sight, so it makes no system call at a fork, a thread's end or the exit. */
+HIDDEN_EXTERN _Atomic bool threads_are_unhooked;
+
+/* Gives back what the calling thread has, once its signals are restored. It is adopted afresh. */
+void thread_forget(void);
+
 /* In a forked child: the calling thread has a new id, and needs random numbers of its own. */
 void thread_after_fork(void);
 

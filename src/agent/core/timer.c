@@ -115,6 +115,14 @@ void timer_rearm(int timer)
         set_timer(timer, first_expiry(period_ns), period_ns);
 }
 
+void timer_postpone(void)
+{
+    enum { MOMENT_NS = 500000 };
+    int64_t period_ns = this_thread.timer_period_ns;
+    if (period_ns != 0)
+        set_timer(timer_of_thread(), first_expiry(period_ns) + MOMENT_NS, period_ns);
+}
+
 /* Returns whether the thread has a place in the list. */
 static bool list_timer(int timer)
 {

@@ -31,6 +31,9 @@ int timer_of_thread(void);
 void timer_disarm(int timer);
 void timer_rearm(int timer);
 
+/* Keeps this thread's from expiring in its next moments on a CPU. */
+void timer_postpone(void);
+
 /* Whether this is the id of one of the agent's timers. Only the low ids are known, which are those
  * that a program can hit on by mistake. */
 bool timer_is_own(intptr_t timer);

@@ -161,7 +161,8 @@ void lifecycle_end(void)
 void lifecycle_note_exit(enum wire_flag how)
 {
     fatal_before_exit();
-    struct recording *recording = kernel_in_vfork_child() ? NULL : thread_recording();
+    struct recording *recording =
+        recording_now() == NULL || kernel_in_vfork_child() ? NULL : thread_recording();
     if (recording == NULL)
         return;
     if (how == WIRE_EXITING)
@@ -205,7 +206,8 @@ static void in_forked_child(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     recording_page.current = NULL;
-    kernel_note_pid();
+    if (!threads_are_unhooked)
+        kernel_note_pid();
     thread_after_fork();
     struct recording *recording = fork_serial != 0 && latest != NULL
                                       ? connect_forked_recording(&session, latest, fork_serial)
@@ -296,6 +298,7 @@ void agent_start_now(void)
 
     blind_spots = (calls_reach_agent("malloc") ? 0 : WIRE_MALLOC_HIDDEN) |
                   (calls_reach_agent(ONLY_IN_LIBC) ? 0 : WIRE_LIBC_HIDDEN);
+    threads_are_unhooked = link_map_is_attached();
     if (link_map_is_attached())
         loader_lock_find();
     else

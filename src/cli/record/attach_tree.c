@@ -30,7 +30,7 @@ static bool join_descendant(struct collector *collector, struct injector *inject
         stat.has_ended || is_sonde(pid, &stat))
         return false;
     enum inject_result result =
-        injector_join(injector, (struct inject_target){pid, stat.start_ticks, false}, session);
+        injector_join(injector, (struct inject_target){pid, stat.start_ticks}, session);
     /* A new child may have said hello meanwhile. */
     if (result != INJECT_DONE && result != INJECT_GONE && !is_recorded(collector, pid))
         collector_attach_descendant(collector, pid, stat.status.name, result);
@@ -66,6 +66,6 @@ void attach_tree_prepare_leaving(struct collector *collector, struct injector *i
     threads_take_last_look(collector->sources->threads);
     VEC_EACH (pid, &recorded)
         if (target_read_stat((struct task){*pid, 0}, &stat))
-            injector_add(injector, (struct inject_target){*pid, stat.start_ticks, true});
+            injector_add(injector, (struct inject_target){*pid, stat.start_ticks});
     VEC_FREE(&recorded);
 }

@@ -28,7 +28,7 @@ struct injector {
     char *agent;
     struct symbolizer *symbolizer;
     struct wire_session session;
-    VEC(struct inject_target) targets;
+    VEC(struct inject_target) targets; /* Those that were recorded come first. */
 };
 
 static void add_target(struct injector *injector, struct inject_target target)
@@ -49,7 +49,7 @@ static void add_children(struct injector *injector, struct inject_target parent)
     VEC_EACH (child, &children)
         if (*child != injector->sonde && *child != getpid() &&
             target_read_stat((struct task){*child, 0}, &stat))
-            add_target(injector, (struct inject_target){*child, stat.start_ticks, false});
+            add_target(injector, (struct inject_target){*child, stat.start_ticks});
     VEC_FREE(&children);
 }
 
@@ -57,10 +57,14 @@ static void add_children(struct injector *injector, struct inject_target parent)
 static pid_t leave_all(struct injector *injector)
 {
     pid_t kept = 0;
-    for (size_t i = 0; i < injector->targets.count; i++) {
+    for (size_t i = 0, recorded = injector->targets.count; i < injector->targets.count; i++) {
         struct inject_target target = injector->targets.items[i];
         enum inject_result result = inject_leave(injector->symbolizer, target, &injector->session);
-        if (target.was_recorded && (result == INJECT_NO_MOMENT || result == INJECT_DENIED))
+        struct target_stat stat;
+        bool is_left =
+            result == INJECT_DONE || result == INJECT_NOT_LOADED || result == INJECT_GONE;
+        if (i < recorded && !is_left && target_read_stat((struct task){target.pid, 0}, &stat) &&
+            !stat.has_ended && stat.is_loaded)
             kept = target.pid;
         add_children(injector, target);
     }
@@ -78,7 +82,6 @@ static int carry_out(struct injector *injector, struct injector_request request)
         result =
             inject_join(injector->symbolizer, request.target, &request.session, injector->agent);
     }
-    request.target.was_recorded = true;
     if (result == INJECT_DONE)
         add_target(injector, request.target);
     return result;
@@ -153,7 +156,6 @@ enum inject_result injector_join(struct injector *injector, struct inject_target
         result = ask(injector, request);
     }
     injector->session = *session;
-    target.was_recorded = true;
     if (result == INJECT_DONE)
         add_target(injector, target);
     return result;

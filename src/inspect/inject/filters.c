@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/audit.h>
+#include <linux/capability.h>
 #include <sys/ptrace.h>
 #include <unistd.h>
 
@@ -25,6 +26,14 @@ bool filters_are_shared(pid_t pid)
     int64_t count = target_status_number(pid, "Seccomp_filters");
     return count > 0 && count == target_status_number(1, "Seccomp_filters") &&
            count <= target_status_number(getpid(), "Seccomp_filters");
+}
+
+bool filters_can_be_read(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    return syscall(SYS_capget, &header, sets) == 0 && (sets[0].effective & 1U << CAP_SYS_ADMIN) &&
+           target_status_number(getpid(), "Seccomp") == 0;
 }
 
 enum filters_verdict filters_judge(pid_t tid, bool forbidden[WIRE_CALL_COUNT])

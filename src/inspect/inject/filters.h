@@ -11,7 +11,10 @@ enum filters_verdict { FILTERS_ALLOW, FILTERS_UNREADABLE, FILTERS_MAY_KILL };
 /* Whether the process has only the filters that its whole container has, this process included. */
 bool filters_are_shared(pid_t pid);
 
-/* Reads those of a thread in a ptrace stop, which takes CAP_SYS_ADMIN. Sets the calls that they
+/* That takes CAP_SYS_ADMIN, and no filter of our own. */
+bool filters_can_be_read(void);
+
+/* Reads those of a thread in a ptrace stop. Sets the calls that they
  * could kill for; they allow the agent if it can do without those. */
 enum filters_verdict filters_judge(pid_t tid, bool forbidden[WIRE_CALL_COUNT]);
 

@@ -8,14 +8,7 @@
 #include "base/text.h"
 #include "symbols/elf_module/elf_module.h"
 
-enum image_role {
-    ROLE_PLAIN,
-    ROLE_LIBC,
-    ROLE_LOADER,
-    ROLE_AGENT,
-    ROLE_ALLOCATOR,
-    ROLE_HAS_MALLOC
-};
+enum image_role { ROLE_PLAIN, ROLE_LIBC, ROLE_LOADER, ROLE_AGENT, ROLE_ALLOCATOR, ROLE_HAS_MALLOC };
 
 /* An executable mapping that a stack has passed through. A frame's id is one more than its index.
  */
@@ -54,7 +47,7 @@ static uint64_t find_export(const struct image_object *object, const char *name,
 }
 
 static enum image_role role_of(const struct image_object *object,
-                                const struct proc_mapping *mapping)
+                               const struct proc_mapping *mapping)
 {
     if (is_libc(mapping) || is_loader(mapping))
         return is_libc(mapping) ? ROLE_LIBC : ROLE_LOADER;
@@ -212,8 +205,8 @@ static bool may_be_in_allocator(const struct image_object *object, uint64_t fram
 /* A handler that has interrupted one of these may load. PostgreSQL's workers live in one. */
 static bool is_plain_wait(const struct image_object *libc, uint64_t frame)
 {
-    static const char *const names[] = {"select",     "pselect",     "poll",       "ppoll",
-                                        "epoll_wait", "epoll_pwait", "sigsuspend", "pause",
+    static const char *const names[] = {"select",      "pselect",        "poll",       "ppoll",
+                                        "epoll_wait",  "epoll_pwait",    "sigsuspend", "pause",
                                         "sigprocmask", "pthread_sigmask"};
     uint64_t address = libc->module.bias + WIRE_FRAME_ADDRESS(frame), size = 0;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -235,9 +228,10 @@ static bool may_load(const struct image *image, const struct remote_stack *stack
         end--;
     for (size_t i = first; i < end; i++) {
         const struct image_object *object = object_of(image, stack->frames[i]);
-        bool is_call_to_libc = object->role == ROLE_LIBC &&
-                               object_of(image, stack->frames[i + 1])->role != ROLE_LIBC;
-        if ((is_call_to_libc && !(stack->is_in_handler && is_plain_wait(object, stack->frames[i]))) ||
+        bool is_call_to_libc =
+            object->role == ROLE_LIBC && object_of(image, stack->frames[i + 1])->role != ROLE_LIBC;
+        if ((is_call_to_libc &&
+             !(stack->is_in_handler && is_plain_wait(object, stack->frames[i]))) ||
             object->role == ROLE_LOADER || may_be_in_allocator(object, stack->frames[i], is_asleep))
             return false;
     }
@@ -254,11 +248,12 @@ struct image_verdict image_judge(struct image *image, struct remote_thread threa
     remote_unwind(&thread, &stack);
     if (judgement.lacks_file)
         return (struct image_verdict){0};
-    bool is_clear = may_load(image, &stack, is_asleep) && !(stack.is_in_handler && stack.is_truncated);
+    bool is_clear =
+        may_load(image, &stack, is_asleep) && !(stack.is_in_handler && stack.is_truncated);
     return (struct image_verdict){.may_load = is_clear && !stack.is_truncated,
                                   .needs_registers = is_clear && stack.is_truncated,
                                   .is_in_handler = stack.is_in_handler,
- .may_restore = is_asleep || !judgement.has_agent};
+                                  .may_restore = is_asleep || !judgement.has_agent};
 }
 
 void image_open_wanted(struct image *image)

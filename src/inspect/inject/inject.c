@@ -29,6 +29,7 @@ struct injection {
     struct wire_attach_call call;
     struct wire_attach_entry entry; /* Zero until the agent is known to be loaded. */
     VEC(struct watched_thread) threads;
+    int64_t seccomp_mode, filter_count;
     bool must_read_filters;
     bool has_begun, has_hooks; /* The first: some call has succeeded. */
     enum inject_result failure;
@@ -69,35 +70,55 @@ static bool list_threads(struct injection *injection)
     return has_new;
 }
 
+static bool has_usual_filters(const struct injection *injection,
+                              const struct watched_thread *thread)
+{
+    return thread->seccomp_mode == injection->seccomp_mode &&
+           thread->filter_count == injection->filter_count &&
+           thread->seccomp_mode != SECCOMP_MODE_STRICT;
+}
+
 /* The hooks will run in every thread, and only one thread's filters are read. */
 static void check_threads(struct injection *injection)
 {
-    const struct watched_thread *first = NULL;
+    pid_t first = 0;
     VEC_EACH (thread, &injection->threads) {
         if (moment_of(thread) == MOMENT_GONE)
             continue;
-        first = first != NULL ? first : thread;
+        if (first == 0) {
+            first = thread->task.tid;
+            injection->seccomp_mode = thread->seccomp_mode;
+            injection->filter_count = thread->filter_count;
+        }
+        injection->call.used_signals |= thread->used_signals;
         if (thread->has_shadow_stack)
             injection->failure = INJECT_SHADOW_STACK;
-        if (injection->target.was_recorded)
-            continue;
-        if (thread->seccomp_mode == SECCOMP_MODE_STRICT ||
-            thread->seccomp_mode != first->seccomp_mode ||
-            thread->filter_count != first->filter_count)
+        if (!has_usual_filters(injection, thread))
             injection->failure = INJECT_FILTER_MAY_KILL;
     }
-    if (first == NULL)
+    injection->must_read_filters = injection->seccomp_mode != 0 && !filters_are_shared(first);
+    if (first == 0)
         injection->failure = INJECT_GONE;
-    else if (!injection->target.was_recorded && first->seccomp_mode != 0)
-        injection->must_read_filters = !filters_are_shared(first->task.tid);
+    else if (injection->must_read_filters && !filters_can_be_read())
+        injection->failure = INJECT_FILTER_UNREADABLE;
 }
 
-static void read_filters(struct injection *injection)
+/* A stopped thread resumes its sleep by a call of its own, which a filter may kill it for. */
+static void check_held_filters(struct injection *injection, struct watched_thread *thread)
 {
+    struct tracee *tracee = &injection->tracee;
+    bool has_changed = moment_of(thread) == MOMENT_GONE || !has_usual_filters(injection, thread);
+    if (!has_changed && !injection->must_read_filters)
+        return;
+    arch_stopped exact = tracee->registers;
+    tracee_forget_timeout(tracee);
     enum filters_verdict verdict =
-        filters_judge(injection->tracee.tid, injection->call.forbidden_calls);
+        has_changed ? FILTERS_MAY_KILL
+                    : filters_judge(tracee->tid, injection->call.forbidden_calls);
     injection->must_read_filters = false;
-    if (verdict != FILTERS_ALLOW)
+    if (verdict == FILTERS_ALLOW)
+        tracee->registers = exact;
+    else
         injection->failure =
             verdict == FILTERS_MAY_KILL ? INJECT_FILTER_MAY_KILL : INJECT_FILTER_UNREADABLE;
 }
@@ -196,9 +217,8 @@ static void take_result(struct injection *injection, struct watched_thread *thre
 static void serve_held(struct injection *injection, struct watched_thread *thread)
 {
     uint64_t descriptor[WIRE_DESCRIPTOR_WORDS];
+    check_held_filters(injection, thread);
     thread->is_done = !read_descriptor(injection, thread, descriptor);
-    if (!thread->is_done && injection->must_read_filters)
-        read_filters(injection);
     if (thread->is_done || injection->failure != INJECT_DONE)
         return;
     if (injection->entry.magic == 0) {
@@ -224,7 +244,7 @@ static bool visit(struct injection *injection, struct watched_thread *thread, bo
 {
     enum moment moment = moment_of(thread);
     bool is_timed = moment == MOMENT_ASLEEP_TIMED;
-    thread->is_done = moment == MOMENT_GONE || thread->seccomp_mode == SECCOMP_MODE_STRICT;
+    thread->is_done = moment == MOMENT_GONE || !has_usual_filters(injection, thread);
     /* Going back to sleep after our stop counts as one sleep, and so does the stop. */
     if (thread->is_done || moment == MOMENT_UNFIT ||
         (is_timed && thread->sleeps <= thread->restarted_at_sleeps))

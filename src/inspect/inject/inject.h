@@ -28,7 +28,6 @@ enum inject_result {
 struct inject_target {
     pid_t pid;
     uint64_t start_ticks; /* From target_read_stat. */
-    bool was_recorded;    /* Its agent knows of any seccomp filter, so leaving need not read it. */
 };
 
 /* `agent` is the library's absolute path. */

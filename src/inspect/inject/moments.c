@@ -12,6 +12,8 @@
 #include "base/proc.h"
 #include "inspect/interrupt.h"
 
+enum { MANY_SIGNALS = 20 };
+
 /* The text after the field's name and its tab, or "". */
 static const char *field_of(const char *status, const char *name)
 {
@@ -35,6 +37,9 @@ static char read_status(struct watched_thread *thread)
     thread->filter_count = strtoll(field_of(status, "\nSeccomp_filters:"), NULL, 10);
     thread->has_shadow_stack = strncmp(field_of(status, "\nx86_Thread_features:"), "shstk", 5) == 0;
     thread->caught_signals = strtoull(field_of(status, "\nSigCgt:"), NULL, 16);
+    uint64_t blocked = strtoull(field_of(status, "\nSigBlk:"), NULL, 16);
+    thread->used_signals = strtoull(field_of(status, "\nSigIgn:"), NULL, 16) |
+                           (__builtin_popcountll(blocked) < MANY_SIGNALS ? blocked : 0);
     int64_t sleeps = strtoll(field_of(status, "\nvoluntary_ctxt_switches:"), NULL, 10);
     if (sleeps != thread->sleeps)
         thread->awake_since_cpu_ns = 0;

@@ -26,7 +26,7 @@ struct watched_thread {
     struct task_call call; /* If it is asleep. */
     int64_t seccomp_mode, filter_count;
     bool has_shadow_stack;
-    uint64_t caught_signals;
+    uint64_t caught_signals, used_signals; /* As in wire/attach.h. */
     int64_t sleeps, awake_since_cpu_ns;
     int64_t restarted_at_sleeps; /* Its count of sleeps after its timeout was started again. */
 };

@@ -204,6 +204,12 @@ bool tracee_call(struct tracee *tracee, struct tracee_call *call)
     return has_ended;
 }
 
+void tracee_forget_timeout(struct tracee *tracee)
+{
+    tracee->registers = arch_rewind(&tracee->registers, false);
+    set_registers(tracee, tracee->registers);
+}
+
 /* Each step leaves a thread that can go on by itself. */
 void tracee_release(struct tracee *tracee)
 {

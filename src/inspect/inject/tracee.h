@@ -51,6 +51,9 @@ bool tracee_stop(struct tracee *tracee, pid_t tid);
 /* Whether the function ran to its end. */
 bool tracee_call(struct tracee *tracee, struct tracee_call *call);
 
+/* Has an interrupted sleep start again by the call that began it. Call it before any call. */
+void tracee_forget_timeout(struct tracee *tracee);
+
 /* Lets a stopped thread go, after any number of calls. */
 void tracee_release(struct tracee *tracee);
 

@@ -164,7 +164,9 @@ static void act(const char *word)
         for (;;)
             pause();
     } else if (strncmp(word, "forbid ", strlen("forbid ")) == 0) {
-        install_filter(strstr(word, "mmap") != NULL ? SYS_mmap : SYS_getrusage);
+        install_filter(strstr(word, "mmap")     ? SYS_mmap
+                       : strstr(word, "getpid") ? SYS_getpid
+                                                : SYS_getrusage);
     }
 }
 

@@ -113,7 +113,8 @@ static void begin_program(struct perf_source *source, const struct perf_record *
             ? program_obstacle(dictionary_symbolizer(dictionary_of(source)), path)
             : OBSTACLE_NONE;
     /* Under attach, a program without the agent has none to pass on. */
-    bool stays_ours = is_expected || (followed != NULL && source->set->agents->store->first.is_attached);
+    bool stays_ours =
+        is_expected || (followed != NULL && source->set->agents->store->first.is_attached);
     if (source->set->leaves_to_agents && !obstacle_allows_sampling(obstacle) && !stays_ours) {
         if (followed != NULL)
             followed_end(followed, PROCESS_REPLACED);
