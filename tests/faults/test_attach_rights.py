@@ -36,6 +36,9 @@ def test_with_both_forbidden_the_refusal_gives_both_cures(guest):
 
 
 @pytest.mark.parametrize(("paranoid", "scope"), [(2, 1), (3, 0)])
-def test_either_cure_gives_samples(guest, paranoid, scope):
+def test_either_cure_gives_samples(sonde, guest, paranoid, scope):
     assert attach(guest, paranoid, scope) == "status 0"
-    assert Profile(guest.fetch(f"/tmp/public/out{paranoid}{scope}") / "cpu.pb.gz").total() > 0
+    folder = guest.fetch(f"/tmp/public/out{paranoid}{scope}")
+    assert Profile(folder / "cpu.pb.gz").total() > 0
+    said = " ".join(sonde("report", folder).stdout.split())
+    assert ("counted since attaching" if scope == 0 else "Yama forbids ptrace") in said

@@ -17,7 +17,7 @@ from entered_host import (
     visit,
 )
 
-from support import AGENT, Profile, assert_near, check_trace, free_port, tool, wait_until
+from support import AGENT, Profile, assert_near, check_trace, free_port, run, tool, wait_until
 from support.clocks import timer_tolerance
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -181,3 +181,9 @@ def test_a_sleep_ends_on_time(sonde):
         resumed = call.read_text().split()
         assert resumed[0] != sleeping[0] and resumed[1:] == sleeping[1:]
     assert "[sleep" in sonde("threads", f"pid:{sleeper.pid}").stdout
+
+
+def test_the_agent_takes_under_half_of_the_thread_storage_for_late_libraries():
+    headers = run(tool("readelf"), "--segments", "--wide", AGENT).stdout
+    [size] = [int(line.split()[5], 16) for line in headers.splitlines() if " TLS " in line]
+    assert size < 1664 / 2

@@ -42,6 +42,7 @@ struct thread_scratch {
     _Alignas(ARCH_PAGE_SIZE) char stack[240 << 10];
     uint32_t number; /* Its place in the list of all, or that count if the list is full. */
     struct thread_launch launch;
+    char failure[400]; /* The message of its last call that failed. */
     struct stack_cache wait_stacks;
     struct stack_capture capture;
     struct stack_cache heap_stacks; /* Last, since many threads never touch it. */

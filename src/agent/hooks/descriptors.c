@@ -8,8 +8,6 @@
 #include "agent/samplers/sockets.h"
 #include "agent/samplers/wait.h"
 
-static _Atomic int highest_socket;
-
 HOT int descriptor_forget(int fd)
 {
     ipc_id_forget(fd);
@@ -18,17 +16,14 @@ HOT int descriptor_forget(int fd)
 
 void descriptors_forget(unsigned first, unsigned last)
 {
-    for (unsigned fd = first; fd <= last && fd <= (unsigned)highest_socket; fd++)
+    for (unsigned fd = first; fd <= last && fd <= (unsigned)sockets_highest; fd++)
         descriptor_forget((int)fd);
 }
 
 int descriptor_add_socket(int fd, int flags)
 {
-    int highest = highest_socket;
-    while (fd > highest && !atomic_compare_exchange_weak(&highest_socket, &highest, fd))
-        continue;
     ipc_id_forget(fd);
-    return socket_set_state(fd, flags & SOCK_NONBLOCK ? SOCKET_NONBLOCKING : SOCKET_BLOCKING);
+    return sockets_add(fd, flags & SOCK_NONBLOCK ? SOCKET_NONBLOCKING : SOCKET_BLOCKING);
 }
 
 int wrap_socket(int domain, int type, int protocol)

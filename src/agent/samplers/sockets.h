@@ -30,4 +30,11 @@ static inline int socket_set_state(int fd, enum socket_state state)
     return fd;
 }
 
+/* The same for one that was unknown. No known one is above `sockets_highest`. */
+int sockets_add(int fd, enum socket_state state);
+HIDDEN_EXTERN _Atomic int sockets_highest;
+
+/* For any descriptor that was found to be non-blocking. Attaching finds sockets that are open. */
+void sockets_note_nonblocking(int fd);
+
 #endif

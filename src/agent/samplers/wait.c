@@ -12,6 +12,7 @@
 #include "agent/os/kernel_clock.h"
 #include "agent/samplers/ipc_ids.h"
 #include "agent/samplers/sampled_blocks.h"
+#include "agent/samplers/sockets.h"
 #include "agent/samplers/turns.h"
 
 enum {
@@ -184,6 +185,8 @@ static bool call_slept(const struct timed_wait *wait)
         return has_slept();
     long flags = KERNEL(fcntl, wait->fd, F_GETFL);
     this_thread.io_was_nonblocking = flags >= 0 && (flags & O_NONBLOCK);
+    if (this_thread.io_was_nonblocking)
+        sockets_note_nonblocking(wait->fd);
     return !this_thread.io_was_nonblocking && has_slept();
 }
 

@@ -5,21 +5,29 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "agent/core/thread.h"
 #include "agent/os/kernel.h"
 #include "agent/os/quiet_write.h"
 #include "agent/os/text.h"
+#include "agent/start/other_libc.h"
 
-static __thread struct {
-    int code;
-    char message[400];
-} failure;
+static __thread int last_code;
+
+/* Not in thread-local storage, of which a library that is loaded late may take little. */
+static char *message_text(void)
+{
+    static char without_scratch[sizeof this_thread.scratch->failure];
+    return this_thread.scratch != NULL ? this_thread.scratch->failure : without_scratch;
+}
 
 bool failure_set(int code, const char *const *parts)
 {
-    struct line message = line_start(failure.message, sizeof failure.message);
+    if (!other_libc_is_in_use())
+        thread_adopt(NULL);
+    struct line message = line_start(message_text(), sizeof this_thread.scratch->failure);
     for (; *parts != NULL; parts++)
         line_add_part(&message, *parts, text_cut_length(*parts, message.size - 1 - message.length));
-    failure.code = code;
+    last_code = code;
     return false;
 }
 
@@ -31,18 +39,18 @@ bool failure_of_kernel(long result, const char *what)
 
 int failure_code(void)
 {
-    return failure.code;
+    return last_code;
 }
 
 const char *failure_message(void)
 {
-    return failure.message;
+    return last_code != 0 ? message_text() : "";
 }
 
 int failure_result(bool succeeded)
 {
     if (!succeeded)
-        errno = failure.code;
+        errno = last_code;
     return succeeded ? 0 : -1;
 }
 

@@ -158,7 +158,7 @@ enum inject_result injector_join(struct injector *injector, struct inject_target
     injector->session = *session;
     if (result == INJECT_DONE)
         add_target(injector, target);
-    return result;
+    return result == INJECT_DENIED && target_must_invite() ? INJECT_DENIED_BY_YAMA : result;
 }
 
 void injector_add(struct injector *injector, struct inject_target target)

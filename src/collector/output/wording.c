@@ -107,6 +107,8 @@ static const char *const not_entered_texts[] = {
     [INJECT_GONE] = "it was ending, or starting another program",
     [INJECT_DENIED] = "ptrace was refused; run sonde with sudo, or in a container with --cap-add "
                       "SYS_PTRACE",
+    [INJECT_DENIED_BY_YAMA] = "Yama forbids ptrace; run sonde with sudo, or `sudo sysctl "
+                              "kernel.yama.ptrace_scope=0`",
     [INJECT_NO_GLIBC] = "it is statically linked, or does not run on glibc",
     [INJECT_OLD_GLIBC] = "the agent needs glibc 2.35 or later",
     [INJECT_FILTER_UNREADABLE] =

@@ -13,6 +13,7 @@ enum inject_result {
     INJECT_DONE,
     INJECT_GONE,
     INJECT_DENIED, /* ptrace is. */
+    INJECT_DENIED_BY_YAMA,
     INJECT_NO_GLIBC,
     INJECT_OLD_GLIBC,
     INJECT_FILTER_UNREADABLE,
