@@ -21,7 +21,8 @@
 #define PATIENCE_FOR_REST_NS (250 * NS_PER_MS)
 #define PAUSE_NS (NS_PER_MS / 2)
 
-/* A thread is never held for a call that was not checked first. */
+enum { SERVED_IN_A_ROUND = 32 };
+
 struct injection {
     struct inject_target target;
     const char *agent;
@@ -268,14 +269,22 @@ static bool visit(struct injection *injection, struct watched_thread *thread, bo
     return !thread->is_done;
 }
 
-/* A sleeper with a timeout is taken last, since only the first call is likely to fail. */
+/* Threads that run come first, since theirs are the samples. The sleepers take turns with them. */
 static bool visit_all(struct injection *injection, bool takes_timed)
 {
     bool is_any_awaited = false;
-    VEC_EACH (thread, &injection->threads)
-        if (!thread->is_done && injection->failure == INJECT_DONE &&
-            clock_ns(CLOCK_MONOTONIC) <= injection->deadline_ns)
+    int served = 0;
+    for (int asleep = 0; asleep <= 1; asleep++) {
+        VEC_EACH (thread, &injection->threads) {
+            if (thread->is_done || thread->was_asleep != asleep)
+                continue;
+            if (served == SERVED_IN_A_ROUND || injection->failure != INJECT_DONE ||
+                clock_ns(CLOCK_MONOTONIC) > injection->deadline_ns)
+                return true;
             is_any_awaited |= visit(injection, thread, takes_timed || injection->has_begun);
+            served += thread->is_done;
+        }
+    }
     return is_any_awaited;
 }
 
@@ -293,6 +302,7 @@ static void visit_until_done(struct injection *injection)
     injection->end_ns = injection->deadline_ns + 2 * PATIENCE_NS;
     int listings_left = 2; /* Later threads pass the hooks. */
     for (int round = 0; injection->failure == INJECT_DONE; round++) {
+        /* The first call is the one that may fail, so it spares timeouts if it can. */
         bool is_any_awaited = visit_all(injection, round > 0);
         bool is_needed = !injection->has_begun || injection->has_hooks;
         if (is_needed || listings_left-- > 0)

@@ -93,6 +93,7 @@ static enum moment moment_of_sleep(const struct task_call *call)
 enum moment moment_of(struct watched_thread *thread)
 {
     char state = read_status(thread);
+    thread->was_asleep = state == 'S';
     if (state == 0 || state == 'Z' || state == 'X')
         return MOMENT_GONE;
     if (state == 'T' || state == 't')

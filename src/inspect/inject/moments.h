@@ -22,6 +22,7 @@ struct watched_thread {
     struct task task;
     bool is_done;
     /* From the last look. */
+    bool was_asleep;
     pid_t own_tid;
     struct task_call call; /* If it is asleep. */
     int64_t seccomp_mode, filter_count;
