@@ -14,6 +14,7 @@ struct curve_reading {
     size_t count;
     signed char *curves; /* By series, plus 1; or 0. */
     int64_t work;
+    size_t last; /* The point of the entry before. */
 };
 
 static void add_points(const struct history *history, struct history_range range, size_t most,
@@ -46,6 +47,22 @@ static signed char *find_curves(const struct history_names *names, uint32_t kind
     return curves;
 }
 
+/* The point in which a time lies, or else the first. Entries come roughly in the order of time. */
+static size_t find_point(struct curve_reading *reading, int64_t at_ns)
+{
+    const struct history_point *points = reading->points;
+    if (points[reading->last].from_ns <= at_ns && at_ns < points[reading->last].to_ns)
+        return reading->last;
+    size_t first = 0;
+    for (size_t end = reading->count; end - first > 1;) {
+        size_t middle = first + (end - first) / 2;
+        bool is_reached = points[middle].from_ns <= at_ns;
+        first = is_reached ? middle : first;
+        end = is_reached ? end : middle;
+    }
+    return reading->last = first;
+}
+
 static void add_entry(void *context, const struct history_entry *entry)
 {
     struct curve_reading *reading = context;
@@ -53,12 +70,7 @@ static void add_entry(void *context, const struct history_entry *entry)
     if (curve < 0)
         return;
     size_t type = curve_spec(curve)->is_level ? CURVE_LEVEL : CURVE_SUM;
-    size_t first = 0;
-    for (size_t end = reading->count; end - first > 1;) {
-        size_t middle = first + (end - first) / 2;
-        *(reading->points[middle].from_ns <= entry->from_ns ? &first : &end) = middle;
-    }
-    for (struct history_point *point = reading->points + first;
+    for (struct history_point *point = reading->points + find_point(reading, entry->from_ns);
          point < reading->points + reading->count && point->from_ns < entry_end_ns(entry) &&
          reading->work++ < MOST_WORK;
          point++) {
