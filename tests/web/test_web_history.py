@@ -244,9 +244,8 @@ def test_an_episode_is_marked_and_opens_its_range(page, sonde, long_run):
 
     page.click("#tab-heat")
     page.paint()
-    area = page.on(".heat-map canvas", "boundingBox")
-    marks = f"""(() => {{ const canvas = document.querySelector(".heat-map canvas");
-        return canvas.getContext("2d").getImageData({HEAT_LEFT}, 5, {area["width"]}, 1).data.some(Boolean); }})()"""
+    context = "document.querySelector('.heat-map canvas').getContext('2d')"
+    marks = f"{context}.getImageData({HEAT_LEFT}, 5, innerWidth, 1).data.some(Boolean)"
     assert page.evaluate(marks)
 
 
@@ -303,7 +302,7 @@ def test_a_live_programs_curves_advance_and_outlast_it(page, sonde, through):
 @pytest.mark.slow
 def test_a_folder_that_still_grows_is_followed(page, sonde):
     _, folder = start_shop(sonde, "serve")
-    wait_until(lambda: sonde("top", folder, status=None).returncode == 0, "the first steps")
+    wait_until(lambda: "add_up" in sonde("top", folder, status=None).stdout, "the first steps")
     page.open(serve(sonde, folder), view="flame")
     first = flame_total(page)
     page.click("#so-far")

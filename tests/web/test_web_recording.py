@@ -179,8 +179,12 @@ def test_lanes_that_are_new_to_the_timeline_are_drawn(page, site, threads):
     clerk = next(thread for thread in threads if thread["start_function"] == "clerk")
     page.open(site, view="timeline", thread=clerk["id"], depth=0)
     page.click("text=Show all")
-    lanes = [page.colour_at(*timeline_point(page, 0.5, lane)) for lane in range(len(threads))]
-    assert all(alpha > 0 for *_, alpha in lanes)
+    page.paint()
+    context = "document.querySelector('.timeline canvas').getContext('2d')"
+    for lane in range(len(threads)):
+        y = AXIS_AND_HEAP + (lane + 0.5) * LANE_HEIGHT
+        pixels = f"{context}.getImageData({TIMELINE_GUTTER}, {y}, innerWidth, 1).data"
+        assert page.evaluate(f"{pixels}.some(Boolean)")
     page.search("clerk")
     assert "3 of 4 threads" in page.text(".tools")
 

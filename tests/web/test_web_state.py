@@ -1,11 +1,13 @@
 """The address is the one state: what it says is on screen, and nothing else is."""
 
 import json
+import re
+import signal
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
-from web_support import serve, write_folded
+from web_support import serve, start_shop, write_folded
 
 from support import program
 from support.writer import Line, Place, write_cpu_profile, write_profile
@@ -163,3 +165,37 @@ def test_short_names_keep_the_function(page, sonde):
     script = f"""import("./lib/format.js").then(({{ shorterNames }}) =>
         {json.dumps(list(names))}.map((name) => shorterNames(name)[2]))"""
     assert page.evaluate(script) == list(names.values())
+
+
+@pytest.mark.slow
+def test_a_view_that_does_not_come_can_be_cancelled(page, sonde):
+    write_cpu_profile("one.pb.gz", {"main": 300})
+    server = sonde.start("web", "-no_browser", "one.pb.gz")
+    server.wait_for_output("Ctrl-C")
+    page.open(re.search(r"http://\S+", server.stderr)[0], view="flame", unit="ms")
+    assert "3000 ms" in page.text(".details")
+    server.send_signal(signal.SIGSTOP)
+    page.on("#tab-top", "click")
+    page.on(".busy button", "click")
+    assert page.text("nav [aria-current]") == "Flame graph"
+    page.click(".busy button")
+    assert "Cancelled" in page.text(".cover")
+    server.send_signal(signal.SIGCONT)
+    page.click("text=Try again")
+    assert page.hover_box(0.5, 0)[1] == 3 * 10**9
+
+
+def test_the_capture_that_is_in_use_outlasts_newer_ones(sonde):
+    shop, _ = start_shop(sonde, "serve")
+    site = serve(sonde, f"pid:{shop.pid}")
+
+    def capture(site):
+        with urlopen(f"{site}api/capture?name=heap", b"") as body:
+            return json.load(body)["id"]
+
+    base, unused = capture(site), capture(site)
+    for _ in range(12):
+        answer(site, f"top?profile={capture(site)}&diff_base={base}")
+    held = [loaded["id"] for loaded in answer(site, "session")["loaded_profiles"]]
+    assert base in held and unused not in held
+    assert capture(serve(sonde, f"pid:{shop.pid}")) != base, "an old link names no other capture"

@@ -41,7 +41,8 @@ export function originColour({ code = "program", library = "" }, shade = 0) {
     [...library].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 9973, 0);
   const hue = (CODE_HUES[code] ?? LIBRARY_HUES[hash() % LIBRARY_HUES.length]) + shade * 6;
   const lightness = (isDark() ? 0.51 : 0.85) + shade * 0.03;
-  return oklch(lightness, isDark() ? 0.115 : 0.095, hue);
+  const chroma = (isDark() ? 0.115 : 0.095) * (code === "system" ? 0.5 : 1);
+  return oklch(lightness, chroma, hue);
 }
 
 /** @param {number} change From -1, all gone, to 1, all new. */

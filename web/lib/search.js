@@ -1,15 +1,18 @@
-// The search box. Its text lives in the address, as `search`.
+// The search box. Its text lives in the address.
 
 import { debounced, h } from "./dom.js";
 import { exactPattern } from "./format.js";
 import { change, currentRoute } from "./route.js";
 
-/** @param {() => void} leave Moves the focus to the results. */
-export function searchBox(leave) {
+/**
+ * @param {() => void} leave Moves the focus to the results.
+ * @param {() => string} [name] Of its part of the address.
+ */
+export function searchBox(leave, name = () => "search") {
+  const stored = () => currentRoute()[name()] ?? "";
   const publish = () => {
-    const { search = "" } = currentRoute();
     // One search is one step back, however many keys it took.
-    if (input.value !== search) change({ search: input.value }, { replace: search !== "" });
+    if (input.value !== stored()) change({ [name()]: input.value }, { replace: stored() !== "" });
   };
   const input = h("input", {
     type: "search",
@@ -28,7 +31,7 @@ export function searchBox(leave) {
       leave();
     },
   });
-  addEventListener("popstate", () => (input.value = currentRoute().search ?? ""));
+  addEventListener("popstate", () => (input.value = stored()));
   return {
     element: input,
     focus() {
@@ -36,7 +39,7 @@ export function searchBox(leave) {
       input.select();
     },
     sync() {
-      if (document.activeElement !== input) input.value = currentRoute().search ?? "";
+      if (document.activeElement !== input) input.value = stored();
     },
   };
 }

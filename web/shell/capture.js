@@ -66,9 +66,13 @@ export class Capture {
       this.seconds.value = `${session.moment_profiles.includes(name) ? 0 : FIRST_WINDOW}`;
     this.lastName = name;
     if (tag || (shows === "profile" && rangedProfile(route))) return false;
-    const isUnderWay = this.running?.name === name && !this.running.stop.signal.aborted;
-    await ((isUnderWay && this.running) || this.start(shows, name, Number(route.seconds ?? 0)))
-      .done;
+    if (this.running?.name !== name) this.start(shows, name, Number(route.seconds ?? 0));
+    // The button may replace it meanwhile.
+    while (this.running?.name === name) {
+      await this.running.done.catch((error) => {
+        if (!this.running) throw error;
+      });
+    }
     return true;
   }
 

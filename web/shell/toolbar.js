@@ -92,7 +92,7 @@ export class Toolbar {
 
   /** @param {() => void} focusView */
   constructor(focusView) {
-    this.search = searchBox(focusView);
+    this.search = searchBox(focusView, () => this.kind?.searches ?? "search");
     const controls = [this.picker, this.asOf, this.search.element, this.filterButton, this.tools];
     this.bar = h("div", { class: "bar" }, controls);
     this.element = h("div", {}, this.bar, this.chips, this.warnings, this.filters.element);

@@ -31,14 +31,14 @@ import { traceView } from "./trace.js";
  * @property {(history: import("../history/store.js").HistoryStore) => View} create
  * @property {"profile" | "trace"} [shows] The part of the address that names its subject.
  * @property {import("../shell/state.js").Aspect[]} uses The page says when it leaves another out.
- * @property {boolean} [searches]
+ * @property {string} [searches] The part of the address that its search box fills.
  * @property {() => boolean} [offered]
  */
 
 /** @type {(...more: ViewKind["uses"]) => Pick<ViewKind, "shows" | "searches" | "uses">} */
 const ofProfile = (...more) => ({
   shows: "profile",
-  searches: true,
+  searches: "search",
   uses: ["filters", "base", "range", "trace", ...more],
 });
 const hasFindings = () => session.has_findings;
@@ -64,7 +64,7 @@ export const VIEWS = [
     title: "Locks",
     create: locksView,
     uses: ["range"],
-    searches: true,
+    searches: "search",
     offered: hasFindings,
   },
   {
@@ -72,7 +72,7 @@ export const VIEWS = [
     title: "Threads",
     create: threadsView,
     uses: [],
-    searches: true,
+    searches: "search",
     offered: () => session.has_threads,
   },
   { id: "trace", title: "Trace", create: traceView, uses: [], shows: "trace", offered: hasTrace },
@@ -82,7 +82,7 @@ export const VIEWS = [
     create: timelineView,
     uses: ["trace", "filters", "breakdown"],
     shows: "trace",
-    searches: true,
+    searches: "lanes",
     offered: hasTrace,
   },
   {

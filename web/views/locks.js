@@ -32,7 +32,7 @@ function sideTable(lock, side) {
     "div",
     { class: side },
     findingTable(
-      `${title}, about ${duration(total)}`,
+      total > 0 ? `${title}, about ${duration(total)}` : title,
       rows,
       { unit: "nanoseconds", total },
       source,

@@ -164,7 +164,7 @@ export function timelineView() {
       );
       const all = addressWith(without(route, ["thread", "group"]));
       const narrowed = (route.thread || route.group) && h("a", { href: all }, "Show all");
-      const matches = matcherFor(route.search ?? "");
+      const matches = matcherFor(route.lanes ?? "");
       const lanes = data.lanes.filter(
         (lane) => matches(threadTitle(lane)) || matches(lane.start_function),
       );
@@ -185,7 +185,7 @@ export function timelineView() {
       ]);
       signal.throwIfAborted();
       scene.slice = chosen && { ...chosen, thread: chosen.thread.id };
-      const place = queryOf(pick(route, ["trace", "thread", "group", "slice", "search"]));
+      const place = queryOf(pick(route, ["trace", "thread", "group", "slice", "lanes"]));
       if (place !== shownPlace) timeline.reveal(chosen?.thread.id ?? scene.subject, chosen);
       shownPlace = place;
       await timeline.refresh();
