@@ -1,6 +1,6 @@
 # The agent: libsonde.so. It compiles the folders that it shares again, since it needs libc alone.
 file(GLOB sources CONFIGURE_DEPENDS
-  */*.c ../arch/${CMAKE_SYSTEM_PROCESSOR}_*.c ../unwind/*.c ../python/*.c ../wire/*.c)
+  */*.c ../arch/${CMAKE_SYSTEM_PROCESSOR}_*.c ../unwind/*.c ../unwind/generated/*.c ../python/*.c ../wire/*.c)
 list(FILTER sources EXCLUDE REGEX "_plan\\.c$")
 add_library(sonde_agent SHARED ${sources})
 target_link_libraries(sonde_agent PRIVATE sonde_flags)

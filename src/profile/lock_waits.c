@@ -86,12 +86,29 @@ static bool is_plumbing(const char *name)
            runtime_is_system_file(name) || strcmp(name, "PyCOND_TIMEDWAIT") == 0;
 }
 
+/* Java's locks, conditions and queues all park a thread. The class that asked for that tells. */
+static struct lock_verdict judge_java_park(const char *const *names, size_t count)
+{
+    static const char package[] = "java.util.concurrent.locks.";
+    static const char *const locks[] = {"ReentrantLock", "ReentrantReadWriteLock", "StampedLock"};
+    size_t i = 0;
+    while (i < count && !text_starts_with(names[i], package))
+        i++;
+    for (; i < count && text_starts_with(names[i], package); i++)
+        for (size_t lock = 0; lock < COUNT_OF(locks); lock++)
+            if (text_starts_with(names[i] + strlen(package), locks[lock]))
+                return (struct lock_verdict){.lock = locks[lock]};
+    return (struct lock_verdict){.awaits_event = true};
+}
+
 struct lock_verdict lock_waits_judge(const char *const *names, size_t count, bool is_on_condition)
 {
     for (; count > 0 && is_plumbing(names[0]); count--)
         names++;
     if (is_on_condition && takes_gil(names, count))
         return (struct lock_verdict){.lock = LOCK_NAME_GIL};
+    if (count > 0 && strcmp(names[0], "Parker::park") == 0)
+        return judge_java_park(names, count);
     struct lock_verdict verdict = {0};
     for (size_t i = 0, end = NEAREST_FRAMES; i < count && i < end; i++) {
         /* Python's queues, events and joins all wait in its lock. */

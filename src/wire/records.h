@@ -42,6 +42,7 @@ enum wire_type {
     WIRE_PYTHON,       /* wire_python */
     WIRE_PYTHON_FRAME, /* wire_python_frame */
     WIRE_ALLOCATOR,    /* wire_allocator (plan.h) */
+    WIRE_GENERATED,    /* wire_generated (generated.h) */
     WIRE_TYPE_COUNT
 };
 

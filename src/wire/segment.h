@@ -112,6 +112,8 @@ struct wire_header {
 
     _Atomic uint64_t tables[WIRE_TABLE_OFFERS]; /* By object index, wrapping (tables.h). */
 
+    _Atomic uint64_t gdb_descriptor; /* The executable's __jit_debug_descriptor, or 0. */
+
     struct wire_ring_state ring;
 };
 

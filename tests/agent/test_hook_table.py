@@ -41,7 +41,7 @@ def test_the_hidden_wrappers_are_the_optional_ones():
 def test_the_libraries_have_every_function_that_is_not_optional():
     """A wrapper calls its real function without a check."""
     defined = set()
-    for library in ("libc.so.6", "libstdc++.so.6"):
+    for library in ("libc.so.6", "libstdc++.so.6", "libgcc_s.so.1"):
         path = run("c++", f"-print-file-name={library}").stdout.strip()
         defined.update(re.findall(r" (\w+)@@", run("nm", "-D", "--defined-only", path).stdout))
     assert set(rows("EACH_REAL_FUNCTION")) - set(rows("EACH_OPTIONAL_HOOK")) <= defined

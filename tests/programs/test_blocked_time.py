@@ -187,7 +187,12 @@ def test_java_monitor_is_a_lock(sonde):
 @pytest.mark.slow
 def test_parked_java_threads_are_not_passed_off_as_idle(sonde):
     run(tool("javac"), "-d", ".", SOURCES / "Parked.java")
-    report = first_screen(sonde, sonde.record(tool("java"), "-cp", ".", "Parked").folder)
+    command = (tool("java"), "-cp", ".", "Parked")
+    report = first_screen(sonde, sonde.record(*command).folder)
+    assert "ReentrantLock" in [lock["name"] for lock in report["locks"]]
+    assert "java-parked" not in [finding["id"] for finding in report["findings"]]
+
+    report = first_screen(sonde, sonde.record(*command, settings=("--runtimes", "off")).folder)
     (note,) = (finding for finding in report["findings"] if finding["id"] == "java-parked")
     assert "cashier" in note["text"]
     assert "ReentrantLock" in report["text"] and "no contention" not in report["text"]

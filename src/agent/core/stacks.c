@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/core/define_object.h"
+#include "agent/core/generated_code.h"
 #include "agent/core/patches.h"
 #include "agent/core/python_frames.h"
 #include "agent/core/thread_scratch.h"
@@ -11,7 +12,7 @@
 
 enum {
     SENT_COUNT = 8192,
-    WALK_ROOM = 4096, /* Several times what a walk takes, its `struct stack_capture` apart. */
+    WALK_ROOM = 6144, /* Twice what naming generated code takes, which is the most. */
 };
 
 _Static_assert(sizeof(struct stack_capture) + WALK_ROOM <= STACK_INTERRUPTED_SIZE, "it must fit");
@@ -23,6 +24,7 @@ struct raw_stack {
     const uint64_t *frames;
     uint32_t count, flags;
     uint64_t parent, salt;
+    uint64_t moment; /* With another, the same stack is sent again. */
 };
 
 static uint64_t hash_stack(const struct raw_stack *stack)
@@ -46,7 +48,7 @@ static SAMPLE_PATH uint64_t send_once(struct recording *recording, const struct 
     uint64_t id = hash_stack(stack);
     uint32_t asked =
         atomic_load_explicit(&recording->segment.header->stack_epoch, memory_order_relaxed);
-    uint64_t tag = id ^ ((uint64_t)asked << 32 | recording->epoch);
+    uint64_t tag = id ^ stack->moment << 8 ^ ((uint64_t)asked << 32 | recording->epoch);
     _Atomic uint64_t *place = &sent[(id >> 32) % SENT_COUNT];
     if (atomic_load_explicit(place, memory_order_acquire) == tag)
         return id;
@@ -102,6 +104,7 @@ static void walk_and_send(struct stack_capture *capture, uint64_t parent)
     unwind->on_missing_rules = ask_for_tables;
     unwind->argument = capture;
     capture->lost_object = false;
+    generated_prepare(&capture->generated, &generated_code_host, &unwind->walk);
     local_unwind_stack(unwind, &capture->registers);
     if (UNLIKELY(atomic_load_explicit(&python_count, memory_order_relaxed) != 0))
         add_python_frames(capture);
@@ -111,6 +114,8 @@ static void walk_and_send(struct stack_capture *capture, uint64_t parent)
                               .flags = unwind->walk.is_truncated ? WIRE_STACK_TRUNCATED : 0,
                               .parent = parent,
                               .salt = unwind->salt};
+    if (UNLIKELY(capture->generated.has_addresses))
+        stack.moment = generated_code_moment(capture);
     capture->id =
         capture->lost_object ? 0 : send_once(capture->recording, &stack, capture->priority);
 }

@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "agent/core/stack_cache.h"
+#include "unwind/generated/generated.h"
 
 /* What a new thread is given by its creator. */
 struct thread_launch {
@@ -33,6 +34,7 @@ struct stack_capture {
     uint64_t id;
     struct registers registers;
     struct local_unwind unwind;
+    struct generated_walk generated;
 };
 
 enum { SCRATCH_LISTED_COUNT = 8192 };

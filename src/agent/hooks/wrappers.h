@@ -65,6 +65,7 @@ typedef int prctl_function(int option, long a, long b, long c, long d);
 typedef long syscall_function(long number, long a, long b, long c, long d, long e, long f);
 typedef void *new_function(size_t size, size_t second, size_t third);
 typedef void free_function(void *block, size_t second, size_t third);
+typedef void frame_function(void *tables);
 typedef void *resize_function(size_t a, size_t b, size_t c, size_t d, size_t e, size_t f);
 
 /* Not declared as never returning, which would keep the call from being a jump. */
@@ -79,6 +80,7 @@ typedef void assert_function(const char *assertion, const char *file, unsigned l
 #define DECLARE_LIBC(...) EXPORTED(__VA_ARGS__, __VA_ARGS__, )
 #define DECLARE_NEW(name, ...) EXPORTED(name, new_function, )
 #define DECLARE_DELETE(name, ...) EXPORTED(name, free_function, )
+#define DECLARE_FRAME(name) EXPORTED(name, frame_function, )
 #define DECLARE_FREE(name) free_function wrap_##name;
 #define DECLARE_RESIZE(name, ...) resize_function wrap_##name;
 #define DECLARE_SPAWN(name) __typeof__(posix_spawn) wrap_##name;
@@ -90,6 +92,7 @@ EACH_FAST_HOOK(DECLARE_LIBC)
 EACH_LIBC_HOOK(DECLARE_LIBC)
 EACH_OPERATOR_NEW(DECLARE_NEW)
 EACH_OPERATOR_DELETE(DECLARE_DELETE)
+EACH_FRAME_HOOK(DECLARE_FRAME)
 EACH_OPTIONAL_FREE(DECLARE_FREE)
 EACH_OPTIONAL_RESIZE(DECLARE_RESIZE)
 EACH_OPTIONAL_SPAWN(DECLARE_SPAWN)

@@ -86,6 +86,10 @@
     X(_ZdlPvmSt11align_val_t, false) X(_ZdaPvmSt11align_val_t, false)                              \
     X(_ZdlPvSt11align_val_tRKSt9nothrow_t, false) X(_ZdaPvSt11align_val_tRKSt9nothrow_t, false)
 
+/* Those of the library that unwinds for C++'s exceptions, which may be loaded at any time. */
+#define EACH_FRAME_HOOK(X)                                                                         \
+    X(__register_frame) X(__deregister_frame)
+
 /* Optional hooks are for functions that only some libraries have. First, those that free their
  * first argument. */
 #define EACH_OPTIONAL_FREE(X)                                                                      \
@@ -123,7 +127,7 @@
 
 #define EACH_REAL_FUNCTION(X)                                                                      \
     EACH_FAST_HOOK(X) EACH_TRY_LOCK(X) EACH_LIBC_HOOK(X) EACH_OPERATOR_NEW(X)                      \
-    EACH_OPERATOR_DELETE(X) EACH_OPTIONAL_HOOK(X)
+    EACH_OPERATOR_DELETE(X) EACH_FRAME_HOOK(X) EACH_OPTIONAL_HOOK(X)
 
 /* clang-format on */
 

@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 
 #include "agent/core/define_object.h"
+#include "agent/core/generated_code.h"
 #include "agent/core/signals.h"
 #include "agent/core/stacks.h"
 #include "agent/core/timer.h"
@@ -122,6 +123,7 @@ bool lifecycle_begin(const struct wire_session *to, enum wire_hello_kind kind)
         return false;
 
     session = *to;
+    generated_code_is_skipped = to->skips_runtimes;
     if (kind == WIRE_HELLO_EXEC)
         this_thread.created_ns = recording->start_ns;
     make_current(recording);
@@ -199,6 +201,7 @@ void lifecycle_note_spawn(void)
 
 static void before_fork(void)
 {
+    generated_code_before_fork();
     fork_serial = send_fork(++fork_count);
 }
 

@@ -52,6 +52,10 @@ static const char *const fixed_texts[] = {
     [NOTE_MEMORY_DENIED] = wording_memory_denied,
     [NOTE_NO_THREAD_FOR_WALL] =
         "The collector could not start a thread, so `wall` is empty. Raise `ulimit -u`.",
+    [NOTE_RUNTIME_UNREADABLE] =
+        "has a JVM or V8 whose layout Sonde does not know, so its code is named only by a perf "
+        "map. Run java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
+        "-XX:+DumpPerfMapAtExit, or node with --perf-basic-prof --interpreted-frames-native-stack.",
     [NOTE_JOINED] = "joined",
     [NOTE_DEADLOCK] = "found a deadlock; `sonde threads` shows it",
     [NOTE_TRACE_DROPPED] = "dropped the trace of a process that has ended",
@@ -71,6 +75,15 @@ static const char *const obstacle_texts[] = {
         "was not recorded: it runs on glibc %s, and the agent needs 2.35 or later.",
     [OBSTACLE_UNREADABLE] =
         "was not recorded: libsonde.so cannot be read under its root or by its user.",
+};
+
+static const char *const code_file_texts[] = {
+    [CODE_FILE_NOT_PLAIN] = "it is a link, or not a plain file",
+    [CODE_FILE_FOREIGN] = "another user owns it or may write to it",
+    [CODE_FILE_UNREADABLE] = "Sonde may not open it",
+    [CODE_FILE_LEFT_OVER] = "what it first held is older than the process",
+    [CODE_FILE_TOO_LARGE] = "it is too large",
+    [CODE_FILE_MALFORMED] = "some of it is malformed",
 };
 
 static const char *const ending_texts[] = {[PROCESS_EXITED] = "exited",
@@ -205,6 +218,9 @@ static void put_note(struct buffer *out, const struct note *note)
     case NOTE_TOO_MANY_TRACED:
         buffer_printf(
             out, "The trace leaves out threads and fibers beyond %" PRId64 " at one time.", number);
+        break;
+    case NOTE_CODE_FILE:
+        buffer_printf(out, "may lack names from %s: %s.", note->detail, code_file_texts[number]);
         break;
     case NOTE_ENDED:
         buffer_puts(out, ending_texts[number]);

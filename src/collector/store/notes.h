@@ -41,6 +41,8 @@ enum note_kind {
     NOTE_MEMORY_DENIED,
     NOTE_NO_THREAD_FOR_WALL,
     NOTE_TOO_MANY_TRACED, /* `numbers[0]` is the limit. */
+    NOTE_CODE_FILE,       /* `detail` is its path, and `numbers[0]` a code_file_fault. */
+    NOTE_RUNTIME_UNREADABLE,
 
     /* For the log alone. */
     NOTE_JOINED,
@@ -48,6 +50,16 @@ enum note_kind {
     NOTE_FOLDED, /* `numbers` are the bytes before and after. */
     NOTE_DEADLOCK,
     NOTE_TRACE_DROPPED,
+};
+
+/* Why a perf map or a jitdump file was not read, or not all of it. */
+enum code_file_fault {
+    CODE_FILE_NOT_PLAIN,
+    CODE_FILE_FOREIGN,
+    CODE_FILE_UNREADABLE,
+    CODE_FILE_LEFT_OVER,
+    CODE_FILE_TOO_LARGE,
+    CODE_FILE_MALFORMED,
 };
 
 struct note {

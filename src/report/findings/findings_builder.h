@@ -84,6 +84,9 @@ void findings_weigh_unnamed(struct findings_builder *builder, const struct profi
                             const struct view *view);
 void findings_note_symbols(struct findings_builder *builder);
 
+/* generated.c: for the view of CPU time. */
+void findings_note_generated(struct findings_builder *builder, const struct view *view);
+
 /* results.c */
 void findings_add_cpu(struct findings_builder *builder, struct named_profile cpu);
 void findings_add_live_heap(struct findings_builder *builder, struct named_profile heap);

@@ -47,6 +47,7 @@ void findings_add_cpu(struct findings_builder *builder, struct named_profile cpu
     findings_add_result(builder, result, "cpu", "CPU", &text);
     findings_explain_flat(builder, cpu, &view, result);
     findings_add_titles(builder, &view, result);
+    findings_note_generated(builder, &view);
     view_close(&view);
 }
 

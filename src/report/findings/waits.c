@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "profile/code_kind.h"
 #include "profile/sample_type.h"
 
 /* `block` records every wait of a millisecond or more, and `mutex` one contention in five of any
@@ -131,11 +132,17 @@ static bool is_unexplained(const struct profile *profile, size_t sample,
     return reason != NULL && strcmp(reason, "unknown") == 0;
 }
 
-/* LockSupport.park serves Java's locks and its queues alike, and their own frames have no names. */
+/* LockSupport.park serves Java's locks and its queues alike. Only Java's names tell them apart. */
 static bool is_parked_in_java(const struct view *view, size_t sample)
 {
-    return view->profile->samples.items[sample].frame_count > 0 &&
-           has_frame(view, profile_frames(view->profile, sample)[0], "Parker::park");
+    const uint32_t *stack = profile_frames(view->profile, sample);
+    uint32_t depth = view->profile->samples.items[sample].frame_count;
+    if (depth == 0 || !has_frame(view, stack[0], "Parker::park"))
+        return false;
+    while (--depth > 0)
+        if (code_kind_of_location(view->profile, stack[depth]) == CODE_GENERATED)
+            return false;
+    return true;
 }
 
 /* What to say when no lock was waited for, as far as is known. */

@@ -115,11 +115,11 @@ enum unwind_crossing v8_cross(struct generated_walk *walk, struct unwind *unwind
     if (frame == 0 && type == v8->wasm_frame && !in_module) {
         frame = address & UNWIND_ADDRESS_MASK;
         walk->has_addresses = true;
-    } else if (frame == 0) {
-        if ((type == 0 && is_built) ||
-            (sp != walk->v8_caller_sp && !leads_to_function(walk, unwind, fp)))
-            return UNWIND_DECLINED;
-        frame = type == v8->regexp_frame ? name_regexp(walk) : 0;
+    } else if (frame == 0 && type == v8->regexp_frame && !in_module) {
+        frame = name_regexp(walk);
+    } else if (frame == 0 && ((type == 0 && is_built) ||
+                              (sp != walk->v8_caller_sp && !leads_to_function(walk, unwind, fp)))) {
+        return UNWIND_DECLINED;
     }
     if (frame != 0)
         reader_add_frame(unwind, frame);

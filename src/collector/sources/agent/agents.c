@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "collector/sources/generated/generated.h"
 #include "collector/store/clocks.h"
 #include "inspect/program.h"
 #include "wire/program.h"
@@ -348,6 +349,7 @@ void agents_retire(struct agents *agents, struct process *process)
     usage->cpu_ns = usage->used_ns = usage->is_final ? usage->used_ns : usage->cpu_ns;
     agents_read_header(agents, process);
     threads_end_process(agents->threads, process);
+    generated_end_process(agents->files->jobs, process);
     if (!process->is_outside)
         tracer_end_process(agents->tracer, process);
     if (process->ending == PROCESS_REPLACED && !process->is_superseded &&

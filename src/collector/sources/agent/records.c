@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "collector/sources/generated/generated.h"
 #include "collector/sources/outside/plans.h"
 #include "collector/store/clocks.h"
 #include "collector/store/handover.h"
@@ -42,6 +43,7 @@ static bool is_whole(const struct wire_record *record)
         [WIRE_LAST_STACK] = sizeof(struct wire_last_stack),
         [WIRE_UNSEEN] = sizeof(struct wire_unseen),
         [WIRE_ALLOCATOR] = sizeof(struct wire_allocator),
+        [WIRE_GENERATED] = sizeof(struct wire_generated),
         [WIRE_CLOCKS] = sizeof(struct wire_thread_end),
     };
     return record->type < WIRE_TYPE_COUNT && sizes[record->type] != 0 &&
@@ -107,6 +109,7 @@ static void define_stack(struct process *process, const struct wire_stack *stack
         }
         frames[i] = WIRE_FRAME(module, stack->frames[i]);
     }
+    generated_name_stack(process, frames, count);
     if (stack->parent != 0)
         count += dictionary_stack(process->dictionary, process_stack(process, stack->parent),
                                   frames + count);
@@ -365,6 +368,8 @@ static bool count_record(struct agents *agents, struct process *process,
         plans_take_record(agents->files, process, body);
     else if (record->type == WIRE_STACK)
         define_stack(process, body, record->size);
+    else if (record->type == WIRE_GENERATED)
+        generated_take_record(agents->files->jobs, process, body, record->size);
     else if (record->type == WIRE_LABEL)
         define_label(process, body, record->size);
     else if (record->type == WIRE_THREAD_NAME)

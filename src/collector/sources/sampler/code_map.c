@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "collector/sources/generated/generated.h"
 #include "symbols/elf_module/elf_module.h"
 #include "symbols/kernel/kernel_module.h"
 
@@ -175,12 +176,13 @@ static void add_kernel_frames(struct dictionary *dictionary, const struct stack_
 uint32_t code_map_unwind(struct code_map *code, pid_t tid, const struct stack_copy *copy)
 {
     struct remote_stack stack;
-    remote_unwind(&(struct remote_thread){.tid = tid,
-                                          .copy = copy,
-                                          .is_exact = true,
-                                          .find_module = find_module,
-                                          .context = code},
-                  &stack);
+    generated_unwind(code->process,
+                     (struct remote_thread){.tid = tid,
+                                            .copy = copy,
+                                            .is_exact = true,
+                                            .find_module = find_module,
+                                            .context = code},
+                     &stack);
     /* A thread that is ending has no stack of its own any more, and io_uring's never had one. */
     if (copy->registers.known == 0 || copy->registers.value[ARCH_SP] == 0)
         stack = (struct remote_stack){.frames = {DICTIONARY_KERNEL_FRAME}, .count = 1};

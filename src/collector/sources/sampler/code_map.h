@@ -19,7 +19,7 @@ struct code_range {
 
 /* Set `process` and `rights` in a zeroed one. */
 struct code_map {
-    const struct process *process;
+    struct process *process;
     struct rights rights;
     VEC(struct code_range) ranges;
 };

@@ -53,6 +53,10 @@ static struct event_image *add_image(struct event_source *source, pid_t pid, con
                                      const struct event_image *relative)
 {
     struct process *process = process_create(source->store->dictionary, pid, name, name);
+    pid_t own_pid = task_own_id((struct task){pid, pid});
+    process->own_pid = own_pid != 0 ? own_pid : pid;
+    process->notes = &source->store->notes;
+    process->skips_runtimes = source->store->features.session.skips_runtimes;
     int64_t uid = target_status_number(pid, "Uid");
     if (uid >= 0)
         process->rights = rights_of_peer((uid_t)uid, (gid_t)target_status_number(pid, "Gid"));

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "collector/sources/generated/generated.h"
 #include "collector/sources/threads/futex_waits.h"
 #include "inspect/remote_unwind.h"
 #include "inspect/task.h"
@@ -80,7 +81,7 @@ static bool unwind_sleeper(struct thread_state *thread, struct remote_thread sta
     start.find_module = find_module;
     start.context = thread->process;
     struct remote_stack stack;
-    remote_unwind(&start, &stack);
+    generated_unwind(thread->process, start, &stack);
     thread->process->threads->is_denied |= stack.was_denied;
     thread->stack_is_provisional = stack.is_provisional;
     if (stack.is_truncated)
