@@ -26,7 +26,7 @@ struct watched_function {
 
 struct planner {
     struct allocator_plan *plan;
-    bool others_run;
+    bool others_run, is_attaching;
     uint32_t outcome;
     const struct elf_files *files;
     struct allocator_identity identity;
@@ -360,7 +360,9 @@ static void plan_entries(struct planner *planner)
     bool has_free = false;
     VEC_EACH (function, &planner->watched) {
         has_free |= function->is_entry && function->kind.entry.role == ENTRY_FREES;
-        if (function->is_entry && !leads_to_entry(planner, function))
+        /* Attaching points every caller at the wrapper of that one. */
+        bool is_spared = planner->is_attaching && function->kind.entry.role == ENTRY_STARTS_THREAD;
+        if (function->is_entry && !is_spared && !leads_to_entry(planner, function))
             plan_entry(planner, function);
     }
     if (!has_free)
@@ -388,6 +390,8 @@ static void plan_files(void *context, const struct elf_files *files)
 {
     struct planner *planner = context;
     planner->files = files;
+    if (planner->is_attaching && !allocator_may_be_in(files->all[0]))
+        return;
     planner->identity = allocator_identify_in(files);
     if (planner->identity.has_sanitizer)
         return;
@@ -422,18 +426,17 @@ static void write_plan(struct planner *planner, struct buffer *out)
     }
 }
 
-bool allocator_plan_make(struct symbol_module *module, bool others_run, struct allocator_plan *plan)
+static bool make(struct symbol_module *module, struct planner planner)
 {
     /* The program is waiting, so a server is asked only if there is an allocator to be found. */
     const char *servers = getenv("DEBUGINFOD_URLS");
     bool asks_servers = servers != NULL && *servers != '\0' &&
                         elf_module_linkage(module).allocator != NULL &&
                         !text_starts_with(basename(module->path), "libc.so");
-    struct planner planner = {.plan = plan, .others_run = others_run};
     bool is_read = elf_module_read_files(module, asks_servers, plan_files, &planner);
     if (!is_read)
         planner.outcome = planner.entries.count = 0;
-    write_plan(&planner, &plan->bytes);
+    write_plan(&planner, &planner.plan->bytes);
     VEC_FREE(&planner.segments);
     ranges_free(&planner.functions);
     ranges_free(&planner.extents);
@@ -443,4 +446,36 @@ bool allocator_plan_make(struct symbol_module *module, bool others_run, struct a
     VEC_FREE(&planner.entries);
     VEC_FREE(&planner.patches);
     return is_read;
+}
+
+bool allocator_plan_make(struct symbol_module *module, bool others_run, struct allocator_plan *plan)
+{
+    return make(module, (struct planner){.plan = plan, .others_run = others_run});
+}
+
+void allocator_plan_process(struct symbolizer *symbolizer, pid_t pid, const struct proc_map *map,
+                            bool may_make_code, struct buffer *area)
+{
+    struct wire_plan end = {0};
+    buffer_put(area, &(struct wire_plan_area){0}, sizeof(struct wire_plan_area));
+    const struct proc_mapping *last = NULL;
+    VEC_EACH (mapping, &map->mappings) {
+        if (!mapping->is_executable || mapping->inode == 0 ||
+            proc_map_file_start(map, mapping) == last)
+            continue;
+        last = proc_map_file_start(map, mapping);
+        struct symbol_source source = {mapping->path, .pid = pid, .mapped_at = mapping->start};
+        struct allocator_plan plan = {0};
+        make(symbolizer_open(symbolizer, &source),
+             (struct planner){.plan = &plan, .others_run = true, .is_attaching = true});
+        struct wire_plan *head = (struct wire_plan *)plan.bytes.data;
+        bool fits = area->size + head->size + 64 * sizeof end <= WIRE_PLAN_AREA_SIZE;
+        if (head->count > 0 && !(may_make_code && fits))
+            *head = (struct wire_plan){sizeof *head, .outcome = PLAN_EXAMINED | PLAN_FORBIDDEN};
+        head->address = mapping->start;
+        if (head->outcome != 0 && area->size + head->size + sizeof end <= WIRE_PLAN_AREA_SIZE)
+            buffer_put(area, head, head->size);
+        buffer_free(&plan.bytes);
+    }
+    buffer_put(area, &end, sizeof end);
 }

@@ -322,6 +322,22 @@ struct allocator_identity allocator_identify_in(const struct elf_files *files)
     return identity;
 }
 
+bool allocator_may_be_in(const struct elf_file *file)
+{
+    struct symbol_reader reader;
+    struct elf_symbol symbol;
+    bool gives_back = false, has_keys = false;
+    if (!symbol_reader_open(&reader, file, SHT_DYNSYM))
+        return false;
+    for (size_t index = 1; symbol_reader_get(&reader, index, &symbol); index++) {
+        if (symbol.entry.st_shndx != SHN_UNDEF && strcmp(symbol.name, "malloc") == 0)
+            return true;
+        gives_back |= strcmp(symbol.name, "madvise") == 0;
+        has_keys |= strcmp(symbol.name, "pthread_key_create") == 0;
+    }
+    return gives_back && has_keys && elf_next_segment(file, PT_TLS, &(size_t){0}, &(GElf_Phdr){0});
+}
+
 static void identify(void *identity, const struct elf_files *files)
 {
     *(struct allocator_identity *)identity = allocator_identify_in(files);

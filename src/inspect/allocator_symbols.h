@@ -25,6 +25,9 @@ struct allocator_identity {
 struct allocator_identity allocator_identify(struct symbol_module *module);
 struct allocator_identity allocator_identify_in(const struct elf_files *files);
 
+/* A quick look at what it imports and exports, like the agent's own. */
+bool allocator_may_be_in(const struct elf_file *file);
+
 struct entry_kind {
     struct wire_entry entry;
     int arity;

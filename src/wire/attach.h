@@ -50,6 +50,8 @@ struct wire_attach_entry {
     void (*function)(struct wire_attach_call *call, uint64_t *mask);
     /* Callers take turns, since a thread may still be on the stack of one that was killed. */
     char (*stacks)[WIRE_ATTACH_STACK_SIZE];
+    /* For the plans of the process's allocators (plan.h), which are written before joining. */
+    struct wire_plan_area *plans;
 };
 
 /* It differs between agents that do not understand each other's calls. */

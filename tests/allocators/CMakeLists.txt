@@ -1,5 +1,6 @@
 sonde_unit_tests(sonde_inspect)
 
+sonde_test_program(own_calls_glibc programs/own_calls.cc)
 set(jemalloc -l:libjemalloc_pic.a m ${CMAKE_DL_LIBS})
 set(tcmalloc -l:libtcmalloc_minimal.a)
 foreach(allocator jemalloc tcmalloc)

@@ -9,6 +9,7 @@
 #include "agent/core/signals.h"
 #include "agent/core/thread.h"
 #include "agent/core/timer.h"
+#include "agent/hooks/entries.h"
 #include "agent/hooks/wrappers.h"
 #include "agent/os/kernel_clock.h"
 #include "agent/os/kernel_memory.h"
@@ -28,6 +29,7 @@
 #define WRAPPER_ADDRESS(name, ...) (void *)wrap_##name,
 
 static bool has_left;
+static uint64_t plans[WIRE_PLAN_AREA_SIZE / sizeof(uint64_t)];
 
 static bool has_hooks(void)
 {
@@ -71,6 +73,7 @@ static void stop_recording(void)
 
 static void remove_hooks(void)
 {
+    patches_undo_all();
     rebind_to_real();
     fatal_stop();
     forget_tables();
@@ -98,7 +101,12 @@ static enum wire_attach_result start_recording(const struct wire_attach_call *ca
         threads_are_unhooked = false;
         rebind_to_wrappers(optional);
     }
+    /* Before any block is sampled, so that its free is seen. */
+    if (call->session.rates.heap_rate != 0)
+        entries_hook_planned((struct wire_plan_area *)plans);
     if (lifecycle_begin(&call->session, WIRE_HELLO_START)) {
+        if (call->session.rates.heap_rate != 0)
+            entries_report_planned((struct wire_plan_area *)plans);
         environment_follow(&call->session);
         return WIRE_ATTACH_DONE;
     }
@@ -204,4 +212,5 @@ static void on_call(struct wire_attach_call *call, uint64_t *mask)
 
 static _Alignas(ARCH_PAGE_SIZE) char stacks[WIRE_ATTACH_STACK_COUNT][WIRE_ATTACH_STACK_SIZE];
 
-const struct wire_attach_entry attach_entry = {WIRE_ATTACH_MAGIC, on_call, stacks};
+const struct wire_attach_entry attach_entry = {WIRE_ATTACH_MAGIC, on_call, stacks,
+                                               (struct wire_plan_area *)plans};

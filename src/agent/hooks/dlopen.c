@@ -15,7 +15,7 @@ static NOINLINE void expose_libc(void)
 {
     entries_hook_exposed((uintptr_t)link_map_find_real(ONLY_IN_LIBC));
     /* The library may be linked with the program's shared allocator too. */
-    entries_hook_exposed((uintptr_t)link_map_find_real("malloc"));
+    entries_hook_exposed(entries_real_address(HOOK_malloc));
 }
 
 void *wrap_dlopen(const char *file, int mode)
@@ -63,6 +63,10 @@ static NOINLINE void before_search(void *handle, const char *name)
     if (handle == RTLD_DEFAULT || handle == RTLD_NEXT || recording_now() == NULL)
         return;
     int saved_errno = errno;
+    /* A library does not call an attached agent as it is loaded. A handle is a link map. */
+    static void *_Atomic last;
+    if (link_map_is_attached() && atomic_exchange(&last, handle) != handle)
+        entries_hook_library(handle);
     if (has_namespaces)
         hook_namespace(handle);
     if (names_entry(name)) {

@@ -1,15 +1,13 @@
 #include "agent/hooks/entries.h"
 
 #include <linux/futex.h>
-#include <sys/mman.h>
 #include <sys/single_threaded.h>
 
 #include "agent/core/define_object.h"
 #include "agent/os/dynamic.h"
 #include "agent/os/kernel_clock.h"
 #include "agent/os/link_map.h"
-#include "agent/os/real_function.h"
-#include "agent/os/redirect.h"
+#include "agent/os/object_write.h"
 #include "agent/os/text.h"
 #include "agent/samplers/heap.h"
 #include "agent/start/lifecycle.h"
@@ -104,12 +102,19 @@ static bool await_answer(struct recording *recording, uint32_t serial)
     return true;
 }
 
+uintptr_t entries_real_address(enum hook hook)
+{
+    if (!link_map_is_attached())
+        return (uintptr_t)link_map_find_real(hook_name(hook));
+    return patches_origin((uintptr_t)real_function_look_up(hook));
+}
+
 /* A wrapper has looked at the call already, so it goes past the hook. */
 static void bypass_hooks(const struct patched_object *patched)
 {
     static const enum hook hooks[] = {HOOK_malloc, HOOK_free, HOOK_calloc, HOOK_realloc};
     for (size_t i = 0; i < sizeof hooks / sizeof *hooks; i++) {
-        uintptr_t real = (uintptr_t)link_map_find_real(hook_name(hooks[i]));
+        uintptr_t real = entries_real_address(hooks[i]);
         for (const struct patched_entry *entry = patched->entries;
              entry < patched->entries + patched->count; entry++)
             if (entry->is_linked && real == patched->bias + entry->patch.function)
@@ -152,7 +157,7 @@ static uint32_t ask_and_apply(struct recording *recording, const struct object *
 static bool is_wrapped(const struct object *object)
 {
     return calls_reach_agent("malloc") &&
-           span_holds(object->file->info.extent, (uintptr_t)link_map_find_real("malloc"), 1);
+           span_holds(object->file->info.extent, entries_real_address(HOOK_malloc), 1);
 }
 
 static bool sees_frees(uint32_t outcome)
@@ -221,18 +226,14 @@ bool entries_hook_at_start(void)
     return is_seen;
 }
 
-void entries_hook_library(uintptr_t address)
+void entries_hook_library(const struct link_map *map)
 {
-    struct dl_find_object found;
-    if (recording_now() == NULL || _dl_find_object((void *)address, &found) != 0 ||
-        link_map_was_at_start(found.dlfo_link_map))
+    if (recording_now() == NULL)
         return;
-    const struct link_map *map = found.dlfo_link_map;
-    patches_forget(map->l_addr);
     if (may_hold_allocator(map))
-        hook_object(address, false);
+        hook_object((uintptr_t)map->l_ld, false);
     if (!calls_go_on_to("malloc", "libc.so.") && imports_of(map) & IMPORTS_OWN_CALL)
-        hook_object((uintptr_t)link_map_find_real("malloc"), false);
+        hook_object(entries_real_address(HOOK_malloc), false);
 }
 
 void entries_hook_exposed(uintptr_t address)
@@ -248,4 +249,41 @@ void entries_hook_exposed(uintptr_t address)
     if (last != key)
         hook_object(address, true);
     last = key;
+}
+
+/* The first plan if `plan` is NULL. NULL after the last. */
+static struct wire_plan *next_plan(const struct wire_plan_area *area, const struct wire_plan *plan)
+{
+    const char *at = plan != NULL ? (const char *)plan + plan->size : (const char *)area->plans;
+    size_t left = (size_t)((const char *)area + WIRE_PLAN_AREA_SIZE - at);
+    struct wire_plan *next = (struct wire_plan *)at;
+    return left >= sizeof *next && next->size >= sizeof *next && next->size <= left ? next : NULL;
+}
+
+/* Pointers to free that were copied before attaching, and libc's own calls, pass no wrapper. */
+void entries_hook_planned(struct wire_plan_area *area)
+{
+    bool is_attached = link_map_is_attached(), is_covered = !calls_reach_agent("malloc");
+    for (struct wire_plan *plan = NULL; (plan = next_plan(area, plan)) != NULL;) {
+        struct object object;
+        bool is_found = object_find(plan->address, &object);
+        bool wrapped = is_found && is_wrapped(&object);
+        if (!is_found || (wrapped && !is_attached)) {
+            plan->outcome = 0;
+            continue;
+        }
+        plan->outcome = apply_plan(&object, plan, plan->size);
+        is_covered |= wrapped && sees_frees(plan->outcome);
+    }
+    if (is_attached)
+        heap_frees_are_unseen = !is_covered;
+}
+
+void entries_report_planned(const struct wire_plan_area *area)
+{
+    for (const struct wire_plan *plan = NULL; (plan = next_plan(area, plan)) != NULL;)
+        if (plan->outcome != 0)
+            entries_report(plan->address, plan->outcome);
+    if (heap_frees_are_unseen)
+        entries_report(entries_real_address(HOOK_malloc), PLAN_FREED_UNSEEN | PLAN_EXPOSED);
 }

@@ -4,6 +4,8 @@
  * them first calls __gmon_start__, if there is one, and by then libc is ready. One that is
  * loaded later calls it too.
  */
+#include <link.h>
+
 #include "agent/hooks/entries.h"
 #include "agent/hooks/wrappers.h"
 #include "agent/os/link_map.h"
@@ -30,6 +32,10 @@ EXPORT void __gmon_start__(void);
 void __gmon_start__(void)
 {
     at_load();
-    if (link_map_has_grown())
-        entries_hook_library((uintptr_t)__builtin_return_address(0));
+    struct dl_find_object caller;
+    if (!link_map_has_grown() || _dl_find_object(__builtin_return_address(0), &caller) != 0 ||
+        link_map_was_at_start(caller.dlfo_link_map))
+        return;
+    patches_forget(caller.dlfo_link_map->l_addr);
+    entries_hook_library(caller.dlfo_link_map);
 }

@@ -8,7 +8,7 @@
 #include "agent/os/kernel.h"
 #include "agent/os/text.h"
 
-static const Elf64_Phdr *segments_of(const struct link_map *object, size_t *count)
+const Elf64_Phdr *segments_of(const struct link_map *object, size_t *count)
 {
     if (object == _r_debug.r_map) {
         *count = getauxval(AT_PHNUM);

@@ -18,4 +18,7 @@ void object_write(struct object_writer *writer, const struct link_map *object, c
 
 void object_write_end(struct object_writer *writer);
 
+/* The object's program headers, or NULL if they are not in memory. */
+const Elf64_Phdr *segments_of(const struct link_map *object, size_t *count);
+
 #endif

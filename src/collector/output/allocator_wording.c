@@ -47,7 +47,8 @@ static void put_gap(struct buffer *out, uint32_t outcome, const char *culprit)
         buffer_printf(out,
                       "%s in %s, where it cannot be hooked, so %s. If the allocator was inlined, "
                       "build it without link-time optimization.",
-                      outcome & PLAN_MISSES_FREES ? "frees memory" : "allocates", culprit,
+                      outcome & PLAN_MISSES_FREES ? "frees memory" : "allocates",
+                      *culprit != '\0' ? culprit : "a function",
                       outcome & PLAN_MISSES_FREES ? NOT_LIVE
                                                   : "the heap profiles miss some blocks");
 }

@@ -55,7 +55,7 @@ static enum image_role role_of(const struct image_object *object,
         return ROLE_AGENT;
     if (find_export(object, "malloc", NULL) == 0)
         return ROLE_PLAIN;
-    if (strstr(basename(mapping->path), "alloc") != NULL)
+    if (has_name(mapping, "lib") && strstr(basename(mapping->path), "alloc") != NULL)
         return ROLE_ALLOCATOR;
     symbol_lookup(object->module.symbols, mapping->start - object->module.bias); /* Reads names. */
     return ROLE_HAS_MALLOC;

@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "inspect/allocator_plan.h"
+#include "inspect/code_policy.h"
 #include "inspect/inject/filters.h"
 #include "inspect/inject/load.h"
 #include "inspect/inject/moments.h"
@@ -29,6 +31,7 @@ struct injection {
     struct image image;
     struct wire_attach_call call;
     struct wire_attach_entry entry; /* Zero until the agent is known to be loaded. */
+    struct buffer plans;            /* Until they are written to it. */
     VEC(struct watched_thread) threads;
     int64_t seccomp_mode, filter_count;
     bool must_read_filters;
@@ -231,6 +234,11 @@ static void serve_held(struct injection *injection, struct watched_thread *threa
             return;
         }
     }
+    if (injection->plans.size > 0 &&
+        !tracee_write(&injection->tracee, (uintptr_t)injection->entry.plans, injection->plans.data,
+                      injection->plans.size))
+        return;
+    injection->plans.size = 0;
     injection->call.caught_signals = thread->caught_signals;
     struct image_verdict verdict = injection->call.action == WIRE_ATTACH_LEAVE
                                        ? judge_held(injection)
@@ -355,6 +363,10 @@ static enum inject_result run(struct symbolizer *symbolizer, struct inject_targe
         injection->failure = INJECT_NOT_LOADED;
     if (injection->failure == INJECT_DONE && list_threads(injection))
         check_threads(injection);
+    if (agent != NULL && injection->failure == INJECT_DONE && session->rates.heap_rate != 0)
+        allocator_plan_process(symbolizer, injection->image.pid, &injection->image.map,
+                               injection->must_read_filters || code_policy_is_safe(target.pid),
+                               &injection->plans);
     visit_until_done(injection);
     if (agent == NULL && (!injection->has_begun || injection->has_hooks)) {
         injection->call.action = WIRE_ATTACH_LEAVE_NOW;
@@ -367,6 +379,7 @@ static enum inject_result run(struct symbolizer *symbolizer, struct inject_targe
                                                                               : INJECT_NO_MOMENT;
     close(injection->tracee.memory);
     image_free(&injection->image);
+    buffer_free(&injection->plans);
     VEC_FREE(&injection->threads);
     free(injection);
     return result;

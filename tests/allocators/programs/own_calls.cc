@@ -16,7 +16,7 @@
 #elif defined(USES_tcmalloc)
 #include <gperftools/malloc_extension_c.h>
 #include <gperftools/tcmalloc.h>
-#else
+#elif defined(USES_mimalloc)
 #include <mimalloc.h>
 #endif
 
@@ -67,10 +67,14 @@ TWICE(by_own_aligned_call, mallocx(2002, MALLOCX_ALIGN(512)), dallocx(block, 0))
 TWICE(by_own_call, tc_malloc(2001), tc_free_sized(block, 2001))
 TWICE(by_own_aligned_call, tc_memalign(512, 2002), tc_free(block))
 #define OWN_RESIZE tc_realloc
-#else
+#elif defined(USES_mimalloc)
 TWICE(by_own_call, mi_zalloc(2001), mi_free_size(block, 2001))
 TWICE(by_own_aligned_call, mi_malloc_aligned(2002, 512), mi_free(block))
 #define OWN_RESIZE mi_realloc
+#else
+TWICE(by_own_call, malloc(2001), free(block))
+TWICE(by_own_aligned_call, valloc(2002), free(block))
+#define OWN_RESIZE realloc
 #endif
 
 SITE void grows_a_block()
@@ -115,7 +119,7 @@ static size_t own_figure()
     mallctl("stats.allocated", &bytes, &size, nullptr, 0);
 #elif defined(USES_tcmalloc)
     MallocExtension_GetNumericProperty("generic.current_allocated_bytes", &bytes);
-#else
+#elif defined(USES_mimalloc)
     mi_heap_visit_blocks(
         mi_heap_get_default(), true,
         [](const mi_heap_t *, const mi_heap_area_t *, void *block, size_t size, void *sum) {
@@ -173,18 +177,18 @@ SITE void fills_and_drops_a_heap(const char *mode)
     kept = const_cast<char *>(mode);
 }
 
-/* As a library that keeps its allocator in a struct. */
-static void (*volatile copied_free)(void *) = free;
+/* As a library that keeps its allocator in a struct. No relocation leads to this pointer. */
+static void (*volatile copied_free)(void *);
 static std::atomic<bool> is_done;
 
 SITE void *churns(void *)
 {
-    while (!is_done) {
+    do {
         void *blocks[] = {malloc(3000), realloc(calloc(30, 100), 6000), aligned_alloc(64, 3072)};
         for (void *block : blocks)
             copied_free(memset(held(block), 1, 3000));
         operator delete(held(operator new(3000)));
-    }
+    } while (!is_done);
     return nullptr;
 }
 
@@ -194,13 +198,14 @@ SITE void leaks_on_request()
         held(malloc(10000));
 }
 
-/* Answers each byte of its input: `c` starts or stops other threads, and any other leaks. */
+/* Answers each line of its input: `c` starts or stops other threads, and any other leaks. */
 static void serve()
 {
     pthread_t threads[2];
     bool is_churning = false;
-    for (char command; write(1, "ready\n", 6) == 6 && read(0, &command, 1) == 1;) {
-        if (command != 'c') {
+    copied_free = free;
+    for (char line[2]; write(1, "ready\n", 6) == 6 && read(0, line, 2) == 2;) {
+        if (line[0] != 'c') {
             leaks_on_request();
             continue;
         }
