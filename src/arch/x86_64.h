@@ -28,6 +28,11 @@ enum {
     ARCH_PLT_STUB_SIZE = 16, /* Unless its section says that they are... */
     ARCH_SHORT_PLT_STUB_SIZE = 8,
 
+    /* In what a pthread_t points to: glibc's second pointer to it, and the thread's id. */
+    ARCH_GLIBC_THREAD_SELF = 16,
+    ARCH_GLIBC_THREAD_ID = 720,
+    ARCH_MUSL_THREAD_ID = 48,
+
     /* Bytes after Go's code makes a frame, and before it gives it up, in which the frame pointer
      * may be the caller's. */
     ARCH_GO_PROLOGUE_SIZE = 10,

@@ -1,1 +1,1 @@
-sonde_module(inspect sonde_wire sonde_symbols)
+sonde_module(inspect sonde_python sonde_wire sonde_symbols)

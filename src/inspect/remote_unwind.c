@@ -6,6 +6,7 @@
 #include "arch/remote.h"
 #include "base/proc.h"
 #include "symbols/elf_module/elf_module.h"
+#include "inspect/remote_python.h"
 #include "symbols/go/go_rules.h"
 #include "unwind/unwind.h"
 
@@ -69,6 +70,9 @@ bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
     struct remote_module *module = &walk_of(unwind)->module;
     if (!find_module(walk_of(unwind), address, module))
         return false;
+    const struct remote_thread *thread = walk_of(unwind)->thread;
+    if (thread->python != NULL)
+        remote_python_look_at(thread->python, thread->tid, module);
     /* All processes share a module's steps. Those from before it was opened are set apart. */
     bool is_open = module->symbols->is_open;
     walk_of(unwind)->met_unopened |= !is_open;
@@ -209,6 +213,7 @@ static void look_past_end(struct remote_walk *walk, struct remote_stack *stack)
 
 void remote_unwind(const struct remote_thread *thread, struct remote_stack *stack)
 {
+    uint64_t stack_pointers[UNWIND_MAX_FRAMES];
     struct remote_walk walk = {
         .unwind.memory = {.window = walk.window,
                           .window_size = thread->copy ? sizeof(uint64_t) : sizeof walk.window,
@@ -216,6 +221,7 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
                           .source = &walk},
         .unwind.trusts_rules = true,
         .unwind.find_function = find_function,
+        .unwind.stack_pointers = thread->python != NULL ? stack_pointers : NULL,
         .thread = thread,
     };
     struct registers start = {
@@ -230,6 +236,9 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
     stack->is_truncated = walk.unwind.is_truncated || stack->count == 0;
     if (thread->copy != NULL && stack->is_truncated && stack->count > 0)
         look_past_end(&walk, stack);
+    stack->has_unreadable_python = false;
+    if (thread->python != NULL)
+        remote_python_merge(thread->python, thread, &walk.unwind, stack);
     stack->is_provisional = walk.met_unopened;
     stack->is_in_handler = walk.met_signal_frame;
     stack->was_denied = walk.was_denied;

@@ -41,6 +41,8 @@ struct remote_thread {
     bool (*find_module)(void *context, uint64_t address, struct remote_module *module);
     void *context;
     struct generated_walk *generated; /* With its host set; or NULL. */
+    struct remote_python *python;     /* Its process's, to get Python frames too; or NULL. */
+    pid_t own_tid;                    /* For those: its id in its own namespace. */
 };
 
 struct remote_stack {
@@ -50,7 +52,8 @@ struct remote_stack {
     bool is_truncated;
     bool is_provisional; /* It passes through a module that is still being opened. */
     bool is_in_handler;  /* Of a signal. */
-    bool was_denied;     /* The kernel refused to read the process's memory. */
+    bool has_unreadable_python;
+    bool was_denied; /* The kernel refused to read the process's memory. */
 };
 
 /* Without a copy, the caller must then check that the thread has not moved meanwhile. */

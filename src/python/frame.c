@@ -121,6 +121,7 @@ static bool read_names(struct python_frame_reader *frames, const uint8_t *code)
                                                       &frame->name_length)) &&
                    (file == frames->file ||
                     read_text(frames, file, frame->file, sizeof frame->file, &frame->file_length));
+    frame->is_qualified = layout->minor >= 11;
     frames->name = is_read ? name : 0;
     frames->file = is_read ? file : 0;
     return is_read;

@@ -19,6 +19,7 @@ struct python_link {
 struct python_frame {
     int32_t line, first_line;
     uint32_t name_length, file_length;
+    bool is_qualified;                                   /* The name is, from 3.11. */
     char name[PYTHON_NAME_SIZE], file[PYTHON_FILE_SIZE]; /* UTF-8, cut to fit. */
 };
 

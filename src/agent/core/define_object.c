@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "agent/core/python_frames.h"
 #include "agent/os/kernel_clock.h"
 #include "agent/os/text.h"
 
@@ -92,6 +93,7 @@ bool define_object(struct recording *recording, const struct object *object, enu
         return true;
     if (!send_object(recording, object, 0, priority))
         return false;
+    python_note_object(recording, object);
     atomic_store_explicit(&file->defined_in, recording->epoch, memory_order_release);
 
     /* The collector should open a library before the host can unload and delete it. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "collector/output/python_wording.h"
 #include "inspect/program.h"
 
 enum { MOST_NAMED = 5 };
@@ -211,6 +212,9 @@ static void put_note(struct buffer *out, const struct note *note)
                       number == OBSTACLE_MUSL     ? "runs on musl"
                       : number == OBSTACLE_STATIC ? "is statically linked"
                                                   : "was started without the agent");
+        break;
+    case NOTE_PYTHON:
+        python_put_note(out, note);
         break;
     case NOTE_AGENT_FLAG:
         buffer_puts(out, flag_text(number));

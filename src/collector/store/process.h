@@ -74,7 +74,7 @@ struct process_agent {
     int64_t last_fork_ns;
 
     /* What its records have defined, by its own ids. */
-    struct map modules, label_sets, thread_names;
+    struct map modules, label_sets, thread_names, python_frames;
     struct map stacks;  /* The dictionary's id, below the second of its last use. */
     uint32_t second;    /* Of the current drain. */
     bool has_forgotten; /* Stacks, at the memory limit. */

@@ -1,4 +1,6 @@
 #include "report/findings/ranking.h"
+#include "profile/code_kind.h"
+#include "profile/python_fold.h"
 
 #include <string.h>
 
@@ -68,9 +70,19 @@ static bool is_same_function(const struct view *view, uint32_t leaf, uint32_t fr
            (strncmp(name, "__", 2) == 0 && strstr(name, view_frame(view, frame)->name) != NULL);
 }
 
-/* Walks from the leaf towards the root, as far as the first useful caller. */
+/* The depth of the nearest Python frame, or 0. */
+static uint32_t find_python(const struct profile *profile, size_t sample)
+{
+    for (uint32_t depth = 0; depth < profile->samples.items[sample].frame_count; depth++)
+        if (code_kind_of_location(profile, profile_frames(profile, sample)[depth]) == CODE_PYTHON)
+            return depth;
+    return 0;
+}
+
+/* Walks from the leaf towards the root, as far as the first useful caller. Of native code that
+ * Python has called, that is the Python function. */
 static struct site site_of(const struct view *view, uint8_t *judged, size_t sample,
-                           bool *skips_frames)
+                           uint32_t python_depth, bool *skips_frames)
 {
     const struct profile_sample *stack = &view->profile->samples.items[sample];
     struct site site = {.leaf = NO_FRAME, .caller = NO_FRAME};
@@ -83,7 +95,7 @@ static struct site site_of(const struct view *view, uint8_t *judged, size_t samp
                 site.leaf = frame;
             } else if (is_same_function(view, site.leaf, frame)) {
                 *skips_frames |= frame != site.leaf && depth > 0;
-            } else if (is_useful_caller(view, judged, frame)) {
+            } else if (depth >= python_depth && is_useful_caller(view, judged, frame)) {
                 site.caller = frame;
                 return site;
             } else {
@@ -113,13 +125,15 @@ static int64_t sum_samples(struct site_totals *totals, const struct view *view,
 {
     const struct profile *profile = view->profile;
     uint8_t *judged = xcalloc(view->table.frames.count + 1, sizeof *judged);
+    bool has_python = profile_has_python(profile);
     int64_t total = 0;
     for (size_t sample = 0; sample < profile->samples.count; sample++) {
         int64_t value = view_value(view, sample);
         if (value == 0 || (request->wants && !request->wants(profile, sample, request->context)))
             continue;
         bool skips_frames = false;
-        struct site site = site_of(view, judged, sample, &skips_frames);
+        struct site site = site_of(view, judged, sample,
+                                   has_python ? find_python(profile, sample) : 0, &skips_frames);
         if (request->reason_label != NULL)
             site.reason = ranking_label(profile, sample, request->reason_label);
         struct site_total *sum = sum_of(totals, site);

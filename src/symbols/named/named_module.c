@@ -2,8 +2,11 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/intern.h"
+#include "base/map.h"
 #include "base/thread.h"
+#include "symbols/named/python_scopes.h"
 
 struct named_module {
     struct symbol_module base;
@@ -11,6 +14,7 @@ struct named_module {
     size_t limit;
     struct intern texts;
     struct intern chains; /* Arrays of symbol_frame, which point into `texts`. */
+    struct map qualified; /* Names in `texts`, by a hash of the plain function. */
 };
 
 static size_t bytes_held(const struct named_module *module)
@@ -53,13 +57,44 @@ size_t named_module_bytes(struct symbol_module *base)
     return bytes_held(module);
 }
 
+/* The lock is dropped while the file is read. */
+static const char *qualified_name(struct named_module *module, const struct symbol_frame *plain)
+{
+    uint64_t key = hash_mix(hash_mix(hash_mix(0, (uintptr_t)plain->name), (uintptr_t)plain->file),
+                            plain->start_line);
+    const char *name = map_pointer(&module->qualified, key);
+    if (name != NULL)
+        return name;
+    struct buffer text = {0};
+    pthread_mutex_unlock(&module->lock);
+    python_put_scope_of(plain, &text);
+    pthread_mutex_lock(&module->lock);
+    buffer_puts(&text, plain->name);
+    name = keep_text(module, buffer_text(&text), true);
+    map_insert(&module->qualified, key)->pointer = (char *)name;
+    buffer_free(&text);
+    return name;
+}
+
+static uint32_t qualify(struct named_module *module, uint32_t id)
+{
+    struct symbol_frame frame = *(const struct symbol_frame *)intern_data(&module->chains, id);
+    if (strcmp(frame.system_name, NAMED_PYTHON_PLAIN) != 0 ||
+        code_kind_of_file(module->base.path) != CODE_PYTHON)
+        return id;
+    frame.name = qualified_name(module, &frame);
+    frame.system_name = keep_text(module, "", true);
+    return intern_add(&module->chains, &frame, sizeof frame);
+}
+
 static void lookup(struct symbol_module *base, const uint64_t *addresses, size_t count,
                    struct symbol_chain *chains)
 {
     struct named_module *module = (struct named_module *)base;
     LOCK_UNTIL_RETURN(&module->lock);
     for (size_t i = 0; i < count; i++) {
-        uint32_t id = addresses[i] < intern_count(&module->chains) ? addresses[i] : 0;
+        uint32_t id =
+            addresses[i] < intern_count(&module->chains) ? qualify(module, addresses[i]) : 0;
         size_t frames = intern_size(&module->chains, id) / sizeof(struct symbol_frame);
         chains[i] = (struct symbol_chain){intern_data(&module->chains, id), frames, id != 0};
     }
@@ -112,6 +147,7 @@ static void destroy(struct symbol_module *base)
     struct named_module *module = (struct named_module *)base;
     intern_free(&module->texts);
     intern_free(&module->chains);
+    map_free(&module->qualified);
     free(module);
 }
 

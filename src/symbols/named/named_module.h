@@ -10,6 +10,10 @@
 
 enum { NAMED_MODULE_SIZE = 1 << 30 };
 
+/* As the system name of a Python frame: its name is yet to be qualified, which a lookup does from
+ * the source file. */
+#define NAMED_PYTHON_PLAIN "?"
+
 /* Where profiles show it: at no program's addresses, and below the kernel. */
 static inline uint64_t named_module_start(enum code_kind kind)
 {

@@ -7,6 +7,7 @@
 #include "collector/sources/outside/plans.h"
 #include "collector/store/clocks.h"
 #include "collector/store/handover.h"
+#include "collector/store/python_names.h"
 #include "tables/kinds.h"
 
 /* A name stays a while after its thread's end, for what its destructors still do. */
@@ -44,6 +45,8 @@ static bool is_whole(const struct wire_record *record)
         [WIRE_UNSEEN] = sizeof(struct wire_unseen),
         [WIRE_ALLOCATOR] = sizeof(struct wire_allocator),
         [WIRE_GENERATED] = sizeof(struct wire_generated),
+        [WIRE_PYTHON] = sizeof(struct wire_python),
+        [WIRE_PYTHON_FRAME] = sizeof(struct wire_python_frame),
         [WIRE_CLOCKS] = sizeof(struct wire_thread_end),
     };
     return record->type < WIRE_TYPE_COUNT && sizes[record->type] != 0 &&
@@ -61,7 +64,8 @@ bool record_prepare(const struct process *process, struct wire_record *record)
                     : 0; /* Most bodies begin with their time. */
     uint64_t *time_ns = &record->body[at / sizeof *time_ns];
     if (process->agent.clock_offset_ns != 0 && type != WIRE_STACK && type != WIRE_LABEL &&
-        type != WIRE_THREAD_NAME && type != WIRE_FORK)
+        type != WIRE_THREAD_NAME && type != WIRE_FORK && type != WIRE_PYTHON &&
+        type != WIRE_PYTHON_FRAME)
         *time_ns = clocks_convert((int64_t)*time_ns, process->agent.clock_offset_ns);
     return true;
 }
@@ -107,7 +111,8 @@ static void define_stack(struct process *process, const struct wire_stack *stack
             object = WIRE_FRAME_OBJECT(stack->frames[i]);
             module = map_value(&process->agent.modules, object);
         }
-        frames[i] = WIRE_FRAME(module, stack->frames[i]);
+        frames[i] = object == WIRE_PYTHON_OBJECT ? python_frame_of(process, stack->frames[i])
+                                                 : WIRE_FRAME(module, stack->frames[i]);
     }
     generated_name_stack(process, frames, count);
     if (stack->parent != 0)
@@ -370,6 +375,10 @@ static bool count_record(struct agents *agents, struct process *process,
         define_stack(process, body, record->size);
     else if (record->type == WIRE_GENERATED)
         generated_take_record(agents->files->jobs, process, body, record->size);
+    else if (record->type == WIRE_PYTHON_FRAME)
+        python_define_frame(process, body, record->size);
+    else if (record->type == WIRE_PYTHON)
+        python_take_note(agents->store, process, *(const struct wire_python *)body);
     else if (record->type == WIRE_LABEL)
         define_label(process, body, record->size);
     else if (record->type == WIRE_THREAD_NAME)

@@ -80,6 +80,9 @@ static bool unwind_sleeper(struct thread_state *thread, struct remote_thread sta
     start.tid = (pid_t)thread->tid;
     start.find_module = find_module;
     start.context = thread->process;
+    struct store *store = thread->process->threads->list->store;
+    start.python = python_from_outside(store, &thread->process->threads->python);
+    start.own_tid = (pid_t)thread->own_tid;
     struct remote_stack stack;
     generated_unwind(thread->process, start, &stack);
     thread->process->threads->is_denied |= stack.was_denied;
@@ -89,6 +92,7 @@ static bool unwind_sleeper(struct thread_state *thread, struct remote_thread sta
     if (!process_threads_slot_is_unchanged(thread) ||
         (thread->times.turns != 0 && task_read_times(task_of(thread)).turns != thread->times.turns))
         return false;
+    python_note_stack(store, thread->process, start.python, &stack);
     thread->key.stack =
         dictionary_add_stack(thread->process->dictionary, stack.frames, stack.count);
     return true;

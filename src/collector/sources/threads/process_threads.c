@@ -37,6 +37,7 @@ void process_threads_free(struct process *process)
     VEC_FREE(&process->threads->final_states.all);
     VEC_FREE(&process->threads->last_states.all);
     VEC_FREE(&process->threads->objects);
+    remote_python_free(&process->threads->python);
     free(process->threads);
     process_release(process);
 }
@@ -106,7 +107,8 @@ void thread_read_slot(struct thread_state *thread)
     thread->since_ns = is_timed ? slot->wait_start_ns : 0;
     thread->has_timeout = is_waiting && (slot->wait_owner & WIRE_HAS_DEADLINE);
     uint32_t owner = slot->wait_owner & ~WIRE_HAS_DEADLINE;
-    bool has_owner = reason_has_owner(thread->reason) && owner != 0;
+    bool has_owner =
+        (reason_has_owner(thread->reason) || thread->reason == WIRE_ON_CUSTOM) && owner != 0;
     thread->holder =
         (struct holder){.kind = has_owner ? HOLDER_THREAD : HOLDER_UNKNOWN, .own_tid = owner};
     thread->awaited = NO_THREAD;

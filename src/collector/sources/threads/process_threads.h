@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "collector/sources/threads/blocked_readings.h"
+#include "collector/store/python_names.h"
 #include "collector/store/store.h"
 
 /* A thread without a CPU sample for this long is probably asleep. */
@@ -44,6 +45,7 @@ struct process_threads {
     struct thread_states last_states;
     struct map last_state_of; /* By own thread id. */
     process_objects objects;
+    struct remote_python python;
     int64_t next_scan_ns;
     uint64_t long_waits; /* A hash of those at the last check. */
     bool is_denied;      /* Its memory may not be read. */
