@@ -33,6 +33,7 @@ struct interrupter {
     int late;   /* Threads that were asked to stop, and have not yet. */
     struct stack_copy copy;
     uint8_t bytes[STACK_SIZE];
+    struct python_copy python;
 };
 
 bool interrupt_is_allowed(pid_t tid)
@@ -104,6 +105,8 @@ static bool release(struct interrupter *interrupter, const siginfo_t *info, bool
     if (is_copied) {
         arch_from_ptrace(&stopped, &interrupter->copy.registers);
         copy_stack(interrupter, tid);
+        if (interrupter->copy.python != NULL)
+            python_copy_take(interrupter->copy.python);
     }
     /* This fails if it was killed meanwhile, and its end is then reported. */
     if (ptrace(PTRACE_DETACH, tid, NULL, (void *)(long)(is_for_signal ? info->si_status : 0)) == 0)
@@ -228,8 +231,15 @@ struct interrupter *interrupt_open(void)
     return NULL;
 }
 
-const struct stack_copy *interrupt_copy(struct interrupter *interrupter, pid_t tid)
+struct python_copy *interrupt_python(struct interrupter *interrupter)
 {
+    return &interrupter->python;
+}
+
+const struct stack_copy *interrupt_copy(struct interrupter *interrupter, pid_t tid,
+                                        bool with_python)
+{
+    interrupter->copy.python = with_python ? &interrupter->python : NULL;
     bool is_copied = false;
     if (send(interrupter->socket, &tid, sizeof tid, MSG_NOSIGNAL) == sizeof tid)
         while (recv(interrupter->socket, &is_copied, sizeof is_copied, 0) < 0 && errno == EINTR) {

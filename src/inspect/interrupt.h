@@ -8,6 +8,7 @@
 #ifndef SONDE_INSPECT_INTERRUPT_H
 #define SONDE_INSPECT_INTERRUPT_H
 
+#include "inspect/python_copy.h"
 #include "inspect/remote_unwind.h"
 #include "inspect/task.h"
 
@@ -26,9 +27,13 @@ void interrupt_ask_for_prompt_turns(bool is_wanted);
 /* NULL with errno set on failure. */
 struct interrupter *interrupt_open(void);
 
+/* For the caller to prepare, if the next copy is to have Python frames. */
+struct python_copy *interrupt_python(struct interrupter *interrupter);
+
 /* The copy lasts until the next call. NULL if the thread has ended, has a tracer, did not stop in
  * time, or was in a system call. There it may only have been woken, and not have run yet. */
-const struct stack_copy *interrupt_copy(struct interrupter *interrupter, pid_t tid);
+const struct stack_copy *interrupt_copy(struct interrupter *interrupter, pid_t tid,
+                                        bool with_python);
 
 /* Waits a while for threads that have yet to stop; they are let go later in any case. Accepts NULL.
  */

@@ -5,8 +5,8 @@
 
 #include "arch/remote.h"
 #include "base/proc.h"
-#include "symbols/elf_module/elf_module.h"
 #include "inspect/remote_python.h"
+#include "symbols/elf_module/elf_module.h"
 #include "symbols/go/go_rules.h"
 #include "unwind/unwind.h"
 

@@ -27,7 +27,8 @@ struct stack_copy {
     size_t kernel_count;
     const uint64_t *linked_frames; /* The pc, then the return addresses by frame pointers. */
     size_t linked_count;
-    int64_t time_ns; /* Or 0 if it was taken just now. */
+    struct python_copy *python; /* Of the same moment, or NULL. */
+    int64_t time_ns;            /* Or 0 if it was taken just now. */
 };
 
 struct remote_thread {

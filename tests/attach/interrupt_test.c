@@ -30,7 +30,7 @@ TEST(a_stop_does_not_fail_epoll_wait)
     struct interrupter *interrupter = interrupt_open();
     await_poll(child);
     assert_true(interrupt_is_allowed(child));
-    assert_null(interrupt_copy(interrupter, child));
+    assert_null(interrupt_copy(interrupter, child, false));
     interrupt_close(interrupter);
     assert_int_equal(write(ends[1], "", 1), 1);
     int status;

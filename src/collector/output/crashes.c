@@ -117,13 +117,14 @@ static void put_call(const struct symbol_frame *call, struct buffer *out)
         buffer_printf(out, " (%s:%d)", basename(call->file), call->line);
 }
 
-static void put_calls(const call_list *calls, size_t at, bool is_cut, struct buffer *out)
+/* Returns the first that there was no room for, or their count. */
+static size_t put_calls(const call_list *calls, size_t at, bool is_cut, struct buffer *out)
 {
     for (size_t shown = 0; at < calls->count; at++) {
         buffer_puts(out, shown > 0 ? CALLED_BY : "");
         if (shown >= MOST_CALLS_SHOWN) {
             buffer_puts(out, "…");
-            return;
+            return at;
         }
         size_t period = 1;
         while (period <= LONGEST_CYCLE && count_rounds(calls, at, period) < 3)
@@ -140,8 +141,9 @@ static void put_calls(const call_list *calls, size_t at, bool is_cut, struct buf
         if (rounds > 1)
             buffer_printf(out, "] %zu times%s", rounds, goes_on ? " or more" : "");
         if (strcmp(calls->items[at]->name, "main") == 0 || (rounds > 1 && goes_on))
-            return;
+            break;
     }
+    return calls->count;
 }
 
 static void describe(struct dictionary *dictionary, const struct process_crash *crash,
@@ -158,13 +160,20 @@ static void describe(struct dictionary *dictionary, const struct process_crash *
     uint64_t frames[DICTIONARY_MAX_FRAMES];
     size_t depth = shown_stack(dictionary, crash->stack, true, frames);
     call_list calls = {0};
+    size_t first_python = SIZE_MAX;
     for (size_t i = 0; i < depth; i++) {
         struct symbol_chain chain = dictionary_name_frame(dictionary, frames[i]);
+        if (first_python == SIZE_MAX && shown_frame_is_python(dictionary, frames[i]))
+            first_python = calls.count;
         for (uint32_t j = 0; j < chain.count; j++)
             VEC_PUSH(&calls, &chain.frames[j]);
     }
-    put_calls(&calls, crash->was_raised ? find_abort(&calls) : 0,
-              dictionary_stack_is_truncated(crash->stack), out);
+    size_t unshown = put_calls(&calls, crash->was_raised ? find_abort(&calls) : 0,
+                               dictionary_stack_is_truncated(crash->stack), out);
+    if (first_python >= unshown && first_python < calls.count) {
+        buffer_puts(out, CALLED_BY);
+        put_call(calls.items[first_python], out);
+    }
     VEC_FREE(&calls);
 }
 

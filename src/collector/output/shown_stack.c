@@ -8,6 +8,11 @@ static const char *file_of(struct dictionary *dictionary, uint64_t frame)
     return symbols != NULL ? symbols->path : "[]";
 }
 
+bool shown_frame_is_python(struct dictionary *dictionary, uint64_t frame)
+{
+    return code_kind_of_file(file_of(dictionary, frame)) == CODE_PYTHON;
+}
+
 static bool is_interpreter(struct dictionary *dictionary, uint64_t frame)
 {
     const char *file = file_of(dictionary, frame);
@@ -21,7 +26,7 @@ size_t shown_stack(struct dictionary *dictionary, uint32_t stack, bool has_crash
                    uint64_t frames[DICTIONARY_MAX_FRAMES])
 {
     size_t count = dictionary_stack(dictionary, stack, frames), first = 0, kept = has_crashed;
-    while (first < count && code_kind_of_file(file_of(dictionary, frames[first])) != CODE_PYTHON)
+    while (first < count && !shown_frame_is_python(dictionary, frames[first]))
         first++;
     if (first == count)
         return count;

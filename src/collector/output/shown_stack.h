@@ -4,6 +4,8 @@
 
 #include "collector/store/dictionary.h"
 
+bool shown_frame_is_python(struct dictionary *dictionary, uint64_t frame);
+
 /* As dictionary_stack, but one with Python frames loses the interpreter's own, apart from a leaf
  * that has crashed. May read debug files: hold no lock. */
 size_t shown_stack(struct dictionary *dictionary, uint32_t stack, bool has_crashed,

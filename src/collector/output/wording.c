@@ -50,6 +50,11 @@ static const char *const fixed_texts[] = {
         "Threads and processes that lived less than 0.1 s: perf events were refused, "
         "so ptrace took the samples. They are allowed by "
         "kernel.perf_event_paranoid=2, and in a container by --cap-add PERFMON.",
+    [NOTE_PYTHON_BY_PTRACE] =
+        "The stacks of system time, and threads and processes that lived less than 0.1 s: ptrace "
+        "took the samples, to get Python's frames. --runtimes off uses perf events.",
+    [NOTE_PYTHON_BY_PERF] = "has no Python frames in the CPU samples that perf events took. Attach "
+                            "to that process itself, or record it with the agent.",
     [NOTE_MEMORY_DENIED] = wording_memory_denied,
     [NOTE_NO_THREAD_FOR_WALL] =
         "The collector could not start a thread, so `wall` is empty. Raise `ulimit -u`.",

@@ -37,6 +37,8 @@ enum note_kind {
     NOTE_NOT_ENTERED,
     NOTE_SINCE_ATTACHING,
     NOTE_BY_PTRACE,
+    NOTE_PYTHON_BY_PTRACE,
+    NOTE_PYTHON_BY_PERF,
     NOTE_NOT_FOLLOWED, /* `numbers[0]` is the errno. */
     NOTE_MEMORY_DENIED,
     NOTE_NO_THREAD_FOR_WALL,

@@ -50,13 +50,24 @@ struct remote_python *python_from_outside(struct store *store, struct remote_pyt
 }
 
 void python_note_stack(struct store *store, const struct process *process,
-                       const struct remote_python *python, const struct remote_stack *stack)
+                       const struct remote_python *python, bool was_unreadable)
 {
     if (python == NULL || python->support == PYTHON_ABSENT ||
-        (python->support == PYTHON_SUPPORTED && !stack->has_unreadable_python))
+        (python->support == PYTHON_SUPPORTED && !was_unreadable))
         return;
     enum wire_python_note kind = python->support == PYTHON_OTHER_VERSION ? WIRE_PYTHON_OTHER_VERSION
                                  : python->support == PYTHON_OTHER_BUILD ? WIRE_PYTHON_OTHER_BUILD
                                                                          : WIRE_PYTHON_UNREADABLE;
     python_take_note(store, process, (struct wire_python){kind, python->interpreter.version});
+}
+
+void python_note_samples(struct store *store, const struct process *process,
+                         const struct remote_python *python)
+{
+    /* A stop can come while a frame is half written, so a few failures are no news. */
+    python_note_stack(store, process, python, python->unreadable > 2 + python->samples / 100);
+    if (python->uncopied > 0)
+        notes_add(&store->notes,
+                  (struct note){NOTE_PYTHON_BY_PERF,
+                                .name = dictionary_text(process->dictionary, process->name)});
 }

@@ -24,6 +24,10 @@ struct remote_python *python_from_outside(struct store *store, struct remote_pyt
 
 /* Notes why a stack that was read with `python`, which may be NULL, lacks its Python frames. */
 void python_note_stack(struct store *store, const struct process *process,
-                       const struct remote_python *python, const struct remote_stack *stack);
+                       const struct remote_python *python, bool was_unreadable);
+
+/* The same for the samples so far. */
+void python_note_samples(struct store *store, const struct process *process,
+                         const struct remote_python *python);
 
 #endif

@@ -2,6 +2,7 @@
 timed parts by its own clock."""
 
 import asyncio
+import ctypes
 import json
 import sys
 import threading
@@ -47,13 +48,13 @@ def squeeze(seconds):
 
 
 def key(number):
-    return -number * number % 1009
+    return sum(range(100)) * number % 1009
 
 
 def order(seconds):
     end = time.thread_time() + seconds
     while time.thread_time() < end:
-        sorted(range(3000), key=key)
+        sorted(range(300), key=key)
 
 
 async def serve(seconds):
@@ -89,21 +90,26 @@ def leak():
         kept.append(passing + b"!" * 100)  # leaks
 
 
-def hog(stop):
+def hog(turns, stop):
     while not stop:
-        sum(range(300000))
+        sum(range(30000))
+        turns.append(None)
 
 
-def polite(rounds):
-    for _ in range(rounds):
+def polite(turns):
+    """Whenever the hog has run during its sleep, it has had to wait for the GIL."""
+    waits = 0
+    while waits < 20:
+        before = len(turns)
         time.sleep(0.001)
+        waits += len(turns) > before
 
 
 def contend():
-    stop = []
-    thread = threading.Thread(target=hog, args=(stop,))
+    turns, stop = [], []
+    thread = threading.Thread(target=hog, args=(turns, stop))
     thread.start()
-    polite(20)
+    polite(turns)
     stop.append(True)
     thread.join()
 
@@ -126,4 +132,4 @@ def main():
 
 main()
 # The leaked objects are still there at the end.
-__import__("ctypes").pythonapi.Py_IncRef(__import__("ctypes").py_object(kept))
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))

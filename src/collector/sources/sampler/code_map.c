@@ -181,7 +181,8 @@ uint32_t code_map_unwind(struct code_map *code, pid_t tid, const struct stack_co
                                             .copy = copy,
                                             .is_exact = true,
                                             .find_module = find_module,
-                                            .context = code},
+                                            .context = code,
+                                            .python = code->python},
                      &stack);
     /* A thread that is ending has no stack of its own any more, and io_uring's never had one. */
     if (copy->registers.known == 0 || copy->registers.value[ARCH_SP] == 0)

@@ -21,6 +21,7 @@ struct code_range {
 struct code_map {
     struct process *process;
     struct rights rights;
+    struct remote_python *python; /* Or NULL. */
     VEC(struct code_range) ranges;
 };
 

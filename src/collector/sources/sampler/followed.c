@@ -61,6 +61,7 @@ static struct followed *describe(struct followed_set *set, pid_t pid, const char
 
     struct followed *followed = xmalloc(sizeof *followed);
     *followed = (struct followed){set, process, .code = {process, .rights = process->rights}};
+    followed->code.python = python_from_outside(set->agents->store, &followed->python);
     target_read_stat((struct task){pid, 0}, &followed->stat);
     return followed;
 }
@@ -150,6 +151,7 @@ struct followed *followed_join(struct followed_set *set, struct process *process
     followed = xmalloc(sizeof *followed);
     *followed = (struct followed){set, process_hold(process),
                                   .code = {process, .rights = process->rights}, .has_agent = true};
+    followed->code.python = python_from_outside(set->agents->store, &followed->python);
     target_read_stat((struct task){process->pid, 0}, &followed->stat);
     code_map_read(&followed->code);
     return map_insert(&set->with_agents, process->pid)->pointer = followed;
@@ -256,6 +258,7 @@ void followed_end(struct followed *followed, enum process_ending ending)
         free_thread(followed, entry->pointer);
     map_free(&followed->threads);
     code_map_free(&followed->code);
+    remote_python_free(&followed->python);
     process_release(process);
     free(followed);
 }
@@ -386,6 +389,7 @@ void followed_count(struct followed *followed, struct followed_thread *thread, u
 {
     struct process *process = followed->process;
     struct wire_cpu sample = {{time_ns, .stack = stack}, followed->set->period_ns, periods};
+    python_note_samples(store_of(followed), process, &followed->python);
     thread->time.counted_ns += periods * sample.period_ns;
     followed->time.counted_ns += periods * sample.period_ns;
     store_lock(store_of(followed));

@@ -9,6 +9,7 @@
 #include "collector/sources/agent/agents.h"
 #include "collector/sources/sampler/code_map.h"
 #include "collector/store/coverage.h"
+#include "collector/store/python_names.h"
 #include "inspect/program.h"
 #include "inspect/target.h"
 
@@ -36,6 +37,7 @@ struct followed {
     struct followed_set *set;
     struct process *process; /* Held. */
     struct code_map code;
+    struct remote_python python;
     struct map threads;      /* By tid. */
     struct target_stat stat; /* As it began to be followed; zero if it had ended by then. */
     struct followed_time time;

@@ -170,6 +170,27 @@ static bool is_of_image(const struct followed *followed, const struct target_sta
     return stat->stack_start == followed->stat.stack_start || followed->stat.stack_start == 0;
 }
 
+/* The stack that finds Python has none of its frames, so that one is taken again. */
+static void take_sample(struct ptrace_source *source, struct followed *followed,
+                        struct followed_thread *thread, int64_t periods)
+{
+    struct remote_python *python = &followed->python;
+    uint32_t stack;
+    bool was_known;
+    do {
+        was_known = python->support == PYTHON_SUPPORTED;
+        bool with_python = remote_python_prepare(python, thread->tid, thread->own_tid,
+                                                 interrupt_python(source->interrupter));
+        const struct stack_copy *copy =
+            interrupt_copy(source->interrupter, thread->tid, with_python);
+        if (copy == NULL)
+            return;
+        stack = followed_unwind(followed, thread->tid, copy);
+        python->uncopied = 0;
+    } while (!was_known && python->support == PYTHON_SUPPORTED);
+    followed_count(followed, thread, stack, periods, clock_ns(CLOCK_MONOTONIC));
+}
+
 static void sample_thread(struct ptrace_source *source, struct followed *followed,
                           struct followed_thread *thread)
 {
@@ -215,10 +236,7 @@ static void sample_thread(struct ptrace_source *source, struct followed *followe
         followed_add_cause(followed, is_spared ? CAUSE_IN_TRANSFER : CAUSE_SANDBOXED);
         return;
     }
-    const struct stack_copy *copy = interrupt_copy(source->interrupter, thread->tid);
-    if (copy != NULL)
-        followed_count(followed, thread, followed_unwind(followed, thread->tid, copy),
-                       owed_ns / period_ns, clock_ns(CLOCK_MONOTONIC));
+    take_sample(source, followed, thread, owed_ns / period_ns);
 }
 
 static void sample_process(struct ptrace_source *source, struct followed *followed,

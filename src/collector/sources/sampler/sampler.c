@@ -115,7 +115,8 @@ static bool start(struct sampler *sampler, bool by_ptrace, struct error *err)
             return error_set_errno(err, "cannot start the process that takes samples by ptrace");
         sampler->ptrace = xmalloc(sizeof *sampler->ptrace);
         *sampler->ptrace = (struct ptrace_source){&sampler->set, interrupter, .is_unasked = true};
-        notes_add(&store->notes, (struct note){.kind = NOTE_BY_PTRACE});
+        notes_add(&store->notes, (struct note){.kind = perf_is_allowed(0) ? NOTE_PYTHON_BY_PTRACE
+                                                                          : NOTE_BY_PTRACE});
     } else {
         sampler->perf.session = perf_open(sampler->set.period_ns, store->event.name != NULL);
         if (sampler->perf.session == NULL)
@@ -140,10 +141,19 @@ static void *read_kernel(void *argument)
     return symbolizer_kernel(dictionary_symbolizer(store->dictionary));
 }
 
+/* A perf event's sample has only the native stack, and the thread runs on meanwhile. */
+static bool needs_stops(const struct sampler *sampler, pid_t pid)
+{
+    const struct store *store = sampler->set.agents->store;
+    return !store->features.session.skips_runtimes && store->event.name == NULL &&
+           interrupt_is_allowed(pid) && remote_python_is_in(pid);
+}
+
 bool sampler_attach(struct sampler *sampler, pid_t pid, struct error *err)
 {
     LOCK_UNTIL_RETURN(&sampler->lock);
-    if (!sampler->has_thread && !start(sampler, !perf_is_allowed(0), err))
+    if (!sampler->has_thread &&
+        !start(sampler, !perf_is_allowed(0) || needs_stops(sampler, pid), err))
         return false;
     if (sampler->ptrace != NULL)
         sampler->ptrace->is_unasked = false;

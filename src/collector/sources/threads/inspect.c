@@ -92,7 +92,7 @@ static bool unwind_sleeper(struct thread_state *thread, struct remote_thread sta
     if (!process_threads_slot_is_unchanged(thread) ||
         (thread->times.turns != 0 && task_read_times(task_of(thread)).turns != thread->times.turns))
         return false;
-    python_note_stack(store, thread->process, start.python, &stack);
+    python_note_stack(store, thread->process, start.python, stack.has_unreadable_python);
     thread->key.stack =
         dictionary_add_stack(thread->process->dictionary, stack.frames, stack.count);
     return true;
