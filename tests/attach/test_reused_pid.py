@@ -36,6 +36,7 @@ def in_own_namespace(sonde, steps, status):
 
 
 @pytest.mark.parametrize("through", ["", "./forbid perf_event_open"])
+@pytest.mark.slow
 def test_the_recording_ends_and_has_nothing_of_the_newcomer(sonde, through):
     steps = f"""
     {through} "$0" attach --outside -o out $pid 2>log & sonde=$!

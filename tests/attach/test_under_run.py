@@ -52,6 +52,7 @@ func main() { println(spin()) }
 
 
 @pytest.mark.parametrize("linking", ["-static", "-pie"])
+@pytest.mark.slow
 def test_rust_on_musl(sonde, linking):
     source = Path(__file__).parent / "programs/on_musl.rs"
     run(tool("rustc"), "-O", "-g", "-Cpanic=abort", "-Cforce-unwind-tables", "--emit=obj", source)
@@ -66,6 +67,7 @@ def test_rust_on_musl(sonde, linking):
 
 
 @pytest.mark.parametrize("script", [(), ("sh", "-c", '"$0"; :')])
+@pytest.mark.slow
 def test_without_perf_events_ptrace_samples_it(any_sonde, script):
     address = f"127.0.0.1:{free_port()}"
     command = (any_sonde.path, "run", *FAST, "--http", address, "-o", "out", "--", *script)

@@ -46,6 +46,7 @@ def test_its_time_is_in_whole_stacks(any_sonde, kind):
 
 
 @pytest.mark.parametrize("refused", [(), ("perf_event_open",)])
+@pytest.mark.slow
 def test_a_signal_that_comes_late_counts_nothing_twice(sonde, refused):
     host = Unreached(sonde, "masked", *refused)
     host.lure_until(lambda: "lure" in host.rows())
@@ -57,6 +58,7 @@ def test_a_signal_that_comes_late_counts_nothing_twice(sonde, refused):
     assert cpu.total() >= host.clocks["all"] * 0.75
 
 
+@pytest.mark.slow
 def test_workers_of_io_uring(any_sonde):
     trial = f"echo lure | {shutil.copy(program('unreached'), any_sonde.folder)} io_uring"
     if any_sonde.runner.run("sh", "-c", trial, status=None).returncode != 0:

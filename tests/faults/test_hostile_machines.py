@@ -174,9 +174,10 @@ def test_a_filter_on_any_other_call_loses_nothing(sonde, call):
 
 @pytest.mark.parametrize("call", ["gettid", "rt_sigaction"])
 def test_a_filter_on_what_a_timers_signal_needs_costs_only_the_cpu_profile(sonde, call):
-    assert "seccomp" in record(sonde, within=[program("forbid"), call])
-    assert leaked() == 7000
-    assert "Any CPU samples are from outside" in visible_comments(Profile("out/cpu.pb.gz"))
+    """With perf events it would be sampled from outside. ptrace spares a program with a filter."""
+    refusing = [program("forbid"), "perf_event_open"]
+    assert "seccomp" in record(sonde, refusing, within=[program("forbid"), call])
+    assert (leaked(), Profile("out/cpu.pb.gz").cum("spin")) == (7000, 0)
 
 
 def test_a_filter_on_both_calls_that_check_memory_costs_stacks_but_no_totals(sonde):

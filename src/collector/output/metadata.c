@@ -147,7 +147,7 @@ static void word_losses(const struct recording_stats *stats, struct metadata_bui
         {metadata->lost_trace, 0, "Trace events dropped", TOO_SLOW},
         {metadata->lost_other, ONLY(KIND_THREADCREATE), "Other records dropped",
          "Some threads or labels may be missing."},
-        {metadata->lost_timers, ONLY(KIND_CPU), "Threads without CPU samples",
+        {metadata->lost_timers, ONLY(KIND_CPU), "Threads without a CPU timer",
          "The kernel refused a timer; raise `ulimit -i`, or allow timers in the seccomp filter."},
         {metadata->lost_slots, ONLY(KIND_WALL) | ONLY(KIND_THREADS),
          "Threads or fibers whose waits were not followed", "There were too many at once."},

@@ -226,7 +226,8 @@ void sampler_take_threads(struct sampler *sampler, struct process *process, cons
 {
     LOCK_UNTIL_RETURN(&sampler->lock);
     struct store *store = sampler->set.agents->store;
-    sampler->set.leaves_to_agents |= !sampler->has_thread;
+    if (!sampler->has_thread)
+        sampler->set.leaves_to_agents = true;
     unsigned causes = 0;
     VEC_EACH (tid, tids) {
         if (take_thread(sampler, process, *tid))
@@ -242,7 +243,8 @@ void sampler_take_threads(struct sampler *sampler, struct process *process, cons
 void sampler_watch_threads(struct sampler *sampler, struct process *process, const pid_list *tids)
 {
     LOCK_UNTIL_RETURN(&sampler->lock);
-    sampler->set.leaves_to_agents |= !sampler->has_thread;
+    if (!sampler->has_thread)
+        sampler->set.leaves_to_agents = true;
     if (!perf_is_allowed(0) || !start_beside_agents(sampler, process->pid, false) ||
         sampler->perf.session == NULL)
         return;
