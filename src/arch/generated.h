@@ -13,6 +13,11 @@ enum {
     ARCH_HOTSPOT_8_BYTECODE = -56,
     ARCH_HOTSPOT_BYTECODE_REGISTER = 13,
 
+    /* Until it has that frame, these are in registers; the last only while it is off the stack. */
+    ARCH_HOTSPOT_METHOD_REGISTER = 3,
+    ARCH_HOTSPOT_CALLER_SP_REGISTER = 13,
+    ARCH_HOTSPOT_RETURN_REGISTER = 0,
+
     /* Bytes that arch_hotspot_frame_state reads around the address. */
     ARCH_HOTSPOT_CODE_BEFORE = 64,
     ARCH_HOTSPOT_CODE_AFTER = 8,

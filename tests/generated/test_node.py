@@ -43,7 +43,8 @@ def test_functions_are_named_in_every_profile_and_the_program_notices_nothing(so
     assert recording.profile("allocs").cum("allocate", "alloc_space") >= 64 << 20
     assert recording.profile("block").cum("nap") > 0
     assert "heavy" in sonde.top(recording.folder / "history.sonde")["by_name"]
-    assert b"nap" in (recording.folder / "trace.sonde").read_bytes()
+    sonde("trace", "profile", "--profile", "wall", "-o", "wall.pb.gz", recording.folder)
+    assert {"heavy", "nap"} <= Profile("wall.pb.gz").functions
 
 
 @pytest.mark.slow

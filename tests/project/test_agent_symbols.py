@@ -73,7 +73,7 @@ def test_signal_safe_functions_reach_neither_unsafe_functions_nor_wrappers():
 def test_agent_exports_only_its_api_and_wrappers():
     libraries = [
         run("c++", f"-print-file-name={name}").stdout.strip()
-        for name in ("libc.so.6", "libstdc++.so.6")
+        for name in ("libc.so.6", "libstdc++.so.6", "libgcc_s.so.1")
     ]
     wrappable = set().union(*(symbols(path, "-D", "--defined-only") for path in libraries))
     declared = set(re.findall(r"\b(sonde_\w+)\(", (ROOT / "include/sonde.h").read_text()))

@@ -24,6 +24,7 @@
 #include "agent/start/connect.h"
 #include "agent/start/environment.h"
 #include "agent/start/lifecycle.h"
+#include "agent/unwind/registered.h"
 #include "wire/attach.h"
 
 #define WRAPPER_ADDRESS(name, ...) (void *)wrap_##name,
@@ -60,6 +61,7 @@ static void forget_tables(void)
 {
     sampled_blocks_forget_all();
     ipc_ids_forget_all();
+    registered_forget_all();
     kernel_zero(socket_states, sizeof socket_states);
     kernel_zero(&contention_table, sizeof contention_table);
 }

@@ -115,6 +115,23 @@ static enum unwind_crossing leave_interpreted(struct generated_walk *walk, struc
     return UNWIND_CROSSED;
 }
 
+/* At the start of an interpreted method, before its frame is whole. */
+static enum unwind_crossing leave_entry(struct generated_walk *walk, struct unwind *unwind)
+{
+    const uint64_t *value = unwind->registers.value;
+    uint64_t sp = value[ARCH_SP], caller_sp = value[ARCH_HOTSPOT_CALLER_SP_REGISTER];
+    if (reader_has_fp(unwind) && value[ARCH_FP] + ARCH_HOTSPOT_CALLER_SP >= sp &&
+        value[ARCH_FP] + ARCH_HOTSPOT_BYTECODE < sp)
+        return leave_interpreted(walk, unwind);
+    uint64_t pc = reader_stack_word(unwind, sp);
+    if (!is_return_to_java(walk, pc))
+        pc = value[ARCH_HOTSPOT_RETURN_REGISTER];
+    if (!is_return_to_java(walk, pc) || caller_sp - sp >= LARGEST_STUB_FRAME)
+        return UNWIND_LOST;
+    reader_go_to(unwind, pc, caller_sp, value[ARCH_FP]);
+    return UNWIND_CROSSED;
+}
+
 static enum arch_frame_state frame_state(struct generated_walk *walk,
                                          const struct hotspot_blob *blob, uintptr_t pc)
 {
@@ -169,6 +186,11 @@ enum unwind_crossing hotspot_cross(struct generated_walk *walk, struct unwind *u
     if (id != 0) {
         reader_add_frame(unwind, id);
         return leave_interpreted(walk, unwind);
+    }
+    uint64_t entered = unwind->registers.value[ARCH_HOTSPOT_METHOD_REGISTER];
+    if (interprets && unwind->is_exact && (id = hotspot_name_interpreted(walk, entered, 0)) != 0) {
+        reader_add_frame(unwind, id);
+        return leave_entry(walk, unwind);
     }
     struct hotspot_blob blob;
     if (!find_blob(walk, address, &blob) ||

@@ -127,7 +127,8 @@ enum runtime_state hotspot_read_layout(struct generated_walk *walk, const struct
 {
     struct hotspot_layout *jvm = &walk->runtimes->hotspot;
     uintptr_t entries = exported(walk, object, "Structs");
-    if (entries == 0)
+    /* Some builds fill these in as the library is loaded, in this order. */
+    if (entries == 0 || exported(walk, object, "LongConstantEntryArrayStride") == 0)
         return RUNTIME_UNSEEN;
     if (!is_complete(jvm)) {
         read_fields(walk, object, entries);
