@@ -4,6 +4,7 @@
  * chooses the runtime. The layouts put all fields of an object among its first words. */
 #include "fuzz/fuzz.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "unwind/generated/generated.h"
