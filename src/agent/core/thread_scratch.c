@@ -51,6 +51,8 @@ struct thread_scratch *scratch_take(void)
     struct thread_scratch *scratch = kernel_map(sizeof *scratch);
     if (scratch == NULL)
         return NULL;
+    scratch->mark =
+        (struct wire_own_mark){WIRE_OWN_MAGIC, (uintptr_t)scratch, (uintptr_t)(scratch + 1)};
     scratch->number = list(scratch);
     if (scratch->number < VISIBLE_GUARD_COUNT ||
         (KERNEL(madvise, scratch, ARCH_PAGE_SIZE, ADVICE_GUARD) != 0 &&

@@ -7,6 +7,7 @@
 
 #include "agent/core/stack_cache.h"
 #include "unwind/generated/generated.h"
+#include "wire/own_memory.h"
 
 /* What a new thread is given by its creator. */
 struct thread_launch {
@@ -42,6 +43,7 @@ enum { SCRATCH_LISTED_COUNT = 8192 };
 struct thread_scratch {
     /* Roomy, because a host's SA_ONSTACK handlers run here when it sets no stack of its own. */
     _Alignas(ARCH_PAGE_SIZE) char stack[240 << 10];
+    struct wire_own_mark mark;
     uint32_t number; /* Its place in the list of all, or that count if the list is full. */
     struct thread_launch launch;
     char failure[400]; /* The message of its last call that failed. */

@@ -8,6 +8,7 @@
 #include "agent/os/hash.h"
 #include "agent/os/kernel_clock.h"
 #include "agent/os/kernel_memory.h"
+#include "wire/own_memory.h"
 
 /* A key has one bucket, a cache line, in each level, and goes to the first with room. Each
  * level is four times the last. Nothing ever moves, so there is nothing to lock. */
@@ -85,11 +86,16 @@ static bool make_level(unsigned level)
 {
     if (levels[level] != NULL)
         return true;
-    size_t size = regions_in(level) * sizeof(struct region);
-    struct region *fresh = is_in_proportion(level) ? kernel_map(size) : NULL, *none = NULL;
-    if (fresh != NULL && !atomic_compare_exchange_strong(&levels[level], &none, fresh))
+    size_t size = ARCH_PAGE_SIZE + regions_in(level) * sizeof(struct region);
+    char *fresh = is_in_proportion(level) ? kernel_map(size) : NULL;
+    if (fresh == NULL)
+        return false;
+    *(struct wire_own_mark *)fresh =
+        (struct wire_own_mark){WIRE_OWN_MAGIC, (uintptr_t)fresh, (uintptr_t)fresh + size};
+    struct region *none = NULL, *regions = (struct region *)(fresh + ARCH_PAGE_SIZE);
+    if (!atomic_compare_exchange_strong(&levels[level], &none, regions))
         KERNEL(munmap, fresh, size);
-    return fresh != NULL;
+    return true;
 }
 
 /* A counter that has reached its top stays there. One at 0 was emptied meanwhile. */
