@@ -74,7 +74,7 @@ static char *locate(const struct summary_loader *loading, const char *typed, con
     struct source_parts parts = source_split(typed, NULL);
     bool has;
     if (reading_is_from_history(typed, &loading->options))
-        has = kind->values != VALUES_THREADS;
+        has = !kind_is_inspected(kind);
     else if (file_is_folder(typed))
         has = holds(typed, name, ".pb.gz");
     else /* A running program would have to be watched for half a minute to give such a kind. */
@@ -125,8 +125,9 @@ static struct profile *load_profile(void *context, const char *name)
     /* A history has a kind such as `wall` only if that was recorded. */
     if (reading_is_from_history(loading->sources.names[0], &loading->options))
         return load_named(loading, name, name, !(kind_find(name)->flags & KIND_IS_ON_DEMAND));
+    /* A collector of an earlier release has no table of memory. */
     if (!is_server(loading->sources.names[0]))
-        return load_named(loading, name, name, true);
+        return load_named(loading, name, name, kind_find(name)->values != VALUES_LOOK);
     /* The server may be a Go program, which has some of these and knows CPU time as `profile`. */
     bool is_cpu = strcmp(name, "cpu") == 0;
     struct profile *profile = load_named(loading, name, name, false);

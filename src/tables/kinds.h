@@ -19,6 +19,7 @@ enum kind_values {
     VALUES_GROWTH,  /* What it added to the heap's high-water mark. */
     VALUES_LIVE,    /* The live amount and count. */
     VALUES_THREADS, /* There are no rows: the threads are inspected when someone asks. */
+    VALUES_LOOK,    /* Likewise: they come from a look at resident memory. */
 };
 
 /* The labels that its samples have beside the thread's, the process's and the program's own. */
@@ -67,6 +68,15 @@ enum kind_flag {
       .about = "Which allocations pushed that high-water mark up.",                                \
       .types = {{"objects", "count"}, {"space", "bytes"}}, .period_type = {"space", "bytes"},      \
       .values = VALUES_GROWTH, .labels = LABELS_BYTES, .flags = KIND_IS_MOMENT | KIND_IS_PUSHED)   \
+    X(KIND_MMAP, "mmap", KIND_MMAP, RATE_NONE,                                                     \
+      .about = "Who mapped what is mapped now, and how much of it is resident.",                   \
+      .types = {{"mapped_space", "bytes"}, {"resident_space", "bytes"}},                           \
+      .period_type = {"space", "bytes"}, .values = VALUES_LOOK, .flags = KIND_IS_MOMENT)           \
+    X(KIND_RESIDENT, "resident", KIND_RESIDENT, RATE_NONE,                                         \
+      .about = "All resident memory by its parts, now and at its peak. With format=json, a table.",\
+      .types = {{"peak_space", "bytes"}, {"resident_space", "bytes"}},                             \
+      .period_type = {"space", "bytes"}, .values = VALUES_LOOK,                                    \
+      .flags = KIND_IS_MOMENT | KIND_IS_IN_FINDINGS)                                               \
     X(KIND_MUTEX, "mutex", KIND_MUTEX, RATE_MUTEX,                                                 \
       .about = "Who held a lock while others waited for it.",                                      \
       .types = WAIT_TYPES, .period_type = {"contentions", "count"},                                \
@@ -120,6 +130,12 @@ static inline const struct profile_kind *kind_of(enum kind_id id)
          .period_type = {NULL, "count"}},
     };
     return &kinds[id];
+}
+
+/* Whether it is made when someone asks, so that no history has it. */
+static inline bool kind_is_inspected(const struct profile_kind *kind)
+{
+    return kind->values == VALUES_THREADS || kind->values == VALUES_LOOK;
 }
 
 /* Visits the kinds that have names. */

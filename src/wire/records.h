@@ -43,6 +43,7 @@ enum wire_type {
     WIRE_PYTHON_FRAME, /* wire_python_frame */
     WIRE_ALLOCATOR,    /* wire_allocator (plan.h) */
     WIRE_GENERATED,    /* wire_generated (generated.h) */
+    WIRE_MAPPING,      /* wire_mapping */
     WIRE_TYPE_COUNT
 };
 
@@ -227,6 +228,14 @@ struct wire_alloc {
 struct wire_free {
     uint64_t key;
     int64_t time_ns;
+};
+
+/* A call that began `duration_ns` before the origin's time has unmapped one range, and then mapped
+ * another. Each is a start and an end, which are equal if there is none. */
+struct wire_mapping {
+    struct wire_origin origin;
+    int64_t duration_ns;
+    uint64_t unmapped[2], mapped[2];
 };
 
 /* One counted thing in the program's own profile `name`. Never sampled. */

@@ -82,6 +82,10 @@ struct wire_slot {
 
 #define WIRE_HAS_DEADLINE (UINT32_C(1) << 31)
 
+/* The collector wants a look at the process's memory as it exits; the agent asks for it, and waits;
+ * the collector begins it, and when it is done wants no other. */
+enum wire_last_look { WIRE_LOOK_UNWANTED, WIRE_LOOK_WANTED, WIRE_LOOK_ASKED, WIRE_LOOK_BEGUN };
+
 struct wire_header {
     /* Written by the agent. */
     uint64_t magic;
@@ -108,7 +112,8 @@ struct wire_header {
      */
     _Atomic uint32_t heartbeat;
     _Atomic uint32_t writers_waiting;
-    _Atomic uint32_t closed; /* Nobody will read any more, so the agent goes quiet. */
+    _Atomic uint32_t closed;    /* Nobody will read any more, so the agent goes quiet. */
+    _Atomic uint32_t last_look; /* A wire_last_look, and a futex. */
 
     _Atomic uint64_t tables[WIRE_TABLE_OFFERS]; /* By object index, wrapping (tables.h). */
 

@@ -149,7 +149,7 @@ def test_under_version_1_a_kill_by_a_parents_limit_is_reported(sonde, tmp_path_f
         folder = guest.fetch("/tmp/out")
     assert "status 137" in said and "of the cgroup's 64.0 MiB are left" in said
     assert_names_the_leak(sonde, folder)
-    assert "oom" in findings(sonde, folder)
+    assert {"oom", "memory", "memory-sites"} <= set(findings(sonde, folder))
 
 
 WAYS = {

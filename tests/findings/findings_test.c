@@ -82,22 +82,6 @@ TEST(runtime_internals_are_charged_to_callers_and_the_share_is_stated)
     findings_free(&findings);
 }
 
-TEST(a_large_gap_between_resident_memory_and_the_heap_is_named)
-{
-    struct metadata metadata = {.heap_rate = 1,
-                                .live_processes = 1,
-                                .resident_bytes = 500 * MIB,
-                                .resident_anonymous_bytes = 490 * MIB,
-                                .resident_heap_bytes = 100 * MIB};
-    assert_remark(metadata, "memory-gap", "400 MiB of the 500 MiB");
-    assert_remark(metadata, "memory-gap", "10.0 MiB is code, files or shared memory, and 390 MiB");
-    metadata.resident_anonymous_bytes = 110 * MIB;
-    assert_remark(metadata, "memory-gap", "390 MiB is code, files");
-    metadata.resident_heap_bytes = 450 * MIB;
-    assert_remark(metadata, "memory-gap", NULL);
-    assert_remark((struct metadata){.resident_bytes = 500 * MIB}, "memory-gap", NULL);
-}
-
 TEST(the_cgroups_limit_raises_an_alert_when_near_or_hit)
 {
     struct metadata metadata = {.cgroup_limit_bytes = 100 * MIB, .cgroup_used_bytes = 50 * MIB};
@@ -212,7 +196,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(runtime_internals_are_charged_to_callers_and_the_share_is_stated),
-        cmocka_unit_test(a_large_gap_between_resident_memory_and_the_heap_is_named),
         cmocka_unit_test(the_cgroups_limit_raises_an_alert_when_near_or_hit),
         cmocka_unit_test(missing_cpu_time_is_noted_only_beyond_chance),
         cmocka_unit_test(locks_pair_holders_with_waiters_and_idleness_is_set_apart),

@@ -9,6 +9,7 @@ import pytest
 from believable import FAST
 from blocked_time import BlockedTime
 from real_programs import PROGRAMS
+from resident_memory import LOADED, kernel_figure, stopped_tree
 
 from support import Profile, assert_near, free_port
 from support.clocks import KernelClocks, timer_tolerance
@@ -76,3 +77,21 @@ def test_sampled_cpu_time_of_them_all_has_no_bias(outcome_of):
     used = sum(outcome.used_ns for outcome in outcomes)
     sampled = sum(cpu.total() for cpu in profiles)
     assert_near(sampled, used, timer_tolerance(used / profiles[0].period))
+
+
+@pytest.mark.parametrize("name", LOADED)
+def test_resident_memory_is_the_kernels_and_little_is_unknown(user_sonde, name):
+    """The program is stopped, so that both read the same pages."""
+    first, largest_part = LOADED[name](user_sonde)
+    with stopped_tree(first) as tree:
+        least = sum(kernel_figure(pid, "Pss") for pid in tree)
+        each = [kernel_figure(pid, "Rss") for pid in tree]
+        table = user_sonde.json("memory", f"pid:{first}")
+    parts = {part["id"]: part["bytes"] for part in table["parts"]}
+    assert sum(parts.values()) == table["resident_bytes"]
+    if len(tree) == 1:
+        assert_near(table["resident_bytes"], each[0], 0.02)
+    else:
+        assert 0.9 * least < table["resident_bytes"] < min(least + max(each), 0.8 * sum(each))
+    assert parts["unknown"] < 0.05 * table["resident_bytes"]
+    assert sum(parts[part] for part in largest_part) > 0.15 * table["resident_bytes"]

@@ -47,7 +47,8 @@ ANSWERS = {
     ],
     "docs/guide-killed.md": [
         r"killed by signal 9 \(SIGKILL\)$",
-        r"^Peak heap .*\n.*% +remember_session ← handle_request$",
+        r"^Resident .* at its peak.*\n(.*\n)?.*% +heap$",
+        r"^Largest .*\n.*% +remember_session ← handle_request \(heap\)$",
         r"^status 137$",
         FIRST_ROW + "remember_session$",
         r"as it ended: 1 thread \(1 running\)\n\n.*\n  at its latest CPU sample, "

@@ -7,6 +7,7 @@
 #include "agent/core/signal_fatal.h"
 #include "agent/core/timer.h"
 #include "agent/hooks/descriptors.h"
+#include "agent/hooks/mmap.h"
 #include "agent/hooks/protection_keys.h"
 #include "agent/hooks/seccomp.h"
 #include "agent/hooks/wrappers.h"
@@ -124,8 +125,8 @@ long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
         return mlockall((int)a);
     if (number == SYS_pkey_mprotect)
         protection_keys_note((uintptr_t)a, (size_t)b, (int)d);
-    if (number == SYS_munmap)
-        signals_note_unmap((uintptr_t)a, (size_t)b);
+    if (number == SYS_mmap || number == SYS_munmap || number == SYS_mremap)
+        return mmap_raw_call(number, a, b, c, d, e, f);
     if (is_call_on_timer(number) && timer_is_own((int)a)) {
         errno = EINVAL;
         return -1;

@@ -63,6 +63,7 @@ typedef int fcntl_function(int fd, int command, long argument);
 typedef int ioctl_function(int fd, unsigned long request, const int *argument);
 typedef int prctl_function(int option, long a, long b, long c, long d);
 typedef long syscall_function(long number, long a, long b, long c, long d, long e, long f);
+typedef void *remap_function(void *old, size_t old_size, size_t size, int flags, void *place);
 typedef void *new_function(size_t size, size_t second, size_t third);
 typedef void free_function(void *block, size_t second, size_t third);
 typedef void frame_function(void *tables);

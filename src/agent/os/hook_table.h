@@ -48,7 +48,8 @@
     X(cnd_timedwait) X(cnd_signal) X(cnd_broadcast)                                                \
     /* Memory. */                                                                                  \
     X(posix_memalign) X(reallocarray) X(strdup) X(strndup) X(__libc_free) X(__libc_realloc)        \
-    X(munmap) X(mlockall) X(pkey_mprotect)                                                         \
+    X(mmap) X(mmap64) X(munmap) X(mremap, remap_function) X(brk) X(sbrk) X(mlockall)               \
+    X(pkey_mprotect)                                                                               \
     /* The loader. */                                                                              \
     X(dlopen) X(dlmopen) X(dlsym) X(dlvsym)                                                        \
     /* Sleeps, and the rarer calls that block. */                                                  \

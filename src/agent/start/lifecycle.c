@@ -25,6 +25,7 @@
 #include "agent/start/connect.h"
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"
+#include "agent/start/last_look.h"
 #include "agent/start/launch.h"
 #include "agent/start/other_libc.h"
 
@@ -171,6 +172,8 @@ void lifecycle_note_exit(enum wire_flag how)
         unseen_time_send(recording);
     note_end(recording);
     recording->segment.header->flags |= how;
+    if (how == WIRE_EXITING)
+        last_look_allow(recording);
 }
 
 void lifecycle_cancel_exit(void)

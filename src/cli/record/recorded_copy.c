@@ -61,7 +61,7 @@ static bool copy_all(const struct recorded_copy *copy, struct save *save, struct
     }
     KIND_EACH (kind)
         if (kind->id != KIND_CPU && !(kind->flags & KIND_IS_ON_DEMAND) &&
-            !copy_kind(copy, save, kind->name, kind->values == VALUES_THREADS ? 0 : start_ns, err))
+            !copy_kind(copy, save, kind->name, kind_is_inspected(kind) ? 0 : start_ns, err))
             return false;
     return copy_route(copy, save, "goroutine?debug=2", THREADS_TEXT_FILE, err) &&
            copy_route(copy, save, "threads?format=json", THREADS_JSON_FILE, err);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "collector/output/resident.h"
 #include "collector/output/row_snapshot.h"
 #include "collector/output/threads.h"
 #include "collector/sources/threads/wall.h"
@@ -180,6 +181,8 @@ static struct profile *build_counted(struct sources *sources, struct query query
 
 static struct profile *build_whole(struct sources *sources, struct query query)
 {
+    if (kind_find(query.name)->values == VALUES_LOOK)
+        return query_look_profile(sources, query);
     return kind_find(query.name)->values == VALUES_THREADS
                ? query_thread_profile(sources, query.pid, query.at_end)
                : build_counted(sources, query, NULL, false);
@@ -275,7 +278,7 @@ struct profile *query_description(struct sources *sources, const char *name)
 static bool is_a_sum(const struct profile_kind *kind)
 {
     return kind->values != VALUES_AT_PEAK && kind->values != VALUES_GROWTH &&
-           kind->values != VALUES_THREADS;
+           !kind_is_inspected(kind);
 }
 
 struct query_window *query_window_open(struct sources *sources, struct query query,

@@ -13,7 +13,7 @@ struct query_window;
 /* Profiles. */
 
 struct query {
-    /* cpu, heap, allocs, peak, growth, mutex, block, wall, threads, threadcreate or a resource. */
+    /* A kind (tables/kinds.h), the event or a resource. */
     const char *name;
     pid_t pid; /* One process, or 0 for all. */
     /* For the legacy bodies: only the live process `pid` (if 0, the first live one and its
@@ -21,6 +21,7 @@ struct query {
     bool one_address_space;
     /* What processes left allocated as they ended in the last few seconds counts as live. */
     bool at_end;
+    bool is_for_save; /* Nobody has asked, so an earlier look at memory may do. */
 };
 
 /* Symbolized and unsampled, with its metadata, covering the whole recording so far. NULL for an

@@ -76,7 +76,7 @@ static void describe(struct recorder *recorder, enum occasion occasion, int64_t 
         struct buffer *descriptions = &recorder->keeper.writer.history->descriptions;
         descriptions->size = 0;
         VEC_EACH (name, &names) {
-            if (kind_find(*name)->values == VALUES_THREADS)
+            if (kind_is_inspected(kind_find(*name)))
                 continue;
             struct profile *profile = query_description(recorder->sources, *name);
             history_describe(descriptions, *name, profile,

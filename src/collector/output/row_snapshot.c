@@ -228,6 +228,12 @@ static bool drop_own_frames(struct profile *profile, const struct row_snapshot *
     return true;
 }
 
+void row_snapshot_drop_allocators(struct profile *profile, const struct row_snapshot *snapshot)
+{
+    drop_allocator_frames(profile);
+    drop_own_frames(profile, snapshot);
+}
+
 struct profile *row_snapshot_to_profile(struct dictionary *dictionary,
                                         struct row_snapshot *snapshot)
 {

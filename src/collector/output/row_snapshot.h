@@ -31,6 +31,10 @@ struct row_snapshot {
 /* A row as the values of a sample. Those past the kind's types mean nothing. */
 void row_values(const struct profile_kind *kind, const struct sample_row *row, int64_t values[4]);
 
+/* Takes allocators' frames off the stacks of a profile of blocks, and the snapshot's `drop_frames`.
+ */
+void row_snapshot_drop_allocators(struct profile *profile, const struct row_snapshot *snapshot);
+
 /* Symbolizes, and frees the snapshot's contents. */
 struct profile *row_snapshot_to_profile(struct dictionary *dictionary,
                                         struct row_snapshot *snapshot);

@@ -156,8 +156,8 @@ static bool write_profiles(struct saver *saver, struct save *save, bool at_end, 
             profile->default_sample_type = profile_intern(profile, kind->default_type);
         } else {
             profile_destroy(profile);
-            profile =
-                query_profile(saver->sources, (struct query){.name = name, .at_end = at_end}, err);
+            profile = query_profile(
+                saver->sources, (struct query){name, .at_end = at_end, .is_for_save = true}, err);
         }
         is_whole = profile != NULL && write_profile(profile, save, name, err);
     }

@@ -35,6 +35,7 @@ bool sources_open(struct sources *sources, struct store *store, struct error *er
         tracer,
         .files = {.store = store, .jobs = jobs},
         .poller = {.store = store, .jobs = jobs},
+        .looks = {.store = store, .jobs = jobs},
         .listener = {store, agents_admit, &sources->agents, .socket = -1, .events = -1,
                      .spare = -1},
         .agents = {store, &sources->files, threads, tracer, .doorbells.store = store,
@@ -183,6 +184,8 @@ static int64_t drain(struct sources *sources, struct round *round, bool is_last)
             agents_read_header(agents, process);
         heap_expire_at_exit(&store->heap, store->oldest ? store->now_ns : 0);
     }
+    if (!is_last && looks_tick(&sources->looks))
+        poller_hasten(&sources->poller);
     update_phase(sources);
     threads_note_drain(sources->threads);
     tracer_note_drain(sources->tracer);
@@ -256,6 +259,8 @@ void sources_follow_features(struct sources *sources)
 
 void sources_stop(struct sources *sources)
 {
+    if (!sources->is_stopping && sources->has_thread)
+        looks_take_now(&sources->looks);
     event_source_stop(sources->event);
     sampler_stop(sources->sampler);
     if (atomic_exchange(&sources->is_stopping, true))
@@ -283,6 +288,7 @@ bool sources_destroy(struct sources *sources)
     tracer_destroy(sources->tracer);
     threads_destroy(sources->threads);
     files_free(&sources->files);
+    looks_free(&sources->looks);
     titles_clear(&sources->poller.titles);
     close(sources->agents.ends);
     close(sources->news);

@@ -7,6 +7,7 @@
 #define SONDE_COLLECTOR_SOURCES_SOURCES_H
 
 #include "collector/sources/agent/agents.h"
+#include "collector/sources/memory/looks.h"
 #include "collector/sources/outside/poller.h"
 #include "collector/sources/sampler/event_source.h"
 #include "collector/sources/sampler/search.h"
@@ -18,6 +19,7 @@ struct sources {
     struct tracer *tracer;
     struct files files;
     struct poller poller;
+    struct memory_looks looks;
     struct listener listener;
     struct agents agents;
     struct sampler *sampler;

@@ -284,6 +284,18 @@ void heap_unrelease(struct heap *heap, struct process_heap *owner, uint32_t tid,
     *last = (struct release){0};
 }
 
+void heap_copy_blocks(const struct heap *heap, const struct process_heap *owner,
+                      heap_block_list *blocks)
+{
+    const struct sample_row *rows = heap->samples->tables[KIND_HEAP].rows.items;
+    MAP_EACH (entry, &owner->blocks) {
+        const struct heap_block *block = &heap->blocks.items[entry->value];
+        if (block->kind == KIND_HEAP)
+            VEC_PUSH(blocks, {entry->key, rows[block->row].key.size, block->weight.amount,
+                              rows[block->row].key.stack});
+    }
+}
+
 static void adopt(struct process_heap *parent, struct process_heap *fork, uint32_t serial)
 {
     fork->parent = parent;

@@ -85,6 +85,18 @@ void heap_stop_following(struct heap *heap, struct process_heap *owner);
 /* Takes back the thread's last release. */
 void heap_unrelease(struct heap *heap, struct process_heap *owner, uint32_t tid, uint64_t address);
 
+struct heap_block_copy {
+    uint64_t key, size;
+    double bytes; /* That it stands for. */
+    uint32_t stack;
+};
+
+typedef VEC(struct heap_block_copy) heap_block_list;
+
+/* Appends the live blocks of KIND_HEAP that count in this process, in no order. */
+void heap_copy_blocks(const struct heap *heap, const struct process_heap *owner,
+                      heap_block_list *blocks);
+
 /* For a row of KIND_HEAP. */
 struct sample_sum heap_at_peak(const struct heap *heap, uint32_t row);
 

@@ -52,6 +52,7 @@ void process_retire(struct process *process)
     pthread_mutex_unlock(&process->segment_lock);
     VEC_FREE(&process->objects);
     VEC_FREE(&process->unloaded);
+    mappings_free(&process->mappings);
     map_free(&agent->modules);
     map_free(&agent->stacks);
     map_free(&agent->label_sets);

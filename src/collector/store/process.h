@@ -11,6 +11,7 @@
 
 #include "base/memory.h"
 #include "collector/store/dictionary.h"
+#include "collector/store/mappings.h"
 #include "collector/store/sample_table.h"
 #include "inspect/rights.h"
 #include "wire/session.h"
@@ -129,6 +130,8 @@ struct process {
     struct process_heap *heap; /* NULL if its frees are not seen. */
     struct process_usage usage;
     struct handovers *handovers; /* NULL until its agent's samples fall short. */
+    struct mappings mappings;
+    bool has_exit_look; /* Its memory has been looked at as it exited. */
 
     pthread_mutex_t segment_lock; /* Held to unmap the segment, and to read slots unlocked. */
     struct process_agent agent;

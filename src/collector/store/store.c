@@ -28,6 +28,7 @@ void store_destroy(struct store *store)
 {
     close(store->requests.wake);
     heap_free(&store->heap);
+    pending_forks_free(&store->pending_forks);
     sample_tables_free(&store->samples);
     dictionary_destroy(store->dictionary);
     notes_free(&store->notes);

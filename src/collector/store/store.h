@@ -96,6 +96,7 @@ struct store {
     struct process *oldest;
     struct sample_tables samples;
     struct heap heap;
+    struct pending_forks pending_forks;
     text_list resources;
     struct recording_stats stats;
     struct crash_list crashes;

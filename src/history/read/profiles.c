@@ -54,6 +54,11 @@ static void explain_missing(const struct history *history, const char *name, str
     else if (kind_find(name)->values == VALUES_THREADS)
         error_set(err, "a history has no thread dumps; for where threads were during a range, "
                        "see the profiles block and cpu, or record with --wall");
+    else if (kind_find(name)->values == VALUES_LOOK)
+        error_set(err,
+                  "a history does not keep the profile '%s', so it has no ranges; ask the "
+                  "folder or the running program without one",
+                  name);
     else
         error_set(err, "no profile '%s' in this history; it has: %s", name, buffer_text(&list));
     buffer_free(&list);

@@ -126,17 +126,15 @@ static void suggest_steps(struct findings_builder *builder, bool is_recording)
 {
     const struct findings *findings = builder->findings;
     int64_t cpu = total_of(findings, "cpu");
-    /* The machine's own out-of-memory killer leaves no other sign. */
-    bool was_killed =
-        builder->metadata.ending == METADATA_SIGNALED && builder->metadata.ending_code == SIGKILL;
-    bool lacks_memory =
-        was_killed || findings_find(findings, "oom") || findings_find(findings, "memory-limit");
+    bool lacks_memory = findings_lack_memory(builder);
     bool has_threads = is_recording && builder->metadata.range_to_ns == 0;
     if (builder->metadata.crashed_processes > 0 && has_threads)
         suggest(builder, "threads", NULL, "the whole stack, and the other threads'");
     else if ((findings_find(findings, "deadlock") || findings_find(findings, "stall")) &&
              has_threads)
         suggest(builder, "threads", NULL, "each thread's stack, and who holds what");
+    if (findings_find(findings, "memory"))
+        suggest(builder, "memory", NULL, "each part of resident memory, with its stacks");
     if (lacks_memory && findings_find(findings, "peak"))
         suggest(builder, "top -cum", findings_find(findings, "peak")->profile,
                 "what was live when the heap was largest");
@@ -176,6 +174,7 @@ static void finish(struct findings_builder *builder, const struct profile *first
     write_headline(builder, first);
     suggest_steps(builder, is_recording);
     metadata_free(&builder->metadata);
+    warnings_free(&builder->allocator_notes);
 }
 
 bool findings_of_recording(struct findings *findings, findings_loader *load, void *context,
@@ -198,7 +197,12 @@ bool findings_of_recording(struct findings *findings, findings_loader *load, voi
         return false;
 
     findings_add_alerts(&builder);
+    bool lacks_memory = findings_lack_memory(&builder);
+    if (lacks_memory)
+        findings_add_resident(&builder, input[KIND_RESIDENT], true);
     findings_add_cpu(&builder, input[KIND_CPU]);
+    if (!lacks_memory)
+        findings_add_resident(&builder, input[KIND_RESIDENT], false);
     findings_add_live_heap(&builder, input[KIND_HEAP]);
     findings_add_peak_heap(&builder, input[KIND_PEAK]);
     findings_add_allocations(&builder, input[KIND_HEAP]);

@@ -14,6 +14,7 @@ struct findings_builder {
     /* For each file, the largest share of a result that its unnamed functions take. */
     struct intern unnamed_files;
     VEC(double) unnamed_shares;
+    struct warnings allocator_notes; /* They wait for the other notes. */
 };
 
 /* A profile, and its name in a recording or NULL. `profile` is NULL if the recording lacks it. */
@@ -94,6 +95,12 @@ void findings_add_peak_heap(struct findings_builder *builder, struct named_profi
 void findings_add_allocations(struct findings_builder *builder, struct named_profile heap);
 void findings_add_plain(struct findings_builder *builder, struct named_profile input,
                         const char *id, const char *title);
+
+/* resident.c. The first says whether the program was, or may have been, short of memory; call it
+ * after the alerts. Unless the table `is_needed`, it is added only if much of it is not heap. */
+bool findings_lack_memory(const struct findings_builder *builder);
+void findings_add_resident(struct findings_builder *builder, struct named_profile input,
+                           bool is_needed);
 
 /* waits.c */
 void findings_add_locks(struct findings_builder *builder, struct named_profile mutex,

@@ -90,6 +90,10 @@ static size_t row_limit(const struct findings_printer *printer, const char *id)
 {
     if (printer->room == SIZE_MAX || strcmp(id, "cpu") == 0 || strcmp(id, "profile") == 0)
         return printer->room;
+    if (strcmp(id, "memory") == 0)
+        return SIZE_MAX; /* Its rows are a sum. */
+    if (strcmp(id, "memory-sites") == 0)
+        return (printer->room + 3) / 2;
     if (strcmp(id, "libraries") == 0)
         return 0; /* Its text names them. */
     if (strcmp(id, "phases") == 0)

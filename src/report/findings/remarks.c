@@ -4,16 +4,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "report/findings/crashes.h"
 
 #define MEBIBYTE INT64_C(1048576)
-
-/* A gap between resident memory and the heap is worth naming beyond these. */
-#define SMALLEST_GAP (32 * MEBIBYTE)
-#define GAP_PER_PROCESS (8 * MEBIBYTE)
 
 static void remark_on_each(struct findings_builder *builder, const struct warnings *sentences,
                            enum finding_level level, const char *id, const char *title)
@@ -91,32 +86,6 @@ bool findings_lack_agent(const struct findings_builder *builder)
     return is_unseen(builder, "holders of contended locks");
 }
 
-/* It gives only what was measured: why memory is outside the heap is not known. */
-static void note_memory_gap(struct findings_builder *builder)
-{
-    const struct metadata *metadata = &builder->metadata;
-    if (metadata->heap_rate <= 0 || findings_lack_agent(builder) || metadata->resident_bytes <= 0 ||
-        metadata->resident_heap_bytes < 0 || metadata->resident_anonymous_bytes < 0)
-        return;
-    int64_t gap = metadata->resident_bytes - metadata->resident_heap_bytes;
-    if (gap < SMALLEST_GAP || gap / GAP_PER_PROCESS < metadata->live_processes ||
-        gap < metadata->resident_bytes / 3)
-        return;
-    int64_t files = MAX(0, MIN(gap, metadata->resident_bytes - metadata->resident_anonymous_bytes));
-    if (findings_miss_heap(builder))
-        findings_add_remark(builder, FINDING_NOTE, "memory-gap", "Memory",
-                            "of the %s resident, %s is code, files or shared memory; the heap that "
-                            "was not seen is within the other %s",
-                            text_bytes(metadata->resident_bytes).text, text_bytes(files).text,
-                            text_bytes(metadata->resident_bytes - files).text);
-    else
-        findings_add_remark(builder, FINDING_NOTE, "memory-gap", "Memory gap",
-                            "%s of the %s resident is not live heap: %s is code, files or shared "
-                            "memory, and %s is private memory outside any live block",
-                            text_bytes(gap).text, text_bytes(metadata->resident_bytes).text,
-                            text_bytes(files).text, text_bytes(gap - files).text);
-}
-
 static bool is_named_like_malloc(const char *function)
 {
     static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_:";
@@ -173,7 +142,7 @@ void findings_add_notes(struct findings_builder *builder)
     note_switched_off(builder);
     remark_on_each(builder, &builder->metadata.warnings, FINDING_NOTE, "dropped", "Incomplete");
     note_unsampled_cpu(builder);
-    note_memory_gap(builder);
+    remark_on_each(builder, &builder->allocator_notes, FINDING_NOTE, "allocator", "Allocator");
     findings_note_symbols(builder);
     note_wrappers(builder);
 }

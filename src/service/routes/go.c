@@ -123,6 +123,8 @@ void answer_profile(const struct route_call *call)
                         query_switched_off_by(call->collector->sources, call->profile) != NULL;
     if (kind->values == VALUES_THREADS)
         answer_threads(call);
+    else if (kind->id == KIND_RESIDENT && http_parameter(call->request, "format") != NULL)
+        answer_resident_json(call);
     else
         answer_with_default(call, needs_window ? DEFAULT_WINDOW_SECONDS : 0);
 }

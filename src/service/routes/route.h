@@ -97,6 +97,9 @@ void answer_flight(const struct route_call *call);
 void answer_cmdline(const struct route_call *call);
 void answer_processes(const struct route_call *call);
 
+/* resident.c */
+void answer_resident_json(const struct route_call *call);
+
 /* legacy.c */
 void answer_legacy_cmdline(const struct route_call *call);
 void answer_legacy_cpu(const struct route_call *call);

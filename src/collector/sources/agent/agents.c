@@ -75,6 +75,7 @@ static struct process_heap *join_parent(struct agents *agents, struct process *f
     fork->family = parent->family;
     fork->forked_from = (struct process_parent){parent->pid, parent->own_pid, parent->start_ns};
     fork->name = parent->name;
+    fork->mappings.is_partial = parent->mappings.is_partial;
     return parent->heap;
 }
 
@@ -96,6 +97,10 @@ static struct process *describe(struct agents *agents, const struct connection *
         process->start_ns = start_ns;
     process->usage.start_cpu_ns = MAX(hello->start_cpu_ns, 0);
 
+    process->mappings.is_partial = hello->kind != WIRE_HELLO_EXEC && hello->kind != WIRE_HELLO_FORK;
+    if (hello->kind == WIRE_HELLO_FORK)
+        mappings_inherit(&store->pending_forks, &process->mappings, hello->parent_id,
+                         hello->fork_serial);
     struct process_heap *parent =
         hello->kind == WIRE_HELLO_FORK ? join_parent(agents, process, hello->parent_id) : NULL;
     process->heap =

@@ -47,6 +47,7 @@ static bool is_whole(const struct wire_record *record)
         [WIRE_GENERATED] = sizeof(struct wire_generated),
         [WIRE_PYTHON] = sizeof(struct wire_python),
         [WIRE_PYTHON_FRAME] = sizeof(struct wire_python_frame),
+        [WIRE_MAPPING] = sizeof(struct wire_mapping),
         [WIRE_CLOCKS] = sizeof(struct wire_thread_end),
     };
     return record->type < WIRE_TYPE_COUNT && sizes[record->type] != 0 &&
@@ -202,6 +203,22 @@ static bool take_alloc(struct agents *agents, struct process *process, uint32_t 
     return true;
 }
 
+static bool take_mapping(struct process *process, uint32_t tid, const struct wire_mapping *call)
+{
+    if (!is_amount(call->duration_ns) || call->origin.time_ns < 0)
+        return false;
+    struct sample_key key = process_key(process, tid, &call->origin);
+    if (call->unmapped[0] < call->unmapped[1])
+        mappings_remove(&process->mappings, call->unmapped[0], call->unmapped[1],
+                        call->origin.time_ns - call->duration_ns);
+    if (call->mapped[0] < call->mapped[1])
+        mappings_add(&process->mappings,
+                     (struct mapped_range){call->mapped[0], call->mapped[1], call->origin.time_ns,
+                                           key.stack, key.labels, .thread = key.thread});
+    process->usage.was_busy = true;
+    return true;
+}
+
 /* A resource's name becomes a file's and a route's. Returns its text id, or 0 for one too many. */
 static uint32_t name_resource(struct agents *agents, const char *given)
 {
@@ -309,6 +326,7 @@ static void take_fork(struct agents *agents, struct process *process, const stru
     process->agent.expected_forks++;
     process->agent.last_fork_ns = agents->store->now_ns;
     heap_note_fork(process->heap, fork->serial);
+    mappings_bequeath(&agents->store->pending_forks, &process->mappings, process->id, fork->serial);
 }
 
 static bool take_sample(struct agents *agents, struct process *process, uint32_t tid,
@@ -342,6 +360,8 @@ static bool count_record(struct agents *agents, struct process *process,
         return take_cpu(agents, process, record->tid, body);
     case WIRE_ALLOC:
         return take_alloc(agents, process, record->tid, body);
+    case WIRE_MAPPING:
+        return take_mapping(process, record->tid, body);
     case WIRE_RESOURCE:
         return take_resource(agents, process, record->tid, body);
     case WIRE_CONTENTION:

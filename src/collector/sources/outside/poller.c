@@ -15,11 +15,14 @@
 /* Each question costs system calls, so with more processes the busy ones wait their turn too. */
 enum { FEW_PROCESSES = 8, YOUNG_TITLES = 32 };
 
+enum { CLIMB_BYTES = 4 << 20 };
+
 /* Each flag is a question, and is replaced by its answer. */
 struct request {
     struct process *process;
     bool wants_memory, is_exiting, has_ended, holds_signal;
     struct resident_memory memory;
+    int64_t earlier_bytes;
     int64_t threads;
 };
 
@@ -36,6 +39,7 @@ static void ask(struct poll *poll, struct process *process, struct request reque
     if (!request.wants_memory && !request.has_ended && !request.holds_signal)
         return;
     request.process = process_hold(process);
+    request.earlier_bytes = process->usage.resident_bytes;
     request.is_exiting = process->agent.flags & WIRE_EXITING;
     if (request.wants_memory)
         process->usage.used_at_poll_ns = process->usage.used_ns;
@@ -56,7 +60,9 @@ static bool run_poll(struct job *job)
         }
         request->has_ended = request->has_ended && usage_has_ended(pid);
         request->holds_signal = request->holds_signal && usage_holds_signal(pid, SIGURG);
-        is_urgent |= request->has_ended;
+        /* A look at memory that is climbing should not wait for the next drain. */
+        is_urgent |= request->has_ended ||
+                     request->memory.bytes > request->earlier_bytes / 16 * 17 + CLIMB_BYTES;
     }
     return is_urgent;
 }
@@ -244,6 +250,12 @@ static void read_clocks(struct poller *poller, bool is_asked)
         process_read_clock(process);
     if (is_due)
         poller->next_clocks_ns = store->now_ns + BUSY_NS + count * NS_PER_MS;
+}
+
+void poller_hasten(struct poller *poller)
+{
+    poller->interval_ns = 2 * YOUNG_NS;
+    poller->next_ns = MIN(poller->next_ns, poller->store->now_ns + poller->interval_ns);
 }
 
 bool poller_tick(struct poller *poller, bool is_asked)

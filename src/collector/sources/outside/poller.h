@@ -24,6 +24,9 @@ struct poller {
  * Returns whether a poll was due; `next_ns` says when the next is. */
 bool poller_tick(struct poller *poller, bool is_asked);
 
+/* For the intake thread: memory is climbing, so the next polls come soon. */
+void poller_hasten(struct poller *poller);
+
 /* Brings resident memory up to date for a reader. Hold no lock. */
 void poller_read_memory(struct poller *poller);
 
