@@ -54,8 +54,11 @@ bool python_exports_open(struct python_exports *exports, const struct python_rea
             return false;
         if (segment.p_type == PT_LOAD && exports->extent.end == header)
             exports->bias = header - (segment.p_vaddr - segment.p_offset);
+        uintptr_t start = exports->bias + segment.p_vaddr;
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_W)
+            exports->data = (struct span){start, start + segment.p_filesz};
         if (segment.p_type == PT_LOAD)
-            exports->extent.end = exports->bias + segment.p_vaddr + segment.p_memsz;
+            exports->extent.end = start + segment.p_memsz;
         else if (segment.p_type == PT_DYNAMIC)
             dynamic = (struct span){segment.p_vaddr, segment.p_vaddr + segment.p_memsz};
         else if (segment.p_type == PT_GNU_EH_FRAME)

@@ -11,6 +11,7 @@ struct python_exports {
     const struct python_reader *reader;
     uintptr_t bias;
     struct span extent;
+    struct span data;       /* What its last writable segment has from the file. */
     uintptr_t unwind_index; /* Its .eh_frame_hdr, or 0. */
     uintptr_t symbols, names, gnu_hash, old_hash;
 };

@@ -23,12 +23,12 @@ struct python_frame {
     char name[PYTHON_NAME_SIZE], file[PYTHON_FILE_SIZE]; /* UTF-8, cut to fit. */
 };
 
-/* Set the first three in a zeroed one. It lasts for one stack. */
+/* Set the first three, and zero the next two. It lasts for one stack. */
 struct python_frame_reader {
     struct python_interpreter *python;
     const struct python_reader *reader;  /* For what a sound frame leads to. */
     const struct python_reader *careful; /* For the rest; it must survive any address. */
-    uintptr_t name, file;                /* Private: the strings that `frame` holds. */
+    uintptr_t name, file;                /* The strings that `frame` holds. */
     struct python_frame frame;
 };
 

@@ -77,6 +77,7 @@ enum python_support python_identify(struct python_interpreter *python,
     *python = (struct python_interpreter){.version = version,
                                           .layout = python_layout_of(version >> 16 & 0xff),
                                           .extent = exports->extent,
+                                          .data = exports->data,
                                           .runtime = python_exports_find(exports, "_PyRuntime"),
                                           .evaluator = {evaluator}};
     const struct python_layout *layout = python->layout;

@@ -21,7 +21,7 @@ enum python_type { PYTHON_CODE, PYTHON_TEXT, PYTHON_BYTES, PYTHON_TYPE_COUNT };
 struct python_interpreter {
     uint32_t version; /* As PY_VERSION_HEX; 0 if it is before 3.9. */
     const struct python_layout *layout;
-    struct span extent;       /* Of the object. */
+    struct span extent, data; /* Of the object. */
     struct span runtime;      /* _PyRuntime. */
     struct span evaluator[2]; /* _PyEval_EvalFrameDefault, and the compiler's cold part of it. */
     uintptr_t finalizing;     /* A word that is not 0 while the interpreter shuts down. */

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from pythons import DEBIAN, PROGRAMS, at_line, line_of, python, python_stack
 
-from support import Profile, program, wait_until
+from support import Profile, assert_near, count_tolerance, program, wait_until
 from support.puppet import visible_comments
 
 WORK = """import time, zlib
@@ -192,3 +192,31 @@ def test_multiprocessing(sonde, method):
         stack[:3] == ["crunch", "mapstar", "worker"] for stack in in_children
     )
     assert "[python]" not in cpu.functions
+
+
+CHURN = """import ctypes, time
+def churn():
+    count, end = 0, time.thread_time() + 1.5
+    while time.thread_time() < end:
+        for _ in range(1000):
+            passing = bytes(100)
+        count += 1000
+    return count
+def leak():
+    return [bytes(400) for _ in range(200000)]
+bytearray(1 << 24)
+print(churn())
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(leak()))
+"""
+
+
+@pytest.mark.slow
+def test_sparing_the_hooks_keeps_the_sums_and_ends_when_the_pools_grow(sonde):
+    recording = sonde.record(DEBIAN, "-c", CHURN)
+    heap = recording.profile("heap")
+    # About 18 periods have the hooks, and each may be stretched or cut by the scheduler.
+    churned = heap.total("alloc_space", at_line("churn", 6))
+    assert 0.3 < churned / (int(recording.stdout) * 133) < 3
+    assert heap.cum("churn", "inuse_space") == 0
+    leaked = 200000 * (433 + 8)
+    assert_near(heap.cum("leak", "inuse_space"), leaked, count_tolerance(leaked / heap.period))

@@ -221,7 +221,6 @@ static struct python_reader choose_reader(struct python_work *work,
     if (work->capture->moment == STACK_AT_CALL && !walk->is_truncated && !walk->has_met_signal &&
         python->types[PYTHON_BYTES] != 0)
         return in_place;
-    memset(work->probed, 0, sizeof work->probed);
     return (struct python_reader){read_probed, work->probed};
 }
 
@@ -253,12 +252,19 @@ static bool merge(struct stack_capture *capture, struct python_interpreter *pyth
     if (python->layout->minor >= 11)
         local_unwind_again(&capture->unwind, &capture->registers, work.stack_pointers);
     struct python_reader reader = choose_reader(&work, python, has_evaluator);
-    work.stack.frames = (struct python_frame_reader){python, &reader, .careful = &copying};
+    /* A state that was the thread's own may have been freed since. */
+    struct python_reader probing = {read_probed, work.probed};
+    memset(work.probed, 0, sizeof work.probed);
+    work.stack.frames.python = python;
+    work.stack.frames.reader = &reader;
+    work.stack.frames.careful = reader.read == read_copied ? &copying : &probing;
+    work.stack.frames.name = work.stack.frames.file = 0;
     work.stack.native = walk;
     work.stack.frame_base = frame_base;
     work.stack.add_frame = add_frame;
     work.stack.context = capture;
     work.outcome = python_merge(&work.stack, work.state, work.handle);
+    work.stack.frames.careful = &copying;
     if (work.outcome != PYTHON_MERGED && has_evaluator)
         python_visit_threads(python, &copying, try_state, &work);
     if (is_own)

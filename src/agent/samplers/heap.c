@@ -28,7 +28,7 @@ static uint64_t minus_logarithm(uint64_t word)
     return (uint64_t)((unsigned __int128)base_two * ln_2 >> 64);
 }
 
-static uint64_t draw_gap(int64_t rate)
+uint64_t heap_draw_gap(int64_t rate)
 {
     if (rate <= 1)
         return rate == 1 ? 0 : IDLE_GAP;
@@ -43,7 +43,7 @@ int64_t heap_decide(size_t size)
     int64_t drawn_under = this_thread.heap_rate;
     int64_t rate = thread_recording() != NULL ? rates.heap_rate : 0;
     this_thread.heap_rate = rate;
-    this_thread.bytes_to_sample = draw_gap(rate);
+    this_thread.bytes_to_sample = heap_draw_gap(rate);
     if (rate <= 1)
         return rate;
     if (drawn_under != 0)
@@ -52,7 +52,7 @@ int64_t heap_decide(size_t size)
     /* The gap that ended was no draw, so this block takes its chance against a real one. */
     if (heap_passes(size))
         return 0;
-    this_thread.bytes_to_sample = draw_gap(rate);
+    this_thread.bytes_to_sample = heap_draw_gap(rate);
     return rate;
 }
 

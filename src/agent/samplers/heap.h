@@ -18,6 +18,9 @@ static inline bool heap_passes(size_t size)
     return false;
 }
 
+/* A random number of bytes until the next sample. */
+uint64_t heap_draw_gap(int64_t rate);
+
 /* For a block that did not pass: draws the next gap. Returns the rate under which the block is
  * sampled, or 0 if it is not. */
 int64_t heap_decide(size_t size);

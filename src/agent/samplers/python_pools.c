@@ -6,11 +6,11 @@
 #include <sys/single_threaded.h>
 
 #include "agent/core/stacks.h"
-#include "agent/samplers/heap.h"
 #include "agent/samplers/python_gil.h"
+#include "agent/samplers/python_pool_hooks.h"
 
 enum {
-    LARGEST_POOLED = 512, /* Python passes larger requests to malloc, where they are counted. */
+    SMALLEST_ARENA = 256 << 10, /* Frames come in smaller chunks from the same allocator. */
     /* A process is more than a short script after either. Python starts with about 1,000 faults. */
     BUSY_US = 100000,
     BUSY_FAULTS = 2000,
@@ -20,80 +20,35 @@ enum {
 enum { DOMAIN_RAW, DOMAIN_MEMORY, DOMAIN_OBJECTS, DOMAIN_COUNT };
 enum { POOLS_UNKNOWN, POOLS_AWAITED, POOLS_BEING_READ, POOLS_SETTLED };
 
-/* PyMemAllocatorEx. */
-struct python_allocator {
+/* PyObjectArenaAllocator. */
+struct python_arenas {
     void *context;
     void *(*allocate)(void *context, size_t size);
-    void *(*allocate_zeroed)(void *context, size_t count, size_t size);
-    void *(*resize)(void *context, void *block, size_t size);
-    void (*release)(void *context, void *block);
+    void (*release)(void *context, void *arena, size_t size);
 };
 
 typedef void allocator_call(int domain, struct python_allocator *allocator);
+typedef void arenas_call(struct python_arenas *arenas);
 
-static HOT_DATA struct python_allocator pools;
+static struct python_arenas own_arenas;
 static _Atomic int stage;
 
-static uint64_t key_of(const void *block)
+static void *allocate_arena(void *context, size_t size)
 {
-    return block != NULL ? (uintptr_t)block | WIRE_KEY_CUSTOM : 0;
+    if (size >= SMALLEST_ARENA)
+        pool_hooks_resume();
+    return own_arenas.allocate(context, size);
 }
 
-static ALWAYS_INLINE bool passes(size_t size)
+static bool watch_arenas(void)
 {
-    return UNLIKELY(size - 1 >= LARGEST_POOLED) || heap_passes(size);
-}
-
-static NOINLINE void *sample(void *block, size_t size)
-{
-    heap_record(key_of(block), size, heap_decide(size));
-    return block;
-}
-
-static NOINLINE void *allocate_sampled(void *context, size_t size)
-{
-    return sample(pools.allocate(context, size), size);
-}
-
-static void *pool_allocate(void *context, size_t size)
-{
-    return passes(size) ? pools.allocate(context, size) : allocate_sampled(context, size);
-}
-
-static void *pool_allocate_zeroed(void *context, size_t count, size_t size)
-{
-    if (passes(count * size))
-        return pools.allocate_zeroed(context, count, size);
-    return sample(pools.allocate_zeroed(context, count, size), count * size);
-}
-
-/* A block of malloc's stays there however small it gets, and the countdown then shows that. */
-static void *pool_resize(void *context, void *block, size_t size)
-{
-    uint64_t key = key_of(block), countdown = this_thread.bytes_to_sample;
-    uint32_t decisions = this_thread.heap_decisions;
-    bool was_sampled = key != 0 && sampled_blocks_may_contain(key) && sampled_blocks_free(key);
-    void *moved = pools.resize(context, block, size);
-    if (was_sampled && moved == NULL)
-        sampled_blocks_undo_free(key);
-    bool is_counted =
-        this_thread.bytes_to_sample != countdown || this_thread.heap_decisions != decisions;
-    return is_counted || passes(size) ? moved : sample(moved, size);
-}
-
-static NOINLINE void release_checked(void *context, void *block)
-{
-    if (block != NULL)
-        sampled_blocks_free(key_of(block));
-    pools.release(context, block);
-}
-
-static void pool_release(void *context, void *block)
-{
-    if (UNLIKELY(sampled_blocks_may_contain((uintptr_t)block)))
-        release_checked(context, block);
-    else
-        pools.release(context, block);
+    arenas_call *get = (arenas_call *)python_first_export("PyObject_GetArenaAllocator");
+    arenas_call *set = (arenas_call *)python_first_export("PyObject_SetArenaAllocator");
+    if (get == NULL || set == NULL)
+        return false;
+    get(&own_arenas);
+    set(&(struct python_arenas){own_arenas.context, allocate_arena, own_arenas.release});
+    return true;
 }
 
 static bool is_busy(void)
@@ -107,7 +62,8 @@ static bool is_busy(void)
 
 /* Returns the next stage. Another's hooks, as tracemalloc's are, have a context, and whoever put
  * them in would take ours out with them. */
-static int look_at_allocators(struct recording *recording, bool installs)
+static int look_at_allocators(struct recording *recording, const struct python_interpreter *python,
+                              bool installs)
 {
     allocator_call *get = (allocator_call *)python_first_export("PyMem_GetAllocator");
     allocator_call *set = (allocator_call *)python_first_export("PyMem_SetAllocator");
@@ -125,11 +81,11 @@ static int look_at_allocators(struct recording *recording, bool installs)
     python_send_note(recording, WIRE_PYTHON_POOLS_LATE, 0);
     if (!installs)
         return POOLS_AWAITED;
-    pools = *objects;
-    struct python_allocator hooks = {NULL, pool_allocate, pool_allocate_zeroed, pool_resize,
-                                     pool_release};
+    struct python_allocator hooks = pool_hooks_wrap(objects);
     set(DOMAIN_MEMORY, &hooks);
     set(DOMAIN_OBJECTS, &hooks);
+    if (watch_arenas())
+        pool_hooks_find(python->layout->minor >= 12 ? python->runtime : python->data);
     return POOLS_SETTLED;
 }
 
@@ -145,6 +101,8 @@ static bool runs_bytecode(const struct python_interpreter *python, const ucontex
 void python_pools_consider_now(struct recording *recording, const ucontext_t *context)
 {
     int seen = stage;
+    if (seen == POOLS_SETTLED && context != NULL && python_first() != NULL)
+        pool_hooks_tick(recording);
     const struct python_interpreter *python = seen < POOLS_BEING_READ ? python_first() : NULL;
     if (python == NULL || rates.heap_rate == 0 || recording->skips_runtimes ||
         !(context != NULL ? runs_bytecode(python, context)
@@ -154,5 +112,5 @@ void python_pools_consider_now(struct recording *recording, const ucontext_t *co
     bool installs = is_busy();
     if ((installs || seen == POOLS_UNKNOWN) &&
         atomic_compare_exchange_strong(&stage, &seen, POOLS_BEING_READ))
-        stage = look_at_allocators(recording, installs);
+        stage = look_at_allocators(recording, python, installs);
 }

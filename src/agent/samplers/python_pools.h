@@ -1,9 +1,5 @@
-/* python_pools.h: samples the small objects that Python takes from its own pools, as heap.h does
- * the blocks of malloc.
- *
- * The hooks go in through Python's interface for allocators, once the process has shown that it is
- * more than a short script. Signal-safe.
- */
+/* python_pools.h: puts python_pool_hooks.h in, through Python's interface for allocators, once the
+ * process has shown that it is more than a short script. Signal-safe. */
 #ifndef SONDE_AGENT_SAMPLERS_PYTHON_POOLS_H
 #define SONDE_AGENT_SAMPLERS_PYTHON_POOLS_H
 

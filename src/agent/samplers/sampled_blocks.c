@@ -271,6 +271,8 @@ void sampled_blocks_watch_signal_stack(uint64_t key)
         count(key, 1);
 }
 
+_Atomic bool sampled_blocks_have_pooled;
+
 bool sampled_blocks_free(uint64_t key)
 {
     if (key == 0)
@@ -280,6 +282,8 @@ bool sampled_blocks_free(uint64_t key)
         sampled_blocks_watch_signal_stack(0);
     sampled_blocks_prefetch(key);
     struct cell_ref entry = find(key, 0);
+    if (entry.cell == NULL && sampled_blocks_have_pooled)
+        entry = find(key | WIRE_KEY_CUSTOM, 0);
     if (entry.cell == NULL)
         return false;
     release(thread_recording(), entry);

@@ -45,6 +45,10 @@ void sampled_blocks_watch_signal_stack(uint64_t key);
  * allocator can hand the address out again. */
 bool sampled_blocks_free(uint64_t key);
 
+/* Once this is set, a block of malloc's may be in the set with WIRE_KEY_CUSTOM, standing for
+ * Python's pooled ones. Its free then takes that out. */
+HIDDEN_EXTERN _Atomic bool sampled_blocks_have_pooled;
+
 /* Undoes this thread's last sampled_blocks_free, after a realloc that failed. */
 void sampled_blocks_undo_free(uint64_t key);
 
