@@ -76,9 +76,15 @@ static const char *split_name(const char *name, char base[static MAX_NAME])
     return name + length;
 }
 
+/* No block is missed without these. */
+static bool is_optional(enum entry_role role)
+{
+    return role == ENTRY_STARTS_THREAD || role == ENTRY_MEASURES;
+}
+
 static bool frees(enum entry_role role)
 {
-    return role != ENTRY_ALLOCATES && role != ENTRY_COPIES_TEXT && role != ENTRY_STARTS_THREAD;
+    return role != ENTRY_ALLOCATES && role != ENTRY_COPIES_TEXT && !is_optional(role);
 }
 
 static bool is_own_free(const char *name)
@@ -108,7 +114,9 @@ static void add_function(struct planner *planner, const struct elf_symbol *symbo
                               strstr(suffix, ".isra") || strstr(suffix, ".specialized") ||
                               strstr(suffix, ".argelim") || strstr(suffix, ".argprom"))) {
         function.is_entry = false;
-        function.path = frees(function.kind.entry.role) ? SLOW_PATH_FREES : SLOW_PATH_ALLOCATES;
+        enum entry_role role = function.kind.entry.role;
+        if (!is_optional(role))
+            function.path = frees(role) ? SLOW_PATH_FREES : SLOW_PATH_ALLOCATES;
     }
     if (function.is_entry || function.path != SLOW_PATH_NONE)
         VEC_PUSH(&planner->watched, function);
@@ -343,7 +351,7 @@ static void plan_entry(struct planner *planner, const struct watched_function *f
     if (arch_plan_patch(&request, &patch)) {
         VEC_PUSH(&planner->entries, entry);
         VEC_PUSH(&planner->patches, patch);
-    } else if (entry.role != ENTRY_STARTS_THREAD) {
+    } else if (!is_optional(entry.role)) {
         note_gap(planner, frees(entry.role), function->name);
     }
 }
@@ -386,6 +394,16 @@ static void judge_names(struct planner *planner)
         note_gap(planner, true, "");
 }
 
+/* Some programs define a few of an allocator's names as stubs. */
+static bool allocates(const struct planner *planner)
+{
+    VEC_EACH (function, &planner->watched)
+        if (function->path == SLOW_PATH_ALLOCATES ||
+            (function->is_entry && function->kind.entry.role == ENTRY_ALLOCATES))
+            return true;
+    return false;
+}
+
 static void plan_files(void *context, const struct elf_files *files)
 {
     struct planner *planner = context;
@@ -400,8 +418,11 @@ static void plan_files(void *context, const struct elf_files *files)
         find_segments(planner);
         read_functions(planner);
     }
+    if (!allocates(planner))
+        planner->identity.family = ALLOCATOR_NONE;
     judge_names(planner);
-    if (planner->watched.count > 0) {
+    if (planner->identity.family != ALLOCATOR_NONE) {
+        planner->outcome |= PLAN_FOUND;
         follow_branches(planner);
         plan_entries(planner);
     }
@@ -471,7 +492,7 @@ void allocator_plan_process(struct symbolizer *symbolizer, pid_t pid, const stru
         struct wire_plan *head = (struct wire_plan *)plan.bytes.data;
         bool fits = area->size + head->size + 64 * sizeof end <= WIRE_PLAN_AREA_SIZE;
         if (head->count > 0 && !(may_make_code && fits))
-            *head = (struct wire_plan){sizeof *head, .outcome = PLAN_EXAMINED | PLAN_FORBIDDEN};
+            *head = (struct wire_plan){sizeof *head, .outcome = head->outcome | PLAN_FORBIDDEN};
         head->address = mapping->start;
         if (head->outcome != 0 && area->size + head->size + sizeof end <= WIRE_PLAN_AREA_SIZE)
             buffer_put(area, head, head->size);

@@ -26,6 +26,11 @@ struct entry_row {
 
 #define ALIGNED(name) name "St11align_val_t " name "St11align_val_tRKSt9nothrow_t "
 #define PLAIN(name) name " " name "RKSt9nothrow_t "
+#define HINTED(name)                                                                               \
+    name "12__hot_cold_t " name "RKSt9nothrow_t12__hot_cold_t " name                               \
+         "St11align_val_t12__hot_cold_t " name "St11align_val_tRKSt9nothrow_t12__hot_cold_t "
+#define RETURNING(name, end)                                                                       \
+    name end " " name "_aligned" end " " name "_hot_cold" end " " name "_aligned_hot_cold" end " "
 #define SIZED(name) name "m " name "mSt11align_val_t "
 
 /* clang-format off */
@@ -57,8 +62,9 @@ static const struct entry_row whole_name_rows[] = {
      "TCMallocInternalMalloc TCMallocInternalValloc TCMallocInternalPvalloc TCMallocInternalNew "
      "TCMallocInternalNewNothrow TCMallocInternalNewAligned TCMallocInternalNewAlignedNothrow "
      "TCMallocInternalNewArray TCMallocInternalNewArrayNothrow TCMallocInternalNewArrayAligned "
-     "_Znwm12__hot_cold_t _Znam12__hot_cold_t __size_returning_new __size_returning_new_aligned "
-     "tcmalloc_size_returning_operator_new", NULL},
+     HINTED("_Znwm") HINTED("_Znam") RETURNING("__size_returning_new", "")
+     RETURNING("tcmalloc_size_returning_operator_new", "")
+     RETURNING("tcmalloc_size_returning_operator_new", "_nothrow"), NULL},
     {TCMALLOC, ENTRY_ALLOCATES, "ns", "TCMallocInternalCalloc", NULL},
     {TCMALLOC, ENTRY_ALLOCATES, "as", "TCMallocInternalMemalign TCMallocInternalAlignedAlloc", NULL},
     {TCMALLOC, ENTRY_ALLOCATES, "oas", "TCMallocInternalPosixMemalign", NULL},
@@ -78,6 +84,10 @@ static const struct entry_row jemalloc_rows[] = {
     {ANY, ENTRY_FREES, "p--", "dallocx sdallocx sdallocx_noflags free_with_usize", NULL},
     {ANY, ENTRY_CONTROLS, "-----", "mallctl", NULL},
     {ANY, ENTRY_CONTROLS_BY_MIB, "------", "mallctlbymib", "mallctlnametomib"},
+};
+
+/* Without any prefix, this would be the program's own. */
+static const struct entry_row jemalloc_private_rows[] = {
     {ANY, ENTRY_FREES_UNKNOWN, "--", "arena_reset", NULL},
 };
 
@@ -126,11 +136,13 @@ static const struct {
     enum slow_path path;
     const char *pattern;
 } slow_paths[] = {
-    {JEMALLOC, SLOW_PATH_FREES, "*free_default"},
+    {JEMALLOC, SLOW_PATH_FREES, "free_default"},
+    {JEMALLOC, SLOW_PATH_FREES, "*je_free_default"},
     {JEMALLOC, SLOW_PATH_FREES, "*sdallocx_default"},
     {JEMALLOC, SLOW_PATH_FREES, "do_rallocx"},
     {JEMALLOC, SLOW_PATH_FREES, "do_realloc_nonnull_zero"},
-    {JEMALLOC, SLOW_PATH_ALLOCATES, "*malloc_default"},
+    {JEMALLOC, SLOW_PATH_ALLOCATES, "malloc_default"},
+    {JEMALLOC, SLOW_PATH_ALLOCATES, "*je_malloc_default"},
     {TCMALLOC, SLOW_PATH_FREES, "_ZN*free_null_or_invalid*"},
     {TCMALLOC, SLOW_PATH_FREES, "_ZN*tcmalloc*invoke_hooks_and_free*"},
     {TCMALLOC, SLOW_PATH_FREES, "_ZN*tcmalloc*ListTooLong*"},
@@ -211,7 +223,8 @@ static bool find_jemalloc_row(const struct name_query *query)
     bare.name += text_starts_with(bare.name, prefix) ? strlen(prefix) : 0;
     while (text_starts_with(bare.name, "je_")) /* Its private names have this once or twice. */
         bare.name += strlen("je_");
-    return FIND_ROW(query, prefix, 0, standard_rows) || FIND_ROW(&bare, "", 0, jemalloc_rows);
+    return FIND_ROW(query, prefix, 0, standard_rows) || FIND_ROW(&bare, "", 0, jemalloc_rows) ||
+           (bare.name != query->name && FIND_ROW(&bare, "", 0, jemalloc_private_rows));
 }
 
 bool allocator_entry_kind(const struct allocator_identity *identity, const char *name,
@@ -254,35 +267,41 @@ bool allocator_owns(const struct allocator_identity *identity, const char *name)
     return allocator_slow_path(identity, name) != SLOW_PATH_NONE;
 }
 
+/* A program's own wrapper may be named like one of jemalloc's calls, so an unusual prefix counts
+ * only beside a surer sign, and gives way to a usual one. */
+static void note_prefix(struct allocator_identity *identity, const char *name, size_t length)
+{
+    bool has_je = memmem(name, length, "je", 2) != NULL, is_usual = has_je || length == 0;
+    if (length >= sizeof identity->prefix || strstr(identity->prefix, "je") != NULL ||
+        (identity->has_usual_prefix && !has_je))
+        return;
+    snprintf(identity->prefix, sizeof identity->prefix, "%.*s", (int)length, name);
+    identity->has_usual_prefix = is_usual;
+    identity->families |= is_usual ? JEMALLOC : 0;
+}
+
 /* The linker drops what a program does not call, so any of several names may be the only sign. */
 static void note_jemalloc(struct allocator_identity *identity, const char *name)
 {
-    static const char *const signs[] = {"mallocx", "rallocx", "mallctl", "malloc_stats_print"};
+    static const char *const signs[] = {"mallocx", "mallctl", "malloc_stats_print"};
     size_t length = strlen(name);
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
         size_t before = length - strlen(signs[i]);
-        if (before >= sizeof identity->prefix || strcmp(name + before, signs[i]) != 0 ||
-            (before > 0 && name[before - 1] != '_') || text_starts_with(name, "do_"))
-            continue;
-        identity->families |= JEMALLOC;
-        /* A program's wrapper may have such a name too, but seldom one with "je" in it. */
-        if (strstr(identity->prefix, "je") == NULL)
-            snprintf(identity->prefix, sizeof identity->prefix, "%.*s", (int)before, name);
+        if (before <= length && strcmp(name + before, signs[i]) == 0 &&
+            (before == 0 || name[before - 1] == '_'))
+            note_prefix(identity, name, before);
     }
-    if (strcmp(name, "je_malloc") == 0 || strcmp(name, "_rjem_malloc") == 0) {
-        identity->families |= JEMALLOC;
-        snprintf(identity->prefix, sizeof identity->prefix, "%.*s",
-                 (int)(length - strlen("malloc")), name);
-    }
-    if (text_starts_with(name, "malloc_init_hard") || strcmp(name, "je_malloc_default") == 0)
+    if (strcmp(name, "je_malloc") == 0 || strcmp(name, "_rjem_malloc") == 0)
+        note_prefix(identity, name, length - strlen("malloc"));
+    if (text_starts_with(name, "malloc_init_hard") || strstr(name, "je_malloc_default") != NULL ||
+        strstr(name, "mallctlnametomib") != NULL)
         identity->families |= JEMALLOC;
 }
 
 static void note_name(struct allocator_identity *identity, const char *name, bool is_exported)
 {
-    /* A program waits for this, and may have a million names. */
-    if (strstr(name, "alloc") == NULL && strstr(name, "san_init") == NULL &&
-        strchr("gmtT", *name) == NULL && strstr(name, "mallctl") == NULL)
+    /* Most names are ruled out by this. */
+    if (strchr("gtT_", *name) == NULL && strstr(name, "all") == NULL)
         return;
     if (has_word("__asan_init __tsan_init __msan_init __lsan_init __hwasan_init", name))
         identity->has_sanitizer = true;
@@ -300,19 +319,38 @@ static void note_name(struct allocator_identity *identity, const char *name, boo
         note_jemalloc(identity, name);
 }
 
+/* A program waits for this, and nearly all the time goes to missing the cache at each name. */
+static void note_table(struct allocator_identity *identity, const struct elf_file *file,
+                       GElf_Word type)
+{
+    enum { AHEAD = 32 };
+    struct symbol_reader reader;
+    if (gelf_getclass(file->elf) != ELFCLASS64 || !symbol_reader_open(&reader, file, type))
+        return;
+    const Elf_Data *strings = elf_getdata(elf_getscn(reader.elf, reader.strings), NULL);
+    const char *names = strings != NULL && strings->d_size > 0 ? strings->d_buf : NULL;
+    const Elf64_Sym *symbols = reader.entries->d_buf;
+    size_t count = reader.entries->d_size / sizeof *symbols;
+    if (names == NULL || names[strings->d_size - 1] != '\0')
+        return;
+    for (size_t i = 0; i < count; i++) {
+        if (i + AHEAD < count && symbols[i + AHEAD].st_name < strings->d_size)
+            __builtin_prefetch(names + symbols[i + AHEAD].st_name);
+        if (ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC || symbols[i].st_shndx == SHN_UNDEF ||
+            symbols[i].st_name >= strings->d_size)
+            continue;
+        const char *name = names + symbols[i].st_name;
+        if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
+            note_name(identity, name, type == SHT_DYNSYM);
+    }
+}
+
 struct allocator_identity allocator_identify_in(const struct elf_files *files)
 {
     struct allocator_identity identity = {0};
-    for (size_t i = 0; i < 2 * files->count; i++) {
-        struct symbol_reader reader;
-        struct elf_symbol symbol;
-        if (!symbol_reader_open(&reader, files->all[i / 2], i % 2 ? SHT_SYMTAB : SHT_DYNSYM))
-            continue;
-        for (size_t index = 1; symbol_reader_get(&reader, index, &symbol); index++)
-            if (GELF_ST_TYPE(symbol.entry.st_info) == STT_FUNC &&
-                symbol.entry.st_shndx != SHN_UNDEF &&
-                !(symbol.name[0] == '_' && (symbol.name[1] == 'Z' || symbol.name[1] == 'R')))
-                note_name(&identity, symbol.name, i % 2 == 0);
+    for (size_t i = 0; i < files->count; i++) {
+        note_table(&identity, files->all[i], SHT_DYNSYM);
+        note_table(&identity, files->all[i], SHT_SYMTAB);
     }
     /* CPython carries a mimalloc that it inlines, and by default does not use. */
     if (identity.has_python && !(identity.families & 1 << ALLOCATOR_OTHER))

@@ -19,6 +19,7 @@ struct allocator_identity {
     enum allocator_family family; /* The first of... */
     unsigned families;            /* ...these, with a bit for each. */
     char prefix[32];              /* Of jemalloc's public names, as "je_" or "_rjem_". */
+    bool has_usual_prefix;
     bool has_sanitizer, has_python;
 };
 

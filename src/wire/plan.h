@@ -16,6 +16,7 @@ enum entry_role {
     ENTRY_RESIZES_OR_FREES, /* It frees the block even if it fails. */
     ENTRY_RESIZES_IN_PLACE, /* xallocx */
     ENTRY_COPIES_TEXT,
+    ENTRY_MEASURES,        /* malloc_usable_size */
     ENTRY_KEEPS_ITS_OWN,   /* What it allocates is the allocator's, and is freed out of sight. */
     ENTRY_DESTROYS_HEAP,   /* mi_heap_destroy. The helper is mi_heap_visit_blocks. */
     ENTRY_CONTROLS,        /* mallctl, which can reset an arena. */
@@ -48,7 +49,8 @@ enum plan_outcome {
     PLAN_CODE_CHANGED = 512,  /* In memory, as by a debugger. */
     PLAN_FREED_UNSEEN = 1024, /* From here on no block of the process counts as live. */
     PLAN_EXPOSED = 2048, /* That is because calls go past the wrappers, and it is not hooked. */
-    PLAN_OUTCOMES = 4095,
+    PLAN_FOUND = 4096,   /* It has an allocator. */
+    PLAN_OUTCOMES = 8191,
 };
 
 /* `count` wire_entry follow it, and then as many arch_patch, in the order of their addresses. */

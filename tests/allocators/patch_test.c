@@ -10,7 +10,11 @@
 enum { PADDING_AT = 0, FUNCTION_AT = 16, TRAMPOLINE_AT = 512 };
 
 #define ANSWER "\x48\x8d\x47\x01" /* lea 1(%rdi), %rax */
-#define CODE(bytes) (struct arch_code){(const uint8_t *)(bytes), FUNCTION_AT, sizeof(bytes) - 1}
+#define CODE(bytes)                                                                                \
+    (struct arch_code)                                                                             \
+    {                                                                                              \
+        (const uint8_t *)(bytes), FUNCTION_AT, sizeof(bytes) - 1                                   \
+    }
 
 typedef size_t test_function(size_t size);
 
@@ -82,11 +86,11 @@ static size_t run_patched(struct arch_code function, bool others_run)
                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page + FUNCTION_AT, function.bytes, function.size);
     uint8_t *trampoline = page + TRAMPOLINE_AT;
-    const uintptr_t values[LINK_COUNT] = {
-        [LINK_OBJECT] = (uintptr_t)page,
-        [LINK_COUNTDOWN] = (uintptr_t)ARCH_THREAD_OFFSET(countdown),
-        [LINK_ENTRY] = (uintptr_t)trampoline + patch.original,
-        [LINK_GATE] = (uintptr_t)test_gate};
+    const uintptr_t values[LINK_COUNT] = {[LINK_OBJECT] = (uintptr_t)page,
+                                          [LINK_COUNTDOWN] =
+                                              (uintptr_t)ARCH_THREAD_OFFSET(countdown),
+                                          [LINK_ENTRY] = (uintptr_t)trampoline + patch.original,
+                                          [LINK_GATE] = (uintptr_t)test_gate};
     assert_true(arch_patch_is_sound(&patch) && arch_patch_fits(&patch, (uintptr_t)page));
     assert_true(arch_patch_link(&patch, values, trampoline));
     arch_patch_apply(&patch, (uintptr_t)page, trampoline);

@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 
 import pytest
 
@@ -146,3 +147,16 @@ def test_a_program_without_an_allocator_asks_for_nothing(sonde, tmp_path):
         calls = (tmp_path / "calls").read_text()
         assert ("PROT_EXEC" in calls) == is_patched
         assert is_patched or "FUTEX_WAIT," not in calls
+
+
+def test_a_programs_own_names_are_not_taken_for_an_allocators(sonde):
+    Path("names.c").write_text(
+        """#include <stdlib.h>
+        void *volatile kept;
+        int safe_mallctl(long number) { return number; }
+        void arena_reset(void) { kept = malloc(4321); }
+        int main(void) { arena_reset(); return safe_mallctl(256); }"""
+    )
+    run("cc", "-o", "names", "names.c", "-l:libjemalloc_pic.a", "-lm")
+    recording = sonde.record("./names", settings=EXACT)
+    assert recording.profile("heap").flat("arena_reset") == 4321

@@ -131,7 +131,7 @@ static uint32_t apply_plan(const struct object *object, const struct wire_plan *
     if (patched == NULL)
         patched = patches_prepare(object, plan, size, sampled_blocks_filter, entry_gate);
     if (patched == NULL)
-        return PLAN_EXAMINED | PLAN_FORBIDDEN;
+        return plan->outcome | PLAN_FORBIDDEN;
     uint32_t failures = patches_apply(patched);
     bypass_hooks(patched);
     return patched->outcome | failures | (failures & PLAN_FORBIDDEN ? 0 : PLAN_HOOKED);

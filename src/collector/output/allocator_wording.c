@@ -69,7 +69,7 @@ static void put_sentence(struct buffer *out, struct symbol_module *symbols, uint
                       !(outcome & PLAN_EXPOSED) ? ""
                       : obstacle != NULL        ? obstacle
                                                 : "its code leaves no safe place for a jump");
-    else if (obstacle != NULL && (allocator != NULL || !needs_name))
+    else if (obstacle != NULL && (allocator != NULL || outcome & PLAN_FOUND))
         buffer_printf(out,
                       "has an allocator that cannot be hooked, because %s. So " NOT_SEEN ". %s",
                       obstacle, MAPPINGS);

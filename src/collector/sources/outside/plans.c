@@ -81,7 +81,7 @@ static void finish_plan(struct job *base)
     struct plan_job *job = (struct plan_job *)base;
     struct wire_plan head = *head_of(&job->plan);
     if (job->is_forbidden)
-        head = (struct wire_plan){.size = sizeof head, .outcome = PLAN_EXAMINED | PLAN_FORBIDDEN};
+        head = (struct wire_plan){.size = sizeof head, .outcome = head.outcome | PLAN_FORBIDDEN};
     answer(job->process, job->asked.serial, head, head_of(&job->plan) + 1);
     if (!(job->asked.flags & WIRE_ASK_IS_WRAPPED))
         note_outcome(job->files->store, job->module_id, head.outcome, job->plan.culprit);
