@@ -35,6 +35,11 @@ enum arch_frame_state {
  * is complete, `prologue_size` is how many of the bytes before it are the method's; else -1. */
 enum arch_frame_state arch_hotspot_frame_state(const uint8_t *code, int prologue_size);
 
+enum arch_frame_hint { ARCH_HINT_NONE, ARCH_HINT_NO_FRAME, ARCH_HINT_FRAME };
+
+/* Whether a function has pushed something, to judge by how the code from here on returns. */
+enum arch_frame_hint arch_frame_hint(const uint8_t *code, size_t size);
+
 /* Whether the call that ends just before `code` takes its target from a register or memory, as a
  * file's calls of generated code must. Reads ARCH_CALL_SIZE bytes. */
 bool arch_follows_indirect_call(const uint8_t *code);

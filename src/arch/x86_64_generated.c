@@ -39,6 +39,21 @@ enum arch_frame_state arch_hotspot_frame_state(const uint8_t *code, int prologue
     return code[0] == RETURN || is_in_return_poll(code) ? ARCH_FRAME_NONE : ARCH_FRAME_WHOLE;
 }
 
+enum arch_frame_hint arch_frame_hint(const uint8_t *code, size_t size)
+{
+    enum { FIRST_POP = 0x58, LEAVE = 0xc9 };
+    const uint8_t *end = memchr(code, RETURN, size);
+    if (end == code || HAS(code, "\x55\x48\x89\xe5"))
+        return ARCH_HINT_NO_FRAME;
+    if (end == NULL)
+        return ARCH_HINT_NONE;
+    /* A pop, leave, or add $N,%rsp */
+    bool gives_back = (end[-1] & ~7) == FIRST_POP || end[-1] == LEAVE ||
+                      (end - code >= 4 && HAS(end - 4, "\x48\x83\xc4")) ||
+                      (end - code >= 7 && HAS(end - 7, "\x48\x81\xc4"));
+    return gives_back ? ARCH_HINT_FRAME : ARCH_HINT_NO_FRAME;
+}
+
 bool arch_follows_indirect_call(const uint8_t *code)
 {
     uint8_t copy[ARCH_CALL_SIZE];

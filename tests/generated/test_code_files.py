@@ -49,8 +49,8 @@ def record(sonde, own_maps):
 
 @pytest.mark.parametrize("way", ["map", "dump"])
 def test_an_address_has_the_name_that_it_had_at_the_time(record, sonde, way):
-    folder, cpu = record(f"framed {way}=old first {way}=new second pause")
-    assert names_by_caller(cpu) == {"first": {"old"}, "second": {"new"}}
+    folder, cpu = record(f"framed {way}=old first third {way}=new second third pause")
+    assert names_by_caller(cpu) == {"first": {"old"}, "second": {"new"}, "third": {"old", "new"}}
     assert {"old", "new"} <= sonde.top(folder / "history.sonde")["by_name"].keys()
     assert "generated" not in findings(sonde, folder)
 
@@ -128,6 +128,16 @@ def test_a_map_that_may_not_be_the_programs_is_refused(record, make, reason):
 def test_off_leaves_the_code_unnamed(record):
     _, cpu = record("framed map=listed first", settings=("--runtimes", "off"))
     assert names_by_caller(cpu) == {"first": {"[unknown]"}}
+
+
+@pytest.mark.unsanitized("LeakSanitizer does not work under strace")
+def test_a_program_without_generated_code_is_not_searched(sonde):
+    trace = (tool("strace"), "-fo", "calls", "-e", "trace=%file")
+    busy = "i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done; (true)"
+    run(*trace, sonde.path, "run", "-o", "out", *FAST, "--", "sh", "-c", busy)
+    calls = Path("calls").read_text()
+    assert "cpu.pb.gz" in calls
+    assert "perf-" not in calls and "/root/tmp" not in calls
 
 
 def test_registered_tables_are_followed_and_still_reach_libgcc(record, sonde):

@@ -33,11 +33,18 @@ def test_javac_has_named_leaves_and_whole_stacks(compiled):
     assert files == {"com/sun/tools/javac/Main.java"}
 
 
-@pytest.mark.parametrize("mode", ["-Xint", "-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation"])
+# Compiles `main` at once, with `heavy` and `light` inlined in it.
+INLINING = ("-Xcomp", "-XX:TieredStopAtLevel=1") + tuple(
+    f"-XX:CompileCommand={order}"
+    for order in ("quiet", "compileonly,Shares::*", "dontinline,Shares::spin")
+)
+
+
+@pytest.mark.parametrize("mode", [("-Xint",), ("-XX:-TieredCompilation",), INLINING])
 def test_methods_have_their_shares_and_lines_in_each_tier(sonde, compiled, mode):
-    command = (tool("java"), mode, "-cp", compiled[0], "Shares")
+    command = (tool("java"), *mode, "-cp", compiled[0], "Shares")
     recording = sonde.record(*command, settings=("-q", *FAST), status=3)
-    assert (recording.stdout, recording.stderr) == (f"[{mode}]\noptions null\n", "")
+    assert (recording.stdout, recording.stderr) == (f"[{', '.join(mode)}]\noptions null\n", "")
     assert list(Path().iterdir()) == [Path(recording.folder.name)]
     cpu = recording.profile()
     heavy, light = cpu.cum("Shares.heavy", "samples"), cpu.cum("Shares.light", "samples")
@@ -49,6 +56,8 @@ def test_methods_have_their_shares_and_lines_in_each_tier(sonde, compiled, mode)
         if name == "Shares.light" and "[truncated]" not in sample.stack
     }
     assert callers == {("Shares.main", line_of("light(CLOCK"), True)}
+    if mode == INLINING:
+        assert all(frame.inlined for frame in frames_named(cpu, "Shares.light"))
     assert recording.profile("block").cum("java.lang.Thread.sleep") > 0
 
 

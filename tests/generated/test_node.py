@@ -105,7 +105,7 @@ def test_the_typescript_compiler_has_named_leaves(sonde):
     if not tsc.exists():
         pytest.skip("needs `npm ci`")
     Path("a.ts").write_text("export const doubled: number[] = [1, 2].map((n) => n * 2);\n")
-    command = (tool("node"), tsc, "--noEmit", "--lib", "es2020", "--types", "", "a.ts")
+    command = (tool("node"), tsc, "--noEmit", "--lib", "es2020", "a.ts")
     cpu = sonde.record(*command, settings=FAST, status=None).profile()
     assert cpu.cum("createProgram") > 0
     assert cpu.flat("[unknown]") < 0.05 * cpu.total()

@@ -12,7 +12,7 @@
 #include "agent/unwind/registered.h"
 #include "wire/generated.h"
 
-enum { SENT_COUNT = 1 << 15, MOMENT_NS = 2000000 };
+enum { SENT_COUNT = 1 << 15, MOMENT_NS = 500000 };
 
 bool generated_code_is_skipped;
 
@@ -141,7 +141,8 @@ uint64_t generated_code_moment(struct stack_capture *capture)
         return 0;
     int64_t now_ns = kernel_now();
     bool is_first = state->moment_epoch != capture->recording->epoch;
-    if (!is_first && now_ns - state->moment_ns < MOMENT_NS)
+    /* Waits and allocations may come too fast for a look at the file each. */
+    if (!is_first && capture->priority != PRIORITY_VITAL && now_ns - state->moment_ns < MOMENT_NS)
         return (uint64_t)state->moment_ns;
     long pid = KERNEL(getpid), parent = state->last_fork.parent;
     bool is_fork = parent != 0 && parent != pid;

@@ -70,15 +70,25 @@ static bool follow_rules(struct generated_walk *walk, struct unwind *unwind, uin
     return true;
 }
 
+/* The top of a frame may hold a return address that an earlier call has left there. */
+static bool may_have_frame(struct generated_walk *walk, const struct unwind *unwind)
+{
+    uintptr_t pc = unwind->registers.value[ARCH_PC];
+    uint8_t code[GENERATED_WINDOW_SIZE] = {0};
+    reader_bytes(walk, pc, code, sizeof code);
+    enum arch_frame_hint hint = arch_frame_hint(code, sizeof code);
+    return hint == ARCH_HINT_FRAME || (hint == ARCH_HINT_NONE && reader_has_fp(unwind));
+}
+
 /* A leaf routine that has pushed nothing, and was called from a file. */
-static bool return_at_once(struct unwind *unwind)
+static bool return_at_once(struct generated_walk *walk, struct unwind *unwind)
 {
     const uint64_t *value = unwind->registers.value;
     uint64_t pc = reader_stack_word(unwind, value[ARCH_SP]);
     uint8_t code[ARCH_CALL_SIZE];
     if (!unwind->is_exact || !(unwind->registers.known & 1 << ARCH_FP) ||
         !unwind_read_code(unwind, pc - sizeof code, code, sizeof code) ||
-        !arch_follows_indirect_call(code + sizeof code))
+        !arch_follows_indirect_call(code + sizeof code) || may_have_frame(walk, unwind))
         return false;
     reader_go_to(unwind, pc, value[ARCH_SP] + sizeof pc, value[ARCH_FP]);
     return true;
@@ -92,7 +102,7 @@ static enum unwind_crossing cross_other(struct generated_walk *walk, struct unwi
     uintptr_t registered = walk->host->find_registered ? walk->host->find_registered(address) : 0;
     walk->has_addresses |= listed.id == 0;
     if (follow_rules(walk, unwind, registered, address) ||
-        follow_rules(walk, unwind, listed.tables, address) || return_at_once(unwind)) {
+        follow_rules(walk, unwind, listed.tables, address) || return_at_once(walk, unwind)) {
         reader_add_frame(unwind, listed.id != 0 ? listed.id : address & UNWIND_ADDRESS_MASK);
         return UNWIND_CROSSED;
     }

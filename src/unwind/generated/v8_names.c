@@ -23,15 +23,28 @@ static int32_t number_of(uint64_t word)
     return (int32_t)(word >> 32);
 }
 
-/* -1 if it is no object. */
-static int32_t type_of(struct generated_walk *walk, uint64_t object)
+/* While V8 moves an object, the old copy has the address of the new in place of its map. */
+static uint64_t map_of(struct generated_walk *walk, uint64_t object)
 {
     uint64_t map = v8_field(walk, object, 0);
+    return map != 0 && map % WORD == 0 ? reader_word(walk, map) : map;
+}
+
+/* -1 if it is no object. The maps of strings never move, so their types are remembered. */
+static int32_t type_of(struct generated_walk *walk, uint64_t object)
+{
+    const struct v8_layout *v8 = &walk->runtimes->v8;
+    uint64_t map = map_of(walk, object), key = reader_mix(0, map);
+    uint64_t known = memo_find(walk->runtimes->lasting, key);
     uint16_t type;
-    return v8_is_pointer(map) && reader_bytes(walk, map - 1 + (uint64_t)walk->runtimes->v8.map_type,
-                                              &type, sizeof type)
-               ? type
-               : -1;
+    if (known != 0)
+        return (int32_t)known - 1;
+    if (!v8_is_pointer(map) ||
+        !reader_bytes(walk, map - 1 + (uint64_t)v8->map_type, &type, sizeof type))
+        return -1;
+    if (type < v8->first_other_type)
+        memo_set(walk->runtimes->lasting, key, type + 1U);
+    return type;
 }
 
 /* 0 if it is no string. */
@@ -233,7 +246,7 @@ uint64_t v8_name_function(struct generated_walk *walk, uint64_t function)
 {
     struct v8_layout *v8 = &walk->runtimes->v8;
     uint64_t shared = v8_field(walk, function, v8->function_shared);
-    uint64_t map = v8_field(walk, shared, 0);
+    uint64_t map = map_of(walk, shared);
     uint64_t scope = v8_field(walk, shared, v8->shared_scope);
     uint64_t script = v8_field(walk, shared, v8->shared_script);
     if (map == 0 || map != v8->shared_map) {
