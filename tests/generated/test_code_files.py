@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from generated_support import FAST, attached, findings, is_generated
+
 from support import program, run, tool, wait_until
 from support.profile import Profile
 from support.puppet import visible_comments
@@ -26,8 +27,8 @@ def names_by_caller(cpu):
 
 @pytest.fixture
 def record(sonde, own_maps):
-    """Records the steps. At each pause it calls `meanwhile` with the pid, and then has the collector
-    catch up, since that finds a process's files only while it lives."""
+    """Records the steps. At each pause it calls `meanwhile` with the pid, and then has the
+    collector catch up, since that finds a process's files only while it lives."""
 
     def record_steps(steps, *, through=(), settings=(), meanwhile=lambda pid: None):
         command = (*through, program("compiler"), *steps.split())

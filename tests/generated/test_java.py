@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from generated_support import FAST, PROGRAMS, attached, frames_named, named_share
+
 from support import tool, wait_until
 from support.statistics import assert_share
 

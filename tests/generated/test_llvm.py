@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from generated_support import FAST, is_generated
+
 from support import run, tool
 
 SOURCE = """

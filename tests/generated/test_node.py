@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from generated_support import FAST, PROGRAMS, attached, findings, frames_named, named_share
+
 from support import ROOT, run, tool
 from support.profile import Profile
 from support.statistics import assert_share

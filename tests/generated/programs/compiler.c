@@ -135,8 +135,9 @@ static void register_tables(void)
 }
 
 #define RUNNER(name)                                                                               \
-    __attribute__((noipa)) static void name(void)                                                  \
+    __attribute__((noinline)) static void name(void)                                               \
     {                                                                                              \
+        __asm__ volatile("# " #name); /* Or equal functions would be merged. */                    \
         for (int64_t end = now_ns(CLOCK_THREAD_CPUTIME_ID) + RUN_NS;                               \
              now_ns(CLOCK_THREAD_CPUTIME_ID) < end;)                                               \
             ((void (*)(long))CODE)(3000000);                                                       \
