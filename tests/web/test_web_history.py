@@ -229,7 +229,7 @@ def test_an_episode_is_marked_and_opens_its_range(page, sonde, long_run):
     page.on(".episodes a", "focus")
     assert len(page.texts(".episodes a")) == len(episodes)
     page.press("Enter")
-    longest = max(episodes, key=lambda episode: episode["to"] - episode["from"])
+    longest = max(reversed(episodes), key=lambda episode: episode["to"] - episode["from"])
     assert longest["text"] in page.texts(".episode-text")
     source = f"{long_run}@{page.route['range']}"
     assert flame_total(page) == sonde.top("--profile", longest["profile"], source)["total"]

@@ -68,6 +68,7 @@ export function boxColour({ frame, value, base, isNoise }, data) {
     return changeColour(isNoise ? 0 : Math.max(-1, Math.min(1, (value - base) / larger)));
   }
   if (value < 0) return changeColour(-1);
-  if (frame.kind !== "function") return themeColour("box-plain");
+  const isMark = !frame.library && /^\[.*\]$/.test(frame.name);
+  if (frame.kind !== "function" || isMark) return themeColour("box-plain");
   return originColour(frame, (parseInt(frame.key, 16) % 9) / 4 - 1);
 }

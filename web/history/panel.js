@@ -248,7 +248,7 @@ export class HistoryPanel {
     const { curves, store } = this;
     const { axis } = curves;
     const shown = store.episodes.filter(({ from, to }) => to > axis.from && from < axis.to);
-    shown.sort((a, b) => lengthOf(b) - lengthOf(a)); // Shorter ones lie on top.
+    shown.reverse().sort((a, b) => lengthOf(b) - lengthOf(a)); // Shorter, then worse, lie on top.
     const key = JSON.stringify([shown, location.search]);
     if (key !== this.shownEpisodes)
       refill(
