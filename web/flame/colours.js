@@ -5,7 +5,7 @@ import { isDark, themeColour } from "../lib/theme.js";
 /** @type {Record<string, number>} */
 const CODE_HUES = { program: 56, system: 245, kernel: 15, python: 145, generated: 305 };
 /** Between those. A library's name chooses one, so it is the same in every picture. */
-const LIBRARY_HUES = [195, 100, 275, 340, 175, 215, 120];
+const LIBRARY_HUES = [185, 100, 212, 340];
 
 // Vermilion and bluish green lie on opposite sides of the blue-yellow axis as well, which
 // readers who confuse red with green still see.

@@ -80,11 +80,14 @@ function sourcePage(data, chosen) {
 function instructionsPage({ assembly, warnings }, data, chosen) {
   /** @type {Assembly} */
   const { rows: routines } = JSON.parse(assembly);
-  const own = data.files.map(({ path }) => baseName(path));
+  const listed = new Set(
+    data.files.flatMap(({ path, lines }) => lines.map(({ line }) => `${baseName(path)}:${line}`)),
+  );
   const tables = routines.map(({ name, instructions }) => {
     const rows = instructions.map(({ address, text, target, file, line, flat, cum }) => {
-      const isOwn = own.includes(baseName(file ?? ""));
-      const place = !line ? "" : isOwn ? `${line}` : `${baseName(file ?? "")}:${line}`;
+      const position = line ? `${baseName(file ?? "")}:${line}` : "";
+      const isOwn = listed.has(position);
+      const place = isOwn ? `${line}` : position;
       const code = `${address.toString(16)}  ${text}${target ? `  ; ${target}` : ""}`;
       return { flat, cum, text: code, line: isOwn ? line : undefined, place };
     });
