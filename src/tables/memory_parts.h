@@ -64,6 +64,7 @@ enum malloc_id {
     MALLOC_JEMALLOC,
     MALLOC_TCMALLOC,
     MALLOC_MIMALLOC,
+    MALLOC_PYTHON,
     MALLOC_COUNT
 };
 
@@ -80,6 +81,7 @@ static inline struct malloc_spec malloc_spec(enum malloc_id id)
         {"jemalloc", "MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0"},
         {"tcmalloc", "TCMALLOC_AGGRESSIVE_DECOMMIT=true"},
         {"mimalloc", "MIMALLOC_PURGE_DELAY=0 MIMALLOC_DECOMMIT_DELAY=0"},
+        {"pymalloc", 0},
     };
     return allocators[id];
 }

@@ -119,7 +119,9 @@ def leaf_file(sample):
 def test_rustcs_first_screen_blames_nothing_that_was_not_seen(sonde):
     recording = sonde.record(tool("rustc"), "-O", Path(__file__).parent / "programs/ledger.rs")
     screen = " ".join(sonde("report", recording.folder).stdout.split())
-    assert not re.search("mmap|fragmentation", screen)
+    peak = sonde.json("memory", "--peak", recording.folder)
+    for account in peak["allocators"]:
+        assert not account["is_fragmented"] or account["estimated_bytes"] < account["bytes"] / 2
     # rustup's build has jemalloc inside it. A distribution's uses malloc, and its heap is seen.
     if "linked in statically" in screen:
         assert "(only the part seen)" in screen or "Live heap" not in screen

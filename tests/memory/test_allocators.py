@@ -1,5 +1,8 @@
 """What allocators keep, against what the program has freed; and that each remedy works."""
 
+import re
+import subprocess
+
 import pytest
 from hoard import LIBRARIES, MIB, Hoard, kernel_figure, parts_of
 
@@ -84,3 +87,25 @@ def test_the_report_explains_a_gap(sonde):
     assert findings["memory"]["rows"][0]["name"] == "allocator"
     assert findings["memory-sites"]["rows"][0]["name"] == "pin_page"
     assert "malloc_trim(0)" in findings["allocator"]["text"]
+
+
+PYTHON = """import sys
+rows = [bytes(100) + b"%d" % i for i in range(200000)]
+rows = rows[::10]
+sys._debugmallocstats(); print("ready", flush=True); sys.stdin.read()"""
+
+
+@pytest.mark.parametrize("has_agent", [True, False])
+def test_pythons_pools_agree_with_its_own_statistics(sonde, has_agent):
+    command = ["/usr/bin/python3", "-c", PYTHON]
+    through = [sonde.path, "run", "-q", "--"] if has_agent else []
+    python = sonde.runner.start(*through, *command, stdin=subprocess.PIPE)
+    python.wait_for_output("ready")
+    own = sonde.runner.run(*command, input="").stderr
+    figures = re.findall(r"(?:available blocks|unused pools.*?) += +([\d,]+)", own)
+    free = sum(int(figure.replace(",", "")) for figure in figures)
+    table = sonde.json("memory", f"pid:{python.pid}")
+    account = account_of(table)
+    assert account["name"] == "pymalloc" and account["is_fragmented"]
+    assert 0.9 * free < account["gap_bytes"] < 1.02 * free
+    assert parts_of(table)["unknown"] < MIB

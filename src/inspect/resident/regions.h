@@ -70,4 +70,8 @@ struct single_blocks regions_find_glibc(region_list *regions, struct process_pag
  * and those blocks. */
 void regions_probe(region_list *regions, struct process_pages *pages, struct single_blocks singles);
 
+/* pymalloc.c: puts CPython's pools in place of the regions that are unknown or were not measured.
+ * Each pool takes a read, so it does nothing if those have more than `most_bytes` resident. */
+void regions_split_pymalloc(region_list *regions, struct process_pages *pages, uint64_t most_bytes);
+
 #endif

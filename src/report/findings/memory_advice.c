@@ -37,7 +37,7 @@ static void put_kind(struct buffer *text, enum malloc_id id, enum kept_kind kind
     else if (kind == KEPT_OVERHEAD)
         buffer_puts(text, ", which fewer and larger blocks would save");
     else if (kind == KEPT_UNSORTED)
-        buffer_puts(text, ". That is an estimate, since its lists could not be read, and does not "
+        buffer_puts(text, ". That is an estimate, since its lists were not read, and does not "
                           "tell fragmentation from free pages");
     if (remedy != NULL && kind != KEPT_HOLES)
         buffer_printf(text, kind == KEPT_UNSORTED ? "; `%s` returns those" : ", which `%s` returns",

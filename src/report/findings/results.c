@@ -85,10 +85,13 @@ static bool sums_ended_processes(const struct metadata *metadata, const struct p
            total > metadata->heap_peak_bytes;
 }
 
-/* Resident memory far below the heap reads like a mistake, unless it is explained. */
-static void put_resident(struct buffer *text, const char *words, int64_t resident, int64_t heap)
+/* Resident memory far below the heap reads like a mistake, unless it is explained. For a tree, the
+ * table has the better figure, in which forks' pages count once. */
+static void put_resident(const struct findings_builder *builder, struct buffer *text,
+                         const char *words, int64_t resident, int64_t heap)
 {
-    if (resident <= 0)
+    if (resident <= 0 ||
+        (builder->metadata.processes > 1 && findings_find(builder->findings, "memory") != NULL))
         return;
     buffer_printf(text, "; resident memory %s%s", words, text_bytes(resident).text);
     if (heap / 2 > resident && heap - resident > SMALLEST_GAP)
@@ -109,7 +112,7 @@ void findings_add_live_heap(struct findings_builder *builder, struct named_profi
         if (metadata->ending != METADATA_RUNNING && metadata->live_processes == 0 &&
             result.rows.total > 0)
             buffer_puts(&text, " at the end");
-        put_resident(&text, "", metadata->resident_bytes,
+        put_resident(builder, &text, "", metadata->resident_bytes,
                      MIN(result.rows.total, metadata->resident_heap_bytes));
     }
     if (metadata->cgroup_limit_bytes > 0)
@@ -123,7 +126,8 @@ void findings_add_peak_heap(struct findings_builder *builder, struct named_profi
     struct buffer text = {0};
     if (!begin_memory(builder, peak, "inuse_space", &result, &text))
         return;
-    put_resident(&text, "peaked at ", builder->metadata.resident_peak_bytes, result.rows.total);
+    put_resident(builder, &text, "peaked at ", builder->metadata.resident_peak_bytes,
+                 result.rows.total);
     if (result.rows.total > 0)
         findings_add_result(builder, result, "peak", "Peak heap", &text);
     buffer_free(&text);

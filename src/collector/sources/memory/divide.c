@@ -210,4 +210,8 @@ void survey_divide(struct survey *survey)
     probe_rest(survey, regions_find_glibc(regions, pages));
     regions_guess_globals(regions, pages);
     add_rest(survey, has_tree);
+    /* Where samples give an estimate, only a small heap is worth the reads. */
+    bool has_estimate = survey->subject->agent == AGENT_FROM_START && survey->subject->sees_heap;
+    regions_split_pymalloc(regions, pages,
+                           (uint64_t)survey->context->work * (has_estimate ? 32 : 1024));
 }

@@ -113,7 +113,8 @@ static void tally_block(struct heap_tally *tally, const struct heap_block_copy *
         return;
     bool is_unsorted = region->kept == KEPT_UNSORTED;
     /* It has been freed since, or is a piece of another block. */
-    if (!is_unsorted && (region->used == 0 || block->key & WIRE_KEY_CUSTOM))
+    bool is_piece = block->key & WIRE_KEY_CUSTOM && region->allocator != MALLOC_PYTHON;
+    if (!is_unsorted && (region->used == 0 || is_piece))
         return;
     double size = (double)block->size;
     double bytes = block->bytes / size *

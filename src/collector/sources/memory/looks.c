@@ -106,11 +106,17 @@ static void keep(struct memory_looks *looks, struct memory_look *look)
     hold_in(&looks->last, look);
 }
 
+/* Needs the store's lock. */
+static bool is_climbing(const struct memory_looks *looks)
+{
+    return looks->store->stats.resident_bytes > looks->peak_bytes / 8 * 9 + 4 * MEBIBYTE;
+}
+
 void looks_take(struct memory_looks *looks, enum look_urge urge)
 {
     struct store *store = looks->store;
     store_lock(store);
-    bool is_due = urge != LOOK_IF_CHEAP || looks->credit_ns > -MOST_DEBT_NS;
+    bool is_due = urge != LOOK_IF_CHEAP || looks->credit_ns > -MOST_DEBT_NS || is_climbing(looks);
     if (is_due) {
         looks->looked_bytes = store->stats.resident_bytes;
         looks->looked_heap_bytes = whole_number(store->heap.live);
@@ -226,14 +232,14 @@ static void find_exits(struct memory_looks *looks, struct look_job *looking)
     }
 }
 
-static bool has_changed(const struct memory_looks *looks, bool is_climbing)
+static bool has_changed(const struct memory_looks *looks)
 {
     const struct store *store = looks->store;
     int64_t bytes = store->stats.resident_bytes;
     int64_t change = MAX(llabs(bytes - looks->looked_bytes),
                          llabs(whole_number(store->heap.live) - looks->looked_heap_bytes));
     int64_t pause_ns = bytes > looks->peak_bytes ? NS_PER_S / 10 : NS_PER_S;
-    return is_climbing ||
+    return is_climbing(looks) ||
            (change > looks->looked_bytes / 64 && store->now_ns - looks->looked_ns >= pause_ns);
 }
 
@@ -245,10 +251,8 @@ bool looks_tick(struct memory_looks *looks)
         store->stats.resident_peak_bytes > looks->credited_bytes / 128 * 129 + MEBIBYTE;
     earn_credit(looks);
     find_exits(looks, &looking);
-    bool is_climbing = store->stats.resident_bytes > looks->peak_bytes / 8 * 9 + 4 * MEBIBYTE;
     bool is_due = !looks->is_submitted && looks->credit_ns > 0 && store->oldest != NULL &&
-                  store->now_ns - store->start_ns >= FIRST_LOOK_NS &&
-                  has_changed(looks, is_climbing);
+                  store->now_ns - store->start_ns >= FIRST_LOOK_NS && has_changed(looks);
     if (!is_due && looking.exiting.count == 0)
         return is_new_peak;
     looks->is_submitted = true;

@@ -34,7 +34,7 @@ bool looks_tick(struct memory_looks *looks);
 void looks_take_now(struct memory_looks *looks);
 
 enum look_urge {
-    LOOK_IF_CHEAP, /* Unless looks have lately taken much time. */
+    LOOK_IF_CHEAP, /* Unless looks have lately taken much time, and there is no new peak. */
     LOOK_NOW,
     LOOK_CLOSELY, /* Someone is waiting for it, so it may take seconds on a huge heap. */
 };
