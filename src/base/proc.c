@@ -118,6 +118,17 @@ const struct proc_mapping *proc_map_find(const struct proc_map *map, uint64_t ad
                    compare_address);
 }
 
+bool proc_map_holds(const struct proc_map *map, uint64_t start, uint64_t end)
+{
+    const struct proc_mapping *mapping = proc_map_find(map, start);
+    while (mapping != NULL && mapping->end < end)
+        mapping = mapping + 1 < map->mappings.items + map->mappings.count &&
+                          mapping[1].start == mapping->end
+                      ? mapping + 1
+                      : NULL;
+    return mapping != NULL && start < end;
+}
+
 const struct proc_mapping *proc_map_file_start(const struct proc_map *map,
                                                const struct proc_mapping *mapping)
 {

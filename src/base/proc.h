@@ -35,6 +35,9 @@ bool proc_map_read(struct proc_map *map, pid_t pid);
 /* The mapping that holds `address`, or NULL. */
 const struct proc_mapping *proc_map_find(const struct proc_map *map, uint64_t address);
 
+/* Whether every byte of a range that is not empty lies in some mapping. */
+bool proc_map_holds(const struct proc_map *map, uint64_t start, uint64_t end);
+
 /* The mapping of the start of the file that `mapping` is part of. */
 const struct proc_mapping *proc_map_file_start(const struct proc_map *map,
                                                const struct proc_mapping *mapping);

@@ -204,6 +204,8 @@ int64_t collector_spare_cpu_ns(struct collector *collector)
 
 void collector_stop(struct collector *collector)
 {
+    if (collector->sources->has_thread)
+        leak_checks_at_end(saver_leak_checks(collector->saver), 0, 0);
     /* A save that is under way may take long, and the recording is to end now. */
     sources_stop(collector->sources);
     saver_stop(collector->saver);

@@ -206,7 +206,7 @@ void target_put_perf_refusal(struct buffer *out, int cause)
                       strerror(cause));
 }
 
-static void put_ptrace_refusal(struct buffer *out)
+void target_put_ptrace_refusal(struct buffer *out)
 {
     long scope = kernel_setting("/proc/sys/kernel/yama/ptrace_scope");
     if (scope >= 3)
@@ -269,7 +269,7 @@ static bool check_means(pid_t pid, const struct task_status *status, struct erro
     target_put_perf_refusal(&why, cause);
     if (!interrupt_is_allowed(tid)) {
         buffer_puts(&why, ", and ");
-        put_ptrace_refusal(&why);
+        target_put_ptrace_refusal(&why);
     }
     error_set(err, "cannot sample %s (pid %d): %s", status->name, pid, buffer_text(&why));
     buffer_free(&why);

@@ -67,4 +67,7 @@ bool target_check(pid_t pid, bool must_run, struct target_stat *stat, struct err
 /* Appends why perf events failed with this errno, and the cure. */
 void target_put_perf_refusal(struct buffer *out, int cause);
 
+/* Appends why ptrace is refused, and the cure. */
+void target_put_ptrace_refusal(struct buffer *out);
+
 #endif

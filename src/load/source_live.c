@@ -192,8 +192,9 @@ static bool find_process(pid_t pid, const char *route, struct local_target *targ
     if (local_read_from_outside == NULL || text_starts_with(route, "history") ||
         find_parameter(route, "from=") != NULL)
         return false;
-    bool is_dump = text_starts_with_any(
-        route, (const char *const[]){"threads", "goroutine", "resident", "mmap", NULL});
+    bool is_dump =
+        text_starts_with_any(route, (const char *const[]){"threads", "goroutine", "resident",
+                                                          "mmap", "leaks", "lost", "kept", NULL});
     enum local_need need = is_dump                             ? LOCAL_NEEDS_NOW
                            : find_parameter(route, "seconds=") ? LOCAL_NEEDS_WINDOW
                                                                : LOCAL_NEEDS_PAST;

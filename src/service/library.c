@@ -186,6 +186,16 @@ static void answer_configure(struct library_server *server, struct library_reque
     settings_free(&asked);
 }
 
+static void check_leaks(struct library_server *server, const struct library_request *request)
+{
+    uint32_t exiting_tid = 0;
+    if (request->parts[0].size == sizeof exiting_tid)
+        memcpy(&exiting_tid, request->parts[0].data, sizeof exiting_tid);
+    if (request->client->pid > 0)
+        leak_checks_at_end(saver_leak_checks(server->collector->saver), request->client->pid,
+                           exiting_tid);
+}
+
 static void answer_request(struct library_server *server, struct library_request *request)
 {
     struct library_reply reply = {0};
@@ -209,7 +219,11 @@ static void answer_request(struct library_server *server, struct library_request
     case WIRE_ASK_CONFIGURE:
         answer_configure(server, request, &reply);
         break;
+    case WIRE_ASK_LEAKS:
+        check_leaks(server, request);
+        break;
     case WIRE_ASK_STOP:
+        check_leaks(server, request);
         replace_window(server, client, NULL);
         collector_leave(server->collector, request->client);
         return;

@@ -15,7 +15,7 @@ struct endpoint {
     struct http_listener *listener;
     struct http_server *server;
     struct pusher *pusher;
-    bool is_quiet;
+    bool is_quiet, is_local;
 };
 
 struct service {
@@ -70,8 +70,9 @@ static bool endpoint_start(struct endpoint *endpoint, const struct service *serv
                            struct error *err)
 {
     if (endpoint->listener != NULL) {
-        endpoint->server =
-            http_server_start(endpoint->listener, routes_answer, service->routes, err);
+        endpoint->server = http_server_start(
+            endpoint->listener, endpoint->is_local ? routes_answer_by_pid : routes_answer,
+            service->routes, err);
         if (endpoint->server == NULL)
             return false;
         http_server_hold_at_most(endpoint->server, service->collector->store->table_limit);
@@ -123,7 +124,7 @@ struct service *service_bind(const struct settings *settings, struct error *err)
 static void serve_locally(struct service *service)
 {
     struct error err;
-    struct endpoint endpoint = {.listener = local_listen(&err), .is_quiet = true};
+    struct endpoint endpoint = {.listener = local_listen(&err), .is_quiet = true, .is_local = true};
     bool ok = endpoint.listener != NULL && endpoint_start(&endpoint, service, &err);
     if (!ok)
         say("`sonde ps` and pid:N will not find this recording: %s", err.message);

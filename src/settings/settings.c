@@ -192,6 +192,8 @@ static const struct option_spec specs[] = {
     SETTING("drop-frames", TEXT, drop_frames, "PATTERN",
             "Charge the program's own allocator and lock wrappers to their callers"),
     SETTING("wall", FLAG, wall, NULL, "Record where elapsed time goes, running or not"),
+    SETTING("leaks", FLAG, leaks, NULL,
+            "Check for leaks at the end, and allow it over HTTP; a check pauses the program"),
     SETTING("event", CALL, event, "NAME",
             "Also sample a perf event, such as page-faults; NAME/N takes one in N",
             .set = set_event),
@@ -389,6 +391,7 @@ void settings_apply(const struct settings *settings, struct wire_session *sessio
             session->rates.all[rate] = settings->rates.all[rate];
     session->chosen |= settings->chosen;
     session->skips_runtimes |= settings->skips_runtimes;
+    session->checks_leaks |= settings->leaks;
     if (settings_have_reader(settings))
         settings_apply_reader(session);
 }

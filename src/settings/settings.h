@@ -22,7 +22,7 @@ struct settings {
     union rates rates;
     unsigned chosen; /* Those that the user set. */
     const char *drop_frames;
-    bool wall, trace;
+    bool wall, trace, leaks;
     bool skips_runtimes;
     struct event_spec event; /* With the period that was asked for. */
     int64_t flight_ns;

@@ -20,6 +20,7 @@ enum kind_values {
     VALUES_LIVE,    /* The live amount and count. */
     VALUES_THREADS, /* There are no rows: the threads are inspected when someone asks. */
     VALUES_LOOK,    /* Likewise: they come from a look at resident memory. */
+    VALUES_LEAKS,   /* Nor here: the program is paused, and its pointers are followed. */
 };
 
 /* The labels that its samples have beside the thread's, the process's and the program's own. */
@@ -97,7 +98,15 @@ enum kind_flag {
     X(KIND_THREADCREATE, "threadcreate", KIND_THREADCREATE, RATE_NONE,                             \
       .about = "Who started threads.",                                                             \
       .types = {{"threadcreate", "count"}}, .period_type = {"threadcreate", "count"},              \
-      .flags = KIND_IS_MOMENT | KIND_IS_IN_GO | KIND_IS_PUSHED)
+      .flags = KIND_IS_MOMENT | KIND_IS_IN_GO | KIND_IS_PUSHED)                                    \
+    X(KIND_LOST, "lost", KIND_LOST, RATE_NONE,                                                     \
+      .about = "Which allocations can no longer be reached. It pauses the program.",               \
+      .types = {{"objects", "count"}, {"space", "bytes"}}, .period_type = {"space", "bytes"},      \
+      .values = VALUES_LEAKS, .flags = KIND_IS_MOMENT | KIND_IS_ON_DEMAND | KIND_IS_IN_FINDINGS)   \
+    X(KIND_KEPT, "kept", KIND_KEPT, RATE_NONE,                                                     \
+      .about = "What keeps the rest, by path of owners. It pauses the program.",                   \
+      .types = {{"objects", "count"}, {"space", "bytes"}}, .period_type = {"space", "bytes"},      \
+      .values = VALUES_LEAKS, .flags = KIND_IS_MOMENT | KIND_IS_ON_DEMAND | KIND_IS_IN_FINDINGS)
 /* clang-format on */
 
 /* The program's own resources share KIND_RESOURCE, and KIND_EVENT is what the setting `event`
@@ -135,7 +144,8 @@ static inline const struct profile_kind *kind_of(enum kind_id id)
 /* Whether it is made when someone asks, so that no history has it. */
 static inline bool kind_is_inspected(const struct profile_kind *kind)
 {
-    return kind->values == VALUES_THREADS || kind->values == VALUES_LOOK;
+    return kind->values == VALUES_THREADS || kind->values == VALUES_LOOK ||
+           kind->values == VALUES_LEAKS;
 }
 
 /* Visits the kinds that have names. */
@@ -158,7 +168,7 @@ static inline bool kind_name_is_taken(const char *name)
     /* One string, since pointers would cost the agent a relocation each. */
     const char *taken =
         EACH_KIND(KIND_NAME) "profile\0goroutine\0trace\0flight\0cmdline\0symbol\0ui\0processes\0"
-                             "history.sonde\0";
+                             "history.sonde\0leaks\0";
     while (*taken != '\0' && strcmp(taken, name) != 0)
         taken += strlen(taken) + 1;
     return *taken != '\0';

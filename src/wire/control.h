@@ -29,6 +29,9 @@ enum wire_operation {
     /* The client has stopped recording. If it was the last process and had started this
      * collector, the files are written and the ports closed before the answer. */
     WIRE_ASK_STOP,
+    /* Part: the id of the client's thread, which is inside exit(), as a uint32_t. Answered once the
+     * process has been checked for leaks. */
+    WIRE_ASK_LEAKS,
 };
 
 enum { WIRE_REQUEST_PARTS = 4, WIRE_MAX_PART_SIZE = 16 << 20 };

@@ -36,6 +36,7 @@ struct wire_session {
     uint64_t chosen;         /* The rates that the user set, which no default replaces. */
     uint64_t tracing;        /* 1 if processes trace from their start. */
     uint64_t skips_runtimes; /* 1 if the setting `runtimes` is off. */
+    uint64_t checks_leaks;   /* 1 if the setting `leaks` is on. */
 };
 
 /* Writes the session as text without spaces, with a NUL. */

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "agent/api/public.h"
-#include "agent/api/request.h"
 #include "agent/os/quiet_write.h"
 #include "agent/start/failure.h"
+#include "agent/start/request.h"
 
 static long write_all(int fd, const char *data, size_t size)
 {

@@ -2,13 +2,13 @@
 #include <errno.h>
 
 #include "agent/api/public.h"
-#include "agent/api/request.h"
 #include "agent/hooks/entries.h"
 #include "agent/os/link_map.h"
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"
 #include "agent/start/launch.h"
 #include "agent/start/lifecycle.h"
+#include "agent/start/request.h"
 
 static void warn_of_link_order(bool sees_malloc)
 {

@@ -69,7 +69,7 @@ static bool start_reader(struct outside_reader *reader, const struct target_stat
         (reader->listener = http_listen_abstract(reader->socket, err)) == NULL)
         return false;
     reader->routes = routes_create(reader->collector);
-    reader->server = http_server_start(reader->listener, routes_answer, reader->routes, err);
+    reader->server = http_server_start(reader->listener, routes_answer_by_pid, reader->routes, err);
     return reader->server != NULL;
 }
 

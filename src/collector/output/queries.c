@@ -201,6 +201,8 @@ static bool check_query(struct sources *sources, struct query query, int64_t *un
     bool is_live = store_find_process(store, query.pid) != NULL;
     *until_ns = store_end_ns(store);
     store_unlock(store);
+    if (kind_find(query.name)->values == VALUES_LEAKS)
+        return error_set(err, "%s pauses the program; ask for it with `sonde leaks`", query.name);
     if (!is_known)
         return error_set(
             err, "there is no profile '%s'; choose from " KIND_NAMES "and the program's own",
@@ -408,7 +410,8 @@ const char *query_switched_off_by(struct sources *sources, const char *name)
 void query_recorded_names(struct sources *sources, text_list *names)
 {
     KIND_EACH (kind)
-        if (!(kind->flags & KIND_IS_ON_DEMAND) || !query_switched_off_by(sources, kind->name))
+        if (kind->values != VALUES_LEAKS &&
+            (!(kind->flags & KIND_IS_ON_DEMAND) || !query_switched_off_by(sources, kind->name)))
             VEC_PUSH(names, kind->name);
     query_resource_names(sources, names);
 }

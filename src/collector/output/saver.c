@@ -28,6 +28,7 @@ struct saver {
     struct sources *sources;
     struct store *store;
     struct recorder *recorder;
+    struct leak_checks *leaks;
     int64_t memory_limit;
     thread_dump_printer *print_dump;
     pthread_t thread;
@@ -57,6 +58,7 @@ struct saver *saver_create(struct sources *sources, struct recorder *recorder, i
     *saver = (struct saver){sources,
                             sources->store,
                             recorder,
+                            leak_checks_create(sources),
                             memory_limit,
                             print_dump,
                             .next_save_ns = clock_ns(CLOCK_MONOTONIC) +
@@ -166,6 +168,16 @@ static bool write_profiles(struct saver *saver, struct save *save, bool at_end, 
     return is_whole;
 }
 
+static bool write_leaks(struct saver *saver, struct save *save, bool at_end, struct error *err)
+{
+    struct leak_profiles profiles = {0};
+    bool is_whole = !leak_checks_so_far(saver->leaks, at_end, &profiles) ||
+                    (write_profile(profiles.lost, save, "lost", err) &&
+                     write_profile(profiles.kept, save, "kept", err));
+    leak_profiles_free(&profiles);
+    return is_whole;
+}
+
 enum outcome {
     NOT_SAVED,
     FOLDER_TAKEN,
@@ -179,7 +191,9 @@ static enum outcome write_recording(struct saver *saver, struct folder *folder, 
     if (!folder_ensure(folder, err))
         return errno == EEXIST ? FOLDER_TAKEN : NOT_SAVED;
     struct save save;
-    bool has_profiles = save_begin(&save, folder, err) && write_profiles(saver, &save, at_end, err);
+    bool has_profiles = save_begin(&save, folder, err) &&
+                        write_profiles(saver, &save, at_end, err) &&
+                        write_leaks(saver, &save, at_end, err);
     bool is_whole = has_profiles && write_thread_dump(saver, &save, at_end, err) &&
                     tracing_save(saver->sources, &save, at_end, err);
     is_whole = has_profiles &&
@@ -446,10 +460,16 @@ void saver_stop(struct saver *saver)
     saver->has_thread = false;
 }
 
+struct leak_checks *saver_leak_checks(struct saver *saver)
+{
+    return saver->leaks;
+}
+
 void saver_destroy(struct saver *saver)
 {
     VEC_EACH (output, &saver->outputs)
         folder_release(&output->folder);
     VEC_FREE(&saver->outputs);
+    leak_checks_destroy(saver->leaks);
     free(saver);
 }

@@ -8,6 +8,7 @@
 #ifndef SONDE_COLLECTOR_OUTPUT_SAVER_H
 #define SONDE_COLLECTOR_OUTPUT_SAVER_H
 
+#include "collector/output/leak_checks.h"
 #include "collector/output/recorder.h"
 #include "profile/thread_dump.h"
 #include "settings/settings.h"
@@ -33,6 +34,9 @@ void saver_folder(struct saver *saver, char *path, size_t size);
 
 /* Waits for a save that is under way. */
 void saver_stop(struct saver *saver);
+
+/* The checks whose results it saves. */
+struct leak_checks *saver_leak_checks(struct saver *saver);
 
 void saver_destroy(struct saver *saver);
 

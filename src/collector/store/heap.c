@@ -331,6 +331,31 @@ static struct process_heap *find_inheriting_child(const struct process_heap *own
     return NULL;
 }
 
+/* Whether `heir` still has its copy of a block that was born to its ancestor `holder`. */
+static bool has_copy(const struct process_heap *heir, const struct process_heap *holder,
+                     uint64_t address, uint32_t born)
+{
+    for (; heir != holder; heir = heir->parent)
+        if (map_find(&heir->freed_copies, address) != NULL ||
+            map_find(&heir->blocks, address) != NULL ||
+            (heir->parent == holder && born >= heir->fork_serial))
+            return false;
+    return true;
+}
+
+void heap_visit_blocks(const struct heap *heap, const struct process_heap *owner,
+                       void (*visit)(void *context, uint64_t key, const struct heap_block *block),
+                       void *context)
+{
+    for (const struct process_heap *holder = owner; holder != NULL; holder = holder->parent) {
+        MAP_EACH (entry, &holder->blocks) {
+            const struct heap_block *block = &heap->blocks.items[entry->value];
+            if (block->kind == KIND_HEAP && has_copy(owner, holder, entry->key, block->born))
+                visit(context, entry->key, block);
+        }
+    }
+}
+
 static void pass_on(struct heap *heap, struct process_heap *child, uint64_t address,
                     struct heap_block block)
 {

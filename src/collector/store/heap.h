@@ -97,6 +97,11 @@ typedef VEC(struct heap_block_copy) heap_block_list;
 void heap_copy_blocks(const struct heap *heap, const struct process_heap *owner,
                       heap_block_list *blocks);
 
+/* Visits the live blocks of KIND_HEAP that the process has, those from before its fork included. */
+void heap_visit_blocks(const struct heap *heap, const struct process_heap *owner,
+                       void (*visit)(void *context, uint64_t key, const struct heap_block *block),
+                       void *context);
+
 /* For a row of KIND_HEAP. */
 struct sample_sum heap_at_peak(const struct heap *heap, uint32_t row);
 

@@ -29,7 +29,7 @@ struct heap_header {
     uint64_t arena, previous, size;
 };
 
-struct chunk_header {
+struct glibc_header {
     uint64_t previous_size, size, forward, backward;
 };
 
@@ -38,22 +38,12 @@ static uint64_t aligned(uint64_t address)
     return (address + ALIGNMENT - 1) & -(uint64_t)ALIGNMENT;
 }
 
-static bool read_word(const struct heap_reader *reader, uint64_t address, uint64_t *word)
+static bool read_word(const struct glibc_reader *reader, uint64_t address, uint64_t *word)
 {
     return reader->read(reader->context, address, word, sizeof *word);
 }
 
-/* The kernel splits a mapping wherever its flags differ. */
-static bool is_mapped(const struct proc_map *map, struct span range)
-{
-    const struct proc_mapping *mapping = proc_map_find(map, range.start);
-    const struct proc_mapping *end = map->mappings.items + map->mappings.count;
-    while (mapping != NULL && mapping->end < range.end)
-        mapping = mapping + 1 < end && mapping[1].start == mapping->end ? mapping + 1 : NULL;
-    return mapping != NULL && range.start < range.end;
-}
-
-static bool read_arena(const struct heap_reader *reader, uint64_t start, uint64_t prefix,
+static bool read_arena(const struct glibc_reader *reader, uint64_t start, uint64_t prefix,
                        struct glibc_arena *arena)
 {
     *arena = (struct glibc_arena){{start, start + prefix + STATE_END}, .bins = start + prefix};
@@ -61,7 +51,7 @@ static bool read_arena(const struct heap_reader *reader, uint64_t start, uint64_
            read_word(reader, arena->bins + SYSTEM_BYTES, &arena->system_bytes);
 }
 
-static void add_heaps(const struct heap_reader *reader, const struct proc_map *map,
+static void add_heaps(const struct glibc_reader *reader, const struct proc_map *map,
                       struct glibc_heap *heap, size_t index)
 {
     const struct glibc_arena *arena = &heap->arenas.items[index];
@@ -71,7 +61,7 @@ static void add_heaps(const struct heap_reader *reader, const struct proc_map *m
         if (heap->regions.count > 2 * map->mappings.count + MOST_ARENAS || at % HEAP_SIZE != 0 ||
             !reader->read(reader->context, at, &header, sizeof header) ||
             header.arena != arena->state.start || header.size > HEAP_SIZE ||
-            !is_mapped(map, (struct span){at, at + header.size}))
+            !proc_map_holds(map, at, at + header.size))
             return;
         uint64_t chunk = at == first ? arena->state.end : at + (arena->state.start - first);
         VEC_PUSH(&heap->regions, {{at, at + header.size}, aligned(chunk), index});
@@ -94,7 +84,7 @@ static void find_parameters(struct glibc_heap *heap, uint64_t base, const uint64
 
 /* Returns where it starts, or 0. An arena whose break has failed goes on in mappings that nothing
  * lists. */
-static uint64_t add_break_heap(const struct heap_reader *reader, const struct proc_map *map,
+static uint64_t add_break_heap(const struct glibc_reader *reader, const struct proc_map *map,
                                struct glibc_heap *heap, size_t index)
 {
     enum { NOT_CONTIGUOUS = 2 };
@@ -105,7 +95,8 @@ static uint64_t add_break_heap(const struct heap_reader *reader, const struct pr
         return 0;
     uint64_t end = arena->top + (size & ~(uint64_t)SIZE_FLAGS);
     struct span range = {end - arena->system_bytes, end};
-    if (!is_mapped(map, range) || !span_holds(range, arena->top, GLIBC_CHUNK_HEADER))
+    if (!proc_map_holds(map, range.start, range.end) ||
+        !span_holds(range, arena->top, GLIBC_CHUNK_HEADER))
         return 0;
     VEC_PUSH(&heap->regions, {range, aligned(range.start), index});
     return range.start;
@@ -113,7 +104,7 @@ static uint64_t add_break_heap(const struct heap_reader *reader, const struct pr
 
 /* The arenas form a ring, and where that closes shows how much comes before the bins. Returns that
  * size, or 0. */
-static uint64_t find_prefix(const struct heap_reader *reader, uint64_t bins)
+static uint64_t find_prefix(const struct glibc_reader *reader, uint64_t bins)
 {
     static const uint64_t prefixes[] = {LARGEST_PREFIX, 104, 24};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
@@ -132,7 +123,7 @@ static uint64_t find_prefix(const struct heap_reader *reader, uint64_t bins)
 }
 
 /* Returns the start of the heap under the break, or 0. */
-static uint64_t add_arenas(const struct heap_reader *reader, const struct proc_map *map,
+static uint64_t add_arenas(const struct glibc_reader *reader, const struct proc_map *map,
                            struct glibc_heap *heap, uint64_t bins, uint64_t prefix)
 {
     uint64_t base = 0, at = bins - prefix;
@@ -150,7 +141,7 @@ static uint64_t add_arenas(const struct heap_reader *reader, const struct proc_m
 }
 
 /* The last bin is never used, so both of its links point just before it. */
-static void search_data(const struct heap_reader *reader, const struct proc_map *map,
+static void search_data(const struct glibc_reader *reader, const struct proc_map *map,
                         const struct proc_mapping *mapping, struct glibc_heap *heap)
 {
     enum { LAST_BIN = (BIN_COUNT - 1) * BIN_SIZE };
@@ -183,23 +174,16 @@ static int compare_regions(const void *a, const void *b)
                    ((const struct glibc_region *)b)->range.start);
 }
 
-bool glibc_heap_find(const struct heap_reader *reader, const struct proc_map *map,
+bool glibc_heap_find(const struct glibc_reader *reader, const struct proc_map *map,
                      struct glibc_heap *heap)
 {
     bool has_libc = false;
     VEC_EACH (mapping, &map->mappings)
         has_libc |= is_libc(mapping);
-    /* Data is the last part of a file, which the loader maps after its code. */
-    uint64_t code_inode = 0;
-    VEC_EACH (mapping, &map->mappings) {
-        bool is_last = mapping + 1 == map->mappings.items + map->mappings.count ||
-                       mapping[1].inode != mapping->inode || mapping[1].offset == 0;
-        if (mapping->is_executable)
-            code_inode = mapping->inode;
-        else if (is_last && mapping->inode != 0 && mapping->inode == code_inode &&
-                 (!has_libc || is_libc(mapping)) && mapping->end - mapping->start <= LARGEST_DATA)
+    VEC_EACH (mapping, &map->mappings)
+        if (mapping->is_writable && !mapping->is_shared && mapping->inode != 0 &&
+            (!has_libc || is_libc(mapping)) && mapping->end - mapping->start <= LARGEST_DATA)
             search_data(reader, map, mapping, heap);
-    }
     VEC_SORT(&heap->regions, compare_regions);
     size_t kept = 0;
     VEC_EACH (region, &heap->regions)
@@ -217,7 +201,7 @@ void glibc_heap_free(struct glibc_heap *heap)
 }
 
 struct chunk_window {
-    const struct heap_reader *reader;
+    const struct glibc_reader *reader;
     uint64_t limit;
     struct span held;
     uint64_t words[WINDOW_SIZE / sizeof(uint64_t)];
@@ -239,7 +223,7 @@ static bool read_size(struct chunk_window *window, uint64_t chunk, uint64_t step
     return true;
 }
 
-bool glibc_region_walk(const struct heap_reader *reader, const struct glibc_heap *heap,
+bool glibc_region_walk(const struct glibc_reader *reader, const struct glibc_heap *heap,
                        const struct glibc_region *region, glibc_chunk_visitor *visit, void *context)
 {
     struct chunk_window window = {.reader = reader, .limit = region->range.end};
@@ -263,7 +247,7 @@ bool glibc_region_walk(const struct heap_reader *reader, const struct glibc_heap
 }
 
 struct list_walk {
-    const struct heap_reader *reader;
+    const struct glibc_reader *reader;
     const struct glibc_heap *heap;
     size_t left;
     glibc_chunk_visitor *visit;
@@ -285,7 +269,7 @@ static const struct glibc_region *region_of(const struct glibc_heap *heap, uint6
                : NULL;
 }
 
-static bool read_listed(struct list_walk *walk, uint64_t chunk, struct chunk_header *header)
+static bool read_listed(struct list_walk *walk, uint64_t chunk, struct glibc_header *header)
 {
     const struct glibc_region *region = region_of(walk->heap, chunk);
     if (walk->left == 0 || region == NULL ||
@@ -298,7 +282,7 @@ static bool read_listed(struct list_walk *walk, uint64_t chunk, struct chunk_hea
 
 static bool walk_bin(struct list_walk *walk, uint64_t head, uint64_t chunk)
 {
-    struct chunk_header header;
+    struct glibc_header header;
     for (uint64_t previous = head; chunk != head; previous = chunk, chunk = header.forward) {
         if (!read_listed(walk, chunk, &header) || header.backward != previous)
             return false;
@@ -311,7 +295,7 @@ static bool walk_fast_bin(struct list_walk *walk, uint64_t chunk, uint64_t size)
 {
     uint64_t mark = 0; /* Moves ever more rarely, so that a cycle comes back to it. */
     for (size_t count = 1; chunk != 0; count++) {
-        struct chunk_header header;
+        struct glibc_header header;
         if (chunk == mark || !read_listed(walk, chunk, &header) || header.size != size)
             return false;
         walk->visit(walk->context, (struct glibc_chunk){chunk, size, true});
@@ -322,7 +306,7 @@ static bool walk_fast_bin(struct list_walk *walk, uint64_t chunk, uint64_t size)
     return true;
 }
 
-bool glibc_arena_walk_free(const struct heap_reader *reader, const struct glibc_heap *heap,
+bool glibc_arena_walk_free(const struct glibc_reader *reader, const struct glibc_heap *heap,
                            const struct glibc_arena *arena, enum glibc_lists lists, size_t limit,
                            glibc_chunk_visitor *visit, void *context)
 {

@@ -16,7 +16,7 @@ enum {
 };
 
 /* The process itself, or a copy of its memory. `read` copies all `size` bytes, or fails. */
-struct heap_reader {
+struct glibc_reader {
     bool (*read)(void *context, uint64_t address, void *out, size_t size);
     void *context;
 };
@@ -53,7 +53,7 @@ typedef void glibc_chunk_visitor(void *context, struct glibc_chunk chunk);
 
 /* Reads only the data of libc, or of a static executable, and the arenas' headers. False if the
  * process has no glibc, or has never called its malloc. */
-bool glibc_heap_find(const struct heap_reader *reader, const struct proc_map *map,
+bool glibc_heap_find(const struct glibc_reader *reader, const struct proc_map *map,
                      struct glibc_heap *heap);
 
 void glibc_heap_free(struct glibc_heap *heap);
@@ -61,7 +61,7 @@ void glibc_heap_free(struct glibc_heap *heap);
 /* Visits a region's chunks by address; the top chunk is a free one. Chunks in a fast bin or in a
  * thread's cache look used. False if the chunks do not lead to the region's end, and then none that
  * was visited can be relied on. */
-bool glibc_region_walk(const struct heap_reader *reader, const struct glibc_heap *heap,
+bool glibc_region_walk(const struct glibc_reader *reader, const struct glibc_heap *heap,
                        const struct glibc_region *region, glibc_chunk_visitor *visit,
                        void *context);
 
@@ -69,7 +69,7 @@ enum glibc_lists { GLIBC_FAST_BINS = 1, GLIBC_BINS = 2 };
 
 /* Visits at most `limit` chunks of those lists of an arena, with one read for each, and large ones
  * first. The top chunk is on no list. False if a list was broken, or the limit was reached. */
-bool glibc_arena_walk_free(const struct heap_reader *reader, const struct glibc_heap *heap,
+bool glibc_arena_walk_free(const struct glibc_reader *reader, const struct glibc_heap *heap,
                            const struct glibc_arena *arena, enum glibc_lists lists, size_t limit,
                            glibc_chunk_visitor *visit, void *context);
 

@@ -12,7 +12,7 @@ enum { ATTEMPTS = 3 };
 
 struct glibc_reading {
     struct process_pages *pages;
-    struct heap_reader reader;
+    struct glibc_reader reader;
     struct glibc_heap heap;
     region_list free;
 };

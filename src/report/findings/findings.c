@@ -1,4 +1,5 @@
 #include "report/findings/findings.h"
+#include "report/findings/leaks.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -135,6 +136,8 @@ static void suggest_steps(struct findings_builder *builder, bool is_recording)
         suggest(builder, "threads", NULL, "each thread's stack, and who holds what");
     if (findings_find(findings, "memory"))
         suggest(builder, "memory", NULL, "each part of resident memory, with its stacks");
+    if (findings_find(findings, "lost") != NULL)
+        suggest(builder, "leaks", NULL, "the stacks of what is lost, and who keeps the rest");
     if (lacks_memory && findings_find(findings, "peak"))
         suggest(builder, "top -cum", findings_find(findings, "peak")->profile,
                 "what was live when the heap was largest");
@@ -205,6 +208,7 @@ bool findings_of_recording(struct findings *findings, findings_loader *load, voi
         findings_add_resident(&builder, input[KIND_RESIDENT], false);
     findings_add_live_heap(&builder, input[KIND_HEAP]);
     findings_add_peak_heap(&builder, input[KIND_PEAK]);
+    findings_add_leaks(&builder, input[KIND_LOST], input[KIND_KEPT]);
     findings_add_allocations(&builder, input[KIND_HEAP]);
     findings_add_locks(&builder, input[KIND_MUTEX], input[KIND_BLOCK]);
     findings_add_waits(&builder, input[KIND_BLOCK]);

@@ -125,6 +125,8 @@ void answer_profile(const struct route_call *call)
         answer_threads(call);
     else if (kind->id == KIND_RESIDENT && http_parameter(call->request, "format") != NULL)
         answer_resident_json(call);
+    else if (kind->values == VALUES_LEAKS)
+        answer_leaks(call);
     else
         answer_with_default(call, needs_window ? DEFAULT_WINDOW_SECONDS : 0);
 }

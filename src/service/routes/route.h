@@ -24,6 +24,7 @@ struct route_call {
     pid_t pid;           /* From ?pid=, or 0. */
     struct scrapes *scrapes;
     enum scraper scraper;
+    bool is_by_pid; /* It came from this machine, by pid:N. */
 };
 
 struct route_spec {
@@ -99,6 +100,9 @@ void answer_processes(const struct route_call *call);
 
 /* resident.c */
 void answer_resident_json(const struct route_call *call);
+
+/* leaks.c */
+void answer_leaks(const struct route_call *call);
 
 /* legacy.c */
 void answer_legacy_cmdline(const struct route_call *call);

@@ -7,6 +7,7 @@
 #include "collector/output/queries.h"
 #include "collector/output/wording.h"
 #include "load/local.h"
+#include "profile/leak_summary.h"
 #include "service/routes/route.h"
 #include "ui/viewer.h"
 
@@ -29,6 +30,8 @@ const struct route_spec route_table[] = {
     EACH_KIND(KIND_ROUTE)
     {GO_PREFIX "goroutine", answer_profile, "threads",
      .about = "The same as threads, under the name that Go's tools ask for."},
+    {GO_PREFIX LEAKS_ROUTE, answer_leaks,
+     .about = "Both lost and kept from one pause; debug=1 and format=json give sonde leaks' report."},
     {GO_PREFIX "trace", answer_trace,
      .about = "An execution trace of the next second, for sonde trace."},
     {GO_PREFIX "flight", answer_flight,
@@ -153,12 +156,13 @@ static bool read_scraper(struct route_call *call)
     return true;
 }
 
-static void answer_from_table(struct routes *routes, const struct http_request *request,
-                              struct http_response *response)
+static void answer_from_table(struct routes *routes, bool is_by_pid,
+                              const struct http_request *request, struct http_response *response)
 {
     struct route_spec route = find_route(routes->collector, request->path);
-    struct route_call call = {routes->collector, request, response, route.profile,
-                              .scrapes = routes->scrapes};
+    struct route_call call = {
+        routes->collector,     request, response, route.profile, .scrapes = routes->scrapes,
+        .is_by_pid = is_by_pid};
     int64_t pid = 0;
     if (route.answer == NULL) {
         if (!redirect(request->path, response))
@@ -171,17 +175,28 @@ static void answer_from_table(struct routes *routes, const struct http_request *
     http_add_header(response, "Cache-Control", "no-store");
 }
 
-void routes_answer(void *context, const struct http_request *request,
+static void answer(struct routes *routes, bool is_by_pid, const struct http_request *request,
                    struct http_response *response)
 {
-    struct routes *routes = context;
     if (text_starts_with(request->path, VIEWS_PREFIX))
         viewer_handle(routes->views, request->path + strlen(VIEWS_PREFIX), request, response);
     else
-        answer_from_table(routes, request, response);
+        answer_from_table(routes, is_by_pid, request, response);
     wording_log(routes->collector->store, "%s %.100s%s%.100s: %d, %zu bytes", request->method,
                 request->path, *request->query != '\0' ? "?" : "", request->query, response->status,
                 response->body.size);
+}
+
+void routes_answer(void *context, const struct http_request *request,
+                   struct http_response *response)
+{
+    answer(context, false, request, response);
+}
+
+void routes_answer_by_pid(void *context, const struct http_request *request,
+                          struct http_response *response)
+{
+    answer(context, true, request, response);
 }
 
 void routes_list(struct routes *routes, struct buffer *out)

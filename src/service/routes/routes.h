@@ -18,6 +18,10 @@ void routes_destroy(struct routes *routes);
 void routes_answer(void *context, const struct http_request *request,
                    struct http_response *response);
 
+/* The same for the socket behind pid:N, whose readers may pause the program. */
+void routes_answer_by_pid(void *context, const struct http_request *request,
+                          struct http_response *response);
+
 /* Appends the path of each route, with a NUL after each. The web views have pages below
  * theirs. */
 void routes_list(struct routes *routes, struct buffer *out);

@@ -1,4 +1,4 @@
-#include "agent/api/request.h"
+#include "agent/start/request.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* request.h: asks the collector something and waits for the answer (wire/control.h). Failures
  * go to failure.h. Not signal-safe. */
-#ifndef SONDE_AGENT_API_REQUEST_H
-#define SONDE_AGENT_API_REQUEST_H
+#ifndef SONDE_AGENT_START_REQUEST_H
+#define SONDE_AGENT_START_REQUEST_H
 
 #include <sys/uio.h>
 

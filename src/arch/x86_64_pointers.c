@@ -1,0 +1,34 @@
+#include <elf.h>
+
+#include "arch/pointers.h"
+
+int arch_vector_register_set(void)
+{
+    return NT_X86_XSTATE;
+}
+
+uint64_t arch_stopped_thread_pointer(const arch_stopped *stopped)
+{
+    return stopped->fs_base;
+}
+
+long arch_call_number(const arch_stopped *stopped)
+{
+    return arch_is_in_call(stopped) ? (long)stopped->orig_rax : -1;
+}
+
+uint64_t arch_call_argument(const struct registers *registers, int index)
+{
+    static const uint8_t numbers[] = {5, 4, 1, 10, 8, 9};
+    return registers->value[numbers[index]];
+}
+
+size_t arch_thread_id_offset(void)
+{
+    return 0x2d0;
+}
+
+uint64_t arch_unmangle(uint64_t word, uint64_t pointer_guard)
+{
+    return (word >> 17 | word << 47) ^ pointer_guard;
+}

@@ -1,0 +1,6 @@
+sonde_test_program(planted programs/planted.c)
+sonde_test_program(planted_static programs/planted.c)
+target_link_options(program_planted_static PRIVATE -static)
+sonde_test_program(hidden_pointers programs/hidden_pointers.c)
+sonde_test_program(paused programs/paused.c)
+sonde_test_program(classes programs/classes.cc)

@@ -1,0 +1,117 @@
+"""Real programs: their caches are traced, and nothing is lost that LeakSanitizer can reach."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from leak_checks import EXACT, library, owner, start_bare, start_recorded
+
+from support import free_port, tool, wait_for_port
+
+pytestmark = pytest.mark.slow
+
+PYTHON = """import json, os, sqlite3, zlib
+class Cache:
+    def __init__(self):
+        self.entries = {}
+CACHE = Cache()
+for i in range(5000):
+    CACHE.entries[i] = zlib.compress(json.dumps([i] * 50).encode()) + bytes(2000)
+connection = sqlite3.connect(":memory:")
+print(f"ready {os.getpid()}.", flush=True)
+os.read(0, 1)"""
+
+NODE = """const kept = [];
+for (let i = 0; i < 2000; i++) kept.push(Buffer.alloc(9000), require("crypto").createHash("md5"));
+require("fs").writeSync(1, `ready ${process.pid}.\\n`);
+require("fs").readSync(0, Buffer.alloc(1));"""
+
+JAVA = """import java.nio.ByteBuffer;
+import java.util.*;
+public class Keep {
+    static List<Object> kept = new ArrayList<>();
+    public static void main(String[] arguments) throws Exception {
+        for (int i = 0; i < 200; i++)
+            kept.add(List.of(ByteBuffer.allocateDirect(50000), new java.util.zip.Deflater()));
+        System.out.println("ready " + ProcessHandle.current().pid() + ".");
+        System.in.read();
+    }
+}"""
+
+SQL = "create temp table t as select generate_series(1, 20000) n;\nselect sum(n) from t;\n"
+
+
+def sanitizer_bytes(sonde, *command, input=""):
+    env = {"LD_PRELOAD": library("liblsan.so"), "LSAN_OPTIONS": "handle_segv=0:exitcode=0"}
+    said = sonde.runner.run(*command, env=env, input=input).stderr
+    found = re.search(r"SUMMARY: LeakSanitizer: (\d+) byte", said)
+    return int(found[1]) if found else 0
+
+
+def check_at_exit(sonde, *command, input=""):
+    recording = sonde.record(*command, settings=(*EXACT, "--leaks"), input=input)
+    report = sonde.json("leaks", recording.folder)
+    assert report["kept"]["objects"] > 50
+    return report
+
+
+def test_pythons_cache_is_traced_to_its_global(sonde):
+    waiting = start_recorded(sonde, tool("python3"), "-c", PYTHON)
+    report = sonde.json("leaks", waiting.source)
+    assert report["lost"]["objects"] == 0
+    largest = owner(report, "__main__.CACHE")["paths"][0]
+    assert largest["path"][:2] == ["__main__.CACHE", "Cache"] and largest["path"][-1] == "bytes"
+    values = [
+        path for path in owner(report, "__main__.CACHE")["paths"] if path["path"][-1] == "bytes"
+    ]
+    assert sum(path["objects"] for path in values) == 5000
+    waiting.finish()
+
+
+def test_redis_keys_are_traced_to_the_server(sonde):
+    port = free_port()
+    command = (tool("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "")
+    running, _ = sonde.start_recording(*command)
+    wait_for_port(port)
+    fill = "for i = 1, 50000 do redis.call('set', 'key' .. i, string.rep('v', 500)) end"
+    sonde.runner.run(tool("redis-cli"), "-p", port, "eval", fill, 0)
+    report = sonde.json("leaks", f"pid:{running.pid}")
+    said = sonde.runner.run(tool("redis-cli"), "-p", port, "info", "memory").stdout
+    used = int(re.search(r"used_memory:(\d+)", said)[1])
+    assert report["lost"]["objects"] == 0
+    assert 0.9 * used < owner(report, "server")["bytes"] < used
+    assert owner(report, "server")["objects"] >= 4 * 50000
+    running.stop(status=0)
+
+
+def test_node_loses_nothing(sonde):
+    waiting = start_bare(sonde, tool("node"), "-e", NODE, env={"UV_USE_IO_URING": 0})
+    report = sonde.json("leaks", waiting.source)
+    assert report["kept"]["bytes"] > 2000 * 9000 and report["lost"]["sites"] == []
+    waiting.finish()
+
+
+def test_a_jvm_loses_only_what_its_launcher_does(sonde):
+    (sonde.folder / "Keep.java").write_text(JAVA)
+    sonde.runner.run(tool("javac"), "Keep.java")
+    command = (tool("java"), "-Xmx64m", "-cp", ".", "Keep")
+    running, _ = sonde.start_recording(*command, settings=EXACT, stdin=subprocess.PIPE)
+    running.wait_for_output("ready ")
+    report = sonde.json("leaks", f"pid:{running.pid}")
+    assert report["kept"]["bytes"] > 200 * 50000
+    assert all("JLI_" in site["allocated_by"] for site in report["lost"]["sites"])
+    running.wait()
+
+
+def test_db_bench_loses_no_more_than_leaksanitizer_says(sonde):
+    command = (tool("db_bench"), "--benchmarks=fillrandom,readrandom", "--num=20000", "--db=db")
+    assert check_at_exit(sonde, *command)["lost"]["bytes"] <= sanitizer_bytes(sonde, *command)
+
+
+def test_postgresql_loses_no_more_than_leaksanitizer_says(user_sonde):
+    folder = max(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: int(path.parent.name))
+    user_sonde.runner.run(folder / "initdb", "--no-sync", "-D", "data")
+    command = (folder / "postgres", "--single", "-F", "-D", "data", "postgres")
+    report = check_at_exit(user_sonde, *command, input=SQL)
+    assert report["lost"]["bytes"] <= sanitizer_bytes(user_sonde, *command, input=SQL)
