@@ -73,7 +73,9 @@ def test_each_stands_just_inside_an_evaluator(cpu):
 
 
 def test_lines_and_files(cpu):
-    inner = [f for s in cpu.samples for f in s.frames[1:] if f.name.endswith(".inner")]
+    inner = [
+        f for s in cpu.samples for f in s.frames[1:] if f.name == "Cache.remember.<locals>.inner"
+    ]
     assert line("calls spin") in {frame.line for frame in inner}
     assert {frame.file for frame in inner} == {str(PROGRAMS / "everything.py")}
     loop = sum(cpu.total(where=at_line("spin", line("hot") - back)) for back in (0, 1))
