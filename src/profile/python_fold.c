@@ -7,8 +7,8 @@
 
 /* clang-format off */
 static const char *const files[] = {
-    "python", "python3", "python3.[0-9]", "python3.[0-9][0-9]", "python3.[0-9]d",
-    "python3.[0-9][0-9]d", "platform-python*", "libpython3*.so*", NULL,
+    "python", "python3", "python3.[0-9]", "python3.[0-9][0-9]", "python3.[0-9][dm]",
+    "python3.[0-9][0-9][dt]", "platform-python*", "libpython3*.so*", NULL,
 };
 
 /* Its interface, and the static functions through which it makes calls. */
@@ -52,6 +52,29 @@ bool profile_has_python(const struct profile *profile)
     return false;
 }
 
+static uint32_t outermost_name(const struct profile *profile,
+                               const struct profile_location *location)
+{
+    uint32_t function =
+        profile->lines.items[location->first_line + location->line_count - 1].function;
+    return profile->functions.items[function].name;
+}
+
+const char *python_find_host(const struct profile *profile)
+{
+    static const char name[] = "_PyEval_EvalFrameDefault";
+    uint32_t evaluator = intern_find(&profile->strings, name, sizeof name - 1);
+    for (size_t i = 0; evaluator != INTERN_NONE && i < profile->locations.count; i++) {
+        const struct profile_location *location = &profile->locations.items[i];
+        if (location->mapping == PROFILE_NO_MAPPING || location->line_count == 0 ||
+            outermost_name(profile, location) != evaluator)
+            continue;
+        const char *path = profile_text(profile, profile->mappings.items[location->mapping].file);
+        return may_embed(path) && !is_interpreter(path) ? path : NULL;
+    }
+    return NULL;
+}
+
 enum { OF_OTHERS, OF_PYTHON_CODE, OF_INTERPRETER, OF_EITHER };
 
 static uint8_t *classify_locations(const struct profile *profile)
@@ -71,9 +94,7 @@ static uint8_t *classify_locations(const struct profile *profile)
             classes[i] = by_mapping[location->mapping];
         if (classes[i] != OF_EITHER || location->line_count == 0)
             continue;
-        uint32_t outermost =
-            profile->lines.items[location->first_line + location->line_count - 1].function;
-        if (matches_any(functions, profile_text(profile, profile->functions.items[outermost].name)))
+        if (matches_any(functions, profile_text(profile, outermost_name(profile, location))))
             classes[i] = OF_INTERPRETER;
     }
     free(by_mapping);

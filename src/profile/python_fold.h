@@ -14,6 +14,9 @@ bool python_owns_function(const char *path, const char *name);
 
 bool profile_has_python(const struct profile *profile);
 
+/* The path of a program that is not Python, in which the evaluator has run; or NULL. */
+const char *python_find_host(const struct profile *profile);
+
 /* In place. Values stay. */
 void profile_fold_interpreter(struct profile *profile);
 

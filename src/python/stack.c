@@ -141,7 +141,7 @@ static bool merge_by_records(struct python_stack *stack, uintptr_t record, uint3
             if (left-- <= 0 || !python_read_link(&stack->frames, link.previous, &link) ||
                 !add(stack, &link, added))
                 return false;
-        if (!place(stack, find_holder(stack, record)))
+        if ((link.previous != end && !is_full(stack)) || !place(stack, find_holder(stack, record)))
             return false;
         record = outer;
     }
@@ -168,14 +168,10 @@ static bool merge_by_entry_frames(struct python_stack *stack, uintptr_t address,
     return stack->count == stack->placed;
 }
 
-enum python_outcome python_merge(struct python_stack *stack, uintptr_t state, uintptr_t handle)
+/* `top` is what the thread state points to. */
+static enum python_outcome merge_from(struct python_stack *stack, uintptr_t top)
 {
     const struct python_layout *layout = stack->frames.python->layout;
-    uint8_t copy[UINT8_MAX + 8];
-    if (state == 0 || !python_read(stack->frames.careful, state, copy, layout->thread_id + 8U) ||
-        python_word_at(copy, layout->thread_id) != handle)
-        return PYTHON_NO_FRAMES;
-    uintptr_t top = python_word_at(copy, layout->top_frame);
     if (top != 0 && layout->minor == 12)
         top = python_read_word(stack->frames.reader, top + layout->cframe_top);
     if (top == 0)
@@ -191,4 +187,32 @@ enum python_outcome python_merge(struct python_stack *stack, uintptr_t state, ui
         return is_sound ? PYTHON_NO_FRAMES : PYTHON_UNREADABLE;
     insert_natives(stack, stack->native->count, true);
     return PYTHON_MERGED;
+}
+
+/* In 3.11 and 3.12 an evaluator that is starting shows its record before it has filled it in. That
+ * of the one before is at the same place in its own part of the stack. Returns 0 if `record` is not
+ * the leaf's. */
+static uintptr_t find_outer_record(struct python_stack *stack, uintptr_t record)
+{
+    const struct unwind *native = stack->native;
+    uint32_t outer = find_evaluator(stack, 1);
+    stack->natives_used = 0;
+    if (outer + 1 >= native->count || find_holder(stack, record) != 0)
+        return 0;
+    return native->stack_pointers[outer + 1] - (native->stack_pointers[1] - record);
+}
+
+enum python_outcome python_merge(struct python_stack *stack, uintptr_t state, uintptr_t handle)
+{
+    const struct python_layout *layout = stack->frames.python->layout;
+    uint8_t copy[UINT8_MAX + 8];
+    if (state == 0 || !python_read(stack->frames.careful, state, copy, layout->thread_id + 8U) ||
+        python_word_at(copy, layout->thread_id) != handle)
+        return PYTHON_NO_FRAMES;
+    uintptr_t top = python_word_at(copy, layout->top_frame);
+    enum python_outcome outcome = merge_from(stack, top);
+    uintptr_t outer = outcome != PYTHON_MERGED && layout->cframe_previous != 0
+                          ? find_outer_record(stack, top)
+                          : 0;
+    return outer != 0 ? merge_from(stack, outer) : outcome;
 }

@@ -220,3 +220,23 @@ def test_sparing_the_hooks_keeps_the_sums_and_ends_when_the_pools_grow(sonde):
     assert heap.cum("churn", "inuse_space") == 0
     leaked = 200000 * (433 + 8)
     assert_near(heap.cum("leak", "inuse_space"), leaked, count_tolerance(leaked / heap.period))
+
+
+GIL_HOLDER = """import ctypes, os, threading, time
+def wait():
+    while True:
+        time.sleep(0.001)
+threading.Thread(target=wait, daemon=True).start()
+print("ready", os.getpid(), flush=True)
+ctypes.PyDLL(None).getchar()"""
+
+
+@pytest.mark.slow
+def test_a_dump_names_the_holder_of_the_gil(sonde):
+    host, _ = sonde.start_recording(DEBIAN, "-c", GIL_HOLDER, stdin=subprocess.PIPE)
+    host.wait_for_output("\n")
+    pid = host.stdout.split()[1]
+    wanted = f"waits for lock GIL, held by thread {pid} "
+    wait_until(lambda: wanted in sonde("threads", f"pid:{pid}").stdout, "the holder")
+    host.send("")
+    host.wait()

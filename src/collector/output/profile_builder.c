@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "profile/code_start.h"
+#include "profile/python_fold.h"
 #include "symbols/symbolize.h"
 
 uint32_t builder_mapping(struct profile_builder *builder, uint32_t id)
@@ -166,6 +167,17 @@ static void add_locations(struct profile_builder *builder, const struct symbol_c
     }
 }
 
+/* Nothing else notices a CPython that the program has linked in and does not export. */
+static void note_hidden_python(const struct profile *profile, struct metadata *metadata)
+{
+    const char *host = profile_has_python(profile) ? NULL : python_find_host(profile);
+    if (host != NULL)
+        warnings_add_once(&metadata->unseen,
+                          "%s has CPython linked in, but no Python frames. They need the setting "
+                          "runtimes on, and a program that was linked with -rdynamic.",
+                          basename(host));
+}
+
 struct profile *builder_finish(struct profile_builder *builder)
 {
     size_t count = builder->frames.count;
@@ -181,6 +193,7 @@ struct profile *builder_finish(struct profile_builder *builder)
         name_module(builder, sorted.items + first, end - first, chains, &metadata);
     }
     add_locations(builder, chains);
+    note_hidden_python(builder->profile, &metadata);
     metadata_write(&metadata, builder->profile);
 
     metadata_free(&metadata);

@@ -355,6 +355,11 @@ static frame_names name_nearest_frames(struct dictionary *dictionary, uint32_t s
     size_t count = dictionary_stack(dictionary, stack, frames);
     frame_names names = {0};
     for (size_t i = 0; i < count && i < DEEPEST_LOCK_FRAME; i++) {
+        /* What Python waits in is told by the interpreter's functions, not by the program's. */
+        const struct symbol_module *symbols =
+            dictionary_module(dictionary, WIRE_FRAME_OBJECT(frames[i])).symbols;
+        if (symbols != NULL && code_kind_of_file(symbols->path) == CODE_PYTHON)
+            continue;
         struct symbol_chain chain = dictionary_name_frame(dictionary, frames[i]);
         for (size_t line = 0; line < chain.count; line++)
             VEC_PUSH(&names, chain.frames[line].name);
