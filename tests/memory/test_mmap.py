@@ -1,5 +1,7 @@
 """The profile `mmap`."""
 
+import subprocess
+
 import pytest
 from hoard import LIBRARIES, MIB, Hoard, parts_of
 
@@ -29,3 +31,19 @@ def test_what_an_allocator_maps_is_not_in_it(sonde, allocator):
     hoard = Hoard(sonde, *orders, allocator=allocator)
     assert flat(sonde, hoard, "mapped_space") == {"map_region": 2 * MIB}
     assert parts_of(hoard.table())["mmap"] == MIB
+
+
+def test_pythons_objects_count_in_the_heap_and_not_in_its_arenas(sonde):
+    """A short script's objects are not sampled, so it first works for a while."""
+    script = (
+        "import time\nwhile time.process_time() < 0.2: bytes(9999)\n"
+        "rows = [bytes(200) for _ in range(300000)]; print('ready', flush=True); input()"
+    )
+    python, _ = sonde.start_recording("/usr/bin/python3", "-c", script, stdin=subprocess.PIPE)
+    python.wait_for_output("ready")
+    source = f"pid:{python.pid}"
+    assert sonde.top("--profile", "heap", source)["total"] > 20 * MIB
+    assert sonde.top("--profile", "mmap", source)["total"] < MIB
+    parts = parts_of(sonde.json("memory", source))
+    assert 300000 * 233 < parts["heap"] + parts["allocator"] < 300000 * 240 + 10 * MIB
+    assert parts["allocator"] < 8 * MIB and parts["mmap"] < MIB

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from hoard import MIB, Hoard, kernel_figure, parts_of, rows_of
 
-from support import Profile, program, wait_until
+from support import Profile, program, tool, wait_until
 from support.puppet import state_of
 from support.shop import ask
 
@@ -164,3 +164,28 @@ def test_what_has_no_table_says_so(sonde):
     assert "an earlier release" in sonde("memory", folder, status=1).stderr
     assert "CPU" in sonde("report", folder).stdout
     assert "no process" in sonde("memory", "pid:2147483647", status=1).stderr
+
+
+def table_when_refused(sonde, hoard, *refusal):
+    through = [tool("strace"), "-o", "/dev/null", *refusal]
+    command = [sonde.path, "memory", "--format", "json", f"pid:{hoard.pid}"]
+    return json.loads(sonde.runner.run(*through, *command).stdout)
+
+
+@pytest.mark.unsanitized("LeakSanitizer does not work under strace")
+def test_older_kernels_give_the_same_table(sonde):
+    """Before Linux 6.7, `pagemap` has no ioctl."""
+    hoard = Hoard(sonde, *EVERY_PART, settings=None)
+    older = table_when_refused(sonde, hoard, "-e", "inject=ioctl:error=ENOTTY")
+    for part, size in parts_of(hoard.table()).items():
+        assert_mib(parts_of(older)[part], size / MIB)
+
+
+@pytest.mark.unsanitized("LeakSanitizer does not work under strace")
+def test_without_the_right_to_ptrace_the_heap_is_not_guessed(sonde):
+    hoard = Hoard(sonde, "keep 10000 1000", settings=None)
+    refusal = ["-P", f"/proc/{hoard.pid}/mem", "-e", "inject=openat:error=EACCES"]
+    table = table_when_refused(sonde, hoard, *refusal)
+    parts = parts_of(table)
+    assert parts["heap"] == parts["allocator"] == 0 and parts["unknown"] > 10e6
+    assert "as root" in table["notes"][0]

@@ -7,7 +7,9 @@
 
 enum {
     POOL_BYTES = 16384,
-    OLD_POOL_BYTES = 4096, /* Before 3.10. */
+    ARENA_BYTES = 1 << 20,
+    OLD_POOL_BYTES = 4096, /* These two are before 3.10. */
+    OLD_ARENA_BYTES = 256 << 10,
     CLASS_STEP = 16,
     CLASS_COUNT = 32,
     FOREIGN_STRIDE = 64 << 10,
@@ -69,6 +71,22 @@ static void read_pools(struct process_pages *pages, uint64_t start, uint64_t end
     }
 }
 
+bool regions_is_pymalloc_arena(struct process_pages *pages, uint64_t start, uint64_t end)
+{
+    uint64_t pool_bytes = end - start == ARENA_BYTES       ? POOL_BYTES
+                          : end - start == OLD_ARENA_BYTES ? OLD_POOL_BYTES
+                                                           : 0;
+    return pool_bytes != 0 && pool_at(pages, roundup(start, pool_bytes)).end != 0;
+}
+
+bool regions_have_python(const struct process_pages *pages)
+{
+    VEC_EACH (mapping, &pages->map.mappings)
+        if (mapping->is_executable && strstr(basename(mapping->path), "python") != NULL)
+            return true;
+    return false;
+}
+
 static bool may_hold_pools(const struct memory_region *region)
 {
     return region->part == PART_UNKNOWN ||
@@ -78,12 +96,9 @@ static bool may_hold_pools(const struct memory_region *region)
 
 void regions_split_pymalloc(region_list *regions, struct process_pages *pages, uint64_t most_bytes)
 {
-    bool has_python = false;
-    VEC_EACH (mapping, &pages->map.mappings)
-        has_python |= mapping->is_executable && strstr(basename(mapping->path), "python") != NULL;
     uint64_t bytes = 0;
     VEC_EACH (region, regions)
-        if (has_python && may_hold_pools(region))
+        if (may_hold_pools(region))
             bytes += page_runs_bytes(&pages->counted, region->start, region->end);
     if (bytes == 0 || bytes > most_bytes)
         return;

@@ -70,6 +70,10 @@ struct single_blocks regions_find_glibc(region_list *regions, struct process_pag
  * and those blocks. */
 void regions_probe(region_list *regions, struct process_pages *pages, struct single_blocks singles);
 
+/* pymalloc.c: whether the process has CPython, and whether a mapping is an arena of its pools. */
+bool regions_have_python(const struct process_pages *pages);
+bool regions_is_pymalloc_arena(struct process_pages *pages, uint64_t start, uint64_t end);
+
 /* pymalloc.c: puts CPython's pools in place of the regions that are unknown or were not measured.
  * Each pool takes a read, so it does nothing if those have more than `most_bytes` resident. */
 void regions_split_pymalloc(region_list *regions, struct process_pages *pages, uint64_t most_bytes);

@@ -91,9 +91,18 @@ static void advise(struct memory_table *table, struct memory_moment *moment, enu
         put_kind(&text, id, largest, kinds[largest]);
         account->remedy = account->remedy != NULL ? account->remedy : remedy_for(id, largest);
     }
-    if (account->is_fragmented)
+    /* Python's sampled objects are not in its pools. */
+    if (account->is_fragmented && id != MALLOC_PYTHON)
         put_pins(&text, account, table->metadata.heap_rate > 0);
     account->text = keep(table, &text);
+}
+
+static bool has_reason(const struct finding_rows *unknown, const char *word)
+{
+    for (size_t i = 0; i < unknown->count; i++)
+        if (strstr(unknown->items[i].function, word) != NULL)
+            return true;
+    return false;
 }
 
 static void note_unknown(struct memory_table *table, struct memory_moment *moment)
@@ -104,14 +113,14 @@ static void note_unknown(struct memory_table *table, struct memory_moment *momen
     const char *reason = unknown->items[0].function;
     struct buffer text = {0};
     buffer_printf(&text, "%s could not be split.", text_bytes(unknown->total).text);
-    if (strstr(reason, "agent") != NULL)
+    if (has_reason(unknown, "ptrace") || has_reason(unknown, "root"))
+        buffer_puts(&text, " Sonde can read more as root.");
+    else if (strstr(reason, "agent") != NULL)
         buffer_puts(&text, " Who mapped it, and whether it is an allocator's, shows only if the "
                            "program is started under `sonde run`.");
     else if (strstr(reason, "allocator") != NULL)
         buffer_puts(&text, " That allocator's lists could not be read, so only sampling its blocks "
                            "from the start, under `sonde run`, would tell.");
-    else if (strstr(reason, "ptrace") != NULL || strstr(reason, "root") != NULL)
-        buffer_puts(&text, " Sonde can read more as root.");
     else if (strstr(reason, "mmap") != NULL)
         buffer_puts(&text, " Go's runtime, the loader and static programs map memory so.");
     VEC_PUSH(&moment->notes, keep(table, &text));

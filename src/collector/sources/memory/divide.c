@@ -96,18 +96,36 @@ static void learn_sites(struct division *division)
     }
 }
 
+/* Until the heap profiles have some of Python's objects, its arenas stay in `mmap`. */
+static void learn_arenas(struct division *division)
+{
+    struct survey *survey = division->survey;
+    struct map *sites = survey->context->allocator_sites;
+    uint64_t wanted = MALLOC_PYTHON | (survey->has_pooled ? SITE_HOLDS_BLOCKS : 0);
+    VEC_EACH (range, &survey->subject->mappings) {
+        uint64_t site = site_of(division, range, BY_SIZE);
+        if ((map_value(sites, site) & wanted) != wanted &&
+            regions_is_pymalloc_arena(&survey->pages, range->start, range->end))
+            map_insert(sites, site)->value |= wanted;
+    }
+}
+
 static void count_mapping(struct survey *survey, const struct mapped_range *range, uint64_t start,
                           uint64_t end)
 {
     struct sample_row row = {.key = {range->stack, range->labels, range->thread,
                                      survey->subject->name, .pid = survey->subject->pid}};
     /* A fork's copy is the same mapping. */
-    struct map *seen = &survey->context->seen_mappings;
-    bool is_first = !survey->context->has_several ||
-                    map_insert(seen, hash_mix(range->time_ns, start))->value++ == 0;
+    struct map_entry alone = {0};
+    struct map_entry *owner =
+        survey->context->has_several
+            ? map_insert(&survey->context->seen_mappings, hash_mix(range->time_ns, start))
+            : &alone;
+    owner->value = owner->value != 0 ? owner->value : row.key.pid;
+    bool is_first = owner->value == row.key.pid;
     row.total.count = is_first ? (double)(end - start) : 0;
     row.total.amount = (double)page_runs_bytes(&survey->pages.counted, start, end);
-    sample_table_add_row(&survey->look->mappings, &row);
+    sample_table_add_row(&survey->mappings, &row);
 }
 
 /* The part of a recorded range that lies in one of the kernel's mappings. */
@@ -133,9 +151,10 @@ static struct memory_region take_piece(struct division *division, const struct m
     }
     piece.part = PART_ALLOCATOR;
     piece.allocator = site & SITE_ALLOCATOR ? site & SITE_ALLOCATOR : library;
-    piece.kept = !(site & SITE_ALLOCATOR) || !is_measured ? KEPT_UNSORTED
-                 : piece.allocator == MALLOC_MIMALLOC     ? KEPT_FREE
-                                                          : KEPT_OVERHEAD;
+    is_measured &= site & SITE_ALLOCATOR && piece.allocator != MALLOC_PYTHON;
+    piece.kept = !is_measured                         ? KEPT_UNSORTED
+                 : piece.allocator == MALLOC_MIMALLOC ? KEPT_FREE
+                                                      : KEPT_OVERHEAD;
     return piece;
 }
 
@@ -143,6 +162,8 @@ static void add_recorded(struct survey *survey, bool is_measured)
 {
     struct division division = {.survey = survey};
     learn_sites(&division);
+    if (survey->has_python)
+        learn_arenas(&division);
     region_list found = {0};
     const struct proc_map *map = &survey->pages.map;
     size_t first = 0;
@@ -203,6 +224,9 @@ void survey_divide(struct survey *survey)
 {
     region_list *regions = &survey->regions;
     struct process_pages *pages = &survey->pages;
+    survey->has_python = regions_have_python(pages);
+    VEC_EACH (block, &survey->subject->blocks)
+        survey->has_pooled |= survey_is_pooled(survey, block);
     bool has_tree = regions_find_in_page_trees(regions, pages);
     bool has_mimalloc = regions_find_mimalloc(regions, pages);
     add_recorded(survey, has_tree || has_mimalloc);
@@ -211,7 +235,8 @@ void survey_divide(struct survey *survey)
     regions_guess_globals(regions, pages);
     add_rest(survey, has_tree);
     /* Where samples give an estimate, only a small heap is worth the reads. */
-    bool has_estimate = survey->subject->agent == AGENT_FROM_START && survey->subject->sees_heap;
-    regions_split_pymalloc(regions, pages,
-                           (uint64_t)survey->context->work * (has_estimate ? 32 : 1024));
+    bool has_estimate = survey->subject->agent == AGENT_FROM_START && survey->has_pooled;
+    if (survey->has_python)
+        regions_split_pymalloc(regions, pages,
+                               (uint64_t)survey->context->work * (has_estimate ? 32 : 1024));
 }

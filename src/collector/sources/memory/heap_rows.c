@@ -102,6 +102,23 @@ static void tally_pins(struct heap_tally *tally, const struct memory_region *reg
     }
 }
 
+static void add_to_group(struct block_group *group, struct sample_key key, double bytes,
+                         double rounded)
+{
+    sample_table_add_row(&group->rows, &(struct sample_row){key, .total = {0, bytes}});
+    group->bytes += bytes;
+    group->rounding += rounded - bytes;
+    group->variance += rounded * rounded;
+}
+
+static void tally_pooled(struct heap_tally *tally, const struct heap_block_copy *block,
+                         struct sample_key key)
+{
+    bool is_unsorted = tally->kept[MALLOC_PYTHON][KEPT_UNSORTED] > tally->live_of[MALLOC_PYTHON];
+    add_to_group(is_unsorted ? &tally->unsorted : &tally->sampled, key, block->bytes,
+                 block->bytes * (double)roundup(block->size, 16) / (double)block->size);
+}
+
 static void tally_block(struct heap_tally *tally, const struct heap_block_copy *block,
                         struct sample_key key)
 {
@@ -111,24 +128,25 @@ static void tally_block(struct heap_tally *tally, const struct heap_block_copy *
     if (region == NULL || region->start > start || region->part != PART_ALLOCATOR ||
         block->size == 0)
         return;
+    bool is_certain = block->bytes < 1.02 * (double)block->size;
+    bool is_pooled = survey_is_pooled(survey, block);
+    key.stack = block->stack;
+    if (is_pooled && !is_certain) {
+        tally_pooled(tally, block, key);
+        return;
+    }
     bool is_unsorted = region->kept == KEPT_UNSORTED;
     /* It has been freed since, or is a piece of another block. */
-    bool is_piece = block->key & WIRE_KEY_CUSTOM && region->allocator != MALLOC_PYTHON;
-    if (!is_unsorted && (region->used == 0 || is_piece))
+    if (!is_unsorted && (region->used == 0 || (block->key & WIRE_KEY_CUSTOM && !is_pooled)))
         return;
     double size = (double)block->size;
     double bytes = block->bytes / size *
                    (double)page_runs_bytes(&survey->pages.counted, start, start + block->size);
-    bool is_certain = block->bytes < 1.02 * size;
     struct block_group *group = is_unsorted  ? &tally->unsorted
                                 : is_certain ? &tally->certain
                                              : &tally->sampled;
     double rounded = bytes * (double)rounded_size(region, block->size) / size;
-    key.stack = block->stack;
-    sample_table_add_row(&group->rows, &(struct sample_row){key, .total = {0, bytes}});
-    group->bytes += bytes;
-    group->rounding += rounded - bytes;
-    group->variance += rounded * rounded;
+    add_to_group(group, key, bytes, rounded);
     if (!is_unsorted)
         tally_pins(tally, region, key, bytes, rounded);
 }
@@ -194,7 +212,8 @@ static void count_unsorted(struct heap_tally *tally)
         int64_t own = (int64_t)((__int128)left * *kept / all);
         all -= *kept;
         left -= *kept = own;
-        if (survey->subject->agent == AGENT_FROM_START && survey->subject->sees_heap)
+        if (survey->subject->agent == AGENT_FROM_START && survey->subject->sees_heap &&
+            (id != MALLOC_PYTHON || survey->has_pooled))
             continue;
         survey_count(survey,
                      survey_key(survey, PART_UNKNOWN, id,

@@ -126,13 +126,15 @@ static enum attempt_result attempt(struct survey *survey, struct look_subject *s
                                                                                : ATTEMPT_ENDED;
     if (subject->describe != NULL && !subject->describe(subject, subject->store, subject->process))
         return ATTEMPT_ENDED;
-    int64_t listed = (int64_t)page_runs_bytes(&survey->pages.resident, 0, UINT64_MAX);
-    if (!is_last && usage_read_memory(subject->pid, true).bytes < listed / 32 * 31 - COUNT_SLACK)
-        return ATTEMPT_TORN;
     survey_divide(survey);
-    /* Reads of one that ended meanwhile have failed, which would look like an unknown heap. */
-    if (usage_read_memory(subject->pid, true).bytes == 0)
+    int64_t listed = (int64_t)page_runs_bytes(&survey->pages.resident, 0, UINT64_MAX);
+    int64_t left = usage_read_memory(subject->pid, true).bytes;
+    if (left == 0)
         return ATTEMPT_ENDED;
+    if (!is_last && left < listed / 32 * 31 - COUNT_SLACK)
+        return ATTEMPT_TORN;
+    VEC_EACH (row, &survey->mappings.rows)
+        sample_table_add_row(&survey->look->mappings, row);
     count_regions(survey);
     pages_add_to_seen(&survey->pages, &context->seen_pages);
     return ATTEMPT_ADDED;
@@ -146,6 +148,7 @@ bool look_add(struct memory_look *look, struct look_context *context, struct loo
         result = attempt(&survey, subject, i == ATTEMPTS);
         pages_close(&survey.pages);
         VEC_FREE(&survey.regions);
+        sample_table_clear(&survey.mappings);
         VEC_FREE(&subject->blocks);
         VEC_FREE(&subject->mappings);
     }
