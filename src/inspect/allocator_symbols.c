@@ -43,6 +43,7 @@ static const struct entry_row standard_rows[] = {
     {ANY, ENTRY_RESIZES, "ps", "realloc", NULL},
     {ANY, ENTRY_FREES, "p", "free cfree", NULL},
     {ANY, ENTRY_FREES, "p--", "free_sized free_aligned_sized", NULL},
+    {JEMALLOC | TCMALLOC | MIMALLOC, ENTRY_MEASURES, "p", "malloc_usable_size", NULL},
 };
 
 static const struct entry_row whole_name_rows[] = {
@@ -127,6 +128,7 @@ static const struct entry_row mimalloc_plain_rows[] = {
     {ANY, ENTRY_ALLOCATES, "s-", "umalloc uzalloc", NULL},
     {ANY, ENTRY_RESIZES, "ps--", "urealloc", NULL},
     {ANY, ENTRY_FREES, "p--", "free_size free_aligned free_size_aligned free_small ufree", NULL},
+    {ANY, ENTRY_MEASURES, "p", "usable_size", NULL},
     {ANY, ENTRY_KEEPS_ITS_OWN, "---", "heap_new heap_new_ex heap_new_in_arena", NULL},
     {ANY, ENTRY_DESTROYS_HEAP, "-", "heap_destroy", "mi_heap_visit_blocks"},
 };

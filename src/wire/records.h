@@ -222,7 +222,7 @@ struct wire_cpu {
 struct wire_alloc {
     struct wire_origin origin;
     uint64_t key, size;
-    uint64_t rate; /* The mean gap under which it was sampled; 1 is exact. */
+    uint64_t rate; /* The mean gap under which it was sampled; 1 is exact. 0 adds to the block. */
 };
 
 struct wire_free {

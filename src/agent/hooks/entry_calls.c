@@ -15,6 +15,10 @@ typedef struct two_words entry_function(size_t a, size_t b, size_t c, size_t d, 
 /* The frame of a call whose inner allocations do not count, or 0. */
 static __thread uintptr_t hiding_frame;
 
+/* The thread's latest sampled block, until its room has been asked for. */
+static __thread uintptr_t latest_block;
+static __thread size_t latest_size;
+
 static ALWAYS_INLINE struct two_words call_original(const struct patched_entry *entry,
                                                     const size_t *words)
 {
@@ -33,6 +37,8 @@ static bool is_hidden(uintptr_t frame)
 
 static void record(const struct patched_entry *entry, uintptr_t block, size_t size, int64_t rate)
 {
+    latest_block = rate != 0 ? block : 0;
+    latest_size = size;
     if (entry->object->sees_frees)
         heap_record(block, size, rate);
     else if (block != 0)
@@ -98,6 +104,18 @@ static struct two_words copy_text(const struct patched_entry *entry, const size_
     return result;
 }
 
+/* A program that asks for the room in a new block, as Valkey does, takes all of that as its own. */
+static struct two_words measure(const struct patched_entry *entry, const size_t *words)
+{
+    struct two_words result = call_original(entry, words);
+    if (words[0] == latest_block && latest_block != 0) {
+        latest_block = 0;
+        if (result.first > latest_size)
+            heap_record_more(words[0], result.first - latest_size);
+    }
+    return result;
+}
+
 static void give_up_live_heap(const struct patched_entry *entry)
 {
     if (!atomic_exchange(&heap_frees_are_unseen, true))
@@ -159,12 +177,15 @@ static __attribute__((used)) struct two_words on_entry(size_t a, size_t b, size_
     const size_t words[ARCH_PATCH_ARGUMENTS] = {a, b, c, d, e, f};
     switch (entry->call.role) {
     case ENTRY_FREES:
+        latest_block = latest_block != a ? latest_block : 0;
         heap_release(a);
         break;
     case ENTRY_RESIZES_IN_PLACE:
         return resize_in_place(entry, words);
     case ENTRY_COPIES_TEXT:
         return copy_text(entry, words);
+    case ENTRY_MEASURES:
+        return measure(entry, words);
     case ENTRY_DESTROYS_HEAP:
         release_heap(entry, a);
         break;

@@ -94,3 +94,12 @@ void heap_record_unfollowed(size_t size, int64_t rate)
     if (rate != 0)
         record_block(0, size, rate);
 }
+
+void heap_record_more(uint64_t key, size_t size)
+{
+    struct recording *recording = thread_recording();
+    struct wire_alloc record = {.origin.time_ns = kernel_now(), .key = key, .size = size};
+    if (recording != NULL &&
+        !record_send(recording, WIRE_ALLOC, this_thread.tid, &record, sizeof record, PRIORITY_HEAP))
+        recording_lose(recording, WIRE_LOST_ALLOC_BYTES, size);
+}

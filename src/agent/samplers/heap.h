@@ -31,6 +31,9 @@ void heap_record(uint64_t key, size_t size, int64_t rate);
 /* The same for a block whose free would not be seen. It counts as allocated, but never as live. */
 void heap_record_unfollowed(size_t size, int64_t rate);
 
+/* Adds bytes to a block that has been recorded. */
+void heap_record_more(uint64_t key, size_t size);
+
 /* Once this is set, that goes for all blocks but those that the program reports itself. */
 HIDDEN_EXTERN _Atomic bool heap_frees_are_unseen;
 

@@ -236,6 +236,17 @@ void heap_allocate(struct heap *heap, struct process_heap *owner, enum kind_id k
         add_block(heap, owner, address, block, weight);
 }
 
+void heap_widen(struct heap *heap, struct process_heap *owner, uint64_t address, uint64_t bytes)
+{
+    const struct map_entry *entry = map_find(&owner->blocks, address);
+    if (entry == NULL || !is_allocators(address))
+        return;
+    struct heap_block *block = &heap->blocks.items[entry->value];
+    struct sample_sum more = {0, block->weight.count * (double)bytes};
+    sample_sum_add(&block->weight, more);
+    change(heap, block, more, more);
+}
+
 void heap_stop_following(struct heap *heap, struct process_heap *owner)
 {
     struct map old = owner->blocks;

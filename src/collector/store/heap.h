@@ -78,6 +78,9 @@ void heap_allocate(struct heap *heap, struct process_heap *owner, enum kind_id k
                    uint64_t address, const struct sample_key *key, struct sample_sum weight);
 void heap_release(struct heap *heap, struct process_heap *owner, uint32_t tid, uint64_t address);
 
+/* Adds bytes to a live block of the heap, and to all that it stands for. */
+void heap_widen(struct heap *heap, struct process_heap *owner, uint64_t address, uint64_t bytes);
+
 /* For an owner whose frees are no longer seen. Its blocks stop being live, and later ones never
  * are, but for those that the program reports itself. */
 void heap_stop_following(struct heap *heap, struct process_heap *owner);

@@ -194,9 +194,13 @@ static bool take_alloc(struct agents *agents, struct process *process, uint32_t 
 {
     if (!is_amount((int64_t)alloc->size) || !is_amount((int64_t)alloc->rate))
         return false;
+    store_set_time(agents->store, alloc->origin.time_ns);
+    if (alloc->rate == 0) {
+        heap_widen(&agents->store->heap, process->heap, alloc->key, alloc->size);
+        return true;
+    }
     struct sample_key key = process_key(process, tid, &alloc->origin);
     key.size = alloc->size;
-    store_set_time(agents->store, alloc->origin.time_ns);
     heap_allocate(&agents->store->heap, process->heap, KIND_HEAP, alloc->key, &key,
                   heap_unsample(alloc->size, alloc->rate));
     process->usage.was_busy = true;
