@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "collector/output/queries.h"
+#include "profile/leak_summary.h"
 
 enum { MAX_LISTED_PROCESSES = 100 };
 
@@ -37,6 +38,11 @@ static void put_row(const struct route_call *call, const char *name, const char 
                     const char *about)
 {
     struct buffer *page = &call->response->body;
+    /* A browser may follow a link unasked, and these pause the program. */
+    if (kind_find(name)->values == VALUES_LEAKS || strcmp(name, LEAKS_ROUTE) == 0) {
+        buffer_printf(page, "<tr><td>%s<td>%s It needs the setting leaks.<td>\n", name, about);
+        return;
+    }
     buffer_printf(page, "<tr><td><a href=\"%s\">%s</a><td>%s", name, name, about);
     if (profile != NULL && capture_explain_off(call->collector, profile, " <strong>", page))
         buffer_puts(page, "</strong>");
