@@ -31,6 +31,8 @@ interface Answers {
       lock_count: number;
     };
   };
+  memory: { memory?: MemoryMoment & { peak?: MemoryMoment }; problem?: string };
+  leaks: { leaks: LeakReport };
   /** A ThreadDump, as text. */
   threads: { dump: string };
   trace: TraceData;
@@ -282,6 +284,53 @@ interface LockRow {
   holders: FindingRow[];
   waiters_ns: number;
   waiters: FindingRow[];
+}
+
+// Memory, as `sonde memory` and `sonde leaks` give it with --format json.
+
+interface MemoryRow {
+  name: string;
+  caller: string | null;
+  bytes: number;
+}
+
+interface MemoryPart {
+  id: string;
+  about: string;
+  bytes: number;
+  rows: MemoryRow[];
+}
+
+interface MemoryMoment {
+  resident_bytes: number;
+  parts: MemoryPart[];
+  at_ns: number;
+  processes: number;
+  allocators: { text: string | null }[];
+  notes: string[];
+}
+
+interface LeakAmount {
+  objects: number;
+  bytes: number;
+}
+
+/** An owner, or a reason to be undecided. */
+interface LeakGroup extends LeakAmount {
+  kind?: string;
+  thread?: string | null;
+  reason?: string;
+  paths: (LeakAmount & { path: string[]; allocated_by: string | null })[];
+}
+
+interface LeakReport {
+  paused_ns: number;
+  lost: LeakAmount & {
+    sites: (LeakAmount & { type: string | null; allocated_by: string | null })[];
+  };
+  kept: LeakAmount & { owners: LeakGroup[] };
+  undecided: LeakAmount & { reasons: LeakGroup[] };
+  notes: string[];
 }
 
 // Thread dumps

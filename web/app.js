@@ -61,7 +61,7 @@ class App {
 
   followKeys() {
     const tabKeys = this.kinds.map(({ id }, at) => [
-      "1234567890-="[at],
+      id === "memory" ? "m" : "1234567890-="[at],
       () => visit(viewAddress(id)),
     ]);
     bindKeys(document.body, {

@@ -64,7 +64,7 @@ bool ranges_apply(const struct api_call *call, const char *name, struct warnings
         return false;
     if (!call->viewer->history.exists)
         warnings_add(warnings, "The range has no effect: this source has no history.");
-    else if (strcmp(name, "trace") == 0 || kind_find(name)->values == VALUES_THREADS)
+    else if (strcmp(name, "trace") == 0 || kind_is_inspected(kind_find(name)))
         warnings_add(warnings, "The range has no effect: '%s' is not kept in the history.", name);
     else
         return true;

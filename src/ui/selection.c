@@ -152,11 +152,14 @@ static bool subtract_base(const struct api_call *call, struct sample_selection *
     return difference != NULL;
 }
 
-/* Narrows `side` to the samples of one finding. */
+/* Narrows `side` to the samples of one finding, one part of resident memory or one verdict on
+ * leaks. */
 static bool keep_part(const char *part, struct compared_profile *side, struct error *err)
 {
     if (part != NULL && side->owned == NULL)
         side->profile = side->owned = profile_copy(side->profile);
+    if (part != NULL && (text_starts_with(part, "part=") || text_starts_with(part, "verdict=")))
+        return profile_filter(side->owned, &(struct profile_filters){.tagfocus = part}, NULL, err);
     return part == NULL || findings_keep_part(side->owned, part, err);
 }
 

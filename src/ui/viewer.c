@@ -35,6 +35,7 @@ static const struct api_route {
     {"api/heat", "GET", api_heat},
     {"api/episodes", "GET", api_episodes},
     {"api/instructions", "GET", api_instructions},
+    {"api/memory", "GET", api_memory},
 };
 
 static void replace_text(char **field, const char *text)

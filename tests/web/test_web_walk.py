@@ -17,7 +17,7 @@ FILTERS = {
     "tagfocus": ["thread=clerk"],
 }
 VIEWS = ["flame", "flame", "top", "top", "calls", "source", "compare", "compare", "graph"]
-VIEWS += ["overview", "locks", "threads", "heat"]
+VIEWS += ["overview", "locks", "threads", "heat", "memory"]
 PICKER = "select[aria-label='Profile and sample type']"
 
 

@@ -1,11 +1,12 @@
 // A box's colour: its kind of code's or its library's, or in a comparison the direction and size of its change.
 
+import { isCode } from "../lib/format.js";
 import { isDark, themeColour } from "../lib/theme.js";
 
 /** @type {Record<string, number>} */
 const CODE_HUES = { program: 56, system: 245, kernel: 15, python: 145, generated: 305 };
 /** Between those. A library's name chooses one, so it is the same in every picture. */
-const LIBRARY_HUES = [185, 100, 212, 340];
+const LIBRARY_HUES = [100, 185, 212, 340];
 
 // Vermilion and bluish green lie on opposite sides of the blue-yellow axis as well, which
 // readers who confuse red with green still see.
@@ -68,7 +69,7 @@ export function boxColour({ frame, value, base, isNoise }, data) {
     return changeColour(isNoise ? 0 : Math.max(-1, Math.min(1, (value - base) / larger)));
   }
   if (value < 0) return changeColour(-1);
-  const isMark = !frame.library && /^\[.*\]$/.test(frame.name);
+  const isMark = !frame.library && !isCode(frame.name);
   if (frame.kind !== "function" || isMark) return themeColour("box-plain");
   return originColour(frame, (parseInt(frame.key, 16) % 9) / 4 - 1);
 }

@@ -171,7 +171,7 @@ export class HistoryPanel {
     const isProfile = kind?.shows === "profile";
     if (range && kind && !kind.uses.includes("range"))
       lines.push(
-        `${kind.title} does not follow the range: ${kind.shows ? "traces" : "thread dumps"} are not kept in the history.`,
+        `${kind.title} does not follow the range: what it shows is not kept in the history.`,
       );
     else if (range && isProfile && store.data && !rangedProfile(route))
       lines.push(`The range has no effect: '${profileName(route)}' is not kept in the history.`);

@@ -142,6 +142,14 @@ export function position({ file, line }) {
 }
 
 /**
+ * False for what stands in for code, such as "[free pages]" or "[truncated]".
+ * @param {string} name
+ */
+export function isCode(name) {
+  return !/^\[.*\]$/.test(name);
+}
+
+/**
  * A pattern that matches this text alone.
  * @param {string} text
  */

@@ -85,6 +85,11 @@ function chipText(name, route) {
   const value = route[name] ?? "";
   const base = name.endsWith("base") && loadedProfile(baseId(route) ?? value);
   if (base) return `${base.name}, ${whichOne(base)}`;
+  if (name === "part")
+    return value
+      .replace(/^part=/, "")
+      .replace("verdict=direct", "lost")
+      .replace("verdict=", "");
   if (name === "from" || name === "to") return moment(Number(value), 1e3);
   return (value !== "1" || ASPECTS.trace.includes(name)) && value;
 }

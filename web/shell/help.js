@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 /** @type {Record<string, [keys: string, meaning: string][]>} */
 const KEYS = {
   Everywhere: [
-    ["1 … 9 0 - =", "Go to a view"],
+    ["1 … 9 0 - = m", "Go to a view"],
     ["/", "Search"],
     ["p", "Choose the profile"],
     ["f", "Filters"],

@@ -38,6 +38,13 @@ export const ASPECTS = {
   trace: ["from", "to", "group", "thread", "depth"],
 };
 
+/** @type {Record<string, string[]>} By the label that `part` names. Other parts are kinds of wait. */
+const PART_PROFILES = {
+  lock: ["mutex", "block"],
+  part: ["resident"],
+  verdict: ["lost", "kept", "leaks"],
+};
+
 /** What means nothing in another trace. */
 export const PLACE_IN_TRACE = [...ASPECTS.trace, "window", "slice", "path"];
 
@@ -154,7 +161,7 @@ export function hasBase(route) {
  */
 export function selectionOf(route) {
   const name = profileName(route);
-  const ofParts = route.part?.startsWith("lock=") ? ["mutex", "block"] : ["block"];
+  const ofParts = PART_PROFILES[route.part?.split("=")[0] ?? ""] ?? ["block"];
   // Without a history, the server says why a range has no effect.
   const takesRange = !session.has_history || rangedProfile(route);
   return {

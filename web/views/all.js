@@ -1,12 +1,14 @@
 // The views, in the order of their tabs.
 
 import { session } from "../lib/session.js";
+import { loadedProfile } from "../shell/state.js";
 import { callsView } from "./calls.js";
 import { compareView } from "./compare.js";
 import { flameView } from "./flame.js";
 import { graphView } from "./graph.js";
 import { heatView } from "./heat.js";
 import { locksView } from "./locks.js";
+import { memoryView } from "./memory.js";
 import { overviewView } from "./overview.js";
 import { sourceView } from "./source.js";
 import { threadsView } from "./threads.js";
@@ -42,6 +44,8 @@ const ofProfile = (...more) => ({
   uses: ["filters", "base", "range", "trace", ...more],
 });
 const hasFindings = () => session.has_findings;
+const hasMemory = () =>
+  ["resident", "lost"].some((name) => session.live_profiles.includes(name) || loadedProfile(name));
 const hasTrace = () => session.has_trace;
 
 /** @type {ViewKind[]} */
@@ -92,4 +96,5 @@ export const VIEWS = [
     uses: ["filters", "base", "range"],
     offered: () => session.has_history,
   },
+  { id: "memory", title: "Memory", create: memoryView, uses: [], offered: hasMemory },
 ];

@@ -3,7 +3,7 @@
 import { stretchText } from "../history/time.js";
 import { ask } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { briefName, counted, exactPattern, shorterNames } from "../lib/format.js";
+import { briefName, counted, exactPattern, isCode, shorterNames } from "../lib/format.js";
 import { session } from "../lib/session.js";
 import { amount, share, table } from "../lib/table.js";
 import { freshAddress } from "../shell/links.js";
@@ -13,6 +13,8 @@ import { HeldAnswer } from "./fresh.js";
 const WAIT_PARTS = ["waits", "idle", "unexplained"];
 /** Their rows are no functions. */
 const BREAKDOWNS = ["libraries", "titles", "unexplained"];
+/** These open in the view of memory. */
+const OF_MEMORY = ["memory", "memory-sites", "lost", "kept"];
 
 /**
  * A function and its caller, with no more of their namespaces than leaves room for both.
@@ -22,6 +24,13 @@ function placeNames({ name, caller }) {
   const names = (caller ? [name, caller] : [name]).map((whole) => briefName(whole, 40));
   return names.join().length > 50 ? names.map((brief) => shorterNames(brief)[2]) : names;
 }
+
+/** @param {FindingRow} row A part of resident memory, or a place in the part that is its reason. */
+const partOf = ({ name, reason }) =>
+  reason === "kept" || reason === "pins" ? "allocator" : (reason ?? name);
+
+/** @param {unknown} type */
+const peakOf = (type) => (type === "peak_space" ? 1 : undefined);
 
 /** @param {FindingRow} row */
 const arrowOf = (row) => (row.skips_frames ? " ← … ← " : " ← ");
@@ -37,7 +46,10 @@ export function findingTable(title, rows, { unit, total, id }, source) {
   /** @param {FindingRow} row */
   const link = (row) => {
     if (BREAKDOWNS.includes(id ?? "")) return h("span", { class: "code" }, row.name);
-    const href = freshAddress("flame", { ...source, search: exactPattern(row.name) });
+    const href =
+      id === "memory" || (id === "memory-sites" && !isCode(row.name))
+        ? freshAddress("memory", { open: partOf(row), peak: peakOf(source.sample_index) })
+        : freshAddress("flame", { ...source, search: exactPattern(row.name) });
     const [name, caller] = placeNames(row);
     return [
       row.reason && h("span", { class: "badge lead" }, row.reason),
@@ -82,7 +94,12 @@ function resultCard(result, locks) {
   const isPart = WAIT_PARTS.includes(id) && title !== "Waiting";
   const source = { profile, sample_index: type, fold_runtime: 1, part: isPart ? id : undefined };
   const listsLocks = id === "locks" && locks.length > 0;
-  const href = id === "locks" ? freshAddress("locks") : freshAddress("flame", source);
+  const href =
+    id === "locks"
+      ? freshAddress("locks")
+      : OF_MEMORY.includes(id)
+        ? freshAddress("memory", { peak: peakOf(type) })
+        : freshAddress("flame", source);
   return h(
     "section",
     { class: "card plain", id: `finding-${id}` },
@@ -96,6 +113,7 @@ function resultCard(result, locks) {
  * @param {Episode} [worst]
  */
 function remarkAddress({ id }, worst) {
+  if (id === "allocator") return freshAddress("memory", { open: id });
   if (id === "episode" && worst)
     return freshAddress("flame", {
       profile: worst.profile,

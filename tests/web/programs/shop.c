@@ -1,6 +1,7 @@
 /* Has something for every view: hot code, a leak, a contended lock, and threads that wake each
  * other. With "serve" it works until stdin ends; with "deadlock" two more threads get stuck.
- * With "rest" it works for three seconds and then sleeps until stdin ends. With "crash" it dies. */
+ * With "rest" it works for three seconds and then sleeps until stdin ends. With "crash" it dies,
+ * and with "map" it maps much memory and ends. */
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -9,12 +10,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
 #define NOINLINE __attribute__((noinline))
 
 enum { CLERKS = 3, ORDERS = 40, RECEIPTS = 24, RECEIPT_BYTES = 1 << 20, BUSY_ROUNDS = 110 };
+enum { CELLAR_BYTES = 128 << 20 };
 
 pthread_mutex_t till_lock = PTHREAD_MUTEX_INITIALIZER;
 pthread_mutex_t left_fork = PTHREAD_MUTEX_INITIALIZER;
@@ -92,6 +95,12 @@ static NOINLINE void drop_tray(void)
     *(volatile int *)last_receipt = 1; /* The fatal line. */
 }
 
+static NOINLINE int fill_cellar(void)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+    return mmap(NULL, CELLAR_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED;
+}
+
 static bool has_mode(int argc, char **argv, const char *mode)
 {
     return argc > 1 && strcmp(argv[1], mode) == 0;
@@ -114,6 +123,8 @@ int main(int argc, char **argv)
     sem_init(&ordered, 0, 0);
     sem_init(&served, 0, 0);
     bool rests = has_mode(argc, argv, "rest");
+    if (has_mode(argc, argv, "map"))
+        return fill_cellar();
     if (has_mode(argc, argv, "crash"))
         drop_tray();
     if (has_mode(argc, argv, "deadlock")) {
