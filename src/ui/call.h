@@ -82,6 +82,7 @@ bool api_graph(const struct api_call *call);
 bool api_findings(const struct api_call *call);
 bool api_threads(const struct api_call *call);
 bool api_memory(const struct api_call *call);
+bool api_leaks(const struct api_call *call);
 bool api_curves(const struct api_call *call);
 bool api_range(const struct api_call *call);
 bool api_heat(const struct api_call *call);

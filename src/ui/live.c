@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "profile/filter.h"
 #include "profile/formats/read.h"
+#include "profile/leak_summary.h"
 #include "profile/metadata.h"
 #include "tables/kinds.h"
 #include "ui/selection.h"
@@ -34,6 +35,7 @@ void live_put_kinds(const struct viewer *viewer, struct json *json)
         if (kind->flags & KIND_IS_MOMENT)
             json_string(json, NULL, kind->name);
     json_string(json, NULL, GO_THREADS);
+    json_string(json, NULL, LEAKS_ROUTE);
     json_end_array(json);
 }
 

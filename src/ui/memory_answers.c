@@ -1,8 +1,9 @@
-/* The answer about memory, as `sonde memory` gives it in JSON. */
+/* The answers about memory, as `sonde memory` and `sonde leaks` give them in JSON. */
 #include "report/findings/memory_table.h"
+#include "report/leaks/leak_report.h"
 #include "ui/live.h"
 
-enum { PART_ROWS = 8 };
+enum { PART_ROWS = 8, LEAK_ROWS = 12 };
 
 static const struct profile *find_loaded(const struct api_call *call, const char *id,
                                          struct error *err)
@@ -14,6 +15,7 @@ static const struct profile *find_loaded(const struct api_call *call, const char
     return loaded_read(loaded, err);
 }
 
+/* A recording without the table may still have leaks, so that is no HTTP error. */
 bool api_memory(const struct api_call *call)
 {
     struct error err;
@@ -31,4 +33,28 @@ bool api_memory(const struct api_call *call)
     memory_table_free(&table);
     profile_destroy(fetched);
     return true;
+}
+
+static bool add_leaks(const struct api_call *call, struct leak_report *report, const char *id,
+                      struct error *err)
+{
+    const struct profile *profile = find_loaded(call, id, err);
+    return profile != NULL && leak_report_add(report, profile, err);
+}
+
+/* Of the capture in `profile`, else of the recording. It never pauses a program. */
+bool api_leaks(const struct api_call *call)
+{
+    const char *capture = call_text(call, "profile");
+    struct error err = {"A trace has no check for leaks."};
+    struct leak_report report = {0};
+    bool is_read = capture != NULL ? add_leaks(call, &report, capture, &err)
+                                   : add_leaks(call, &report, "lost", &err) &&
+                                         add_leaks(call, &report, "kept", &err);
+    if (is_read) {
+        leak_report_sort(&report);
+        leak_report_put_json(call->json, "leaks", &report, LEAK_ROWS);
+    }
+    leak_report_free(&report);
+    return is_read || call_fail(call, &err);
 }

@@ -36,6 +36,7 @@ static const struct api_route {
     {"api/episodes", "GET", api_episodes},
     {"api/instructions", "GET", api_instructions},
     {"api/memory", "GET", api_memory},
+    {"api/leaks", "GET", api_leaks},
 };
 
 static void replace_text(char **field, const char *text)

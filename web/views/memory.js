@@ -1,4 +1,4 @@
-// Resident memory as one bar whose parts open.
+// Resident memory as one bar whose parts open, over the blocks that are lost and those that are kept.
 
 import { ask } from "../lib/api.js";
 import { fill, h, notice, styled, swatch } from "../lib/dom.js";
@@ -7,6 +7,7 @@ import { addressWith, routeFlag } from "../lib/route.js";
 import { amount, share, table } from "../lib/table.js";
 import { freshAddress } from "../shell/links.js";
 import { HeldAnswer } from "./fresh.js";
+import { leaksSection } from "./leaks.js";
 
 /** @param {MemoryPart} part */
 const colourOf = ({ id }) => `var(--part-${id}, var(--box-plain))`;
@@ -152,7 +153,10 @@ export function memoryView() {
     tools: [peak.element, held.element],
     focus: () => element.querySelector("table")?.focus({ preventScroll: true }),
     async update(route, signal) {
-      const { memory, problem } = await held.get([], () => ask("memory", {}, signal));
+      const [{ memory, problem }, leaks] = await Promise.all([
+        held.get([], () => ask("memory", {}, signal)),
+        leaksSection(route, signal),
+      ]);
       const moment = (peak.sync() && memory?.peak) || memory;
       peak.element.hidden = !memory?.peak;
       fill(
@@ -160,6 +164,7 @@ export function memoryView() {
         moment
           ? residentSection(moment, moment !== memory, route.open)
           : notice("No table of resident memory", problem),
+        leaks,
       );
       return undefined;
     },
