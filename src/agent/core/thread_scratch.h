@@ -34,8 +34,8 @@ struct stack_capture {
     uintptr_t thread; /* Its pthread_t, or 0 for the calling thread. */
     uint64_t id;
     struct registers registers;
-    struct local_unwind unwind;
     struct generated_walk generated;
+    struct local_unwind unwind; /* Last, since most walks touch only its start. */
 };
 
 enum { SCRATCH_LISTED_COUNT = 8192 };
