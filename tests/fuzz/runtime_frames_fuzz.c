@@ -94,8 +94,8 @@ static const struct v8_layout v8 = {8,  -8, -16, 4,  12, 262, 261, 167, 24, 32, 
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct generated_host host = {begin,           copy,        knows,
-                                               define_function, define_site, NULL};
+    static const struct generated_host host = {begin, copy, knows, define_function,
+                                               .define_site = define_site};
     static struct unwind unwind;
     if (size < HEADER_SIZE)
         return 0;

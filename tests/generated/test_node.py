@@ -64,6 +64,21 @@ def test_attaching_names_functions(sonde, how):
 
 
 @pytest.mark.slow
+def test_v8s_stubs_count_for_their_function_from_outside(sonde):
+    script = """
+        const line = () => require("fs").readSync(0, Buffer.alloc(1));
+        function lookUp(keys) { for (const key of keys) keys[key] = keys.indexOf(key); }
+        console.log("ready"), line();
+        const keys = Array.from({ length: 500 }, (_, i) => `key${i}`);
+        const end = process.cpuUsage().user + 4e5;
+        while (process.cpuUsage().user < end) lookUp(keys);
+        console.log("done"), line();
+    """
+    cpu = attached(sonde, (tool("node"), "-e", script), "ready", "done", "--outside").profile()
+    assert cpu.flat("lookUp") + cpu.flat("indexOf") > cpu.total() / 4
+
+
+@pytest.mark.slow
 def test_code_that_is_dropped_leaves_no_name_behind(sonde):
     command = (tool("node"), "--expose-gc", PROGRAMS / "churn.cjs")
     cpu = sonde.record(*command, settings=FAST).profile()

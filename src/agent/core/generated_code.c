@@ -119,7 +119,7 @@ static void define_site(struct generated_walk *walk, uint64_t id,
 }
 
 const struct generated_host generated_code_host = {
-    begin, copy, knows, define_function, define_site, registered_find,
+    begin, copy, knows, define_function, define_site, .find_registered = registered_find,
 };
 
 /* -1 if a sandbox does not let it be seen. */

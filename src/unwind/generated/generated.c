@@ -116,7 +116,8 @@ static enum unwind_crossing cross_other(struct generated_walk *walk, struct unwi
 enum unwind_crossing generated_cross(struct unwind *unwind, uintptr_t address, bool in_module)
 {
     struct generated_walk *walk = unwind->cross_argument;
-    if (in_module && unwind->module.range.end - unwind->module.range.start < SMALLEST_V8)
+    if (in_module && unwind->module.range.end - unwind->module.range.start < SMALLEST_V8 &&
+        (walk->host->has_v8 == NULL || !walk->host->has_v8(walk)))
         return UNWIND_DECLINED;
     if (walk->phase == GENERATED_UNBEGUN) {
         walk->phase = walk->host->begin(walk) ? GENERATED_BEGUN : GENERATED_REFUSED;

@@ -49,6 +49,9 @@ struct generated_host {
                         const struct generated_call *calls, size_t count);
     /* What __register_frame was given for this address, or 0. It may be NULL. */
     uintptr_t (*find_registered)(uintptr_t address);
+    /* Whether V8 has been found. It maps a piece of its file again beside its own code, so this is
+     * for a host whose modules are mappings. Others leave it NULL. */
+    bool (*has_v8)(struct generated_walk *walk);
 };
 
 struct generated_walk {

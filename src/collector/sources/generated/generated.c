@@ -313,11 +313,18 @@ static void define_site(struct generated_walk *walk, uint64_t id,
     add_site(walk_of(walk)->code, id, calls, count);
 }
 
+static bool has_v8(struct generated_walk *walk)
+{
+    struct generated_code *code = (struct generated_code *)walk_of(walk)->process->generated;
+    struct generated_runtimes *runtimes = code != NULL ? code->runtimes : NULL;
+    return runtimes != NULL && runtimes->v8_state == RUNTIME_READABLE;
+}
+
 void generated_unwind(struct process *process, struct remote_thread thread,
                       struct remote_stack *stack)
 {
     static const struct generated_host host = {begin,           copy,        knows,
-                                               define_function, define_site, NULL};
+                                               define_function, define_site, .has_v8 = has_v8};
     struct outside_walk walk = {{&host, .is_late = thread.copy != NULL}, process, thread.tid, NULL};
     thread.generated = process->skips_runtimes ? NULL : &walk.walk;
     remote_unwind(&thread, stack);
