@@ -34,7 +34,7 @@ def start_shop(sonde, mode, *settings):
 
 
 class Driver:
-    def __init__(self, browser: str):
+    def __init__(self, browser="chromium"):
         tool(browser)
         installed = (ROOT / "node_modules/playwright-core").is_dir()
         assert installed, "playwright-core is not installed; run `npm ci`, as scripts/test does"
