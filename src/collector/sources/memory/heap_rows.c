@@ -174,7 +174,9 @@ static void count_live(struct heap_tally *tally)
     struct survey *survey = tally->survey;
     int64_t left = tally->live;
     double rounding = 0;
-    for (struct block_group *group = &tally->certain; group <= &tally->sampled; group++) {
+    struct block_group *groups[] = {&tally->certain, &tally->sampled};
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        struct block_group *group = groups[i];
         double estimate = group->bytes + group->rounding;
         double chance = group == &tally->sampled ? 4 * sqrt(group->variance) : 0;
         double scale =
