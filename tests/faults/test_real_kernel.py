@@ -190,6 +190,22 @@ def test_yama_at_its_usual_setting_hides_no_stack(guest, way):
     assert Profile(folder / "wall.pb.gz").cum("on_stdio") > 0
 
 
+def leaks_under_yama(guest, command):
+    return guest.run(f"""{PRELUDE}
+        echo 1 >/proc/sys/kernel/yama/ptrace_scope
+        mkdir -p /etc; mkdir -pm 777 public; echo user:x:1000:1000::/:/bin/sh >/etc/passwd
+        echo user:x:1000: >/etc/group
+        start su user -c 'export PATH=/opt/bin:/bin out=none; exec {command}'
+        await '^[0-9]+$'
+        su user -c "/opt/bin/sonde leaks pid:$(pidof parked)" || true
+        finish >/dev/null; while pidof sonde >/dev/null; do sleep 0.2; done""")
+
+
+def test_yama_at_its_usual_setting_allows_a_check_for_leaks_under_run(guest):
+    assert "The program was paused for" in leaks_under_yama(guest, WAYS["exec"])
+    assert "kernel.yama.ptrace_scope=0" in leaks_under_yama(guest, "parked")
+
+
 def test_yama_at_a_stricter_setting_is_named_as_the_cause(guest):
     dump, _ = dump_under_yama(guest, 2, "run")
     assert "ptrace_scope" in json.dumps(dump)

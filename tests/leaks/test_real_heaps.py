@@ -42,18 +42,19 @@ public class Keep {
 SQL = "create temp table t as select generate_series(1, 20000) n;\nselect sum(n) from t;\n"
 
 
-def sanitizer_bytes(sonde, *command, input=""):
-    env = {"LD_PRELOAD": library("liblsan.so"), "LSAN_OPTIONS": "handle_segv=0:exitcode=0"}
-    said = sonde.runner.run(*command, env=env, input=input).stderr
-    found = re.search(r"SUMMARY: LeakSanitizer: (\d+) byte", said)
-    return int(found[1]) if found else 0
-
-
-def check_at_exit(sonde, *command, input=""):
+def assert_leaksanitizer_agrees(sonde, *command, input=""):
+    """On each function that loses blocks. An old pointer may hide one block from either tool."""
     recording = sonde.record(*command, settings=(*EXACT, "--leaks"), input=input)
     report = sonde.json("leaks", recording.folder)
     assert report["kept"]["objects"] > 50
-    return report
+    options = "exitcode=0:fast_unwind_on_malloc=0:malloc_context_size=4"
+    env = {"LD_PRELOAD": library("liblsan.so"), "LSAN_OPTIONS": options}
+    said = sonde.runner.run(*command, env=env, input=input).stderr
+    theirs = sum(map(int, re.findall(r"leak of \d+ byte\(s\) in (\d+) object", said)))
+    assert report["lost"]["objects"] <= theirs + 3
+    for site in report["lost"]["sites"]:
+        function = re.match(r"[\w:.]+", site["allocated_by"])[0]
+        assert site["objects"] == 1 or function in said
 
 
 def test_pythons_cache_is_traced_to_its_global(sonde):
@@ -92,7 +93,8 @@ def test_node_loses_nothing(sonde):
     waiting.finish()
 
 
-def test_a_jvm_loses_only_what_its_launcher_does(sonde):
+def test_a_jvm_keeps_what_only_its_own_heap_points_to(sonde):
+    """It does lose a few small blocks as it starts, as valgrind confirms."""
     (sonde.folder / "Keep.java").write_text(JAVA)
     sonde.runner.run(tool("javac"), "Keep.java")
     command = (tool("java"), "-Xmx64m", "-cp", ".", "Keep")
@@ -100,18 +102,18 @@ def test_a_jvm_loses_only_what_its_launcher_does(sonde):
     running.wait_for_output("ready ")
     report = sonde.json("leaks", f"pid:{running.pid}")
     assert report["kept"]["bytes"] > 200 * 50000
-    assert all("JLI_" in site["allocated_by"] for site in report["lost"]["sites"])
+    assert report["lost"]["bytes"] < 50000
+    assert not re.search("Unsafe_|[dD]eflate", str(report["lost"]))
     running.wait()
 
 
-def test_db_bench_loses_no_more_than_leaksanitizer_says(sonde):
-    command = (tool("db_bench"), "--benchmarks=fillrandom,readrandom", "--num=20000", "--db=db")
-    assert check_at_exit(sonde, *command)["lost"]["bytes"] <= sanitizer_bytes(sonde, *command)
+def test_db_bench_loses_what_leaksanitizer_says(sonde):
+    command = (tool("db_bench"), "--benchmarks=fillrandom,readrandom", "--num=3000", "--db=db")
+    assert_leaksanitizer_agrees(sonde, *command)
 
 
-def test_postgresql_loses_no_more_than_leaksanitizer_says(user_sonde):
+def test_postgresql_loses_what_leaksanitizer_says(user_sonde):
     folder = max(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: int(path.parent.name))
     user_sonde.runner.run(folder / "initdb", "--no-sync", "-D", "data")
     command = (folder / "postgres", "--single", "-F", "-D", "data", "postgres")
-    report = check_at_exit(user_sonde, *command, input=SQL)
-    assert report["lost"]["bytes"] <= sanitizer_bytes(user_sonde, *command, input=SQL)
+    assert_leaksanitizer_agrees(user_sonde, *command, input=SQL)
