@@ -9,7 +9,7 @@ from suites._peers import cpu_row, gperftools, heaptrack
 
 CALLS = """import difflib, inspect
 text = inspect.getsource(difflib)
-for at in range(0, 42000, 1500):
+for at in range(0, 72000, 800):
     difflib.SequenceMatcher(None, text[at : at + 6000], text[at + 900 : at + 6900]).ratio()"""
 
 WAITS = """import queue, threading
@@ -37,7 +37,7 @@ def py_spy(bench: Bench, job: Command) -> dict[str, Command]:
 
 
 def run(bench: Bench) -> None:
-    rounds = min(bench.rounds, 3)
+    rounds = min(bench.rounds, 2)
     job = Command([sys.executable, bench.shared("bench/json_job.py")])
     jobs = {
         "allocations": job,

@@ -217,7 +217,7 @@ def test_sparing_the_hooks_keeps_the_sums_and_ends_when_the_pools_grow(sonde):
     # About 18 periods have the hooks, and each may be stretched or cut by the scheduler.
     churned = heap.total("alloc_space", at_line("churn", 6))
     assert 0.3 < churned / (int(recording.stdout) * 133) < 3
-    assert heap.cum("churn", "inuse_space") == 0
+    assert heap.total("inuse_space", at_line("churn", 6)) == 0
     leaked = 200000 * (433 + 8)
     assert_near(heap.cum("leak", "inuse_space"), leaked, count_tolerance(leaked / heap.period))
 

@@ -12,6 +12,8 @@ enum {
     ROUND = 8,            /* Periods, in one of which the hooks are in. */
     FAST_CALL_NS = 250,   /* Calls that come more often make the hooks cost over 1%. */
     DOMAINS = 2,
+    RECENT_KEPT = 16,
+    MOST_SURVIVORS = 1,
 };
 
 /* The GIL orders the hooks. A signal's handler may race with them, which only costs a draw. */
@@ -24,6 +26,9 @@ static HOT_DATA struct {
 static struct python_allocator hooks, *places[DOMAINS];
 static _Atomic uint32_t density = 1, calm_periods, turn, chosen_turn;
 static _Atomic bool are_in = true, is_fast;
+
+/* Some of this period's samples, by a hash of their address. */
+static _Atomic uintptr_t recent[RECENT_KEPT];
 
 static void draw_gap(void)
 {
@@ -80,6 +85,7 @@ static NOINLINE void *sample(void *context, void *block, size_t size)
     bool is_followed = this_thread.bytes_to_sample != far && !heap_frees_are_unseen;
     this_thread.bytes_to_sample = countdown;
     block = fitted != NULL ? fitted : large != NULL ? large : block;
+    recent[hash64((uintptr_t)block) % RECENT_KEPT] = (uintptr_t)block;
     if (large != NULL && is_followed)
         heap_record((uintptr_t)block | WIRE_KEY_CUSTOM, size, rate);
     else
@@ -141,6 +147,17 @@ void pool_hooks_find(struct span data)
     }
 }
 
+/* Objects that last make the live heap, in which the luck of one period would show. */
+static bool have_survived(void)
+{
+    int survivors = 0;
+    for (int i = 0; i < RECENT_KEPT; i++) {
+        uintptr_t block = atomic_exchange(&recent[i], 0);
+        survivors += block != 0 && sampled_blocks_may_contain(block);
+    }
+    return survivors > MOST_SURVIVORS;
+}
+
 /* Whether a period has the hooks depends only on the past and on chance, so sums keep their means.
  */
 void pool_hooks_tick(struct recording *recording)
@@ -150,7 +167,7 @@ void pool_hooks_tick(struct recording *recording)
     if (are_in)
         is_fast = (int64_t)pools.calls * FAST_CALL_NS > rates_cpu_period();
     pools.calls = 0;
-    calm_periods += calm_periods < ROUND;
+    calm_periods = have_survived() ? 0 : calm_periods + (calm_periods < ROUND);
     bool is_spared = calm_periods == ROUND && !(rates.chosen & RATE_BIT(RATE_HEAP)) &&
                      rates.heap_rate >= ROUND * LARGEST_POOLED && (turn != 0 || is_fast);
     if (is_spared && turn == 0)

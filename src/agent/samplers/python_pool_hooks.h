@@ -2,8 +2,9 @@
  *
  * One that is sampled is made to come from malloc, as Python's large objects do, so its free is
  * seen there and needs no hook. Even so, a hook costs a loop over integers a tenth of its time. So
- * while Python allocates that fast and its pools do not grow, the hooks are in for one CPU sample's
- * period in eight, chosen at random, and sample eight times as densely. Signal-safe.
+ * while Python allocates that fast, its objects die at once and its pools do not grow, the hooks
+ * are in for one CPU sample's period in eight, chosen at random, and sample eight times as densely.
+ * Signal-safe.
  */
 #ifndef SONDE_AGENT_SAMPLERS_PYTHON_POOL_HOOKS_H
 #define SONDE_AGENT_SAMPLERS_PYTHON_POOL_HOOKS_H
