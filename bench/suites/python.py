@@ -9,7 +9,7 @@ from suites._peers import cpu_row, gperftools, heaptrack
 
 CALLS = """import difflib, inspect
 text = inspect.getsource(difflib)
-for at in range(0, 72000, 800):
+for at in range(0, 72000, 200):
     difflib.SequenceMatcher(None, text[at : at + 6000], text[at + 900 : at + 6900]).ratio()"""
 
 WAITS = """import queue, threading
@@ -50,7 +50,9 @@ def run(bench: Bench) -> None:
             "with `--history 0`": bench.profiled(one, "--history", 0),
             **py_spy(bench, one),
         }
-        cpu_row(bench, f"CPU, {name}", side_by_side(one, others, rounds), 1.05)
+        cpu_row(
+            bench, f"CPU, {name}", side_by_side(one, others, 1 if name == "calls" else rounds), 1.05
+        )
 
     job = Command(job.words, {"PYTHONMALLOC": "malloc"})
     others = {"sonde": bench.profiled(job), "gperftools": gperftools(job)}
