@@ -72,7 +72,8 @@ def test_the_setting_checks_at_exit_and_the_summary_says_so(sonde):
     assert re.search(r"^Kept .*\n(.*\n)? .* cache$", recording.stderr, re.M)
     lost = recording.profile("lost")
     assert lost.cum("lose_list", "objects", verdict="direct") <= 1
-    assert lost.cum("lose_list", "objects", verdict="indirect") in range(500)
+    indirect = lost.cum("lose_list", "objects", verdict="indirect")
+    assert 0 <= 499 - indirect <= report["undecided"]["objects"]
 
 
 def test_sampling_leaves_the_counts_exact_and_traces_the_cache(sonde):

@@ -15,7 +15,7 @@ enum { WORD = sizeof(uint64_t), FILTER_BITS = 1 << 24, LARGEST_NODE = 256 };
 struct disguise_search {
     struct leak_search *search;
     struct span bounds;    /* Of the blocks that were not reached, with a little room. */
-    uint8_t *filter;       /* A bit for the low half of each one's start. */
+    uint8_t *filter;       /* A bit for the low half of each word at their edges. */
     VEC(uint32_t) windows; /* The high halves. */
     uint64_t pointer_guard;
     bool has_busy_thread;
@@ -32,7 +32,7 @@ static bool is_near(const struct disguise_search *pass, uint64_t address)
     return address - pass->bounds.start < pass->bounds.end - pass->bounds.start;
 }
 
-static bool may_be_start(const struct disguise_search *pass, uint64_t address)
+static bool may_be_edge(const struct disguise_search *pass, uint64_t address)
 {
     size_t bit = filter_bit(address);
     return address % WORD == 0 && (pass->filter[bit / 8] >> bit % 8 & 1);
@@ -48,7 +48,7 @@ static struct live_block *unreached_at(const struct disguise_search *pass, uint6
 static inline void try_start(struct disguise_search *pass, uint64_t address)
 {
     struct live_block *block =
-        is_near(pass, address) && may_be_start(pass, address) ? unreached_at(pass, address) : NULL;
+        is_near(pass, address) && may_be_edge(pass, address) ? unreached_at(pass, address) : NULL;
     if (block != NULL && block->start == address)
         reach_block(pass->search, block, pass->owner);
 }
@@ -95,7 +95,7 @@ static void try_word(struct disguise_search *pass, uint64_t word, uint64_t next)
                    ARCH_PAGE_SIZE);
     if (word < ARCH_PAGE_SIZE)
         return;
-    if (is_near(pass, word))
+    if (is_near(pass, word) && may_be_edge(pass, word & -(uint64_t)WORD))
         try_edges(pass, word);
     try_start(pass, ~word);
     try_start(pass, -word);
@@ -110,7 +110,7 @@ static void try_word(struct disguise_search *pass, uint64_t word, uint64_t next)
 /* The low half alone, as where all blocks are known to share the high one. */
 static void try_half(struct disguise_search *pass, uint32_t half)
 {
-    if (half >= ARCH_PAGE_SIZE && may_be_start(pass, half))
+    if (half >= ARCH_PAGE_SIZE && may_be_edge(pass, half))
         VEC_EACH (window, &pass->windows)
             try_start(pass, (uint64_t)*window << 32 | half);
 }
@@ -148,6 +148,10 @@ static const struct live_block *sibling_at(struct disguise_search *pass,
 static void try_xor_list(struct disguise_search *pass, const struct live_block *head, size_t offset)
 {
     const struct snapshot *snapshot = pass->search->snapshot;
+    uint64_t second = snapshot_word(snapshot, head->start + offset);
+    uint64_t third = snapshot_word(snapshot, second + offset) ^ head->start;
+    if (!is_near(pass, third) || !may_be_edge(pass, third))
+        return;
     for (int round = 0; round < 2; round++) {
         uint64_t previous = 0;
         const struct live_block *node = head;
@@ -211,7 +215,10 @@ static bool prepare(struct disguise_search *pass)
         if (pass->windows.count == 0)
             pass->bounds.start = start - MIN(start, WORD);
         pass->bounds.end = block_span(block).end + 1;
-        pass->filter[filter_bit(start) / 8] |= 1 << filter_bit(start) % 8;
+        uint64_t end = block_span(block).end & -(uint64_t)WORD;
+        const uint64_t edges[] = {start - WORD, start, end - WORD, end};
+        for (size_t i = 0; i < COUNT_OF(edges); i++)
+            pass->filter[filter_bit(edges[i]) / 8] |= 1 << filter_bit(edges[i]) % 8;
         if (pass->windows.count == 0 || pass->windows.items[pass->windows.count - 1] != start >> 32)
             VEC_PUSH(&pass->windows, (uint32_t)(start >> 32));
     }
