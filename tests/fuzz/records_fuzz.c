@@ -100,7 +100,8 @@ static void read_everything(struct collector *collector)
 {
     text_list names = {0};
     KIND_EACH (kind)
-        VEC_PUSH(&names, kind->name);
+        if (kind->values != VALUES_LEAKS) /* Those are read from a running program. */
+            VEC_PUSH(&names, kind->name);
     query_resource_names(collector->sources, &names);
     VEC_EACH (name, &names) {
         struct query query = {.name = *name, .at_end = true};
