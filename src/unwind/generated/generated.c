@@ -33,8 +33,7 @@ static void search(struct generated_walk *walk, bool in_module)
         return;
     runtimes->has_searched_for_module |= in_module;
     for (struct exports object = {0}; exports_next(walk, &object);) {
-        generated_add_descriptor(runtimes,
-                                 exports_find(walk, &object, "", GENERATED_GDB_DESCRIPTOR));
+        generated_add_descriptor(runtimes, exports_find(&object, "", GENERATED_GDB_DESCRIPTOR));
         if (runtimes->hotspot_state == RUNTIME_UNSEEN)
             runtimes->hotspot_state = hotspot_read_layout(walk, &object);
         if (runtimes->v8_state == RUNTIME_UNSEEN)

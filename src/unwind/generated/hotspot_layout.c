@@ -11,7 +11,7 @@ static const char field_names[] = EACH_HOTSPOT_FIELD(FIELD_NAMES);
 
 static uint64_t exported(struct generated_walk *walk, const struct exports *jvm, const char *name)
 {
-    return reader_word(walk, exports_find(walk, jvm, "gHotSpotVM", name));
+    return reader_word(walk, exports_find(jvm, "gHotSpotVM", name));
 }
 
 static bool is_listed(const char *list, const struct generated_text *word)

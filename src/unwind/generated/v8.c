@@ -17,7 +17,7 @@ static bool read_constant(struct generated_walk *walk, const struct exports *obj
                           const char *names, void *value)
 {
     for (; *names != '\0'; names = strchr(names, ' ') + 1) {
-        uintptr_t address = exports_find(walk, object, "v8dbg_", names);
+        uintptr_t address = exports_find(object, "v8dbg_", names);
         if (address != 0)
             return reader_bytes(walk, address, value, sizeof(int32_t));
     }
@@ -27,7 +27,7 @@ static bool read_constant(struct generated_walk *walk, const struct exports *obj
 enum runtime_state v8_read_layout(struct generated_walk *walk, const struct exports *object)
 {
     struct v8_layout *v8 = &walk->runtimes->v8;
-    if (exports_find(walk, object, "v8dbg_", "SmiTag") == 0)
+    if (exports_find(object, "v8dbg_", "SmiTag") == 0)
         return RUNTIME_UNSEEN;
     char *value = (char *)v8;
     for (const char *names = constant_names; *names != '\0'; names += strlen(names) + 1) {
