@@ -106,9 +106,9 @@ TEST(peak_and_growth_match_a_plain_model_while_rows_merge)
             struct sample_key key = {next_random(&seed) % STACKS, .thread = step % 3};
             int64_t size = next_random(&seed) % 2 ? 1 + (int64_t)(next_random(&seed) % 999) : 0;
             if (size > 0)
-                heap_allocate(heap, owner, KIND_HEAP, address, &key, heap_unsample(size, 1));
+                heap_allocate(heap, owner, KIND_HEAP, 1 + address, &key, heap_unsample(size, 1));
             else
-                heap_release(heap, owner, 1, address);
+                heap_release(heap, owner, 1, 1 + address);
             model_set(&model, address, key.stack, size);
             if (step % 97 == 0) {
                 VEC_EACH (row, &fixture.samples.tables[KIND_HEAP].rows)
