@@ -1,5 +1,7 @@
 """The CPU profile against a program's own clocks."""
 
+import os
+
 import pytest
 
 from support import assert_near, assert_share, count_tolerance, program
@@ -34,14 +36,23 @@ def test_a_rate_above_the_tick_does_not_change_the_total(sonde):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("hz", [100, 250])
-def test_threads_that_live_a_millisecond(sonde, hz):
-    """A thread that queues for a CPU gets it just after a tick and may be gone before the next.
-    What the ticks do find is sampled, and the report admits the rest."""
-    recording = sonde.record(program("cpu_shares"), "brief", 200, settings=["--cpu-hz", hz])
+@pytest.mark.parametrize(("hz", "rivals"), [(100, 0), (100, 2), (250, 2)])
+def test_threads_that_live_a_millisecond(sonde, hz, rivals):
+    """A thread that queues for a CPU gets it just after a tick and may be gone before the next."""
+    core = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    for _ in range(rivals):
+        sonde.runner.start(*core, "sh", "-c", "while :; do :; done")
+    command = [*core, program("cpu_shares"), "brief", 60 if rivals else 200]
+    recording = sonde.record(*command, settings=["--cpu-hz", hz])
     cpu, clocks = recording.profile(), own_clocks(recording.stdout)
+    used = clocks["hot"] + clocks["warm"]
+    assert_near(cpu.cum("run_briefly"), used, count_tolerance(used / cpu.period))
     found = clocks["brief_by_ticks"]
-    assert_near(cpu.cum("run_briefly"), found, count_tolerance(found / cpu.period))
+    if found < used / 2:
+        assert "Brief threads ended between the kernel's ticks" in recording.stderr
+    # Each real sample stands for several, and not for equally many.
+    named = cpu.cum("hot") + cpu.cum("warm")
+    assert_share(cpu.cum("hot") / named, clocks["hot"] / used, min(found, used) / cpu.period / 2)
     assert cpu.share("[truncated]") < 0.01
     assert_near(fact(cpu, "cpu_actual_ns"), clocks["total"], 0.01)
     assert_shortfall_is_admitted(recording, clocks["total"])

@@ -37,6 +37,9 @@ static const char *const fixed_texts[] = {
                             "Totals are unchanged; a larger memory-limit may help.",
     [NOTE_RING_FULL] = "A ring of perf events was full, so samples may have been dropped. Lower "
                        "cpu-hz, or raise `ulimit -l`.",
+    [NOTE_BRIEF_THREADS] =
+        "Brief threads ended between the kernel's ticks, as they do on a busy machine. Their CPU "
+        "time is from their clocks, and is divided among the stacks that were sampled in them.",
     [NOTE_OTHER_PID_NAMESPACE] = "was not recorded: it is outside the collector's pid namespace.",
     [NOTE_OUT_OF_DESCRIPTORS] =
         "was not recorded: the collector is out of descriptors; raise `ulimit -n`.",

@@ -21,6 +21,7 @@ enum note_kind {
     NOTE_IDS_SPENT,
     NOTE_HISTORY_BEHIND,
     NOTE_RING_FULL,
+    NOTE_BRIEF_THREADS,
 
     /* Blind spots: something could not be seen. */
     NOTE_BLIND_SPOT, /* As NOTE_WARNING. */

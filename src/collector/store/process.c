@@ -59,6 +59,7 @@ void process_retire(struct process *process)
     map_free(&agent->thread_names);
     handovers_destroy(process->handovers);
     process->handovers = NULL;
+    brief_threads_free(&process->brief_threads);
     map_free(&agent->python_frames);
     process->is_retired = true;
 }

@@ -10,6 +10,7 @@
 #include <pthread.h>
 
 #include "base/memory.h"
+#include "collector/store/brief_threads.h"
 #include "collector/store/dictionary.h"
 #include "collector/store/mappings.h"
 #include "collector/store/sample_table.h"
@@ -130,6 +131,7 @@ struct process {
     struct process_heap *heap; /* NULL if its frees are not seen. */
     struct process_usage usage;
     struct handovers *handovers; /* NULL until its agent's samples fall short. */
+    struct brief_threads brief_threads;
     struct mappings mappings;
     bool has_exit_look; /* Its memory has been looked at as it exited. */
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "collector/sources/generated/generated.h"
 #include "collector/sources/outside/plans.h"
@@ -167,6 +168,17 @@ static bool is_amount(int64_t value)
     return value >= 0 && value < STORE_MAX_AMOUNT;
 }
 
+static void count_cpu(struct store *store, struct process *process, const struct sample_key *key,
+                      struct sample_sum sum, struct event_time time)
+{
+    store_count_at(store, KIND_CPU, key, sum, time);
+    store->stats.cpu_sampled_ns += sum.amount;
+    store->stats.cpu_truncated_ns += dictionary_stack_is_truncated(key->stack) ? sum.amount : 0;
+    process->usage.cpu_ns += (int64_t)sum.amount;
+    process->usage.sampled_ns += (int64_t)sum.amount;
+    process->usage.was_busy = true;
+}
+
 static bool take_cpu(struct agents *agents, struct process *process, uint32_t tid,
                      const struct wire_cpu *cpu)
 {
@@ -176,17 +188,35 @@ static bool take_cpu(struct agents *agents, struct process *process, uint32_t ti
         spent_ns > (double)(agents->store->now_ns - process->start_ns + 60 * NS_PER_S))
         return false;
     struct sample_key key = process_key(process, tid, &cpu->origin);
-    store_count_at(agents->store, KIND_CPU, &key,
-                   (struct sample_sum){(double)cpu->periods, spent_ns},
-                   (struct event_time){cpu->origin.time_ns, .tid = tid});
-    struct recording_stats *stats = &agents->store->stats;
-    stats->cpu_stacks++;
-    stats->cpu_sampled_ns += spent_ns;
-    stats->cpu_truncated_ns += dictionary_stack_is_truncated(key.stack) ? spent_ns : 0;
-    process->usage.cpu_ns += (int64_t)spent_ns;
-    process->usage.sampled_ns += (int64_t)spent_ns;
-    process->usage.was_busy = true;
+    count_cpu(agents->store, process, &key, (struct sample_sum){(double)cpu->periods, spent_ns},
+              (struct event_time){cpu->origin.time_ns, .tid = tid});
+    agents->store->stats.cpu_stacks++;
+    brief_threads_sample(&process->brief_threads, tid, &key, (int64_t)spent_ns);
     return true;
+}
+
+static void start_thread(struct process *process, uint32_t tid,
+                         const struct wire_thread_start *start)
+{
+    struct sample_key key =
+        process_key(process, tid, &(struct wire_origin){.stack = start->routine});
+    brief_threads_start(&process->brief_threads, tid, &key);
+}
+
+static void make_up_samples(struct store *store, struct process *process, uint32_t tid,
+                            const struct wire_thread_end *end)
+{
+    enum { FASTEST_TICK_HZ = 1000 };
+    int64_t hz = MIN(process->agent.rates.cpu_hz, FASTEST_TICK_HZ);
+    int64_t period_ns = hz > 0 ? NS_PER_S / hz : 0;
+    struct brief_group *group =
+        brief_threads_end(&process->brief_threads, tid, end->cpu_ns, period_ns);
+    struct sample_key key;
+    while (brief_group_take_sample(group, process->dictionary, period_ns, &key)) {
+        count_cpu(store, process, &key, (struct sample_sum){1, (double)period_ns},
+                  (struct event_time){end->time_ns, .tid = tid});
+        notes_add(process->notes, (struct note){.kind = NOTE_BRIEF_THREADS});
+    }
 }
 
 static bool take_alloc(struct agents *agents, struct process *process, uint32_t tid,
@@ -374,6 +404,10 @@ static bool count_record(struct agents *agents, struct process *process,
         return take_wait(agents, process, record->tid, body);
     case WIRE_SAMPLE:
         return take_sample(agents, process, record->tid, body);
+    case WIRE_THREAD_END:
+        make_up_samples(agents->store, process, record->tid, body);
+        end_thread(process, record->tid);
+        return true;
     case WIRE_UNSEEN:
         return is_possible_unseen(body);
     case WIRE_CHILD_CRASH:
@@ -407,8 +441,8 @@ static bool count_record(struct agents *agents, struct process *process,
         define_label(process, body, record->size);
     else if (record->type == WIRE_THREAD_NAME)
         name_thread(process, record->tid, body);
-    else if (record->type == WIRE_THREAD_END)
-        end_thread(process, record->tid);
+    else if (record->type == WIRE_THREAD_START)
+        start_thread(process, record->tid, body);
     return true;
 }
 
@@ -438,5 +472,6 @@ void record_take(struct agents *agents, struct process *process, struct wire_rec
 void record_take_from_outside(struct agents *agents, struct process *process,
                               const struct wire_record *record)
 {
+    brief_threads_forget(&process->brief_threads, record->tid);
     take(agents, process, record);
 }
