@@ -16,17 +16,34 @@ enum {
     /* Until it has that frame, these are in registers; the last only while it is off the stack. */
     ARCH_HOTSPOT_METHOD_REGISTER = 3,
     ARCH_HOTSPOT_CALLER_SP_REGISTER = 13,
+    ARCH_HOTSPOT_20_CALLER_SP_REGISTER = 13,
     ARCH_HOTSPOT_RETURN_REGISTER = 0,
 
     /* Bytes that arch_hotspot_frame_state reads around the address. */
     ARCH_HOTSPOT_CODE_BEFORE = 64,
     ARCH_HOTSPOT_CODE_AFTER = 8,
 };
+#else
+enum {
+    ARCH_HOTSPOT_CALLER_SP = -8,
+    ARCH_HOTSPOT_METHOD = -24,
+    ARCH_HOTSPOT_BYTECODE = -72,
+    ARCH_HOTSPOT_8_BYTECODE = -56,
+    ARCH_HOTSPOT_BYTECODE_REGISTER = 22,
+
+    ARCH_HOTSPOT_METHOD_REGISTER = 12,
+    ARCH_HOTSPOT_CALLER_SP_REGISTER = 13,
+    ARCH_HOTSPOT_20_CALLER_SP_REGISTER = 19,
+    ARCH_HOTSPOT_RETURN_REGISTER = 30,
+
+    ARCH_HOTSPOT_CODE_BEFORE = 64,
+    ARCH_HOTSPOT_CODE_AFTER = 4,
+};
 #endif
 
 enum arch_frame_state {
-    ARCH_FRAME_NONE,       /* The return address is on top of the stack. */
-    ARCH_FRAME_RECORD,     /* A frame record is. */
+    ARCH_FRAME_NONE,       /* The return address is where the call has left it. */
+    ARCH_FRAME_RECORD,     /* A frame record is on top of the stack. */
     ARCH_FRAME_WITHOUT_FP, /* The frame has its size, but the caller's pointer is not in it yet. */
     ARCH_FRAME_WHOLE,
 };

@@ -14,12 +14,35 @@ enum {
     ARCH_PATCH_REACH = 64, /* A jump lies within this many bytes of its function's start. */
     ARCH_TRAMPOLINE_SIZE = 192,
     ARCH_TRAMPOLINE_LINKS = 12,
-    ARCH_JUMP_SIZE = 5,
     ARCH_PATCH_ARGUMENTS = 6, /* The words that the gate passes on. */
 };
 
-/* How far from its object a trampoline may lie. */
+/* The size of a jump, how far from its object a trampoline may lie, and the gate's instructions. */
+#if defined(__x86_64__)
+enum { ARCH_JUMP_SIZE = 5 };
 #define ARCH_TRAMPOLINE_RANGE (UINT64_C(1) << 30)
+#define ARCH_GATE_CODE(handler)                                                                    \
+    "    push %r11\n"                                                                              \
+    "    .cfi_def_cfa_offset 16\n"                                                                 \
+    "    call " handler "\n"                                                                       \
+    "    pop %r11\n"                                                                               \
+    "    .cfi_def_cfa_offset 8\n"
+#else
+enum { ARCH_JUMP_SIZE = 4 };
+#define ARCH_TRAMPOLINE_RANGE (UINT64_C(1) << 26)
+#define ARCH_GATE_CODE(handler)                                                                    \
+    "    hint 34\n" /* bti c */                                                                    \
+    "    stp x29, x30, [sp, -16]!\n"                                                               \
+    "    .cfi_def_cfa_offset 16\n"                                                                 \
+    "    .cfi_offset 29, -16\n"                                                                    \
+    "    .cfi_offset 30, -8\n"                                                                     \
+    "    mov x29, sp\n"                                                                            \
+    "    bl " handler "\n"                                                                         \
+    "    ldp x29, x30, [sp], 16\n"                                                                 \
+    "    .cfi_def_cfa_offset 0\n"                                                                  \
+    "    .cfi_restore 29\n"                                                                        \
+    "    .cfi_restore 30\n"
+#endif
 
 /* What only the agent knows, and so fills in. */
 enum arch_link_kind { LINK_OBJECT, LINK_COUNTDOWN, LINK_FILTER, LINK_ENTRY, LINK_GATE, LINK_COUNT };
@@ -72,20 +95,15 @@ bool arch_patch_is_applied(const struct arch_patch *patch, uintptr_t bias,
     __asm__(".pushsection .text\n"                                                                 \
             ".globl " #name "\n"                                                                   \
             ".hidden " #name "\n"                                                                  \
-            ".type " #name ", @function\n" #name ":\n"                                             \
+            ".type " #name ", %function\n.balign 4\n" #name ":\n"                                  \
             "    .cfi_startproc\n"                                                                 \
-            "    .cfi_personality 0x1b, " #personality "\n"                                        \
-            "    push %r11\n"                                                                      \
-            "    .cfi_def_cfa_offset 16\n"                                                         \
-            "    call " #handler "\n"                                                              \
-            "    pop %r11\n"                                                                       \
-            "    .cfi_def_cfa_offset 8\n"                                                          \
-            "    ret\n"                                                                            \
-            "    .cfi_endproc\n"                                                                   \
-            ".size " #name ", . - " #name "\n"                                                     \
-            ".popsection\n")
+            "    .cfi_personality 0x1b, " #personality                                             \
+            "\n" ARCH_GATE_CODE(#handler) "    ret\n"                                              \
+                                          "    .cfi_endproc\n"                                     \
+                                          ".size " #name ", . - " #name "\n"                       \
+                                          ".popsection\n")
 
-/* An aligned block of this size is stored, and fetched, as one. */
+/* On x86-64, an aligned block of this size is stored, and fetched, as one. */
 enum { ARCH_STORE_BLOCK = 16, ARCH_SHORT_JUMP_SIZE = 2 };
 
 static inline bool arch_is_one_store(uint64_t address, size_t size)

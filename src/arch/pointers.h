@@ -5,15 +5,7 @@
 
 #include "arch/remote.h"
 
-/* For PTRACE_GETREGSET: the vector registers, and more. */
-int arch_vector_register_set(void);
-
-uint64_t arch_stopped_thread_pointer(const arch_stopped *stopped);
-
-/* The system call that it is in, or -1. */
-long arch_call_number(const arch_stopped *stopped);
-
-/* One of its six arguments. */
+/* One of the six arguments of the system call that a thread is in. */
 uint64_t arch_call_argument(const struct registers *registers, int index);
 
 /* The start of what glibc keeps at a thread pointer. */

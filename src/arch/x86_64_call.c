@@ -4,11 +4,9 @@
 #include <string.h>
 #include <ucontext.h>
 
-#include "arch/remote.h"
+#include "arch/tracing.h"
 
 enum {
-    ERESTARTSYS = 512,
-    ERESTART_RESTARTBLOCK = 516,
     CALL_INSTRUCTION_SIZE = 2,
     CODE_SEGMENT_64 = 0x33,
     TRAP_DIRECTION_AND_ALIGNMENT = 0x40500,
@@ -34,7 +32,7 @@ struct arch_call arch_call_of(const arch_stopped *stopped)
                       stopped->r9},
         .result = result,
         .is_entering = is_in_call && result == -ENOSYS,
-        .will_restart = is_in_call && result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK,
+        .will_restart = is_in_call && tracing_is_restart(result),
         .thread_pointer = stopped->fs_base,
     };
 }
@@ -51,19 +49,47 @@ arch_stopped arch_rewind(const arch_stopped *stopped, bool keeps_timeout)
     return rewound;
 }
 
-arch_stopped arch_begin_call(const arch_stopped *stopped, uint64_t function,
-                             const uint64_t arguments[3], uint64_t frame)
+int arch_ready_for_call(pid_t tid, enum arch_hold hold, arch_stopped *stopped)
 {
-    arch_stopped calling = *stopped;
+    (void)tid, (void)hold, (void)stopped;
+    return 0;
+}
+
+arch_stopped arch_begin_call(const struct arch_frame *frame, uint64_t function,
+                             const uint64_t arguments[3])
+{
+    arch_stopped calling = *frame->stopped;
     calling.orig_rax = -1ULL;
     calling.rip = function;
-    calling.rsp = frame;
+    calling.rsp = frame->address;
     calling.rax = 0;
     calling.rdi = arguments[0];
     calling.rsi = arguments[1];
     calling.rdx = arguments[2];
     calling.eflags &= ~(uint64_t)TRAP_DIRECTION_AND_ALIGNMENT;
     return calling;
+}
+
+int arch_restore(pid_t tid, enum arch_hold hold, const struct arch_frame *frame)
+{
+    if (hold != HELD_AS_STOPPED) {
+        tracing_set(tid, ARCH_EXTENDED_REGISTERS, frame->extended, frame->extended_size);
+        ptrace(PTRACE_SETSIGMASK, tid, sizeof frame->mask, &frame->mask);
+    }
+    if (hold == HELD_ENTERING) {
+        /* The system call is skipped first. Its own would else be made with a signal pending. */
+        arch_stopped rewound = arch_rewind(frame->stopped, true);
+        arch_set_registers(tid, &rewound);
+        tracing_advance(tid, PTRACE_SYSCALL);
+    }
+    arch_set_registers(tid, frame->stopped);
+    return 0;
+}
+
+size_t arch_read_extended(pid_t tid, const arch_stopped *stopped, uint8_t *out)
+{
+    (void)stopped;
+    return tracing_get(tid, ARCH_EXTENDED_REGISTERS, out, ARCH_FRAME_SIZE);
 }
 
 /* The kernel refuses a frame with room for more than the process may use, such as AMX. */

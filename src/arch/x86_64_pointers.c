@@ -1,21 +1,4 @@
-#include <elf.h>
-
 #include "arch/pointers.h"
-
-int arch_vector_register_set(void)
-{
-    return NT_X86_XSTATE;
-}
-
-uint64_t arch_stopped_thread_pointer(const arch_stopped *stopped)
-{
-    return stopped->fs_base;
-}
-
-long arch_call_number(const arch_stopped *stopped)
-{
-    return arch_is_in_call(stopped) ? (long)stopped->orig_rax : -1;
-}
 
 uint64_t arch_call_argument(const struct registers *registers, int index)
 {

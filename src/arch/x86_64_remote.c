@@ -1,7 +1,6 @@
 #include <asm/perf_regs.h>
-#include <errno.h>
 
-#include "arch/remote.h"
+#include "arch/tracing.h"
 
 /* In the order of perf's numbers, which is that of a sample. */
 static const struct {
@@ -44,15 +43,33 @@ bool arch_is_in_call(const arch_stopped *stopped)
     return (long)stopped->orig_rax >= 0;
 }
 
-bool arch_restart_call(arch_stopped *stopped)
+static bool restart_call(arch_stopped *stopped)
 {
-    enum { ERESTARTNOHAND = 514, CODE_SEGMENT_64 = 0x33, CLOSE_32 = 6 };
+    enum { CODE_SEGMENT_64 = 0x33, CLOSE_32 = 6 };
     /* A descriptor is closed even when close fails. */
     bool is_close = stopped->orig_rax == (stopped->cs == CODE_SEGMENT_64 ? SYS_close : CLOSE_32);
     if (!arch_is_in_call(stopped) || (long)stopped->rax != -EINTR || is_close)
         return false;
     stopped->rax = (unsigned long)-ERESTARTNOHAND;
     return true;
+}
+
+bool arch_get_registers(pid_t tid, arch_stopped *stopped)
+{
+    return ptrace(PTRACE_GETREGS, tid, NULL, stopped) == 0;
+}
+
+bool arch_set_registers(pid_t tid, const arch_stopped *stopped)
+{
+    return ptrace(PTRACE_SETREGS, tid, NULL, stopped) == 0;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): other ports change it. */
+bool arch_read_interrupted(pid_t tid, int *status, arch_stopped *stopped)
+{
+    (void)status;
+    return arch_get_registers(tid, stopped) &&
+           (!restart_call(stopped) || arch_set_registers(tid, stopped));
 }
 
 bool arch_is_musl_thread_exit(const uint8_t *code)

@@ -47,7 +47,7 @@ static void find_segments(struct planner *planner)
     const struct elf_file *file = planner->files->all[0];
     GElf_Ehdr header;
     GElf_Phdr segment;
-    if (gelf_getehdr(file->elf, &header) == NULL || header.e_machine != ARCH_CODE_MACHINE)
+    if (gelf_getehdr(file->elf, &header) == NULL || header.e_machine != ARCH_ELF_MACHINE)
         return;
     for (size_t cursor = 0; elf_next_segment(file, PT_LOAD, &cursor, &segment);)
         if (segment.p_flags == (PF_R | PF_X) && segment.p_offset <= file->size &&

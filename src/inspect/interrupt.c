@@ -96,11 +96,9 @@ static bool release(struct interrupter *interrupter, const siginfo_t *info, bool
         interrupter->late--;
         return false;
     }
-    bool is_for_signal = info->si_status >> 8 == 0;
+    int status = info->si_status;
     arch_stopped stopped;
-    bool is_read = ptrace(PTRACE_GETREGS, tid, NULL, &stopped) == 0;
-    if (is_read && arch_restart_call(&stopped))
-        ptrace(PTRACE_SETREGS, tid, NULL, &stopped);
+    bool is_read = arch_read_interrupted(tid, &status, &stopped);
     bool is_copied = is_read && wants_copy && !arch_is_in_call(&stopped);
     if (is_copied) {
         arch_from_ptrace(&stopped, &interrupter->copy.registers);
@@ -109,7 +107,7 @@ static bool release(struct interrupter *interrupter, const siginfo_t *info, bool
             python_copy_take(interrupter->copy.python);
     }
     /* This fails if it was killed meanwhile, and its end is then reported. */
-    if (ptrace(PTRACE_DETACH, tid, NULL, (void *)(long)(is_for_signal ? info->si_status : 0)) == 0)
+    if (ptrace(PTRACE_DETACH, tid, NULL, (void *)(long)(status >> 8 == 0 ? status : 0)) == 0)
         interrupter->late--;
     return is_copied;
 }

@@ -38,6 +38,11 @@ bool disassemble_load(struct error *err)
                      CS_API_MAJOR);
 }
 
+static bool open_capstone(const struct arch_instruction_set *set, csh *handle)
+{
+    return capstone.open((cs_arch)set->capstone, (cs_mode)set->capstone_mode, handle) == CS_ERR_OK;
+}
+
 struct instruction_decoder {
     csh handle;
     cs_insn *instruction;
@@ -46,8 +51,7 @@ struct instruction_decoder {
 struct instruction_decoder *decoder_open(void)
 {
     csh handle;
-    if (!disassemble_load(&(struct error){0}) ||
-        capstone.open(ARCH_CAPSTONE, ARCH_CAPSTONE_MODE, &handle) != CS_ERR_OK)
+    if (!disassemble_load(&(struct error){0}) || !open_capstone(&ARCH_INSTRUCTIONS, &handle))
         return NULL;
     capstone.option(handle, CS_OPT_DETAIL, CS_OPT_ON);
     struct instruction_decoder *decoder = xmalloc(sizeof *decoder);
@@ -107,14 +111,15 @@ struct symbol_module *disassemble_open(const struct profile *profile, uint32_t m
     return NULL;
 }
 
-/* A direct call or jump has an address for its only operand. */
-static const char *name_target(struct symbol_module *module, const cs_insn *decoded, uint64_t start,
-                               uint64_t end)
+static const char *name_target(struct symbol_module *module, const struct arch_instruction_set *set,
+                               const cs_insn *decoded, uint64_t start, uint64_t end)
 {
-    char *rest;
-    uint64_t target = strtoull(decoded->op_str, &rest, 16);
-    bool is_branch = strstr(decoded->mnemonic, "call") != NULL || strchr(decoded->mnemonic, 'j');
-    if (!is_branch || rest == decoded->op_str || *rest != '\0' || (target >= start && target < end))
+    struct arch_instruction plain = set->decode(decoded->bytes, decoded->size);
+    uint64_t target = decoded->address + decoded->size + (uint64_t)plain.distance;
+    /* A distance of 0 is also that of a jump through a pointer. */
+    bool is_direct = plain.distance != 0 ||
+                     strtoull(decoded->op_str + (*decoded->op_str == '#'), NULL, 16) == target;
+    if (plain.flow < FLOW_BRANCH || !is_direct || (target >= start && target < end))
         return NULL;
     struct symbol_chain chain = symbol_lookup(module, target);
     return chain.frames[chain.count - 1].name;
@@ -127,13 +132,23 @@ static void put_bytes(struct buffer *text, const uint8_t *bytes, size_t size)
         buffer_printf(text, "%s0x%02x", i > 0 ? "," : "", bytes[i]);
 }
 
+/* Returns whose code it is, or NULL. */
+static const struct arch_instruction_set *copy_code(struct symbol_module *module, uint64_t start,
+                                                    uint64_t end, struct buffer *code)
+{
+    const struct arch_instruction_set *const *set = arch_instruction_sets;
+    while (*set != NULL && !elf_module_copy_code(module, (*set)->machine, start, end, code))
+        set++;
+    return *set;
+}
+
 bool disassemble(struct symbol_module *module, uint64_t start, uint64_t end, bool is_intel,
                  instruction_list *instructions, struct arena *texts)
 {
     struct buffer code = {0};
     csh handle;
-    if (!elf_module_copy_code(module, ARCH_CODE_MACHINE, start, end, &code) ||
-        capstone.open(ARCH_CAPSTONE, ARCH_CAPSTONE_MODE, &handle) != CS_ERR_OK) {
+    const struct arch_instruction_set *set = copy_code(module, start, end, &code);
+    if (set == NULL || !open_capstone(set, &handle)) {
         buffer_free(&code);
         return false;
     }
@@ -144,7 +159,7 @@ bool disassemble(struct symbol_module *module, uint64_t start, uint64_t end, boo
         struct instruction instruction = {.address = start + at};
         const uint8_t *bytes = (const uint8_t *)code.data + at;
         /* What Capstone does not know must not put the next instructions out of step. */
-        size = arch_new_instruction_size(bytes, code.size - at);
+        size = set->new_instruction_size(bytes, code.size - at);
         text.size = 0;
         if (capstone.disasm_iter(handle, &(const uint8_t *){bytes}, &(size_t){code.size - at},
                                  &(uint64_t){instruction.address}, decoded) &&
@@ -152,7 +167,7 @@ bool disassemble(struct symbol_module *module, uint64_t start, uint64_t end, boo
             size = decoded->size;
             buffer_printf(&text, "%s%s%s", decoded->mnemonic, *decoded->op_str ? " " : "",
                           decoded->op_str);
-            instruction.target = name_target(module, decoded, start, end);
+            instruction.target = name_target(module, set, decoded, start, end);
         } else {
             size += size == 0;
             put_bytes(&text, bytes, size);

@@ -39,7 +39,7 @@ struct symbol_module *disassemble_open(const struct profile *profile, uint32_t m
                                        const char *binary, uint64_t *bias, struct error *err);
 
 /* Appends the instructions from `start` to `end`, with their text in `texts`. False if the file
- * does not hold that code, or holds another processor's. */
+ * does not hold that code, or it is for a processor that Sonde does not know. */
 bool disassemble(struct symbol_module *module, uint64_t start, uint64_t end, bool is_intel,
                  instruction_list *instructions, struct arena *texts);
 

@@ -6,9 +6,13 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    for (size_t at = 0; at < size; at++)
-        if (arch_new_instruction_size(data + at, size - at) > size - at ||
-            arch_decode(data + at, size - at).size - 1 >= size - at)
-            abort();
+    for (const struct arch_instruction_set *const *set = arch_instruction_sets; *set; set++) {
+        for (size_t at = 0; at < size; at++) {
+            if ((*set)->new_instruction_size(data + at, size - at) > size - at ||
+                (*set)->decode(data + at, size - at).size - 1 >= size - at)
+                abort();
+            (*set)->plt_slot(data, size, 0, data[0], at);
+        }
+    }
     return 0;
 }

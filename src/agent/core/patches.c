@@ -26,7 +26,7 @@ static uint8_t *trampoline_of(const struct patched_entry *entry)
  * Nothing goes above a program, where its heap grows. */
 static uint8_t *map_near(const struct object_info *info, size_t size)
 {
-    enum { STEP = 16 << 20, TRIES = ARCH_TRAMPOLINE_RANGE / STEP, LOWEST = 1 << 20 };
+    enum { TRIES = 64, STEP = ARCH_TRAMPOLINE_RANGE / TRIES, LOWEST = 1 << 20 };
     uintptr_t start = page_of(info->extent.start), end = page_of(info->extent.end);
     for (uintptr_t i = 0; i < (info->role == OBJECT_EXECUTABLE ? TRIES : 2 * TRIES); i++) {
         uintptr_t below = i * STEP + size;
@@ -110,7 +110,8 @@ struct patched_object *patches_prepare(const struct object *object, const struct
     if (patched->trampolines != NULL && link_entries(patched, info, plan, values) &&
         KERNEL(mprotect, patched->trampolines, code_size, PROT_READ | PROT_EXEC) == 0) {
         made++;
-        return newest = patched;
+        newest = patched;
+        return patched;
     }
     if (patched->trampolines != NULL)
         KERNEL(munmap, patched->trampolines, code_size);

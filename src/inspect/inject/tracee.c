@@ -1,12 +1,10 @@
 #include "inspect/inject/tracee.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <linux/futex.h>
 #include <linux/rseq.h>
 #include <sys/param.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,7 +12,7 @@
 #include "base/memory.h"
 #include "wire/attach.h"
 
-enum { SYSTEM_CALL_STOP = SIGTRAP | 0x80, LEAST_PAUSE_NS = 20000 };
+enum { LEAST_PAUSE_NS = 20000 };
 
 bool tracee_read(const struct tracee *tracee, uint64_t address, void *out, size_t size)
 {
@@ -31,18 +29,6 @@ static bool request(const struct tracee *tracee, int what, uintptr_t address, co
     return ptrace(what, tracee->tid, (void *)address, data) == 0;
 }
 
-static bool get_registers(const struct tracee *tracee, arch_stopped *registers)
-{
-    return request(tracee, PTRACE_GETREGSET, NT_PRSTATUS,
-                   &(struct iovec){registers, sizeof *registers});
-}
-
-static bool set_registers(const struct tracee *tracee, arch_stopped registers)
-{
-    return request(tracee, PTRACE_SETREGSET, NT_PRSTATUS,
-                   &(struct iovec){&registers, sizeof registers});
-}
-
 /* Returns the stop's status, 0 if there is none yet, or -1 once the thread has ended. A plain wait
  * would take a pending signal from the thread, and it would be lost if we died. */
 static int await_stop(struct tracee *tracee, int flags)
@@ -53,14 +39,14 @@ static int await_stop(struct tracee *tracee, int flags)
         (info.si_pid == 0 || info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED))
         return info.si_status;
     waitpid(tracee->tid, NULL, __WALL | WNOHANG); /* Only now does its parent learn of its end. */
-    tracee->state = TRACEE_GONE;
+    tracee->is_gone = true;
     return -1;
 }
 
 /* The signal that a stop has held back, or 0. */
 static int signal_of(int status)
 {
-    return status >> 8 == 0 && status != SYSTEM_CALL_STOP ? status : 0;
+    return status >> 8 == 0 && status != ARCH_CALL_STOP ? status : 0;
 }
 
 static void resume(const struct tracee *tracee, int how, int status)
@@ -73,14 +59,7 @@ static void detach(struct tracee *tracee, int status)
     /* This fails if it was killed meanwhile. */
     if (!request(tracee, PTRACE_DETACH, 0, (void *)(long)signal_of(status)))
         await_stop(tracee, 0);
-    tracee->state = TRACEE_GONE;
-}
-
-/* Call it at once after an interrupt: if we died, the thread would see EINTR. */
-static bool read_and_restart(const struct tracee *tracee, arch_stopped *registers)
-{
-    return get_registers(tracee, registers) &&
-           (!arch_restart_call(registers) || set_registers(tracee, *registers));
+    tracee->is_gone = true;
 }
 
 /* The kernel would not know that it has left such a sequence, and would not start it again. */
@@ -101,22 +80,22 @@ static bool is_in_restartable_sequence(const struct tracee *tracee)
 
 static bool save_state(struct tracee *tracee)
 {
-    struct iovec extended = {tracee->extended, sizeof tracee->extended};
-    bool is_saved = request(tracee, PTRACE_GETREGSET, ARCH_EXTENDED_REGISTERS, &extended) &&
-                    request(tracee, PTRACE_GETSIGMASK, sizeof tracee->mask, &tracee->mask);
-    tracee->extended_size = extended.iov_len;
-    return is_saved;
+    tracee->extended_size = arch_read_extended(tracee->tid, &tracee->registers, tracee->extended);
+    return tracee->extended_size != 0 &&
+           request(tracee, PTRACE_GETSIGMASK, sizeof tracee->mask, &tracee->mask);
 }
 
 bool tracee_stop(struct tracee *tracee, pid_t tid)
 {
     tracee->tid = tid;
-    tracee->state = TRACEE_STOPPED;
+    tracee->hold = HELD_AS_STOPPED;
+    tracee->is_gone = false;
     if (!request(tracee, PTRACE_SEIZE, 0, (void *)PTRACE_O_TRACESYSGOOD))
         return false;
     request(tracee, PTRACE_INTERRUPT, 0, NULL);
     int status = await_stop(tracee, 0);
-    bool is_read = status > 0 && read_and_restart(tracee, &tracee->registers);
+    /* At once: if we died, the thread would see EINTR. */
+    bool is_read = status > 0 && arch_read_interrupted(tid, &status, &tracee->registers);
     if (is_read && status == (PTRACE_EVENT_STOP << 8 | SIGTRAP) &&
         arch_can_call(&tracee->registers) && !is_in_restartable_sequence(tracee) &&
         save_state(tracee))
@@ -140,12 +119,12 @@ static bool follow_system_calls(struct tracee *tracee, struct tracee_call *call)
         arch_stopped registers;
         if ((status = await_stop(tracee, 0)) < 0)
             return false;
-        if (status != SYSTEM_CALL_STOP || !get_registers(tracee, &registers))
+        if (status != ARCH_CALL_STOP || !arch_get_registers(tracee->tid, &registers))
             continue;
         struct arch_call now = arch_call_of(&registers);
         bool has_returned = now.number == SYS_rt_sigreturn;
         if (now.is_entering && (has_returned || (is_first && waits_for_lock(&now, call->locks)))) {
-            tracee->state = TRACEE_ENTERING;
+            tracee->hold = HELD_ENTERING;
             return has_returned;
         }
         is_first &= now.number < 0;
@@ -179,23 +158,41 @@ static bool await_progress(struct tracee *tracee, const struct tracee_call *call
     if (status < 0)
         return false;
     arch_stopped registers;
-    read_and_restart(tracee, &registers);
-    tracee->state = TRACEE_WAITING;
+    arch_read_interrupted(tracee->tid, &status, &registers);
+    tracee->hold = HELD_IN_FUNCTION;
     if (signal_of(status) != 0 || progress_of(tracee, call) != WIRE_ATTACH_WAITING)
         detach(tracee, status); /* It goes back by the frame. */
     return true;
 }
 
+static struct arch_frame frame_of(const struct tracee *tracee)
+{
+    return (struct arch_frame){tracee->frame, tracee->signal_return, &tracee->registers,
+                               tracee->mask,  tracee->extended,      tracee->extended_size};
+}
+
+static bool begin_call(struct tracee *tracee, const struct tracee_call *call)
+{
+    int status = arch_ready_for_call(tracee->tid, tracee->hold, &tracee->registers);
+    if (status != 0) {
+        detach(tracee, status);
+        return false;
+    }
+    uint8_t bytes[ARCH_FRAME_SIZE];
+    struct arch_frame frame = frame_of(tracee);
+    frame.address = call->frame;
+    size_t size = arch_build_frame(bytes, &frame);
+    arch_stopped calling = arch_begin_call(&frame, call->function, call->arguments);
+    if (size == 0 || !tracee_write(tracee, call->frame, bytes, size) ||
+        !arch_set_registers(tracee->tid, &calling))
+        return false;
+    tracee->frame = call->frame;
+    return true;
+}
+
 bool tracee_call(struct tracee *tracee, struct tracee_call *call)
 {
-    uint8_t frame[ARCH_FRAME_SIZE];
-    size_t size = arch_build_frame(
-        frame, &(struct arch_frame){call->frame, tracee->signal_return, &tracee->registers,
-                                    tracee->mask, tracee->extended, tracee->extended_size});
-    if (tracee->state == TRACEE_GONE || size == 0 ||
-        !tracee_write(tracee, call->frame, frame, size) ||
-        !set_registers(tracee, arch_begin_call(&tracee->registers, call->function, call->arguments,
-                                               call->frame)))
+    if (tracee->is_gone || !begin_call(tracee, call))
         return false;
     request(tracee, PTRACE_SETSIGMASK, sizeof tracee->mask, &(uint64_t){UINT64_MAX});
     bool has_ended =
@@ -207,25 +204,12 @@ bool tracee_call(struct tracee *tracee, struct tracee_call *call)
 void tracee_forget_timeout(struct tracee *tracee)
 {
     tracee->registers = arch_rewind(&tracee->registers, false);
-    set_registers(tracee, tracee->registers);
+    arch_set_registers(tracee->tid, &tracee->registers);
 }
 
-/* Each step leaves a thread that can go on by itself. */
 void tracee_release(struct tracee *tracee)
 {
-    if (tracee->state == TRACEE_WAITING || tracee->state == TRACEE_ENTERING) {
-        request(tracee, PTRACE_SETREGSET, ARCH_EXTENDED_REGISTERS,
-                &(struct iovec){tracee->extended, tracee->extended_size});
-        request(tracee, PTRACE_SETSIGMASK, sizeof tracee->mask, &tracee->mask);
-    }
-    if (tracee->state == TRACEE_ENTERING) {
-        /* The system call is skipped first. Its own would else be made with a signal pending. */
-        set_registers(tracee, arch_rewind(&tracee->registers, true));
-        resume(tracee, PTRACE_SYSCALL, 0);
-        await_stop(tracee, 0);
-    }
-    if (tracee->state == TRACEE_GONE)
-        return;
-    set_registers(tracee, tracee->registers);
-    detach(tracee, 0);
+    struct arch_frame frame = frame_of(tracee);
+    if (!tracee->is_gone)
+        detach(tracee, arch_restore(tracee->tid, tracee->hold, &frame));
 }

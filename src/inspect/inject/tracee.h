@@ -15,12 +15,14 @@
 /* Set the first two, and reuse it for any thread of one process image. */
 struct tracee {
     int memory;             /* /proc/PID/mem, which leads nowhere after an exec. */
-    uint64_t signal_return; /* The address of libc's ARCH_SIGNAL_RETURN_CODE. */
+    uint64_t signal_return; /* The address of ARCH_SIGNAL_RETURN_CODE. */
 
     pid_t tid;
     arch_stopped registers; /* As it was stopped. */
     uint64_t mask;
-    enum { TRACEE_STOPPED, TRACEE_WAITING, TRACEE_ENTERING, TRACEE_GONE } state;
+    enum arch_hold hold;
+    bool is_gone;
+    uint64_t frame; /* Of the latest call. */
     size_t extended_size;
     uint8_t extended[ARCH_FRAME_SIZE];
 };

@@ -8,7 +8,6 @@
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,7 +23,7 @@
 #define DISK_WAIT_NS NS_PER_S           /* For a thread that cannot be interrupted. */
 #define LONGEST_WAIT_NS (20 * NS_PER_S) /* For one that waits for a CPU. */
 
-enum { POLL_US = 50, MOST_RETRIES = 10, VECTOR_WORDS = 2048 };
+enum { POLL_US = 50, MOST_RETRIES = 10 };
 
 enum tracee_state { TRACEE_FREE, TRACEE_ASKED, TRACEE_HELD, TRACEE_LEFT_ALONE, TRACEE_GONE };
 
@@ -115,15 +114,15 @@ static bool add_new_threads(struct process_pause *pause)
 static void read_thread(struct paused_thread *thread, const arch_stopped *stopped)
 {
     arch_from_ptrace(stopped, &thread->registers);
-    thread->thread_pointer = arch_stopped_thread_pointer(stopped);
-    thread->call = arch_call_number(stopped);
-    uint64_t words[VECTOR_WORDS];
-    struct iovec set = {words, sizeof words};
+    struct arch_call call = arch_call_of(stopped);
+    thread->thread_pointer = call.thread_pointer;
+    thread->call = call.number;
+    uint64_t words[ARCH_FRAME_SIZE / sizeof(uint64_t)];
+    size_t size = arch_read_extended(thread->tid, stopped, (uint8_t *)words);
     thread->vector_words.count = 0;
-    if (ptrace(PTRACE_GETREGSET, thread->tid, (void *)(long)arch_vector_register_set(), &set) == 0)
-        for (size_t i = 0; i < set.iov_len / sizeof *words; i++)
-            if (words[i] != 0)
-                VEC_PUSH(&thread->vector_words, words[i]);
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        if (words[i] != 0)
+            VEC_PUSH(&thread->vector_words, words[i]);
 }
 
 static void let_go(struct pause_target *tracee)
@@ -147,10 +146,8 @@ static void notice_stop(struct pause_target *tracee)
     arch_stopped stopped;
     tracee->state = TRACEE_GONE;
     if ((info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED) ||
-        ptrace(PTRACE_GETREGS, tid, NULL, &stopped) != 0)
+        !arch_read_interrupted(tid, &info.si_status, &stopped))
         return;
-    if (arch_restart_call(&stopped))
-        ptrace(PTRACE_SETREGS, tid, NULL, &stopped);
     tracee->state = TRACEE_HELD;
     tracee->signal = info.si_status >> 8 == 0 ? info.si_status : 0;
     read_thread(&tracee->thread, &stopped);

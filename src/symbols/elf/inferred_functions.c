@@ -25,6 +25,7 @@ struct code_link {
 };
 
 struct code_sweep {
+    const struct arch_instruction_set *set;
     VEC(struct piece) pieces;
     VEC(struct code_link) transfers;
 };
@@ -41,9 +42,9 @@ static void cut_pieces(struct code_sweep *sweep, const uint8_t *code, uint64_t s
              next_symbol++)
             has_symbol = true;
         bool runs_on = last != FLOW_END && last != FLOW_JUMP;
-        struct arch_instruction instruction = arch_decode(code + (at - start), end - at);
+        struct arch_instruction instruction = sweep->set->decode(code + (at - start), end - at);
         /* Linkers fill with zeros, of any number. */
-        if (!runs_on && code[at - start] == 0)
+        if (!runs_on && code[at - start] == 0 && sweep->set->unit == 1)
             instruction = (struct arch_instruction){.size = 1, .flow = FLOW_PADDING};
         if (instruction.flow != FLOW_PADDING || has_symbol) {
             if (!runs_on || last == FLOW_CALL || has_symbol)
@@ -88,7 +89,7 @@ static void find_entries(struct code_sweep *sweep)
     VEC_EACH (piece, &sweep->pieces) {
         /* Only a pointer can lead to it. */
         piece->is_entry |= !piece->follows_call && !piece->is_target && !may_be_case &&
-                           piece->start % ARCH_FUNCTION_ALIGNMENT == 0;
+                           piece->start % sweep->set->function_alignment == 0;
         may_be_case = piece->has_switch || (may_be_case && !piece->is_entry);
         piece->entries = entries += piece->is_entry;
     }
@@ -119,8 +120,8 @@ static void add_functions(const struct code_sweep *sweep, uint64_t end, struct r
     bool is_past_return = false; /* Where compilers put the calls that never return. */
     VEC_EACH (piece, &sweep->pieces) {
         joins += piece->joins;
-        bool may_be_entry =
-            !piece->follows_call || (is_past_return && piece->start % ARCH_FUNCTION_ALIGNMENT == 0);
+        bool may_be_entry = !piece->follows_call ||
+                            (is_past_return && piece->start % sweep->set->function_alignment == 0);
         if (piece->is_entry || (joins == 0 && may_be_entry)) {
             ranges_add(functions, start, piece->start, 0);
             start = piece->start;
@@ -132,10 +133,10 @@ static void add_functions(const struct code_sweep *sweep, uint64_t end, struct r
     ranges_add(functions, start, end, 0);
 }
 
-static void read_gap(const uint8_t *code, uint64_t start, uint64_t end,
-                     const struct ranges *symbols, struct ranges *functions)
+static void read_gap(const struct arch_instruction_set *set, const uint8_t *code, uint64_t start,
+                     uint64_t end, const struct ranges *symbols, struct ranges *functions)
 {
-    struct code_sweep sweep = {0};
+    struct code_sweep sweep = {.set = set};
     cut_pieces(&sweep, code, start, end, symbols);
     find_entries(&sweep);
     join_pieces(&sweep);
@@ -144,9 +145,9 @@ static void read_gap(const uint8_t *code, uint64_t start, uint64_t end,
     VEC_FREE(&sweep.transfers);
 }
 
-static void read_segment(const uint8_t *code, uint64_t start, uint64_t end,
-                         const struct ranges *extents, const struct ranges *symbols,
-                         struct ranges *functions)
+static void read_segment(const struct arch_instruction_set *set, const uint8_t *code,
+                         uint64_t start, uint64_t end, const struct ranges *extents,
+                         const struct ranges *symbols, struct ranges *functions)
 {
     size_t next = ranges_count_starting_by(extents, start);
     for (uint64_t at = start; at < end; next++) {
@@ -154,8 +155,8 @@ static void read_segment(const uint8_t *code, uint64_t start, uint64_t end,
         uint64_t gap_end = next < extents->sorted.count ? extents->sorted.items[next].low : end;
         gap_end = MIN(gap_end, end);
         /* Shorter gaps are padding, and reading them would bring in the whole file. */
-        if (at < gap_end && gap_end - at >= ARCH_FUNCTION_ALIGNMENT)
-            read_gap(code + (at - start), at, gap_end, symbols, functions);
+        if (at < gap_end && gap_end - at >= set->function_alignment)
+            read_gap(set, code + (at - start), at, gap_end, symbols, functions);
         at = MAX(at, gap_end);
     }
 }
@@ -165,15 +166,15 @@ void inferred_functions_read(const struct elf_file *file, const struct ranges *e
 {
     GElf_Ehdr header;
     GElf_Phdr segment;
-    bool is_ours =
-        gelf_getehdr(file->elf, &header) != NULL && header.e_machine == ARCH_CODE_MACHINE;
+    const struct arch_instruction_set *set =
+        gelf_getehdr(file->elf, &header) != NULL ? arch_instruction_set(header.e_machine) : NULL;
     size_t unread = file->size; /* Bounds the work if segments overlap. */
-    for (size_t cursor = 0; is_ours && elf_next_segment(file, PT_LOAD, &cursor, &segment);) {
+    for (size_t cursor = 0; set != NULL && elf_next_segment(file, PT_LOAD, &cursor, &segment);) {
         if (!(segment.p_flags & PF_X) || segment.p_filesz > unread ||
             segment.p_offset > file->size - segment.p_filesz)
             continue;
         unread -= segment.p_filesz;
-        read_segment((const uint8_t *)file->image + segment.p_offset, segment.p_vaddr,
+        read_segment(set, (const uint8_t *)file->image + segment.p_offset, segment.p_vaddr,
                      segment.p_vaddr + segment.p_filesz, extents, symbols, functions);
     }
     ranges_seal(functions);

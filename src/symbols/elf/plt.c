@@ -2,18 +2,7 @@
 
 #include <string.h>
 
-#include "arch/arch.h"
-
-/* The table slot that the stub at `address` jumps through, or 0. */
-static uint64_t slot_of_stub(const struct elf_section *plt, uint64_t address)
-{
-    size_t size = plt->header.sh_entsize == ARCH_SHORT_PLT_STUB_SIZE ? ARCH_SHORT_PLT_STUB_SIZE
-                                                                     : ARCH_PLT_STUB_SIZE;
-    size_t stub = (address - plt->header.sh_addr) / size * size;
-    if (stub + size > plt->header.sh_size)
-        return 0;
-    return arch_plt_slot(plt->bytes + stub, size, plt->header.sh_addr + stub);
-}
+#include "arch/disassembly.h"
 
 static bool find_relocation(const struct elf_file *file, uint64_t slot, GElf_Rela *relocation)
 {
@@ -28,15 +17,15 @@ static bool find_relocation(const struct elf_file *file, uint64_t slot, GElf_Rel
     return false;
 }
 
-static uint64_t find_slot(const struct elf_file *file, uint64_t address)
+/* The table slot that the stub at `address` jumps through, or 0. */
+static uint64_t find_slot(const struct elf_file *file, const struct arch_instruction_set *set,
+                          uint64_t address)
 {
-    GElf_Ehdr header;
-    if (gelf_getehdr(file->elf, &header) == NULL || header.e_machine != ARCH_ELF_MACHINE)
-        return 0;
     for (struct elf_section section = {0}; elf_next_section(file, &section);) {
         if (address - section.header.sh_addr < section.header.sh_size &&
             (strncmp(section.name, ".plt", 4) == 0 || strcmp(section.name, ".iplt") == 0))
-            return slot_of_stub(&section, address);
+            return set->plt_slot(section.bytes, section.header.sh_size, section.header.sh_addr,
+                                 section.header.sh_entsize, address - section.header.sh_addr);
     }
     return 0;
 }
@@ -44,12 +33,15 @@ static uint64_t find_slot(const struct elf_file *file, uint64_t address)
 const char *plt_target(const struct elf_file *file, const struct symbol_table *functions,
                        uint64_t address)
 {
-    uint64_t slot = find_slot(file, address);
+    GElf_Ehdr header;
+    const struct arch_instruction_set *set =
+        gelf_getehdr(file->elf, &header) != NULL ? arch_instruction_set(header.e_machine) : NULL;
+    uint64_t slot = set != NULL ? find_slot(file, set, address) : 0;
     GElf_Rela relocation;
     if (slot == 0 || !find_relocation(file, slot, &relocation))
         return NULL;
     uint64_t start;
-    if (GELF_R_TYPE(relocation.r_info) == ARCH_RELOCATION_IRELATIVE)
+    if (GELF_R_TYPE(relocation.r_info) == set->irelative)
         return symbol_table_find(functions, relocation.r_addend, NULL, &start);
 
     struct symbol_reader reader;

@@ -1,7 +1,9 @@
-#include "arch/disassembly.h"
-
+#include <capstone/capstone.h>
+#include <elf.h>
 #include <stdbool.h>
 #include <string.h>
+
+#include "arch/disassembly.h"
 
 enum { LONGEST_INSTRUCTION = 15, MAP_0F = 1, MAP_0F38, MAP_0F3A };
 
@@ -20,7 +22,7 @@ static bool is_prefix(uint8_t byte)
     return (byte & 0xf0) == 0x40 || memchr(prefixes, byte, sizeof prefixes) != NULL;
 }
 
-size_t arch_new_instruction_size(const uint8_t *code, size_t size)
+static size_t new_instruction_size(const uint8_t *code, size_t size)
 {
     uint8_t bytes[2 * LONGEST_INSTRUCTION] = {0};
     size = size < LONGEST_INSTRUCTION ? size : LONGEST_INSTRUCTION;
@@ -135,7 +137,7 @@ static enum arch_flow flow_of(unsigned opcode, uint8_t modrm)
     return opcode == 0x90 || opcode == 0xcc || opcode == TWO_BYTES + 0x1f ? FLOW_PADDING : FLOW_ON;
 }
 
-struct arch_instruction arch_decode(const uint8_t *code, size_t size)
+static struct arch_instruction decode(const uint8_t *code, size_t size)
 {
     uint8_t bytes[2 * LONGEST_INSTRUCTION] = {0};
     memcpy(bytes, code, size < LONGEST_INSTRUCTION ? size : LONGEST_INSTRUCTION);
@@ -151,7 +153,7 @@ struct arch_instruction arch_decode(const uint8_t *code, size_t size)
     bool is_new = opcode == 0x62 || opcode == 0xc4 || opcode == 0xc5 ||
                   opcode == TWO_BYTES + 0x38 || opcode == TWO_BYTES + 0x3a;
     size_t rest = rest_size(opcode, at, is_wide, is_narrow);
-    size_t length = is_new ? arch_new_instruction_size(code, size) : (size_t)(at - bytes) + rest;
+    size_t length = is_new ? new_instruction_size(code, size) : (size_t)(at - bytes) + rest;
     if (length == 0 || length > size)
         return (struct arch_instruction){.size = 1, .flow = FLOW_END};
 
@@ -163,3 +165,31 @@ struct arch_instruction arch_decode(const uint8_t *code, size_t size)
         instruction.distance = *at - (*at & 0x80) * 2;
     return instruction;
 }
+
+static uint64_t plt_slot(const uint8_t *plt, size_t size, uint64_t address, size_t entry_size,
+                         size_t at)
+{
+    enum { STUB_SIZE = 16, SHORT_STUB_SIZE = 8, JUMP_SIZE = 6 };
+    size_t stub_size = entry_size == SHORT_STUB_SIZE ? SHORT_STUB_SIZE : STUB_SIZE;
+    size_t stub = at / stub_size * stub_size;
+    for (size_t end = stub + JUMP_SIZE; end <= stub + stub_size && stub + stub_size <= size;
+         end++) {
+        int32_t distance;
+        memcpy(&distance, plt + end - sizeof distance, sizeof distance);
+        if (memcmp(plt + end - JUMP_SIZE, "\xff\x25", 2) == 0) /* jmp *distance(%rip) */
+            return address + end + (uint64_t)distance;
+    }
+    return 0;
+}
+
+const struct arch_instruction_set x86_64_instructions = {
+    .machine = EM_X86_64,
+    .capstone = CS_ARCH_X86,
+    .capstone_mode = CS_MODE_64,
+    .unit = 1,
+    .function_alignment = 16,
+    .irelative = R_X86_64_IRELATIVE,
+    .decode = decode,
+    .new_instruction_size = new_instruction_size,
+    .plt_slot = plt_slot,
+};
