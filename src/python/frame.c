@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "python/lines.h"
-
 enum {
     COPY_SIZE = UINT8_MAX + 8, /* Holds any field that a layout can name. */
     REFERENCE_TAGS = 3,
@@ -138,7 +136,10 @@ static bool read_line(struct python_frame_reader *frames, const uint8_t *code, i
     struct span table = {lines + PYTHON_BYTES_DATA, lines + PYTHON_BYTES_DATA + size};
     int64_t line = frames->frame.first_line = python_int_at(code, layout->first_line);
     if (size > LARGEST_TABLE ||
-        !python_find_line(frames->reader, layout->minor, table, offset, &line))
+        !(frames->lines != NULL
+              ? python_recall_line(frames->lines, frames->reader, layout->minor, table, offset,
+                                   &line)
+              : python_find_line(frames->reader, layout->minor, table, offset, &line)))
         return false;
     frames->frame.line = line >= 0 && line <= INT32_MAX ? (int32_t)line : 0;
     return true;

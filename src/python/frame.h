@@ -6,6 +6,7 @@
 #define SONDE_PYTHON_FRAME_H
 
 #include "python/interpreter.h"
+#include "python/lines.h"
 
 enum { PYTHON_NAME_SIZE = 256, PYTHON_FILE_SIZE = 1024 };
 
@@ -23,12 +24,13 @@ struct python_frame {
     char name[PYTHON_NAME_SIZE], file[PYTHON_FILE_SIZE]; /* UTF-8, cut to fit. */
 };
 
-/* Set the first three, and zero the next two. It lasts for one stack. */
+/* Set the first three, and zero the next three. It lasts for one stack. */
 struct python_frame_reader {
     struct python_interpreter *python;
     const struct python_reader *reader;  /* For what a sound frame leads to. */
     const struct python_reader *careful; /* For the rest; it must survive any address. */
     uintptr_t name, file;                /* The strings that `frame` holds. */
+    struct generated_memo *lines; /* For python_recall_line, if `reader` reads in place; or NULL. */
     struct python_frame frame;
 };
 

@@ -1,7 +1,9 @@
 /* Signal-safe. */
 #include "python/lines.h"
 
-enum { CHUNK_SIZE = 256, NO_LINE = -128 };
+#include "unwind/generated/reader.h"
+
+enum { CHUNK_SIZE = 256, NO_LINE = -128, LEAST_RECALLED = 16 };
 
 /* The kinds of entry from 3.11. Those below the first stay on the line. */
 enum { FIRST_STEP_KIND = 10, NO_COLUMNS_KIND = 13, LONG_KIND = 14 };
@@ -77,5 +79,30 @@ bool python_find_line(const struct python_reader *reader, unsigned minor, struct
                                  : search_3_9(&search, bytes, size);
     }
     *line = search.line;
+    return true;
+}
+
+bool python_recall_line(struct generated_memo *memos, const struct python_reader *reader,
+                        unsigned minor, struct span table, int64_t offset, int64_t *line)
+{
+    const uint8_t *bytes = (const uint8_t *)table.start;
+    size_t size = table.end - table.start;
+    if (size < LEAST_RECALLED || offset < LEAST_RECALLED)
+        return python_find_line(reader, minor, table, offset, line);
+    /* Two chains, so that the multiplications overlap. */
+    uint64_t even = reader_mix(size << 8 | minor, (uint64_t)offset << 32 ^ (uint64_t)*line),
+             odd = 0;
+    for (size_t done = 0; done < size; done += 16) {
+        size_t at = done + 16 <= size ? done : size - 16;
+        even = reader_mix(even, python_word_at(bytes, at));
+        odd = reader_mix(odd, python_word_at(bytes, at + 8));
+    }
+    uint64_t key = reader_mix(reader_mix(0, even), odd), known = memo_find(memos, key);
+    if (known != 0)
+        *line = (int64_t)known;
+    else if (python_find_line(reader, minor, table, offset, line))
+        memo_set(memos, key, (uint64_t)*line);
+    else
+        return false;
     return true;
 }

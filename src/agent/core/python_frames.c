@@ -29,6 +29,7 @@ HOT_DATA struct span python_runtime;
 
 /* The frames that were sent lately, each mixed with the recording it was sent to. */
 static _Atomic uint64_t sent[SENT_COUNT];
+static struct generated_memo line_memos[GENERATED_MEMOS];
 static _Atomic uint32_t noted_in[WIRE_PYTHON_NOTE_COUNT], walks, failures;
 
 /* The calling thread's, when it was last found. */
@@ -40,10 +41,11 @@ struct python_work {
     enum python_outcome outcome;
     uintptr_t probed[PROBES_KEPT]; /* Pages that can be read. */
     struct python_stack stack;
-    uint64_t stack_pointers[UNWIND_MAX_FRAMES];
 };
 
-_Static_assert(sizeof(struct python_work) + 8192 <= PYTHON_FRAMES_ROOM, "it must fit");
+_Static_assert(sizeof(struct python_work) + UNWIND_MAX_FRAMES * sizeof(uint64_t) + 8192 <=
+                   PYTHON_FRAMES_ROOM,
+               "it must fit");
 
 static bool read_in_place(void *source, uintptr_t address, void *out, size_t size)
 {
@@ -249,8 +251,6 @@ static bool merge(struct stack_capture *capture, struct python_interpreter *pyth
     work.capture = capture;
     work.handle = is_own ? (uintptr_t)pthread_self() : capture->thread;
     work.state = is_own ? own_state : 0;
-    if (python->layout->minor >= 11)
-        local_unwind_again(&capture->unwind, &capture->registers, work.stack_pointers);
     struct python_reader reader = choose_reader(&work, python, has_evaluator);
     /* A state that was the thread's own may have been freed since. */
     struct python_reader probing = {read_probed, work.probed};
@@ -259,6 +259,7 @@ static bool merge(struct stack_capture *capture, struct python_interpreter *pyth
     work.stack.frames.reader = &reader;
     work.stack.frames.careful = reader.read == read_copied ? &copying : &probing;
     work.stack.frames.name = work.stack.frames.file = 0;
+    work.stack.frames.lines = reader.read == read_in_place ? line_memos : NULL;
     work.stack.native = walk;
     work.stack.frame_base = frame_base;
     work.stack.add_frame = add_frame;
@@ -289,10 +290,13 @@ static bool passes_through(const struct unwind *walk, const struct object *objec
     return false;
 }
 
-void python_add_frames(void *argument)
+void python_unwind_stack(void *argument)
 {
     struct stack_capture *capture = argument;
     const struct unwind *walk = &capture->unwind.walk;
+    uint64_t stack_pointers[UNWIND_MAX_FRAMES];
+    local_unwind_stack(&capture->unwind, &capture->registers, stack_pointers);
+    capture->is_walked = true;
     if (capture->recording->skips_runtimes)
         return;
     if (python_count > MOST_INTERPRETERS)

@@ -17,8 +17,9 @@ void python_note_object(const struct recording *recording, const struct object *
 
 enum { PYTHON_FRAMES_ROOM = 32768 };
 
-/* Adds to the finished walk of a struct stack_capture. Needs that much of the caller's stack. */
-void python_add_frames(void *argument);
+/* Walks the stack of a struct stack_capture, with Python's frames, and sets its `is_walked`. Needs
+ * that much of the caller's stack. */
+void python_unwind_stack(void *argument);
 
 /* The interpreter that this process began with or loaded first, if it is supported and has run
  * Python code; else NULL. */

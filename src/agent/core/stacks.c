@@ -91,9 +91,14 @@ static ALWAYS_INLINE void call_with_room(void (*function)(void *), void *argumen
     }
 }
 
-static NOINLINE void add_python_frames(struct stack_capture *capture)
+static NOINLINE void walk_with_python(struct stack_capture *capture)
 {
-    call_with_room(python_add_frames, capture, PYTHON_FRAMES_ROOM);
+    call_with_room(python_unwind_stack, capture, PYTHON_FRAMES_ROOM);
+}
+
+static bool has_python(void)
+{
+    return UNLIKELY(atomic_load_explicit(&python_count, memory_order_relaxed) != 0);
 }
 
 static void walk_and_send(struct stack_capture *capture, uint64_t parent)
@@ -105,9 +110,14 @@ static void walk_and_send(struct stack_capture *capture, uint64_t parent)
     unwind->argument = capture;
     capture->lost_object = false;
     generated_prepare(&capture->generated, &generated_code_host, &unwind->walk);
-    local_unwind_stack(unwind, &capture->registers);
-    if (UNLIKELY(atomic_load_explicit(&python_count, memory_order_relaxed) != 0))
-        add_python_frames(capture);
+    bool had_python = has_python();
+    capture->is_walked = false;
+    if (had_python)
+        walk_with_python(capture);
+    if (!capture->is_walked)
+        local_unwind_stack(unwind, &capture->registers, NULL);
+    if (!had_python && has_python()) /* That walk has found it. */
+        walk_with_python(capture);
 
     struct raw_stack stack = {.frames = unwind->walk.frames,
                               .count = unwind->walk.count,

@@ -29,7 +29,7 @@ enum stack_moment { STACK_AT_CALL, STACK_AT_SIGNAL, STACK_AT_CRASH };
 struct stack_capture {
     struct recording *recording;
     enum priority priority;
-    bool lost_object;
+    bool is_walked, lost_object;
     uint8_t moment;
     uintptr_t thread; /* Its pthread_t, or 0 for the calling thread. */
     uint64_t id;

@@ -18,6 +18,8 @@ enum {
     LEVEL_COUNT = 10,
     SMALL_LEVELS = 6, /* 43 MB together, and room for about two million blocks. */
     MAX_LEVEL_TO_HOST_RATIO = 4,
+    PLACE_STEP = 16,
+    PLACE_BITS = 4096 - PLACE_STEP, /* Of a key, for its place in a page. */
 };
 
 /* What looking at a cell, looking at a region and sending a free count for, and how much of that
@@ -57,12 +59,15 @@ static uint32_t regions_below(unsigned level)
     return regions_in(level) / 3;
 }
 
-/* Each level has its own hash, so keys that share a bucket in one part in the next. */
+/* Each level has its own hash, so keys that share a bucket in one part in the next. Neighbours in
+ * the heap are allocated and freed together, so they get neighbouring buckets, which the processor
+ * fetches ahead. */
 static ALWAYS_INLINE struct cell_ref bucket_of(unsigned level, uint64_t key)
 {
-    uint64_t hash = hash64(hash64(key) + level);
+    uint64_t place = key & PLACE_BITS, hash = hash64(hash64(key - place) + level);
     struct region *region = &levels[level][hash >> 32 & (regions_in(level) - 1)];
-    return (struct cell_ref){region, &region->cells[hash & (REGION_SIZE - BUCKET_SIZE)], 0};
+    uint64_t cell = hash + place / PLACE_STEP * BUCKET_SIZE;
+    return (struct cell_ref){region, &region->cells[cell & (REGION_SIZE - BUCKET_SIZE)], 0};
 }
 
 void sampled_blocks_prefetch(uint64_t key)

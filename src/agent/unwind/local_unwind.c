@@ -93,7 +93,8 @@ static bool may_guess(const struct unwind *unwind, uintptr_t address)
     return !describe_can_vanish(pc - 1) && !describe_can_vanish(pc);
 }
 
-SAMPLE_PATH void local_unwind_stack(struct local_unwind *local, const struct registers *start)
+SAMPLE_PATH void local_unwind_stack(struct local_unwind *local, const struct registers *start,
+                                    uint64_t *stack_pointers)
 {
     struct unwind *unwind = &local->walk;
     unwind->memory.window = local->window;
@@ -103,16 +104,9 @@ SAMPLE_PATH void local_unwind_stack(struct local_unwind *local, const struct reg
     unwind->seek_rules = seek_rules;
     unwind->may_guess = may_guess;
     unwind->find_function = NULL;
-    unwind->stack_pointers = NULL;
+    unwind->stack_pointers = stack_pointers;
     local->library.range = (struct span){0};
     local->leaf = start->value[ARCH_PC];
     local->salt = 0;
     unwind_stack(unwind, start, true);
-}
-
-void local_unwind_again(struct local_unwind *local, const struct registers *start,
-                        uint64_t *stack_pointers)
-{
-    local->walk.stack_pointers = stack_pointers;
-    unwind_stack(&local->walk, start, true);
 }

@@ -32,11 +32,9 @@ struct local_unwind {
     uint8_t window[LOCAL_UNWIND_WINDOW_SIZE]; /* Private. */
 };
 
-/* Walks from `start`, whose frame must still be on the stack. */
-void local_unwind_stack(struct local_unwind *local, const struct registers *start);
-
-/* Repeats that walk, and also gives each frame's stack pointer. */
-void local_unwind_again(struct local_unwind *local, const struct registers *start,
+/* Walks from `start`, whose frame must still be on the stack. `stack_pointers` gets that of each
+ * frame, and may be NULL. */
+void local_unwind_stack(struct local_unwind *local, const struct registers *start,
                         uint64_t *stack_pointers);
 
 #endif
