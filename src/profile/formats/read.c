@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include "profile/formats/gzip.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/readers.h"
+#include "profile/formats/utf16.h"
 
 #define WARN_MARK "%warn"
 #define UTF8_MARK "\xef\xbb\xbf"
@@ -222,17 +222,9 @@ static bool is_utf16(struct input input)
 
 static bool convert_utf16(struct input input, bool is_whole, struct buffer *out, struct error *err)
 {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return error_set_errno(err, "cannot convert UTF-16 text");
-    size_t room = input.size * 2;
-    char *from = (char *)input.data;
-    char *to = buffer_reserve(out, room);
-    bool converted = iconv(converter, &from, &input.size, &to, &room) != (size_t)-1 ||
-                     (!is_whole && errno == EINVAL);
-    iconv_close(converter);
-    out->size = to - out->data;
-    return converted || error_set(err, "the UTF-16 text is damaged or cut short");
+    enum utf16_outcome outcome = utf16_convert(input.data, input.size, out);
+    return outcome == UTF16_WHOLE || (outcome == UTF16_CUT_SHORT && !is_whole) ||
+           error_set(err, "the UTF-16 text is damaged or cut short");
 }
 
 static struct profile *read_unpacked(struct input input, struct warnings *warnings,
