@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "http/certificates.h"
 
 #define INSECURE_SCHEME "https+insecure://"
 
@@ -16,6 +17,7 @@ enum { CONNECT_TIMEOUT_S = 15, MOST_REDIRECTS = 5, MOST_SKIPPED_BYTES = 64 << 10
 /* The libcurl that we load may be older or newer than its headers here. */
 #define OPTION_PROTOCOLS ((CURLoption)(CURLOPTTYPE_LONG + 181))
 #define OPTION_QUICK_EXIT ((CURLoption)(CURLOPTTYPE_LONG + 322))
+#define INFO_BUILT_IN_CERTIFICATES ((CURLINFO)(CURLINFO_STRING + 61))
 
 /* Linking libcurl would double the time that `sonde` takes to start, and most runs never fetch. */
 static struct {
@@ -43,6 +45,30 @@ static void load_curl(void)
                      LOAD(library, easy_strerror) && LOAD(library, slist_append) &&
                      LOAD(library, slist_free_all) && LOAD(library, global_init) &&
                      curl.global_init(CURL_GLOBAL_DEFAULT) == 0;
+}
+
+static CURL *new_handle(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_curl);
+    return curl.is_loaded ? curl.easy_init() : NULL;
+}
+
+/* libcurl reads no variable, and knows only the places of the system that it was built for. */
+static void trust_system(CURL *handle)
+{
+    const char *built_in = NULL;
+    curl.easy_getinfo(handle, INFO_BUILT_IN_CERTIFICATES, &built_in);
+    const char *file = certificates_file(built_in), *folder = certificates_folder();
+    /* With no file at all, a missing one must not keep the folder from being tried. */
+    if (file != NULL || built_in != NULL) {
+        curl.easy_setopt(handle, CURLOPT_CAINFO, file);
+        curl.easy_setopt(handle, CURLOPT_PROXY_CAINFO, file);
+    }
+    if (folder != NULL) {
+        curl.easy_setopt(handle, CURLOPT_CAPATH, folder);
+        curl.easy_setopt(handle, CURLOPT_PROXY_CAPATH, folder);
+    }
 }
 
 struct transfer {
@@ -117,6 +143,7 @@ static bool set_destination(CURL *handle, struct transfer *transfer)
     free(url);
     curl.easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, (long)!is_insecure);
     curl.easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, is_insecure ? 0L : 2L);
+    trust_system(handle);
     if (request->tls.ca != NULL) {
         curl.easy_setopt(handle, CURLOPT_CAINFO, request->tls.ca);
         /* The system's folder of certificates would be trusted as well. */
@@ -202,12 +229,10 @@ static bool perform(CURL *handle, struct transfer *transfer, struct error *err)
 
 bool fetch(const struct fetch_request *request, struct fetch_response *response, struct error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_curl);
     struct fetch_session own = {0};
     struct fetch_session *session = request->session != NULL ? request->session : &own;
-    if (session->handle == NULL && curl.is_loaded)
-        session->handle = curl.easy_init();
+    if (session->handle == NULL)
+        session->handle = new_handle();
     if (session->handle == NULL)
         return error_set(err, "cannot load libcurl.so.4; install it (Debian: libcurl4)");
     struct transfer transfer = {.request = request, .response = response, .socket = -1};
@@ -222,6 +247,17 @@ void fetch_session_close(struct fetch_session *session)
     if (session->handle != NULL)
         curl.easy_cleanup(session->handle);
     session->handle = NULL;
+}
+
+void *fetch_lend_handle(void)
+{
+    CURL *handle = new_handle();
+    if (handle != NULL) {
+        trust_system(handle);
+        curl.easy_setopt(handle, OPTION_PROTOCOLS,
+                         (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS | CURLPROTO_FILE));
+    }
+    return handle;
 }
 
 char *fetch_public_url(const char *url)

@@ -55,6 +55,10 @@ bool fetch(const struct fetch_request *request, struct fetch_response *response,
 
 void fetch_session_close(struct fetch_session *session);
 
+/* For a library that uses libcurl itself: a handle for HTTP, HTTPS and files, which trusts the
+ * system's certificates. NULL on failure. The library releases it. */
+void *fetch_lend_handle(void);
+
 /* The URL as it may be shown or stored: without its credentials. Release with free(). */
 char *fetch_public_url(const char *url);
 

@@ -213,6 +213,7 @@ def test_tls_checks_both_ends(sonde):
         url = f"https://{server.host}/cpu"
         assert "certificate" in sonde("top", url, status=1).stderr
         sonde("top", "-tls_ca=cert.pem", url)
+        sonde("top", url, env={"SSL_CERT_FILE": "cert.pem"})
         sonde("top", url.replace("https", "https+insecure"))
         context.verify_mode = ssl.CERT_REQUIRED
         sonde("top", "-tls_ca=cert.pem", url, status=1)
