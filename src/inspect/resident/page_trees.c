@@ -158,9 +158,18 @@ static bool could_be_leaf(const struct process_pages *pages, const struct memory
            proc_map_find(&pages->map, word + LEAF_BYTES - 1) != NULL;
 }
 
+/* Where tcmalloc's table of sizes starts in a page, or NULL. memmem crawls over zeros. */
+static const char *find_class_sizes(const char *page)
+{
+    static const int32_t first[] = {8, 16, 32, 48, 64, 80, 96};
+    for (const char *at = page; at + sizeof first <= page + PAGE_BYTES; at += sizeof *first)
+        if (memcmp(at, first, 2 * sizeof *first) == 0 && memcmp(at, first, sizeof first) == 0)
+            return at;
+    return NULL;
+}
+
 static void search_globals(struct page_tree *tree, const struct memory_region *globals)
 {
-    static const int32_t first_classes[] = {8, 16, 32, 48, 64, 80, 96};
     int candidates = 0;
     uint64_t searched = 0;
     bool follows_other = false;
@@ -171,7 +180,7 @@ static void search_globals(struct page_tree *tree, const struct memory_region *g
              page < MIN(run->end, globals->end) && (searched += PAGE_BYTES) <= MOST_SEARCHED &&
              pages_read(tree->pages, page, words, sizeof words);
              page += PAGE_BYTES) {
-            const char *sizes = memmem(words, sizeof words, first_classes, sizeof first_classes);
+            const char *sizes = find_class_sizes((const char *)words);
             if (sizes != NULL && tree->class_sizes[1] == 0)
                 pages_read(tree->pages, page + (sizes - (char *)words), tree->class_sizes + 1,
                            sizeof tree->class_sizes - sizeof *tree->class_sizes);

@@ -1,5 +1,7 @@
 #include "symbols/common/ranges.h"
 
+#include <string.h>
+
 static bool filter_keeps(const struct address_filter *filter, uint64_t low, uint64_t high)
 {
     size_t first = 0;
@@ -28,9 +30,45 @@ static int compare_ranges(const void *left, const void *right)
     return a->low != b->low ? COMPARE(a->low, b->low) : COMPARE(b->value, a->value);
 }
 
+/* A radix sort, which skips the bytes that all starts share. It is several times faster than qsort
+ * on a symbol table. */
+static void sort_by_start(struct address_range *items, size_t count)
+{
+    uint64_t differing = 0;
+    for (size_t i = 0; i < count; i++)
+        differing |= items[i].low ^ items[0].low;
+    struct address_range *spare = xmalloc(count * sizeof *spare);
+    for (int shift = 0; shift < 64; shift += 8) {
+        if ((uint8_t)(differing >> shift) == 0)
+            continue;
+        size_t next[256 + 1] = {0};
+        for (size_t i = 0; i < count; i++)
+            next[1 + (uint8_t)(items[i].low >> shift)]++;
+        for (int digit = 1; digit < 256; digit++)
+            next[digit] += next[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            spare[next[(uint8_t)(items[i].low >> shift)]++] = items[i];
+        memcpy(items, spare, count * sizeof *items);
+    }
+    free(spare);
+}
+
+static void sort_ranges(struct address_range *items, size_t count)
+{
+    enum { FEW = 128 };
+    if (count > FEW)
+        sort_by_start(items, count);
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && (count <= FEW || items[end].low == items[first].low);)
+            end++;
+        if (end - first > 1)
+            qsort(items + first, end - first, sizeof *items, compare_ranges);
+    }
+}
+
 void ranges_seal(struct ranges *ranges)
 {
-    VEC_SORT(&ranges->sorted, compare_ranges);
+    sort_ranges(ranges->sorted.items, ranges->sorted.count);
     uint64_t reach = 0;
     VEC_EACH (range, &ranges->sorted) {
         if (range->high > reach)

@@ -64,13 +64,24 @@ static const char *allocator_by_messages(const struct elf_file *file)
     return NULL;
 }
 
+/* Each of those allocators does, and few other programs. */
+static bool has_thread_keys(const struct elf_file *file)
+{
+    struct elf_section names;
+    static const char wanted[] = "pthread_key_create";
+    return !elf_section_named(file, ".dynstr", &names) ||
+           memmem(names.bytes, names.header.sh_size, wanted, sizeof wanted) != NULL;
+}
+
 static const char *allocator_of(const struct elf_file *file)
 {
     size_t best = best_signature(file, SHT_DYNSYM, COUNT_OF(allocator_signatures));
     best = best_signature(file, SHT_SYMTAB, best);
     struct elf_section symbols;
     const char *by_messages =
-        elf_section_of_type(file, SHT_SYMTAB, &symbols) ? NULL : allocator_by_messages(file);
+        elf_section_of_type(file, SHT_SYMTAB, &symbols) || !has_thread_keys(file)
+            ? NULL
+            : allocator_by_messages(file);
     return by_messages == NULL && best < COUNT_OF(allocator_signatures)
                ? allocator_signatures[best].allocator
                : by_messages;
