@@ -69,6 +69,12 @@ def process_cpu(pid: int) -> float:
     return time.clock_gettime(clock.value)
 
 
+def reaped_cpu(pid: int) -> float:
+    """CPU seconds of the children that it has waited for."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
 def children(pid: int) -> list[int]:
     found: list[int] = []
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):
@@ -172,8 +178,13 @@ class Job:
         return process_cpu(self._halves()[1]) if self.command.collector else 0.0
 
     def cpu(self) -> float:
-        """CPU seconds so far of the processes that live now, collector included."""
-        return sum(map(process_cpu, process_tree(self.pid)))
+        """CPU seconds so far of its processes, collector included."""
+        while True:
+            tree = list(process_tree(self.pid))
+            with contextlib.suppress(OSError):
+                total = sum(process_cpu(pid) + reaped_cpu(pid) for pid in tree)
+                if tree == list(process_tree(self.pid)):
+                    return total
 
     def wait(self, check: bool = True) -> Usage:
         return self._finish(0, check)

@@ -1,5 +1,5 @@
-/* Prints how many nanoseconds a kernel tick takes from a thread that is 30 frames deep. With a
- * profiler sampling on every tick, the difference from the bare figure is the cost of a sample.
+/* Prints how many nanoseconds more every second kernel tick takes from a thread that is 30 frames
+ * deep. With a profiler that samples on every second tick, that is the cost of a sample.
  * usage: interruptions TICKS [signal]     `signal` adds a CPU timer with an empty handler. */
 #include <signal.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-enum { DEPTH = 30, MOST_TICKS = 10000 };
+enum { DEPTH = 30, MOST_TICKS = 10000, RUN = 20 };
 
 static int64_t gaps[MOST_TICKS];
 
@@ -48,7 +48,10 @@ static void start_empty_timer(void)
     timer_t timer;
     signal(SIGALRM, ignore);
     timer_create(CLOCK_THREAD_CPUTIME_ID, NULL, &timer);
-    timer_settime(timer, 0, &(struct itimerspec){{0, 1000}, {0, 1000}}, NULL);
+    struct timespec period;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &period);
+    period.tv_nsec *= 2;
+    timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL);
 }
 
 static int compare_gaps(const void *a, const void *b)
@@ -56,17 +59,34 @@ static int compare_gaps(const void *a, const void *b)
     return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
 }
 
+static int64_t median(int64_t *values, int count)
+{
+    qsort(values, count, sizeof *values, compare_gaps);
+    return values[count / 2];
+}
+
+/* Over a few ticks only, since the samples can move from the even ones to the odd. */
+static int64_t difference_in(const int64_t *run)
+{
+    int64_t differences[RUN / 2];
+    for (size_t i = 0; i < RUN / 2; i++)
+        differences[i] = run[2 * i] - run[2 * i + 1];
+    return llabs(median(differences, RUN / 2));
+}
+
 int main(int argc, char **argv)
 {
     int ticks = argc > 1 ? atoi(argv[1]) : 0;
-    if (ticks < 1 || ticks > MOST_TICKS) {
+    if (ticks < RUN || ticks > MOST_TICKS) {
         fputs("usage: interruptions TICKS [signal]\n", stderr);
         return 2;
     }
     if (argc > 2)
         start_empty_timer();
     descend(DEPTH - 5, ticks); /* With watch_ticks, main and libc's three frames. */
-    qsort(gaps, ticks, sizeof gaps[0], compare_gaps);
-    printf("%ld\n", (long)gaps[ticks / 2]);
+    int64_t differences[MOST_TICKS / RUN];
+    for (size_t i = 0; i < (size_t)ticks / RUN; i++)
+        differences[i] = difference_in(gaps + i * RUN);
+    printf("%ld\n", (long)median(differences, ticks / RUN));
     return 0;
 }

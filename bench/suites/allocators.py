@@ -26,6 +26,7 @@ def compare(bench: Bench, allocator: str, threads: int) -> None:
     else:  # They must really run at once, or sharing a cache line would cost them nothing.
         result = in_turns(bare, others, bench.rounds)
     ratio = result.ratio("sonde", printed)
+    goal = 1.12 if allocator in ("tcmalloc", "mimalloc") else 1.15
     beside = [f"bare {result.value('bare', printed).median:.1f} ns"] + [
         f"{name} {result.ratio(name, printed):.2f}×"
         for name in ["control", *others]
@@ -34,8 +35,8 @@ def compare(bench: Bench, allocator: str, threads: int) -> None:
     bench.row(
         f"{allocator}, {threads} thread{'s' * (threads > 1)}",
         f"{ratio:.2f}×, +{result.added('sonde', printed).median:.1f} ns",
-        "1.15×",
-        ratio.median <= 1.15,
+        f"{goal}×",
+        ratio.median <= goal,
         "; ".join(beside),
     )
 

@@ -18,7 +18,7 @@ def throughput(bench: Bench, measure: str, work: int) -> None:
     bare = Command([bench.program("fought_lock"), work])
     result = in_turns(bare, {"sonde": bench.profiled(bare)}, 2 * bench.rounds)
     kept, control = result.ratio("sonde", printed), result.ratio("control", printed)
-    bench.row(measure, f"{kept:.2f}×", "0.90×", kept.median >= 0.9, f"control {control:.2f}×")
+    bench.row(measure, f"{kept:.2f}×", "0.95×", kept.median >= 0.95, f"control {control:.2f}×")
 
 
 def run(bench: Bench) -> None:

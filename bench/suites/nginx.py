@@ -9,4 +9,4 @@ from suites._servers import Variant, nginx, under_load
 
 def run(bench: Bench) -> None:
     variants: dict[str, Variant] = {"sonde": bench.profiled, "perf": functools.partial(perf, bench)}
-    cpu_row(bench, "CPU for a request", under_load(bench, nginx(bench), variants), 1.02)
+    cpu_row(bench, "CPU for a request", under_load(bench, nginx(bench), variants), 1.01)

@@ -51,14 +51,21 @@ def run(bench: Bench) -> None:
             **py_spy(bench, one),
         }
         cpu_row(
-            bench, f"CPU, {name}", side_by_side(one, others, 1 if name == "calls" else rounds), 1.05
+            bench, f"CPU, {name}", side_by_side(one, others, 1 if name == "calls" else rounds), 1.03
         )
 
     job = Command(job.words, {"PYTHONMALLOC": "malloc"})
     others = {"sonde": bench.profiled(job), "gperftools": gperftools(job)}
-    cpu_row(bench, "CPU with `PYTHONMALLOC=malloc`", side_by_side(job, others, rounds), 1.05)
+    cpu_row(bench, "CPU with `PYTHONMALLOC=malloc`", side_by_side(job, others, rounds), 1.03)
 
     exact = {"sonde": bench.profiled(job, "--heap-rate", 1), "heaptrack": heaptrack(bench, job)}
     result = side_by_side(job, exact, 1)
-    beside = f"heaptrack {result.ratio('heaptrack'):.1f}×"
-    bench.row("The same with `--heap-rate 1`", f"{result.ratio('sonde'):.1f}×", beside=beside)
+    ours, theirs = result.ratio("sonde"), result.ratio("heaptrack")
+    met = ours.median <= theirs.median / 2
+    bench.row(
+        "The same with `--heap-rate 1`",
+        f"{ours:.1f}×",
+        "half of heaptrack's",
+        met,
+        f"heaptrack {theirs:.1f}×",
+    )

@@ -53,7 +53,7 @@ def run(bench: Bench) -> None:
         "perf": functools.partial(perf, bench),
     }
     result = under_load(bench, redis(bench), variants)
-    cpu_row(bench, "CPU for a request", result, 1.02)
+    cpu_row(bench, "CPU for a request", result, 1.01)
     finish = result.value("sonde", lambda usage: usage.finish_wall)
     bench.row("From its exit to finished files", f"{finish:.2f} s", "1 s", finish.median <= 1)
     latency(bench)
