@@ -42,16 +42,22 @@ as_root() {
     fi
 }
 
-# missing_packages GROUP…: what those groups of packages.txt list and this machine lacks.
-missing_packages() {
-    local group package command
+# listed_packages GROUP…: the lines of those groups of packages.txt.
+listed_packages() {
+    local group
     for group; do
-        while IFS='|' read -r package command; do
-            [[ -n $command ]] && has "$command" && continue
-            [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-                echo "$package"
-        done < <(sed -n "/^\[$group\]/,/^\$/{/^[a-z]/p}" "$ROOT/scripts/packages.txt")
+        sed -n "/^\[$group\]/,/^\$/{/^[a-z]/p}" "$ROOT/scripts/packages.txt"
     done
+}
+
+# missing_packages GROUP…: what those groups list and this machine lacks.
+missing_packages() {
+    local package command
+    while IFS='|' read -r package command; do
+        [[ -n $command ]] && has "$command" && continue
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            echo "$package"
+    done < <(listed_packages "$@")
 }
 
 apt_get() {

@@ -22,12 +22,14 @@ target_link_options(sonde_libc_name PRIVATE -nostdlib -fno-sanitize=all LINKER:-
 add_dependencies(sonde_agent sonde_libc_name)
 target_link_libraries(sonde_agent PRIVATE gcc)
 
+set(exports ${PROJECT_SOURCE_DIR}/src/arch/${CMAKE_SYSTEM_PROCESSOR}_exports.map)
+
 # Binding at load keeps the lazy binder off signal handlers and small stacks.
 target_link_options(sonde_agent PRIVATE
   -fno-sanitize=all -nodefaultlibs "LINKER:-z,now,-z,nodelete,-z,undefs,--entry=attach_entry"
   "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:sonde_libc_name>,--pop-state"
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+  "LINKER:--version-script=${exports}")
 set_target_properties(sonde_agent PROPERTIES
   OUTPUT_NAME sonde SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${SONDE_LIB_DIR}
   C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  LINK_DEPENDS ${exports})

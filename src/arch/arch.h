@@ -4,12 +4,19 @@
 #define SONDE_ARCH_ARCH_H
 
 #include <stddef.h>
+#include <stdint.h>
 #include <ucontext.h>
+
+/* For sets of registers. */
+#define ARCH_BIT(number) (UINT64_C(1) << (number))
+#define ARCH_ALL_REGISTERS (ARCH_BIT(ARCH_REGISTER_COUNT) - 1)
 
 #if defined(__x86_64__)
 #include "arch/x86_64.h"
+#elif defined(__aarch64__)
+#include "arch/aarch64.h"
 #else
-#error "Sonde supports x86-64 only"
+#error "Sonde supports x86-64 and arm64 only"
 #endif
 
 /* For code that runs before a handler has its thread's storage, where the stack protector is. */
@@ -54,12 +61,22 @@ bool arch_is_fiber_exit(const uint8_t *code);
 
 /* How far the frame pointer is above the stack pointer, in a frame of fixed size. `prologue` is the
  * function's first `size` bytes, and `saved` has a bit for each register that it has saved. */
-uint64_t arch_frame_pointer_distance(const uint8_t *prologue, size_t size, uint32_t saved);
+uint64_t arch_frame_pointer_distance(const uint8_t *prologue, size_t size, uint64_t saved);
 
 /* Whether `size` bytes of code, which lie at `address`, hold a direct call to `target`. */
 bool arch_calls(const uint8_t *code, size_t size, uint64_t address, uint64_t target);
 
-/* The table slot that a PLT stub jumps through, or 0. It takes `size` bytes at `address`. */
-uint64_t arch_plt_slot(const uint8_t *stub, size_t size, uint64_t address);
+/* Only a processor with ARCH_HAS_LINK_REGISTER has the rest. */
+
+/* Whether the function at `code` will take its return address from the stack, to judge by the next
+ * `size` bytes. Otherwise that is in the link register. */
+bool arch_link_is_stale(const uint8_t *code, size_t size);
+
+/* The kernel's code for a return from a signal has no unwind rules. This is where in the first 12
+ * bytes of `code` it starts, or -1. */
+int arch_signal_return_at(const uint8_t *code);
+
+/* How far above the stack pointer that code finds a register of what the signal interrupted. */
+int32_t arch_place_in_signal_frame(int number);
 
 #endif

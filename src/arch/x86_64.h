@@ -14,24 +14,24 @@ enum {
     ARCH_PC = 16,
     ARCH_REGISTER_COUNT = 17,
     ARCH_CALLEE_SAVED = 1 << 3 | 1 << ARCH_FP | 0xf << 12, /* rbx, rbp, and r12 to r15. */
+    ARCH_HAS_LINK_REGISTER = false,
+    ARCH_LR = ARCH_PC, /* Where unwind tables have the return address. */
 
     ARCH_SMALLEST_SIGNAL_FRAME = 1024,
-    ARCH_LEAST_SIGNAL_STACK = 2048,  /* The kernel accepts this size... */
-    ARCH_USABLE_SIGNAL_STACK = 5120, /* ...but a signal's frame may need this. */
+    ARCH_LEAST_SIGNAL_STACK = 2048, /* The kernel accepts this size. */
 
     ARCH_ADDRESS_BITS = 47, /* Of a program's addresses, unless it asks for more. */
-    ARCH_PAGE_SIZE = 4096,
+    ARCH_SMALLEST_PAGE = 4096,
+    ARCH_LARGEST_PAGE = 4096,
     ARCH_RED_ZONE = 128,     /* Bytes below the stack pointer that a signal leaves alone. */
     ARCH_CALL_SIZE = 8,      /* Bytes that arch_follows_call reads before the address. */
     ARCH_PATTERN_SIZE = 16,  /* Bytes that arch_is_fiber_exit reads. */
     ARCH_PROLOGUE_SIZE = 64, /* Bytes that arch_frame_pointer_distance needs at most. */
-    ARCH_PLT_STUB_SIZE = 16, /* Unless its section says that they are... */
-    ARCH_SHORT_PLT_STUB_SIZE = 8,
 
-    /* In what a pthread_t points to: glibc's second pointer to it, and the thread's id. */
-    ARCH_GLIBC_THREAD_SELF = 16,
+    /* In what a pthread_t points to: the thread's id. */
     ARCH_GLIBC_THREAD_ID = 720,
     ARCH_MUSL_THREAD_ID = 48,
+    ARCH_STORAGE_IS_ABOVE_THREAD = false, /* Thread-local storage lies below that. */
 
     /* Bytes after Go's code makes a frame, and before it gives it up, in which the frame pointer
      * may be the caller's. */
@@ -45,7 +45,7 @@ enum { ARCH_RECORD_FP = 0, ARCH_RECORD_PC = 1, ARCH_RECORD_WORDS = 2 };
 
 struct registers {
     uint64_t value[ARCH_REGISTER_COUNT];
-    uint32_t known; /* A bit for each. */
+    uint64_t known; /* ARCH_BIT of each. */
 };
 
 /* The registers that a call preserves, as of this point in the calling function. */
@@ -63,7 +63,31 @@ static inline __attribute__((always_inline)) void arch_capture(struct registers 
                      :
                      : "D"(registers->value)
                      : "rax", "memory");
-    registers->known = ARCH_CALLEE_SAVED | 1U << ARCH_SP | 1U << ARCH_PC;
+    registers->known = ARCH_CALLEE_SAVED | ARCH_BIT(ARCH_SP) | ARCH_BIT(ARCH_PC);
+}
+
+/* Return addresses have no signature. */
+static inline uint64_t arch_strip(uint64_t address)
+{
+    return address;
+}
+
+/* The current function's frame record, for arch_caller_sp too. */
+#define ARCH_OWN_RECORD ((const uint64_t *)__builtin_frame_address(0))
+
+static inline uintptr_t arch_caller_sp(const uint64_t *own_record)
+{
+    return (uintptr_t)(own_record + ARCH_RECORD_WORDS);
+}
+
+/* How many words below its caller's stack a wrapper may keep its return address. */
+enum { ARCH_RETURN_DEPTH = 1 };
+
+/* Whether the ARCH_MUSL_THREAD_ID bytes that a pthread_t points to are glibc's: it has a second
+ * pointer to them. */
+static inline bool arch_is_glibc_thread(const uint64_t *words, uint64_t handle)
+{
+    return words[2] == handle;
 }
 
 struct arch_handler_state {
@@ -86,6 +110,17 @@ static inline uintptr_t arch_thread_pointer(void)
         offset_;                                                                                   \
     })
 
+static inline uintptr_t arch_page_size(void)
+{
+    return ARCH_SMALLEST_PAGE;
+}
+
+/* The size of a signal stack that any frame fits. */
+static inline uintptr_t arch_usable_signal_stack(void)
+{
+    return 5120;
+}
+
 /* Returns the kernel's own result: a negated errno value on failure. */
 static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -104,7 +139,11 @@ static inline uint64_t arch_counter(void)
 {
     return __builtin_ia32_rdtsc();
 }
-#define ARCH_COUNTER_SPAN (UINT64_C(3) << 18)
+
+static inline uint64_t arch_counter_span(void)
+{
+    return UINT64_C(3) << 18;
+}
 
 /* Subtracts in place with one instruction. Returns whether that reached or passed zero. */
 static inline bool arch_count_down(uint64_t *counter, uint64_t amount)
@@ -150,10 +189,14 @@ static inline bool arch_relocation_is_address(uint32_t type)
 #define ARCH_AUDIT AUDIT_ARCH_X86_64
 #define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
 
+/* glibc's oldest symbol version, and that of today's timer ids. See x86_64_exports.map. */
+#define ARCH_GLIBC_FIRST "GLIBC_2.2.5"
+#define ARCH_GLIBC_TIMERS "GLIBC_2.3.3"
+#define ARCH_GLIBC_HAS_OLD_SPAWN 1
+
 /* For users of <elf.h>. */
 #define ARCH_ELF_MACHINE EM_X86_64
 #define ARCH_RELOCATION_RELATIVE R_X86_64_RELATIVE
-#define ARCH_RELOCATION_IRELATIVE R_X86_64_IRELATIVE
 
 /* The end of glibc's __syscall_cancel_arch, which is written in assembly:
  * mov 8(%rsp),%r8; mov 16(%rsp),%r9; mov %r11,8(%rsp); syscall */

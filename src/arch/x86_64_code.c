@@ -70,7 +70,7 @@ static uint64_t room_for_locals(const uint8_t *code, size_t size)
     return 0;
 }
 
-uint64_t arch_frame_pointer_distance(const uint8_t *prologue, size_t size, uint32_t saved)
+uint64_t arch_frame_pointer_distance(const uint8_t *prologue, size_t size, uint64_t saved)
 {
     uint64_t distance = room_for_locals(prologue, size);
     for (saved &= ARCH_CALLEE_SAVED & ~(1U << ARCH_FP); saved != 0; saved &= saved - 1)
@@ -87,13 +87,4 @@ bool arch_calls(const uint8_t *code, size_t size, uint64_t address, uint64_t tar
         if (address + (at - code) + DIRECT_CALL_SIZE + operand_at(at + 1) == target)
             return true;
     return false;
-}
-
-uint64_t arch_plt_slot(const uint8_t *stub, size_t size, uint64_t address)
-{
-    enum { JUMP_SIZE = 6 };
-    for (size_t end = JUMP_SIZE; end <= size; end++)
-        if (starts_with(stub + end - JUMP_SIZE, "\xff\x25", 2)) /* jmp *distance(%rip) */
-            return address + end + operand_at(stub + end - 4);
-    return 0;
 }

@@ -19,11 +19,11 @@ static void try_own_filters(void)
     long child = syscall(SYS_clone, 0, 0, 0, 0, 0);
     if (child == 0) {
         arch_syscall(SYS_prctl, PR_SET_DUMPABLE, 0, 0, 0, 0, 0);
-        long page = arch_syscall(SYS_mmap, 0, ARCH_PAGE_SIZE, PROT_READ | PROT_WRITE,
+        long page = arch_syscall(SYS_mmap, 0, ARCH_SMALLEST_PAGE, PROT_READ | PROT_WRITE,
                                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        arch_syscall(SYS_mprotect, page, ARCH_PAGE_SIZE, PROT_READ | PROT_EXEC, 0, 0, 0);
-        arch_syscall(SYS_mprotect, page, ARCH_PAGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC, 0, 0,
-                     0);
+        arch_syscall(SYS_mprotect, page, ARCH_SMALLEST_PAGE, PROT_READ | PROT_EXEC, 0, 0, 0);
+        arch_syscall(SYS_mprotect, page, ARCH_SMALLEST_PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, 0,
+                     0, 0);
         arch_syscall(SYS_exit_group, 0, 0, 0, 0, 0, 0);
     }
     int status = -1;

@@ -75,10 +75,10 @@ static bool peek(siginfo_t *info)
 static void copy_stack(struct interrupter *interrupter, pid_t tid)
 {
     struct stack_copy *copy = &interrupter->copy;
-    struct iovec pages[STACK_SIZE / ARCH_PAGE_SIZE];
+    struct iovec pages[STACK_SIZE / ARCH_SMALLEST_PAGE];
     uint64_t at = copy->registers.value[ARCH_SP];
     for (size_t i = 0; i < COUNT_OF(pages); i++) {
-        pages[i] = (struct iovec){(void *)at, ARCH_PAGE_SIZE - at % ARCH_PAGE_SIZE};
+        pages[i] = (struct iovec){(void *)at, ARCH_SMALLEST_PAGE - at % ARCH_SMALLEST_PAGE};
         at += pages[i].iov_len;
     }
     struct iovec here = {interrupter->bytes, sizeof interrupter->bytes};

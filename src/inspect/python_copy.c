@@ -19,12 +19,12 @@ struct python_reader python_remote_reader(pid_t *tid)
 
 pid_t python_thread_id(const struct python_reader *reader, uintptr_t handle)
 {
-    uint8_t head[ARCH_MUSL_THREAD_ID + sizeof(pid_t)];
+    uint64_t head[ARCH_MUSL_THREAD_ID / sizeof(uint64_t) + 1];
     pid_t tid = 0;
     if (!python_read(reader, handle, head, sizeof head))
         return 0;
-    if (python_word_at(head, ARCH_GLIBC_THREAD_SELF) != handle)
-        return python_int_at(head, ARCH_MUSL_THREAD_ID);
+    if (!arch_is_glibc_thread(head, handle))
+        return python_int_at((const uint8_t *)head, ARCH_MUSL_THREAD_ID);
     return python_read(reader, handle + ARCH_GLIBC_THREAD_ID, &tid, sizeof tid) ? tid : 0;
 }
 

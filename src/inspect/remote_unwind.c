@@ -15,7 +15,7 @@ struct remote_walk {
     const struct remote_thread *thread;
     struct remote_module module; /* The current one. */
     bool was_denied, met_unopened, met_signal_frame;
-    uint8_t window[ARCH_PAGE_SIZE];
+    uint8_t window[ARCH_SMALLEST_PAGE];
 };
 
 static struct remote_walk *walk_of(struct unwind *unwind)
@@ -44,7 +44,7 @@ static bool fill_from_copy(const struct memory *memory, uintptr_t start)
     if (offset < copy->size && copy->size - offset >= memory->window_size)
         memcpy(memory->window, copy->bytes + offset, memory->window_size);
     /* An epilogue's rules still point at what it has popped. Only the frame pointer matters. */
-    else if (offset >= (uint64_t)-ARCH_RED_ZONE)
+    else if (-offset - 1 < ARCH_RED_ZONE)
         memcpy(memory->window, &copy->registers.value[ARCH_FP], memory->window_size);
     else
         return false;
@@ -153,7 +153,7 @@ static void add_goroutine(struct remote_walk *walk, struct remote_stack *stack)
     for (size_t i = find_link(copy, walk->unwind.registers.value[ARCH_FP]);
          i > 0 && i < copy->linked_count && stack->is_truncated && stack->count < WIRE_MAX_FRAMES;
          i++) {
-        uint64_t address = copy->linked_frames[i] - 1;
+        uint64_t address = arch_strip(copy->linked_frames[i]) - 1;
         if (!find_module(walk, address, &module) ||
             !symbol_find_rules(module.symbols, address - module.bias, rules))
             return;
@@ -226,7 +226,7 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
     };
     struct registers start = {
         .value = {[ARCH_PC] = thread->pc, [ARCH_SP] = thread->sp, [ARCH_FP] = thread->fp},
-        .known = 1U << ARCH_PC | 1U << ARCH_SP | (uint32_t)thread->has_fp << ARCH_FP,
+        .known = ARCH_BIT(ARCH_PC) | ARCH_BIT(ARCH_SP) | (thread->has_fp ? ARCH_BIT(ARCH_FP) : 0),
     };
     if (thread->generated != NULL)
         generated_prepare(thread->generated, thread->generated->host, &walk.unwind);
@@ -240,6 +240,6 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
     if (thread->python != NULL)
         remote_python_merge(thread->python, thread, &walk.unwind, stack);
     stack->is_provisional = walk.met_unopened;
-    stack->is_in_handler = walk.met_signal_frame;
+    stack->is_in_handler = walk.met_signal_frame || walk.unwind.has_met_signal;
     stack->was_denied = walk.was_denied;
 }

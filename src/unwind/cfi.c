@@ -28,7 +28,9 @@ enum {
     VAL_OFFSET,
     VAL_OFFSET_SF,
     VAL_EXPRESSION,
-    GNU_ARGS_SIZE = 0x2e,
+    SIGN_WITH_PC = 0x2c, /* These two are arm64's. */
+    SIGN,
+    GNU_ARGS_SIZE,
     ADVANCE_LOC = 0x40,
     OFFSET = 0x80,
     RESTORE = 0xc0,
@@ -126,6 +128,11 @@ static void run_instruction(struct cfi_machine *machine, unsigned operation)
     switch (operation) {
     case NOP:
         break;
+    case SIGN_WITH_PC:
+    case SIGN:
+        /* Every return address is stripped, whether it is signed or not. */
+        code->failed |= !ARCH_HAS_LINK_REGISTER;
+        break;
     case SET_LOC:
         machine->location = fde_address(code, machine->entry->encoding);
         break;
@@ -208,6 +215,18 @@ static bool keep_expressions(const struct cfi_tables *tables, struct cfi_frame *
     return keep_expression(tables, frame, &frame->row.cfa, &used);
 }
 
+/* The tables have the return address as a register's value, which the call itself has spoilt. */
+static void move_return_address(struct cfi_frame *frame, uint64_t column)
+{
+    struct cfi_rule *rules = frame->row.rules;
+    if (column == ARCH_PC)
+        return;
+    rules[ARCH_PC] = rules[column].kind == CFI_SAME
+                         ? (struct cfi_rule){(int32_t)column, CFI_IN_REGISTER}
+                         : rules[column];
+    rules[ARCH_LR].kind = CFI_UNDEFINED;
+}
+
 bool cfi_find(const struct cfi_tables *tables, uintptr_t address, struct cfi_frame *frame)
 {
     struct fde entry;
@@ -223,6 +242,8 @@ bool cfi_find(const struct cfi_tables *tables, uintptr_t address, struct cfi_fra
     if (!run_until(&machine, entry.common, address))
         return false;
     frame->initial = frame->row;
-    return run_until(&machine, entry.own, address) && frame->row.cfa.kind != CFI_UNDEFINED &&
-           (!machine.has_expressions || keep_expressions(tables, frame));
+    if (!run_until(&machine, entry.own, address) || frame->row.cfa.kind == CFI_UNDEFINED)
+        return false;
+    move_return_address(frame, entry.return_column);
+    return !machine.has_expressions || keep_expressions(tables, frame);
 }

@@ -187,9 +187,10 @@ bool evaluate_frame(struct evaluation *evaluation)
         cfa += (uint64_t)(int64_t)row->cfa.value;
     }
 
-    uint32_t known = 0;
+    uint64_t known = 0;
     for (int number = 0; number < ARCH_REGISTER_COUNT; number++)
-        known |= (uint32_t)recover(evaluation, number, row->rules[number], cfa) << number;
+        known |= (uint64_t)recover(evaluation, number, row->rules[number], cfa) << number;
     evaluation->caller.known = known;
+    evaluation->caller.value[ARCH_PC] = arch_strip(evaluation->caller.value[ARCH_PC]);
     return (known >> ARCH_PC & 1) && (known >> ARCH_SP & 1);
 }

@@ -94,7 +94,7 @@ static bool read_augmentation(struct memory_cursor letters, struct memory_cursor
             cursor_take(&data, 1);
         else if (letter == 'S')
             entry->is_signal_frame = true;
-        else
+        else if (letter != 'B' && letter != 'G') /* arm64's second key, and its memory tags. */
             return false;
     }
     return !data.failed;
@@ -109,7 +109,10 @@ static bool read_common(struct memory_cursor cursor, struct fde *entry, bool *au
         continue;
     entry->code_factor = cursor_leb(&cursor, false);
     entry->data_factor = cursor_leb(&cursor, true);
-    if (id != 0 || (version != 1 && version != 3) || cursor_leb(&cursor, false) != ARCH_PC)
+    entry->return_column = cursor_leb(&cursor, false);
+    if (id != 0 || (version != 1 && version != 3) ||
+        (entry->return_column != ARCH_LR &&
+         (!ARCH_HAS_LINK_REGISTER || entry->return_column >= ARCH_REGISTER_COUNT)))
         return false;
 
     uint64_t first = cursor_unsigned(&letters, 1);

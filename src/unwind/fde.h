@@ -6,7 +6,7 @@
 
 struct fde {
     uintptr_t function;
-    uint64_t code_factor, data_factor;
+    uint64_t code_factor, data_factor, return_column;
     struct memory_cursor common, own; /* The instructions of its CIE, then its own. */
     uint8_t encoding;                 /* Of its addresses. */
     bool is_signal_frame;

@@ -14,13 +14,29 @@ enum step_kind {
     STEP_UNKNOWN,    /* It has no rules. */
     STEP_ROOT,       /* The outermost frame. */
     STEP_FIBER_EXIT, /* Not a frame: where a fiber's outermost one returns. */
+    STEP_LEAF,       /* As from sp, but the return address is in the link register. */
+};
+
+/* A call that pushes leaves the return address at the top of the frame. With a link register it may
+ * be at the bottom, and the frame pointer is saved just below it. */
+enum {
+    STEP_PC_BITS = ARCH_HAS_LINK_REGISTER ? 14 : 6,
+    STEP_FP_BITS = ARCH_HAS_LINK_REGISTER ? 1 : 6,
+    STEP_CFA_BITS = 29 - STEP_PC_BITS - STEP_FP_BITS,
 };
 
 struct unwind_step {
     uint32_t kind : 3;
-    uint32_t pc_slot : 6, fp_slot : 6; /* In words below the frame's address; 0 is not saved. */
-    uint32_t cfa_words : 17;
+    uint32_t pc_slot : STEP_PC_BITS; /* In words below the frame's address. */
+    uint32_t fp_slot : STEP_FP_BITS; /* For step_fp_depth; 0 if it is not saved. */
+    uint32_t cfa_words : STEP_CFA_BITS;
 };
+
+/* How many bytes below the frame's address the frame pointer is saved, if it is. */
+static inline uint64_t step_fp_depth(struct unwind_step step)
+{
+    return ((uint64_t)step.fp_slot + (ARCH_HAS_LINK_REGISTER ? step.pc_slot : 0)) * 8;
+}
 
 union step_entry {
     uint64_t word;
@@ -32,6 +48,9 @@ union step_entry {
 
 enum { STEP_CACHE_BITS = 14 };
 extern __attribute__((visibility("hidden"))) _Atomic uint64_t step_cache[1 << STEP_CACHE_BITS];
+
+/* Sets `unwind->rules` to those at a run-time address of the current module, or returns false. */
+bool step_find_rules(struct unwind *unwind, uintptr_t address);
 
 /* The step at a run-time address of the current module, from its rules. */
 struct unwind_step step_compute(struct unwind *unwind, uintptr_t address);

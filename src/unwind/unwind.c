@@ -5,8 +5,9 @@
 
 enum walk_outcome { GO_ON, AT_ROOT, LOST, NEEDS_ALL_REGISTERS };
 
+#define BASIC_REGISTERS (ARCH_BIT(ARCH_PC) | ARCH_BIT(ARCH_SP) | ARCH_BIT(ARCH_FP))
+
 enum {
-    BASIC_REGISTERS = 1 << ARCH_PC | 1 << ARCH_SP | 1 << ARCH_FP,
     MAX_STEPS = 2 * UNWIND_MAX_FRAMES, /* Hidden frames are steps too. */
     MAX_GUESSED_FRAME = 1 << 20,
     ENTRY_FRAME_SIZE = 32, /* The loader's entry code has no tables, and uses this much stack. */
@@ -15,7 +16,8 @@ enum {
 static void enter_stack(struct unwind *unwind, uintptr_t sp)
 {
     for (int i = 0; i < UNWIND_STACK_COUNT; i++)
-        if (span_holds(unwind->stacks[i], sp - ARCH_RED_ZONE, ARCH_RED_ZONE))
+        if (span_holds(unwind->stacks[i], sp - ARCH_RED_ZONE,
+                       ARCH_RED_ZONE > 0 ? ARCH_RED_ZONE : 8))
             memory_set_in_place(&unwind->memory,
                                 (struct span){sp - ARCH_RED_ZONE, unwind->stacks[i].end});
 }
@@ -47,7 +49,7 @@ static void note_sp(struct unwind *unwind, uint32_t frame, uint64_t sp)
 
 static bool knows_fp(const struct unwind *unwind)
 {
-    return unwind->registers.known & 1 << ARCH_FP;
+    return unwind->registers.known & ARCH_BIT(ARCH_FP);
 }
 
 static bool has_inferred(const struct unwind *unwind)
@@ -73,16 +75,16 @@ static enum walk_outcome run_cached(struct unwind *unwind, struct unwind_step st
         /* Only a switch of stacks moves down, and then not by a little. */
         if (__builtin_expect(sp - cfa < MAX_GUESSED_FRAME / 16, 0) ||
             !memory_read(&unwind->memory, cfa - (uint64_t)step.pc_slot * 8, &pc) ||
-            (step.fp_slot &&
-             !memory_read(&unwind->memory, cfa - (uint64_t)step.fp_slot * 8, &fp))) {
+            (step.fp_slot && !memory_read(&unwind->memory, cfa - step_fp_depth(step), &fp))) {
             outcome = LOST;
             break;
         }
+        pc = arch_strip(pc);
         sp = cfa;
         if (step.kind == STEP_FROM_FP && unwind->fp_address != 0)
             unwind->read_addresses[read_count++ % UNWIND_MAX_READS] = unwind->fp_address;
         if (step.fp_slot)
-            unwind->fp_address = cfa - (uint64_t)step.fp_slot * 8;
+            unwind->fp_address = cfa - step_fp_depth(step);
         unwind->read_addresses[read_count++ % UNWIND_MAX_READS] = cfa - (uint64_t)step.pc_slot * 8;
         if (pc - 1 - range.start >= range.end - range.start || count == UNWIND_MAX_FRAMES ||
             --left <= 0)
@@ -116,12 +118,12 @@ static bool infer_fp(struct unwind *unwind, uintptr_t address)
     size_t size = address - function < sizeof prologue ? address - function : sizeof prologue;
     if (function == 0 || !unwind_read_code(unwind, function, prologue, size))
         return false;
-    uint32_t saved = 0;
+    uint64_t saved = 0;
     for (int number = 0; number < ARCH_REGISTER_COUNT; number++)
-        saved |= (uint32_t)(unwind->rules.row.rules[number].kind == CFI_AT_OFFSET) << number;
+        saved |= (uint64_t)(unwind->rules.row.rules[number].kind == CFI_AT_OFFSET) << number;
     uint64_t *value = unwind->registers.value;
     value[ARCH_FP] = value[ARCH_SP] + arch_frame_pointer_distance(prologue, size, saved);
-    unwind->registers.known |= 1 << ARCH_FP;
+    unwind->registers.known |= ARCH_BIT(ARCH_FP);
     if (!has_inferred(unwind))
         unwind->count_before_inference = unwind->count;
     return true;
@@ -134,7 +136,7 @@ static enum walk_outcome step_in_full(struct unwind *unwind, uintptr_t address)
     evaluation->frame = &unwind->rules;
     evaluation->memory = &unwind->memory;
     evaluation->callee = &unwind->registers;
-    if (!unwind_find_rules(unwind, address, &unwind->rules))
+    if (!step_find_rules(unwind, address))
         return LOST;
     if (!evaluate_frame(evaluation) &&
         (knows_fp(unwind) || !infer_fp(unwind, address) || !evaluate_frame(evaluation)))
@@ -164,8 +166,51 @@ static bool is_return_address(struct unwind *unwind, uintptr_t pc)
 
 static bool read_guess(struct unwind *unwind, uintptr_t address, uint64_t *pc)
 {
-    return (unwind->may_guess == NULL || unwind->may_guess(unwind, address)) &&
-           memory_read(&unwind->memory, address, pc);
+    if ((unwind->may_guess != NULL && !unwind->may_guess(unwind, address)) ||
+        !memory_read(&unwind->memory, address, pc))
+        return false;
+    *pc = arch_strip(*pc);
+    return true;
+}
+
+static bool knows_link(const struct unwind *unwind)
+{
+    return unwind->registers.known & ARCH_BIT(ARCH_LR);
+}
+
+/* Finds where a stub or a leaf routine returns, which has saved nothing. */
+static bool guess_leaf_return(struct unwind *unwind, uint64_t *pc)
+{
+    enum { CODE_AHEAD = 128 };
+    const uint64_t *value = unwind->registers.value;
+    if (!ARCH_HAS_LINK_REGISTER)
+        return read_guess(unwind, value[ARCH_SP], pc) && is_return_address(unwind, *pc);
+    uint8_t code[CODE_AHEAD];
+    size_t size = sizeof code;
+    while (size > 0 && !unwind_read_code(unwind, value[ARCH_PC], code, size))
+        size = size > 4 ? size / 2 : 0;
+    *pc = arch_strip(value[ARCH_LR]);
+    return knows_link(unwind) && !arch_link_is_stale(code, size) && is_return_address(unwind, *pc);
+}
+
+static bool follow_record(struct unwind *unwind, uint64_t record, uint64_t *pc)
+{
+    uint64_t *value = unwind->registers.value;
+    if (!read_guess(unwind, record + ARCH_RECORD_PC * sizeof record, pc) ||
+        !memory_read(&unwind->memory, record + ARCH_RECORD_FP * sizeof record, &value[ARCH_FP]))
+        return false;
+    value[ARCH_SP] = record + ARCH_RECORD_WORDS * sizeof record;
+    return true;
+}
+
+static enum walk_outcome go_by_guess_to(struct unwind *unwind, uint64_t pc)
+{
+    unwind->registers.value[ARCH_PC] = pc;
+    unwind->registers.known &= BASIC_REGISTERS;
+    unwind->is_exact = false;
+    unwind->has_guessed = unwind->has_ever_guessed = true;
+    unwind->is_sp_unsure = ARCH_HAS_LINK_REGISTER;
+    return GO_ON;
 }
 
 static enum walk_outcome step_by_guess(struct unwind *unwind, bool in_module)
@@ -176,21 +221,46 @@ static enum walk_outcome step_by_guess(struct unwind *unwind, bool in_module)
     if (in_module && unwind->stacks[UNWIND_THREAD_STACK].end - sp <= ENTRY_FRAME_SIZE)
         return AT_ROOT;
 
-    if (unwind->is_exact && in_module && read_guess(unwind, sp, &pc) &&
-        is_return_address(unwind, pc)) {
-        value[ARCH_SP] = sp + 8; /* A stub or a leaf routine, which has pushed nothing. */
-    } else if (knows_fp(unwind) && fp - sp < MAX_GUESSED_FRAME && fp % 8 == 0 &&
-               read_guess(unwind, fp + ARCH_RECORD_PC * sizeof fp, &pc) &&
-               memory_read(&unwind->memory, fp + ARCH_RECORD_FP * sizeof fp, &value[ARCH_FP])) {
-        value[ARCH_SP] = fp + ARCH_RECORD_WORDS * sizeof fp;
-    } else {
+    if (unwind->is_exact && in_module && guess_leaf_return(unwind, &pc))
+        value[ARCH_SP] = sp + (ARCH_HAS_LINK_REGISTER ? 0 : sizeof pc);
+    else if (!knows_fp(unwind) || fp - sp >= MAX_GUESSED_FRAME || fp % 8 != 0 ||
+             !follow_record(unwind, fp, &pc))
         return LOST;
+    return go_by_guess_to(unwind, pc);
+}
+
+/* The frame that a guess has led to shows where it is, if it has a frame record of its own. One
+ * that has none may be anywhere, so what it returns to is checked too. */
+static void settle_sp(struct unwind *unwind, struct unwind_step step)
+{
+    uint64_t *value = unwind->registers.value;
+    uint64_t sp = value[ARCH_FP] + step_fp_depth(step) - (uint64_t)step.cfa_words * 8;
+    if (step.kind == STEP_FROM_SP && step.fp_slot != 0 && knows_fp(unwind) &&
+        sp - value[ARCH_SP] < MAX_GUESSED_FRAME)
+        value[ARCH_SP] = sp;
+    else
+        unwind->has_guessed = step.kind != STEP_FROM_FP;
+    unwind->is_sp_unsure = false;
+}
+
+static enum walk_outcome leave_leaf(struct unwind *unwind, struct unwind_step step)
+{
+    uint64_t *value = unwind->registers.value, pc;
+    unwind->read_count += UNWIND_MAX_READS + 1;
+    value[ARCH_SP] += (uint64_t)step.cfa_words * 8;
+    if (knows_link(unwind)) {
+        value[ARCH_PC] = arch_strip(value[ARCH_LR]);
+        unwind->registers.known &= BASIC_REGISTERS;
+        unwind->is_exact = false;
+        return GO_ON;
     }
-    value[ARCH_PC] = pc;
-    unwind->registers.known &= BASIC_REGISTERS;
-    unwind->is_exact = false;
-    unwind->has_guessed = unwind->has_ever_guessed = true;
-    return GO_ON;
+    /* /proc does not tell a sleeper's link register. Its caller is then lost, but GCC puts that
+     * one's frame record at the bottom of its frame. */
+    if (unwind->count > 1 || !follow_record(unwind, value[ARCH_SP], &pc))
+        return LOST;
+    unwind->registers.known |= ARCH_BIT(ARCH_FP);
+    unwind->count_before_inference = unwind->count;
+    return go_by_guess_to(unwind, pc);
 }
 
 static struct unwind_step find_step(struct unwind *unwind, uintptr_t address)
@@ -221,6 +291,7 @@ static bool cross(struct unwind *unwind, uintptr_t address, bool in_module,
         return false;
     unwind->read_count += UNWIND_MAX_READS + 1;
     unwind->has_guessed = unwind->has_ever_guessed = true;
+    unwind->is_sp_unsure = ARCH_HAS_LINK_REGISTER;
     *outcome = crossing == UNWIND_CROSSED ? GO_ON : LOST;
     return true;
 }
@@ -252,6 +323,8 @@ static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
         step.kind != STEP_FULL && !is_return_address(unwind, pc))
         return LOST;
     unwind->has_guessed = false;
+    if (ARCH_HAS_LINK_REGISTER && unwind->is_sp_unsure)
+        settle_sp(unwind, step);
     note_sp(unwind, unwind->count, unwind->registers.value[ARCH_SP]);
     if (unwind->module.role != UNWIND_AGENT)
         unwind->frames[unwind->count++] = unwind->module.frame_base + address;
@@ -261,14 +334,17 @@ static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
         return AT_ROOT;
     if (step.kind == STEP_UNKNOWN)
         return step_by_guess(unwind, true);
+    if (ARCH_HAS_LINK_REGISTER && step.kind == STEP_LEAF && !unwind->in_full)
+        return leave_leaf(unwind, step);
     bool has_fp = knows_fp(unwind);
     if (unwind->in_full || (step.kind != STEP_FROM_SP && (step.kind != STEP_FROM_FP || !has_fp)))
         return step_in_full(unwind, address);
     /* Cached steps take the frame pointer for granted, so go one at a time until one restores it.
      */
-    outcome = run_cached(unwind, step, has_fp ? steps_left : &(int){1});
+    bool is_sure = has_fp && !(ARCH_HAS_LINK_REGISTER && unwind->has_guessed);
+    outcome = run_cached(unwind, step, is_sure ? steps_left : &(int){1});
     if (!has_fp && step.fp_slot == 0)
-        unwind->registers.known &= ~(1U << ARCH_FP);
+        unwind->registers.known &= ~ARCH_BIT(ARCH_FP);
     return outcome;
 }
 
@@ -284,6 +360,7 @@ static SAMPLE_PATH enum walk_outcome walk(struct unwind *unwind, const struct re
     unwind->fp_address = 0;
     unwind->is_exact = is_exact;
     unwind->has_guessed = unwind->has_ever_guessed = unwind->has_met_signal = false;
+    unwind->is_sp_unsure = false;
     unwind->in_full = in_full;
     unwind->hides_leaf = unwind->starts_in_agent;
     enter_stack(unwind, start->value[ARCH_SP]);

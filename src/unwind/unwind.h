@@ -79,6 +79,7 @@ struct unwind {
     uint32_t sure_count;
     uint32_t count_before_inference; /* UINT32_MAX unless a frame pointer was inferred. */
     bool is_exact, has_guessed, in_full, hides_leaf;
+    bool is_sp_unsure; /* A frame record was followed, and the caller's stack may start higher. */
 
     /* Where each return address, and each frame pointer that was followed, was read, if they
      * alone decide the stack. If they do not, or are too many, the count is above the maximum. */

@@ -82,7 +82,7 @@ static size_t run_patched(struct arch_code function, bool others_run)
 {
     struct arch_patch patch;
     assert_true(plan(function, others_run, 0, &patch));
-    page = mmap(NULL, ARCH_PAGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
+    page = mmap(NULL, ARCH_SMALLEST_PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page + FUNCTION_AT, function.bytes, function.size);
     uint8_t *trampoline = page + TRAMPOLINE_AT;
@@ -108,7 +108,7 @@ static size_t run_patched(struct arch_code function, bool others_run)
 
     arch_patch_undo(&patch, (uintptr_t)page, trampoline);
     assert_memory_equal(page + FUNCTION_AT, function.bytes, function.size);
-    munmap(page, ARCH_PAGE_SIZE);
+    munmap(page, ARCH_SMALLEST_PAGE);
     return patch.site;
 }
 

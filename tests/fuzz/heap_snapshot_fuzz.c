@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const uint64_t *given = words + (COUNT_OF(places) - 1) * WORDS;
     struct paused_thread thread = {.tid = 1, .call = (long)given[0], .thread_pointer = given[1]};
     thread.registers.value[ARCH_SP] = given[2];
-    thread.registers.known = 1U << ARCH_SP | 1U << ARCH_PC;
+    thread.registers.known = ARCH_BIT(ARCH_SP) | ARCH_BIT(ARCH_PC);
     VEC_PUSH(&snapshot.threads, thread);
     struct leak_question question = {&snapshot, .most_bytes = 1 << 20};
     for (uint32_t i = 0; i < SAMPLES; i++)

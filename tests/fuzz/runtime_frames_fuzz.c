@@ -113,7 +113,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct registers start = {{[ARCH_PC] = BASE + offsets[0],
                                [ARCH_SP] = BASE + offsets[1],
                                [ARCH_FP] = BASE + offsets[2]},
-                              1 << ARCH_PC | 1 << ARCH_SP | 1 << ARCH_FP};
+                              ARCH_BIT(ARCH_PC) | ARCH_BIT(ARCH_SP) | ARCH_BIT(ARCH_FP)};
     uint8_t window[64];
     struct generated_walk walk = {0};
     unwind.memory = (struct memory){.window = window, .window_size = sizeof window, .fill = fill};

@@ -18,7 +18,7 @@ static bool refuse(const struct memory *memory, uintptr_t start)
 static void try_address(const struct cfi_tables *tables, uintptr_t address)
 {
     static uint64_t stack[STACK_WORDS];
-    struct registers registers = {.known = (1U << ARCH_REGISTER_COUNT) - 1};
+    struct registers registers = {.known = ARCH_ALL_REGISTERS};
     for (int i = 0; i < STACK_WORDS; i++)
         stack[i] = registers.value[i % ARCH_REGISTER_COUNT] = (uintptr_t)&stack[i / 2];
 

@@ -129,6 +129,10 @@ def test_no_two_types_have_one_name():
     for source in sources(ROOT / "src"):
         for name in re.findall(r"\b(?:struct|union|enum) (\w+) \{", source.read_text()):
             places[name].append(str(source.relative_to(ROOT)))
+    # A build has one processor's header.
+    for files in places.values():
+        if sorted(files) == ["src/arch/aarch64.h", "src/arch/x86_64.h"]:
+            files.pop()
     assert "profile" in places
     assert {name: files for name, files in places.items() if len(files) > 1} == {}
 

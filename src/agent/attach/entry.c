@@ -212,7 +212,7 @@ static void on_call(struct wire_attach_call *call, uint64_t *mask)
     await_caller(call);
 }
 
-static _Alignas(ARCH_PAGE_SIZE) char stacks[WIRE_ATTACH_STACK_COUNT][WIRE_ATTACH_STACK_SIZE];
+static _Alignas(ARCH_SMALLEST_PAGE) char stacks[WIRE_ATTACH_STACK_COUNT][WIRE_ATTACH_STACK_SIZE];
 
 const struct wire_attach_entry attach_entry = {WIRE_ATTACH_MAGIC, on_call, stacks,
                                                (struct wire_plan_area *)plans};

@@ -31,7 +31,7 @@ const char *executable_path(void)
 
 static uint64_t page_start(uint64_t address)
 {
-    return address & -(uint64_t)ARCH_PAGE_SIZE;
+    return address & -arch_page_size();
 }
 
 static bool describe(const struct object *object, struct wire_object *record, uint32_t flags)
@@ -47,7 +47,7 @@ static bool describe(const struct object *object, struct wire_object *record, ui
         .start = page_start(info->extent.start),
         .end = info->extent.end,
         .text_start = page_start(info->text.start),
-        .text_end = page_start(info->text.end + ARCH_PAGE_SIZE - 1),
+        .text_end = page_start(info->text.end + arch_page_size() - 1),
         .text_offset = page_start(info->text_offset),
         .time_ns = info->is_lasting ? 0 : kernel_now(),
         .serial = object->serial,

@@ -30,7 +30,7 @@ static void describe_owner(void)
 
 static void remove_stack(struct host_stack *stack)
 {
-    unaligned_count -= stack->start % ARCH_PAGE_SIZE != 0;
+    unaligned_count -= stack->start % ARCH_SMALLEST_PAGE != 0;
     stack->end = 0;
     stack->is_released = stack->is_in_use = false;
     stack->start = 0;
@@ -45,7 +45,7 @@ static struct host_stack *claim(uintptr_t start)
         uint32_t used = stacks_used;
         while (used <= i && !atomic_compare_exchange_weak(&stacks_used, &used, i + 1))
             continue;
-        unaligned_count += start % ARCH_PAGE_SIZE != 0;
+        unaligned_count += start % ARCH_SMALLEST_PAGE != 0;
         return &stacks[i];
     }
     return NULL;
@@ -85,7 +85,7 @@ SAMPLE_PATH bool host_stacks_leave(void)
 
 bool host_stacks_may_start_at(uintptr_t address)
 {
-    return address % ARCH_PAGE_SIZE == 0 ? stacks_used != 0 : unaligned_count != 0;
+    return address % ARCH_SMALLEST_PAGE == 0 ? stacks_used != 0 : unaligned_count != 0;
 }
 
 static void pause_a_millisecond(void)

@@ -14,7 +14,7 @@ static HOT_DATA struct patched_object *_Atomic newest;
 
 static uintptr_t page_of(uintptr_t address)
 {
-    return address & -(uintptr_t)ARCH_PAGE_SIZE;
+    return address & -arch_page_size();
 }
 
 static uint8_t *trampoline_of(const struct patched_entry *entry)
@@ -90,7 +90,7 @@ struct patched_object *patches_prepare(const struct object *object, const struct
         sizeof *plan + count * (sizeof(struct wire_entry) + sizeof(struct arch_patch)) > size)
         return NULL;
     size_t data_size = sizeof(struct patched_object) + count * sizeof(struct patched_entry);
-    size_t code_size = page_of(count * ARCH_TRAMPOLINE_SIZE + ARCH_PAGE_SIZE - 1);
+    size_t code_size = page_of(count * ARCH_TRAMPOLINE_SIZE + arch_page_size() - 1);
     struct patched_object *patched = kernel_map(data_size);
     if (patched == NULL)
         return NULL;
@@ -158,7 +158,7 @@ static bool open_pages(struct span *open, const struct patched_entry *entry)
     uintptr_t site = patch->function + patch->site, relay = patch->relay ? patch->relay : site;
     uintptr_t start = page_of(entry->object->bias + (relay < site ? relay : site));
     uintptr_t last = entry->object->bias + (relay < site ? site : relay) + ARCH_JUMP_SIZE - 1;
-    size_t size = page_of(last) + ARCH_PAGE_SIZE - start;
+    size_t size = page_of(last) + arch_page_size() - start;
     if (span_holds(*open, start, size))
         return true;
     close_pages(open);

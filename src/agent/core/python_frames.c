@@ -57,11 +57,11 @@ static bool read_in_place(void *source, uintptr_t address, void *out, size_t siz
 static bool read_probed(void *source, uintptr_t address, void *out, size_t size)
 {
     uintptr_t *probed = source;
-    if (address < ARCH_PAGE_SIZE || address + size < address)
+    if (address < ARCH_SMALLEST_PAGE || address + size < address)
         return false;
-    for (uintptr_t page = address / ARCH_PAGE_SIZE; page * ARCH_PAGE_SIZE < address + size;
+    for (uintptr_t page = address / ARCH_SMALLEST_PAGE; page * ARCH_SMALLEST_PAGE < address + size;
          page++) {
-        if (probed[page % PROBES_KEPT] != page && !kernel_can_read(page * ARCH_PAGE_SIZE))
+        if (probed[page % PROBES_KEPT] != page && !kernel_can_read(page * ARCH_SMALLEST_PAGE))
             return false;
         probed[page % PROBES_KEPT] = page;
     }
@@ -81,7 +81,8 @@ static bool open_exports(const struct object *object, const struct python_reader
 {
     const struct object_info *info = &object->file->info;
     return info->has_headers &&
-           python_exports_open(exports, reader, info->extent.start & -(uintptr_t)ARCH_PAGE_SIZE);
+           python_exports_open(exports, reader,
+                               info->extent.start & -(uintptr_t)ARCH_SMALLEST_PAGE);
 }
 
 static bool is_loaded(const struct found_python *one)

@@ -17,8 +17,8 @@ HOT int64_t quick_clock_set(void)
     uint64_t before = arch_counter();
     int64_t now = kernel_now();
     uint64_t after = arch_counter(), ticks = after - this_thread.clock_ticks;
-    bool was_interrupted = after - before > ARCH_COUNTER_SPAN / 1024;
-    if (was_interrupted || ticks < ARCH_COUNTER_SPAN)
+    bool was_interrupted = after - before > arch_counter_span() / 1024;
+    if (was_interrupted || ticks < arch_counter_span())
         return now;
 
     uint64_t passed_ns = (uint64_t)(now - this_thread.clock_ns);

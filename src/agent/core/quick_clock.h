@@ -25,7 +25,7 @@ static inline int64_t quick_clock_if_set(void)
     if (UNLIKELY(this_thread.clock_speed == 0))
         return 0;
     uint64_t ticks = arch_counter() - this_thread.clock_ticks;
-    if (UNLIKELY(ticks >= ARCH_COUNTER_SPAN))
+    if (UNLIKELY(ticks >= arch_counter_span()))
         return 0;
     return this_thread.clock_ns +
            (int64_t)(ticks * this_thread.clock_speed >> QUICK_CLOCK_SCALE_BITS);

@@ -23,7 +23,7 @@ struct recording {
 /* A page of its own, which a forked child sees as zero. So one made by a raw clone, which runs
  * no fork handler, does not write to its parent's segment. */
 struct recording_page {
-    _Alignas(ARCH_PAGE_SIZE) struct recording *_Atomic current;
+    _Alignas(ARCH_LARGEST_PAGE) struct recording *_Atomic current;
 };
 HIDDEN_EXTERN struct recording_page recording_page;
 

@@ -21,7 +21,7 @@ static bool is_scratch(const stack_t *stack)
 static bool is_too_small(const stack_t *stack)
 {
     return !(stack->ss_flags & SS_DISABLE) && stack->ss_size >= ARCH_LEAST_SIGNAL_STACK &&
-           stack->ss_size < ARCH_USABLE_SIGNAL_STACK;
+           stack->ss_size < arch_usable_signal_stack();
 }
 
 /* A local array is still the signal stack after its function has returned. */

@@ -22,7 +22,7 @@ static ALWAYS_INLINE uint64_t validity(const struct recording *recording)
 static ALWAYS_INLINE bool matches(const struct cached_stack *cached, uintptr_t sp)
 {
     for (uint64_t i = 0; i < cached->count; i++)
-        if (((const uint64_t *)sp)[cached->words[i] & MAX_DISTANCE] !=
+        if (arch_strip(((const uint64_t *)sp)[cached->words[i] & MAX_DISTANCE]) !=
             cached->words[i] >> DISTANCE_BITS)
             return false;
     return true;
@@ -54,7 +54,7 @@ void stack_cache_add(struct stack_cache *cache, const struct recording *recordin
         uintptr_t place = unwind->read_addresses[i], distance = (place - sp) / 8;
         if (place % 8 != 0 || distance > MAX_DISTANCE || !span_holds(this_thread.stack, place, 8))
             return;
-        uint64_t word = *(const uint64_t *)place;
+        uint64_t word = arch_strip(*(const uint64_t *)place);
         if (word << DISTANCE_BITS >> DISTANCE_BITS != word)
             return;
         cached->words[i] = word << DISTANCE_BITS | distance;

@@ -166,7 +166,7 @@ SAMPLE_PATH bool stack_has_room(uintptr_t sp, size_t size)
     if (span_holds(this_thread.fiber_stack, sp, 0))
         return sp - this_thread.fiber_stack.start >= size;
     return span_holds(this_thread.stack, sp - size, size) ||
-           span_holds(scratch_span(), sp - size - ARCH_PAGE_SIZE, size + ARCH_PAGE_SIZE);
+           span_holds(scratch_span(), sp - size - arch_page_size(), size + arch_page_size());
 }
 
 HOT NOINLINE uint64_t stack_here(struct recording *recording, enum priority priority)

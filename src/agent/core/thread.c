@@ -192,7 +192,7 @@ static struct span launched_stack(const struct thread_launch *launch)
         return span_holds(launch->given_stack, end, 0)
                    ? (struct span){launch->given_stack.start, end}
                    : (struct span){0};
-    return (struct span){end - launch->stack_size + (uintptr_t)2 * ARCH_PAGE_SIZE, end};
+    return (struct span){end - launch->stack_size + (uintptr_t)2 * ARCH_SMALLEST_PAGE, end};
 }
 
 void thread_begin(struct thread_scratch *scratch)

@@ -55,9 +55,9 @@ struct thread_scratch *scratch_take(void)
         (struct wire_own_mark){WIRE_OWN_MAGIC, (uintptr_t)scratch, (uintptr_t)(scratch + 1)};
     scratch->number = list(scratch);
     if (scratch->number < VISIBLE_GUARD_COUNT ||
-        (KERNEL(madvise, scratch, ARCH_PAGE_SIZE, ADVICE_GUARD) != 0 &&
+        (KERNEL(madvise, scratch, arch_page_size(), ADVICE_GUARD) != 0 &&
          scratch->number < MAPPED_GUARD_COUNT))
-        KERNEL(mprotect, scratch, ARCH_PAGE_SIZE, PROT_NONE);
+        KERNEL(mprotect, scratch, arch_page_size(), PROT_NONE);
     return scratch;
 }
 
@@ -77,6 +77,6 @@ void scratch_give_back(struct thread_scratch *scratch)
 
 stack_t scratch_signal_stack(void)
 {
-    return (stack_t){.ss_sp = this_thread.scratch->stack + ARCH_PAGE_SIZE,
-                     .ss_size = sizeof this_thread.scratch->stack - ARCH_PAGE_SIZE};
+    return (stack_t){.ss_sp = this_thread.scratch->stack + arch_page_size(),
+                     .ss_size = sizeof this_thread.scratch->stack - arch_page_size()};
 }

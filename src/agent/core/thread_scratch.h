@@ -42,7 +42,7 @@ enum { SCRATCH_LISTED_COUNT = 8192 };
 
 struct thread_scratch {
     /* Roomy, because a host's SA_ONSTACK handlers run here when it sets no stack of its own. */
-    _Alignas(ARCH_PAGE_SIZE) char stack[240 << 10];
+    _Alignas(ARCH_SMALLEST_PAGE) char stack[(236 << 10) + ARCH_LARGEST_PAGE];
     struct wire_own_mark mark;
     uint32_t number; /* Its place in the list of all, or that count if the list is full. */
     struct thread_launch launch;

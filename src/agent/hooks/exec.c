@@ -194,12 +194,14 @@ SPAWNER(wrap_posix_spawnp, SPAWN_BY_SEARCH, REAL(posix_spawnp))
 SPAWNER(wrap_pidfd_spawn, SPAWN_BY_PATH, real_function(HOOK_pidfd_spawn))
 SPAWNER(wrap_pidfd_spawnp, SPAWN_BY_SEARCH, real_function(HOOK_pidfd_spawnp))
 
+#if ARCH_GLIBC_HAS_OLD_SPAWN
 /* Programs built before glibc 2.15 call these, which give a file of no known format to the shell.
  */
 SPAWNER(wrap_old_posix_spawn, SPAWN_BY_PATH, link_map_find_old("posix_spawn"))
 SPAWNER(wrap_old_posix_spawnp, SPAWN_BY_SEARCH, link_map_find_old("posix_spawnp"))
 SET_OLD_VERSION(posix_spawn);
 SET_OLD_VERSION(posix_spawnp);
+#endif
 
 /* glibc starts the shell with the process's own environment, and passes no wrapper. */
 static void before_shell(void)

@@ -24,7 +24,7 @@ static struct span lower(struct span one, struct span other, uintptr_t address)
 static struct span own_memory_above(uintptr_t address)
 {
     HIDDEN_EXTERN char __bss_start[], _end[];
-    uintptr_t page = ARCH_PAGE_SIZE;
+    uintptr_t page = arch_page_size();
     struct span tables = {((uintptr_t)__bss_start + page - 1) & -page, (uintptr_t)_end & -page};
     struct span lowest = lower(scratch_above(address), tables, address);
     const struct recording *recording = recording_now();

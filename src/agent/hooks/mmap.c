@@ -12,7 +12,7 @@ static const struct span nothing;
 
 static struct span pages_at(const void *start, size_t size)
 {
-    uintptr_t page = ARCH_PAGE_SIZE;
+    uintptr_t page = arch_page_size();
     return (struct span){(uintptr_t)start, (uintptr_t)start + ((size + page - 1) & -page)};
 }
 

@@ -6,7 +6,7 @@
 
 /* Programs that were built before glibc 2.3.3 have other ids, and go straight to libc. */
 #define TIMER_CALL(name, parameters, arguments)                                                    \
-    __asm__(".symver " #name ", " #name "@GLIBC_2.3.3\n"                                           \
+    __asm__(".symver " #name ", " #name "@" ARCH_GLIBC_TIMERS "\n"                                 \
             ".symver " #name ", " #name "@@GLIBC_2.34, remove");                                   \
     int wrap_##name parameters                                                                     \
     {                                                                                              \

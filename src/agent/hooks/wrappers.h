@@ -103,6 +103,7 @@ EACH_OLD_VERSION(DECLARE_OLD)
 #pragma GCC diagnostic error "-Wmissing-prototypes"
 
 /* The assembler wants versions set in the file that defines the wrapper. */
-#define SET_OLD_VERSION(name) __asm__(".symver wrap_old_" #name ", " #name "@GLIBC_2.2.5, remove")
+#define SET_OLD_VERSION(name)                                                                      \
+    __asm__(".symver wrap_old_" #name ", " #name "@" ARCH_GLIBC_FIRST ", remove")
 
 #endif

@@ -9,7 +9,7 @@ NO_THREAD_STORAGE bool kernel_can_read(uintptr_t address)
 {
     /* The kernel reads the mask before it refuses the operation. Unlike mincore and msync, this
      * fails on a guard page. */
-    return address >= ARCH_PAGE_SIZE && KERNEL(rt_sigprocmask, ~0, address, 0, 8) == -EINVAL;
+    return address >= ARCH_SMALLEST_PAGE && KERNEL(rt_sigprocmask, ~0, address, 0, 8) == -EINVAL;
 }
 
 static long own_pid;

@@ -16,13 +16,13 @@ static long map_pages(size_t size)
 /* Only the first page is ever locked: a mapping that was unlocked stays so as it grows. */
 static long map_unlocked(size_t size)
 {
-    long page = map_pages(ARCH_PAGE_SIZE);
+    long page = map_pages(arch_page_size());
     if (page < 0)
         return page;
-    KERNEL(munlock, page, ARCH_PAGE_SIZE);
-    long address = KERNEL(mremap, page, ARCH_PAGE_SIZE, size, MREMAP_MAYMOVE);
+    KERNEL(munlock, page, arch_page_size());
+    long address = KERNEL(mremap, page, arch_page_size(), size, MREMAP_MAYMOVE);
     if (address < 0)
-        KERNEL(munmap, page, ARCH_PAGE_SIZE);
+        KERNEL(munmap, page, arch_page_size());
     return address;
 }
 
@@ -38,14 +38,14 @@ void *kernel_map(size_t size)
 void kernel_keep_tables_sparse(void)
 {
     HIDDEN_EXTERN char __bss_start[], _end[];
-    uintptr_t start = (uintptr_t)__bss_start & -(uintptr_t)ARCH_PAGE_SIZE;
+    uintptr_t start = (uintptr_t)__bss_start & -arch_page_size();
     KERNEL(madvise, start, (uintptr_t)_end - start, MADV_NOHUGEPAGE);
 }
 
 void kernel_zero(void *start, size_t size)
 {
-    size_t head = -(uintptr_t)start % ARCH_PAGE_SIZE;
-    size_t pages = size > head ? (size - head) & -(size_t)ARCH_PAGE_SIZE : 0;
+    size_t head = -(uintptr_t)start % arch_page_size();
+    size_t pages = size > head ? (size - head) & -arch_page_size() : 0;
     if (pages == 0 || KERNEL(madvise, (char *)start + head, pages, MADV_DONTNEED) != 0)
         head = pages = 0;
     memset(start, 0, head);

@@ -18,7 +18,7 @@ const Elf64_Phdr *segments_of(const struct link_map *object, size_t *count)
     const Elf64_Ehdr *header =
         _dl_find_object(object->l_ld, &found) == 0 ? found.dlfo_map_start : NULL;
     if (header == NULL || text_after((const char *)header, ELFMAG) == NULL ||
-        header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > ARCH_PAGE_SIZE)
+        header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > ARCH_SMALLEST_PAGE)
         return NULL;
     *count = header->e_phnum;
     return (const Elf64_Phdr *)((const char *)header + header->e_phoff);
@@ -26,7 +26,7 @@ const Elf64_Phdr *segments_of(const struct link_map *object, size_t *count)
 
 static uintptr_t page_of(uintptr_t address)
 {
-    return address & -(uintptr_t)ARCH_PAGE_SIZE;
+    return address & -arch_page_size();
 }
 
 /* Pages around `address` with one protection, as the loader left them; empty if it is not known.
@@ -42,10 +42,10 @@ static struct object_writer pages_around(const struct link_map *object, uintptr_
             return (struct object_writer){page_of(start), page_of(end), PROT_READ};
         if (segment->p_type != PT_LOAD || address < start || address >= end)
             continue;
-        pages = (struct object_writer){page_of(start), page_of(end + ARCH_PAGE_SIZE - 1),
+        pages = (struct object_writer){page_of(start), page_of(end + arch_page_size() - 1),
                                        PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0)};
         if (segment->p_flags & PF_W)
-            pages = (struct object_writer){page_of(address), page_of(address) + ARCH_PAGE_SIZE,
+            pages = (struct object_writer){page_of(address), page_of(address) + arch_page_size(),
                                            PROT_NONE};
     }
     return pages;
@@ -67,7 +67,7 @@ void object_write(struct object_writer *writer, const struct link_map *object, c
         uintptr_t page = page_of((uintptr_t)word);
         /* Code stays executable: that might not be given back. */
         if (is_writable(word))
-            *writer = (struct object_writer){page, page + ARCH_PAGE_SIZE, PROT_NONE};
+            *writer = (struct object_writer){page, page + arch_page_size(), PROT_NONE};
         else if (pages.protection != PROT_NONE &&
                  KERNEL(mprotect, pages.start, pages.end - pages.start,
                         pages.protection | PROT_WRITE) == 0)

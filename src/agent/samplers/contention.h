@@ -45,7 +45,7 @@ enum { CONTENTION_BUCKETS = 1024, CONTENTION_WAYS = 4, CONTENTION_WAITER_BITS = 
  * times the clock is the accrued wait. A forked child, which has no waiters, sees it all as zero.
  */
 struct contention_table {
-    _Alignas(ARCH_PAGE_SIZE) struct arch_pair entries[CONTENTION_BUCKETS * CONTENTION_WAYS];
+    _Alignas(ARCH_LARGEST_PAGE) struct arch_pair entries[CONTENTION_BUCKETS * CONTENTION_WAYS];
 };
 HIDDEN_EXTERN struct contention_table contention_table;
 

@@ -24,27 +24,29 @@ static bool is_overflow(const siginfo_t *info, uintptr_t sp)
 {
     uintptr_t address = (uintptr_t)info->si_addr;
     return info->si_signo == SIGSEGV && is_fault(info) &&
-           (address < sp ? sp - address <= ARCH_PAGE_SIZE
+           (address < sp ? sp - address <= ARCH_SMALLEST_PAGE
                          : address - sp < LARGEST_FRAME && !kernel_may_read((void *)(sp & -8UL)));
 }
 
 /* After a call through a bad pointer, the place of that call is the first that means anything. */
 static void undo_call(struct registers *registers)
 {
-    uint64_t return_address;
+    uint64_t return_address = arch_strip(registers->value[ARCH_LR]);
     uint8_t code[ARCH_CALL_SIZE];
-    if (memory_copy(&return_address, registers->value[ARCH_SP], sizeof return_address) &&
+    if ((ARCH_HAS_LINK_REGISTER ||
+         memory_copy(&return_address, registers->value[ARCH_SP], sizeof return_address)) &&
         memory_copy(code, return_address - sizeof code, sizeof code) &&
         arch_follows_call(code + sizeof code)) {
         registers->value[ARCH_PC] = return_address - 1;
-        registers->value[ARCH_SP] += sizeof return_address;
+        registers->value[ARCH_SP] += ARCH_HAS_LINK_REGISTER ? 0 : sizeof return_address;
     }
 }
 
 static uint64_t stack_at(struct recording *recording, const struct wire_slot *slot, uint64_t pc,
                          uint64_t sp, const uint64_t *fp)
 {
-    struct registers registers = {.known = 1 << ARCH_PC | 1 << ARCH_SP | (fp != NULL) << ARCH_FP};
+    struct registers registers = {.known = ARCH_BIT(ARCH_PC) | ARCH_BIT(ARCH_SP) |
+                                           (fp != NULL ? ARCH_BIT(ARCH_FP) : 0)};
     registers.value[ARCH_PC] = pc;
     registers.value[ARCH_SP] = sp;
     registers.value[ARCH_FP] = fp != NULL ? *fp : 0;

@@ -91,13 +91,13 @@ static bool make_level(unsigned level)
 {
     if (levels[level] != NULL)
         return true;
-    size_t size = ARCH_PAGE_SIZE + regions_in(level) * sizeof(struct region);
+    size_t size = ARCH_SMALLEST_PAGE + regions_in(level) * sizeof(struct region);
     char *fresh = is_in_proportion(level) ? kernel_map(size) : NULL;
     if (fresh == NULL)
         return false;
     *(struct wire_own_mark *)fresh =
         (struct wire_own_mark){WIRE_OWN_MAGIC, (uintptr_t)fresh, (uintptr_t)fresh + size};
-    struct region *none = NULL, *regions = (struct region *)(fresh + ARCH_PAGE_SIZE);
+    struct region *none = NULL, *regions = (struct region *)(fresh + ARCH_SMALLEST_PAGE);
     if (!atomic_compare_exchange_strong(&levels[level], &none, regions))
         KERNEL(munmap, fresh, size);
     return true;

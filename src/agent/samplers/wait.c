@@ -35,6 +35,17 @@ static ALWAYS_INLINE void show(uint8_t reason, struct shown_wait shown)
     slot_close(slot);
 }
 
+/* Whether the frame below `sp` may still be that of a wrapper which returns to `pc`. */
+static bool has_return_address(uintptr_t sp, uint64_t pc)
+{
+    for (int depth = 1; depth <= ARCH_RETURN_DEPTH; depth++) {
+        const uint64_t *word = (const uint64_t *)sp - depth;
+        if (span_holds(this_thread.stack, (uintptr_t)word, sizeof *word) && arch_strip(*word) == pc)
+            return true;
+    }
+    return false;
+}
+
 /* The slot shows a wait already. Either a signal handler has interrupted it, and its frame is
  * still on the stack with a signal frame below, or the thread jumped out of it. */
 static NOINLINE void keep_outer(struct timed_wait *wait, const uint64_t *frame)
@@ -46,8 +57,7 @@ static NOINLINE void keep_outer(struct timed_wait *wait, const uint64_t *frame)
     uintptr_t sp = wait->outer.sp, here = (uintptr_t)frame;
     bool is_below =
         here + ARCH_SMALLEST_SIGNAL_FRAME < sp || !span_holds(this_thread.stack, here, 0);
-    if (is_below && span_holds(this_thread.stack, sp - 8, 8) &&
-        ((const uint64_t *)sp)[ARCH_RECORD_PC - ARCH_RECORD_WORDS] == wait->outer.pc)
+    if (is_below && has_return_address(sp, wait->outer.pc))
         wait->outer_reason = slot->reason;
     else
         this_thread.has_left_a_wait = true;
@@ -59,9 +69,8 @@ static ALWAYS_INLINE void publish_at(const struct recording *recording, struct t
     wait->recording = recording;
     wait->tracing = &recording->segment.header->tracing;
     wait->start_ns = now;
-    show(wait->reason,
-         (struct shown_wait){now, wait->object, wait->stack, frame[ARCH_RECORD_PC],
-                             (uintptr_t)(frame + ARCH_RECORD_WORDS), frame[ARCH_RECORD_FP], owner});
+    show(wait->reason, (struct shown_wait){now, wait->object, wait->stack, frame[ARCH_RECORD_PC],
+                                           arch_caller_sp(frame), frame[ARCH_RECORD_FP], owner});
 }
 
 static ALWAYS_INLINE void publish(const struct recording *recording, struct timed_wait *wait,

@@ -34,7 +34,7 @@ struct timed_wait {
 };
 
 /* In a wrapper: its frame, which holds its caller's frame pointer and return address. */
-#define WRAPPER_FRAME ((const uint64_t *)__builtin_frame_address(0))
+#define WRAPPER_FRAME ARCH_OWN_RECORD
 
 /* What to add to `owner` for a call that was given this deadline, or null. */
 static inline uint32_t wait_deadline_mark(const struct timespec *deadline)

@@ -243,13 +243,13 @@ static struct wire_hello hello;
 /* None is ever used again, since a thread may have slept through many with a pointer to one. */
 static struct recording *take_recording(void)
 {
-    enum { PER_PAGE = ARCH_PAGE_SIZE / sizeof(struct recording) };
+    enum { PER_PAGE = ARCH_SMALLEST_PAGE / sizeof(struct recording) };
     static HOT_DATA struct recording first;
     static struct recording *page;
     static size_t left;
     if (first.epoch == 0)
         return &first;
-    if (left == 0 && (page = kernel_map(ARCH_PAGE_SIZE)) != NULL)
+    if (left == 0 && (page = kernel_map(ARCH_SMALLEST_PAGE)) != NULL)
         left = PER_PAGE;
     return left > 0 ? &page[--left] : NULL;
 }

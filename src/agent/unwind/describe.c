@@ -48,12 +48,12 @@ static bool find_headers_at(struct program_headers *headers, uintptr_t address, 
 {
     Elf64_Ehdr elf;
     bool in_place = headers->memory == NULL;
-    if (address % ARCH_PAGE_SIZE != 0 || (in_place && !kernel_can_read(address)) ||
+    if (address % ARCH_SMALLEST_PAGE != 0 || (in_place && !kernel_can_read(address)) ||
         !read_bytes(headers->memory, &elf, address, sizeof elf) ||
         text_after((const char *)elf.e_ident, ELFMAG) == NULL || elf.e_phoff > UINT32_MAX)
         return false;
     uintptr_t first = address + elf.e_phoff, end = first + elf.e_phnum * sizeof(Elf64_Phdr);
-    if (in_place && end > address + ARCH_PAGE_SIZE &&
+    if (in_place && end > address + ARCH_SMALLEST_PAGE &&
         (!kernel_can_read(first) || !kernel_can_read(end - 8)))
         return false;
     headers->table = (struct span){first, end};

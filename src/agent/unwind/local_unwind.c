@@ -90,6 +90,7 @@ static bool may_guess(const struct unwind *unwind, uintptr_t address)
         !memory_is_in_place(&unwind->memory, address))
         return false;
     __builtin_memcpy(&pc, (const void *)address, sizeof pc);
+    pc = arch_strip(pc);
     return !describe_can_vanish(pc - 1) && !describe_can_vanish(pc);
 }
 

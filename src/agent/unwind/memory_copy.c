@@ -15,8 +15,8 @@ static bool copy_in_place(void *out, uintptr_t address, size_t size)
 {
     if (address + size < address)
         return false;
-    for (uintptr_t page = address & -(uintptr_t)ARCH_PAGE_SIZE; page < address + size;
-         page += ARCH_PAGE_SIZE)
+    for (uintptr_t page = address & -(uintptr_t)ARCH_SMALLEST_PAGE; page < address + size;
+         page += ARCH_SMALLEST_PAGE)
         if (!kernel_can_read(page))
             return false;
     memcpy(out, (const void *)address, size);

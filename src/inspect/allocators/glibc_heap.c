@@ -74,8 +74,9 @@ static void find_parameters(struct glibc_heap *heap, uint64_t base, const uint64
 {
     for (size_t i = 4; i < count && !heap->knows_mapped; i++) {
         uint64_t bytes = data[i - 2], most_bytes = data[i - 1];
-        if (data[i] == base && bytes % ARCH_PAGE_SIZE == 0 && most_bytes % ARCH_PAGE_SIZE == 0 &&
-            bytes <= most_bytes && data[i - 3] >> 32 <= 1 && data[i - 4] != 0) {
+        if (data[i] == base && bytes % ARCH_SMALLEST_PAGE == 0 &&
+            most_bytes % ARCH_SMALLEST_PAGE == 0 && bytes <= most_bytes && data[i - 3] >> 32 <= 1 &&
+            data[i - 4] != 0) {
             heap->knows_mapped = true;
             heap->mapped_bytes = bytes;
         }
@@ -328,5 +329,6 @@ bool glibc_arena_walk_free(const struct glibc_reader *reader, const struct glibc
 
 uint64_t glibc_mapped_size(const uint64_t header[2])
 {
-    return header[0] == 0 && header[1] % ARCH_PAGE_SIZE == IS_MAPPED ? header[1] - IS_MAPPED : 0;
+    return header[0] == 0 && header[1] % ARCH_SMALLEST_PAGE == IS_MAPPED ? header[1] - IS_MAPPED
+                                                                         : 0;
 }

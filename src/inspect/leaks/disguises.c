@@ -92,8 +92,8 @@ static void try_word(struct disguise_search *pass, uint64_t word, uint64_t next)
 {
     for (unsigned shift = 8; shift < 64; shift += 8)
         try_inside(pass, (word >> shift | next << (64 - shift)) & (ALL_ADDRESSES.end - 1),
-                   ARCH_PAGE_SIZE);
-    if (word < ARCH_PAGE_SIZE)
+                   ARCH_SMALLEST_PAGE);
+    if (word < ARCH_SMALLEST_PAGE)
         return;
     if (is_near(pass, word) && may_be_edge(pass, word & -(uint64_t)WORD))
         try_edges(pass, word);
@@ -110,7 +110,7 @@ static void try_word(struct disguise_search *pass, uint64_t word, uint64_t next)
 /* The low half alone, as where all blocks are known to share the high one. */
 static void try_half(struct disguise_search *pass, uint32_t half)
 {
-    if (half >= ARCH_PAGE_SIZE && may_be_edge(pass, half))
+    if (half >= ARCH_SMALLEST_PAGE && may_be_edge(pass, half))
         VEC_EACH (window, &pass->windows)
             try_start(pass, (uint64_t)*window << 32 | half);
 }

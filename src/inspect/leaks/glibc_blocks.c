@@ -116,8 +116,8 @@ static void add_mapped(struct glibc_listing *listing, const struct glibc_heap *h
     uint64_t sum = 0, next = 0;
     UNCOVERED_EACH(part, listing->list, listing->snapshot, ALL_ADDRESSES)
     {
-        uint64_t at = roundup(MAX(part.start, next), ARCH_PAGE_SIZE);
-        for (; at + GLIBC_CHUNK_HEADER <= part.end; at = MAX(at + ARCH_PAGE_SIZE, next)) {
+        uint64_t at = roundup(MAX(part.start, next), ARCH_SMALLEST_PAGE);
+        for (; at + GLIBC_CHUNK_HEADER <= part.end; at = MAX(at + ARCH_SMALLEST_PAGE, next)) {
             uint64_t size = glibc_mapped_size(&part.words[(at - part.start) / sizeof *part.words]);
             struct span range = {at, at + size};
             if (size == 0 || size > LARGEST_BLOCK ||

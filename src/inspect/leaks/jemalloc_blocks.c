@@ -9,7 +9,7 @@
 #include "inspect/leaks/blocks.h"
 
 enum {
-    PAGE = ARCH_PAGE_SIZE,
+    PAGE = ARCH_SMALLEST_PAGE,
     WORD = sizeof(uint64_t),
     LEAF_WORDS = 1 << 18,
     DESCRIPTOR_ALIGNMENT = 64,

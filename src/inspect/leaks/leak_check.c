@@ -72,7 +72,7 @@ static void reach_undecided(struct leak_search *search)
 {
     search->verdict = BLOCK_UNDECIDED;
     VEC_EACH (range, &search->blocks.in_transit) {
-        struct live_block *block = reach_target(search, range->start + ARCH_PAGE_SIZE);
+        struct live_block *block = reach_target(search, range->start + ARCH_SMALLEST_PAGE);
         if (block != NULL)
             reach_block(search, block,
                         owners_root(search->owners, OWNER_UNDECIDED, UNDECIDED,

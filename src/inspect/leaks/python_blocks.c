@@ -55,8 +55,8 @@ static void add_pools(struct leak_search *search)
     uint64_t next = 0;
     UNCOVERED_EACH(part, &search->blocks, search->snapshot, ALL_ADDRESSES)
     {
-        for (uint64_t at = roundup(MAX(part.start, next), ARCH_PAGE_SIZE);
-             at + ARCH_PAGE_SIZE <= part.end; at = MAX(at + ARCH_PAGE_SIZE, next)) {
+        for (uint64_t at = roundup(MAX(part.start, next), ARCH_SMALLEST_PAGE);
+             at + ARCH_SMALLEST_PAGE <= part.end; at = MAX(at + ARCH_SMALLEST_PAGE, next)) {
             const void *header = &part.words[(at - part.start) / WORD];
             uint64_t size = add_pool(search, header, at, &found);
             if (size > 0)
@@ -119,7 +119,7 @@ static uint64_t find_object(struct leak_search *search, const struct live_block 
     for (uint64_t offset = 0; offset <= LARGEST_PREFIX && offset + ALIGNMENT <= block->size;
          offset += ALIGNMENT) {
         const uint64_t *words = snapshot_view(search->snapshot, block->start + offset, ALIGNMENT);
-        if (words != NULL && words[0] != 0 && words[TYPE] >= ARCH_PAGE_SIZE &&
+        if (words != NULL && words[0] != 0 && words[TYPE] >= ARCH_SMALLEST_PAGE &&
             (*type = find_type(search, words[TYPE])) != OWNER_NONE &&
             snapshot_view(search->snapshot, words[0], WORD) == NULL)
             return block->start + offset;

@@ -102,7 +102,7 @@ static void reach_words(struct leak_search *search, const struct snapshot_run *p
 {
     for (size_t i = 0, count = snapshot_word_count(part); i < count; i++) {
         struct live_block *target =
-            part->words[i] >= ARCH_PAGE_SIZE ? reach_target(search, part->words[i]) : NULL;
+            part->words[i] >= ARCH_SMALLEST_PAGE ? reach_target(search, part->words[i]) : NULL;
         if (target != NULL)
             reach_block(search, target, owner);
     }
@@ -152,7 +152,7 @@ static uint32_t name_variable(struct leak_search *search, struct variable_cursor
     const char *variable = symbol_lookup_data(module->symbols, address - module->bias);
     char *name;
     if (variable == NULL) {
-        uint64_t step = cursor->unnamed_count++ < MOST_UNNAMED ? WORD : ARCH_PAGE_SIZE;
+        uint64_t step = cursor->unnamed_count++ < MOST_UNNAMED ? WORD : ARCH_SMALLEST_PAGE;
         name = xasprintf("%s+0x%" PRIx64, basename(path), address - module->bias);
         cursor->end = address + step;
     } else {
@@ -188,7 +188,7 @@ static void reach_variables(struct leak_search *search, const struct remote_modu
             struct live_block *target = reach_target(search, word);
             if (target != NULL)
                 reach_block(search, target, name_variable(search, &cursor, address));
-            else if (word >= LEAST_DISTINCT_ADDRESS && word % ARCH_PAGE_SIZE == 0 &&
+            else if (word >= LEAST_DISTINCT_ADDRESS && word % ARCH_SMALLEST_PAGE == 0 &&
                      !is_system_module(module) && snapshot_view(search->snapshot, word, WORD) &&
                      !block_list_covers(&search->blocks, (struct span){word, word + 1}))
                 VEC_PUSH(holders, {word, address});
@@ -228,7 +228,7 @@ static void reach_held_mappings(struct leak_search *search, holder_list *holders
 
 static uint64_t count_pages_with_data(const struct leak_search *search, struct span range)
 {
-    static const char zeros[ARCH_PAGE_SIZE];
+    static const char zeros[ARCH_SMALLEST_PAGE];
     uint64_t bytes = 0;
     UNCOVERED_EACH(part, &search->blocks, search->snapshot, range)
     for (uint64_t at = roundup(part.start, sizeof zeros); at + sizeof zeros <= part.end;

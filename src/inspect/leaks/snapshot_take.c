@@ -28,7 +28,7 @@
 #define MOST_ADDRESSES (UINT64_C(2) << 40)
 
 enum {
-    PAGE = ARCH_PAGE_SIZE,
+    PAGE = ARCH_SMALLEST_PAGE,
     PIECE_SIZE = 2 << 20,
     SMALL_SHARED_SIZE = 4 << 20,
     SPARE_BYTES = 2 << 20,

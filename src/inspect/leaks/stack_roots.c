@@ -161,8 +161,8 @@ static struct span stack_of_descriptor(const struct snapshot *snapshot, uint64_t
     for (size_t i = 0; words != NULL && i + 2 < DESCRIPTOR_SIZE * 3 / 4 / WORD; i++) {
         uint64_t start = words[i], end = start + words[i + 1], guard = words[i + 2];
         if (start != 0 && start < descriptor && end > descriptor &&
-            end - descriptor <= 2 * (uint64_t)ARCH_PAGE_SIZE && guard < descriptor - start &&
-            guard % ARCH_PAGE_SIZE == 0 && (guard > 0 || !needs_guard))
+            end - descriptor <= 2 * (uint64_t)ARCH_SMALLEST_PAGE && guard < descriptor - start &&
+            guard % ARCH_SMALLEST_PAGE == 0 && (guard > 0 || !needs_guard))
             return (struct span){start + guard, descriptor};
     }
     return (struct span){0};
@@ -321,8 +321,8 @@ static void erase_agent(struct leak_search *search)
             snapshot_erase(snapshot, module->range);
     UNCOVERED_EACH(part, &search->blocks, snapshot, ALL_ADDRESSES)
     {
-        for (uint64_t at = roundup(part.start, ARCH_PAGE_SIZE); at + KEPT_AT_MARK <= part.end;
-             at += ARCH_PAGE_SIZE) {
+        for (uint64_t at = roundup(part.start, ARCH_SMALLEST_PAGE); at + KEPT_AT_MARK <= part.end;
+             at += ARCH_SMALLEST_PAGE) {
             struct wire_own_mark mark;
             memcpy(&mark, &part.words[(at - part.start) / WORD], sizeof mark);
             struct span area = {mark.start, mark.end}, below = {mark.start, at};

@@ -86,7 +86,7 @@ static void lay_out(struct kernel_module *module)
         uint64_t size = i + 1 < count ? symbols[i + 1].run_time - symbol.run_time : UINT64_MAX;
         if (size > LARGEST_FUNCTION ||
             strcmp(text_at(module, symbols[i + 1].owner), text_at(module, symbol.owner)) != 0)
-            size = MIN(size, ARCH_PAGE_SIZE - symbol.run_time % ARCH_PAGE_SIZE);
+            size = MIN(size, ARCH_SMALLEST_PAGE - symbol.run_time % ARCH_SMALLEST_PAGE);
         if (symbol.name == 0 || size == 0 || address + size > KERNEL_UNNAMED)
             continue;
         symbol.address = address;

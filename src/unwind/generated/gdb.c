@@ -63,7 +63,7 @@ static size_t find_image(struct generated_walk *walk, uintptr_t descriptor, uint
     uintptr_t at = reader_word(walk, descriptor + FIRST_ENTRY);
     if (at == 0)
         return 0;
-    uint64_t page = reader_mix(descriptor, address / ARCH_PAGE_SIZE);
+    uint64_t page = reader_mix(descriptor, address / ARCH_SMALLEST_PAGE);
     uint64_t absent = reader_mix(reader_mix(at, reader_word(walk, descriptor + CHANGED_ENTRY)),
                                  reader_mix(address, (uint64_t)walk->now_ns >> 27));
     struct gdb_entry entry;

@@ -85,7 +85,7 @@ static bool return_at_once(struct generated_walk *walk, struct unwind *unwind)
     const uint64_t *value = unwind->registers.value;
     uint64_t pc = reader_stack_word(unwind, value[ARCH_SP]);
     uint8_t code[ARCH_CALL_SIZE];
-    if (!unwind->is_exact || !(unwind->registers.known & 1 << ARCH_FP) ||
+    if (!unwind->is_exact || !(unwind->registers.known & ARCH_BIT(ARCH_FP)) ||
         !unwind_read_code(unwind, pc - sizeof code, code, sizeof code) ||
         !arch_follows_indirect_call(code + sizeof code) || may_have_frame(walk, unwind))
         return false;

@@ -96,7 +96,7 @@ static uint64_t name_interpreted(struct generated_walk *walk, struct unwind *unw
         return 0;
     /* The frame has it only during calls. */
     bool is_in_register =
-        unwind->is_exact && unwind->registers.known & 1 << ARCH_HOTSPOT_BYTECODE_REGISTER;
+        unwind->is_exact && unwind->registers.known & ARCH_BIT(ARCH_HOTSPOT_BYTECODE_REGISTER);
     return hotspot_name_interpreted(
         walk, reader_stack_word(unwind, value[ARCH_FP] + ARCH_HOTSPOT_METHOD),
         is_in_register ? value[ARCH_HOTSPOT_BYTECODE_REGISTER] : reader_stack_word(unwind, slot));

@@ -9,7 +9,7 @@ enum { COPIES_PER_WALK = 20000, LARGEST_FRAME = 1 << 20 };
 static bool fill_window(const struct memory *memory, uintptr_t start)
 {
     struct generated_walk *walk = memory->source;
-    return start >= ARCH_PAGE_SIZE && walk->copies_left-- > 0 &&
+    return start >= ARCH_SMALLEST_PAGE && walk->copies_left-- > 0 &&
            walk->host->copy(walk, start, memory->window, memory->window_size);
 }
 
@@ -96,14 +96,14 @@ void reader_go_to(struct unwind *unwind, uint64_t pc, uint64_t sp, uint64_t fp)
     value[ARCH_PC] = pc;
     value[ARCH_SP] = sp;
     value[ARCH_FP] = fp;
-    unwind->registers.known = 1 << ARCH_PC | 1 << ARCH_SP | 1 << ARCH_FP;
+    unwind->registers.known = ARCH_BIT(ARCH_PC) | ARCH_BIT(ARCH_SP) | ARCH_BIT(ARCH_FP);
     unwind->is_exact = false;
 }
 
 bool reader_has_fp(const struct unwind *unwind)
 {
     const uint64_t *value = unwind->registers.value;
-    return unwind->registers.known & 1 << ARCH_FP && value[ARCH_FP] % 8 == 0 &&
+    return unwind->registers.known & ARCH_BIT(ARCH_FP) && value[ARCH_FP] % 8 == 0 &&
            value[ARCH_FP] - value[ARCH_SP] < LARGEST_FRAME;
 }
 
