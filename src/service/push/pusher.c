@@ -140,10 +140,11 @@ static void end_interval(struct pusher *pusher, bool is_last)
     }
 
     /* The other kinds that describe a moment are sent whole, as resources are. The event has a
-     * window. */
+     * window. A look at memory costs too much for every push. */
     text_list snapshots = {0};
     KIND_EACH (kind)
-        if ((kind->flags & KIND_IS_MOMENT) && !(kind->flags & KIND_IS_PUSHED))
+        if ((kind->flags & KIND_IS_MOMENT) && !(kind->flags & KIND_IS_PUSHED) &&
+            kind->values != VALUES_LOOK && kind->values != VALUES_LEAKS)
             VEC_PUSH(&snapshots, kind->name);
     query_resource_names(pusher->collector->sources, &snapshots);
     VEC_EACH (name, &snapshots) {
