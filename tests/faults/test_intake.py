@@ -80,7 +80,9 @@ def test_a_hung_mount_delays_no_ring(sonde, recovers):
     wait_until(lambda: "plugin.so" in dump(), "the host to sleep in the library")
     if recovers:
         os.kill(server.pid, signal.SIGCONT)
-        wait_until(lambda: "Py_BytesMain" in dump(), "the stack that was cut there to be whole")
+        wait_until(
+            lambda: "__libc_start_main" in dump(), "the stack that was cut there to be whole"
+        )
     host.send("")
     if not recovers:
         wait_until(Path("out/threads.txt").exists, "the last save")

@@ -124,8 +124,11 @@ def test_gdb_debugs_a_program(sonde):
             r"^\$\d+ = .*|hit Breakpoint \d|exited normally|received signal", output, re.M
         )
 
-    bare = outcome(run(*command).stdout)
-    assert bare[-2:] == ["$2 = 7", "exited normally"]
+    alone = run(*command)
+    bare = outcome(alone.stdout)
+    # Before version 14, gdb cannot call a function on a processor with AMX.
+    can_call = "Couldn't write extended state" not in alone.stderr
+    assert bare[-2:] == ["$2 = 7" if can_call else "hit Breakpoint 2", "exited normally"]
     assert outcome(sonde.record(*command, settings=EVERYTHING).stdout) == bare
 
 
