@@ -22,6 +22,9 @@ foreach(folder arch unwind python base wire agent profile symbols trace history
     settings inspect collector report http load ui service cli)
   add_subdirectory(src/${folder})
 endforeach()
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(src/standalone)
+endif()
 
 if(SONDE_TESTS)
   enable_language(CXX)

@@ -3,6 +3,8 @@
 # The build tree has the installed layout, so the two halves find each other in both.
 set(SONDE_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
 set(SONDE_LIB_DIR ${PROJECT_BINARY_DIR}/lib)
+# Where the standalone tarball has the program, with its loader and libraries.
+set(SONDE_RUNTIME_FOLDER lib/sonde/runtime)
 
 # Warnings and include paths for all of the project's own code.
 add_library(sonde_flags INTERFACE)

@@ -7,13 +7,22 @@ unavailable() {
     exit 77
 }
 
-# use_debian SUITE ARCHITECTURE: chooses what `debian_apt` sees, from the mirror that apt uses.
-use_debian() {
-    local mirror
+# source_lines LABEL SUITE: for the mirror with that label that apt uses, and for each of
+# $DEBIAN_TYPES, which is "deb" unless it is set.
+source_lines() {
+    local mirror type
     # shellcheck disable=SC2016 # These are apt's own placeholders.
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-    [[ -n $mirror ]] || unavailable "apt has no lists from a Debian mirror"
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >sources
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' "Label: $1" | sed -n 1p)
+    [[ -n $mirror ]] || unavailable "apt has no lists from a $1 mirror"
+    for type in ${DEBIAN_TYPES:-deb}; do
+        echo "$type [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $2 main"
+    done
+}
+
+# use_debian SUITE ARCHITECTURE [SECURITY_SUITE]: chooses what `debian_apt` sees.
+use_debian() {
+    source_lines Debian "$1" >sources
+    [[ -z ${3:-} ]] || source_lines Debian-Security "$3" >>sources
     mkdir -p lists/partial archives/partial
     DEBIAN_APT_OPTIONS=(-o "Dir::Etc::SourceList=$PWD/sources" -o Dir::Etc::SourceParts=-
         -o "Dir::State::Lists=$PWD/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$PWD"

@@ -1,6 +1,7 @@
 #include "cli/record/launch.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -65,7 +66,9 @@ char *launch_find_agent(struct error *err)
         return NULL;
     }
     *strrchr(program, '/') = '\0';
-    char *expected = xasprintf("%s/../lib/" AGENT_NAME, program);
+    /* The standalone tarball's program is not in bin/, but with its libraries. */
+    bool is_standalone = fnmatch("*/" SONDE_RUNTIME_FOLDER, program, 0) == 0;
+    char *expected = xasprintf("%s/%s/lib/" AGENT_NAME, program, is_standalone ? "../../.." : "..");
     char *agent = access(expected, R_OK) == 0 ? realpath(expected, NULL) : NULL;
     if (agent == NULL)
         error_set(err, "cannot read the agent at %s: %s; keep bin/ and lib/ side by side", expected,
