@@ -85,7 +85,8 @@ static bool read_name(const struct leak_search *search, uint64_t address, char n
         proc_read_memory(search->snapshot->tid, start, words, sizeof words);
     memcpy(name, (const char *)words + address % WORD, LONGEST_NAME);
     size_t length = 0;
-    while (length < LONGEST_NAME && (isgraph((unsigned char)name[length]) || name[length] < 0))
+    while (length < LONGEST_NAME &&
+           (isgraph((unsigned char)name[length]) || !isascii(name[length])))
         length++;
     return length > 0 && length < LONGEST_NAME && name[length] == '\0';
 }
