@@ -83,7 +83,8 @@ RECORDINGS = ["DIR", "old", "new"]
 PLACEHOLDERS = {
     r"pid:(N|1234)\b": "pid:$LIVE",
     r"seconds \d+": "seconds 1",
-    r"attach (.*)PID": r"attach --for 1s \1$PLAIN",
+    r"--for \d+s": "--for 1s",
+    r"\bPID\b": "$PLAIN",
     r":6060": ":0",
     r"thread=NAME": "thread=worker",
 }
