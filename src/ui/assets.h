@@ -3,7 +3,7 @@
 #define SONDE_UI_ASSETS_H
 
 struct web_asset {
-    const char *name; /* Its path within web/. */
+    const char *name; /* As it is served. A script has its imports inside it. */
     const char *text;
     unsigned char sha256[32];
 };

@@ -6,17 +6,20 @@ import { chromium, firefox } from "playwright-core";
 
 export const LAPTOP = { width: 1280, height: 760 };
 
-/** @param {string} name */
-function installed(name) {
+/** @param {string[]} names The first that is installed is taken. */
+function installed(...names) {
   const folders = (process.env.PATH ?? "").split(delimiter);
-  const path = folders.map((folder) => join(folder, name)).find(existsSync);
-  if (!path) throw new Error(`${name} is not installed; scripts/test installs it`);
+  const path = names
+    .flatMap((name) => folders.map((folder) => join(folder, name)))
+    .find(existsSync);
+  if (!path) throw new Error(`${names.at(-1)} is not installed; scripts/test installs it`);
   return path;
 }
 
-export function launchChromium() {
+/** @param {string[]} preferred Other builds of it. */
+export function launchChromium(...preferred) {
   const args = ["--disable-gpu", "--disable-quic"];
-  return chromium.launch({ executablePath: installed("chromium"), args });
+  return chromium.launch({ executablePath: installed(...preferred, "chromium"), args });
 }
 
 /** This channel speaks WebDriver BiDi, and so needs no build of Playwright's own. */

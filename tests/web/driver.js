@@ -5,7 +5,10 @@
 import { createInterface } from "node:readline";
 import { LAPTOP, launchChromium, launchFirefox } from "./browser.js";
 
-const browser = await (process.argv[2] === "firefox-esr" ? launchFirefox() : launchChromium());
+// The shell is the same engine without a window around it, and takes half the CPU time.
+const browser = await (process.argv[2] === "firefox-esr"
+  ? launchFirefox()
+  : launchChromium("chromium-headless-shell"));
 
 const driver = {
   page: undefined,
