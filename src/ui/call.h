@@ -23,6 +23,7 @@ struct viewer {
         http_handler *routes; /* NULL unless the viewer is live. */
         void *context;
         bool is_sonde;
+        VEC(char *) other_names;
     } live;
     struct {
         bool exists;

@@ -29,6 +29,8 @@ void live_put_kinds(const struct viewer *viewer, struct json *json)
         else if (kind->id == KIND_THREADS)
             json_string(json, NULL, GO_THREADS);
     }
+    VEC_EACH (name, &viewer->live.other_names)
+        json_string(json, NULL, *name);
     json_end_array(json);
     json_begin_array(json, "moment_profiles");
     KIND_EACH (kind)

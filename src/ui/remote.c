@@ -41,6 +41,22 @@ static bool serves(const struct remote *remote, const char *route)
     return served;
 }
 
+/* A collector's index links each of its profiles to the pages. */
+static void add_listed_profiles(const struct remote *remote, struct viewer *viewer)
+{
+    static const char link[] = "href=\"ui/?profile=";
+    struct buffer index = {0};
+    if (source_fetch_route(remote->source, "", &remote->options, &index, NULL)) {
+        for (const char *at = buffer_text(&index); (at = strstr(at, link)) != NULL;) {
+            at += strlen(link);
+            char *name = xstrndup(at, strcspn(at, "\""));
+            viewer_add_live_profile(viewer, name);
+            free(name);
+        }
+    }
+    buffer_free(&index);
+}
+
 /* `typed` is what a reading command would fetch. */
 static void put_start(struct buffer *start, const struct http_request *typed)
 {
@@ -69,6 +85,8 @@ bool remote_attach(struct remote *remote, struct viewer *viewer, struct buffer *
                          (typed_routes != NULL && strcspn(typed_routes + strlen(ROUTES), "?") > 0);
     if (is_live)
         viewer_set_live(viewer, relay, remote, is_sonde);
+    if (is_sonde)
+        add_listed_profiles(remote, viewer);
     if (is_sonde && serves(remote, LIVE_PAGES_API "range"))
         viewer_set_history(viewer, (struct viewer_history){0});
     if (is_live && names_profile) {

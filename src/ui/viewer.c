@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "tables/kinds.h"
 #include "ui/assets.h"
 #include "ui/live.h"
 #include "ui/ranges.h"
@@ -62,6 +63,9 @@ void viewer_destroy(struct viewer *viewer)
     ranges_forget_all(viewer);
     stored_history_destroy(viewer->history.stored);
     free(viewer->history.source);
+    VEC_EACH (name, &viewer->live.other_names)
+        free(*name);
+    VEC_FREE(&viewer->live.other_names);
     loaded_profiles_free(&viewer->profiles);
     pthread_mutex_destroy(&viewer->drawing);
     pthread_mutex_destroy(&viewer->lock);
@@ -129,6 +133,12 @@ void viewer_set_live(struct viewer *viewer, http_handler *routes, void *context,
     viewer->live.routes = routes;
     viewer->live.context = context;
     viewer->live.is_sonde = is_sonde;
+}
+
+void viewer_add_live_profile(struct viewer *viewer, const char *name)
+{
+    if (name != NULL && !kind_name_is_taken(name))
+        VEC_PUSH(&viewer->live.other_names, xstrdup(name));
 }
 
 void viewer_set_history(struct viewer *viewer, struct viewer_history access)

@@ -54,6 +54,10 @@ void viewer_set_recording(struct viewer *viewer, const char *dump_path);
  * /debug/pprof/: all of Sonde's if `is_sonde`, else those of a Go program. */
 void viewer_set_live(struct viewer *viewer, http_handler *routes, void *context, bool is_sonde);
 
+/* Lets a live viewer offer a profile that is no row of tables/kinds.h, such as an event's. Ignores
+ * the name of one that is, and NULL. */
+void viewer_add_live_profile(struct viewer *viewer, const char *name);
+
 /* How a viewer reads a live program's history, which stays as it is between the two calls. Zeroed,
  * it means that the pages of the collector behind `routes` are asked. */
 struct viewer_history {

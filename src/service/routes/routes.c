@@ -77,6 +77,7 @@ struct routes *routes_create(struct collector *collector)
     routes->scrapes = scrapes_create(collector);
     routes->views = viewer_create("Live profiles");
     viewer_set_live(routes->views, answer_own_views, routes, true);
+    viewer_add_live_profile(routes->views, collector->store->event.name);
     if (collector->recorder != NULL)
         viewer_set_history(
             routes->views,
