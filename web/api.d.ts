@@ -317,6 +317,7 @@ interface LeakAmount {
 
 /** An owner, or a reason to be undecided. */
 interface LeakGroup extends LeakAmount {
+  name?: string;
   kind?: string;
   thread?: string | null;
   reason?: string;

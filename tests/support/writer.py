@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CPU = (("samples", "count"), ("cpu", "nanoseconds"))
+OWN_KERNEL = "[kernel.own]"  # It lies where Sonde's profiles have the kernel.
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def write_profile(path, samples, types=CPU, period=("cpu", "nanoseconds", 10**7)
     for (name, file, start_line), number in functions.items():
         top.append((5, _fields((1, number), (2, text(name)), (4, text(file)), (5, start_line))))
     for binary, number in binaries.items():
-        top.append((3, _fields((1, number), (3, 2**32), (5, text(binary)), (7, 1))))
+        extent = [(2, -(2**32)), (3, -1)] if binary == OWN_KERNEL else [(3, 2**32)]
+        top.append((3, _fields((1, number), *extent, (5, text(binary)), (7, 1))))
     top += [(11, _fields((1, text(period[0])), (2, text(period[1])))), (12, period[2])]
     top += [(13, text(comment)) for comment in comments]
     top += [(6, value.encode(errors="surrogateescape")) for value in ["", *strings]]

@@ -182,6 +182,7 @@ def test_the_heat_map_shows_a_periodic_stall_and_sets_a_range(page, sonde):
     assert page.texts(".warnings p, .range-notes p") == [], "the end reads back as the end"
 
 
+@pytest.mark.slow
 def test_a_lone_history_opens_on_the_range_that_was_named(page, sonde, recording):
     history = recording / "history.sonde"
     page.open(serve(sonde, "--profile", "heap", "--to", "3s", history))
@@ -247,6 +248,13 @@ def test_an_episode_is_marked_and_opens_its_range(page, sonde, long_run):
     context = "document.querySelector('.heat-map canvas').getContext('2d')"
     marks = f"{context}.getImageData({HEAT_LEFT}, 5, innerWidth, 1).data.some(Boolean)"
     assert page.evaluate(marks)
+    page.click("#clear-range")
+    page.paint()
+    first = page.evaluate(marks.replace("some(Boolean)", "findIndex(Boolean)")) // 4
+    area = page.on(".heat-map canvas", "boundingBox")
+    page.call("mouse.click", area["x"] + HEAT_LEFT + first + 1, area["y"] + 5)
+    page.settle()
+    assert page.texts(".range-words .episode-text") != [], "its mark has set the range"
 
 
 @pytest.mark.slow

@@ -54,8 +54,12 @@ def test_lost_and_kept_blocks_are_those_of_the_command(page, sonde):
 
     report = sonde.json("leaks", folder)
     page.open(serve(sonde, folder))
+    page.call("setViewportSize", {"width": 1280, "height": 500})
     page.click("#finding-lost h2 a")
+    assert page.on("#leaks-lost h2", "boundingBox")["y"] < 480, "it is in view"
     for verdict in ("lost", "kept"):
         assert page.values(f"#leaks-{verdict} header") == [report[verdict]["bytes"]]
+    owner = report["kept"]["owners"][0]
+    assert page.rows("#leaks-kept")[0][1] == owner["bytes"]
     page.click("#leaks-kept a:has-text('last_receipt')")
     assert page.values(".matches")[0] >= MIB

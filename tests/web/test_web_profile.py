@@ -173,6 +173,7 @@ def test_names_stay_text_in_every_view(page, sonde):
         assert page.texts("main :is(img, b, script)") == []
 
 
+@pytest.mark.slow
 def test_both_themes_fit_a_small_laptop(page, site):
     page.call("setViewportSize", {"width": 1024, "height": 640})
     page.call("emulateMedia", {"colorScheme": "dark"})

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 from urllib.parse import quote
 from urllib.request import urlopen
@@ -9,7 +10,7 @@ from urllib.request import urlopen
 import pytest
 from web_support import TIMELINE_GUTTER, serve, start_shop
 
-from support import free_port, program, wait_until
+from support import free_port, program, run, wait_until
 
 PROGRAMS = Path(__file__).parent / "programs"
 EVERYTHING = ["--cpu-hz", 250, "--mutex-fraction", 1, "--block-rate", "1us", "--trace"]
@@ -46,6 +47,7 @@ def test_a_recording_opens_on_its_findings_which_lead_to_their_views(page, site,
     page.click("#finding-heap td a")
     live = sonde.top("--profile", "heap", recording)["by_name"]["ring_up"]["cum"]
     assert page.values(".matches") == [live]
+    assert page.selected_box()[:2] == ("ring_up", live)
     page.choose("Profile and sample type", "cpu · samples")
     total = sonde.top("-sample_index=samples", recording)["total"]
     assert page.hover_box(0.5, 0)[:2] == ("all", total)
@@ -65,6 +67,7 @@ def test_flame_boxes_give_position_inlining_library_and_labels(page, site, sonde
     assert page.hover_box(0.1, 1)[:2] == ("thread = clerk", clerks)
 
 
+@pytest.mark.slow
 def test_source_is_annotated_but_only_from_allowed_folders(page, site, sonde, recording):
     by_line = [row for row in sonde.top("-lines", recording)["rows"] if "add_up" in row["name"]]
     page.open(site, view="source", profile="cpu", function="add_up")
@@ -139,6 +142,7 @@ def test_dragging_over_the_timeline_gives_that_range_as_a_flame_graph(page, site
     assert page.texts(".chip") == [], "the range does not narrow the CPU profile"
 
 
+@pytest.mark.slow
 def test_the_timeline_shows_stacks_wakers_phases_and_the_path(
     page, site, sonde, recording, threads
 ):
@@ -175,6 +179,7 @@ def test_the_timeline_shows_stacks_wakers_phases_and_the_path(
     assert page.hover_box(0.5, 0)[0] == "all"
 
 
+@pytest.mark.slow
 def test_lanes_that_are_new_to_the_timeline_are_drawn(page, site, threads):
     clerk = next(thread for thread in threads if thread["start_function"] == "clerk")
     page.open(site, view="timeline", thread=clerk["id"], depth=0)
@@ -189,9 +194,24 @@ def test_lanes_that_are_new_to_the_timeline_are_drawn(page, site, threads):
     assert "3 of 4 threads" in page.text(".tools")
 
 
+@pytest.mark.slow
+def test_the_timeline_brings_the_chosen_slice_into_view(page, sonde):
+    run(program("trace_synth"), "many.sonde", 4000, 100, 1)
+    site = serve(sonde, "many.sonde")
+    with urlopen(f"{site}api/lanes") as answer:
+        last = json.load(answer)["lanes"][-1]
+    moment = (last["created_ns"] + last["ended_ns"]) // 2
+    page.open(site, view="timeline", window="0-1000", slice=f"{last['id']}@{moment}")
+    page.until("!location.search.includes('window=0-1000&')")
+    assert int(page.route["window"].split("-")[0]) > 1000
+    below = "(e) => e.scrollHeight - e.scrollTop - e.clientHeight"
+    assert page.on_all(".timeline .surface", below)[0] < LANE_HEIGHT
+
+
 def test_instructions_stand_beside_their_source(page, site, sonde, recording):
     (routine,) = sonde.json("disasm", "add_up", recording)["rows"]
-    page.open(site, view="source", profile="cpu", function="add_up", instructions=1)
+    page.open(site)
+    page.click("#finding-cpu tr:has([title=add_up]) .to-source")
     assert len(page.rows(".instructions")) == len(routine["instructions"])
     costs = [row[1] for row in page.rows(".instructions") if len(row) == 3]
     assert costs == [row["flat"] for row in routine["instructions"] if row["flat"]]
@@ -205,6 +225,9 @@ def test_instructions_stand_beside_their_source(page, site, sonde, recording):
 def test_a_crash_leads_to_its_stack_and_its_line(page, sonde):
     recording = sonde.record(program("web_shop"), "crash", status=None).folder
     page.open(serve(sonde, "-source_path", PROGRAMS, recording))
+    points = sonde.json("history", recording)["points"]
+    has_curves = any(point["cpu_ns"] or point["resident_bytes"] for point in points)
+    assert page.on(".history", "isVisible") == has_curves
     page.click(".crash-remark a")
     assert "SIGSEGV" in page.text(".trouble")
     assert page.texts(".trouble .stack .code")[:2] == ["drop_tray", "main"]
@@ -212,6 +235,7 @@ def test_a_crash_leads_to_its_stack_and_its_line(page, sonde):
     assert "The fatal line." in page.text(".listing .chosen")
 
 
+@pytest.mark.slow
 def test_a_trace_file_opens_on_its_groups(page, sonde, recording):
     page.open(serve(sonde, recording / "trace.sonde"))
     assert page.rows("[aria-label=Groups]")[0][0] == "clerk"
@@ -245,6 +269,19 @@ def test_deadlocks_come_first_live_and_in_the_recording(page, sonde):
 
 
 @pytest.mark.slow
+def test_a_stall_comes_first_too(page, sonde):
+    host, _ = sonde.start_recording(program("stuck"), "timed_cycle", stdin=subprocess.PIPE)
+    source = f"pid:{host.pid}"
+    wait_until(lambda: "stall: " in sonde("threads", source, status=None).stdout, "the stall")
+    page.open(serve(sonde, source), view="threads")
+    (stall,) = sonde.json("threads", source)["stalls"]
+    assert page.texts("main .card:first-child .alert > *") == ["Stall", stall["summary"]]
+    page.click("#tab-locks")
+    assert page.texts("main .alert h2")[0] == "Stall"
+    assert "no wait for a lock has ended yet" in page.text(".notice")
+
+
+@pytest.mark.slow
 def test_the_index_leads_to_live_views_that_capture_with_a_countdown(page, sonde):
     port = free_port()
     shop, _ = start_shop(sonde, "serve", "--http", f":{port}")
@@ -255,6 +292,12 @@ def test_the_index_leads_to_live_views_that_capture_with_a_countdown(page, sonde
     assert page.values(".matches") == [so_far]
     length = "[aria-label='Length of the capture']"
     assert page.on(length, "inputValue") == "0"
+
+    total = page.route["profile"]
+    page.capture("1 s")
+    page.open(page.call("url").split("?")[0], profile=page.route["profile"], diff_base=total)
+    assert "not comparable: the base is all since the start" in page.text(".warnings")
+    page.click("#chip-diff_base")
 
     page.choose("Profile and sample type", "cpu")
     assert page.on(length, "inputValue") == "5"
@@ -280,6 +323,7 @@ def test_the_index_leads_to_live_views_that_capture_with_a_countdown(page, sonde
     shop.wait()
 
 
+@pytest.mark.slow
 def test_a_live_url_is_captured_until_the_program_ends(page, sonde):
     port = free_port()
     shop, _ = start_shop(sonde, "serve", "--http", f":{port}", "--http-token", "s3cret")
@@ -314,10 +358,14 @@ def test_a_capture_that_the_programs_end_cuts_short_says_so_and_is_shown(page, s
     before = sonde.top(f"pid:{shop.pid}")["total"]
     wait_until(lambda: sonde.top(f"pid:{shop.pid}")["total"] > before, "a sample")
     page.on("#tab-flame", "click")
+    page.on("input[type=search]", "fill", "ring_up")
+    page.until("location.search.includes('search=')")
     shop.wait()
     page.until("location.search.includes('%40')")
     page.settle()
-    assert re.search("ended after .* that were asked for", page.text("body"))
+    lasted = re.search("ended after (.*?) of the .* that were asked for", page.text("body"))[1]
+    assert page.texts("[aria-label='As of'] :checked")[0].startswith(f"{lasted} to ")
+    assert sum("api/capture" in request for request in page.requests) == 1
     name, total, _ = page.hover_box(0.5, 0, "main > :not([inert], [hidden]) .flame")
     assert name == "all" and total > 0
     page.call("goto", "about:blank")

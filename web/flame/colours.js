@@ -5,7 +5,9 @@ import { isDark, themeColour } from "../lib/theme.js";
 
 /** @type {Record<string, number>} */
 const CODE_HUES = { program: 56, system: 245, kernel: 15, python: 145, generated: 305 };
-/** Between those. A library's name chooses one, so it is the same in every picture. */
+/** @type {Record<string, number>} The kernel's red has to stand out from the program's orange. */
+const CODE_STRENGTHS = { system: 0.5, kernel: 1.6 };
+/** Between those hues. A library's name chooses one, so it is the same in every picture. */
 const LIBRARY_HUES = [100, 185, 212, 340];
 
 // Vermilion and bluish green lie on opposite sides of the blue-yellow axis as well, which
@@ -41,8 +43,8 @@ export function originColour({ code = "program", library = "" }, shade = 0) {
   const hash = () =>
     [...library].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 9973, 0);
   const hue = (CODE_HUES[code] ?? LIBRARY_HUES[hash() % LIBRARY_HUES.length]) + shade * 6;
-  const lightness = (isDark() ? 0.51 : 0.85) + shade * 0.03;
-  const chroma = (isDark() ? 0.115 : 0.095) * (code === "system" ? 0.5 : 1);
+  const lightness = (isDark() ? 0.51 : code === "kernel" ? 0.74 : 0.85) + shade * 0.03;
+  const chroma = (isDark() ? 0.115 : 0.095) * (CODE_STRENGTHS[code] ?? 1);
   return oklch(lightness, chroma, hue);
 }
 

@@ -77,14 +77,17 @@ export function describeColours({ data, rows }) {
       swatch(changeColour(1), "▲ grew"),
     ];
   }
+  if (data.matched !== undefined) return [];
   /** @type {Map<string, {frame: Frame, area: number}>} */
   const libraries = new Map();
   for (const { frame, width } of rows.flat()) {
     const title = CODE_TITLES[frame.code ?? ""] ?? frame.library;
     if (title) libraries.set(title, { frame, area: (libraries.get(title)?.area ?? 0) + width });
   }
+  /** @param {{frame: Frame}} entry These come first, as a narrow legend is cut off. */
+  const isKind = ({ frame }) => Number((frame.code ?? "") in CODE_TITLES);
   return [...libraries]
-    .sort((a, b) => b[1].area - a[1].area)
+    .sort(([, a], [, b]) => isKind(b) - isKind(a) || b.area - a.area)
     .slice(0, LEGEND_LENGTH)
     .map(([title, { frame }]) => swatch(originColour(frame), title));
 }

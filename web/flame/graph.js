@@ -60,7 +60,8 @@ export class FlameGraph {
     const before = this.scene;
     const tree = new FlameTree(data);
     const zoomed = tree.follow(zoomPath);
-    const kept = before?.selected && tree.follow(pathOf(before.selected));
+    // A link that comes with a search opens on its widest match.
+    const kept = before?.selected ? tree.follow(pathOf(before.selected)) : tree.widestMatch(zoomed);
     const selected = kept && overlaps(kept, zoomed) ? kept : zoomed;
     this.scene = { tree, zoomed, range: zoomed, selected, hovered: undefined };
     this.empty.hidden = tree.root.width > 0;

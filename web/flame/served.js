@@ -17,15 +17,19 @@ const CODE_PATTERNS = {
 };
 
 /**
- * Hides a kind of code, or shows it again.
+ * Hides a kind of code, or shows it again. `fold_runtime` hides the kernel too, in Sonde's own profiles.
  * @param {string} code
+ * @param {Frame[]} frames Those on screen.
  */
-function hidingLink(code) {
-  const patterns = currentRoute().hide?.split("|") ?? [];
+function hidingLink(code, frames) {
+  const { hide, fold_runtime: folds } = currentRoute();
+  const patterns = hide?.split("|") ?? [];
   const others = patterns.filter((pattern) => pattern !== CODE_PATTERNS[code]);
-  const isHidden = others.length < patterns.length;
+  const isFolded = code === "kernel" && folds && !frames.some((frame) => frame.code === code);
+  const isHidden = others.length < patterns.length || isFolded;
   const href = addressWith({
     hide: (isHidden ? others : [...others, CODE_PATTERNS[code]]).join("|"),
+    fold_runtime: isFolded ? undefined : folds,
   });
   return h(
     "a",
@@ -80,7 +84,10 @@ export class ShapedFlame extends ServedFlame {
     const labels = data.label_keys.map((key) => [key, key]);
     this.breakdown.sync([["", "nothing"], ...labels]);
     this.breakdown.element.hidden = labels.length === 0 && !shape.by;
-    refill(this.hiding, data.code_kinds.map(hidingLink));
+    refill(
+      this.hiding,
+      data.code_kinds.map((code) => hidingLink(code, data.frames)),
+    );
     const lacks = shape.by && !data.label_keys.includes(shape.by);
     return lacks
       ? { ...data, warnings: [...data.warnings, `No sample here has the label ${shape.by}.`] }

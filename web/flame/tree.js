@@ -57,6 +57,15 @@ export class FlameTree {
     return box;
   }
 
+  /** @param {Box} within */
+  widestMatch(within) {
+    const boxes = this.rows.slice(within.depth).flat();
+    return boxes
+      .filter((box) => box.frame.match && overlaps(box, within))
+      .sort((a, b) => b.width - a.width)
+      .at(0);
+  }
+
   /**
    * @param {number} depth
    * @param {number} offset

@@ -33,9 +33,10 @@ export class HeatMap {
   constructor(store, choose) {
     this.store = store;
     store.onEpisodes = () => this.surface.invalidate();
+    /** @type {StretchDrag} */
     this.drag = new StretchDrag(this.surface, {
-      covers: (x, y) => x >= LEFT && x < this.xOf(this.columns) && y >= TOP && y < BOTTOM,
-      pieceAt: (x, y) => this.pieceAt(x, y),
+      covers: (x, y) => x >= LEFT && x < this.xOf(this.columns) && y < BOTTOM,
+      pieceAt: (x, y) => (y < TOP && !this.drag.anchor ? this.episodeAt(x) : this.pieceAt(x, y)),
       hover: (event, piece) => this.hover(event, piece),
       choose,
     });
@@ -69,6 +70,16 @@ export class HeatMap {
   }
 
   /**
+   * The shortest of those whose mark is there.
+   * @param {number} x
+   */
+  episodeAt(x) {
+    const at = (this.data?.from ?? 0) + ((x - LEFT) / this.columnWidth) * SECOND;
+    const marked = this.store.episodes.filter(({ from, to }) => from <= at && at < to);
+    return marked.sort((a, b) => lengthOf(a) - lengthOf(b)).at(0);
+  }
+
+  /**
    * @param {number} x
    * @param {number} y
    */
@@ -90,12 +101,14 @@ export class HeatMap {
     if (!event || !piece || !data) return this.tooltip.hide();
     const stretch = this.drag.stretch ?? piece;
     const [first, end] = [stretch.from, stretch.to].map((at) => Math.ceil((at - data.from) / CELL));
+    const isOnMap = first >= 0 && end <= data.cells.length;
     const cpu = data.cells.slice(first, end).reduce((sum, value) => sum + value, 0);
     this.tooltip.show(event, [
       h("strong", {}, clockText(data.clocks, stretch)),
       stretch.from < data.detail_from
         ? h("div", {}, "These samples have lost their own times.")
-        : h(
+        : isOnMap &&
+          h(
             "div",
             {},
             h("data", { value: cpu }, duration(cpu)),

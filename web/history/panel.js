@@ -194,9 +194,13 @@ export class HistoryPanel {
     const route = currentRoute();
     const [range, base] = ["range", "base_range"].map(chosenStretch);
     const whole = store.data && `All of ${clockText(store.data.clocks, { ...store.whole })}. `;
+    const marks = store.episodes.length > 0 ? ", or click an episode's mark above them" : "";
     const hint = route.base_range
       ? "Drag over the range to compare with this base."
-      : `${store.isLive || this.hasGrown() ? "" : (whole ?? "")}Drag over the curves to choose a range.`;
+      : `${store.isLive || this.hasGrown() ? "" : (whole ?? "")}Drag over the curves to choose a range${marks}.`;
+    // A program that ended at once has no curves, and their zeros would be wrong.
+    const isBare = store.data?.points.every((point) => !point.cpu_ns && !point.resident_bytes);
+    this.element.hidden = !!isBare && !store.isGrowing && !range && !base && !route.span;
     const focused = this.words.contains(document.activeElement) && document.activeElement?.id;
     refill(this.words, [
       this.chip("range", "Range"),

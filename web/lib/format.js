@@ -65,6 +65,17 @@ export function counted(value, noun) {
 }
 
 /**
+ * As the commands round: an exact half goes to the even digit.
+ * @param {number} value
+ * @param {number} decimals
+ */
+function rounded(value, decimals) {
+  const isHalf = Math.abs(value * 2 ** (decimals + 1)) % 2 === 1;
+  const step = 2 / 10 ** decimals;
+  return (isHalf ? Math.round(value / step) * step : value).toFixed(decimals);
+}
+
+/**
  * "1.25 ms", "23.4 MiB", "1,024".
  * @param {number} value
  * @param {string} unit
@@ -80,7 +91,7 @@ export function quantity(value, unit) {
     scale[0];
   const scaled = magnitude / size;
   const decimals = size === 1 || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
-  return `${value < 0 ? "-" : ""}${scaled.toFixed(decimals)} ${suffix}`;
+  return `${value < 0 ? "-" : ""}${rounded(scaled, decimals)} ${suffix}`;
 }
 
 /** @param {number} nanoseconds */
@@ -104,7 +115,7 @@ export function moment(nanoseconds, step) {
  * @param {number} whole
  */
 export function percent(part, whole) {
-  return `${(whole === 0 ? 0 : (100 * part) / whole).toFixed(2)}%`;
+  return `${rounded(whole === 0 ? 0 : (100 * part) / whole, 2)}%`;
 }
 
 /**
@@ -125,7 +136,7 @@ export function relativeChange(base, value) {
   if (base === 0) return "new";
   if (value === 0) return "gone";
   const change = (100 * (value - base)) / Math.abs(base);
-  return `${change > 0 ? "+" : ""}${change.toFixed(Math.abs(change) < 100 ? 1 : 0)}%`;
+  return `${change > 0 ? "+" : ""}${rounded(change, Math.abs(change) < 100 ? 1 : 0)}%`;
 }
 
 /** @param {string} path */

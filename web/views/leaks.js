@@ -15,14 +15,18 @@ import { loadedProfile, whichOne } from "../shell/state.js";
 function checkButton() {
   const outcome = h("span", { class: "dim" }, "It pauses the program while its memory is copied.");
   const check = async () => {
+    const stop = new AbortController();
     button.disabled = true;
-    fill(outcome, "Checking…");
+    fill(outcome, "Checking… ", h("button", { onclick: () => stop.abort() }, "Cancel"));
     try {
-      const { id, loaded_profiles: loaded } = await ask("capture", { name: "leaks" });
+      const { id, loaded_profiles: loaded } = await ask("capture", { name: "leaks" }, stop.signal);
       session.loaded_profiles = loaded;
       change({ leaks: id });
     } catch (error) {
-      fill(outcome, h("span", { class: "grew" }, messageOf(error)));
+      fill(
+        outcome,
+        stop.signal.aborted ? "Cancelled." : h("span", { class: "grew" }, messageOf(error)),
+      );
       button.disabled = false;
     }
   };
@@ -31,7 +35,7 @@ function checkButton() {
 }
 
 /**
- * @template {LeakAmount} Row
+ * @template {LeakAmount & {isPart?: boolean}} Row A part is of the row above it.
  * @param {string} title
  * @param {LeakAmount} sum
  * @param {Changes} source
@@ -45,7 +49,7 @@ function leakCard(title, sum, source, rows, describe) {
     { title: "Blocks", kind: "number", cell: (row) => counted(row.objects, "block") },
     { title, kind: "name", cell: describe },
   ];
-  const rest = sum.bytes - rows.reduce((all, row) => all + row.bytes, 0);
+  const rest = sum.bytes - rows.reduce((all, row) => all + (row.isPart ? 0 : row.bytes), 0);
   const total = [amount(sum.bytes, "bytes"), ` in ${counted(sum.objects, "block")}`];
   return h(
     "section",
@@ -94,15 +98,20 @@ function leakCards({ lost, kept, undecided }, capture) {
   /** @type {(title: string, sum: LeakAmount, groups: LeakGroup[]) => HTMLElement} */
   const pathsCard = (title, sum, groups) => {
     const source = sourceOf("kept", title.toLowerCase());
-    const rows = groups.flatMap(({ paths, ...group }) =>
-      paths.slice(0, 3).map((path) => ({ group, ...path })),
-    );
-    return leakCard(title, sum, source, rows, ({ group, path, allocated_by: stack }) => [
-      h(
-        "span",
-        { class: "badge lead" },
-        [group.kind ?? group.reason, group.thread].filter(Boolean).join(" of "),
-      ),
+    const rows = groups.flatMap(({ paths, name, kind, reason, thread, ...amounts }) => {
+      const about = [kind ?? reason, thread].filter(Boolean).join(" of ");
+      const parts = paths.slice(0, 3).map((path) => ({ ...path, about, isPart: paths.length > 1 }));
+      const owner = {
+        ...amounts,
+        about,
+        path: name ? [name] : [],
+        allocated_by: null,
+        isPart: false,
+      };
+      return paths.length === 1 ? parts : [owner, ...parts];
+    });
+    return leakCard(title, sum, source, rows, ({ about, isPart, path, allocated_by: stack }) => [
+      isPart ? h("span", { class: "part" }) : h("span", { class: "badge lead" }, about),
       h(
         "a",
         {

@@ -3,7 +3,7 @@
 import { ask } from "../lib/api.js";
 import { fill, h, notice, styled, swatch } from "../lib/dom.js";
 import { briefName, duration, exactPattern, isCode, percent, quantity } from "../lib/format.js";
-import { addressWith, routeFlag } from "../lib/route.js";
+import { addressWith, currentRoute, routeFlag } from "../lib/route.js";
 import { amount, share, table } from "../lib/table.js";
 import { freshAddress } from "../shell/links.js";
 import { HeldAnswer } from "./fresh.js";
@@ -152,6 +152,7 @@ export function memoryView() {
     element,
     tools: [peak.element, held.element],
     focus: () => element.querySelector("table")?.focus({ preventScroll: true }),
+    reveal: () => document.getElementById(`leaks-${currentRoute().open}`)?.scrollIntoView(),
     async update(route, signal) {
       const [{ memory, problem }, leaks] = await Promise.all([
         held.get([], () => ask("memory", {}, signal)),

@@ -15,6 +15,10 @@ const WAIT_PARTS = ["waits", "idle", "unexplained"];
 const BREAKDOWNS = ["libraries", "titles", "unexplained"];
 /** These open in the view of memory. */
 const OF_MEMORY = ["memory", "memory-sites", "lost", "kept"];
+/** Their rows are parts of memory, or its owners. */
+const WITHOUT_SOURCE = [...BREAKDOWNS, "memory", "kept"];
+/** Their samples are of single instructions. */
+const OF_INSTRUCTIONS = ["cpu", "event"];
 
 /**
  * A function and its caller, with no more of their namespaces than leaves room for both.
@@ -36,16 +40,16 @@ const peakOf = (type) => (type === "peak_space" ? 1 : undefined);
 const arrowOf = (row) => (row.skips_frames ? " ← … ← " : " ← ");
 
 /**
- * The heaviest functions of a finding. Each leads to its stacks.
+ * The heaviest functions of a finding. Each leads to its stacks and to its source.
  * @param {string} title
  * @param {FindingRow[]} rows
  * @param {{unit: string, total: number, id?: string}} measures
  * @param {import("../lib/route.js").Changes} source
  */
-export function findingTable(title, rows, { unit, total, id }, source) {
+export function findingTable(title, rows, { unit, total, id = "" }, source) {
   /** @param {FindingRow} row */
   const link = (row) => {
-    if (BREAKDOWNS.includes(id ?? "")) return h("span", { class: "code" }, row.name);
+    if (BREAKDOWNS.includes(id)) return h("span", { class: "code" }, row.name);
     const href =
       id === "memory" || (id === "memory-sites" && !isCode(row.name))
         ? freshAddress("memory", { open: partOf(row), peak: peakOf(source.sample_index) })
@@ -57,11 +61,24 @@ export function findingTable(title, rows, { unit, total, id }, source) {
       row.caller && h("span", { class: "code dim", title: row.caller }, arrowOf(row) + caller),
     ];
   };
+  /** @param {FindingRow} row */
+  const sourceLink = ({ name }) => {
+    const instructions = OF_INSTRUCTIONS.includes(id) && session.has_instructions ? 1 : undefined;
+    const href = freshAddress("source", {
+      ...source,
+      function: name,
+      line: undefined,
+      instructions,
+    });
+    const attributes = { href, class: "to-source", "aria-label": `Source of ${name}` };
+    return !WITHOUT_SOURCE.includes(id) && isCode(name) && h("a", attributes, "source");
+  };
   /** @type {import("../lib/table.js").Column<FindingRow>[]} */
   const columns = [
     { title: "Amount", kind: "number", cell: (row) => amount(row.flat, unit) },
     { title: "Share", kind: "number", cell: (row) => share(row.flat, total) },
     { title, kind: "name", cell: link },
+    { title: "", cell: sourceLink },
   ];
   return table(title, columns, rows);
 }
@@ -98,7 +115,10 @@ function resultCard(result, locks) {
     id === "locks"
       ? freshAddress("locks")
       : OF_MEMORY.includes(id)
-        ? freshAddress("memory", { peak: peakOf(type) })
+        ? freshAddress("memory", {
+            open: id.startsWith("memory") ? undefined : id,
+            peak: peakOf(type),
+          })
         : freshAddress("flame", source);
   return h(
     "section",
@@ -114,6 +134,7 @@ function resultCard(result, locks) {
  */
 function remarkAddress({ id }, worst) {
   if (id === "allocator") return freshAddress("memory", { open: id });
+  if (["oom", "memory-limit"].includes(id)) return freshAddress("memory", { peak: 1 });
   if (id === "episode" && worst)
     return freshAddress("flame", {
       profile: worst.profile,

@@ -63,7 +63,7 @@ function sourcePage(data, chosen) {
     const rows = lines.map((line) => ({ ...line, place: `${line.line}` }));
     return [
       problem && h("p", { class: "warnings" }, problem),
-      codeTable(["Line", path || "No source position"], rows, data, chosen),
+      rows.length > 0 && codeTable(["Line", path || "No source position"], rows, data, chosen),
     ];
   });
   const none =
@@ -77,7 +77,7 @@ function sourcePage(data, chosen) {
  * @param {SourceData} data
  * @param {string | undefined} chosen
  */
-function instructionsPage({ assembly, warnings }, data, chosen) {
+function instructionsPage({ assembly }, data, chosen) {
   /** @type {Assembly} */
   const { rows: routines } = JSON.parse(assembly);
   const listed = new Set(
@@ -93,14 +93,7 @@ function instructionsPage({ assembly, warnings }, data, chosen) {
     });
     return codeTable(["From line", `Instructions of ${name}`], rows, data, chosen);
   });
-  const none =
-    tables.length === 0 &&
-    notice(
-      "No instructions",
-      warnings.join("\n") || "This function has no machine code of its own.",
-    );
-  const problems = none ? [] : warnings.map((text) => h("p", { class: "warnings" }, text));
-  return h("div", { class: "page flush listing instructions" }, problems, tables, none);
+  return tables.length > 0 && h("div", { class: "page flush listing instructions" }, tables);
 }
 
 /**
@@ -133,7 +126,10 @@ export function sourceView() {
     const beside = instructions && instructionsPage(instructions, data, route.line);
     const columns = h("div", { class: "columns" }, sourcePage(data, route.line), beside);
     fill(body, functionHeading(data.function, data), columns);
-    return data;
+    const problems = instructions ? instructions.warnings : [];
+    const why = problems.join("; ") || "this function has no machine code of its own";
+    const none = instructions && !beside;
+    return { warnings: [...data.warnings, ...(none ? [`No instructions: ${why}.`] : problems)] };
   });
   return {
     ...view,

@@ -23,7 +23,7 @@ function topColumns({ unit, total }, opens) {
     { title: "Flat %", kind: "number", hint: flat, cell: (r) => share(r.flat, total) },
     { title: "Cum", kind: "number", sort: "cum", hint: cum, cell: (r) => amount(r.cum, unit) },
     { title: "Cum %", kind: "number", hint: cum, cell: (r) => share(r.cum, total) },
-    { title: "Function", kind: "name", sort: "name", cell: (r) => functionLink(r, opens, 90) },
+    { title: "Function", kind: "name", sort: "name", cell: (r) => functionLink(r, opens, 72) },
     { title: "File", kind: "dim", cell: (r) => h("span", { title: r.file }, baseName(r.file)) },
     { title: "Library", kind: "dim", cell: (r) => r.library },
   ];
