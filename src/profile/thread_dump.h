@@ -10,7 +10,7 @@
 #include "base/intern.h"
 #include "base/warnings.h"
 
-/* The last dump, in a recording's folder. docs/guide-stuck.md describes both formats. */
+/* The last dump, in a recording's folder. docs/threads.md describes both formats. */
 #define THREADS_TEXT_FILE "threads.txt"
 #define THREADS_JSON_FILE "threads.json"
 

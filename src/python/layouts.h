@@ -1,6 +1,7 @@
 /* layouts.h: where each version of CPython keeps what a stack needs, in a build with a GIL.
  *
- * tests/python/test_layouts.py checks every number against that version's headers. Signal-safe.
+ * tests/python/test_layouts.py checks every number against that version's headers. To add a
+ * version, add its row and run that test, whose print_layout.c.in prints the numbers. Signal-safe.
  */
 #ifndef SONDE_PYTHON_LAYOUTS_H
 #define SONDE_PYTHON_LAYOUTS_H

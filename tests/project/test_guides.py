@@ -1,10 +1,11 @@
 """Runs the manual's commands as they are printed, and looks for the answers that it shows.
 
 A `console` block is part of a session: the blocks of a page run in order in one shell, in a folder
-with a copy of examples/. Every other `sonde` command of these pages, in an `sh` block or in the
-text, then runs with its placeholders filled in.
+with a copy of examples/. Every line of an `sh` block, and every `sonde` command in the text, runs
+with its placeholders filled in, unless NOT_RUN gives a reason.
 """
 
+import contextlib
 import re
 import shutil
 import subprocess
@@ -13,9 +14,11 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, SONDE, wait_until
+from support import BUILD, ROOT, SONDE, free_port, wait_for_port, wait_until
+from support.pyroscope import Pyroscope
 
-pytestmark = pytest.mark.slow
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+PAGES = [page for page in PAGES if not re.search("install|contrib|attaching|alloc|web", page)]
 
 FIRST_ROW = r"cum%\n.*% +"
 
@@ -39,11 +42,17 @@ ANSWERS = {
         r"^Locks +threads waited .* in all",
         r"^Idle +.* waiting for work",
         r"cum%\n(.*\n)*?.*% +rocksdb::",
+        r"^Shrank:\n.*\n.*s  rocksdb::.*LRUCache",
+    ],
+    "docs/guide-incident.md": [
+        r"^CPU +[_▁-█]+ max \d+%$",
+        r"cum%\n(.*\n){0,2}.*% +(dictNext|keysCommand)$",
     ],
     "docs/guide-memory.md": [
-        r"^\d{8}T\d{6}Z$",
+        r"^Resident +\d{3} MiB .*\n.*% +heap +live blocks\n.* MiB  lpInsert",
         r"^Grew:\n.*\n.*MiB  lpInsert$",
-        FIRST_ROW + "lpInsert$",
+        r"^Kept: .*\n.* MiB  global server .*\n.* MiB  server > ",
+        r"^Resident +[1-4]\d\.\d MiB at \S+ s from the start$",
     ],
     "docs/guide-killed.md": [
         r"killed by signal 9 \(SIGKILL\)$",
@@ -53,12 +62,15 @@ ANSWERS = {
         FIRST_ROW + "remember_session$",
         r"as it ended: 1 thread \(1 running\)\n\n.*\n  at its latest CPU sample, "
         r"which need not be where it ended$",
+        r"^Lost: 19\.5 MiB in .*\n.*\n +allocated by remember_session \(demo\.c:40\)",
+        r"^Lost: nothing$",
     ],
     "docs/guide-stuck.md": [
         r"\Adeadlock: 2 threads of bank \(pid \d+\) wait for each other$",
         r'ledger_lock, held by thread \d+ "auditor"\n(    .*\n)* +transfer .*bank\.c:23$',
         r'accounts_lock, held by thread \d+ "teller"\n(    .*\n)* +audit .*bank\.c:34$',
         r'left running\n\nDeadlock +thread \d+ "\w+" in \w+ \(bank\.c:\d+\) waits for mutex',
+        r"^\./bank: .*, exit status 0$",
     ],
     "docs/tracing.md": [
         r"^ +total +exec +sched +io +sync +sleep +syscall +unknown$",
@@ -72,24 +84,59 @@ ANSWERS = {
 # A reader is slow enough for a background program to get going. The test waits for these.
 READY = {
     "redis-server": "redis-cli -s redis.sock ping",
-    "sonde attach": "ls redis/snapshots/*/heap.pb.gz",
+    "sonde attach": "sonde history --format json redis | grep 'at_ns.:1000000000'",
     "./demo": "grep demo /proc/$!/maps && grep heap /proc/$!/maps",
     "db_bench": "test $(ls /proc/$!/task | wc -l) -gt 10",
     "./bank": "sonde threads pid:$! | grep ^deadlock",
 }
 
-# `./server` is the pipeline example, and these are its recordings.
-RECORDINGS = ["DIR", "old", "new"]
-PLACEHOLDERS = {
-    r"pid:(N|1234)\b": "pid:$LIVE",
-    r"seconds \d+": "seconds 1",
-    r"--for \d+s": "--for 1s",
-    r"\bPID\b": "$PLAIN",
-    r":6060": ":0",
-    r"thread=NAME": "thread=worker",
+# The first column is how a command begins.
+NOT_RUN = {
+    r"sudo (apt-get|cmake) ": "It changes the machine. tests/packaging installs into a folder.",
+    r"scripts/|bench/|/usr/bin/python3 -m pytest |ctest |npm ": "It builds or tests the project.",
+    r"cmake |\(cd build |cc .*pkg-config ": "tests/packaging/test_install.py does the same.",
+    r"tar xf sonde-|PATH=|ln -s ": "tests/packaging/test_standalone.py makes and unpacks that.",
+    r"ssh ": "It needs another machine.",
+    r"DEBUGINFOD_URLS=https:": "It needs the network. tests/symbols runs a server of its own.",
+    r"perf ": "perf is installed only for the benchmarks.",
 }
 
+# A test's recordings last seconds, so each range becomes the whole of one.
+SHORTER = {
+    r"\b(redis|DIR|pid:N)@\S+": r"\1@0s..",
+    r"\bsleep \d+": "sleep 1",
+}
+
+# `./server` is a short run of the pipeline example, and DIR, old and new are its recordings. The
+# running programs are the bank example: pid:N under Sonde, and PID without.
+PLACEHOLDERS = {
+    **SHORTER,
+    r"^sudo ": "",
+    r"pid:N\b": "pid:$LIVE",
+    r"\bPID\b": "$PLAIN",
+    r"seconds \d+": "seconds 1",
+    r"--for \d+s": "--for 1s",
+    r"1 2 3 4 5": "1 2",
+    r"1\.\.5": "1..2",
+    r"(-o |SONDE_OUTPUT=)DIR": r"\1$(mktemp -d -p .)",
+    r"\bPREFIX\b": str(BUILD),
+    r"(0\.0\.0\.0|db1):6060": "127.0.0.1:6060",
+    r"pyroscope:4040": "127.0.0.1:$PYROSCOPE",
+}
+
+JOB = """
+def remember(n):
+    return sum(i * i for i in range(n))
+
+for _ in range(300):
+    remember(10000)
+"""
+
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
+
+
+def read(page):
+    return (ROOT / page).read_text()
 
 
 def blocks(text, language):
@@ -106,10 +153,29 @@ def session(text):
 
 
 def other_commands(text):
-    """The commands of `sh` blocks, and those in the text that are more than a command's name."""
+    """The lines of `sh` blocks, and the commands in the text that are more than a name."""
     lines = [line for block in blocks(text, "sh") for line in block.splitlines()]
-    lines += re.findall(r"`(sonde (?!trace \w+`)\w+ [^`]+)`", FENCE.sub("", text))
-    return list(dict.fromkeys(line for line in lines if line.startswith("sonde ")))
+    for code in re.findall(r"`([^`]+)`", FENCE.sub("", text)):
+        if re.match(r"sonde (?!trace \w+$)\w+\s|LD_PRELOAD=\S+\s|flock\s", code):
+            lines.append(code)
+    return [" ".join(line.partition(" #")[0].split()) for line in lines]
+
+
+def runnable(pages):
+    """Each command once, but each page starts its own server."""
+    commands = []
+    for page in pages:
+        for command in other_commands(read(page)):
+            is_new = command not in commands or " --http " in command
+            if is_new and not re.match("|".join(NOT_RUN), command):
+                commands.append(command)
+    return commands
+
+
+def fill_in(command, placeholders):
+    for placeholder, value in placeholders.items():
+        command = re.sub(placeholder, value, command)
+    return command
 
 
 class Shell:
@@ -138,7 +204,7 @@ class Shell:
 def run_session(shell, text, answers):
     unused = set(answers)
     for command, shown in session(text):
-        output = shell(command)
+        output = shell(fill_in(command, SHORTER))
         if command.endswith("&"):
             (condition,) = (READY[program] for program in READY if program in command)
             shell.wait_until(condition)
@@ -152,7 +218,7 @@ def run_session(shell, text, answers):
 
 def visit(shell, command):
     """`sonde web` serves until it is stopped."""
-    shell(f"{command.partition('#')[0]} >web.log 2>&1 &")
+    shell(f"{command} >web.log 2>&1 &")
     log = Path("web.log")
     address = wait_until(lambda: log.exists() and re.search(r"(http://\S+) ", log.read_text()))
     with urllib.request.urlopen(address[1]) as page:
@@ -160,42 +226,69 @@ def visit(shell, command):
     shell("kill $!; wait $!; rm web.log")
 
 
+def serve(shell, command, port):
+    """The commands that follow ask this server, so it runs a program that stays."""
+    shell(f"{command.replace('./server', './bank')} >/dev/null 2>&1 &")
+    wait_for_port(port)
+    shell.wait_until(READY["./bank"])
+
+
+def prepare(shell, commands):
+    """Makes only what the commands name."""
+    words = " ".join(commands)
+    if re.search(r"\./server|DIR", words):
+        shell("sed 's/ITEMS = 200/ITEMS = 60/' examples/pipeline/pipeline.c >server.c")
+        shell("cc -O2 -g -pthread server.c -o server; cp server server.unstripped")
+    if "DIR" in words:
+        shell("sonde run -q --wall --trace -o DIR -- ./server")
+        shell("for side in old new; do cp -r DIR $side; cp server $side; done")
+    if re.search(r"pid:N|PID", words):
+        shell("cc -g -pthread examples/bank/bank.c -o bank")
+        shell("./bank & PLAIN=$!")
+        shell.wait_until(READY["./bank"])
+        shell("sonde run -q -o none -- ./bank & LIVE=$!")
+        shell.wait_until(READY["./bank"])
+
+
 def run_other_commands(shell, commands):
-    shell("cc -O2 -g -pthread examples/pipeline/pipeline.c -o server")
-    if any(set(RECORDINGS) & set(command.split()) for command in commands):
-        shell("sonde run -q --wall --trace -o DIR -- ./server; cp -r DIR old; cp -r DIR new")
-    shell("cc -g -pthread examples/bank/bank.c -o bank")
-    shell("./bank & PLAIN=$!")
-    shell.wait_until(READY["./bank"])
-    shell("sonde run -q -o none -- ./bank & LIVE=$!")
-    shell.wait_until(READY["./bank"])
-    for command in commands:
-        for placeholder, value in PLACEHOLDERS.items():
-            command = re.sub(placeholder, value, command)
+    prepare(shell, commands)
+    port = None
+    for printed in commands:
+        port = free_port() if " --http " in printed else port
+        command = fill_in(printed, {**PLACEHOLDERS, ":6060": f":{port}"})
         if command.startswith("sonde web "):
             visit(shell, command)
+        elif " --http " in command:
+            serve(shell, command, port)
         elif command.startswith("sonde watch "):  # It ends when its reader leaves.
-            assert "Hottest functions" in shell(f"{command.partition('#')[0]} | head -n 30")
+            assert "Hottest functions" in shell(f"{command} | head -n 30")
+        elif " -base=old" in command:  # The verdict on two equal programs depends on the load.
+            assert "Runs: 2 base and 2 new" in shell(f"{command} || true")
         else:
             shell(command)
-    shell("kill $LIVE $PLAIN; wait")
+    shell("jobs -pr | xargs -r kill; wait")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pages", ANSWERS)
 def test_guide_leads_to_its_answer(pages, background):
-    texts = [(ROOT / page).read_text() for page in pages.split()]
     shell = Shell(background)
-    run_session(shell, "\n".join(texts), ANSWERS[pages])
-    run_other_commands(shell, other_commands(texts[0]))
+    run_session(shell, "\n".join(map(read, pages.split())), ANSWERS[pages])
+    run_other_commands(shell, runnable(pages.split()))
 
 
-def test_quick_start(background):
-    commands = other_commands((ROOT / "README.md").read_text())
-    assert commands[0].startswith("sonde attach ")
-    run_other_commands(Shell(background), commands)
+@pytest.mark.slow
+def test_commands_of_the_other_pages(background):
+    guides = " ".join(ANSWERS).split()
+    Path("job.py").write_text(JOB)
+    Path("token").write_text("0123456789abcdef\n")
+    with contextlib.closing(Pyroscope()) as pyroscope:
+        shell = Shell(background)
+        shell(f"PYROSCOPE={pyroscope.server_port}")
+        run_other_commands(shell, runnable(page for page in PAGES if page not in guides))
+        assert pyroscope.named("process_cpu")
 
 
 def test_every_session_is_run():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    with_sessions = {page for page in pages if blocks(page.read_text(), "console")}
-    assert with_sessions == {ROOT / page for key in ANSWERS for page in key.split()}
+    with_sessions = {page for page in PAGES if blocks(read(page), "console")}
+    assert with_sessions == set(" ".join(ANSWERS).split())
