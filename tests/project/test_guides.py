@@ -18,7 +18,7 @@ from support import BUILD, ROOT, SONDE, free_port, wait_for_port, wait_until
 from support.pyroscope import Pyroscope
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
-PAGES = [page for page in PAGES if not re.search("install|contrib|attaching|alloc|web", page)]
+PAGES = [page for page in PAGES if page != "docs/web.md"]
 
 FIRST_ROW = r"cum%\n.*% +"
 
@@ -132,6 +132,7 @@ for _ in range(300):
     remember(10000)
 """
 
+LINE_END = re.compile(r"(?<!\\)\n")
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 
 
@@ -148,13 +149,13 @@ def session(text):
     for block in blocks(text, "console"):
         assert block.startswith("$ ")
         for step in re.split(r"^\$ ", block, flags=re.M)[1:]:
-            command, shown = re.split(r"(?<!\\)\n", step, maxsplit=1)
+            command, shown = LINE_END.split(step, maxsplit=1)
             yield command, shown
 
 
 def other_commands(text):
     """The lines of `sh` blocks, and the commands in the text that are more than a name."""
-    lines = [line for block in blocks(text, "sh") for line in block.splitlines()]
+    lines = [line for block in blocks(text, "sh") for line in LINE_END.split(block)[:-1]]
     for code in re.findall(r"`([^`]+)`", FENCE.sub("", text)):
         if re.match(r"sonde (?!trace \w+$)\w+\s|LD_PRELOAD=\S+\s|flock\s", code):
             lines.append(code)
