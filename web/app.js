@@ -174,7 +174,9 @@ class App {
     const timer = setInterval(() => signal.aborted || fill(this.waited, `${++seconds} s`), 1000);
     await this.load(kind, view, signal).catch((error) => signal.aborted || this.fail(kind, error));
     clearInterval(timer);
-    if (!signal.aborted) this.restoreFocus(focused);
+    if (signal.aborted) return;
+    this.restoreFocus(focused);
+    if (this.history.store.data) this.history.store.findEpisodes();
   }
 }
 

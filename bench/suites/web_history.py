@@ -19,6 +19,9 @@ def run(bench: Bench) -> None:
     shown = Spread.of(each.shown for each in visits)
     job = "A week's curves and flame graph on screen, from starting `sonde web`"
     bench.row(job, f"{shown:.2f} s", "1 s", shown.median <= 1, f"the history has {size:.0f} MiB")
+    found = Spread.of(visit(bench, "overview", folder).shown for _ in visits)
+    job = "Its curves and findings on screen, while episodes are still looked for"
+    bench.row(job, f"{found:.2f} s", "1 s", found.median <= 1)
     drags = [step for each in visits for step in each.steps]
     usual = statistics.median(drags)
     result = f"{usual:.0f} ms, at worst {max(drags):.0f}"

@@ -1,6 +1,6 @@
 // Times the pages in Chromium, and prints the figures as JSON. Milliseconds throughout.
 //
-// usage: measure.js flame|timeline|history SONDE FILE
+// usage: measure.js flame|timeline|history|overview SONDE FILE
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -126,11 +126,9 @@ try {
   await page.locator("main[aria-busy=false]").waitFor();
   await page.evaluate(painted);
   const shown = performance.now() - began;
-  const steps = await (job === "timeline"
-    ? timeTimeline(page, site)
-    : job === "flame"
-      ? timeZooms(page)
-      : timeDrags(page));
+  /** @type {Record<string, (page: Page, site: string) => Promise<number[]>>} */
+  const timers = { timeline: timeTimeline, flame: timeZooms, history: timeDrags };
+  const steps = job in timers ? await timers[job](page, site) : [];
   console.log(JSON.stringify({ shown, steps }));
 } finally {
   server.kill();

@@ -28,9 +28,8 @@ struct viewer {
     struct {
         bool exists;
         struct viewer_history access;
-        struct stored_history *stored; /* These four are for a viewer that is not live. */
+        struct stored_history *stored; /* These three are for a viewer that is not live. */
         int64_t loaded_to_ns;          /* Its end when the profiles were loaded. */
-        char *source;
         struct source_options options;
     } history;
 

@@ -9,7 +9,6 @@
 #include "profile/filter.h"
 #include "profile/formats/read.h"
 #include "profile/leak_summary.h"
-#include "profile/metadata.h"
 #include "tables/kinds.h"
 #include "ui/selection.h"
 #include "ui/standalone.h"
@@ -105,12 +104,6 @@ struct profile *live_range(const struct api_call *call, const char *name, struct
     http_put_encoded(&route, range.to);
     struct profile *profile =
         read_answer(live_get(call, buffer_text(&route), &body, err), &body, warnings, err);
-    struct metadata metadata = {0};
-    if (profile != NULL)
-        metadata_read(&metadata, profile);
-    VEC_EACH (note, &metadata.range_notes.lines)
-        warnings_add_once(warnings, "%s", *note);
-    metadata_free(&metadata);
     buffer_free(&route);
     return profile;
 }

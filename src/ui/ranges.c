@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "history/read/profiles.h"
+#include "profile/metadata.h"
 #include "tables/kinds.h"
 #include "ui/live.h"
 
@@ -81,19 +83,32 @@ static void ranged_destroy(struct ranged_profile *ranged)
     free(ranged);
 }
 
-/* As the commands load it, so that the figures are theirs. */
+/* The steps of the commands' source_load, but on the history that is open already. */
 static struct profile *load_stored(const struct api_call *call, const char *name,
-                                   struct range_text range, struct warnings *warnings,
+                                   struct range_text text, struct warnings *warnings,
                                    struct error *err)
 {
-    struct source_options options = call->viewer->history.options;
-    options.profile_name = name;
-    options.range = range;
-    struct source_list source = {(const char *[]){call->viewer->history.source}, 1};
-    call_unlock(call);
-    struct profile *profile = source_load(source, &options, warnings, err);
-    call_relock(call);
+    const struct history *history = ranges_acquire_history(call, err);
+    if (history == NULL)
+        return NULL;
+    struct history_range range;
+    struct profile *profile = history_parse_range(history, text, &range, warnings, err)
+                                  ? history_profile(history, name, range, err)
+                                  : NULL;
+    if (profile != NULL)
+        source_name_profile(profile, &call->viewer->history.options, warnings);
+    ranges_release_history(call);
     return profile;
+}
+
+/* Why the range is not the one that was asked for. */
+static void add_range_notes(struct ranged_profile *ranged)
+{
+    struct metadata metadata = {0};
+    metadata_read(&metadata, ranged->profile);
+    VEC_EACH (note, &metadata.range_notes.lines)
+        warnings_add_once(&ranged->warnings, "%s", *note);
+    metadata_free(&metadata);
 }
 
 static struct ranged_profile *load(const struct api_call *call, const char *name, const char *text,
@@ -106,8 +121,10 @@ static struct ranged_profile *load(const struct api_call *call, const char *name
         ranged->profile = (call->viewer->history.stored != NULL ? load_stored : live_range)(
             call, name, range, &ranged->warnings, err);
     free(ends);
-    if (ranged->profile != NULL)
+    if (ranged->profile != NULL) {
+        add_range_notes(ranged);
         return ranged;
+    }
     ranged_destroy(ranged);
     return NULL;
 }

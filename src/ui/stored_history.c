@@ -10,7 +10,7 @@ struct stored_history {
     char *path;
     pthread_rwlock_t lock;
     struct history *history;
-    struct stat opened; /* Zero at first, since the file may have grown before it was looked at. */
+    struct stat opened;
 };
 
 struct stored_history *stored_history_create(struct history *history, const char *source)
@@ -19,6 +19,9 @@ struct stored_history *stored_history_create(struct history *history, const char
     stored->path =
         file_is_folder(source) ? xasprintf("%s/" HISTORY_FILE_NAME, source) : xstrdup(source);
     stored->history = history;
+    /* The file may have grown since it was read. */
+    if (fstat(history->bytes.fd, &stored->opened) == 0)
+        stored->opened.st_size = (off_t)history->bytes.stored;
     pthread_rwlock_init(&stored->lock, NULL);
     return stored;
 }

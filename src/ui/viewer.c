@@ -62,7 +62,6 @@ void viewer_destroy(struct viewer *viewer)
     selection_forget_all(viewer);
     ranges_forget_all(viewer);
     stored_history_destroy(viewer->history.stored);
-    free(viewer->history.source);
     VEC_EACH (name, &viewer->live.other_names)
         free(*name);
     VEC_FREE(&viewer->live.other_names);
@@ -153,7 +152,6 @@ void viewer_set_stored_history(struct viewer *viewer, struct history *history, c
     viewer->history.loaded_to_ns = history_whole_range(history).to_ns;
     viewer->history.stored = stored_history_create(history, source);
     viewer_set_history(viewer, stored_history_access(viewer->history.stored));
-    viewer->history.source = xstrdup(source);
     viewer->history.options = *options;
     viewer->history.options.progress = NULL;
 }

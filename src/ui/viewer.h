@@ -69,8 +69,9 @@ struct viewer_history {
 /* Gives a live viewer curves and ranges. */
 void viewer_set_history(struct viewer *viewer, struct viewer_history access);
 
-/* The same for a folder or a file, which may still be growing. The viewer owns `history`, and loads
- * ranges from `source` with those options, whose text must outlive it. */
+/* The same for a folder or a file, which may still be growing. The viewer owns `history`, which
+ * came from `source`, and names the frames of ranges with those options, whose text must outlive
+ * it. */
 void viewer_set_stored_history(struct viewer *viewer, struct history *history, const char *source,
                                const struct source_options *options);
 

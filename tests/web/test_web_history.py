@@ -240,6 +240,7 @@ def test_an_episode_is_marked_and_opens_its_range(page, sonde, long_run):
     report = sonde.json("report", long_run)
     worst = next(finding for finding in report["findings"] if finding["id"] == "episode")
     assert page.text(".episode-remark p") == worst["text"]
+    assert page.texts(".pending") == []
     page.click(".episode-remark a")
     assert f"@{page.route['range']}" in worst["text"]
 

@@ -121,6 +121,11 @@ export class HistoryStore {
     }
   }
 
+  /** The search takes a while, so it waits until the view is on screen. */
+  findEpisodes() {
+    void this.follow("loadEpisodes", EPISODES_PAUSE_MS);
+  }
+
   /** @param {unknown} error */
   fail(error) {
     this.problem = messageOf(error);
@@ -162,7 +167,6 @@ export class HistoryStore {
     }
     signal.throwIfAborted();
     if (this.isGrowing) void this.follow("loadCurves", CURVES_PAUSE_MS);
-    void this.follow("loadEpisodes", EPISODES_PAUSE_MS);
     return this.fixRanges(signal);
   }
 }

@@ -1,7 +1,8 @@
 // A recording's findings, as `sonde report` gives them, each leading to the view that shows it.
 
-import { stretchText } from "../history/time.js";
-import { ask } from "../lib/api.js";
+import { chosenStretch } from "../history/store.js";
+import { lengthOf, SECOND, stretchText } from "../history/time.js";
+import { ask, messageOf } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { briefName, counted, exactPattern, isCode, shorterNames } from "../lib/format.js";
 import { session } from "../lib/session.js";
@@ -9,6 +10,8 @@ import { amount, share, table } from "../lib/table.js";
 import { freshAddress } from "../shell/links.js";
 import { HeldAnswer } from "./fresh.js";
 
+/** Searching one for episodes takes so long that the other findings are shown first. */
+const LONG_HISTORY = 1800 * SECOND;
 /** These are about a part of `block`, which has the finding's id as its name. */
 const WAIT_PARTS = ["waits", "idle", "unexplained"];
 /** Their rows are no functions. */
@@ -161,34 +164,65 @@ export function remarkLine(remark, worst) {
   );
 }
 
-/** @returns {import("./all.js").View} */
-export function overviewView() {
+/** @typedef {Answers["findings"] & {worst?: Episode}} Findings */
+
+/**
+ * With those that come from the history.
+ * @param {string | undefined} range
+ * @param {AbortSignal} signal
+ * @returns {Promise<Findings>}
+ */
+async function allFindings(range, signal) {
+  const answer = await ask("findings", { range, episodes: 1 }, signal);
+  if (answer.findings.findings.some(({ id }) => id === "episode")) {
+    const found = await ask("episodes", { range }, signal).catch(() => undefined);
+    Object.assign(answer, { worst: found?.episodes?.[0] });
+  }
+  return answer;
+}
+
+/**
+ * @param {Findings} answer
+ * @param {string} [pending] About what is still missing.
+ */
+function findingsPage({ findings: { headline, findings, locks }, worst }, pending) {
+  /** @param {Remark["level"]} level */
+  const remarks = (level) =>
+    findings.flatMap((finding) => (finding.level === level ? remarkLine(finding, worst) : []));
+  const cards = findings
+    .flatMap((finding) => (finding.level === "result" ? resultCard(finding, locks) : []))
+    .sort((a, b) => b.childElementCount - a.childElementCount); // Those without rows last.
+  return [
+    h("h2", { class: "headline" }, headline),
+    ...remarks("alert"),
+    pending && h("p", { class: "dim pending", role: "status" }, pending),
+    h("div", { class: "cards" }, cards),
+    ...remarks("note"),
+  ];
+}
+
+/**
+ * @param {import("../history/store.js").HistoryStore} history
+ * @returns {import("./all.js").View}
+ */
+export function overviewView(history) {
   const element = h("div", { class: "page" });
-  /** @type {HeldAnswer<Answers["findings"]>} */
+  /** @type {HeldAnswer<Findings>} */
   const held = new HeldAnswer();
   return {
     element,
     tools: [held.element],
     focus: () => element.querySelector("table")?.focus({ preventScroll: true }),
     async update({ range }, signal) {
-      const answer = await held.get([range], () => ask("findings", { range, episodes: 1 }, signal));
-      const { headline, findings, locks } = answer.findings;
-      const hasEpisode = findings.some(({ id }) => id === "episode");
-      const episodes = hasEpisode && (await ask("episodes", { range }, signal).catch(() => false));
-      const worst = typeof episodes === "object" ? episodes.episodes?.[0] : undefined;
-      /** @param {Remark["level"]} level */
-      const remarks = (level) =>
-        findings.flatMap((finding) => (finding.level === level ? remarkLine(finding, worst) : []));
-      const cards = findings
-        .flatMap((finding) => (finding.level === "result" ? resultCard(finding, locks) : []))
-        .sort((a, b) => b.childElementCount - a.childElementCount); // Those without rows last.
-      fill(
-        element,
-        h("h2", { class: "headline" }, headline),
-        remarks("alert"),
-        h("div", { class: "cards" }, cards),
-        remarks("note"),
-      );
+      const isLong = lengthOf(chosenStretch("range") ?? history.whole) > LONG_HISTORY;
+      const all = () => held.get([range], () => allFindings(range, signal));
+      const answer = await (isLong ? ask("findings", { range }, signal) : all());
+      fill(element, findingsPage(answer, isLong ? "Looking for episodes…" : ""));
+      if (isLong)
+        void all()
+          .then((whole) => findingsPage(whole, whole.warnings.join(" ")))
+          .catch((error) => findingsPage(answer, `No episodes: ${messageOf(error)}`))
+          .then((page) => signal.aborted || fill(element, page));
       return answer;
     },
   };
