@@ -14,18 +14,27 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+static inline uint64_t hash_word_at(uint64_t hash, const char *at)
+{
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return hash_mix(hash, word);
+}
+
+/* The last word overlaps the one before it, which spares a loop over the odd bytes. */
 static inline uint64_t hash_bytes(const void *data, size_t size)
 {
-    const char *at = data;
+    const char *bytes = data;
     uint64_t hash = hash_mix(0, size);
-    uint64_t word;
-    for (; size >= sizeof word; size -= sizeof word, at += sizeof word) {
-        memcpy(&word, at, sizeof word);
-        hash = hash_mix(hash, word);
+    uint64_t word = 0;
+    if (size < sizeof word) {
+        for (; size > 0; size--)
+            word = word << 8 | (unsigned char)bytes[size - 1];
+        return hash_mix(hash, word);
     }
-    for (word = 0; size > 0; size--)
-        word = word << 8 | (unsigned char)at[size - 1];
-    return hash_mix(hash, word);
+    for (size_t at = 0; at + sizeof word < size; at += sizeof word)
+        hash = hash_word_at(hash, bytes + at);
+    return hash_mix(hash_word_at(hash, bytes + size - sizeof word), 0);
 }
 
 #endif

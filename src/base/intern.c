@@ -1,19 +1,51 @@
 #include "base/intern.h"
 
+#include <stdbool.h>
+
 #include "base/hash.h"
 
-/* The slot that holds the key, or the free one where it belongs. */
-static uint32_t *probe(const struct intern *table, const void *data, size_t size, uint32_t hash)
+/* A slot's low bits hold its id + 1, and the rest those of its key's hash. Other keys are thus
+ * passed over without being read. */
+static inline uint32_t id_mask(const struct intern *table)
 {
-    for (size_t at = hash;; at++) {
-        uint32_t *slot = &table->slots[at & (table->capacity - 1)];
-        if (*slot == 0)
-            return slot;
-        const struct intern_key *key = &table->keys.items[*slot - 1];
-        if (key->hash == hash && key->size == size &&
-            (size == 0 || memcmp(key->data, data, size) == 0))
+    return table->capacity - 1;
+}
+
+static inline uint32_t slot_for(const struct intern *table, uint32_t id, uint32_t hash)
+{
+    return (hash & ~id_mask(table)) | (id + 1);
+}
+
+/* INTERN_NONE for a free slot. */
+static inline uint32_t id_in(const struct intern *table, uint32_t slot)
+{
+    return (slot & id_mask(table)) - 1;
+}
+
+/* The first slot from `at` on that is free, or may hold a key with this hash. */
+static inline uint32_t *next_candidate(const struct intern *table, uint32_t at, uint32_t hash)
+{
+    for (uint32_t mask = id_mask(table);; at++) {
+        uint32_t *slot = &table->slots[at & mask];
+        if (*slot == 0 || (*slot ^ hash) <= mask)
             return slot;
     }
+}
+
+static inline bool holds(const struct intern *table, uint32_t id, const void *data, size_t size)
+{
+    const struct intern_key *key = &table->keys.items[id];
+    return key->size == size && (size == 0 || memcmp(key->data, data, size) == 0);
+}
+
+/* The slot that holds the key, or the free one where it belongs. */
+static inline uint32_t *probe(const struct intern *table, const void *data, size_t size,
+                              uint32_t hash)
+{
+    uint32_t *slot = next_candidate(table, hash, hash);
+    while (*slot != 0 && !holds(table, id_in(table, *slot), data, size))
+        slot = next_candidate(table, slot - table->slots + 1, hash);
+    return slot;
 }
 
 static void grow(struct intern *table, size_t keys)
@@ -23,10 +55,11 @@ static void grow(struct intern *table, size_t keys)
         table->capacity *= 2;
     table->slots = xcalloc(table->capacity, sizeof *table->slots);
     for (size_t id = 0; id < table->keys.count; id++) {
-        size_t at = table->keys.items[id].hash;
-        while (table->slots[at & (table->capacity - 1)] != 0)
+        uint32_t hash = table->keys.items[id].hash;
+        uint32_t at = hash;
+        while (table->slots[at & id_mask(table)] != 0)
             at++;
-        table->slots[at & (table->capacity - 1)] = id + 1;
+        table->slots[at & id_mask(table)] = slot_for(table, id, hash);
     }
 }
 
@@ -41,9 +74,9 @@ static uint32_t add_hashed(struct intern *table, const void *data, size_t size, 
     uint32_t *slot = probe(table, data, size, hash);
     if (*slot == 0) {
         VEC_PUSH(&table->keys, {arena_copy(&table->storage, data, size), size, hash});
-        *slot = table->keys.count;
+        *slot = slot_for(table, table->keys.count - 1, hash);
     }
-    return *slot - 1;
+    return id_in(table, *slot);
 }
 
 uint32_t intern_add(struct intern *table, const void *data, size_t size)
@@ -59,25 +92,25 @@ static void add_batch(struct intern *table, const struct intern_key *keys, size_
                       uint32_t *ids)
 {
     uint32_t hashes[BATCH];
-    size_t mask = table->capacity - 1;
     for (size_t i = 0; i < count; i++) {
         hashes[i] = hash_bytes(keys[i].data, keys[i].size);
-        __builtin_prefetch(&table->slots[hashes[i] & mask]);
+        __builtin_prefetch(&table->slots[hashes[i] & id_mask(table)]);
     }
     for (size_t i = 0; i < count; i++) {
-        ids[i] = table->slots[hashes[i] & mask];
-        if (ids[i] != 0)
-            __builtin_prefetch(&table->keys.items[ids[i] - 1]);
+        ids[i] = id_in(table, *next_candidate(table, hashes[i], hashes[i]));
+        if (ids[i] != INTERN_NONE)
+            __builtin_prefetch(&table->keys.items[ids[i]]);
     }
     for (size_t i = 0; i < count; i++) {
-        if (ids[i] == 0)
+        if (ids[i] == INTERN_NONE)
             continue;
-        const struct intern_key *found = &table->keys.items[ids[i] - 1];
+        const struct intern_key *found = &table->keys.items[ids[i]];
         __builtin_prefetch(found->data);
         __builtin_prefetch((const char *)found->data + found->size);
     }
     for (size_t i = 0; i < count; i++)
-        ids[i] = add_hashed(table, keys[i].data, keys[i].size, hashes[i]);
+        if (ids[i] == INTERN_NONE || !holds(table, ids[i], keys[i].data, keys[i].size))
+            ids[i] = add_hashed(table, keys[i].data, keys[i].size, hashes[i]);
 }
 
 void intern_add_many(struct intern *table, const struct intern_key *keys, size_t count,
@@ -95,7 +128,8 @@ uint32_t intern_add_text(struct intern *table, const char *text)
 
 uint32_t intern_find(const struct intern *table, const void *data, size_t size)
 {
-    return table->slots ? *probe(table, data, size, hash_bytes(data, size)) - 1 : INTERN_NONE;
+    return table->slots ? id_in(table, *probe(table, data, size, hash_bytes(data, size)))
+                        : INTERN_NONE;
 }
 
 size_t intern_bytes(const struct intern *table)

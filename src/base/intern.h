@@ -20,7 +20,7 @@ struct intern_key {
 
 struct intern {
     VEC(struct intern_key) keys; /* By id. */
-    uint32_t *slots;             /* Id + 1, or 0 when free. */
+    uint32_t *slots;             /* 0 when free. */
     size_t capacity;
     struct arena storage;
 };

@@ -3,8 +3,10 @@
 #ifndef SONDE_BASE_VARINT_H
 #define SONDE_BASE_VARINT_H
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/buffer.h"
 
@@ -17,6 +19,20 @@ static inline char *varint_write(char *at, uint64_t value)
         *at++ = (char)(value | 0x80);
     *at++ = (char)value;
     return at;
+}
+
+/* The same with no branch on the size of a number that takes up to four bytes. It may write past
+ * the end that it returns, within those four. */
+static inline char *varint_write_short(char *at, uint32_t value)
+{
+    if (value >> 28 != 0)
+        return varint_write(at, value);
+    uint32_t word = (value & 0x3fff) | (value >> 14) << 16;
+    word = (word & 0x007f007f) | (word & 0x3f803f80) << 1;
+    unsigned last = (31 - __builtin_clz(word | 1)) / 8;
+    word = htole32(word | 0x00808080 >> (24 - 8 * last));
+    memcpy(at, &word, sizeof word);
+    return at + last + 1;
 }
 
 static inline void varint_put(struct buffer *out, uint64_t value)
@@ -49,6 +65,22 @@ static inline uint64_t varint_get(struct varint_reader *reader)
     }
     reader->has_failed = true;
     return 0;
+}
+
+/* Reads a number of up to four bytes with no branch on its size, which it returns; 0 if it is
+ * longer. Four bytes must be readable. */
+static inline size_t varint_peek_short(const void *at, uint32_t *value)
+{
+    uint32_t word;
+    memcpy(&word, at, sizeof word);
+    word = le32toh(word);
+    uint32_t last_bytes = ~word & 0x80808080;
+    if (last_bytes == 0)
+        return 0;
+    word &= last_bytes ^ (last_bytes - 1);
+    word = (word & 0x007f007f) | (word & 0x7f007f00) >> 1;
+    *value = (word & 0x3fff) | (word >> 16) << 14;
+    return (unsigned)__builtin_ctz(last_bytes) / 8 + 1;
 }
 
 /* Bytes that follow their count. The reader of them is empty on failure. */

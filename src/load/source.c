@@ -348,6 +348,7 @@ static struct profile *read_sources(struct loader *loader, struct source_list so
     }
     free(queue);
     struct profile *sum = merger_finish(merger);
+    malloc_trim(0); /* What was kept for the next source. */
     if (good)
         return sum;
     profile_destroy(sum);

@@ -1,12 +1,15 @@
 #include "profile/merge.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/hash.h"
 #include "profile/merge_header.h"
 #include "profile/merge_tables.h"
 #include "profile/sample_type.h"
 #include "profile/units.h"
+
+enum { SAMPLE_BATCH = 16 };
 
 /* The samples' own table, because interning would store every stack a second time. */
 struct sample_slot {
@@ -117,48 +120,81 @@ static bool same_sample(const struct profile *sum, const struct profile_sample *
                   a->frame_count * sizeof(uint32_t)) == 0;
 }
 
-/* `sample` has its frames just past the end of the sum's. Returns the index of its equal, which
- * is itself, with values of zero, if it is new. */
-static size_t find_or_add_sample(struct merger *merger, const struct profile_sample *sample)
+/* A sample in the sum's terms, whose frames lie past the end of the sum's. */
+struct staged_sample {
+    struct profile_sample sample;
+    uint32_t hash;
+    size_t index; /* In the input. */
+};
+
+/* Returns the index of the sample's equal, which is itself, with values of zero, if it is new. */
+static size_t find_or_add_sample(struct merger *merger, struct profile_sample sample, uint32_t hash)
 {
     struct profile *sum = merger->sum;
-    uint32_t hash = hash_mix(
-        hash_bytes(sum->frames.items + sample->first_frame, sample->frame_count * sizeof(uint32_t)),
-        sample->first_label);
     size_t mask = merger->slot_count - 1;
     size_t at = hash & mask;
     for (; merger->slots[at].sample != 0; at = (at + 1) & mask) {
         size_t index = merger->slots[at].sample - 1;
-        if (merger->slots[at].hash == hash && same_sample(sum, &sum->samples.items[index], sample))
+        if (merger->slots[at].hash == hash && same_sample(sum, &sum->samples.items[index], &sample))
             return index;
     }
-    sum->frames.count += sample->frame_count;
-    VEC_PUSH(&sum->samples, *sample);
+    if (sample.first_frame != sum->frames.count)
+        memmove(sum->frames.items + sum->frames.count, sum->frames.items + sample.first_frame,
+                sample.frame_count * sizeof(uint32_t));
+    sample.first_frame = sum->frames.count;
+    sum->frames.count += sample.frame_count;
+    VEC_PUSH(&sum->samples, sample);
     for (size_t i = 0; i < sum->sample_types.count; i++)
         VEC_PUSH(&sum->values, 0);
     merger->slots[at] = (struct sample_slot){hash, sum->samples.count};
     return sum->samples.count - 1;
 }
 
-static void import_sample(struct import *import, size_t index)
+static struct staged_sample stage_sample(struct import *import, size_t index, size_t first_frame)
 {
     struct profile *sum = import->merger->sum;
     const struct profile_sample *from = &import->input->samples.items[index];
-    struct profile_sample sample = {sum->frames.count, from->frame_count, 0, 0};
+    struct profile_sample sample = {first_frame, from->frame_count, 0, 0};
     const uint32_t *frames = profile_frames(import->input, index);
-    VEC_RESERVE(&sum->frames, from->frame_count);
-    uint32_t *imported = sum->frames.items + sum->frames.count;
+    VEC_RESERVE(&sum->frames, first_frame - sum->frames.count + from->frame_count);
+    uint32_t *imported = sum->frames.items + first_frame;
     for (size_t i = 0; i < sample.frame_count; i++)
         imported[i] = import->indexes.locations[frames[i]];
     import_labels(import, from, &sample);
+    uint32_t hash =
+        hash_mix(hash_bytes(imported, sample.frame_count * sizeof *imported), sample.first_label);
+    return (struct staged_sample){sample, hash, index};
+}
 
-    int64_t *sums = profile_values(sum, find_or_add_sample(import->merger, &sample));
-    const int64_t *values = profile_values(import->input, index);
+static void add_staged(struct import *import, const struct staged_sample *staged)
+{
+    struct profile *sum = import->merger->sum;
+    int64_t *sums =
+        profile_values(sum, find_or_add_sample(import->merger, staged->sample, staged->hash));
+    const int64_t *values = profile_values(import->input, staged->index);
     for (size_t i = 0; i < sum->sample_types.count; i++) {
         uint64_t value =
             merge_scale_value(values[import->columns[i].index], import->columns[i].ratio);
         sums[i] = profile_value_sum(sums[i], (int64_t)(import->negate ? -value : value));
     }
+}
+
+/* Each sample's slot misses the cache, so those of a batch are fetched together. */
+static void import_samples(struct import *import, size_t first, size_t end)
+{
+    struct merger *merger = import->merger;
+    struct staged_sample batch[SAMPLE_BATCH];
+    size_t count = 0;
+    size_t frames = merger->sum->frames.count;
+    for (size_t i = first; i < end; i++) {
+        if (!profile_has_value(import->input, i))
+            continue;
+        batch[count] = stage_sample(import, i, frames);
+        frames += batch[count].sample.frame_count;
+        __builtin_prefetch(&merger->slots[batch[count++].hash & (merger->slot_count - 1)]);
+    }
+    for (size_t i = 0; i < count; i++)
+        add_staged(import, &batch[i]);
 }
 
 static bool run_import(struct import import, struct error *err)
@@ -174,9 +210,8 @@ static bool run_import(struct import import, struct error *err)
     import.columns = columns;
     import.indexes = merge_tables_add(&merger->tables, merger->sum, input);
     reserve_slots(merger, merger->sum->samples.count + input->samples.count);
-    for (size_t i = 0; i < input->samples.count; i++)
-        if (profile_has_value(input, i))
-            import_sample(&import, i);
+    for (size_t i = 0; i < input->samples.count; i += SAMPLE_BATCH)
+        import_samples(&import, i, MIN(i + SAMPLE_BATCH, input->samples.count));
     merge_indexes_free(&import.indexes);
     free(columns);
     return true;

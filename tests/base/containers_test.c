@@ -8,6 +8,7 @@
 #include "base/intern.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/varint.h"
 #include "unit.h"
 
 TEST(arena_blocks_are_aligned_and_never_move_or_overlap)
@@ -114,6 +115,25 @@ TEST(intern_numbers_keys_in_order_of_arrival)
     intern_free(&table);
 }
 
+TEST(short_varints_agree_with_the_general_ones)
+{
+    for (unsigned bits = 0; bits <= 32; bits++) {
+        uint32_t edge = (uint32_t)(UINT64_C(1) << bits);
+        uint32_t values[] = {edge, edge - 1, (edge - 1) & 0xa5c3e197};
+        for (size_t i = 0; i < COUNT_OF(values); i++) {
+            char expected[VARINT_MAX_SIZE];
+            char written[VARINT_MAX_SIZE];
+            memset(expected, 0xff, sizeof expected);
+            size_t size = varint_write(expected, values[i]) - expected;
+            assert_int_equal(varint_write_short(written, values[i]) - written, size);
+            assert_memory_equal(written, expected, size);
+            uint32_t value = 0;
+            assert_int_equal(varint_peek_short(expected, &value), size <= 4 ? size : 0);
+            assert_true(size > 4 || value == values[i]);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -122,6 +142,7 @@ int main(void)
         cmocka_unit_test(buffer_formats_text_of_every_length),
         cmocka_unit_test(map_agrees_with_an_array_under_random_changes),
         cmocka_unit_test(intern_numbers_keys_in_order_of_arrival),
+        cmocka_unit_test(short_varints_agree_with_the_general_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

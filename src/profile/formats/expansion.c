@@ -2,6 +2,8 @@
  * few frames for each byte of their gzipped file. */
 #include "profile/formats/expansion.h"
 
+#include <sys/param.h>
+
 #include "base/text.h"
 
 #define FREE_FRAMES 8e6
@@ -72,8 +74,36 @@ static double labels_cost(const struct profile *profile, const struct profile_sa
     return cost;
 }
 
+/* The cost if every string were the longest, and every location and sample the fullest. It is
+ * quick to find, and nearly always within the limit. */
+static double highest_cost(const struct profile *profile)
+{
+    uint32_t longest = 0;
+    uint32_t lines = 0;
+    uint32_t labels = 0;
+    uint64_t frames = 0;
+    VEC_EACH (string, &profile->strings.keys)
+        longest = MAX(longest, string->size);
+    VEC_EACH (location, &profile->locations)
+        lines = MAX(lines, location->line_count);
+    VEC_EACH (sample, &profile->samples) {
+        labels = MAX(labels, sample->label_count);
+        frames += sample->frame_count;
+    }
+    double listing = 1 + 3.0 * longest / TEXT_PER_FRAME;
+    double use = 1 + long_text_cost(3.0 * longest);
+    size_t entries = profile->sample_types.count + profile->mappings.count +
+                     profile->functions.count + profile->comments.count;
+    return listing * ((double)entries + (1.0 + lines) * (double)profile->locations.count) +
+           use * (1.0 + lines) * (double)frames + pairs_cost(profile->sample_types.count) +
+           (1 + pairs_cost(labels) + use * labels) * (double)profile->samples.count;
+}
+
 bool expansion_check(const struct profile *profile, size_t file_size, struct error *err)
 {
+    double limit = FREE_FRAMES + FRAMES_PER_BYTE * (double)file_size;
+    if (highest_cost(profile) <= limit)
+        return true;
     double cost = tables_cost(profile);
     float *uses = xcalloc(profile->locations.count, sizeof *uses);
     for (size_t i = 0; i < profile->locations.count; i++)
@@ -86,7 +116,6 @@ bool expansion_check(const struct profile *profile, size_t file_size, struct err
         cost += 1 + stack + labels_cost(profile, sample);
     }
     free(uses);
-    double limit = FREE_FRAMES + FRAMES_PER_BYTE * (double)file_size;
     return cost <= limit ||
            error_set(err,
                      "the profile is too large: spelled out, its stacks, names and labels come to "

@@ -4,12 +4,16 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/map.h"
+#include "base/varint.h"
 #include "profile/formats/proto_fields.h"
 
 #define NO_INDEX UINT32_MAX
 #define HOT static inline __attribute__((always_inline))
+
+enum { DENSE_STEP = 1024 };
 
 struct proto_cursor {
     const uint8_t *at, *end;
@@ -31,10 +35,11 @@ struct decoder {
     struct profile *profile;
     struct error *err;
     bool failed;
-    const uint8_t *start;
+    const uint8_t *start, *end;
     struct proto_cursor
         spans[PROFILE_DOC_URL + 1]; /* From the first field of a kind to its last. */
-    size_t sample_count, sample_bytes;
+    size_t counts[PROFILE_DOC_URL + 1];
+    size_t sample_bytes;
     size_t dense_limit;           /* Keeps the dense tables in proportion to the input. */
     VEC(struct intern_key) texts; /* Strings and functions are gathered, and added together. */
     VEC(struct profile_function) new_functions;
@@ -57,6 +62,10 @@ HOT bool read_varint(struct proto_cursor *cursor, uint64_t *value)
 {
     const uint8_t *at = cursor->at;
     uint64_t result = 0;
+    if (at < cursor->end && *at < 0x80) {
+        *value = *cursor->at++;
+        return true;
+    }
     for (unsigned shift = 0; shift < 64 && at < cursor->end; shift += 7) {
         uint8_t byte = *at++;
         result |= (uint64_t)(byte & 0x7f) << shift;
@@ -105,6 +114,20 @@ HOT bool expect_type(struct decoder *decoder, const struct field *field, enum pr
            FAIL(decoder, "a field numbered %" PRIu64 " has the wrong type", field->number);
 }
 
+/* Writers put fields in the order of their numbers. Takes the integers numbered below `count`
+ * for as long as that holds, and leaves all else, faults included, to next_field. */
+HOT void read_ordered(struct proto_cursor *cursor, uint64_t *values, size_t count)
+{
+#pragma GCC unroll 8
+    for (size_t number = 1; number < count; number++) {
+        if (cursor->at == cursor->end || *cursor->at != (number << 3 | PROTO_VARINT))
+            continue;
+        struct proto_cursor rest = {cursor->at + 1, cursor->end};
+        if (read_varint(&rest, &values[number]))
+            *cursor = rest;
+    }
+}
+
 /* Reads a message of integers into `values`, indexed by field number. */
 HOT void read_integers(struct decoder *decoder, const struct field *message, uint64_t *values,
                        size_t count)
@@ -113,6 +136,7 @@ HOT void read_integers(struct decoder *decoder, const struct field *message, uin
     struct field field;
     if (!expect_type(decoder, message, PROTO_BYTES))
         return;
+    read_ordered(&cursor, values, count);
     while (next_field(decoder, &cursor, &field))
         if (field.number < count && expect_type(decoder, &field, PROTO_VARINT))
             values[field.number] = field.value;
@@ -148,20 +172,27 @@ HOT uint32_t id_find(const struct id_table *table, uint64_t id)
     return entry ? entry->value : NO_INDEX;
 }
 
-static void id_add(struct decoder *decoder, struct id_table *table, const char *kind, uint64_t id,
-                   uint32_t index)
+static void extend_dense(struct id_table *table, size_t count)
 {
-    if (id == 0) {
+    size_t extra = count - table->dense.count;
+    VEC_RESERVE(&table->dense, extra);
+    memset(table->dense.items + table->dense.count, 0xff, extra * sizeof *table->dense.items);
+    table->dense.count = count;
+}
+
+HOT void id_add(struct decoder *decoder, struct id_table *table, const char *kind, uint64_t id,
+                uint32_t index)
+{
+    if (id >= table->dense.count && id < decoder->dense_limit)
+        extend_dense(table, MIN(id + DENSE_STEP, decoder->dense_limit));
+    if (id == 0)
         FAIL(decoder, "a %s has the reserved id 0", kind);
-    } else if (id_find(table, id) != NO_INDEX) {
+    else if (id_find(table, id) != NO_INDEX)
         FAIL(decoder, "two %ss have the id %" PRIu64, kind, id);
-    } else if (id < decoder->dense_limit) {
-        while (table->dense.count <= id)
-            VEC_PUSH(&table->dense, NO_INDEX);
+    else if (id < table->dense.count)
         table->dense.items[id] = index;
-    } else {
+    else
         map_insert(&table->sparse, id)->value = index;
-    }
 }
 
 static void id_table_free(struct id_table *table)
@@ -239,7 +270,7 @@ static void decode_function(struct decoder *decoder, struct field *field)
     VEC_PUSH(&decoder->new_function_ids, values[FUNCTION_ID]);
 }
 
-static void decode_line(struct decoder *decoder, struct field *field)
+HOT void decode_line(struct decoder *decoder, struct field *field)
 {
     uint64_t values[LINE_COLUMN + 1] = {0};
     read_integers(decoder, field, values, COUNT_OF(values));
@@ -258,7 +289,9 @@ static void decode_location(struct decoder *decoder, struct field *message)
     uint32_t first_line = profile->lines.count;
     struct field field;
     expect_type(decoder, message, PROTO_BYTES);
-    while (next_field(decoder, &message->body, &field)) {
+    struct proto_cursor cursor = message->body;
+    read_ordered(&cursor, values, LOCATION_LINE);
+    while (next_field(decoder, &cursor, &field)) {
         if (field.number == LOCATION_LINE)
             decode_line(decoder, &field);
         else if (field.number < COUNT_OF(values) && expect_type(decoder, &field, PROTO_VARINT))
@@ -288,12 +321,45 @@ HOT void decode_label(struct decoder *decoder, struct field *field)
         VEC_PUSH(&decoder->profile->labels, label);
 }
 
+/* Takes a whole packed list of known ids of up to four bytes, or else nothing, and returns the end
+ * of the frames. The ids are all read before any is looked up, so their cache misses overlap. */
+HOT uint32_t *read_usual_frames(const struct decoder *decoder, struct proto_cursor *list,
+                                uint32_t *frames)
+{
+    const uint32_t *dense = decoder->locations.dense.items;
+    size_t count = decoder->locations.dense.count;
+    const uint8_t *at = list->at;
+    uint32_t *end = frames;
+    if (decoder->end - list->end < (ptrdiff_t)sizeof(uint32_t))
+        return frames;
+    while (at < list->end) {
+        uint32_t id;
+        size_t size = varint_peek_short(at, &id);
+        if (size == 0 || id >= count)
+            return frames;
+        __builtin_prefetch(&dense[id]);
+        *end++ = id;
+        at += size;
+    }
+    if (at != list->end)
+        return frames;
+    for (uint32_t *frame = frames; frame < end; frame++) {
+        *frame = dense[*frame];
+        if (*frame == NO_INDEX)
+            return frames;
+    }
+    list->at = at;
+    return end;
+}
+
 /* Room for the frames was reserved: each takes at least a byte of its sample. */
 HOT void decode_frames(struct decoder *decoder, struct field *field)
 {
     struct profile *profile = decoder->profile;
     uint32_t *frame = profile->frames.items + profile->frames.count;
     uint64_t id = 0;
+    if (field->type == PROTO_BYTES)
+        frame = read_usual_frames(decoder, &field->body, frame);
     while (next_integer(decoder, field, &id)) {
         uint32_t location = id_find(&decoder->locations, id);
         if (location == NO_INDEX) {
@@ -387,15 +453,14 @@ static void find_spans(struct decoder *decoder, struct proto_cursor cursor)
         struct proto_cursor *span = &decoder->spans[field.number];
         span->at = span->at ? span->at : at;
         span->end = cursor.at;
-        if (field.number == PROFILE_SAMPLE) {
-            decoder->sample_count++;
+        decoder->counts[field.number]++;
+        if (field.number == PROFILE_SAMPLE)
             decoder->sample_bytes += cursor.at - at;
-        }
     }
 }
 
-static void decode_each(struct decoder *decoder, unsigned number,
-                        void (*decode)(struct decoder *, struct field *))
+HOT void decode_each(struct decoder *decoder, unsigned number,
+                     void (*decode)(struct decoder *, struct field *))
 {
     struct proto_cursor cursor = decoder->spans[number];
     struct field field;
@@ -406,6 +471,7 @@ static void decode_each(struct decoder *decoder, unsigned number,
 
 static void decode_strings(struct decoder *decoder)
 {
+    VEC_RESERVE(&decoder->texts, decoder->counts[PROFILE_STRING]);
     decode_each(decoder, PROFILE_STRING, decode_string);
     if (decoder->texts.count == 0)
         FAIL(decoder, "the string table is missing (a truncated file?)");
@@ -418,6 +484,8 @@ static void decode_strings(struct decoder *decoder)
 
 static void decode_functions(struct decoder *decoder)
 {
+    VEC_RESERVE(&decoder->new_functions, decoder->counts[PROFILE_FUNCTION]);
+    VEC_RESERVE(&decoder->new_function_ids, decoder->counts[PROFILE_FUNCTION]);
     decode_each(decoder, PROFILE_FUNCTION, decode_function);
     size_t count = decoder->new_functions.count;
     uint32_t *indexes = xcalloc(count, sizeof *indexes);
@@ -441,10 +509,11 @@ static void decode_profile(struct decoder *decoder)
         FAIL(decoder, "there are no sample types");
     decode_each(decoder, PROFILE_MAPPING, decode_mapping);
     decode_functions(decoder);
+    VEC_RESERVE(&profile->locations, decoder->counts[PROFILE_LOCATION]);
     decode_each(decoder, PROFILE_LOCATION, decode_location);
     if (decoder->failed)
         return;
-    VEC_RESERVE(&profile->samples, decoder->sample_count);
+    VEC_RESERVE(&profile->samples, decoder->counts[PROFILE_SAMPLE]);
     VEC_RESERVE(&profile->frames, decoder->sample_bytes);
     decode_each(decoder, PROFILE_SAMPLE, decode_sample);
     profile->frames.capacity = profile->frames.count + 1;
@@ -487,7 +556,8 @@ struct profile *proto_decode(const void *data, size_t size, struct error *err)
     }
     struct decoder decoder = {
         .profile = profile_create(), .err = err, .start = data, .dense_limit = size / 2};
-    find_spans(&decoder, (struct proto_cursor){decoder.start, decoder.start + size});
+    decoder.end = decoder.start + size;
+    find_spans(&decoder, (struct proto_cursor){decoder.start, decoder.end});
     decode_profile(&decoder);
     VEC_FREE(&decoder.strings);
     id_table_free(&decoder.mappings);

@@ -70,7 +70,7 @@ static void put_sample(struct buffer *out, const struct profile *profile, size_t
         size_t list = begin(out, SAMPLE_LOCATION);
         char *at = buffer_reserve(out, (size_t)sample->frame_count * VARINT_MAX_SIZE);
         for (size_t i = 0, count = sample->frame_count; i < count; i++)
-            at = varint_write(at, frames[i] + 1);
+            at = varint_write_short(at, frames[i] + 1);
         out->size = at - out->data;
         end(out, list);
     }

@@ -330,22 +330,32 @@ bool read_detects_folded(const char *data, size_t size)
     return may_start_profile(start, &is_folded, NULL) && is_folded;
 }
 
-struct profile *profile_read(const void *data, size_t size, struct warnings *warnings,
-                             struct error *err)
+/* `holder`, if not NULL, has the data, and is freed as soon as that is unpacked. */
+static struct profile *read_held(const void *data, size_t size, struct buffer *holder,
+                                 struct warnings *warnings, struct error *err)
 {
     struct buffer plain = {0};
     struct profile *profile = NULL;
     if (!profile_check_start(data, size, NULL, err))
         return NULL;
-    if (!gzip_detect(data, size))
+    if (!gzip_detect(data, size)) {
         profile = read_unpacked((struct input){size ? data : "", size}, warnings, err);
-    else if (gzip_decompress(data, size, PROFILE_SIZE_LIMIT, &plain, err))
+    } else if (gzip_decompress(data, size, PROFILE_SIZE_LIMIT, &plain, err)) {
+        if (holder != NULL)
+            buffer_free(holder);
         profile = read_unpacked((struct input){plain.data, plain.size}, warnings, err);
+    }
     buffer_free(&plain);
     if (profile == NULL || expansion_check(profile, size, err))
         return profile;
     profile_destroy(profile);
     return NULL;
+}
+
+struct profile *profile_read(const void *data, size_t size, struct warnings *warnings,
+                             struct error *err)
+{
+    return read_held(data, size, NULL, warnings, err);
 }
 
 struct profile *profile_read_fd(int fd, const char *name, struct warnings *warnings,
@@ -355,7 +365,7 @@ struct profile *profile_read_fd(int fd, const char *name, struct warnings *warni
     struct warnings own = {0};
     struct profile *profile = NULL;
     if (file_read_checked(fd, name, PROFILE_SIZE_LIMIT, profile_check_start, &data, err)) {
-        profile = profile_read(data.data, data.size, &own, err);
+        profile = read_held(data.data, data.size, &data, &own, err);
         if (profile == NULL)
             error_prefix(err, "%s", name);
     }
