@@ -24,7 +24,9 @@ def rounds_of(bench: Bench, *words: object) -> list[Usage]:
     return [measure(Command([bench.sonde, *words])) for _ in range(bench.rounds)]
 
 
-def beside_pprof(bench: Bench, job: str, speedup: int, *words: object) -> list[Usage]:
+def beside_pprof(
+    bench: Bench, job: str, speedup: int, *words: object, by_cpu: bool = False
+) -> list[Usage]:
     """Both take the same command line. pprof runs once: it is the slow side."""
     go = bench.tool("go")
     version = measure(Command([go, "env", "GOVERSION"])).stdout.strip()
@@ -32,11 +34,12 @@ def beside_pprof(bench: Bench, job: str, speedup: int, *words: object) -> list[U
     theirs = measure(Command([pprof, *words]))
     ours = rounds_of(bench, *words)
     wall = Spread.of(usage.wall for usage in ours)
-    faster = theirs.wall / wall.median
     cpu = Spread.of(usage.cpu for usage in ours).median
+    factor = theirs.cpu / cpu if by_cpu else theirs.wall / wall.median
+    gain = "less CPU time" if by_cpu else "faster"
     beside = f"pprof of {version}: {theirs.wall:.1f} s ({theirs.cpu:.1f} s of CPU)"
-    result = f"{wall:.2f} s ({cpu:.2f} s of CPU), {faster:.0f}× faster"
-    bench.row(f"{job}: time", result, f"{speedup}× faster", faster >= speedup, beside)
+    result = f"{wall:.2f} s ({cpu:.2f} s of CPU), {factor:.0f}× {gain}"
+    bench.row(f"{job}: time", result, f"{speedup}× {gain}", factor >= speedup, beside)
     memory = max(usage.max_rss for usage in ours)
     share = memory / theirs.max_rss
     result = f"{memory / 1e6:.0f} MB, {share:.2f} of pprof's"
@@ -57,8 +60,9 @@ def run(bench: Bench) -> None:
     with ThreadPoolExecutor(2) as pool:
         large, small, *parts = pool.map(lambda size: made_profile(bench, *size), sizes)
 
-    top = beside_pprof(bench, "`top`, 500,000 stacks", 25, "-top", large)
+    top = beside_pprof(bench, "`top`, 500,000 stacks", 75, "-top", large)
     scaling(bench, "`top`", rounds_of(bench, "-top", small), top)
     merge = "-proto", "-output", "merged.pb.gz"
-    merged = beside_pprof(bench, "Merge 100 files of 10,000 stacks", 15, *merge, *parts)
+    job = "Merge 100 files of 10,000 stacks"
+    merged = beside_pprof(bench, job, 25, *merge, *parts, by_cpu=True)
     scaling(bench, "Merge", rounds_of(bench, *merge, *parts[:10]), merged)

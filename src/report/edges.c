@@ -6,6 +6,9 @@
 
 #define NO_NODE UINT32_MAX
 
+/* What a location has among its frames. */
+enum { HAS_CALLEE = 1, HAS_NODE = 2 };
+
 struct frame_node {
     uint32_t node; /* Or NO_NODE. */
     bool wants_callers;
@@ -21,23 +24,37 @@ struct last_call {
 struct edge_builder {
     struct graph *graph;
     struct frame_node *frame_nodes; /* By frame. */
-    struct last_call *last_calls;   /* By place in the frame table's runs, plus one. */
+    struct last_call *last_calls;   /* By place in the frame table's runs. */
     struct map places;              /* Caller and callee, to the edge's index + 1. */
     VEC(uint32_t) last_samples;     /* By edge, plus one. */
+    uint8_t *contents;              /* By location. */
+    VEC(uint32_t) depths;           /* In one stack, of the locations with HAS_CALLEE. */
 };
 
-static struct frame_node *assign_roles(const struct graph *graph, bool inlining_only)
+static struct frame_node *find_nodes(const struct graph *graph, bool wants_callers)
 {
     const struct frame_table *table = &graph->view->table;
     struct frame_node *frame_nodes = xcalloc(table->frames.count + 1, sizeof *frame_nodes);
     for (size_t i = 0; i < table->frames.count; i++)
-        frame_nodes[i] = (struct frame_node){NO_NODE, !inlining_only};
+        frame_nodes[i].node = NO_NODE;
     for (size_t i = 0; i < graph->nodes.count; i++)
-        frame_nodes[graph->nodes.items[i].frame - table->frames.items].node = i;
-    for (size_t i = 0; i < graph->view->profile->locations.count; i++)
-        for (size_t run = table->starts[i] + 1; run < table->starts[i + 1]; run++)
-            frame_nodes[table->runs.items[run]].wants_callers = true;
+        frame_nodes[graph->nodes.items[i].frame - table->frames.items] =
+            (struct frame_node){i, wants_callers};
     return frame_nodes;
+}
+
+static uint8_t *list_contents(const struct view *view, const struct frame_node *frame_nodes)
+{
+    const struct frame_table *table = &view->table;
+    uint8_t *contents = xcalloc(view->profile->locations.count, sizeof *contents);
+    for (size_t i = 0; i < view->profile->locations.count; i++) {
+        for (size_t run = table->starts[i]; run < table->starts[i + 1]; run++) {
+            struct frame_node each = frame_nodes[table->runs.items[run]];
+            contents[i] |=
+                (each.node != NO_NODE ? HAS_NODE : 0) | (each.wants_callers ? HAS_CALLEE : 0);
+        }
+    }
+    return contents;
 }
 
 static uint32_t find_edge(struct edge_builder *builder, uint32_t caller, uint32_t callee)
@@ -68,46 +85,118 @@ static void count_call(struct edge_builder *builder, const struct graph_edge *ca
     edge->indirect |= call->indirect;
 }
 
-static void count_calls(struct edge_builder *builder, uint32_t sample)
+/* Most of a large profile is trimmed away, and this passes over that without a branch. */
+static size_t find_depths(struct edge_builder *builder, const uint32_t *locations, size_t count)
 {
-    const struct view *view = builder->graph->view;
-    struct graph_edge call = {.sum = view_value(view, sample), .count = view_count(view, sample)};
-    if (call.sum == 0 && call.count == 0)
-        return;
-    struct last_call *site = NULL;
-    for (struct stack_walk walk = view_walk(view, sample); view_step(view, &walk);) {
-        struct frame_node frame_node = builder->frame_nodes[walk.frame];
+    VEC_RESERVE(&builder->depths, count);
+    uint32_t *depths = builder->depths.items;
+    const uint8_t *contents = builder->contents;
+    size_t found = 0;
+    for (size_t depth = 0; depth < count; depth++) {
+        depths[found] = depth;
+        found += contents[locations[depth]] & HAS_CALLEE;
+    }
+    return found;
+}
+
+/* A walk down one stack. */
+struct descent {
+    struct graph_edge call;
+    struct last_call *site; /* Of the last node, or NULL. */
+    uint32_t sample;
+    const uint32_t *locations;
+    size_t depth; /* Of the last location that was entered. */
+};
+
+static inline void enter(struct edge_builder *builder, struct descent *descent, size_t depth)
+{
+    const struct frame_table *table = &builder->graph->view->table;
+    const uint32_t *starts = &table->starts[descent->locations[depth]];
+    struct graph_edge *call = &descent->call;
+    call->indirect |= depth + 1 != descent->depth;
+    descent->depth = depth;
+    for (size_t run = starts[0]; run < starts[1]; run++) {
+        struct frame_node frame_node = builder->frame_nodes[table->runs.items[run]];
         if (frame_node.node == NO_NODE) {
-            call.indirect = true;
+            call->indirect = true;
             continue;
         }
-        call.callee = frame_node.node;
-        call.inlined = walk.inlined;
-        if (frame_node.wants_callers && site != NULL && call.caller != call.callee)
-            count_call(builder, &call, site, sample);
-        site = &builder->last_calls[walk.run];
-        call.caller = frame_node.node;
-        call.indirect = false;
+        call->callee = frame_node.node;
+        call->inlined = run != starts[0];
+        if (frame_node.wants_callers && descent->site != NULL && call->caller != call->callee)
+            count_call(builder, call, descent->site, descent->sample);
+        descent->site = &builder->last_calls[run];
+        call->caller = frame_node.node;
+        call->indirect = false;
     }
 }
 
-void edges_collect(struct graph *graph, bool inlining_only)
+/* Enters only the locations with a callee, and the nearest above each that has a node. */
+static void count_calls(struct edge_builder *builder, uint32_t sample)
 {
-    graph->callers.count = 0;
-    const struct view *view = graph->view;
-    if (inlining_only && view->table.runs.count == view->profile->locations.count)
+    const struct view *view = builder->graph->view;
+    const uint32_t *locations = profile_frames(view->profile, sample);
+    struct descent descent = {
+        .call = {.sum = view_value(view, sample), .count = view_count(view, sample)},
+        .sample = sample,
+        .locations = locations,
+        .depth = view->profile->samples.items[sample].frame_count,
+    };
+    if (descent.call.sum == 0 && descent.call.count == 0)
         return;
+    for (size_t left = find_depths(builder, locations, descent.depth); left-- > 0;) {
+        size_t depth = builder->depths.items[left];
+        size_t above = depth + 1;
+        while (above < descent.depth && !(builder->contents[locations[above]] & HAS_NODE))
+            above++;
+        if (above < descent.depth)
+            enter(builder, &descent, above);
+        enter(builder, &descent, depth);
+    }
+}
+
+/* Consumes `frame_nodes`. */
+static void collect(struct graph *graph, struct frame_node *frame_nodes)
+{
+    const struct view *view = graph->view;
     struct edge_builder builder = {
         .graph = graph,
-        .frame_nodes = assign_roles(graph, inlining_only),
-        .last_calls = xcalloc(view->table.runs.count + 1, sizeof(struct last_call)),
+        .frame_nodes = frame_nodes,
+        .last_calls = xcalloc(view->table.runs.count, sizeof(struct last_call)),
+        .contents = list_contents(view, frame_nodes),
     };
     for (size_t sample = 0; sample < view->profile->samples.count; sample++)
         count_calls(&builder, sample);
     map_free(&builder.places);
     VEC_FREE(&builder.last_samples);
+    VEC_FREE(&builder.depths);
+    free(builder.contents);
     free(builder.frame_nodes);
     free(builder.last_calls);
+}
+
+void edges_collect(struct graph *graph)
+{
+    graph->callers.count = 0;
+    collect(graph, find_nodes(graph, true));
+}
+
+void edges_collect_inlining(struct graph *graph, int64_t cutoff)
+{
+    const struct frame_table *table = &graph->view->table;
+    size_t locations = graph->view->profile->locations.count;
+    graph->callers.count = 0;
+    if (table->runs.count == locations)
+        return;
+    struct frame_node *frame_nodes = find_nodes(graph, false);
+    for (size_t i = 0; i < locations; i++) {
+        for (size_t run = table->starts[i] + 1; run < table->starts[i + 1]; run++) {
+            struct frame_node *inlined = &frame_nodes[table->runs.items[run]];
+            inlined->wants_callers = inlined->node < graph->shown &&
+                                     graph->nodes.items[inlined->node].inlined_weight >= cutoff;
+        }
+    }
+    collect(graph, frame_nodes);
 }
 
 static int compare_ends(const struct graph *graph, uint32_t a, uint32_t b)

@@ -4,9 +4,11 @@
 
 #include "report/graph.h"
 
-/* Replaces the edges by those between the graph's nodes, which have distinct frames. With
- * `inlining_only`, leaves out the calls of frames that are never inlined. */
-void edges_collect(struct graph *graph, bool inlining_only);
+/* Replaces the edges by those between the graph's nodes, which have distinct frames. */
+void edges_collect(struct graph *graph);
+
+/* The same, but only the calls of rows that may have an inlined one that weighs `cutoff`. */
+void edges_collect_inlining(struct graph *graph, int64_t cutoff);
 
 /* Drops the edges in `callers` that are lighter than `cutoff`, and groups the rest by node. */
 void edges_arrange(struct graph *graph, int64_t cutoff);

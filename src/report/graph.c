@@ -6,27 +6,100 @@
 #include "report/edges.h"
 #include "report/flame.h"
 
-struct frame_total {
-    int64_t flat, cum;
+#define NO_FRAME UINT32_MAX
+#define MANY_FRAMES (UINT32_MAX - 1)
+
+enum { LOCATIONS_AHEAD = 24 };
+
+/* Nearly every run has one frame or two. Those take one look-up here, against two in the table. */
+struct short_run {
+    uint32_t outer;
+    uint32_t inlined; /* Or NO_FRAME, or MANY_FRAMES. */
+};
+
+/* Apart from the other totals, so that more of them fit the cache. */
+struct frame_cum {
+    int64_t value;
     size_t last_sample; /* Plus one. */
 };
 
-/* Sums column `index` for each frame. Also gives the frames that some sample reaches. */
-static struct frame_total *sum_frames(const struct view *view, size_t index)
+/* Each by frame. */
+struct frame_totals {
+    struct frame_cum *cum;
+    int64_t *flat, *inlined;
+};
+
+static struct short_run *list_short_runs(const struct view *view)
 {
-    struct frame_total *totals = xcalloc(view->table.frames.count + 1, sizeof *totals);
-    for (size_t sample = 0; sample < view->profile->samples.count; sample++) {
-        int64_t value = profile_values(view->profile, sample)[index];
-        struct frame_total *sum = NULL;
-        for (struct stack_walk walk = view_walk(view, sample); view_step(view, &walk);) {
-            sum = &totals[walk.frame];
-            sum->cum += sum->last_sample != sample + 1 ? value : 0;
-            sum->last_sample = sample + 1;
-        }
-        if (sum != NULL)
-            sum->flat += value;
+    struct short_run *runs = xcalloc(view->profile->locations.count, sizeof *runs);
+    for (size_t i = 0; i < view->profile->locations.count; i++) {
+        const uint32_t *frames = view->table.runs.items + view->table.starts[i];
+        size_t length = view->table.starts[i + 1] - view->table.starts[i];
+        runs[i].outer = frames[0];
+        runs[i].inlined = length == 1 ? NO_FRAME : length == 2 ? frames[1] : MANY_FRAMES;
     }
+    return runs;
+}
+
+static inline uint32_t innermost(const struct frame_table *table,
+                                 const struct short_run *short_runs, uint32_t location)
+{
+    struct short_run run = short_runs[location];
+    if (run.inlined == MANY_FRAMES)
+        return table->runs.items[table->starts[location + 1] - 1];
+    return run.inlined != NO_FRAME ? run.inlined : run.outer;
+}
+
+static inline void add_cum(struct frame_cum *cum, size_t sample, int64_t value)
+{
+    cum->value += cum->last_sample != sample + 1 ? value : 0;
+    cum->last_sample = sample + 1;
+}
+
+static inline void add_inlined(struct frame_totals totals, uint32_t frame, size_t sample,
+                               int64_t value)
+{
+    add_cum(&totals.cum[frame], sample, value);
+    totals.inlined[frame] = view_add(totals.inlined[frame], llabs(value));
+}
+
+/* Sums column `index` for each frame. Also gives the frames that some sample reaches. */
+static struct frame_totals sum_frames(const struct view *view, size_t index)
+{
+    const struct profile *profile = view->profile;
+    const struct frame_table *table = &view->table;
+    struct frame_totals totals = {xcalloc(table->frames.count, sizeof *totals.cum),
+                                  xcalloc(table->frames.count, sizeof *totals.flat),
+                                  xcalloc(table->frames.count, sizeof *totals.inlined)};
+    struct short_run *short_runs = list_short_runs(view);
+    const uint32_t *all_end = profile->frames.items + profile->frames.count;
+    for (size_t sample = 0; sample < profile->samples.count; sample++) {
+        int64_t value = profile_values(profile, sample)[index];
+        const uint32_t *leaf = profile_frames(profile, sample);
+        const uint32_t *end = leaf + profile->samples.items[sample].frame_count;
+        if (leaf < end)
+            totals.flat[innermost(table, short_runs, *leaf)] += value;
+        for (const uint32_t *at = leaf; at < end; at++) {
+            if (all_end - at > LOCATIONS_AHEAD)
+                __builtin_prefetch(&short_runs[at[LOCATIONS_AHEAD]]);
+            struct short_run run = short_runs[*at];
+            add_cum(&totals.cum[run.outer], sample, value);
+            if (run.inlined < MANY_FRAMES)
+                add_inlined(totals, run.inlined, sample, value);
+            else if (run.inlined == MANY_FRAMES)
+                for (size_t i = table->starts[*at] + 1; i < table->starts[*at + 1]; i++)
+                    add_inlined(totals, table->runs.items[i], sample, value);
+        }
+    }
+    free(short_runs);
     return totals;
+}
+
+static void free_totals(struct frame_totals *totals)
+{
+    free(totals->cum);
+    free(totals->flat);
+    free(totals->inlined);
 }
 
 static bool is_worth_showing(const struct graph *graph, const struct graph_node *node)
@@ -39,28 +112,30 @@ static bool is_worth_showing(const struct graph *graph, const struct graph_node 
 static void add_nodes(struct graph *graph)
 {
     const struct view *view = graph->view;
-    struct frame_total *sums = sum_frames(view, view->index);
-    struct frame_total *counts = view->options.mean ? sum_frames(view, 0) : NULL;
+    bool mean = view->options.mean;
+    struct frame_totals sums = sum_frames(view, view->index);
+    struct frame_totals counts = mean ? sum_frames(view, 0) : (struct frame_totals){0};
     for (size_t i = 0; i < view->table.frames.count; i++) {
-        if (sums[i].last_sample == 0)
+        if (sums.cum[i].last_sample == 0)
             continue;
         struct graph_node node = {
             .frame = view_frame(view, i),
-            .flat = view_mean(sums[i].flat, counts ? counts[i].flat : 0),
-            .cum = view_mean(sums[i].cum, counts ? counts[i].cum : 0),
-            .flat_sum = sums[i].flat,
-            .cum_sum = sums[i].cum,
-            .flat_count = counts ? counts[i].flat : 0,
-            .cum_count = counts ? counts[i].cum : 0,
+            .flat_sum = sums.flat[i],
+            .cum_sum = sums.cum[i].value,
+            .flat_count = mean ? counts.flat[i] : 0,
+            .cum_count = mean ? counts.cum[i].value : 0,
+            .inlined_weight = sums.inlined[i],
         };
+        node.flat = view_mean(node.flat_sum, node.flat_count);
+        node.cum = view_mean(node.cum_sum, node.cum_count);
         VEC_PUSH(&graph->nodes, node);
         if (is_worth_showing(graph, &node)) {
             graph->nodes.items[graph->nodes.count - 1] = graph->nodes.items[graph->shown];
             graph->nodes.items[graph->shown++] = node;
         }
     }
-    free(sums);
-    free(counts);
+    free_totals(&sums);
+    free_totals(&counts);
 }
 
 static int compare_nodes(const struct graph_node *a, const struct graph_node *b, bool by_cum)
@@ -140,7 +215,7 @@ static int by_interest(const void *first, const void *second)
 
 static void sort_by_interest(struct graph *graph)
 {
-    edges_collect(graph, false);
+    edges_collect(graph);
     edges_arrange(graph, 0);
     VEC(struct ranked_node) ranked = {0};
     VEC_EACH (node, &graph->nodes)
@@ -179,8 +254,12 @@ static void build_network(struct graph *graph, struct graph_request request, siz
         graph->shown = graph->nodes.count = nodecount;
     if (edges == EDGES_NONE)
         return;
-    edges_collect(graph, edges == EDGES_INLINING);
-    edges_arrange(graph, cutoff_for(sum, graph->edgefraction));
+    int64_t cutoff = cutoff_for(sum, graph->edgefraction);
+    if (edges == EDGES_INLINING)
+        edges_collect_inlining(graph, cutoff);
+    else
+        edges_collect(graph);
+    edges_arrange(graph, cutoff);
     if (edges == EDGES_DRAWN)
         edges_drop_redundant(graph);
 }

@@ -25,6 +25,7 @@ struct graph_node {
     int64_t flat, cum;             /* Means, under -mean. */
     int64_t flat_sum, cum_sum;     /* Always sums: these decide order and trimming. */
     int64_t flat_count, cum_count; /* What -mean divides them by. */
+    int64_t inlined_weight;        /* No inlined call of it weighs more. */
     struct edge_run callers, callees;
 };
 
