@@ -56,6 +56,8 @@ def analysis(bench: Bench) -> None:
         result = f"{rate:.1f} million events/s"
         beside = f"{memory[name] / 1e6:.0f} MB"
         bench.row(f"`trace {name}`", result, "10 million", rate.median >= 10, beside)
+    used = memory["path"] / 1e6
+    bench.row("`trace path`: memory", f"{used:.0f} MB", "100 MB", used <= 100)
     growth = memory["threads"] / measure(Command([bench.sonde, "trace", "threads", small])).max_rss
     bench.row("`trace threads`: memory for 10× the events", f"{growth:.2f}×", "flat", growth < 1.25)
 

@@ -170,6 +170,8 @@ static inline void add_split(int64_t in[TRACE_STATE_COUNT], int64_t exec, struct
 static void emit_pieces(struct thread_accounting *accounting, size_t first, size_t end,
                         const struct delay_shares *shares)
 {
+    if (accounting->range.from == accounting->range.to)
+        return;
     for (size_t i = first; i < end; i++) {
         const struct accounting_piece *piece = &accounting->pieces.items[i];
         if (piece->end <= accounting->range.from || piece->start >= accounting->range.to ||
@@ -314,7 +316,7 @@ void accounting_open(struct thread_accounting *accounting, const struct trace_ev
     accounting->open.stack = event->stack;
 }
 
-void accounting_start(struct thread_accounting *accounting, int64_t time)
+static void take_start(struct thread_accounting *accounting, int64_t time)
 {
     /* After a loss, it may have started at any time. */
     if (accounting->open.reason == TRACE_WAIT_START)
@@ -436,7 +438,7 @@ static void take_reading(struct thread_accounting *accounting, const struct trac
     accounting->has_shorts = true;
 }
 
-void accounting_clocks(struct thread_accounting *accounting, const struct trace_event *event)
+static void take_clocks(struct thread_accounting *accounting, const struct trace_event *event)
 {
     advance_to_reading(accounting, event);
     if (accounting->is_fiber || !event->has_delay) {
@@ -456,6 +458,28 @@ void accounting_clocks(struct thread_accounting *accounting, const struct trace_
     settle_covered(accounting, &shares);
     accounting->pieces.count = accounting->covered = 0;
     accounting->lossy = false;
+}
+
+void accounting_take(struct thread_accounting *accounting, const struct trace_event *event)
+{
+    if (event->kind == TRACE_EVENT_START) {
+        take_start(accounting, event->time);
+    } else if (event->kind == TRACE_EVENT_CLOCKS) {
+        take_clocks(accounting, event);
+    } else if (event->kind == TRACE_EVENT_SAMPLE) {
+        accounting->sample_time = event->time;
+        accounting->sample_stack = event->stack;
+    } else if (event->kind == TRACE_EVENT_LOST) {
+        accounting->lossy = true;
+    }
+}
+
+void accounting_copy(struct thread_accounting *copy, const struct thread_accounting *accounting)
+{
+    *copy = *accounting;
+    copy->pieces = (__typeof__(copy->pieces)){0};
+    if (accounting->pieces.count > 0)
+        VEC_APPEND(&copy->pieces, accounting->pieces.items, accounting->pieces.count);
 }
 
 void accounting_close(struct thread_accounting *accounting, int64_t time)

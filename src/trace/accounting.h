@@ -70,11 +70,15 @@ struct thread_accounting {
 /* Call with a THREAD event, with `range`, `emit`, `context` and `row` set and the rest zeroed. */
 void accounting_open(struct thread_accounting *accounting, const struct trace_event *event);
 
-/* Each takes the event of its name. `waker` is a row. */
-void accounting_start(struct thread_accounting *accounting, int64_t time);
+/* Takes a WAIT event. `waker` is a row. */
 void accounting_wait(struct thread_accounting *accounting, const struct trace_event *event,
                      uint32_t waker);
-void accounting_clocks(struct thread_accounting *accounting, const struct trace_event *event);
+
+/* Takes any other event of the thread. Its END is for accounting_close. */
+void accounting_take(struct thread_accounting *accounting, const struct trace_event *event);
+
+/* Makes a copy that has its own `pieces`. */
+void accounting_copy(struct thread_accounting *copy, const struct thread_accounting *accounting);
 
 /* Emits what is left, up to `time` at least, and frees the pieces. */
 void accounting_close(struct thread_accounting *accounting, int64_t time);

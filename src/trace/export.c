@@ -230,7 +230,8 @@ bool trace_export(const struct trace *trace, struct trace_selection selection, F
     row_filter_fill(&exporter.rows, selection);
     buffer_puts(&exporter.out, "{\"traceEvents\":[");
     put_names(&exporter);
-    struct trace_visitor visitor = {take_span, take_sample, take_mark, take_heap, &exporter, false};
+    struct trace_visitor visitor = {take_span, take_sample, take_mark, take_heap,
+                                    .context = &exporter};
     struct trace_table *again = trace_scan(trace, selection.range, &visitor, err);
     bool sound = again != NULL;
     buffer_puts(&exporter.out, "\n]}\n");

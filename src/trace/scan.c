@@ -5,6 +5,7 @@
 
 #include "trace/file/decoder.h"
 #include "trace/file/reader.h"
+#include "trace/replay.h"
 #include "trace/start_function.h"
 
 struct open_region {
@@ -24,6 +25,7 @@ struct gc_phase {
 struct live_row {
     struct thread_accounting accounting;
     uint32_t process;
+    uint32_t segment; /* The last in which the replay saved its accounting. */
     int64_t gc_before;
     struct gc_phase sweep;
     VEC(struct open_region) regions;
@@ -39,6 +41,7 @@ struct scan {
     struct map rows, processes; /* Thread to row; pid to index in `collections`. */
     VEC(struct live_row *) live;
     VEC(struct gc_phase) collections;
+    uint32_t segment; /* Of the replay, or 0. */
 };
 
 static int64_t within(const struct scan *scan, int64_t time)
@@ -139,6 +142,14 @@ static void take_mark(struct scan *scan, const struct trace_event *event, uint32
         take_region(scan, event, row);
 }
 
+/* Call before the accounting changes. */
+static inline void save_for_replay(struct scan *scan, struct live_row *live)
+{
+    if (live->segment != scan->segment)
+        trace_replay_save(scan->visitor->replay, &live->accounting);
+    live->segment = scan->segment;
+}
+
 static void declare(struct scan *scan, const struct trace_event *event)
 {
     uint32_t row = scan->table->threads.count;
@@ -169,12 +180,19 @@ static void declare(struct scan *scan, const struct trace_event *event)
                                                   .row = row};
     accounting_open(&live->accounting, event);
     VEC_PUSH(&scan->live, live);
+    if (scan->visitor->replay != NULL) {
+        live->accounting.range = (struct trace_range){0};
+        trace_replay_declare(scan->visitor->replay,
+                             scan->decoder.threads.items[event->thread].thread);
+        save_for_replay(scan, live);
+    }
 }
 
 static void retire(struct scan *scan, uint32_t row, int64_t time, bool ended)
 {
     struct live_row *live = scan->live.items[row];
     struct trace_thread *thread = &scan->table->threads.items[row];
+    save_for_replay(scan, live);
     accounting_close(&live->accounting, time);
     time = live->accounting.cursor;
     memcpy(thread->times.in, live->accounting.totals, sizeof thread->times.in);
@@ -200,9 +218,6 @@ static void retire(struct scan *scan, uint32_t row, int64_t time, bool ended)
 
 static void take_sample(struct scan *scan, const struct trace_event *event, uint32_t row)
 {
-    struct thread_accounting *accounting = &scan->live.items[row]->accounting;
-    accounting->sample_time = event->time;
-    accounting->sample_stack = event->stack;
     start_finder_see(&scan->starts, row, event->stack);
     if (scan->visitor->sample != NULL && event->time >= scan->range.from &&
         event->time < scan->range.to)
@@ -214,6 +229,7 @@ static void take_rare(struct scan *scan, const struct trace_event *event, uint32
 {
     struct trace_thread *thread = &scan->table->threads.items[row];
     struct thread_accounting *accounting = &scan->live.items[row]->accounting;
+    accounting_take(accounting, event);
     switch (event->kind) {
     case TRACE_EVENT_NAME:
         thread->tid = event->named.tid;
@@ -221,7 +237,6 @@ static void take_rare(struct scan *scan, const struct trace_event *event, uint32
         thread->process = keep_text(scan, event->named.process);
         break;
     case TRACE_EVENT_START:
-        accounting_start(accounting, event->time);
         thread->started = MIN(thread->started, accounting->cursor);
         break;
     case TRACE_EVENT_END:
@@ -230,13 +245,11 @@ static void take_rare(struct scan *scan, const struct trace_event *event, uint32
     case TRACE_EVENT_CLOCKS:
         if (event->reason != TRACE_WAIT_START)
             start_finder_see(&scan->starts, row, event->stack);
-        accounting_clocks(accounting, event);
         break;
     case TRACE_EVENT_SAMPLE:
         take_sample(scan, event, row);
         break;
     case TRACE_EVENT_LOST:
-        accounting->lossy = true;
         scan->table->lost_events += event->time >= scan->range.from ? event->value : 0;
         break;
     case TRACE_EVENT_BEGIN:
@@ -259,13 +272,16 @@ static inline void take_event(struct scan *scan, const struct trace_event *event
                  event->time <= scan->range.to)
             scan->visitor->heap(scan->visitor->context,
                                 (struct trace_heap_point){within(scan, event->time), event->value});
-    } else if (scan->live.items[row] == NULL) {
         return;
-    } else if (event->kind == TRACE_EVENT_WAIT) {
+    }
+    struct live_row *live = scan->live.items[row];
+    if (live == NULL)
+        return;
+    save_for_replay(scan, live);
+    if (event->kind == TRACE_EVENT_WAIT) {
         uint32_t waker = row_of(scan, event->other);
         start_finder_see(&scan->starts, row, event->stack);
-        accounting_wait(&scan->live.items[row]->accounting, event,
-                        waker == row ? TRACE_NO_ROW : waker);
+        accounting_wait(&live->accounting, event, waker == row ? TRACE_NO_ROW : waker);
     } else {
         take_rare(scan, event, row);
     }
@@ -281,7 +297,10 @@ static bool take_chunks(struct scan *scan, struct error *err)
         sound = trace_read_chunk(scan->trace, chunk, &body, err);
         if (!sound)
             break;
-        trace_decoder_start(&scan->decoder, body.data, body.size, scan->trace->origin_ticks);
+        uint64_t events =
+            trace_decoder_start(&scan->decoder, body.data, body.size, scan->trace->origin_ticks);
+        if (scan->visitor->replay != NULL)
+            scan->segment = trace_replay_add_chunk(scan->visitor->replay, events);
         while (trace_decoder_next(&scan->decoder, &event))
             take_event(scan, &event);
         if (scan->decoder.failed)

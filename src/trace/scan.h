@@ -16,6 +16,8 @@ struct trace_visitor {
     void (*heap)(void *context, struct trace_heap_point point);
     void *context;
     bool only_woken; /* `span` may be spared those without a waker. */
+    /* Is told what it needs to make any span later. The table then has no times by state. */
+    struct trace_replay *replay;
 };
 
 /* Returns the table of the range, which the caller owns, or NULL if the events are damaged. */
@@ -41,6 +43,22 @@ static inline bool row_filter_has(const row_filter *filter, uint32_t row)
                              ((index) + 1 - (vec)->count) * sizeof *(vec)->items),                 \
             (void)((vec)->count = (size_t)(index) + 1)),                                           \
      &(vec)->items[index])
+
+/* How many items have a time before `time`. Each item starts with its time. */
+static inline size_t count_before(const void *items, size_t count, size_t size, int64_t time)
+{
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (*(const int64_t *)((const char *)items + middle * size) < time)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+#define COUNT_BEFORE(vec, time) count_before((vec)->items, (vec)->count, sizeof *(vec)->items, time)
 
 /* A sum that stops at the largest value: a damaged file can claim any times. */
 static inline int64_t add_capped(int64_t a, int64_t b)

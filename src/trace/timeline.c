@@ -2,37 +2,17 @@
 
 #include <sys/param.h>
 
+#include "trace/replay.h"
 #include "trace/scan.h"
+#include "trace/span_list.h"
 
-enum {
-    BLOCK = 64,       /* Spans between two running totals. */
-    FULL_SHARE = 255, /* A share fits a byte. */
-    WOKEN_UNIT_NS = 100,
-    LANE_LIMIT = 64, /* Regions nested deeper are not drawn. */
-};
-
-/* Small, as there are two for every wait. A span ends where the next starts. */
-struct stored_span {
-    int64_t start;
-    uint32_t stack, waker;
-    uint32_t awake; /* From the wake-up to the end, in WOKEN_UNIT_NS. */
-    uint8_t reason;
-    uint8_t exec, delayed; /* Shares. */
-    uint8_t rest;          /* The state of what they leave. */
-};
-
-struct state_totals {
-    int64_t in[TRACE_STATE_COUNT];
-};
+enum { LANE_LIMIT = 64 }; /* Regions nested deeper are not drawn. */
 
 /* Marks that cannot nest, in order. */
 typedef trace_marks lane;
 
 struct timeline_row {
-    VEC(struct stored_span) spans;
-    int64_t end;
-    struct state_totals sum;
-    VEC(struct state_totals) before; /* Of all the spans before each block. */
+    struct span_list spans;
     VEC(struct trace_sample) samples;
     VEC(lane) lanes; /* Sweeps, log messages, and then regions by depth. */
 };
@@ -44,30 +24,15 @@ struct trace_timeline {
     lane collections;
     trace_heap_points heap;
     struct intern texts;
+    struct trace_replay *replay; /* Of an outline, in place of the rows' spans. */
 };
 
 static void take_span(void *context, const struct trace_span *span)
 {
     struct trace_timeline *timeline = context;
-    struct timeline_row *row = VEC_AT(&timeline->rows, span->row);
-    if (row->spans.count % BLOCK == 0)
-        VEC_PUSH(&row->before, row->sum);
     if (span->waker != TRACE_NO_ROW)
         trace_wakes_add(&timeline->wakes, span->waker, span->row);
-    int rest = TRACE_IO;
-    for (int i = 0; i < TRACE_STATE_COUNT; i++) {
-        row->sum.in[i] += span->in[i];
-        rest = i > TRACE_IO && span->in[i] > span->in[rest] ? i : rest;
-    }
-    double scale = FULL_SHARE / (double)(span->end - span->start);
-    int exec = (int)((double)span->in[TRACE_EXEC] * scale + 0.5);
-    int runnable = (int)((double)(span->in[TRACE_EXEC] + span->in[TRACE_SCHED_WAIT]) * scale + 0.5);
-    bool blocked = span->reason == TRACE_BUSY && span->blocked_stack != TRACE_NO_STACK &&
-                   span->in[TRACE_SYSCALL] > span->in[TRACE_EXEC];
-    VEC_PUSH(&row->spans, {span->start, blocked ? span->blocked_stack : span->stack, span->waker,
-                           MIN((span->end - span->woken) / WOKEN_UNIT_NS, UINT32_MAX), span->reason,
-                           exec, runnable - exec, rest});
-    row->end = span->end;
+    span_list_add(&VEC_AT(&timeline->rows, span->row)->spans, span);
 }
 
 static void take_sample(void *context, uint32_t row, const struct trace_sample *sample)
@@ -113,10 +78,12 @@ static int compare_marks(const void *left, const void *right)
     return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->depth, b->depth);
 }
 
-struct trace_timeline *trace_timeline_build(const struct trace *trace, struct error *err)
+static struct trace_timeline *build(const struct trace *trace, struct trace_visitor visitor,
+                                    struct error *err)
 {
     struct trace_timeline *timeline = xcalloc(1, sizeof *timeline);
-    struct trace_visitor visitor = {take_span, take_sample, take_mark, take_heap, timeline, false};
+    timeline->replay = visitor.replay;
+    visitor.context = timeline;
     timeline->table = trace_scan(trace, TRACE_WHOLE, &visitor, err);
     if (timeline->table == NULL) {
         trace_timeline_destroy(timeline);
@@ -127,13 +94,30 @@ struct trace_timeline *trace_timeline_build(const struct trace *trace, struct er
     return timeline;
 }
 
+struct trace_timeline *trace_timeline_build(const struct trace *trace, struct error *err)
+{
+    struct trace_visitor visitor = {
+        .span = take_span, .sample = take_sample, .mark = take_mark, .heap = take_heap};
+    return build(trace, visitor, err);
+}
+
+struct trace_timeline *trace_timeline_outline(const struct trace *trace, struct error *err)
+{
+    struct trace_visitor visitor = {.sample = take_sample, .replay = trace_replay_create(trace)};
+    return build(trace, visitor, err);
+}
+
+bool trace_timeline_check(const struct trace_timeline *timeline, struct error *err)
+{
+    return timeline->replay == NULL || trace_replay_check(timeline->replay, err);
+}
+
 void trace_timeline_destroy(struct trace_timeline *timeline)
 {
     if (timeline == NULL)
         return;
     VEC_EACH (row, &timeline->rows) {
-        VEC_FREE(&row->spans);
-        VEC_FREE(&row->before);
+        span_list_free(&row->spans);
         VEC_FREE(&row->samples);
         VEC_EACH (marks, &row->lanes)
             VEC_FREE(marks);
@@ -144,6 +128,7 @@ void trace_timeline_destroy(struct trace_timeline *timeline)
     VEC_FREE(&timeline->heap);
     intern_free(&timeline->texts);
     trace_wakes_free(&timeline->wakes);
+    trace_replay_destroy(timeline->replay);
     trace_table_destroy(timeline->table);
     free(timeline);
 }
@@ -158,108 +143,20 @@ const struct trace_wakes *trace_timeline_wakes(const struct trace_timeline *time
     return &timeline->wakes;
 }
 
-/* How many items have a time before `time`. Each item starts with its time. */
-static size_t count_before(const void *items, size_t count, size_t size, int64_t time)
-{
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (*(const int64_t *)((const char *)items + middle * size) < time)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
-}
-
-#define COUNT_BEFORE(vec, time) count_before((vec)->items, (vec)->count, sizeof *(vec)->items, time)
-
-/* The index of the last span that starts at or before `time`, or 0. */
-static size_t span_at(const struct timeline_row *row, int64_t time)
-{
-    size_t count = COUNT_BEFORE(&row->spans, add_capped(time, 1));
-    return count > 0 ? count - 1 : 0;
-}
-
-static int64_t end_of(const struct timeline_row *row, size_t index)
-{
-    return index + 1 < row->spans.count ? row->spans.items[index + 1].start : row->end;
-}
-
-static int64_t woken_at(const struct timeline_row *row, size_t index)
-{
-    return end_of(row, index) - (int64_t)row->spans.items[index].awake * WOKEN_UNIT_NS;
-}
-
-static void add_spans(const struct timeline_row *row, size_t first, size_t end, double *times)
-{
-    for (size_t i = first; i < end; i++) {
-        const struct stored_span *span = &row->spans.items[i];
-        double unit = (double)(end_of(row, i) - span->start) / FULL_SHARE;
-        times[TRACE_EXEC] += unit * span->exec;
-        times[TRACE_SCHED_WAIT] += unit * span->delayed;
-        times[span->rest] += unit * (FULL_SHARE - span->exec - span->delayed);
-    }
-}
-
-/* The spans from `first` up to `end` as one slice. */
-static struct trace_slice slice_of(const struct timeline_row *row, size_t first, size_t end)
-{
-    const struct stored_span *span = &row->spans.items[first];
-    struct trace_slice slice = {.start = span->start,
-                                .end = end_of(row, end - 1),
-                                .count = end - first,
-                                .waker = TRACE_NO_ROW};
-    if (slice.count == 1) {
-        slice.reason = span->reason;
-        slice.stack = span->stack;
-        slice.waker = span->waker;
-        slice.woken = woken_at(row, first);
-    }
-    double times[TRACE_STATE_COUNT] = {0};
-    size_t first_block = (first + BLOCK - 1) / BLOCK;
-    size_t last_block = (end - 1) / BLOCK;
-    if (first_block < last_block) {
-        for (int i = 0; i < TRACE_STATE_COUNT; i++)
-            times[i] = (double)(row->before.items[last_block].in[i] -
-                                row->before.items[first_block].in[i]);
-        add_spans(row, first, first_block * BLOCK, times);
-        first = last_block * BLOCK;
-    }
-    add_spans(row, first, end, times);
-    for (int i = 0; i < TRACE_STATE_COUNT; i++) {
-        slice.share[i] = (float)(times[i] / (double)(slice.end - slice.start));
-        slice.state = times[i] > times[slice.state] ? (enum trace_state)i : slice.state;
-    }
-    return slice;
-}
-
 void trace_timeline_slices(const struct trace_timeline *timeline, uint32_t row,
                            struct trace_range range, int64_t resolution, trace_slices *out)
 {
-    const struct timeline_row *owner = &timeline->rows.items[row];
-    if (range.from >= owner->end)
-        return;
-    size_t at = span_at(owner, range.from);
-    while (at < owner->spans.count && owner->spans.items[at].start < range.to) {
-        int64_t edge = add_capped(owner->spans.items[at].start, resolution);
-        size_t end = at + 1;
-        if (end_of(owner, at) < edge)
-            end = edge >= owner->end ? owner->spans.count : span_at(owner, edge);
-        VEC_PUSH(out, slice_of(owner, at, end));
-        at = end;
-    }
+    span_list_slices(&timeline->rows.items[row].spans, range, resolution, out);
 }
 
 bool trace_timeline_slice_at(const struct trace_timeline *timeline, uint32_t row, int64_t time,
                              struct trace_slice *out)
 {
-    const struct timeline_row *owner = &timeline->rows.items[row];
-    if (owner->spans.count == 0 || time < owner->spans.items[0].start || time >= owner->end)
-        return false;
-    size_t at = span_at(owner, time);
-    *out = slice_of(owner, at, at + 1);
-    return true;
+    if (timeline->replay == NULL)
+        return span_list_slice_at(&timeline->rows.items[row].spans, time, out);
+    const struct trace_thread *thread = &timeline->table->threads.items[row];
+    return time >= thread->created && time < thread->ended &&
+           trace_replay_slice_at(timeline->replay, row, time, out);
 }
 
 static void add_lane(const lane *marks, struct trace_range range, int64_t resolution,

@@ -46,6 +46,14 @@ typedef VEC(struct trace_heap_point) trace_heap_points;
 /* Reads the trace once; it must stay open. Takes about 50 bytes a wait. NULL if damaged. */
 struct trace_timeline *trace_timeline_build(const struct trace *trace, struct error *err);
 
+/* A timeline for trace_path, which needs little memory. It answers only for the samples, the
+ * table without its times by state, and trace_timeline_slice_at. The last reads part of the trace
+ * again, so it is for one thread at a time, and is quick only when going back in time. */
+struct trace_timeline *trace_timeline_outline(const struct trace *trace, struct error *err);
+
+/* False if an outline could not read the trace again, and so has missed slices. */
+bool trace_timeline_check(const struct trace_timeline *timeline, struct error *err);
+
 /* Accepts NULL. */
 void trace_timeline_destroy(struct trace_timeline *timeline);
 

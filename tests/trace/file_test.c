@@ -1,10 +1,13 @@
 /* Files that are cut, damaged, foreign or from another version. */
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "invariants.h"
 #include "profile/formats/gzip.h"
 #include "synthetic.h"
 #include "trace/file/layout.h"
+#include "trace/path.h"
 #include "unit.h"
 
 static struct buffer small_file(void)
@@ -31,6 +34,31 @@ TEST(a_foreign_file_is_no_trace)
     assert_refused("", 0, "empty");
     assert_refused("<html>404</html>", 16, "not a Sonde trace");
     assert_refused("go 1.22 trace\0\0\0", 16, "not a Sonde trace");
+}
+
+TEST(a_file_that_is_emptied_while_a_path_is_followed_is_an_error)
+{
+    struct buffer file = small_file();
+    int fd = memfd_create("trace", MFD_CLOEXEC);
+    assert_true(file_write_fd(fd, file.data, file.size));
+    char *path = xasprintf("/proc/self/fd/%d", fd);
+    struct trace *trace = trace_open(path, NULL);
+    assert_non_null(trace);
+    struct trace_timeline *outline = trace_timeline_outline(trace, NULL);
+    assert_non_null(outline);
+    assert_int_equal(ftruncate(fd, 0), 0);
+
+    trace_steps steps = {0};
+    struct error err = {0};
+    trace_path(outline, 0, TRACE_WHOLE, &steps);
+    assert_false(trace_timeline_check(outline, &err));
+    assert_non_null(strstr(err.message, path));
+    VEC_FREE(&steps);
+    trace_timeline_destroy(outline);
+    trace_close(trace);
+    close(fd);
+    free(path);
+    buffer_free(&file);
 }
 
 TEST(a_newer_version_is_named)
@@ -114,6 +142,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_foreign_file_is_no_trace),
+        cmocka_unit_test(a_file_that_is_emptied_while_a_path_is_followed_is_an_error),
         cmocka_unit_test(a_newer_version_is_named),
         cmocka_unit_test(any_changed_byte_is_damage),
         cmocka_unit_test(a_cut_file_opens_up_to_its_last_whole_chunk),

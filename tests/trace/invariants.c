@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "trace/export.h"
 #include "trace/path.h"
@@ -153,6 +154,22 @@ static void check_slices(const struct trace_timeline *timeline, uint32_t row, in
     VEC_FREE(&marks);
 }
 
+/* An outline gives the same path as the whole timeline. */
+static void check_outline(const struct trace_timeline *timeline,
+                          const struct trace_timeline *outline, uint32_t row,
+                          struct trace_range range)
+{
+    trace_steps expected = {0};
+    trace_steps steps = {0};
+    trace_path(timeline, row, range, &expected);
+    trace_path(outline, row, range, &steps);
+    RULE(trace_timeline_check(outline, NULL) && steps.count == expected.count);
+    RULE(steps.count == 0 ||
+         memcmp(steps.items, expected.items, steps.count * sizeof *steps.items) == 0);
+    VEC_FREE(&expected);
+    VEC_FREE(&steps);
+}
+
 static void check_path(const struct trace *trace, const struct trace_timeline *timeline,
                        uint32_t row)
 {
@@ -214,13 +231,19 @@ bool invariants_check(const struct trace *trace, struct error *err)
     check_profiles(trace, table);
     check_slowest(trace);
     check_export(trace);
+    struct trace_timeline *outline = trace_timeline_outline(trace, NULL);
+    RULE(outline != NULL);
     for (size_t row = 0; row < table->threads.count; row++) {
         check_slices(timeline, row, table->range.to / PIXELS + 1);
         if (row % (table->threads.count / FOLLOWED_ROWS + 1) == 0) {
             check_path(trace, timeline, row);
+            check_outline(timeline, outline, row, TRACE_WHOLE);
+            check_outline(timeline, outline, row,
+                          (struct trace_range){table->range.to / 3, table->range.to / 2});
             check_related(timeline, row);
         }
     }
+    trace_timeline_destroy(outline);
     trace_timeline_destroy(timeline);
     return true;
 }

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "trace/file/layout.h"
 
-enum { STAGES = 3, CHUNK_BYTES = 1 << 18, STEP_NS = 20000 };
+enum { STAGES = 3, CHUNK_BYTES = 1 << 18, CHAOS_CHUNK_STEPS = 37, STEP_NS = 20000 };
 #define ROUND_NS (100 * MS)
 
 struct actor {
@@ -168,7 +168,8 @@ int64_t (*synthetic_write(struct synthetic options, struct script *script))[TRAC
         add_step(&world);
         for (uint32_t i = 0; i < options.threads && world.now >= next_round; i++)
             add_reading(&world, i);
-        if (world.now >= next_round || script->encoder.body.size > CHUNK_BYTES)
+        if (world.now >= next_round || script->encoder.body.size > CHUNK_BYTES ||
+            (options.chaos && step % CHAOS_CHUNK_STEPS == 0))
             script_cut(script, world.now);
         next_round += world.now >= next_round ? ROUND_NS : 0;
     }

@@ -150,6 +150,11 @@ static void explain(struct trace_session *session, const struct trace_timeline *
     trace_steps steps = {0};
     trace_causes causes = {0};
     trace_path(timeline, row, session->options.range, &steps);
+    if (!trace_timeline_check(timeline, &session->err)) {
+        session_fail(session);
+        VEC_FREE(&steps);
+        return;
+    }
     trace_path_causes(session->trace, timeline, &steps, &causes);
     struct path_report report = {session->trace, trace_timeline_table(timeline), &steps,
                                  &session->out};
@@ -175,7 +180,7 @@ static int run_path(int argc, char **argv)
     void *targets[] = {&options, &session.options, &session.output};
     if (!arguments_parse(&session.args, argc, argv, targets) || !session_open(&session, 1))
         return session_finish(&session);
-    struct trace_timeline *timeline = trace_timeline_build(session.trace, &session.err);
+    struct trace_timeline *timeline = trace_timeline_outline(session.trace, &session.err);
     uint32_t row;
     if (timeline == NULL)
         session_fail(&session);

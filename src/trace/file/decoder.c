@@ -2,7 +2,11 @@
 
 #include <string.h>
 
+#include "base/varint.h"
 #include "trace/file/layout.h"
+
+/* A tag, and seven numbers of four bytes. */
+enum { USUAL_WAIT_SIZE = 29 };
 
 /* After a failure every read gives 0, so one check at the event's end is enough. */
 static uint64_t fail(struct trace_decoder *decoder)
@@ -194,7 +198,8 @@ uint64_t trace_decoder_start(struct trace_decoder *decoder, const void *body, si
     return decoder->left;
 }
 
-bool trace_decoder_next(struct trace_decoder *decoder, struct trace_event *event)
+static __attribute__((noinline)) bool get_event(struct trace_decoder *decoder,
+                                                struct trace_event *event)
 {
     if (decoder->left == 0 || decoder->at == decoder->end) {
         decoder->failed |= decoder->left != 0 || decoder->at != decoder->end;
@@ -209,6 +214,74 @@ bool trace_decoder_next(struct trace_decoder *decoder, struct trace_event *event
     else
         get_rare(decoder, tag, event);
     return !decoder->failed;
+}
+
+/* False if the number has more than four bytes. */
+static inline bool take_short(const uint8_t **at, uint32_t *value)
+{
+    size_t size = varint_peek_short(*at, value);
+    *at += size;
+    return size != 0;
+}
+
+static inline bool take_change(const uint8_t **at, int64_t *ticks)
+{
+    uint32_t coded;
+    if (!take_short(at, &coded))
+        return false;
+    *ticks += unzigzag(coded);
+    return (uint64_t)*ticks < TRACE_TICK_LIMIT;
+}
+
+static inline bool take_thread(const uint8_t **at, size_t known, uint32_t *number)
+{
+    if (**at < 0x80)
+        *number = *(*at)++;
+    else if (!take_short(at, number))
+        return false;
+    return *number < known;
+}
+
+/* Nearly every event is a wait of known threads with short numbers, which needs few checks.
+ * Returns false for any other, with the decoder unchanged. */
+static inline bool get_usual_wait(struct trace_decoder *decoder, struct trace_event *event)
+{
+    const uint8_t *at = decoder->at;
+    if (decoder->end - at < USUAL_WAIT_SIZE || decoder->left == 0)
+        return false;
+    unsigned tag = *at++;
+    unsigned reason = tag & TAG_REASON;
+    int64_t ticks = decoder->ticks;
+    uint32_t length;
+    uint32_t awake = 0;
+    if (!(tag & TAG_WAIT) || reason == TRACE_BUSY || reason >= TRACE_REASON_COUNT ||
+        !take_change(&at, &ticks) || !take_thread(&at, decoder->threads.count, &event->thread) ||
+        !take_short(&at, &length) || !take_short(&at, &event->stack))
+        return false;
+    struct trace_clocks *clocks = &decoder->threads.items[event->thread].clocks;
+    int64_t cpu = clocks->cpu;
+    event->other = 0;
+    if ((tag & TAG_HAS_CPU && !take_change(&at, &cpu)) ||
+        (tag & TAG_HAS_WAKER &&
+         (!take_thread(&at, decoder->threads.count, &event->other) || !take_short(&at, &awake))))
+        return false;
+    decoder->at = at;
+    decoder->left--;
+    decoder->ticks = ticks;
+    clocks->cpu = cpu;
+    event->kind = TRACE_EVENT_WAIT;
+    event->reason = reason;
+    event->time = (ticks - decoder->origin_ticks) * TRACE_TICK_NS;
+    event->since = event->time - (int64_t)length * TRACE_TICK_NS;
+    event->woken = event->time - (int64_t)awake * TRACE_TICK_NS;
+    event->has_cpu = tag & TAG_HAS_CPU;
+    event->clocks.cpu = cpu * TRACE_TICK_NS;
+    return true;
+}
+
+bool trace_decoder_next(struct trace_decoder *decoder, struct trace_event *event)
+{
+    return get_usual_wait(decoder, event) || get_event(decoder, event);
 }
 
 void trace_decoder_free(struct trace_decoder *decoder)
