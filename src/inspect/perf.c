@@ -301,6 +301,7 @@ static void read_heads(struct perf_session *session)
     for (int pass = 0; pass < MOST_PASSES && has_moved; pass++) {
         has_moved = false;
         VEC_EACH (ring, &session->rings) {
+            /* Pairs with the kernel's store after it has written the records. */
             uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
             has_moved |= head != ring->head;
             ring->head = head;
@@ -332,6 +333,7 @@ void perf_read(struct perf_session *session,
             take(context, &record);
         }
         ring->tail += size;
+        /* The record is read before the kernel may write over it. */
         __atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_RELEASE);
     }
 }

@@ -62,6 +62,7 @@ static inline struct unwind_step step_find(struct unwind *unwind, uint64_t salt,
     uint64_t hash = (key ^ key >> 24) * UINT64_C(0x9e3779b97f4a7c15);
     _Atomic uint64_t *slot = &step_cache[hash >> (64 - STEP_CACHE_BITS)];
     uint32_t tag = (uint32_t)(hash >> 16) | 1;
+    /* Relaxed: the step and its tag are one word, which points to nothing. */
     union step_entry entry = {.word = atomic_load_explicit(slot, memory_order_relaxed)};
     if (__builtin_expect(entry.tag != tag, 0)) {
         entry = (union step_entry){.step = step_compute(unwind, address), .tag = tag};

@@ -40,6 +40,7 @@ static _Atomic uint64_t *bits_at(const struct wire_ring *ring, uint64_t position
 
 static uint64_t bits_from(const struct wire_ring *ring, uint64_t position)
 {
+    /* Relaxed: the tail publishes a mark, and a later change makes the claim's swap fail. */
     return atomic_load_explicit(bits_at(ring, position), memory_order_relaxed) >> position % 64;
 }
 
@@ -75,6 +76,7 @@ void *wire_ring_claim(const struct wire_ring *ring, size_t size, uint64_t limit)
         /* Pairs with wire_ring_release: words are reused only after they were zeroed, or marked
          * as set aside. The reader changes a mark only as it passes, so both sides see the same. */
         uint64_t tail = atomic_load_explicit(&ring->state->tail, memory_order_acquire);
+        /* The reader saw a head at or past that tail, so this one is too. The swap confirms it. */
         uint64_t head = atomic_load_explicit(&ring->state->head, memory_order_relaxed);
         struct run run = {.words = least(words, words_to_edge(ring, head))};
         if (__builtin_expect(atomic_load(&ring->state->words_aside) != 0, 0))
@@ -129,6 +131,7 @@ bool wire_ring_begin(struct wire_ring *ring)
 
 static uint64_t load(const struct wire_ring *ring, uint64_t position)
 {
+    /* Pairs with wire_ring_commit, and with the fence after a claim. */
     return atomic_load_explicit(word_at(ring, position), memory_order_acquire);
 }
 
@@ -278,5 +281,6 @@ void wire_ring_set_aside(struct wire_ring *ring)
 
 void wire_ring_release(struct wire_ring *ring)
 {
+    /* Pairs with wire_ring_claim: the copies and the zeroing are over before words are reused. */
     atomic_store_explicit(&ring->state->tail, ring->read, memory_order_release);
 }

@@ -47,6 +47,8 @@ struct wire_segment wire_segment_view(void *base, struct wire_layout layout)
 bool wire_slot_read(const struct wire_slot *slot, struct wire_slot *copy)
 {
     for (int tries = 0; tries < SLOT_READ_TRIES; tries++) {
+        /* The load pairs with slot_close, and the fence with the one in slot_open: a copy that has
+         * any part of a later change sees that change's sequence. */
         uint32_t before = atomic_load_explicit(&slot->sequence, memory_order_acquire);
         memcpy(copy, slot, sizeof *copy);
         atomic_thread_fence(memory_order_acquire);

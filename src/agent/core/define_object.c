@@ -89,6 +89,7 @@ static bool send_object(struct recording *recording, const struct object *object
 bool define_object(struct recording *recording, const struct object *object, enum priority priority)
 {
     struct object_file *file = object->file;
+    /* Pairs with the store below, so a stack follows its objects in the ring. */
     if (atomic_load_explicit(&file->defined_in, memory_order_acquire) == recording->epoch)
         return true;
     if (!send_object(recording, object, 0, priority))

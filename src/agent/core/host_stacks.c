@@ -79,6 +79,7 @@ SAMPLE_PATH bool host_stacks_leave(void)
         return false;
     atomic_store_explicit(&own->slot, this_thread.slot, memory_order_relaxed);
     atomic_store_explicit(&own->timer, timer_of_thread(), memory_order_relaxed);
+    /* Pairs with evict_owner, and publishes the two above. */
     atomic_store_explicit(&own->is_in_use, false, memory_order_release);
     return own->is_released;
 }

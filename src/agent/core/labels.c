@@ -36,6 +36,7 @@ static _Atomic uint32_t entry_count, text_used;
 static uint32_t find(uint64_t hash)
 {
     for (uint64_t at = hash;; at++) {
+        /* Pairs with the swap in `add`, which publishes the entry and its text. */
         uint32_t id = atomic_load_explicit(&by_hash[at % INDEX_SIZE], memory_order_acquire);
         if (id == 0 || entries[id].hash == hash)
             return id;
@@ -184,6 +185,7 @@ static bool define(struct recording *recording, uint32_t set)
     record->parent = entry->parent;
     memcpy(record->text, &texts[entry->text], entry->text_size);
     record_commit(recording, record, size, WIRE_LABEL, this_thread.tid);
+    /* Pairs with is_defined, so a record follows its labels in the ring. */
     atomic_store_explicit(&entry->defined_in, recording->epoch, memory_order_release);
     return true;
 }

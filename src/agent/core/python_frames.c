@@ -150,8 +150,10 @@ static NOINLINE struct found_python *identify(struct found_python *one, struct f
                           ? python_identify(&filled->python, &exports)
                           : PYTHON_ABSENT;
     if (is_first && one->support == PYTHON_SUPPORTED) {
-        python_runtime.end = 0;
-        python_runtime = one->python.runtime;
+        /* Pairs with gil_has_condition: whoever sees this end sees its start. */
+        __atomic_store_n(&python_runtime.end, 0, __ATOMIC_RELAXED);
+        __atomic_store_n(&python_runtime.start, one->python.runtime.start, __ATOMIC_RELEASE);
+        __atomic_store_n(&python_runtime.end, one->python.runtime.end, __ATOMIC_RELEASE);
     }
     filled->stage = FOUND_READ;
     return filled;
@@ -183,6 +185,8 @@ static uint64_t add_frame(void *context, const struct python_frame *frame)
         atomic_load_explicit(&recording->segment.header->stack_epoch, memory_order_relaxed);
     uint64_t tag = hash ^ ((uint64_t)asked << 32 | recording->epoch);
     _Atomic uint64_t *place = &sent[(hash >> 32) % SENT_COUNT];
+    /* Pairs with the store below, so a record that uses the id follows its definition in the ring.
+     */
     if (atomic_load_explicit(place, memory_order_acquire) == tag)
         return id;
 

@@ -30,6 +30,7 @@ HIDDEN_EXTERN struct recording_page recording_page;
 /* NULL when nothing records. */
 static inline struct recording *recording_now(void)
 {
+    /* Pairs with the store that begins a recording, which publishes all of it. */
     return atomic_load_explicit(&recording_page.current, memory_order_acquire);
 }
 

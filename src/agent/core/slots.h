@@ -20,7 +20,8 @@ void slots_reset(void);
 /* A new serial for a thread or fiber. */
 uint32_t slots_next_serial(void);
 
-/* These bracket a change by the slot's one writer. A handler may nest its own pair inside. */
+/* These bracket a change by the slot's one writer. A handler may nest its own pair inside. Their
+ * orderings pair with those of wire_slot_read. */
 static inline void slot_open(struct wire_slot *slot)
 {
     uint32_t sequence = atomic_load_explicit(&slot->sequence, memory_order_relaxed);

@@ -50,6 +50,8 @@ static SAMPLE_PATH uint64_t send_once(struct recording *recording, const struct 
         atomic_load_explicit(&recording->segment.header->stack_epoch, memory_order_relaxed);
     uint64_t tag = id ^ stack->moment << 8 ^ ((uint64_t)asked << 32 | recording->epoch);
     _Atomic uint64_t *place = &sent[(id >> 32) % SENT_COUNT];
+    /* Pairs with the store below, so a record that uses the id follows its definition in the ring.
+     */
     if (atomic_load_explicit(place, memory_order_acquire) == tag)
         return id;
 

@@ -94,6 +94,7 @@ static NOINLINE void *new_slowly(size_t size, size_t second, size_t third, struc
 static ALWAYS_INLINE void *new_by_real(size_t size, size_t second, size_t third, enum hook hook,
                                        struct new_operator *op, const void *caller)
 {
+    /* Pairs with the store of a route, which follows that of the real function. */
     uint8_t route = atomic_load_explicit(&op->route, memory_order_acquire);
     if (LIKELY(route == ROUTE_THROUGH_MALLOC || (route == ROUTE_DIRECT && heap_passes(size))))
         return ((new_function *)real_functions[hook])(size, second, third);

@@ -1,6 +1,7 @@
 /* Signal-safe. */
 #include "agent/os/real_function.h"
 
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "agent/os/link_map.h"
@@ -23,11 +24,16 @@ const char *hook_name(enum hook hook)
 
 void *real_function_look_up(enum hook hook)
 {
-    static bool is_final[HOOK_COUNT];
+    static _Atomic bool is_final[HOOK_COUNT];
     /* Attaching points the function's symbol at its wrapper, once it has looked it up. */
     if (link_map_is_attached() && is_final[hook])
         return real_functions[hook];
     void *found = link_map_find_real(hook_name(hook));
+    /* Pairs with object_write: a thread that has read the changed symbol sees `is_final` too. */
+    atomic_thread_fence(memory_order_acquire);
+    if (is_final[hook])
+        return real_functions[hook];
+    /* Relaxed: it points to code that was there before. */
     __atomic_store_n(&real_functions[hook], found, __ATOMIC_RELAXED);
     if (link_map_is_attached())
         is_final[hook] = true;

@@ -35,6 +35,8 @@ struct last_release {
 struct contention_table contention_table;
 static struct last_release last_releases[CONTENTION_BUCKETS * CONTENTION_WAYS];
 
+/* Relaxed: the swap of `stamp` to RELEASE_READY publishes a release's fields. Its earlier states
+ * are stored before the program's own unlock, which orders them for the next to get the lock. */
 #define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
@@ -163,6 +165,7 @@ static void charge_last_release(struct recording *recording, const struct lock_w
 {
     const struct timed_wait *wait = &waiter->wait;
     struct last_release *last = &last_releases[waiter->entry];
+    /* Pairs with the swap in contention_release_end. */
     uint32_t stamp = atomic_load_explicit(&last->stamp, memory_order_acquire);
     bool is_charged = stamp % RELEASE_STATES >= RELEASE_UNWINDING;
     /* Leaving may free the entry, and its last release with it, so that comes after reading this.
@@ -176,6 +179,7 @@ static void charge_last_release(struct recording *recording, const struct lock_w
         return;
 
     if (stamp % RELEASE_STATES == RELEASE_UNWINDING) {
+        /* In sequential order with the releaser's swap and exchange, so one of them takes it. */
         last->late_ns += delay_ns;
         delay_ns = last->stamp == stamp + 1 ? atomic_exchange(&last->late_ns, 0) : 0;
     }

@@ -54,7 +54,8 @@ static inline int contention_bucket(uintptr_t lock)
     return (int)(lock * UINT64_C(0x9e3779b97f4a7c15) >> 54) * CONTENTION_WAYS;
 }
 
-/* The lock's entry, or -1: whether anyone waits for it, or has left accrued wait. */
+/* The lock's entry, or -1: whether anyone waits for it, or has left accrued wait. Relaxed: to miss
+ * a waiter that has just come is as if it had come a moment later. */
 static inline int contention_find(const volatile void *lock)
 {
     int bucket = contention_bucket((uintptr_t)lock);

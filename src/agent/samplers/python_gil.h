@@ -12,7 +12,8 @@
 
 static inline bool gil_has_condition(const void *condition)
 {
-    return UNLIKELY((uintptr_t)condition < python_runtime.end) &&
+    return UNLIKELY((uintptr_t)condition <
+                    __atomic_load_n(&python_runtime.end, __ATOMIC_ACQUIRE)) &&
            (uintptr_t)condition >= python_runtime.start;
 }
 

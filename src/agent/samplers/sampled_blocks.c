@@ -135,6 +135,7 @@ static ALWAYS_INLINE struct cell_ref find(uint64_t key, uint64_t marks)
     for (unsigned level = 0; level < LEVEL_COUNT && levels[level] != NULL; level++) {
         struct cell_ref entry = bucket_of(level, key);
         for (int i = 0; i < BUCKET_SIZE; i++, entry.cell++) {
+            /* Pairs with `replace`: a free was claimed in the ring before its cell was emptied. */
             entry.value = atomic_load_explicit(entry.cell, memory_order_acquire);
             if ((entry.value & ~marks) == key)
                 return entry;

@@ -24,6 +24,8 @@ static inline _Atomic uint8_t *sampled_blocks_counter(uint64_t key)
 /* False if the block is surely not in the set. */
 static inline bool sampled_blocks_may_contain(uint64_t key)
 {
+    /* Relaxed: it was counted before malloc returned, and the program orders its free after that.
+     */
     return atomic_load_explicit(sampled_blocks_counter(key), memory_order_relaxed) != 0;
 }
 

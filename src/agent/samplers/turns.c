@@ -15,6 +15,7 @@ struct turns {
                                  it. */
 };
 
+/* Relaxed: an entry is one word, and a lost update only delays a verdict. */
 static _Atomic struct turns table[1 << TABLE_BITS];
 
 static _Atomic struct turns *entry_of(uintptr_t object)

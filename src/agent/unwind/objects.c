@@ -128,6 +128,9 @@ static NOINLINE uint32_t find_or_add(const struct dl_find_object *found,
     uint32_t index = take_unloaded(&info);
     if (index == 0 && (index = append()) == 0)
         return 0;
+    /* Pairs with is_safe_in_place: whoever reads any of what follows sees that the old serial is
+     * gone. The swap that took it orders only what came before it. */
+    atomic_thread_fence(memory_order_release);
     struct object_file *file = file_at(index);
     if (!is_same_build(&file->info, &info)) {
         const struct wire_tables *old = atomic_exchange(&file->supplied, NULL);
@@ -139,6 +142,7 @@ static NOINLINE uint32_t find_or_add(const struct dl_find_object *found,
     file->asked_ns = 0;
     file->was_awaited = false;
     file->is_loaded = true;
+    /* This publishes the entry: readers load the serial before the rest. */
     file->serial = ++last_serial % UINT32_MAX + 1;
     return index;
 }
@@ -172,6 +176,7 @@ static SAMPLE_PATH NOINLINE bool ask_loader(uintptr_t address, struct object *ob
         return false;
 
     _Atomic uint16_t *guess = &recent[hash64((uintptr_t)found.dlfo_map_start) % RECENT_COUNT];
+    /* Pairs with the store below: the block that holds this index is mapped. */
     uint32_t index = atomic_load_explicit(guess, memory_order_acquire);
     if (UNLIKELY(!is_there(file_at(index), &found, object))) {
         index = find_or_add(&found, object);

@@ -28,6 +28,8 @@ struct unloading_hold *unloading_hold(uint64_t state)
     struct unloading_hold *hold = &holds[hash64(arch_thread_pointer()) % HOLD_COUNT];
     if (state % ONE_ENDED != 0 || atomic_exchange(&hold->is_taken, true))
         return NULL;
+    /* Each side writes its own word and then reads the other's, all in sequential order. So this
+     * sees the call, or unloading_begin sees the hold. */
     if (calls == state)
         return hold;
     unloading_release(hold);
@@ -37,6 +39,7 @@ struct unloading_hold *unloading_hold(uint64_t state)
 void unloading_release(struct unloading_hold *hold)
 {
     if (hold != NULL)
+        /* Pairs with unloading_begin: the reads are over before the object goes. */
         atomic_store_explicit(&hold->is_taken, false, memory_order_release);
 }
 
