@@ -12,6 +12,9 @@
 /* The registers of a thread in a ptrace stop. */
 #if defined(__x86_64__)
 typedef struct user_regs_struct arch_stopped;
+
+/* How far below a thread pointer to read glibc's descriptor. Later ones start a little lower. */
+enum { ARCH_DESCRIPTOR_BELOW = 0 };
 #else
 typedef struct {
     struct user_regs_struct user; /* If it will restart a system call, as they were before that. */
@@ -22,6 +25,7 @@ typedef struct {
 } arch_stopped;
 
 enum {
+    ARCH_DESCRIPTOR_BELOW = 1776,
     ARCH_FRAME_SIZE = 16384,
     ARCH_FRAME_ALIGNMENT = 16,
     ARCH_FRAME_SKEW = 0,

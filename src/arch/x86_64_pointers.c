@@ -6,9 +6,10 @@ uint64_t arch_call_argument(const struct registers *registers, int index)
     return registers->value[numbers[index]];
 }
 
-size_t arch_thread_id_offset(void)
+uint64_t arch_pointer_guard_at(uint64_t thread_pointer, uint64_t random_bytes)
 {
-    return 0x2d0;
+    (void)random_bytes;
+    return thread_pointer + 48;
 }
 
 uint64_t arch_unmangle(uint64_t word, uint64_t pointer_guard)

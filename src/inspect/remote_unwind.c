@@ -44,7 +44,7 @@ static bool fill_from_copy(const struct memory *memory, uintptr_t start)
     if (offset < copy->size && copy->size - offset >= memory->window_size)
         memcpy(memory->window, copy->bytes + offset, memory->window_size);
     /* An epilogue's rules still point at what it has popped. Only the frame pointer matters. */
-    else if (-offset - 1 < ARCH_RED_ZONE)
+    else if (offset != 0 && -offset <= ARCH_RED_ZONE)
         memcpy(memory->window, &copy->registers.value[ARCH_FP], memory->window_size);
     else
         return false;
@@ -228,6 +228,10 @@ void remote_unwind(const struct remote_thread *thread, struct remote_stack *stac
         .value = {[ARCH_PC] = thread->pc, [ARCH_SP] = thread->sp, [ARCH_FP] = thread->fp},
         .known = ARCH_BIT(ARCH_PC) | ARCH_BIT(ARCH_SP) | (thread->has_fp ? ARCH_BIT(ARCH_FP) : 0),
     };
+    if (ARCH_HAS_LINK_REGISTER && thread->link != 0) {
+        start.value[ARCH_LR] = thread->link;
+        start.known |= ARCH_BIT(ARCH_LR);
+    }
     if (thread->generated != NULL)
         generated_prepare(thread->generated, thread->generated->host, &walk.unwind);
     unwind_stack(&walk.unwind, thread->copy ? &thread->copy->registers : &start, thread->is_exact);

@@ -35,6 +35,7 @@ struct remote_thread {
     pid_t tid;
     const struct stack_copy *copy; /* If not NULL, it stands for the stack and the registers. */
     uint64_t pc, sp, fp;
+    uint64_t link; /* The link register, or 0. */
     bool has_fp;
     bool is_exact; /* The pc is within the instruction being executed, not an address to return to.
                     */

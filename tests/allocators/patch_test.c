@@ -9,7 +9,6 @@
 
 enum { PADDING_AT = 0, FUNCTION_AT = 16, TRAMPOLINE_AT = 512 };
 
-#define ANSWER "\x48\x8d\x47\x01" /* lea 1(%rdi), %rax */
 #define CODE(bytes)                                                                                \
     (struct arch_code)                                                                             \
     {                                                                                              \
@@ -85,6 +84,7 @@ static size_t run_patched(struct arch_code function, bool others_run)
     page = mmap(NULL, ARCH_SMALLEST_PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page + FUNCTION_AT, function.bytes, function.size);
+    __builtin___clear_cache((char *)page, (char *)page + TRAMPOLINE_AT);
     uint8_t *trampoline = page + TRAMPOLINE_AT;
     const uintptr_t values[LINK_COUNT] = {[LINK_OBJECT] = (uintptr_t)page,
                                           [LINK_COUNTDOWN] =
@@ -111,6 +111,58 @@ static size_t run_patched(struct arch_code function, bool others_run)
     munmap(page, ARCH_SMALLEST_PAGE);
     return patch.site;
 }
+
+#if defined(__aarch64__)
+#define ANSWER "\x00\x04\x00\x91" /* add x0, x0, 1 */
+#define RETURN "\xc0\x03\x5f\xd6"
+#define TRAP "\x00\x00\x20\xd4"
+#define BTI "\x5f\x24\x03\xd5"
+#define SIGN "\x3f\x23\x03\xd5"
+#define CHECK "\xbf\x23\x03\xd5"
+/* stp x29, x30, [sp, -16]!; …; ldp */
+#define FRAMED "\xfd\x7b\xbf\xa9" ANSWER "\xfd\x7b\xc1\xa8"
+
+TEST(landing_pads_stay_and_signatures_hold)
+{
+    assert_int_equal(run_patched(CODE(FRAMED RETURN), true), 0);
+    assert_int_equal(run_patched(CODE(BTI ANSWER RETURN), true), 4);
+    assert_int_equal(run_patched(CODE(SIGN FRAMED CHECK RETURN), true), 4);
+    assert_int_equal(run_patched(CODE(BTI SIGN FRAMED CHECK RETURN), true), 4);
+}
+
+TEST(distances_are_kept)
+{
+    run_patched(CODE("\x02\x00\x00\x14" TRAP ANSWER RETURN), true); /* b */
+    run_patched(CODE("\x40\x00\x00\xb5" TRAP ANSWER RETURN), true); /* cbnz x0 */
+    run_patched(CODE("\x60\x00\x00\xb4" ANSWER RETURN TRAP), true); /* cbz x0 */
+    run_patched(CODE("\x40\x00\x18\x37" TRAP ANSWER RETURN), true); /* tbnz w0, 3 */
+    /* adr x1, one; ldrb w1, [x1]; add x0, x0, x1; ret; one: */
+    run_patched(CODE("\x81\x00\x00\x10\x21\x00\x40\x39\x00\x00\x01\x8b" RETURN "\x01"), true);
+    /* adrp x1, .; ldrb w1, [x1, 32]; the same */
+    run_patched(CODE("\x01\x00\x00\x90\x21\x80\x40\x39\x00\x00\x01\x8b" RETURN "\x01"), true);
+}
+
+TEST(what_is_unsafe_is_refused)
+{
+    struct arch_patch patch;
+    assert_false(plan(CODE(BTI), false, 0, &patch));
+    assert_false(plan(CODE(BTI ANSWER RETURN), false, 1 << 4, &patch));
+    assert_false(plan(CODE(BTI ANSWER "\xe0\xff\xff\xb5" RETURN), false, 0, &patch)); /* A loop. */
+    assert_false(plan(CODE("\x01\x00\x00\x94" RETURN), false, 0, &patch));            /* bl */
+    assert_false(plan(CODE("\x41\x00\x00\x58" RETURN), false, 0, &patch)); /* ldr x1, =… */
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(landing_pads_stay_and_signatures_hold),
+        cmocka_unit_test(distances_are_kept),
+        cmocka_unit_test(what_is_unsafe_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+#else
+#define ANSWER "\x48\x8d\x47\x01" /* lea 1(%rdi), %rax */
 
 /* push %rbx; push %r12; mov %rdi,%rbx; sub $24,%rsp; mov $7,%eax; …; add; pop; pop; ret */
 #define PUSHES                                                                                     \
@@ -169,3 +221,4 @@ int main(void)
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
+#endif

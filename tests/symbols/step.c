@@ -6,10 +6,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "arch/remote.h"
 #include "base/intern.h"
 #include "inspect/remote_unwind.h"
 #include "symbols/symbols.h"
@@ -23,16 +23,20 @@ static bool find_module(void *context, uint64_t address, struct remote_module *m
 
 static void put_stack(pid_t pid, struct symbol_module *module, struct buffer *out)
 {
-    struct user_regs_struct registers;
-    if (ptrace(PTRACE_GETREGS, pid, NULL, &registers) != 0)
+    arch_stopped stopped;
+    struct registers registers;
+    if (!arch_get_registers(pid, &stopped))
         exit(1);
-    if (registers.rip > UINT32_MAX) /* The vDSO. */
+    arch_from_ptrace(&stopped, &registers);
+    const uint64_t *value = registers.value;
+    if (value[ARCH_PC] > UINT32_MAX) /* The vDSO. */
         return;
     struct remote_stack stack;
     remote_unwind(&(struct remote_thread){.tid = pid,
-                                          .pc = registers.rip,
-                                          .sp = registers.rsp,
-                                          .fp = registers.rbp,
+                                          .pc = value[ARCH_PC],
+                                          .sp = value[ARCH_SP],
+                                          .fp = value[ARCH_FP],
+                                          .link = value[ARCH_LR],
                                           .has_fp = true,
                                           .is_exact = true,
                                           .find_module = find_module,

@@ -2,11 +2,14 @@
 
 #include <elf.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "arch/remote.h"
 #include "base/text.h"
 #include "symbols/elf_module/elf_module.h"
+
+enum { SEARCHED_SIZE = 16384 };
 
 enum image_role { ROLE_PLAIN, ROLE_LIBC, ROLE_LOADER, ROLE_AGENT, ROLE_ALLOCATOR, ROLE_HAS_MALLOC };
 
@@ -112,16 +115,26 @@ static struct image_object open_code(struct image *image, const struct proc_mapp
     return object != NULL ? *object : (struct image_object){0};
 }
 
-/* It lies beside the function that installs it. */
-static uint64_t find_signal_return(const struct image *image, const struct image_object *libc)
+static uint64_t search_signal_return(const struct image *image, uint64_t start, size_t size)
 {
     static const char wanted[] = ARCH_SIGNAL_RETURN_CODE;
-    char code[16384];
-    uint64_t start = find_export(libc, "__libc_sigaction", NULL) - sizeof code / 2;
-    const char *found = pread(image->memory, code, sizeof code, (off_t)start) == sizeof code
-                            ? memmem(code, sizeof code, wanted, sizeof wanted - 1)
+    char code[SEARCHED_SIZE];
+    size = MIN(size, sizeof code);
+    const char *found = pread(image->memory, code, size, (off_t)start) == (ssize_t)size
+                            ? memmem(code, size, wanted, sizeof wanted - 1)
                             : NULL;
     return found != NULL ? start + (found - code) : 0;
+}
+
+/* It lies beside the function that installs it, unless the kernel supplies it. */
+static uint64_t find_signal_return(const struct image *image, const struct image_object *libc)
+{
+    uint64_t near = find_export(libc, "__libc_sigaction", NULL);
+    uint64_t found = search_signal_return(image, near - SEARCHED_SIZE / 2, SEARCHED_SIZE);
+    VEC_EACH (mapping, &image->map.mappings)
+        if (found == 0 && strcmp(mapping->path, "[vdso]") == 0)
+            found = search_signal_return(image, mapping->start, mapping->end - mapping->start);
+    return found;
 }
 
 enum image_kind image_read(struct image *image)

@@ -127,11 +127,16 @@ static void check_held_filters(struct injection *injection, struct watched_threa
             verdict == FILTERS_MAY_KILL ? INJECT_FILTER_MAY_KILL : INJECT_FILTER_UNREADABLE;
 }
 
+static uint64_t descriptor_address(const struct injection *injection)
+{
+    return arch_call_of(&injection->tracee.registers).thread_pointer - ARCH_DESCRIPTOR_BELOW;
+}
+
 /* A thread that glibc did not start has no storage of its own, and the id is not in what it has. */
 static bool read_descriptor(const struct injection *injection, const struct watched_thread *thread,
                             uint64_t descriptor[WIRE_DESCRIPTOR_WORDS])
 {
-    uint64_t address = arch_call_of(&injection->tracee.registers).thread_pointer;
+    uint64_t address = descriptor_address(injection);
     if (!tracee_read(&injection->tracee, address, descriptor,
                      WIRE_DESCRIPTOR_WORDS * sizeof *descriptor))
         return false;
@@ -146,7 +151,7 @@ static bool has_room_to_load(const struct injection *injection, const uint64_t *
     struct registers registers;
     arch_from_ptrace(&injection->tracee.registers, &registers);
     uint64_t sp = registers.value[ARCH_SP];
-    uint64_t end = arch_call_of(&injection->tracee.registers).thread_pointer;
+    uint64_t end = descriptor_address(injection);
     uint64_t start = wire_stack_start(descriptor, end);
     const struct proc_mapping *mapping = proc_map_find(&injection->image.map, sp);
     return start != 0 ? sp >= start + LOAD_STACK_SIZE && sp < end
@@ -162,6 +167,7 @@ static struct image_verdict judge_held(struct injection *injection)
                                   .pc = registers.value[ARCH_PC] - (call.number >= 0),
                                   .sp = registers.value[ARCH_SP],
                                   .fp = registers.value[ARCH_FP],
+                                  .link = ARCH_HAS_LINK_REGISTER ? registers.value[ARCH_LR] : 0,
                                   .has_fp = true,
                                   .is_exact = true};
     struct image_verdict verdict =

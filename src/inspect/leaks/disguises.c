@@ -223,9 +223,12 @@ static bool prepare(struct disguise_search *pass)
             VEC_PUSH(&pass->windows, (uint32_t)(start >> 32));
     }
     VEC_EACH (thread, &search->snapshot->threads) {
-        const struct arch_thread_header *header =
-            (const void *)snapshot_view(search->snapshot, thread->thread_pointer, sizeof *header);
-        pass->pointer_guard = header != NULL ? header->pointer_guard : pass->pointer_guard;
+        uint64_t guard =
+            arch_pointer_guard_at(thread->thread_pointer, search->snapshot->random_bytes);
+        uint64_t words[2] = {snapshot_word(search->snapshot, guard & -(uint64_t)WORD),
+                             snapshot_word(search->snapshot, (guard & -(uint64_t)WORD) + WORD)};
+        if (words[0] != 0)
+            memcpy(&pass->pointer_guard, (char *)words + guard % WORD, WORD);
         pass->has_busy_thread |= paused_thread_is_busy(thread);
     }
     return pass->windows.count > 0;

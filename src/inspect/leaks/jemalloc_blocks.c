@@ -7,21 +7,19 @@
 #include <sys/param.h>
 
 #include "inspect/leaks/blocks.h"
+#include "inspect/leaks/descriptors.h"
 
 enum {
-    PAGE = ARCH_SMALLEST_PAGE,
+    PAGE = ARCH_SMALLEST_PAGE, /* jemalloc is built for this, or for 4 or 16 times as much. */
     WORD = sizeof(uint64_t),
-    LEAF_WORDS = 1 << 18,
     DESCRIPTOR_ALIGNMENT = 64,
-    LARGEST_SMALL = 14 << 10,
     CLASS_COUNT = 232, /* With a quantum of 16 bytes. One of 8 has three more. */
-    MOST_REGIONS = 512,
     FEWEST_CACHE_BINS = 24,
 };
 
 struct extent_descriptor {
     uint64_t bits, address, size, links[5];
-    uint64_t free_regions[MOST_REGIONS / 64];
+    uint64_t free_regions[]; /* A bit for each word of a page. */
 };
 
 /* Where the fields of `bits` are. The class follows the state, and then a slab's count of free
@@ -32,7 +30,7 @@ static const struct extent_layout {
 } extent_layouts[] = {{17, 20} /* 5.3 */, {16, 18} /* 5.1 and 5.2 */};
 
 struct jemalloc_extent {
-    uint64_t descriptor, leaf;
+    uint64_t descriptor, leaf, page;
     struct span range;
     unsigned size_class, free_count;
     bool is_active, is_slab;
@@ -58,17 +56,35 @@ static uint64_t class_size(unsigned index, bool has_small_quantum)
     return index / 4 > 36 ? 0 : (quantum << (index / 4 - 1)) * (5 + index % 4);
 }
 
+static uint64_t leaf_words(uint64_t page)
+{
+    return UINT64_C(1) << (48 - __builtin_ctzll(page)) / 2;
+}
+
+static uint64_t largest_small(const struct jemalloc_extent *extent)
+{
+    return extent->page / 2 * 7;
+}
+
+/* Which leaf has the extent's word. */
+static uint64_t leaf_number(const struct jemalloc_extent *extent)
+{
+    return extent->range.start / extent->page / leaf_words(extent->page);
+}
+
 static bool read_extent(const struct snapshot *snapshot, uint64_t place, uint64_t word,
-                        struct jemalloc_extent *extent)
+                        uint64_t page, struct jemalloc_extent *extent)
 {
     uint64_t at = word & (ALL_ADDRESSES.end - DESCRIPTOR_ALIGNMENT);
     const struct extent_descriptor *descriptor =
-        (const void *)snapshot_view(snapshot, at, sizeof *descriptor);
+        (const void *)snapshot_view(snapshot, at, sizeof *descriptor + page / 64);
     if (descriptor == NULL || (descriptor->bits >> SLAB_BIT & 1) != (word & 1))
         return false;
-    uint64_t start = descriptor->address & -(uint64_t)PAGE;
-    struct span range = {start, start + (descriptor->size & -(uint64_t)PAGE)};
-    uint64_t leaf = place - start / PAGE % LEAF_WORDS * WORD;
+    uint64_t start = descriptor->address & -page;
+    struct span range = {start, start + (descriptor->size & -page)};
+    uint64_t leaf = place - start / page % leaf_words(page) * WORD;
+    if (descriptor->size % page >= PAGE)
+        return false;
     for (size_t i = 0; i < COUNT_OF(extent_layouts) && leaf % DESCRIPTOR_ALIGNMENT == 0; i++) {
         const struct extent_layout *layout = &extent_layouts[i];
         uint64_t bits = descriptor->bits & ((UINT64_C(1) << layout->class_shift) - 1);
@@ -81,14 +97,11 @@ static bool read_extent(const struct snapshot *snapshot, uint64_t place, uint64_
                                       (word >> 2 & 7) <= 3;
         if (agrees && range.end - range.start <= LARGEST_BLOCK &&
             snapshot_is_mapped(snapshot, range)) {
-            *extent =
-                (struct jemalloc_extent){at,
-                                         leaf,
-                                         range,
-                                         size_class,
-                                         descriptor->bits >> (layout->class_shift + 8) & 0x3ff,
-                                         is_active,
-                                         word & 1};
+            *extent = (struct jemalloc_extent){
+                at,         leaf,
+                page,       range,
+                size_class, descriptor->bits >> (layout->class_shift + 8) & (page / 4 - 1),
+                is_active,  word & 1};
             return true;
         }
     }
@@ -106,7 +119,8 @@ static bool is_sound_slab(const struct snapshot *snapshot, const struct jemalloc
                           uint64_t size)
 {
     uint64_t bytes = extent->range.end - extent->range.start;
-    if (size == 0 || size > LARGEST_SMALL || bytes != size / MIN(size & -size, PAGE) * PAGE)
+    if (size == 0 || size > largest_small(extent) ||
+        bytes != size / MIN(size & -size, extent->page) * extent->page)
         return false;
     const struct extent_descriptor *descriptor =
         (const void *)snapshot_view(snapshot, extent->descriptor, sizeof *descriptor);
@@ -129,7 +143,7 @@ static bool keep_confirmed(const struct snapshot *snapshot, extent_list *extents
         if (extent->is_active && extent->is_slab)
             lead += is_sound_slab(snapshot, extent, class_size(extent->size_class, true)) -
                     is_sound_slab(snapshot, extent, class_size(extent->size_class, false));
-        struct map_entry *best = map_insert(&leaves, extent->range.start / PAGE / LEAF_WORDS);
+        struct map_entry *best = map_insert(&leaves, leaf_number(extent));
         if (best->value == 0 || map_value(&votes, extent->leaf) > map_value(&votes, best->value))
             best->value = extent->leaf;
     }
@@ -137,8 +151,7 @@ static bool keep_confirmed(const struct snapshot *snapshot, extent_list *extents
     MAP_EACH (vote, &votes)
         most = MAX(most, vote->value);
     VEC_REMOVE_IF(extent, extents,
-                  most < FEWEST_EXTENTS ||
-                      extent->leaf != map_value(&leaves, extent->range.start / PAGE / LEAF_WORDS));
+                  most < FEWEST_EXTENTS || extent->leaf != map_value(&leaves, leaf_number(extent)));
     map_free(&votes);
     map_free(&leaves);
     return lead > 0;
@@ -154,7 +167,7 @@ static bool add_extent(struct block_list *list, const struct snapshot *snapshot,
         return true;
     if (!extent->is_slab) {
         uint64_t room = extent->range.end - descriptor->address;
-        if (size <= LARGEST_SMALL || size > room || room - size > PAGE)
+        if (size <= largest_small(extent) || size > room || room - size > extent->page)
             return false;
         block_list_push(list, found, BLOCK_OF_JEMALLOC, descriptor->address, size);
         return true;
@@ -261,11 +274,14 @@ static void remove_cached(struct block_list *list, const struct snapshot *snapsh
     enum { LARGEST_STORAGE = 256 << 10, BIN_WORDS = sizeof(struct cache_bin) / WORD };
     VEC(struct live_block *) cached = {0};
     VEC_EACH (thread, &snapshot->threads) {
-        uint64_t end = thread->thread_pointer;
-        const struct proc_mapping *mapping = proc_map_find(&snapshot->map, end);
+        uint64_t pointer = thread->thread_pointer;
+        const struct proc_mapping *mapping = proc_map_find(&snapshot->map, pointer);
         if (paused_thread_is_busy(thread) || mapping == NULL)
             continue;
-        struct span storage = {end - MIN(end - mapping->start, LARGEST_STORAGE), end};
+        struct span storage =
+            ARCH_STORAGE_IS_ABOVE_THREAD
+                ? thread_storage(snapshot, pointer)
+                : (struct span){pointer - MIN(pointer - mapping->start, LARGEST_STORAGE), pointer};
         const struct cache_bin *bins = NULL;
         size_t count = 0;
         SNAPSHOT_EACH(part, snapshot, storage)
@@ -297,22 +313,44 @@ static void remove_cached(struct block_list *list, const struct snapshot *snapsh
     block_list_compact(list);
 }
 
-void blocks_add_jemalloc(struct block_list *list, struct snapshot *snapshot)
+/* Returns whether the quantum is the small one. */
+static bool find_extents(struct block_list *list, const struct snapshot *snapshot,
+                         extent_list *best)
 {
-    extent_list extents = {0};
+    enum { MOST_SIZES = 3 };
+    extent_list by_page[MOST_SIZES] = {0};
     UNCOVERED_EACH(part, list, snapshot, ALL_ADDRESSES)
     {
         for (size_t i = 0; i < snapshot_word_count(&part); i++) {
             uint64_t word = part.words[i];
             struct jemalloc_extent extent;
             /* The word of a slab is odd, and no other extent has class 0. */
-            if ((word >> 48 == 0 ? word % 2 == 1 && word >> 32 != 0 : word >> 56 == 0) &&
-                (i == 0 || word != part.words[i - 1]) &&
-                read_extent(snapshot, part.start + i * WORD, word, &extent))
-                VEC_PUSH(&extents, extent);
+            if (!(word >> 48 == 0 ? word % 2 == 1 && word >> 32 != 0 : word >> 56 == 0) ||
+                (i > 0 && word == part.words[i - 1]))
+                continue;
+            for (uint64_t n = 0, page = PAGE; page <= ARCH_LARGEST_PAGE; n++, page *= 4)
+                if (read_extent(snapshot, part.start + i * WORD, word, page, &extent))
+                    VEC_PUSH(&by_page[n], extent);
         }
     }
-    bool has_small_quantum = keep_confirmed(snapshot, &extents);
+    bool has_small_quantum = false;
+    for (extent_list *tried = by_page; tried < by_page + MOST_SIZES; tried++) {
+        bool is_small = keep_confirmed(snapshot, tried);
+        if (tried->count > best->count) {
+            extent_list worse = *best;
+            *best = *tried;
+            *tried = worse;
+            has_small_quantum = is_small;
+        }
+        VEC_FREE(tried);
+    }
+    return has_small_quantum;
+}
+
+void blocks_add_jemalloc(struct block_list *list, struct snapshot *snapshot)
+{
+    extent_list extents = {0};
+    bool has_small_quantum = find_extents(list, snapshot, &extents);
     VEC_SORT(&extents, compare_extents);
     live_blocks found = {0};
     span_list covered = {0};

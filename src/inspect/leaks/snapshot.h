@@ -34,6 +34,7 @@ struct snapshot {
     VEC(struct kernel_pointer) kernel_pointers;
     struct warnings doubts;       /* Each says why any block may have a pointer that is not here. */
     uint64_t unread_shared_bytes; /* Of mappings' pages that this process has not touched. */
+    uint64_t random_bytes; /* The address of those that the kernel gave it at its start, or 0. */
     int64_t paused_ns;
     void *memory; /* Of the runs, from mmap; or NULL. */
     size_t memory_size;

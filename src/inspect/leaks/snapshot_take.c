@@ -1,5 +1,6 @@
 #include "inspect/leaks/snapshot_take.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -27,8 +28,9 @@
 /* Reading `pagemap` takes about a millisecond for each gigabyte of addresses. */
 #define MOST_ADDRESSES (UINT64_C(2) << 40)
 
+#define PAGE arch_page_size()
+
 enum {
-    PAGE = ARCH_SMALLEST_PAGE,
     PIECE_SIZE = 2 << 20,
     SMALL_SHARED_SIZE = 4 << 20,
     SPARE_BYTES = 2 << 20,
@@ -244,6 +246,18 @@ static int open_file(pid_t tid, const char *name)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+static uint64_t find_random_bytes(pid_t tid)
+{
+    Elf64_auxv_t entries[64];
+    int fd = open_file(tid, "auxv");
+    ssize_t size = read(fd, entries, sizeof entries);
+    close(fd);
+    for (ssize_t i = 0; i < size / (ssize_t)sizeof *entries; i++)
+        if (entries[i].a_type == AT_RANDOM)
+            return entries[i].a_un.a_val;
+    return 0;
+}
+
 static void note_doubts(struct copy_job *job)
 {
     struct snapshot *snapshot = job->snapshot;
@@ -284,6 +298,7 @@ static bool copy_while_paused(void *context, struct error *err)
         return false;
     copy_all(job);
     kernel_pointers_read(snapshot, job->snapshot->tid);
+    snapshot->random_bytes = find_random_bytes(snapshot->tid);
     /* What was read from a process that was being killed is incomplete. */
     if (job->pieces.count == 0 ||
         pread(job->memory, &(char){0}, 1, (off_t)job->pieces.items[0].start) == 0)

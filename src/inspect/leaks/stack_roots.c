@@ -4,17 +4,12 @@
 
 #include "arch/pointers.h"
 #include "base/text.h"
+#include "inspect/leaks/descriptors.h"
 #include "inspect/leaks/search.h"
 #include "unwind/cfi.h"
 #include "wire/own_memory.h"
 
-enum {
-    WORD = sizeof(uint64_t),
-    DESCRIPTOR_SIZE = 2304, /* Of glibc's struct pthread, which starts at the thread pointer. */
-    DESCRIPTOR_ALIGNMENT = 32,
-    LARGEST_STORAGE = 64 << 20,
-    MOST_MODULES = 4096,
-};
+enum { WORD = sizeof(uint64_t) };
 
 struct stack_frame {
     const struct remote_module *module; /* Or NULL. */
@@ -61,16 +56,21 @@ static uint64_t address_of_frame(const struct leak_question *question, uint64_t 
     return WIRE_FRAME_ADDRESS(frame);
 }
 
-/* A frame ends with the address that it returns to. Returns 0 if that is not found. */
+/* Where a frame ends, by where it has the address that it returns to. `rule` is for that address.
+ * Returns 0 if it is not found. */
 static uint64_t find_end(const struct snapshot_run *stack, uint64_t start, uint64_t expected,
-                         uint64_t return_address)
+                         struct cfi_rule rule, uint64_t return_address)
 {
-    if (expected > start && expected <= stack->end && expected % WORD == 0 &&
-        stack->words[(expected - stack->start) / WORD - 1] == return_address)
+    if (rule.kind == CFI_IN_REGISTER && expected >= start && expected <= stack->end)
         return expected;
-    for (uint64_t at = start; at < stack->end; at += WORD)
-        if (stack->words[(at - stack->start) / WORD] - (return_address - 1) <= 1)
-            return at + WORD;
+    bool is_inside = ARCH_HAS_LINK_REGISTER && rule.kind == CFI_AT_OFFSET && rule.value < 0;
+    uint64_t depth = is_inside ? -(uint64_t)rule.value : WORD;
+    if (expected >= start + depth && expected <= stack->end && (expected | depth) % WORD == 0 &&
+        arch_strip(stack->words[(expected - depth - stack->start) / WORD]) == return_address)
+        return expected;
+    for (uint64_t at = start; at + depth <= stack->end; at += WORD)
+        if (arch_strip(stack->words[(at - stack->start) / WORD]) - (return_address - 1) <= 1)
+            return at + (depth & -(uint64_t)WORD);
     return 0;
 }
 
@@ -93,6 +93,7 @@ static void divide(struct thread_walk *walk, const struct snapshot_run *stack,
         uint64_t end = i + 1 == found->count
                            ? start
                            : find_end(stack, start, has_rules ? base + rules.row.cfa.value : 0,
+                                      has_rules ? rules.row.rules[ARCH_PC] : (struct cfi_rule){0},
                                       address_of_frame(question, found->frames[i + 1]) + 1);
         if (end == 0) {
             walk->is_whole = false;
@@ -152,22 +153,6 @@ static void unwind(struct thread_walk *walk)
     walk->is_whole = walk->is_whole && ends_at_thread_start(walk);
 }
 
-/* The descriptor has the start and the size of the memory that holds it and the stack, and then
- * the size of the guard. Returns the stack, or an empty span. */
-static struct span stack_of_descriptor(const struct snapshot *snapshot, uint64_t descriptor,
-                                       bool needs_guard)
-{
-    const uint64_t *words = snapshot_view(snapshot, descriptor, DESCRIPTOR_SIZE * 3 / 4);
-    for (size_t i = 0; words != NULL && i + 2 < DESCRIPTOR_SIZE * 3 / 4 / WORD; i++) {
-        uint64_t start = words[i], end = start + words[i + 1], guard = words[i + 2];
-        if (start != 0 && start < descriptor && end > descriptor &&
-            end - descriptor <= 2 * (uint64_t)ARCH_SMALLEST_PAGE && guard < descriptor - start &&
-            guard % ARCH_SMALLEST_PAGE == 0 && (guard > 0 || !needs_guard))
-            return (struct span){start + guard, descriptor};
-    }
-    return (struct span){0};
-}
-
 static struct span own_stack(const struct thread_walk *walk)
 {
     const struct snapshot *snapshot = walk->search->snapshot;
@@ -175,7 +160,7 @@ static struct span own_stack(const struct thread_walk *walk)
     const struct proc_mapping *mapping = proc_map_find(&snapshot->map, sp);
     struct span stack = mapping != NULL && strcmp(mapping->path, "[stack]") == 0
                             ? (struct span){mapping->start, mapping->end}
-                            : stack_of_descriptor(snapshot, walk->thread->thread_pointer, false);
+                            : thread_stack(snapshot, walk->thread->thread_pointer);
     return span_holds(stack, sp, 1) ? stack : (struct span){0};
 }
 
@@ -202,25 +187,6 @@ static void erase_exit_frames(struct thread_walk *walk)
     }
 }
 
-/* The static thread-local variables lie just below the thread pointer. The table of modules has
- * where each module's start. */
-static struct span local_storage(const struct snapshot *snapshot, uint64_t pointer)
-{
-    const struct arch_thread_header *header =
-        (const void *)snapshot_view(snapshot, pointer, sizeof *header);
-    const struct proc_mapping *mapping = proc_map_find(&snapshot->map, pointer);
-    if (header == NULL || header->self != pointer || mapping == NULL)
-        return (struct span){0};
-    struct span storage = {pointer, MIN(pointer + DESCRIPTOR_SIZE, mapping->end)};
-    uint64_t count = snapshot_word(snapshot, header->modules - 2 * (uint64_t)WORD);
-    for (uint64_t i = 1; i <= MIN(count, MOST_MODULES); i++) {
-        uint64_t start = snapshot_word(snapshot, header->modules + i * 2 * WORD);
-        if (start >= mapping->start && start < storage.start && pointer - start <= LARGEST_STORAGE)
-            storage.start = start;
-    }
-    return storage;
-}
-
 static void add_root(struct thread_walk *walk, uint32_t owner, struct span range, uint64_t value)
 {
     if (range.start < range.end || value != 0)
@@ -234,7 +200,7 @@ static void add_roots(struct thread_walk *walk, struct span stack)
     const struct paused_thread *thread = walk->thread;
     struct owner_tree *owners = walk->search->owners;
     uint64_t sp = thread->registers.value[ARCH_SP];
-    struct span storage = local_storage(walk->search->snapshot, thread->thread_pointer);
+    struct span storage = thread_storage(walk->search->snapshot, thread->thread_pointer);
     add_root(walk, owners_root(owners, OWNER_THREAD_LOCAL, "[thread-local]", thread->name), storage,
              thread->thread_pointer);
 
@@ -295,17 +261,17 @@ static void erase_ended_threads(struct leak_search *search)
     struct snapshot *snapshot = search->snapshot;
     UNCOVERED_EACH(part, &search->blocks, snapshot, ALL_ADDRESSES)
     {
-        for (uint64_t at = roundup(part.start, DESCRIPTOR_ALIGNMENT);
-             at + DESCRIPTOR_SIZE / 2 <= part.end; at += DESCRIPTOR_ALIGNMENT) {
+        for (uint64_t at = roundup(part.start, ARCH_DESCRIPTOR_ALIGNMENT);
+             at + DESCRIPTOR_SIZE / 2 <= part.end; at += ARCH_DESCRIPTOR_ALIGNMENT) {
             const uint64_t *words = &part.words[(at - part.start) / WORD];
-            const struct arch_thread_header *header = (const void *)words;
-            if (header->self != at || header->self_again != at ||
-                (int32_t)words[arch_thread_id_offset() / WORD] > 0)
+            if (!arch_is_descriptor(words, at) || (int32_t)words[ARCH_GLIBC_THREAD_ID / WORD] > 0)
                 continue;
-            struct span stack = stack_of_descriptor(snapshot, at, true);
+            struct span storage, stack = ended_thread_stack(snapshot, at, &storage);
             if (stack.end != 0 && lowest_sp(snapshot, stack) == stack.end &&
-                snapshot_is_mapped(snapshot, stack) && !block_list_covers(&search->blocks, stack))
+                snapshot_is_mapped(snapshot, stack) && !block_list_covers(&search->blocks, stack)) {
                 snapshot_erase(snapshot, stack);
+                snapshot_erase(snapshot, storage);
+            }
         }
     }
 }

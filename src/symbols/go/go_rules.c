@@ -1,5 +1,5 @@
 /* Go's tables give the size of the frame at each instruction. A frame begins with a frame record,
- * and no other register outlives a call. */
+ * or ends with the link register, and no other register outlives a call. */
 #include "symbols/go/go_rules.h"
 
 #include <string.h>
@@ -29,6 +29,18 @@ static struct cfi_rule in_record(int word)
     return (struct cfi_rule){(word - ARCH_RECORD_WORDS) * WORD, CFI_AT_OFFSET};
 }
 
+/* An injected call has first pushed the link register of what it interrupted. */
+static void set_link_rules(struct cfi_frame *frame, int32_t size)
+{
+    struct cfi_row *row = &frame->row;
+    int32_t pushed = frame->is_signal_frame ? 2 * WORD : 0;
+    row->cfa.value = size + pushed;
+    row->rules[ARCH_PC] = size > 0 ? (struct cfi_rule){-row->cfa.value, CFI_AT_OFFSET}
+                                   : (struct cfi_rule){ARCH_LR, CFI_IN_REGISTER};
+    if (pushed != 0)
+        row->rules[ARCH_LR] = (struct cfi_rule){-pushed, CFI_AT_OFFSET};
+}
+
 bool go_find_rules(const struct go_tables *tables, uint64_t address, struct cfi_frame *frame)
 {
     struct go_function function;
@@ -52,6 +64,11 @@ bool go_find_rules(const struct go_tables *tables, uint64_t address, struct cfi_
         (switches_stacks && !has_frame))
         return true;
 
+    if (ARCH_HAS_LINK_REGISTER) {
+        set_link_rules(frame, (int32_t)run.value);
+        /* There the frame pointer changes stacks too, so nothing leads back to the goroutine. */
+        return !(function.flags & GO_WRITES_SP) || is_named(name, "runtime.asyncPreempt");
+    }
     row->rules[ARCH_PC] = in_record(ARCH_RECORD_PC);
     /* Until Go 1.21 the frame was made first, and the next instruction saved the frame pointer. */
     bool is_yet_to_save = address == entry.end && (run.value > WORD || !tables->has_start_lines);

@@ -83,13 +83,13 @@ static bool may_have_frame(struct generated_walk *walk, const struct unwind *unw
 static bool return_at_once(struct generated_walk *walk, struct unwind *unwind)
 {
     const uint64_t *value = unwind->registers.value;
-    uint64_t pc = reader_stack_word(unwind, value[ARCH_SP]);
+    uint64_t pc = reader_fresh_return(unwind);
     uint8_t code[ARCH_CALL_SIZE];
     if (!unwind->is_exact || !(unwind->registers.known & ARCH_BIT(ARCH_FP)) ||
         !unwind_read_code(unwind, pc - sizeof code, code, sizeof code) ||
         !arch_follows_indirect_call(code + sizeof code) || may_have_frame(walk, unwind))
         return false;
-    reader_go_to(unwind, pc, value[ARCH_SP] + sizeof pc, value[ARCH_FP]);
+    reader_go_to(unwind, pc, value[ARCH_SP] + READER_CALL_BYTES, value[ARCH_FP]);
     return true;
 }
 

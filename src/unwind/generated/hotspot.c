@@ -123,7 +123,9 @@ static enum unwind_crossing leave_entry(struct generated_walk *walk, struct unwi
     if (reader_has_fp(unwind) && value[ARCH_FP] + ARCH_HOTSPOT_CALLER_SP >= sp &&
         value[ARCH_FP] + ARCH_HOTSPOT_BYTECODE < sp)
         return leave_interpreted(walk, unwind);
-    uint64_t pc = reader_stack_word(unwind, sp);
+    if (caller_sp - sp >= LARGEST_STUB_FRAME)
+        caller_sp = value[ARCH_HOTSPOT_20_CALLER_SP_REGISTER];
+    uint64_t pc = reader_fresh_return(unwind);
     if (!is_return_to_java(walk, pc))
         pc = value[ARCH_HOTSPOT_RETURN_REGISTER];
     if (!is_return_to_java(walk, pc) || caller_sp - sp >= LARGEST_STUB_FRAME)
@@ -152,25 +154,45 @@ static enum unwind_crossing leave_compiled(struct generated_walk *walk, struct u
     const uint64_t *value = unwind->registers.value;
     enum arch_frame_state state =
         unwind->is_exact ? frame_state(walk, blob, value[ARCH_PC]) : ARCH_FRAME_WHOLE;
-    words = state == ARCH_FRAME_NONE ? 1 : state == ARCH_FRAME_RECORD ? ARCH_RECORD_WORDS : words;
+    bool has_saved_fp = state == ARCH_FRAME_WHOLE || state == ARCH_FRAME_RECORD;
+    words = state == ARCH_FRAME_NONE     ? READER_CALL_BYTES / WORD
+            : state == ARCH_FRAME_RECORD ? ARCH_RECORD_WORDS
+                                         : words;
     uint64_t sp = value[ARCH_SP] + words * WORD, record = sp - (uint64_t)ARCH_RECORD_WORDS * WORD;
-    uint64_t pc = reader_stack_word(unwind, record + (uint64_t)ARCH_RECORD_PC * WORD);
+    uint64_t pc =
+        ARCH_HAS_LINK_REGISTER && !has_saved_fp
+            ? reader_fresh_return(unwind)
+            : arch_strip(reader_stack_word(unwind, record + (uint64_t)ARCH_RECORD_PC * WORD));
     if (find_heap(walk, pc) == NULL || (unwind->is_exact && !is_return_to_java(walk, pc)))
         return UNWIND_LOST;
-    bool has_saved_fp = state == ARCH_FRAME_WHOLE || state == ARCH_FRAME_RECORD;
     reader_go_to(unwind, pc, sp,
                  has_saved_fp ? reader_stack_word(unwind, record + (uint64_t)ARCH_RECORD_FP * WORD)
                               : value[ARCH_FP]);
     return UNWIND_CROSSED;
 }
 
-/* A stub that states no size has no frame, or keeps a frame pointer. */
-static enum unwind_crossing leave_stub(struct generated_walk *walk, struct unwind *unwind)
+/* A stub that has made a frame record, or a call, still has an address in the link register. */
+static bool is_link_saved(struct generated_walk *walk, struct unwind *unwind,
+                          const struct hotspot_blob *blob, uint64_t link)
 {
     const uint64_t *value = unwind->registers.value;
-    uint64_t top = unwind->is_exact ? reader_stack_word(unwind, value[ARCH_SP]) : 0;
-    if (is_return_to_java(walk, top)) {
-        reader_go_to(unwind, top, value[ARCH_SP] + WORD, value[ARCH_FP]);
+    uint64_t saved = reader_stack_word(unwind, value[ARCH_FP] + (uint64_t)ARCH_RECORD_PC * WORD);
+    /* The interpreter's own frame may return to the same place. */
+    bool is_callers =
+        value[ARCH_FP] + ARCH_HOTSPOT_BYTECODE >= value[ARCH_SP] && is_interpreter(walk, link);
+    return span_holds(blob->code, link, 0) ||
+           (reader_has_fp(unwind) && arch_strip(saved) == link && !is_callers);
+}
+
+/* A stub that states no size has no frame, or keeps a frame pointer. */
+static enum unwind_crossing leave_stub(struct generated_walk *walk, struct unwind *unwind,
+                                       const struct hotspot_blob *blob)
+{
+    const uint64_t *value = unwind->registers.value;
+    uint64_t top = unwind->is_exact ? reader_fresh_return(unwind) : 0;
+    if (is_return_to_java(walk, top) &&
+        !(ARCH_HAS_LINK_REGISTER && is_link_saved(walk, unwind, blob, top))) {
+        reader_go_to(unwind, top, value[ARCH_SP] + READER_CALL_BYTES, value[ARCH_FP]);
         return UNWIND_CROSSED;
     }
     return reader_has_fp(unwind) && value[ARCH_FP] - value[ARCH_SP] < LARGEST_STUB_FRAME
@@ -201,5 +223,5 @@ enum unwind_crossing hotspot_cross(struct generated_walk *walk, struct unwind *u
     if (interprets)
         return UNWIND_LOST;
     return words > 0 && words < LARGEST_FRAME_WORDS ? leave_compiled(walk, unwind, &blob, words)
-                                                    : leave_stub(walk, unwind);
+                                                    : leave_stub(walk, unwind, &blob);
 }

@@ -107,9 +107,17 @@ bool reader_has_fp(const struct unwind *unwind)
            value[ARCH_FP] - value[ARCH_SP] < LARGEST_FRAME;
 }
 
+uint64_t reader_fresh_return(struct unwind *unwind)
+{
+    const struct registers *registers = &unwind->registers;
+    if (!ARCH_HAS_LINK_REGISTER)
+        return reader_stack_word(unwind, registers->value[ARCH_SP]);
+    return registers->known & ARCH_BIT(ARCH_LR) ? arch_strip(registers->value[ARCH_LR]) : 0;
+}
+
 enum unwind_crossing reader_follow_record(struct unwind *unwind, uintptr_t record)
 {
-    uint64_t pc = reader_stack_word(unwind, record + ARCH_RECORD_PC * sizeof pc);
+    uint64_t pc = arch_strip(reader_stack_word(unwind, record + ARCH_RECORD_PC * sizeof pc));
     if (pc == 0)
         return UNWIND_LOST;
     reader_go_to(unwind, pc, record + ARCH_RECORD_WORDS * sizeof pc,

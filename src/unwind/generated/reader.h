@@ -72,6 +72,11 @@ static inline uint64_t reader_stack_word(struct unwind *unwind, uintptr_t addres
     return memory_read(&unwind->memory, address, &word) ? word : 0;
 }
 
+/* The return address of a function that has not moved it since its call, or 0. The caller's stack
+ * starts READER_CALL_BYTES above the stack pointer. */
+uint64_t reader_fresh_return(struct unwind *unwind);
+enum { READER_CALL_BYTES = ARCH_HAS_LINK_REGISTER ? 0 : sizeof(uint64_t) };
+
 /* Moves to the caller by the frame record at `record`. */
 enum unwind_crossing reader_follow_record(struct unwind *unwind, uintptr_t record);
 

@@ -22,7 +22,26 @@
 #include <unistd.h>
 
 #define CODE ((void *)0x200000000000)
+#if defined(__aarch64__)
+#define MACHINE EM_AARCH64
+#define LOOP "\x00\x04\x00\xf1\xe1\xff\xff\x54" /* subs x0, x0, 1; b.ne */
+#define PUSH "\xfd\x7b\xbf\xa9"                 /* stp x29, x30, [sp, -16]! */
+#define POP "\xfd\x7b\xc1\xa8"
+#define RETURN "\xc0\x03\x5f\xd6"
+static const char bare[] = LOOP RETURN, framed[] = PUSH "\xfd\x03\x00\x91" LOOP POP RETURN;
+/* This one clears x29 and x30. */
+static const char tabled[] = PUSH "\x1d\x00\x80\xd2\x1e\x00\x80\xd2" LOOP POP RETURN;
+#define COMMON_RULES 1, 0, 4, 0x78, 30, 0x0c, 31, 0
+#define RULES 0x41, 0x0e, 16, 0x9d, 2, 0x9e, 1, 0x45, 0x0e, 0, 0xdd, 0xde
+#else
+#define MACHINE EM_X86_64
 #define LOOP "\x48\xff\xcf\x75\xfb" /* dec %rdi; jnz */
+static const char bare[] = LOOP "\xc3", framed[] = "\x55\x48\x89\xe5" LOOP "\x5d\xc3";
+/* push %rbp; sub $32,%rsp; xor %ebp,%ebp; the loop; add $32,%rsp; pop %rbp; ret */
+static const char tabled[] = "\x55\x48\x83\xec\x20\x31\xed" LOOP "\x48\x83\xc4\x20\x5d\xc3";
+#define COMMON_RULES 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1
+#define RULES 0x41, 0x0e, 16, 0x86, 2, 0x44, 0x0e, 48, 0x4b, 0x0e, 16, 0x41, 0x0e, 8, 0xc6
+#endif
 
 enum { CODE_SIZE = 64, RUN_NS = 150000000 };
 
@@ -50,7 +69,7 @@ static void list_in_dump(const char *name)
         char path[32];
         snprintf(path, sizeof path, "jit-%d.dump", owner = getpid());
         fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0644);
-        const uint32_t header[10] = {0x4a695444, 1, sizeof header, EM_X86_64, 0, pid};
+        const uint32_t header[10] = {0x4a695444, 1, sizeof header, MACHINE, 0, pid};
         if (write(fd, header, sizeof header) < 0 ||
             mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
             abort();
@@ -68,9 +87,6 @@ static void list_in_dump(const char *name)
         abort();
 }
 
-/* push %rbp; sub $32,%rsp; xor %ebp,%ebp; the loop; add $32,%rsp; pop %rbp; ret */
-static const char tabled[] = "\x55\x48\x83\xec\x20\x31\xed" LOOP "\x48\x83\xc4\x20\x5d\xc3";
-
 static struct __attribute__((packed, aligned(8))) {
     uint32_t common_size, id;
     uint8_t common[16];
@@ -79,15 +95,7 @@ static struct __attribute__((packed, aligned(8))) {
     uint64_t code_size;
     uint8_t rules[16];
     uint32_t end;
-} tables = {20,
-            0,
-            {1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1},
-            36,
-            28,
-            CODE,
-            CODE_SIZE,
-            {0x41, 0x0e, 16, 0x86, 2, 0x44, 0x0e, 48, 0x4b, 0x0e, 16, 0x41, 0x0e, 8, 0xc6},
-            0};
+} tables = {20, 0, {COMMON_RULES}, 36, 28, CODE, CODE_SIZE, {RULES}, 0};
 
 /* Not exported, as in most executables. */
 struct {
@@ -138,6 +146,7 @@ static void register_tables(void)
     __attribute__((noinline)) static void name(void)                                               \
     {                                                                                              \
         __asm__ volatile("# " #name); /* Or equal functions would be merged. */                    \
+        __builtin___clear_cache(CODE, (char *)CODE + CODE_SIZE);                                   \
         for (int64_t end = now_ns(CLOCK_THREAD_CPUTIME_ID) + RUN_NS;                               \
              now_ns(CLOCK_THREAD_CPUTIME_ID) < end;)                                               \
             ((void (*)(long))CODE)(3000000);                                                       \
@@ -148,7 +157,6 @@ RUNNER(third)
 
 static void take_step(const char *step)
 {
-    static const char bare[] = LOOP "\xc3", framed[] = "\x55\x48\x89\xe5" LOOP "\x5d\xc3";
     const char *name = strchr(step, '=') ? strchr(step, '=') + 1 : "";
     if (strncmp(step, "map=", 4) == 0)
         list_in_map(name);

@@ -5,9 +5,11 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <sys/auxv.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "inject/programs/common.h"
@@ -39,11 +41,45 @@ static void *sleep_in_poll(void *unused)
     return unused;
 }
 
+#if defined(__aarch64__)
+#define IN_VECTOR "+w"
+
+/* The kernel uses x7 while it stops a thread at a system call. */
+static bool sleep_keeps_x7(void)
+{
+    register long x0 __asm__("x0") = (long)&(struct timespec){.tv_nsec = 3000000};
+    register long x1 __asm__("x1") = 0, x7 __asm__("x7") = 77, x8 __asm__("x8") = SYS_nanosleep;
+    __asm__ volatile("svc 0" : "+r"(x0), "+r"(x7), "+r"(x8) : "r"(x1) : "memory");
+    return x0 == 0 && x7 == 77;
+}
+
+/* SVE's registers are longer than the plain ones, and any system call clears the rest. */
+static bool spin_keeps_x7_and_sve(void)
+{
+    long sum, lanes, left = 100000;
+    if (!(getauxval(AT_HWCAP) & HWCAP_SVE))
+        return true;
+    __asm__ volatile(".arch_extension sve\n"
+                     "ptrue p1.d; dup z1.d, 0; mov x7, 0\n"
+                     "1: add z1.d, z1.d, 1; add x7, x7, 1; subs %2, %2, 1; b.ne 1b\n"
+                     "uaddv d1, p1, z1.d; fmov %0, d1; add %0, %0, x7; cntd %1"
+                     : "=r"(sum), "=r"(lanes), "+r"(left)
+                     :
+                     : "x7", "v1", "cc");
+    return sum == (lanes + 1) * 100000;
+}
+#else
+#define IN_VECTOR "+x"
+#define sleep_keeps_x7() true
+#define spin_keeps_x7_and_sve() true
+#endif
+
 static void *nap(void *unused)
 {
     for (int epoll = watch(over); !is_over;) {
         interrupted += usleep(300) != 0;
         interrupted += epoll_wait(epoll, &(struct epoll_event){0}, 1, 1) < 0;
+        changed_registers += !sleep_keeps_x7();
     }
     return unused;
 }
@@ -57,9 +93,10 @@ static void *keep_registers(void *unused)
         pair sum = {0, 0}, step = {1, 3};
         for (int i = 0; i < 100000; i++) {
             sum += step;
-            __asm__ volatile("" : "+x"(sum), "+x"(step) : : "memory");
+            __asm__ volatile("" : IN_VECTOR(sum), IN_VECTOR(step) : : "memory");
         }
         changed_registers += sum[0] != 100000 || sum[1] != 300000 || errno != EDOM;
+        changed_registers += !spin_keeps_x7_and_sve();
     }
     return unused;
 }

@@ -68,11 +68,19 @@ static void *hold_in_registers(void *unused)
     static volatile int is_holding;
     words[7] = (uintptr_t)&is_holding;
     sem_post(&ready);
+#if defined(__aarch64__)
+    __asm__ volatile("mvn x10, %0; mvn %1, %1; fmov d7, %1; mov %0, 0; mov %1, 1; str %w1, %2;"
+                     "1: mov x0, 0; mov x1, 0; mov x2, 0; mov x3, 0; mov x8, 73; svc 0; b 1b"
+                     : "+r"(first), "+r"(second), "=m"(is_holding)
+                     :
+                     : "x10", "v7", "x0", "x1", "x2", "x3", "x8");
+#else
     __asm__ volatile("not %0; not %1; mov %0, %%r10; movq %1, %%xmm7; xor %0, %0; xor %1, %1;"
                      "movl $1, %2; 1: mov $34, %%eax; syscall; jmp 1b"
                      : "+r"(first), "+r"(second), "=m"(is_holding)
                      :
                      : "r10", "xmm7", "rax", "rcx", "r11");
+#endif
     return unused;
 }
 
@@ -117,16 +125,26 @@ static void park(void)
     USE(held);
 }
 
-/* Of the registers that setjmp saves, glibc mangles rbp. */
+/* Of the registers that setjmp saves, glibc mangles rbp; on arm64, the stack pointer and the link
+ * register. */
 static NOINLINE void mangle(void)
 {
     uintptr_t block = as_mangled();
     jmp_buf *to = &jump;
+#if defined(__aarch64__)
+    /* It cannot return to a block, so the word is changed by the same rule. */
+    uintptr_t sp;
+    enum { SP_WORD = 13 };
+    __asm__ volatile("mov %0, sp" : "=r"(sp));
+    if (_setjmp(*to) == 0)
+        ((volatile uintptr_t *)to)[SP_WORD] ^= sp ^ block;
+#else
     __asm__ volatile("mov %%rsp, %%r12; sub $256, %%rsp; and $-16, %%rsp; mov %%rbp, %%r13;"
                      "mov %0, %%rbp; call _setjmp@PLT; mov %%r13, %%rbp; mov %%r12, %%rsp"
                      : "+c"(block), "+D"(to)
                      :
                      : "rax", "rdx", "rsi", "r8", "r9", "r10", "r11", "r12", "r13", "memory");
+#endif
 }
 
 static NOINLINE void give_to_kernel(void)
