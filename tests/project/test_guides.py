@@ -18,7 +18,6 @@ from support import BUILD, ROOT, SONDE, free_port, wait_for_port, wait_until
 from support.pyroscope import Pyroscope
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
-PAGES = [page for page in PAGES if page != "docs/web.md"]
 
 FIRST_ROW = r"cum%\n.*% +"
 
@@ -237,10 +236,10 @@ def serve(shell, command, port):
 def prepare(shell, commands):
     """Makes only what the commands name."""
     words = " ".join(commands)
-    if re.search(r"\./server|DIR", words):
+    if re.search(r"\./server|DIR|\bold\b", words):
         shell("sed 's/ITEMS = 200/ITEMS = 60/' examples/pipeline/pipeline.c >server.c")
         shell("cc -O2 -g -pthread server.c -o server; cp server server.unstripped")
-    if "DIR" in words:
+    if re.search(r"DIR|\bold\b", words):
         shell("sonde run -q --wall --trace -o DIR -- ./server")
         shell("for side in old new; do cp -r DIR $side; cp server $side; done")
     if re.search(r"pid:N|PID", words):
