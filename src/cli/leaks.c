@@ -21,7 +21,7 @@ static const struct option_group leaks_group = {
     "Findings",
     (const struct option_spec[]){
         OPTION("nodecount", INTEGER, struct leaks_request, row_count, "N",
-               "Show N sites and N owners (default 8; 100 in JSON)"),
+               "Show N sites and N owners (default 8; 100 in JSON)", .alias = "n"),
         TLS_OPTION("tls_ca", ca, "Trust this certificate authority"),
         TLS_OPTION("tls_cert", cert, "The client's certificate"),
         TLS_OPTION("tls_key", key, "The client's key"),

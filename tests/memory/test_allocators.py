@@ -65,6 +65,21 @@ def test_the_setting_that_is_given_returns_the_memory(sonde, allocator, orders, 
     assert kernel_figure(hoard.pid) - kernel_figure(cured.pid) > 0.8 * account[kind]
 
 
+@pytest.mark.parametrize("allocator", [name for name in LIBRARIES if name != "glibc"])
+@pytest.mark.parametrize(
+    ("orders", "live"),
+    [(["keep 8192 1024", "pass 4096 8192"], 8 * MIB), (["scatter 128 1 262144"], 32 * MIB)],
+    ids=["whole slabs", "large blocks between live ones"],
+)
+def test_free_pages_are_neither_fragmentation_nor_heap(sonde, allocator, orders, live):
+    hoard = Hoard(
+        sonde, *orders, "free", allocator=allocator, env=PATIENT[allocator], settings=None
+    )
+    table = hoard.table()
+    assert live <= parts_of(table)["heap"] < 1.1 * live + 4 * MIB
+    assert account_of(table)["gap_bytes"] < 4 * MIB and account_of(table)["free_bytes"] > 24 * MIB
+
+
 def test_holes_in_glibcs_heap_are_returned_as_it_says(sonde):
     orders = ["scatter 8 40 100000", "free"]
     hoard = Hoard(sonde, *orders, settings=None)

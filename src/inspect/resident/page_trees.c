@@ -233,14 +233,15 @@ static void list_extents(const struct page_tree *tree, region_list *found)
     int64_t for_older = 0;
     VEC_EACH (run, &tree->runs) {
         uint64_t class = run->word >> 48;
-        if (class < JEMALLOC_NO_CLASS && run->word & 1) {
-            for_quantum_8 += fits_slab(run, 8) - fits_slab(run, 16);
-            for_older += ((run->state >> 18 & 255) == class) - ((run->state >> 20 & 255) == class);
-        }
+        if (class >= JEMALLOC_NO_CLASS)
+            continue;
+        for_older += ((run->state >> 18 & 255) == class) - ((run->state >> 20 & 255) == class);
+        for_quantum_8 += run->word & 1 ? fits_slab(run, 8) - fits_slab(run, 16) : 0;
     }
     VEC_EACH (run, &tree->runs) {
         uint64_t class = run->word >> 48;
-        bool is_free = class >= JEMALLOC_NO_CLASS;
+        /* In 5.3 a freed extent keeps its class until it is merged with another. */
+        bool is_free = class >= JEMALLOC_NO_CLASS || (for_older < 0 && (run->state >> 17 & 7) != 0);
         struct memory_region extent =
             region_of(tree, run->start, run->start + size_of(run), is_free ? KEPT_FREE : KEPT_GAPS);
         extent.used = is_free ? 0 : REGION_ALL_USED;
