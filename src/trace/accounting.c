@@ -230,6 +230,8 @@ static inline struct accounting_piece *add_piece(struct thread_accounting *accou
 {
     VEC_RESERVE(&accounting->pieces, 1);
     struct accounting_piece *piece = &accounting->pieces.items[accounting->pieces.count++];
+    /* Too many threads add pieces by turns for the processor to foresee the next. */
+    __builtin_prefetch(piece + 2, 1);
     *piece = (struct accounting_piece){.start = accounting->cursor,
                                        .end = end,
                                        .woken = end,

@@ -158,8 +158,10 @@ static inline void take_event(struct trace_replay *replay, const struct trace_ev
         return;
     }
     struct thread_accounting *accounting = replay->rows.items[row].running;
-    if (accounting == NULL)
+    if (accounting == NULL) {
+        replay->decoder.threads.items[event->thread].is_ignored = true;
         return;
+    }
     if (event->kind == TRACE_EVENT_WAIT) {
         uint32_t waker = row_of(replay, event->other);
         accounting_wait(accounting, event,
@@ -187,8 +189,10 @@ static bool take_chunks(struct trace_replay *replay, const struct replay_segment
             return false;
         trace_decoder_start(&replay->decoder, replay->body.data, replay->body.size,
                             trace->origin_ticks);
-        while (trace_decoder_next(&replay->decoder, &event))
+        while (trace_decoder_next(&replay->decoder, &event)) {
             take_event(replay, &event);
+            trace_decoder_skip(&replay->decoder);
+        }
         if (replay->decoder.failed)
             return fail_changed(replay);
     }

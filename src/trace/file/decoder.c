@@ -59,6 +59,15 @@ static inline int64_t get_change(struct trace_decoder *decoder, int64_t *ticks)
     return *ticks * TRACE_TICK_NS;
 }
 
+static inline int64_t get_cpu(struct trace_decoder *decoder, uint32_t number)
+{
+    struct chunk_thread *thread = &decoder->threads.items[number];
+    if (!thread->is_ignored)
+        return get_change(decoder, &thread->clocks.cpu);
+    get_number(decoder);
+    return 0;
+}
+
 static inline int64_t get_ticks(struct trace_decoder *decoder)
 {
     return (int64_t)get_below(decoder, TRACE_TICK_LIMIT) * TRACE_TICK_NS;
@@ -107,7 +116,7 @@ static void get_wait(struct trace_decoder *decoder, unsigned tag, struct trace_e
     event->stack = get_stack(decoder);
     event->has_cpu = tag & TAG_HAS_CPU;
     if (event->has_cpu)
-        event->clocks.cpu = get_change(decoder, &decoder->threads.items[event->thread].clocks.cpu);
+        event->clocks.cpu = get_cpu(decoder, event->thread);
     event->other = 0;
     event->woken = event->time;
     if (tag & TAG_HAS_WAKER) {
@@ -122,7 +131,7 @@ static void get_clocks(struct trace_decoder *decoder, struct trace_event *event)
     unsigned flags = get_below(decoder, CLOCKS_SHORT << TRACE_SHORT_COUNT);
     event->has_cpu = flags & CLOCKS_CPU;
     event->has_delay = flags & CLOCKS_DELAY;
-    event->clocks.cpu = event->has_cpu ? get_change(decoder, &previous->cpu) : 0;
+    event->clocks.cpu = event->has_cpu ? get_cpu(decoder, event->thread) : 0;
     event->clocks.delay = event->has_delay ? get_change(decoder, &previous->delay) : 0;
     event->reason = TRACE_BUSY;
     if (flags & CLOCKS_WAITING) {
@@ -282,6 +291,41 @@ static inline bool get_usual_wait(struct trace_decoder *decoder, struct trace_ev
 bool trace_decoder_next(struct trace_decoder *decoder, struct trace_event *event)
 {
     return get_usual_wait(decoder, event) || get_event(decoder, event);
+}
+
+/* Passes a wait's length, its stack and any CPU clock, if they fit eight bytes. */
+static inline bool skip_measures(const uint8_t **at, unsigned tag)
+{
+    uint64_t word;
+    memcpy(&word, *at, sizeof word);
+    uint64_t last_bytes = ~word & UINT64_C(0x8080808080808080);
+    last_bytes &= last_bytes - 1;
+    if (tag & TAG_HAS_CPU)
+        last_bytes &= last_bytes - 1;
+    if (last_bytes == 0)
+        return false;
+    *at += (unsigned)__builtin_ctzll(last_bytes) / 8 + 1;
+    return true;
+}
+
+void trace_decoder_skip(struct trace_decoder *decoder)
+{
+    const struct chunk_thread *threads = decoder->threads.items;
+    size_t known = decoder->threads.count;
+    const uint8_t *at = decoder->at;
+    int64_t ticks = decoder->ticks;
+    for (uint64_t left = decoder->left; left > 0 && decoder->end - at >= USUAL_WAIT_SIZE;) {
+        unsigned tag = *at++;
+        uint32_t number;
+        if (!(tag & TAG_WAIT) || !take_change(&at, &ticks) || !take_thread(&at, known, &number) ||
+            !threads[number].is_ignored || !skip_measures(&at, tag) ||
+            (tag & TAG_HAS_WAKER &&
+             (!take_thread(&at, known, &number) || !take_short(&at, &number))))
+            return;
+        decoder->at = at;
+        decoder->ticks = ticks;
+        decoder->left = --left;
+    }
 }
 
 void trace_decoder_free(struct trace_decoder *decoder)

@@ -6,7 +6,8 @@
 
 struct chunk_thread {
     uint32_t thread;
-    uint32_t row; /* The caller's to set, to spare it a look-up. Starts as TRACE_NO_ROW. */
+    uint32_t row;    /* The caller's to set, to spare it a look-up. Starts as TRACE_NO_ROW. */
+    bool is_ignored; /* The caller's to set, for trace_decoder_skip. Its CPU clock is then void. */
     struct trace_clocks clocks;
 };
 
@@ -30,6 +31,10 @@ uint64_t trace_decoder_start(struct trace_decoder *decoder, const void *body, si
 /* Sets the fields that the event's kind uses; `thread` and `other` index `decoder->threads`.
  * False at the chunk's end, where `decoder->failed` says whether it was damaged. */
 bool trace_decoder_next(struct trace_decoder *decoder, struct trace_event *event);
+
+/* Passes over most waits of ignored threads that come next, faster than they could be read. It
+ * does not check them, so it is for a chunk that has been read before. */
+void trace_decoder_skip(struct trace_decoder *decoder);
 
 void trace_decoder_free(struct trace_decoder *decoder);
 
