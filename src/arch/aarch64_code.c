@@ -37,6 +37,8 @@ bool arch_follows_call(const uint8_t *code)
 
 bool arch_is_fiber_exit(const uint8_t *code)
 {
+    if (arch_follows_call(code))
+        return false;
     if (is_hint(instruction_at(code)))
         code += WIDTH;
     uint32_t first = instruction_at(code), second = instruction_at(code + WIDTH);
@@ -45,7 +47,8 @@ bool arch_is_fiber_exit(const uint8_t *code)
     if (first == 0xaa1303e0)
         return (second & 0xff00001f) == 0xb5000000 && (third & 0xfc000000) == 0x14000000 &&
                signed_field(second, 5, 19) < 0;
-    return false;
+    /* Boost leaves: mov x0, 0; bl _exit */
+    return first == 0xd2800000 && is_direct_call(second);
 }
 
 int arch_signal_return_at(const uint8_t *code)

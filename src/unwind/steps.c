@@ -46,8 +46,10 @@ static bool is_leaf(const struct cfi_row *row)
 
 struct unwind_step step_compute(struct unwind *unwind, uintptr_t address)
 {
-    uint8_t code[ARCH_PATTERN_SIZE];
-    if (unwind_read_code(unwind, address + 1, code, sizeof code) && arch_is_fiber_exit(code))
+    enum { BEFORE = ARCH_HAS_LINK_REGISTER ? ARCH_CALL_SIZE : 0 };
+    uint8_t code[BEFORE + ARCH_PATTERN_SIZE];
+    if (unwind_read_code(unwind, address + 1 - BEFORE, code, sizeof code) &&
+        arch_is_fiber_exit(code + BEFORE))
         return (struct unwind_step){.kind = STEP_FIBER_EXIT};
 
     const struct cfi_frame *frame = &unwind->rules;

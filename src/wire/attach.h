@@ -63,16 +63,23 @@ enum { WIRE_DESCRIPTOR_WORDS = 256 };
 
 /* The low end of the stack that such a descriptor at `address` describes, or 0 for a first thread.
  * The stack ends at the descriptor. Its block's start, size and guard are found by their shape. */
-static inline uint64_t wire_stack_start(const uint64_t *descriptor, uint64_t address)
+static inline uint64_t wire_stack_start_within(const uint64_t *descriptor, uint64_t address,
+                                               uint64_t most_above)
 {
     enum { LEAST_STACK = 16384 };
     for (int i = 0; i + 2 < WIRE_DESCRIPTOR_WORDS; i++) {
         uint64_t start = descriptor[i], size = descriptor[i + 1], guard = descriptor[i + 2];
         if (start >= LEAST_STACK && start < address && size >= LEAST_STACK &&
-            start + size - address < LEAST_STACK && guard < address - start)
+            start + size - address < most_above && guard < address - start)
             return start + guard;
     }
     return 0;
+}
+
+/* The same where little of the block lies above the descriptor. */
+static inline uint64_t wire_stack_start(const uint64_t *descriptor, uint64_t address)
+{
+    return wire_stack_start_within(descriptor, address, 16384);
 }
 
 #endif

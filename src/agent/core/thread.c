@@ -184,7 +184,8 @@ void thread_adopt(ucontext_t *context)
     set_up(scratch_take(), context, false);
 }
 
-/* glibc puts the thread's descriptor in the top page or two of its stack. */
+/* glibc puts the thread's descriptor in the top page or two of its stack, unless thread-local
+ * storage, of any size, comes first. */
 static struct span launched_stack(const struct thread_launch *launch)
 {
     uintptr_t end = pthread_self();
@@ -192,6 +193,10 @@ static struct span launched_stack(const struct thread_launch *launch)
         return span_holds(launch->given_stack, end, 0)
                    ? (struct span){launch->given_stack.start, end}
                    : (struct span){0};
+    if (ARCH_STORAGE_IS_ABOVE_THREAD) {
+        uintptr_t start = wire_stack_start_within((const uint64_t *)end, end, launch->stack_size);
+        return start != 0 ? (struct span){start, end} : (struct span){0};
+    }
     return (struct span){end - launch->stack_size + (uintptr_t)2 * ARCH_SMALLEST_PAGE, end};
 }
 

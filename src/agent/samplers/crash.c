@@ -24,7 +24,7 @@ static bool is_overflow(const siginfo_t *info, uintptr_t sp)
 {
     uintptr_t address = (uintptr_t)info->si_addr;
     return info->si_signo == SIGSEGV && is_fault(info) &&
-           (address < sp ? sp - address <= ARCH_SMALLEST_PAGE
+           (address < sp ? sp - address <= arch_page_size()
                          : address - sp < LARGEST_FRAME && !kernel_may_read((void *)(sp & -8UL)));
 }
 

@@ -14,7 +14,8 @@
 /* Text, label sets and named frames are never forgotten, so each gets only a part of the limit. */
 enum { LASTING_SHARE = 8, NAMED_SHARE = 4, STACK_OVERHEAD = 80 };
 
-/* Stand-ins are numbered from here, where no program has an address. */
+/* Stand-ins are numbered from here, where no program has an address, or on arm64 far below all
+ * that the kernel hands out. */
 #define FIRST_STAND_IN WIRE_FRAME(0, UINT64_C(1) << 47)
 
 struct stack {

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "arch/arch.h"
 #include "base/text.h"
 #include "inspect/resident/regions.h"
 
@@ -38,11 +39,11 @@ static uint64_t object_end(struct process_pages *pages, const struct proc_mappin
     uint64_t high = 0;
     for (size_t i = 0; i < header.e_phnum; i++) {
         if (segments[i].p_type == PT_LOAD) {
-            low = MIN(low, page_floor(segments[i].p_vaddr));
+            low = MIN(low, segments[i].p_vaddr & -arch_page_size());
             high = MAX(high, segments[i].p_vaddr + segments[i].p_memsz);
         }
     }
-    return low < high ? page_ceiling(first->start + high - low) : 0;
+    return low < high ? roundup(first->start + high - low, arch_page_size()) : 0;
 }
 
 /* The first mapping of the executable or library whose data this is; or NULL. */

@@ -1,25 +1,22 @@
 /* jemalloc 5 and gperftools' tcmalloc. Each finds the descriptor of a run of pages through a tree
- * of two levels, whose root is a global of a megabyte or more. A pointer there is to a leaf if the
+ * of two levels, whose root is a large global. A pointer there is to a leaf if the
  * leaf's entries lead to descriptors of their own pages. */
 #include <string.h>
 #include <sys/param.h>
 
+#include "arch/arch.h"
 #include "inspect/resident/regions.h"
 
 #define ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
 
 enum {
-    LEAF_ENTRIES = 1 << 18,
-    LEAF_BYTES = 8 * LEAF_ENTRIES,
-    SMALLEST_ROOT = 1 << 20,
+    SMALLEST_ROOT = ARCH_LARGEST_PAGE > 4096 ? 1 << 19 : 1 << 20,
     MOST_SEARCHED = 8 << 20,
     MOST_CANDIDATES = 512,
     ENTRIES_TRIED = 6,
 
-    JEMALLOC_SHIFT = 12,
     JEMALLOC_NO_CLASS = 200, /* No block is this large; free extents have a higher one. */
     JEMALLOC_TABLE_ALIGNMENT = 2 << 20,
-    TCMALLOC_SHIFT = 13,
     TCMALLOC_CLASSES = 128,
 };
 
@@ -42,13 +39,35 @@ struct page_run_entry {
     uint64_t start, state;
 };
 
+/* An allocator's own page has 1 << `shift` bytes. jemalloc's is chosen when it is built, and is
+ * often the largest that a kernel may have. */
+struct tree_shape {
+    enum malloc_id allocator;
+    int shift;
+};
+
+static const struct tree_shape shapes[] = {
+    {MALLOC_JEMALLOC, 12},
+    {MALLOC_TCMALLOC, 13},
+    {MALLOC_JEMALLOC, 14},
+    {MALLOC_JEMALLOC, 16},
+};
+enum { SHAPE_COUNT = ARCH_LARGEST_PAGE > 4096 ? 4 : 2 };
+
 struct page_tree {
     struct process_pages *pages;
     enum malloc_id allocator;
+    int shift;
     VEC(struct page_run_entry) runs;
     region_list tables;
     int32_t class_sizes[TCMALLOC_CLASSES];
 };
+
+/* A leaf takes half of the bits of a page's number. */
+static uint64_t leaf_bytes(int shift)
+{
+    return UINT64_C(8) << (48 - shift + 1) / 2;
+}
 
 static uint64_t descriptor_of(enum malloc_id allocator, uint64_t word)
 {
@@ -56,23 +75,25 @@ static uint64_t descriptor_of(enum malloc_id allocator, uint64_t word)
 }
 
 /* Whether the entry is the one for its run's first page. If so, fills in the rest of it. */
-static bool describe(struct process_pages *pages, enum malloc_id allocator,
-                     struct page_run_entry *run)
+static bool describe(const struct page_tree *tree, struct page_run_entry *run)
 {
+    struct process_pages *pages = tree->pages;
     union run_descriptor descriptor;
-    if (!pages_read(pages, descriptor_of(allocator, run->word), &descriptor, sizeof descriptor))
+    if (!pages_read(pages, descriptor_of(tree->allocator, run->word), &descriptor,
+                    sizeof descriptor))
         return false;
-    int shift = allocator == MALLOC_JEMALLOC ? JEMALLOC_SHIFT : TCMALLOC_SHIFT;
+    int shift = tree->shift;
     uint64_t page = descriptor.span.page;
     uint64_t count = descriptor.span.page_count;
     run->state = descriptor.span.live_count | (uint64_t)descriptor.span.class << 16 |
                  (uint64_t)(descriptor.span.location & 3) << 24;
-    if (allocator == MALLOC_JEMALLOC) {
+    if (tree->allocator == MALLOC_JEMALLOC) {
         page = descriptor.extent.address >> shift;
         count = descriptor.extent.size >> shift;
         run->state = descriptor.extent.bits;
     }
-    if (page % LEAF_ENTRIES != run->index || count == 0 || (page | count) > ADDRESS_BITS >> shift)
+    if (page % (leaf_bytes(shift) / 8) != run->index || count == 0 ||
+        (page | count) > ADDRESS_BITS >> shift)
         return false;
     run->start = page << shift;
     bool is_mapped = proc_map_find(&pages->map, run->start) &&
@@ -90,10 +111,11 @@ static uint64_t size_of(const struct page_run_entry *run)
 static void read_leaf(struct page_tree *tree, uint64_t leaf, size_t most)
 {
     uint64_t previous = 0;
-    PAGE_RUNS_EACH(run, &tree->pages->resident, leaf, leaf + LEAF_BYTES)
+    uint64_t end = leaf + leaf_bytes(tree->shift);
+    PAGE_RUNS_EACH(run, &tree->pages->resident, leaf, end)
     {
         const uint64_t *page = NULL;
-        for (uint64_t at = MAX(run->start, leaf); at < MIN(run->end, leaf + LEAF_BYTES); at += 8) {
+        for (uint64_t at = MAX(run->start, leaf); at < MIN(run->end, end); at += 8) {
             page = page == NULL || at % PAGE_BYTES == 0 ? pages_view(tree->pages, at) : page;
             if (page == NULL || most == 0)
                 return;
@@ -107,16 +129,21 @@ static void read_leaf(struct page_tree *tree, uint64_t leaf, size_t most)
     }
 }
 
-static enum malloc_id owner_of_leaf(struct process_pages *pages, uint64_t leaf)
+/* NULL if it is no leaf. */
+static const struct tree_shape *shape_of_leaf(struct process_pages *pages, uint64_t leaf)
 {
-    struct page_tree trial = {.pages = pages};
+    struct page_tree trial = {.pages = pages, .shift = shapes[0].shift};
     read_leaf(&trial, leaf, ENTRIES_TRIED);
-    enum malloc_id owner = MALLOC_OTHER;
-    VEC_EACH (run, &trial.runs)
-        for (int id = MALLOC_JEMALLOC; id <= MALLOC_TCMALLOC; id++)
-            owner = owner == MALLOC_OTHER && describe(pages, id, run) ? id : (int)owner;
+    const struct tree_shape *shape = NULL;
+    VEC_EACH (run, &trial.runs) {
+        for (int i = 0; shape == NULL && i < SHAPE_COUNT; i++) {
+            trial.allocator = shapes[i].allocator;
+            trial.shift = shapes[i].shift;
+            shape = describe(&trial, run) ? &shapes[i] : NULL;
+        }
+    }
     VEC_FREE(&trial.runs);
-    return owner;
+    return shape;
 }
 
 static struct memory_region region_of(const struct page_tree *tree, uint64_t start, uint64_t end,
@@ -138,11 +165,12 @@ static void add_table(struct page_tree *tree, uint64_t start, uint64_t end)
 /* Returns whether it is one. */
 static bool take_leaf(struct page_tree *tree, uint64_t leaf)
 {
-    enum malloc_id owner = owner_of_leaf(tree->pages, leaf);
-    if (owner == MALLOC_OTHER || (tree->allocator != MALLOC_OTHER && tree->allocator != owner))
+    const struct tree_shape *shape = shape_of_leaf(tree->pages, leaf);
+    if (shape == NULL || (tree->allocator != MALLOC_OTHER && tree->shift != shape->shift))
         return false;
-    tree->allocator = owner;
-    add_table(tree, leaf, leaf + LEAF_BYTES);
+    tree->allocator = shape->allocator;
+    tree->shift = shape->shift;
+    add_table(tree, leaf, leaf + leaf_bytes(tree->shift));
     size_t count = tree->runs.count;
     read_leaf(tree, leaf, MAX(tree->pages->work_left, 0));
     tree->pages->work_left -= (int64_t)(tree->runs.count - count) / 2;
@@ -155,7 +183,7 @@ static bool could_be_leaf(const struct process_pages *pages, const struct memory
     const struct proc_mapping *mapping = word % 8 == 0 ? proc_map_find(&pages->map, word) : NULL;
     return mapping != NULL && mapping->is_writable && pages_are_anonymous(mapping) &&
            (word < globals->start || word >= globals->end) &&
-           proc_map_find(&pages->map, word + LEAF_BYTES - 1) != NULL;
+           proc_map_find(&pages->map, word + leaf_bytes(shapes[SHAPE_COUNT - 1].shift) - 1) != NULL;
 }
 
 /* Where tcmalloc's table of sizes starts in a page, or NULL. memmem crawls over zeros. */
@@ -220,15 +248,16 @@ static uint64_t jemalloc_class_size(uint64_t class, uint64_t quantum)
 }
 
 /* A slab has the fewest pages that its blocks fill exactly. */
-static bool fits_slab(const struct page_run_entry *run, uint64_t quantum)
+static bool fits_slab(const struct page_run_entry *run, uint64_t page, uint64_t quantum)
 {
     uint64_t size = jemalloc_class_size(run->word >> 48, quantum);
-    return size_of(run) == size / MIN(size & -size, PAGE_BYTES) * PAGE_BYTES;
+    return size_of(run) == size / MIN(size & -size, page) * page;
 }
 
 /* The quantum is chosen when jemalloc is built, and 5.3 moved the class up by two bits. */
 static void list_extents(const struct page_tree *tree, region_list *found)
 {
+    uint64_t page = UINT64_C(1) << tree->shift;
     int64_t for_quantum_8 = 0;
     int64_t for_older = 0;
     VEC_EACH (run, &tree->runs) {
@@ -236,7 +265,7 @@ static void list_extents(const struct page_tree *tree, region_list *found)
         if (class >= JEMALLOC_NO_CLASS)
             continue;
         for_older += ((run->state >> 18 & 255) == class) - ((run->state >> 20 & 255) == class);
-        for_quantum_8 += run->word & 1 ? fits_slab(run, 8) - fits_slab(run, 16) : 0;
+        for_quantum_8 += run->word & 1 ? fits_slab(run, page, 8) - fits_slab(run, page, 16) : 0;
     }
     VEC_EACH (run, &tree->runs) {
         uint64_t class = run->word >> 48;
@@ -247,7 +276,8 @@ static void list_extents(const struct page_tree *tree, region_list *found)
         extent.used = is_free ? 0 : REGION_ALL_USED;
         if (!is_free && run->word & 1) {
             uint64_t size = jemalloc_class_size(class, for_quantum_8 > 0 ? 8 : 16);
-            uint64_t free_bytes = (run->state >> (for_older > 0 ? 26 : 28) & 1023) * size;
+            uint64_t free_count = run->state >> (for_older > 0 ? 26 : 28) & (page / 4 - 1);
+            uint64_t free_bytes = free_count * size;
             extent.block_size = size;
             extent.used = size_of(run) - MIN(free_bytes, size_of(run));
         }
@@ -289,7 +319,7 @@ static void describe_runs(struct page_tree *tree)
     MAP_EACH (entry, &latest) {
         bool has_any = false;
         for (size_t next = entry->value; next != 0; next = earlier[next - 1])
-            has_any |= describe(tree->pages, tree->allocator, &tree->runs.items[next - 1]);
+            has_any |= describe(tree, &tree->runs.items[next - 1]);
         if (has_any)
             add_table(tree, entry->key, entry->key + PAGE_BYTES);
     }

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "arch/arch.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "inspect/usage.h"
@@ -71,10 +72,10 @@ static bool is_first_sight(struct page_walk *walk, const struct proc_mapping *ma
                            uint64_t address, uint64_t entry)
 {
     uint64_t owner = walk->family;
-    uint64_t index = address / PAGE_BYTES;
+    uint64_t index = address / arch_page_size();
     if (entry & OF_FILE) {
         owner = hash_mix(hash_mix(1, mapping->device), mapping->inode);
-        index = (address - mapping->start + mapping->offset) / PAGE_BYTES;
+        index = (address - mapping->start + mapping->offset) / arch_page_size();
     } else if (entry & FRAME_NUMBER) {
         owner = 0;
         index = entry & FRAME_NUMBER;
@@ -93,7 +94,7 @@ static void drop_zero_pages(struct page_walk *walk, uint64_t start, size_t count
 {
     struct scanned_range ranges[64];
     struct page_scan scan = {sizeof scan,
-                             .end = start + count * PAGE_BYTES,
+                             .end = start + count * arch_page_size(),
                              .walk_end = start,
                              .ranges = (uintptr_t)ranges,
                              .range_count = COUNT_OF(ranges),
@@ -105,8 +106,8 @@ static void drop_zero_pages(struct page_walk *walk, uint64_t start, size_t count
         memset(ranges, 0, sizeof ranges);
         found = ioctl(walk->pagemap, SCAN_PAGES, &scan);
         for (int i = 0; i < found; i++)
-            memset(&walk->entries[(ranges[i].start - start) / PAGE_BYTES], 0,
-                   (ranges[i].end - ranges[i].start) / PAGE_BYTES * sizeof *walk->entries);
+            memset(&walk->entries[(ranges[i].start - start) / arch_page_size()], 0,
+                   (ranges[i].end - ranges[i].start) / arch_page_size() * sizeof *walk->entries);
     }
 }
 
@@ -129,13 +130,13 @@ static bool take_entries(struct page_walk *walk, const struct proc_mapping *mapp
             (is_inexclusive && walk->skips_inexclusive))
             continue;
         has_any = true;
-        uint64_t address = start + i * PAGE_BYTES;
-        walk->anonymous_bytes += entry & OF_FILE ? 0 : PAGE_BYTES;
-        walk->inexclusive_bytes += is_inexclusive ? PAGE_BYTES : 0;
-        add_pages(&walk->pages->resident, address, address + PAGE_BYTES);
+        uint64_t address = start + i * arch_page_size();
+        walk->anonymous_bytes += entry & OF_FILE ? 0 : arch_page_size();
+        walk->inexclusive_bytes += is_inexclusive ? arch_page_size() : 0;
+        add_pages(&walk->pages->resident, address, address + arch_page_size());
         if (walk->seen == NULL || entry & EXCLUSIVE ||
             is_first_sight(walk, mapping, address, entry))
-            add_pages(&walk->pages->counted, address, address + PAGE_BYTES);
+            add_pages(&walk->pages->counted, address, address + arch_page_size());
     }
     return has_any;
 }
@@ -188,18 +189,18 @@ static void walk_mapping(struct page_walk *walk, const struct proc_mapping *mapp
     if (walk->seen == NULL && scan_mapping(walk, mapping))
         return;
     uint64_t longest_hole = mapping->is_readable ? LONGEST_HOLE : LARGEST_RESERVATION;
-    uint64_t hole = mapping->is_readable ? 0 : PAGE_BYTES;
+    uint64_t hole = mapping->is_readable ? 0 : arch_page_size();
     for (uint64_t at = mapping->start; at < mapping->end && hole <= longest_hole;) {
         uint64_t next = hole > 0 ? skip_hole(walk, at, mapping->end) : 0;
         at = MAX(at, next);
-        size_t count = MIN((mapping->end - at) / PAGE_BYTES, BATCH);
+        size_t count = MIN((mapping->end - at) / arch_page_size(), BATCH);
         ssize_t size = count == 0 ? 0
                                   : pread(walk->pagemap, walk->entries, count * 8,
-                                          (off_t)(at / PAGE_BYTES * 8));
+                                          (off_t)(at / arch_page_size() * 8));
         if (size != (ssize_t)count * 8)
             return;
-        hole = take_entries(walk, mapping, at, count) ? 0 : hole + count * PAGE_BYTES;
-        at += count * PAGE_BYTES;
+        hole = take_entries(walk, mapping, at, count) ? 0 : hole + count * arch_page_size();
+        at += count * arch_page_size();
     }
 }
 

@@ -11,6 +11,7 @@
 #include "base/map.h"
 #include "base/proc.h"
 
+/* Memory is read in pieces of this size, called pages here. The kernel's may hold several. */
 enum { PAGE_BYTES = 4096, PAGE_WORDS = PAGE_BYTES / 8 };
 
 struct page_run {

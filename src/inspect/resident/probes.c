@@ -1,6 +1,7 @@
 /* Recognises anonymous memory that nobody has claimed by a page of it. */
 #include <sys/param.h>
 
+#include "arch/arch.h"
 #include "inspect/allocators/glibc_heap.h"
 #include "inspect/resident/regions.h"
 #include "wire/own_memory.h"
@@ -8,6 +9,8 @@
 enum {
     SHORT_RUN = 32 * PAGE_BYTES,
     SMALLEST_STACK = 16384,
+    /* How far below the top page a thread's descriptor is looked for. */
+    DESCRIPTOR_DEPTH = ARCH_STORAGE_IS_ABOVE_THREAD ? 4 * PAGE_BYTES : 0,
     USUAL_MAPPED_CHUNK = 128 << 10,
     MANY_PROBES = 32768,
     FEW_PROBES = 512,
@@ -21,19 +24,20 @@ struct prober {
     region_list found;
 };
 
-/* The top page of a stack of glibc's holds the thread's descriptor. That points to itself, and has
- * the stack's address and size side by side. Returns the address, or 0. */
-static uint64_t stack_below(const uint64_t *words, uint64_t page)
+/* The top of a stack of glibc's holds the thread's descriptor. That points to itself, and has the
+ * stack's address and size side by side. Returns the stack, or an empty region. */
+static struct memory_region stack_around(const uint64_t *words, uint64_t page)
 {
-    uint64_t start = 0;
+    struct memory_region stack = {0};
     bool points_to_itself = false;
     for (size_t i = 0; i + 1 < PAGE_WORDS; i++) {
         points_to_itself |= words[i] == page + 8 * i;
-        if (words[i] + words[i + 1] == page + PAGE_BYTES && words[i] % PAGE_BYTES == 0 &&
+        uint64_t end = words[i] + words[i + 1];
+        if (end - (page + PAGE_BYTES) <= DESCRIPTOR_DEPTH && (words[i] | end) % PAGE_BYTES == 0 &&
             words[i + 1] >= SMALLEST_STACK && words[i + 1] < words[i])
-            start = words[i];
+            stack = (struct memory_region){words[i], end, .part = PART_STACKS};
     }
-    return points_to_itself ? start : 0;
+    return points_to_itself ? stack : (struct memory_region){0};
 }
 
 /* It goes on for longer while blocks that glibc has counted are missing. */
@@ -53,14 +57,13 @@ static struct memory_region probe(struct prober *prober, const struct memory_reg
         return found;
     struct wire_own_mark mark = {words[0], words[1], words[2]};
     uint64_t chunk = prober->with_glibc ? glibc_mapped_size(words) : 0;
-    uint64_t stack;
     if (mark.magic == WIRE_OWN_MAGIC && mark.start <= page && page < mark.end)
         found = (struct memory_region){mark.start, mark.end, .part = PART_SONDE};
     else if (chunk >= smallest_chunk && chunk <= rest->end - page)
         found = (struct memory_region){page, page + chunk, .used = REGION_ALL_USED,
                                        .part = PART_ALLOCATOR, .allocator = MALLOC_GLIBC};
-    else if ((stack = stack_below(words, page)) != 0)
-        found = (struct memory_region){stack, page + PAGE_BYTES, .part = PART_STACKS};
+    else
+        found = stack_around(words, page);
     prober->unfound_bytes -= found.part == PART_ALLOCATOR ? (int64_t)chunk : 0;
     if (found.end != 0)
         VEC_PUSH(&prober->found, found);
@@ -79,12 +82,12 @@ static void probe_edges(struct prober *prober, const struct memory_region *rest,
             break;
         start = *reached = found.end;
     }
-    while (end > start + PAGE_BYTES) {
+    for (uint64_t top = end; end > start + PAGE_BYTES;) {
         struct memory_region found = probe(prober, rest, end - PAGE_BYTES, USUAL_MAPPED_CHUNK);
         *reached = MAX(*reached, found.end);
-        if (found.end == 0 && end - start > SHORT_RUN)
+        if (found.end == 0 && end - start > SHORT_RUN && end + DESCRIPTOR_DEPTH <= top)
             break;
-        end = found.end != 0 ? found.start : end - PAGE_BYTES;
+        end = found.end != 0 ? top = found.start : end - PAGE_BYTES;
     }
 }
 

@@ -39,11 +39,20 @@ bool symbol_reader_get(const struct symbol_reader *reader, size_t index, struct 
     return true;
 }
 
-/* The end of a symbol that belongs in the table, or 0. */
-static uint64_t end_of(const GElf_Sym *entry, const struct ranges *extents)
+/* On arm64, `$x` and `$d` mark where code and data begin. */
+static bool is_mark(const struct elf_symbol *symbol)
 {
+    const char *name = symbol->name;
+    return GELF_ST_TYPE(symbol->entry.st_info) == STT_NOTYPE && name[0] == '$' &&
+           (name[1] == 'x' || name[1] == 'd') && (name[2] == '\0' || name[2] == '.');
+}
+
+/* The end of a symbol that belongs in the table, or 0. */
+static uint64_t end_of(const struct elf_symbol *symbol, const struct ranges *extents)
+{
+    const GElf_Sym *entry = &symbol->entry;
     int type = GELF_ST_TYPE(entry->st_info);
-    if (entry->st_shndx == SHN_UNDEF || entry->st_shndx == SHN_ABS)
+    if (entry->st_shndx == SHN_UNDEF || entry->st_shndx == SHN_ABS || is_mark(symbol))
         return 0;
     if (extents == NULL)
         return type == STT_OBJECT ? entry->st_value + entry->st_size : 0;
@@ -72,7 +81,7 @@ static void add_symbols(struct symbol_table *table, const struct elf_file *file,
         if (!symbol_reader_open(&reader, file, types[i]))
             continue;
         for (size_t index = 1; symbol_reader_get(&reader, index, &symbol); index++) {
-            uint64_t end = end_of(&symbol.entry, extents);
+            uint64_t end = end_of(&symbol, extents);
             if (symbol.name[0] == '\0' ||
                 !ranges_add(&table->ranges, symbol.entry.st_value, end, table->names.count))
                 continue;
@@ -88,7 +97,7 @@ static uint64_t limit_of_label(const struct elf_file *file, const struct elf_sym
     int type = GELF_ST_TYPE(entry->st_info);
     GElf_Shdr section;
     if (entry->st_size > 0 || (type != STT_FUNC && type != STT_NOTYPE) || symbol->name[0] == '\0' ||
-        entry->st_shndx >= SHN_LORESERVE ||
+        is_mark(symbol) || entry->st_shndx >= SHN_LORESERVE ||
         gelf_getshdr(elf_getscn(file->elf, entry->st_shndx), &section) == NULL ||
         !(section.sh_flags & SHF_EXECINSTR) || entry->st_value < section.sh_addr)
         return 0;

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/proc.h"
 #include "collector/sources/outside/plans.h"
@@ -219,7 +220,7 @@ static struct process_object scan_object(const struct process *process, struct r
     /* The mapping may begin below its segment, but one page into it is inside, or its end is. */
     uint64_t probe = 0;
     while (!elf_module_address_of_offset(module.symbols, text->offset + probe, &module.text_start))
-        if ((probe += 16) > 4096)
+        if ((probe += 16) > (uint64_t)getpagesize())
             return (struct process_object){0};
     module.text_start -= probe;
     module.text_end = module.text_start + (text->end - text->start);
