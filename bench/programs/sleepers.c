@@ -30,7 +30,7 @@ static void *on_read(void *unused)
 static void *on_bare_call(void *unused)
 {
     pthread_barrier_wait(&all_started);
-    syscall(SYS_pause);
+    syscall(SYS_ppoll, NULL, 0, NULL, NULL);
     return unused;
 }
 

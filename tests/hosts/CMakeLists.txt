@@ -1,9 +1,11 @@
 # Programs of the kinds that break profilers. Each checks itself and prints "ok".
+add_custom_target(host_programs)
 file(GLOB hosts CONFIGURE_DEPENDS programs/*.c programs/*.cc)
 list(FILTER hosts EXCLUDE REGEX "/plugin[^/]*$")
 foreach(source ${hosts})
   get_filename_component(name ${source} NAME_WE)
   sonde_test_program(host_${name} ${source})
+  add_dependencies(host_programs program_host_${name})
   # The lazy binder does not fit on their small stacks.
   target_link_options(program_host_${name} PRIVATE "LINKER:-z,now")
 endforeach()

@@ -17,7 +17,7 @@ DENSE = ["--cpu-hz", 250, "--heap-rate", "4K", "--mutex-fraction", 1, "--block-r
 SAMPLEABLE = 0.9  # The kernel ends a thread or a process after its last chance of a signal.
 
 
-def record_all(folder, settings, at_once):
+def record_all(folder, settings, at_once, hosts=HOSTS):
     def record(host):
         (folder / host).mkdir()
         sonde = Sonde(BUILD, folder / host)
@@ -28,12 +28,15 @@ def record_all(folder, settings, at_once):
             sonde.runner.close()
 
     with ThreadPoolExecutor(at_once) as pool:
-        return dict(zip(HOSTS, pool.map(record, HOSTS), strict=True))
+        return dict(zip(hosts, pool.map(record, hosts), strict=True))
 
 
 @pytest.fixture(scope="module")
-def dense(tmp_path_factory):
-    return record_all(tmp_path_factory.mktemp("dense"), DENSE, 3)
+def dense(tmp_path_factory, request):
+    """Only the hosts of the tests that were chosen, which spares an emulator the rest."""
+    chosen = [item for item in request.session.items if item.module is request.module]
+    hosts = sorted({item.callspec.params["host"] for item in chosen if "dense" in item.fixturenames})
+    return record_all(tmp_path_factory.mktemp("dense"), DENSE, 3, hosts)
 
 
 @pytest.fixture(scope="module", params=[1, 2])
@@ -67,13 +70,15 @@ def test_with_everything_on_under_load(everything, host):
     check_trace(everything[host].folder)
 
 
-def test_wrong_tables_cost_the_callers_but_invent_none(dense):
-    for sample in dense["asm_wrong_cfi"].profile().samples:
+@pytest.mark.parametrize("host", ["asm_wrong_cfi"])
+def test_wrong_tables_cost_the_callers_but_invent_none(dense, host):
+    for sample in dense[host].profile().samples:
         if sample.stack[0] in ("undeclared_push", "borrowed_rbp"):
             assert sample.stack[1] in ("[truncated]", "main")
 
 
-def test_a_module_keeps_its_name_when_another_takes_its_place(dense):
-    allocs = dense["dlopen_churn"].profile("allocs")
+@pytest.mark.parametrize("host", ["dlopen_churn"])
+def test_a_module_keeps_its_name_when_another_takes_its_place(dense, host):
+    allocs = dense[host].profile("allocs")
     files = {f.mapping.file for s in allocs.samples for f in s.frames if f.name == "plugin_run"}
     assert sorted(file.rsplit("/")[-1] for file in files) == ["libplugin1.so", "libplugin2.so"]

@@ -4,8 +4,10 @@
 #include <ucontext.h>
 
 #include "agent/programs/scenes.h"
+#include "arch/arch.h"
 #include "wire/segment.h"
 
+#if defined(__x86_64__)
 static int count_lines(const char *path, const char *part, uintptr_t *first_number)
 {
     char line[512];
@@ -82,6 +84,13 @@ static void interrupted_adoption(void)
     } while (ran_out_of_steps && steps < 600);
     CHECK(steps > 100);
 }
+#else
+/* No other processor lets a program step through itself. */
+static void interrupted_adoption(void)
+{
+    _exit(CANNOT_PLAY);
+}
+#endif
 
 static void on_fault(int number)
 {
@@ -92,9 +101,7 @@ static void on_fault(int number)
 static void guarded_signal_stack(void)
 {
     stack_t lent = {0};
-    long result = SYS_sigaltstack;
-    __asm__ volatile("syscall" : "+a"(result) : "D"(0), "S"(&lent) : "rcx", "r11", "memory");
-    CHECK(result == 0 && lent.ss_size > 0);
+    CHECK(arch_syscall(SYS_sigaltstack, 0, (long)&lent, 0, 0, 0, 0) == 0 && lent.ss_size > 0);
     pid_t child = fork();
     if (child == 0) {
         signal(SIGSEGV, on_fault);

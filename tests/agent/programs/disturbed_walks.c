@@ -46,14 +46,24 @@ static NOINLINE void allocate(void)
 void call_with_frame(const void *frame, void (*function)(void));
 __asm__(".text\n"
         ".type call_with_frame, @function\n"
+#if defined(__aarch64__)
+        "call_with_frame: stp x29, x30, [sp, -16]!; mov x29, x0; blr x1\n"
+        "ldp x29, x30, [sp], 16; ret\n"
+#else
         "call_with_frame: push %rbp; mov %rdi, %rbp; call *%rsi; pop %rbp; ret\n"
+#endif
         ".size call_with_frame, . - call_with_frame\n");
 
 /* Calls `function` from code whose tables take `address` for its return address. */
 void call_with_wrong_rules(const void *address, void (*function)(void));
 __asm__(".text\n"
         ".type call_with_wrong_rules, @function\n"
+#if defined(__aarch64__)
+        "call_with_wrong_rules: .cfi_startproc; stp x0, x30, [sp, -16]!\n"
+        ".cfi_def_cfa_offset 16; .cfi_offset x30, -16; blr x1; ldp x0, x30, [sp], 16; ret\n"
+#else
         "call_with_wrong_rules: .cfi_startproc; push %rdi; call *%rsi; pop %rdi; ret\n"
+#endif
         ".cfi_endproc\n"
         ".size call_with_wrong_rules, . - call_with_wrong_rules\n");
 

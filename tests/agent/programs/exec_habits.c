@@ -13,10 +13,6 @@
 
 #define SELF "/proc/self/exe"
 
-/* What a program built before glibc 2.15 calls. */
-__typeof__(posix_spawn) old_posix_spawn;
-__asm__(".symver old_posix_spawn, posix_spawn@GLIBC_2.2.5");
-
 static char *to_leave[] = {"child", "leave", NULL};
 
 static void leave(void)
@@ -25,14 +21,24 @@ static void leave(void)
     _exit(7);
 }
 
+#if defined(__x86_64__)
+/* What a program built before glibc 2.15 calls. */
+__typeof__(posix_spawn) old_posix_spawn;
+__asm__(".symver old_posix_spawn, posix_spawn@GLIBC_2.2.5");
+#endif
+
 static void old_spawn_runs_a_bare_script(void)
 {
+#if defined(__x86_64__)
     int fd = open("script", O_WRONLY | O_CREAT, 0700);
     CHECK(write(fd, "exit 7\n", 7) == 7 && close(fd) == 0);
     pid_t child;
     CHECK(posix_spawn(&child, "./script", NULL, NULL, to_leave, environ) == ENOEXEC);
     CHECK(old_posix_spawn(&child, "./script", NULL, NULL, to_leave, environ) == 0);
     expect_exit(child, 7);
+#else
+    _exit(CANNOT_PLAY);
+#endif
 }
 
 static char *many[4000];

@@ -74,6 +74,29 @@ NAMED static void realigned(size_t size)
 
 // Its frame's address is in a register that only the full rules of its callees can recover.
 void through_rbx(void (*function)(void));
+#if defined(__aarch64__)
+__asm__(".pushsection .text\n"
+        ".type through_rbx, %function\n"
+        "through_rbx:\n"
+        "    .cfi_startproc\n"
+        "    stp x19, x30, [sp, -16]!\n"
+        "    .cfi_def_cfa_offset 16\n"
+        "    .cfi_offset x19, -16\n"
+        "    .cfi_offset x30, -8\n"
+        "    mov x19, sp\n"
+        "    .cfi_def_cfa_register x19\n"
+        "    and sp, x19, -64\n"
+        "    blr x0\n"
+        "    mov sp, x19\n"
+        "    ldp x19, x30, [sp], 16\n"
+        "    .cfi_def_cfa sp, 0\n"
+        "    .cfi_restore x19\n"
+        "    .cfi_restore x30\n"
+        "    ret\n"
+        "    .cfi_endproc\n"
+        ".size through_rbx, . - through_rbx\n"
+        ".popsection\n");
+#else
 __asm__(".pushsection .text\n"
         ".type through_rbx, @function\n"
         "through_rbx:\n"
@@ -92,6 +115,7 @@ __asm__(".pushsection .text\n"
         "    .cfi_endproc\n"
         ".size through_rbx, . - through_rbx\n"
         ".popsection\n");
+#endif
 
 NAMED static void from_generated_code(void)
 {
@@ -100,8 +124,13 @@ NAMED static void from_generated_code(void)
 
 NAMED static void run_generated_code(void)
 {
+#if defined(__aarch64__)
+    // stp x29, x30, [sp, -16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 16; ret
+    static const uint32_t code[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#else
     // push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret
     static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+#endif
     reinterpret_cast<void (*)(void (*)(void))>(map_code(code, sizeof code))(from_generated_code);
 }
 

@@ -16,8 +16,10 @@
 extern __typeof__(posix_spawn) weak_pidfd_spawn __asm__("pidfd_spawn") __attribute__((weak));
 
 #ifndef STATIC
+#include "arch/arch.h"
+
 extern __typeof__(posix_spawn) old_spawn;
-__asm__(".symver old_spawn, posix_spawn@GLIBC_2.2.5");
+__asm__(".symver old_spawn, posix_spawn@" ARCH_GLIBC_FIRST);
 #endif
 
 static const char *way;

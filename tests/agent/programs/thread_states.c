@@ -1,6 +1,5 @@
 /* Unusual but valid states in which a sample may find a thread, and mistakes with timers and signal
  * stacks that a program gets away with bare. */
-#include <asm/prctl.h>
 #include <link.h>
 #include <semaphore.h>
 #include <sys/prctl.h>
@@ -9,6 +8,11 @@
 #include <ucontext.h>
 
 #include "agent/programs/measured.h"
+#include "arch/arch.h"
+
+#if defined(__x86_64__)
+#include <asm/prctl.h>
+#endif
 
 static volatile sig_atomic_t received;
 
@@ -19,8 +23,22 @@ static __attribute__((no_stack_protector)) void count(int number)
 
 static inline __attribute__((always_inline)) long raw_call(long number, long a, long b)
 {
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b) : "rcx", "r11", "memory");
-    return number;
+    return arch_syscall(number, a, b, 0, 0, 0, 0);
+}
+
+static inline __attribute__((always_inline)) uintptr_t swap_thread_pointer(uintptr_t pointer)
+{
+    uintptr_t before = 0;
+#if defined(__aarch64__)
+    __asm__ volatile("mrs %0, tpidr_el0; msr tpidr_el0, %1"
+                     : "=&r"(before)
+                     : "r"(pointer)
+                     : "memory");
+#else
+    raw_call(SYS_arch_prctl, ARCH_GET_FS, (long)&before);
+    raw_call(SYS_arch_prctl, ARCH_SET_FS, (long)pointer);
+#endif
+    return before;
 }
 
 enum { KEYED_SIZE = 1 << 20 };
@@ -73,14 +91,10 @@ static uintptr_t guest_pointer;
 /* As a loader or an emulator runs its guest's code. */
 static __attribute__((no_stack_protector)) void work_as_guest(void)
 {
-    uintptr_t own = 0, during = 1;
-    raw_call(SYS_arch_prctl, ARCH_GET_FS, (long)&own);
-    raw_call(SYS_arch_prctl, ARCH_SET_FS, (long)guest_pointer);
+    uintptr_t own = swap_thread_pointer(guest_pointer);
     work();
     raw_call(SYS_kill, raw_call(SYS_getpid, 0, 0), SIGURG);
-    raw_call(SYS_arch_prctl, ARCH_GET_FS, (long)&during);
-    raw_call(SYS_arch_prctl, ARCH_SET_FS, (long)own);
-    CHECK(during == guest_pointer);
+    CHECK(swap_thread_pointer(own) == guest_pointer);
 }
 
 static void other_thread_pointer(void)
@@ -100,6 +114,7 @@ static void other_thread_pointer(void)
 
 static void work_with_alignment_checks(void)
 {
+#if defined(__x86_64__)
     enum { ALIGNMENT_CHECK = 1 << 18 };
     __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | ALIGNMENT_CHECK);
     work();
@@ -107,6 +122,9 @@ static void work_with_alignment_checks(void)
     uint64_t flags = __builtin_ia32_readeflags_u64();
     __builtin_ia32_writeeflags_u64(flags & ~ALIGNMENT_CHECK);
     CHECK(flags & ALIGNMENT_CHECK);
+#else
+    _exit(CANNOT_PLAY);
+#endif
 }
 
 static void alignment_checks(void)

@@ -1,4 +1,4 @@
-/* Calls hand-written x86-64 routines whose unwind information is wrong, as in some
+/* Calls hand-written routines whose unwind information is wrong, as in some
  * codec and crypto libraries. That is harmless, since nothing is thrown through them. */
 #include "common.h"
 
@@ -6,6 +6,38 @@
 uintptr_t undeclared_push(long loops, uintptr_t value);
 uintptr_t borrowed_rbp(long loops, uintptr_t value);
 
+#if defined(__aarch64__)
+__asm__(".pushsection .text\n"
+        ".type undeclared_push, %function\n"
+        "undeclared_push:\n"
+        "    .cfi_startproc\n"
+        "    str x30, [sp, -16]!\n"
+        "    mov x30, x1\n"
+        "1:  subs x0, x0, 1\n"
+        "    b.ne 1b\n"
+        "    mov x0, x30\n"
+        "    ldr x30, [sp], 16\n"
+        "    ret\n"
+        "    .cfi_endproc\n"
+        ".size undeclared_push, . - undeclared_push\n"
+
+        ".type borrowed_rbp, %function\n"
+        "borrowed_rbp:\n"
+        "    .cfi_startproc\n"
+        "    stp x29, x30, [sp, -16]!\n"
+        "    .cfi_def_cfa x29, 16\n"
+        "    .cfi_offset x29, -16\n"
+        "    .cfi_offset x30, -8\n"
+        "    mov x29, x1\n"
+        "1:  subs x0, x0, 1\n"
+        "    b.ne 1b\n"
+        "    mov x0, x29\n"
+        "    ldp x29, x30, [sp], 16\n"
+        "    ret\n"
+        "    .cfi_endproc\n"
+        ".size borrowed_rbp, . - borrowed_rbp\n"
+        ".popsection\n");
+#else
 __asm__(".pushsection .text\n"
         ".type undeclared_push, @function\n"
         "undeclared_push:\n"
@@ -33,6 +65,7 @@ __asm__(".pushsection .text\n"
         "    .cfi_endproc\n"
         ".size borrowed_rbp, . - borrowed_rbp\n"
         ".popsection\n");
+#endif
 
 int main(void)
 {

@@ -177,10 +177,11 @@ static inline void unmap_guarded(char *memory, size_t size)
 }
 
 /* Copies machine code into fresh executable memory. */
-static inline void *map_code(const unsigned char *code, size_t size)
+static inline void *map_code(const void *code, size_t size)
 {
     char *memory = map_anonymous(size, PROT_READ | PROT_WRITE);
     memcpy(memory, code, size);
+    __builtin___clear_cache(memory, memory + size);
     CHECK(mprotect(memory, size, PROT_READ | PROT_EXEC) == 0);
     return memory;
 }

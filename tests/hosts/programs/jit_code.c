@@ -1,9 +1,24 @@
-/* Runs generated x86-64 code that has no unwind information, keeps arbitrary values in
- * rbp and on its stack, and calls back into C. The code is unmapped after each use. */
+/* Runs generated code that has no unwind information, keeps arbitrary values in
+ * the frame pointer and on its stack, and calls back into C. The code is unmapped after each use.
+ */
 #include "common.h"
 
 typedef uintptr_t generated(long loops, uintptr_t value, void (*callback)(void));
 
+#if defined(__aarch64__)
+static const uint32_t code[] = {
+    0xa9be7bfd, /*    stp  x29, x30, [sp, -32]! */
+    0xaa0103fd, /*    mov  x29, x1              */
+    0xaa0103fe, /*    mov  x30, x1              */
+    0xa90107e1, /*    stp  x1, x1, [sp, 16]     */
+    0xf1000400, /* 1: subs x0, x0, 1            */
+    0x54ffffe1, /*    b.ne 1b                   */
+    0xd63f0040, /*    blr  x2                   */
+    0xaa1d03e0, /*    mov  x0, x29              */
+    0xa8c27bfd, /*    ldp  x29, x30, [sp], 32   */
+    0xd65f03c0, /*    ret                       */
+};
+#else
 static const unsigned char code[] = {
     0x55,                   /*    push %rbp       */
     0x48, 0x89, 0xf5,       /*    mov  %rsi,%rbp  */
@@ -16,6 +31,7 @@ static const unsigned char code[] = {
     0x5d,                   /*    pop  %rbp       */
     0xc3,                   /*    ret             */
 };
+#endif
 
 static void step(void)
 {

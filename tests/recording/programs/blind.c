@@ -9,6 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "arch/arch.h"
+
 static long used_ms(void)
 {
     struct timespec now;
@@ -26,12 +28,7 @@ static __attribute__((noinline)) void compute(long ms)
 static void block_sampling(void)
 {
     uint64_t set = UINT64_C(1) << (SIGURG - 1);
-    register long size __asm__("r10") = sizeof set;
-    long call = SYS_rt_sigprocmask;
-    __asm__ volatile("syscall"
-                     : "+a"(call)
-                     : "D"((long)SIG_BLOCK), "S"(&set), "d"(0L), "r"(size)
-                     : "rcx", "r11", "memory");
+    arch_syscall(SYS_rt_sigprocmask, SIG_BLOCK, (long)&set, 0, sizeof set, 0, 0);
 }
 
 int main(int argc, char **argv)
