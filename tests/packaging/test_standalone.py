@@ -1,4 +1,5 @@
-"""The standalone tarball, in roots that have nothing installed."""
+"""The standalone tarball, in roots that have nothing installed.
+TARBALL names one that has been made already, such as one for another processor."""
 
 import contextlib
 import os
@@ -18,14 +19,13 @@ from support import (
     ROOT,
     Profile,
     Terminal,
-    assert_near,
     count_tolerance,
     program,
     run,
     tool,
 )
 from support.libc import UNAVAILABLE, glibc
-from support.puppet import collector_of
+from support.puppet import collector_of, visible_comments
 
 pytestmark = pytest.mark.slow
 
@@ -45,15 +45,20 @@ def public():
         yield Path(name)
 
 
-@pytest.fixture(scope="module")
-def unpacked(public):
-    command = [ROOT / "scripts/tarball", "-o", public]
+def make_tarball(folder):
+    command = [ROOT / "scripts/tarball", "-o", folder]
     done = run(*command, env={"BUILD_DIR": BUILD}, status=None, timeout=600)
     if done.returncode == UNAVAILABLE:
         pytest.skip(done.stderr.splitlines()[-1])
     assert done.returncode == 0, done.stderr
-    run("tar", "xf", done.stdout.strip(), "-C", public)
-    return Path(done.stdout.strip().removesuffix(".tar.gz"))
+    return done.stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def unpacked(public):
+    tarball = Path(os.environ.get("TARBALL") or make_tarball(public))
+    run(tool("busybox"), "tar", "xzf", ROOT / tarball, "-C", public)
+    return public / tarball.name.removesuffix(".tar.gz")
 
 
 @pytest.fixture
@@ -68,29 +73,24 @@ def empty(public, unpacked):
         yield box
 
 
-def add_libc(box, name):
-    """Gives the root that libc and no other. Returns a function that compiles a program into it."""
-    if name == "musl":
-        loader = next(Path("/lib").glob("ld-musl-*"))
-        box.add(loader, loader)
-        compiler = [tool("musl-gcc")]
-    elif name == "none":
-        compiler = ["cc", "-static"]
+def add_puppet(box, libc):
+    """Gives the root that libc and no other, and a puppet that runs on it."""
+    if libc == "none":
+        return box.add(program("puppet_static"))
+    if libc == "own":
+        return add_with_libraries(box, program("puppet"))
+    source = ["-O2", "-g", "-D_GNU_SOURCE", PUPPET, "-pthread"]
+    if libc == "musl":
+        run(tool("musl-gcc"), "-o", "puppet", *source)
+        files = Path("/lib").glob("ld-musl-*")
     else:
-        compiler = ["cc"]
-    old = glibc(name) if name[0].isdigit() else None
-
-    def build(output, *arguments):
-        arguments = ["-O2", "-g", "-D_GNU_SOURCE", *arguments]
-        if old:
-            old.compile(output, *arguments, "-pthread")
-            for part in ("libc.so.6", "libpthread.so.0", "libdl.so.2", old.loader.name):
-                box.add(old.libraries / part, old.libraries / part)
-        else:
-            run(*compiler, "-o", output, *arguments, "-pthread")
-        return add_with_libraries(box, output) if name == "own" else box.add(output)
-
-    return build
+        old = glibc(libc)
+        old.compile("puppet", *source)
+        parts = ("libc.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1", old.loader.name)
+        files = [old.libraries / part for part in parts]
+    for file in files:
+        box.add(file, file)
+    return box.add("puppet")
 
 
 def add_with_libraries(box, source):
@@ -100,8 +100,11 @@ def add_with_libraries(box, source):
 
 
 def assert_spun(profile, milliseconds):
-    samples = milliseconds * HZ / 1000
-    assert_near(profile.cum("spin"), milliseconds * 10**6, count_tolerance(samples))
+    """A collector that is kept from the CPU loses samples from outside, and must say so."""
+    ratio = profile.cum("spin") / (milliseconds * 10**6)
+    allowed = count_tolerance(milliseconds * HZ / 1000)
+    has_dropped = "A ring of perf events was full" in visible_comments(profile)
+    assert (0 if has_dropped else 1 - allowed) < ratio < 1 + allowed
     assert all("obey" in s.stack for s in profile.samples if "spin" in s.stack)
 
 
@@ -115,7 +118,7 @@ LIBCS = ["none", "own"]
 
 @pytest.mark.parametrize("libc", LIBCS)
 def test_records_and_reads(empty, libc):
-    puppet = add_libc(empty, libc)("puppet", PUPPET)
+    puppet = add_puppet(empty, libc)
     recording = empty.sonde.record(puppet, "spin 600", f"leak {BLOCK}", settings=["--cpu-hz", HZ])
     assert "cannot" not in recording.stderr
     assert_spun(recording.profile(), 600)
@@ -123,14 +126,14 @@ def test_records_and_reads(empty, libc):
         assert recording.profile("heap").cum("leak") == BLOCK
 
     listing = empty.sonde("disasm", "^spin$", recording.folder).stdout
-    wanted = run("objdump", "--disassemble=spin", "--no-show-raw-insn", "puppet").stdout
+    wanted = run("objdump", "--disassemble=spin", "--no-show-raw-insn", empty.path(puppet)).stdout
     addresses = re.findall(r"^ +([0-9a-f]+):\t", wanted, re.M)
     assert addresses and re.findall(r" ([0-9a-f]+): \w", listing) == addresses
 
 
 @pytest.mark.parametrize("libc", LIBCS)
 def test_attaches_and_serves(empty, libc):
-    puppet = add_libc(empty, libc)("puppet", PUPPET)
+    puppet = add_puppet(empty, libc)
     host = empty.inside.start(puppet, "listen", stdin=subprocess.PIPE)
     host.wait_for_output("listening")
     attached = empty.sonde.start("attach", "-o", "out", "--cpu-hz", HZ, "--http", ":6060", host.pid)
@@ -179,7 +182,7 @@ def pkg_config_in(prefix):
 
 def test_the_probe_lets_a_signal_to_the_job_arrive_once(empty):
     """Real-time signals are counted, and arrive in the order of their numbers."""
-    puppet = empty.add(program("puppet_static"))
+    puppet = add_puppet(empty, "none")
     job, _ = empty.sonde.start_recording(
         puppet, "catch 40", "catch 41", "listen", stdin=subprocess.PIPE
     )
@@ -194,7 +197,7 @@ def test_the_probe_lets_a_signal_to_the_job_arrive_once(empty):
 
 def test_the_loaders_variables_are_the_programs_alone(empty):
     """They name a library and a libc that would each stop Sonde."""
-    busybox, puppet = empty.add(tool("busybox")), add_with_libraries(empty, program("puppet"))
+    busybox, puppet = empty.add(tool("busybox")), add_puppet(empty, "own")
     Path("picky.c").write_text(
         "#include <errno.h>\n#include <string.h>\n#include <unistd.h>\n"
         "__attribute__((constructor)) static void check(void) {"
@@ -222,13 +225,28 @@ def test_the_loaders_variables_are_the_programs_alone(empty):
     job.wait()
 
 
+def test_a_library_for_an_old_glibc_may_be_in_ld_so_preload(empty):
+    old = glibc("2.17")
+    Path("everywhere.c").write_text(
+        "#include <dlfcn.h>\n#include <unistd.h>\n__attribute__((constructor)) static void greet()"
+        '{ if (dlsym(0, "pthread_create")) write(2, "here", 4); }'
+    )
+    run("cc", "-c", "-fPIC", "everywhere.c")
+    needed = [old.libraries / name for name in ("libdl.so.2", "libpthread.so.0", "libc.so.6")]
+    run("ld", "-shared", "everywhere.o", *needed, "-o", "everywhere.so")
+    for library in needed:
+        empty.add(library, f"/lib/{library.name}")
+    empty.write("/etc/ld.so.preload", empty.add("everywhere.so"))
+    assert empty.sonde("top", "folded").stderr == "here"
+
+
 @pytest.mark.parametrize("place", ["a:b;$ORIGIN", "lib/sonde/runtime"])
 def test_works_under_any_name(empty, place):
     prefix = Path("/srv", place)
     empty.path(prefix).parent.mkdir(parents=True)
     empty.path(PLACE).rename(empty.path(prefix))
     empty.sonde.path = prefix / "bin/sonde"
-    puppet = add_with_libraries(empty, program("puppet"))
+    puppet = add_puppet(empty, "own")
     assert empty.sonde.record(puppet, f"leak {BLOCK}").profile("heap").cum("leak") == BLOCK
 
 
