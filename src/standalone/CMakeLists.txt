@@ -2,6 +2,8 @@
 # builds the target sonde_standalone, and adds the libraries.
 set(tree ${PROJECT_BINARY_DIR}/standalone)
 add_custom_target(sonde_standalone)
+get_property(agents DIRECTORY ../agent PROPERTY BUILDSYSTEM_TARGETS)
+add_dependencies(sonde_standalone ${agents})
 
 function(standalone_part target path)
   cmake_path(GET path FILENAME name)
