@@ -263,9 +263,16 @@ def test_deadlocks_come_first_live_and_in_the_recording(page, sonde):
     assert "left_fork" in "".join(page.texts(".alert"))
     assert page.texts("#finding-wall") == [], "the findings wait for no window"
     shop.stop()
+    dump = json.loads((folder / "threads.json").read_text())
+    next(thread for thread in dump["threads"] if thread["name"] == "clerk")["labels"] = {
+        "till": "7"
+    }
+    (folder / "threads.json").write_text(json.dumps(dump))
     page.open(serve(sonde, folder))
     page.click(".deadlock-remark a")
     check_dump()
+    page.search("till=7")
+    assert len(page.texts(".card:not(.trouble) .place strong")) == 1, "labels are searched too"
 
 
 @pytest.mark.slow
