@@ -132,6 +132,7 @@ def test_a_range_is_typed_or_chosen_with_keys(page, site, sonde, recording):
     assert flame_total(page) == sonde.top(recording)["total"]
 
 
+@pytest.mark.slow
 def test_two_ranges_are_compared(page, site, sonde, recording):
     def totals():
         return [sonde.top(f"{recording}@{page.route[n]}")["total"] for n in ("base_range", "range")]

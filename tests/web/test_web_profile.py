@@ -112,6 +112,7 @@ def test_callers_and_callees_count_recursion_once(page, site, sonde, profile):
     assert page.hover_box(0.5, 2, ".callers") == ("serve", 500, 0)
 
 
+@pytest.mark.slow
 def test_the_call_graph_links_to_each_function(page, site):
     page.open(site, view="graph")
     names = {name for stack in STACKS for name in stack.split(";")}

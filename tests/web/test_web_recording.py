@@ -123,6 +123,7 @@ def timeline_point(page, share, lane):
     return x, area["y"] + AXIS_AND_HEAP + (lane + 0.5) * LANE_HEIGHT
 
 
+@pytest.mark.slow
 def test_dragging_over_the_timeline_gives_that_range_as_a_flame_graph(page, site, sonde, recording):
     page.open(site, view="timeline", kind="sync")
     page.call("mouse.move", *timeline_point(page, 0.3, 0))
@@ -241,6 +242,7 @@ def test_a_trace_file_opens_on_its_groups(page, sonde, recording):
     assert page.rows("[aria-label=Groups]")[0][0] == "clerk"
 
 
+@pytest.mark.slow
 def test_deadlocks_come_first_live_and_in_the_recording(page, sonde):
     shop, folder = start_shop(sonde, "deadlock")
     source = f"pid:{shop.pid}"
@@ -264,9 +266,8 @@ def test_deadlocks_come_first_live_and_in_the_recording(page, sonde):
     assert page.texts("#finding-wall") == [], "the findings wait for no window"
     shop.stop()
     dump = json.loads((folder / "threads.json").read_text())
-    next(thread for thread in dump["threads"] if thread["name"] == "clerk")["labels"] = {
-        "till": "7"
-    }
+    main = next(thread for thread in dump["threads"] if thread["id"] == thread["pid"])
+    main["labels"] = {"till": "7"}
     (folder / "threads.json").write_text(json.dumps(dump))
     page.open(serve(sonde, folder))
     page.click(".deadlock-remark a")
