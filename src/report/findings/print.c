@@ -19,6 +19,7 @@ struct findings_printer {
     size_t room;     /* The rows of the CPU table; the others get fewer. SIZE_MAX shows all. */
     bool is_cramped; /* No blank lines, fewer rows, and one command. */
     bool omits_minor;
+    bool omits_advice; /* On the allocator, which `sonde memory` gives too. */
 };
 
 static void put_styled(struct text_output *output, enum style style, const char *text)
@@ -181,9 +182,15 @@ static size_t put_remarks(const struct findings_printer *printer, size_t first)
     bool is_alert = remarks->level == FINDING_ALERT;
     size_t limit = strcmp(remarks->id, "symbols") == 0 ? (printer->room - 1) / 3 + 1 : ROOMIEST;
     size_t shown = printer->room == SIZE_MAX || count <= limit + 1 ? count : limit;
-    for (size_t i = 0; i < shown; i++)
-        put_titled(printer, is_alert ? STYLE_HOT : STYLE_WARM, i == 0 ? remarks->title : "",
-                   remarks[i].text);
+    bool is_cut = printer->omits_advice && strcmp(remarks->id, "allocator") == 0;
+    for (size_t i = 0; i < shown; i++) {
+        const char *end = is_cut ? strstr(remarks[i].text, ". ") : NULL;
+        char *text = end != NULL ? xasprintf("%.*s; see `sonde memory`.",
+                                             (int)(end - remarks[i].text), remarks[i].text)
+                                 : xstrdup(remarks[i].text);
+        put_titled(printer, is_alert ? STYLE_HOT : STYLE_WARM, i == 0 ? remarks->title : "", text);
+        free(text);
+    }
     if (shown < count)
         text_output_line(printer->output, "%*s…and %zu more: `sonde report --all` shows them",
                          MARGIN, "", count - shown);
@@ -257,8 +264,9 @@ void findings_print(struct text_output *output, const struct findings *findings,
     };
     size_t start = output->text.size;
     put_all(&printer);
-    while (layout.lines > 0 && !printer.omits_minor &&
+    while (layout.lines > 0 && !printer.omits_advice &&
            count_lines(&output->text, start) > layout.lines) {
+        printer.omits_advice = printer.omits_minor;
         printer.omits_minor = printer.is_cramped;
         printer.is_cramped = printer.room == TIGHTEST;
         printer.room -= !printer.is_cramped;
