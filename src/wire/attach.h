@@ -35,7 +35,8 @@ enum wire_attach_progress { WIRE_ATTACH_RUNNING, WIRE_ATTACH_WAITING, WIRE_ATTAC
 struct wire_attach_call {
     uint32_t action, result;
     _Atomic uint32_t progress;
-    bool is_in_handler;      /* So its return will put an earlier mask back. */
+    int32_t user;       /* The thread that may be on this stack, by its caller's id for it; or 0. */
+    bool is_in_handler; /* So its return will put an earlier mask back. */
     uint64_t caught_signals; /* Those that have a handler, as a mask. */
     uint64_t used_signals;   /* Those that it ignores, or that a thread blocks among few. */
     struct wire_session session;
@@ -48,10 +49,11 @@ struct wire_attach_entry {
     uint64_t magic; /* WIRE_ATTACH_MAGIC. */
     /* `mask` is the thread's signal mask in the frame, and may be changed. */
     void (*function)(struct wire_attach_call *call, uint64_t *mask);
-    /* Callers take turns, since a thread may still be on the stack of one that was killed. */
+    /* Several, since a thread may still be on the stack of a caller that was killed. */
     char (*stacks)[WIRE_ATTACH_STACK_SIZE];
     /* For the plans of the process's allocators (plan.h), which are written before joining. */
     struct wire_plan_area *plans;
+    const bool *has_started; /* Until then, some thread is still loading the agent. */
 };
 
 /* It differs between agents that do not understand each other's calls. */

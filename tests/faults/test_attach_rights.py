@@ -41,4 +41,21 @@ def test_either_cure_gives_samples(sonde, guest, paranoid, scope):
     folder = guest.fetch(f"/tmp/public/out{paranoid}{scope}")
     assert Profile(folder / "cpu.pb.gz").total() > 0
     said = " ".join(sonde("report", folder).stdout.split())
-    assert ("counted since attaching" if scope == 0 else "Yama forbids ptrace") in said
+    assert ("ptrace took the samples" if scope == 0 else "Yama forbids ptrace") in said
+
+
+@pytest.mark.parametrize("scope", [0, 1])
+def test_the_agent_is_loaded_unless_yama_forbids_it(guest, scope):
+    """Emulation on a busy machine can outlast the search for a safe moment, so it tries again."""
+    said = guest.run(f"""cd /tmp/public
+        echo 2 >/proc/sys/kernel/perf_event_paranoid
+        echo {scope} >/proc/sys/kernel/yama/ptrace_scope
+        su user -c 'mkfifo in; /opt/bin/parked <in >up & exec 3>in
+            until [ -s up ]; do sleep 0.1; done
+            for try in 1 2 3; do
+                /opt/bin/sonde attach --for 300ms -o none $! >said 2>&1 3>&-
+                grep -q "no thread came to a place" said || break
+            done; cat said; exec 3>&-; wait $!; echo status $?; rm in up'""")
+    said = " ".join(said.split())
+    assert ("with the agent" if scope == 0 else "Yama forbids ptrace") in said
+    assert said.endswith("status 0")

@@ -80,3 +80,19 @@ def test_killing_sonde_at_any_step(sonde, threads):
         for _ in range(kills):
             kill_at_random(sonde, host.pid, choose)
         finish(host)
+
+
+@pytest.mark.slow
+def test_a_call_that_was_left_unfinished_is_not_disturbed(sonde):
+    """Its thread waits a second for a caller that is dead, on a stack of the agent's."""
+    host, choose = Host(sonde, "churn", 1), random.Random(0)
+    assert visit(sonde, host.pid)
+
+    def is_in_a_call():
+        kill_at_random(sonde, host.pid, choose)
+        return "SigBlk:\tfffffffffffbfeff" in Path(f"/proc/{host.pid}/status").read_text()
+
+    wait_until(is_in_a_call, "a kill during a call")
+    for _ in range(4):
+        visit(sonde, host.pid)
+    finish(host)

@@ -215,4 +215,4 @@ static void on_call(struct wire_attach_call *call, uint64_t *mask)
 static _Alignas(ARCH_SMALLEST_PAGE) char stacks[WIRE_ATTACH_STACK_COUNT][WIRE_ATTACH_STACK_SIZE];
 
 const struct wire_attach_entry attach_entry = {WIRE_ATTACH_MAGIC, on_call, stacks,
-                                               (struct wire_plan_area *)plans};
+                                               (struct wire_plan_area *)plans, &agent_has_started};

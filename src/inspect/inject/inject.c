@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "inspect/allocator_plan.h"
 #include "inspect/code_policy.h"
+#include "inspect/inject/call_stacks.h"
 #include "inspect/inject/filters.h"
 #include "inspect/inject/load.h"
 #include "inspect/inject/moments.h"
@@ -39,6 +40,7 @@ struct injection {
     enum inject_result failure;
     int64_t deadline_ns, end_ns;
     struct tracee tracee;
+    uint64_t lent_stack; /* Where that thread's call is, if releasing it ends the call. */
 };
 
 static bool is_leaving(const struct injection *injection)
@@ -52,12 +54,14 @@ static bool read_entry(struct injection *injection, uint64_t address)
     struct wire_attach_entry entry;
     if (address == 0)
         return false;
-    if (tracee_read(&injection->tracee, address, &entry, sizeof entry) &&
-        entry.magic == WIRE_ATTACH_MAGIC)
-        injection->entry = entry;
-    else
+    bool has_started = false;
+    if (!tracee_read(&injection->tracee, address, &entry, sizeof entry) ||
+        entry.magic != WIRE_ATTACH_MAGIC)
         injection->failure = INJECT_OTHER_AGENT;
-    return injection->failure == INJECT_DONE;
+    else if (tracee_read(&injection->tracee, (uintptr_t)entry.has_started, &has_started, 1) &&
+             has_started && (uintptr_t)entry.has_started > address)
+        injection->entry = entry;
+    return injection->entry.magic != 0;
 }
 
 /* Returns whether any is new. */
@@ -194,8 +198,11 @@ static bool is_worth_stopping(struct injection *injection, const struct watched_
 static enum wire_attach_result call_agent(struct injection *injection)
 {
     struct tracee *tracee = &injection->tracee;
-    uint64_t top = (uintptr_t)injection->entry.stacks[getpid() % WIRE_ATTACH_STACK_COUNT + 1];
-    uint64_t at = (top - sizeof injection->call) & -16, frame = tracee_frame_below(at);
+    uint64_t at = call_stacks_choose(&injection->entry, tracee, injection->target.pid);
+    if (at == 0)
+        return WIRE_ATTACH_AGAIN;
+    uint64_t frame = tracee_frame_below(at);
+    injection->call.user = tracee->tid;
     struct tracee_call call = {(uintptr_t)injection->entry.function,
                                {at, frame + ARCH_FRAME_MASK_AT},
                                frame,
@@ -204,6 +211,7 @@ static enum wire_attach_result call_agent(struct injection *injection)
     if (tracee_write(tracee, at, &injection->call, sizeof injection->call) &&
         tracee_call(tracee, &call))
         tracee_read(tracee, at + offsetof(struct wire_attach_call, result), &result, sizeof result);
+    injection->lent_stack = tracee->is_gone ? 0 : at;
     return result;
 }
 
@@ -275,6 +283,9 @@ static bool visit(struct injection *injection, struct watched_thread *thread, bo
         if (is_timed && !thread->is_done && moment_of(thread) != MOMENT_GONE)
             thread->restarted_at_sleeps = thread->sleeps + 2;
         tracee_release(&injection->tracee);
+        if (injection->lent_stack != 0)
+            call_stacks_give_back(&injection->tracee, injection->lent_stack);
+        injection->lent_stack = 0;
     } else if (errno == EPERM && !injection->has_begun && moment_of(thread) != MOMENT_GONE) {
         injection->failure = INJECT_DENIED;
     }
