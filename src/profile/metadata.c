@@ -166,3 +166,10 @@ void metadata_free(struct metadata *metadata)
     warnings_free(&metadata->range_notes);
     *metadata = (struct metadata){0};
 }
+
+bool metadata_gap_is_of_heap(const char *sentence)
+{
+    return strstr(sentence, "heap profiles miss") != NULL ||
+           strstr(sentence, "objects of up to 512 bytes") != NULL ||
+           strstr(sentence, "counted since attaching") != NULL;
+}

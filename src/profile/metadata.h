@@ -97,4 +97,7 @@ void metadata_narrow(struct metadata *metadata, int64_t from_ns, int64_t to_ns, 
 /* Frees the text and leaves the metadata empty. */
 void metadata_free(struct metadata *metadata);
 
+/* Whether a sentence of `unseen` concerns only the heap profiles. */
+bool metadata_gap_is_of_heap(const char *sentence);
+
 #endif

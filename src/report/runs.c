@@ -54,9 +54,11 @@ static void read_ending(struct measured_run *run, const struct metadata *metadat
 /* Whether a profile without samples means that nothing of its kind happened. */
 static bool was_watching(const struct view *view, const struct metadata *metadata)
 {
-    if (metadata->unseen.lines.count > 0)
-        return false;
-    if (sample_type_find(view->profile, "inuse_space") >= 0)
+    bool is_heap = sample_type_find(view->profile, "inuse_space") >= 0;
+    VEC_EACH (sentence, &metadata->unseen.lines)
+        if (is_heap || !metadata_gap_is_of_heap(*sentence))
+            return false;
+    if (is_heap)
         return metadata->heap_rate > 0;
     return sample_type_find(view->profile, "delay") >= 0 && metadata->mutex_fraction > 0 &&
            metadata->block_rate_ns > 0;

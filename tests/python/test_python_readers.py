@@ -240,3 +240,8 @@ def test_a_dump_names_the_holder_of_the_gil(sonde):
     wait_until(lambda: wanted in sonde("threads", f"pid:{pid}").stdout, "the holder")
     host.send("")
     host.wait()
+
+
+def test_a_gap_in_the_heap_is_no_gap_in_other_profiles(sonde, work):
+    assert "objects of up to 512 bytes" in sonde("top", "--profile", "heap", work.folder).stdout
+    assert "objects of up to 512 bytes" not in sonde("top", work.folder).stdout

@@ -228,7 +228,8 @@ static void gather(struct sources *sources, struct metadata_build *build)
     if (metadata->heap_rate != 0)
         wording_add_allocators(&metadata->unseen, store->dictionary, &build->executables);
     for (size_t i = 0; i < metadata->unseen.lines.count; i++)
-        if (i < for_all_kinds || build->kinds & ONLY(KIND_HEAP))
+        if (build->kinds & ONLY(KIND_HEAP) ||
+            (i < for_all_kinds && !metadata_gap_is_of_heap(metadata->unseen.lines.items[i])))
             warnings_add(&build->visible, "%s", metadata->unseen.lines.items[i]);
     map_free(&build->executables);
 }

@@ -172,6 +172,7 @@ static int64_t count_group(struct survey *survey, struct block_group *group, dou
 static void count_live(struct heap_tally *tally)
 {
     struct survey *survey = tally->survey;
+    enum { SMALLEST_BLOCK = 8 };
     int64_t left = tally->live;
     double rounding = 0;
     struct block_group *groups[] = {&tally->certain, &tally->sampled};
@@ -185,6 +186,10 @@ static void count_live(struct heap_tally *tally)
         int64_t own_rounding = MIN(whole_number(group->rounding * scale), left);
         left -= own_rounding;
         rounding += (double)own_rounding;
+    }
+    if (left < SMALLEST_BLOCK) { /* Whole numbers have left it over. */
+        rounding += (double)left;
+        left = 0;
     }
     survey_count(survey,
                  survey_key(survey, PART_HEAP, MALLOC_OTHER,
