@@ -9,6 +9,11 @@ enum {
     SHADOW_STACK_SET = 0x410,
 };
 
+struct signal_frame {
+    siginfo_t info;
+    ucontext_t context;
+};
+
 /* Of the register sets of SVE and SME. The registers follow as they do in a signal frame. */
 struct scalable_header {
     uint32_t size, largest_size;

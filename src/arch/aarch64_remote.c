@@ -1,5 +1,6 @@
 /* The kernel rewinds an interrupted system call before it stops the thread, and forgets the call's
- * number and result. A call that fails with EINTR has lost its first argument too. Only the stop at
+ * number and result. A call that fails with EINTR has lost its first argument too, so that is
+ * read beforehand. Only the stop at
  * a call's end shows all of it, so the thread is led there: it makes the call again, with an
  * interrupt pending. */
 #include <asm/perf_regs.h>
@@ -53,70 +54,58 @@ static char *put_number(char *at, uint32_t number)
     return at + length;
 }
 
-static char *put_path(char *at, pid_t tid, const char *name)
+/* Returns the text, which is empty if it cannot be read. */
+static char *read_file(pid_t tid, const char *name, char *text, size_t size)
 {
-    return stpcpy(put_number(stpcpy(at, "/proc/"), (uint32_t)tid), name);
-}
-
-/* The kernel still has that of the thread's latest call, and shows it while a number is set. */
-static bool read_first_argument(pid_t tid, long number, uint64_t *argument)
-{
-    char path[48], text[64] = "";
-    put_path(path, tid, "/syscall");
+    char path[32];
+    stpcpy(put_number(stpcpy(path, "/proc/"), (uint32_t)tid), name);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
+    ssize_t length = fd >= 0 ? read(fd, text, size - 1) : 0;
+    if (fd >= 0)
+        close(fd);
+    text[length > 0 ? length : 0] = '\0';
+    return text;
+}
+
+static uint64_t count_sleeps(pid_t tid)
+{
+    static const char name[] = "\nvoluntary_ctxt_switches:";
+    char text[8192];
+    const char *field = strstr(read_file(tid, "/status", text, sizeof text), name);
+    return field != NULL ? strtoull(field + sizeof name - 1, NULL, 10) : 0;
+}
+
+static bool read_call(pid_t tid, struct arch_glimpse *glimpse)
+{
+    char text[256], *at = read_file(tid, "/syscall", text, sizeof text);
+    if (*at < '0' || *at > '9')
         return false;
-    bool is_read = set_call_number(tid, number) && read(fd, text, sizeof text - 1) > 0;
-    set_call_number(tid, -1);
-    close(fd);
-    const char *first = strstr(text, " 0x");
-    *argument = first != NULL ? strtoull(first, NULL, 16) : 0;
-    return is_read && first != NULL;
+    glimpse->number = strtoull(at, &at, 10);
+    for (int i = 0; i < 6; i++)
+        glimpse->arguments[i] = strtoull(at, &at, 16);
+    glimpse->sp = strtoull(at, &at, 16);
+    glimpse->pc = strtoull(at, &at, 16);
+    return true;
 }
 
-static bool is_descriptor_of(pid_t tid, uint64_t fd, const char *kind)
+/* The count is read before the call, so that it covers any later one. */
+struct arch_glimpse arch_interrupt(pid_t tid)
 {
-    char path[48], target[32] = "";
-    put_number(put_path(path, tid, "/fd/"), (uint32_t)fd);
-    return readlink(path, target, sizeof target - 1) > 0 &&
-           strncmp(target, kind, strlen(kind)) == 0;
+    struct arch_glimpse glimpse = {0};
+    uint64_t sleeps = read_call(tid, &glimpse) ? count_sleeps(tid) : 0;
+    glimpse.sleeps = sleeps != 0 && read_call(tid, &glimpse) ? sleeps : 0;
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    return glimpse;
 }
 
-/* Whether a stop fails this call with EINTR, and that can be its first argument. */
-static bool could_be_cut_short(pid_t tid, long number, uint64_t argument)
+/* The stop counts as one sleep. */
+static bool is_same_call(pid_t tid, const struct arch_glimpse *before,
+                         const struct user_regs_struct *user)
 {
-    switch (number) {
-    case SYS_epoll_pwait:
-    case SYS_epoll_pwait2:
-        return is_descriptor_of(tid, argument, "anon_inode:[eventpoll]");
-    case SYS_io_uring_enter:
-        return is_descriptor_of(tid, argument, "anon_inode:[io_uring]");
-    case SYS_rt_sigtimedwait:
-    case SYS_io_getevents:
-        errno = 0;
-        ptrace(PTRACE_PEEKDATA, tid, argument, NULL);
-        return errno == 0;
-    case SYS_semop:
-    case SYS_semtimedop:
-        return argument <= INT32_MAX;
-    case SYS_close:
-        return false;
-    default:
-        return is_descriptor_of(tid, argument, "socket:");
-    }
-}
-
-/* A thread that has just left a handler also has EINTR, but its latest call was rt_sigreturn. The
- * handler's frame is then still below the stack, unless it had a stack of its own. */
-static bool follows_handler(pid_t tid, const struct user_regs_struct *user)
-{
-    enum { RECORD_SIZE = 16 };
-    struct user_regs_struct saved;
-    uint64_t frame = (user->sp & -RECORD_SIZE) - RECORD_SIZE - sizeof(struct signal_frame);
-    struct iovec there = {(void *)(frame + offsetof(struct signal_frame, context.uc_mcontext.regs)),
-                          sizeof saved};
-    return process_vm_readv(tid, &(struct iovec){&saved, sizeof saved}, 1, &there, 1, 0) > 0 &&
-           memcmp(&saved, user, offsetof(struct user_regs_struct, pstate)) == 0;
+    return before->sleeps != 0 && before->number == user->regs[8] && before->sp == user->sp &&
+           before->pc == user->pc &&
+           memcmp(before->arguments + 1, user->regs + 1, 5 * sizeof *user->regs) == 0 &&
+           count_sleeps(tid) == before->sleeps + 1;
 }
 
 int finish_interrupted_call(pid_t tid, arch_stopped *stopped)
@@ -144,15 +133,13 @@ int finish_interrupted_call(pid_t tid, arch_stopped *stopped)
     return status;
 }
 
-static bool restart_failed_call(pid_t tid, int *status, arch_stopped *stopped)
+static bool restart_failed_call(pid_t tid, const struct arch_glimpse *before, int *status,
+                                arch_stopped *stopped)
 {
-    uint64_t argument;
     arch_stopped failed = *stopped;
-    if (follows_handler(tid, &stopped->user) ||
-        !read_first_argument(tid, stopped->number, &argument) ||
-        !could_be_cut_short(tid, stopped->number, argument))
+    if (stopped->number == SYS_close || !is_same_call(tid, before, &stopped->user))
         return true;
-    stopped->user.regs[0] = argument;
+    stopped->user.regs[0] = before->arguments[0];
     stopped->user.pc -= SVC_SIZE;
     stopped->will_restart = true;
     ptrace(PTRACE_SETOPTIONS, tid, NULL, PTRACE_O_TRACESYSGOOD);
@@ -165,7 +152,8 @@ static bool restart_failed_call(pid_t tid, int *status, arch_stopped *stopped)
     return set_user(tid, &stopped->user);
 }
 
-bool arch_read_interrupted(pid_t tid, int *status, arch_stopped *stopped)
+bool arch_read_interrupted(pid_t tid, const struct arch_glimpse *before, int *status,
+                           arch_stopped *stopped)
 {
     *stopped = (arch_stopped){.number = -1};
     size_t size = tracing_get(tid, NT_PRSTATUS, &stopped->user, sizeof stopped->user);
@@ -186,7 +174,7 @@ bool arch_read_interrupted(pid_t tid, int *status, arch_stopped *stopped)
         stopped->will_restart && (number == SYS_execve || number == SYS_execveat ||
                                   number == SYS_clone || number == SYS_clone3);
     return stopped->will_restart || (long)stopped->user.regs[0] != -EINTR ||
-           *status != INTERRUPT_STOP || restart_failed_call(tid, status, stopped);
+           *status != INTERRUPT_STOP || restart_failed_call(tid, before, status, stopped);
 }
 
 bool arch_get_registers(pid_t tid, arch_stopped *stopped)

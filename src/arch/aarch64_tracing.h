@@ -6,11 +6,6 @@
 
 enum { SVC_SIZE = 4, INTERRUPT_STOP = PTRACE_EVENT_STOP << 8 | SIGTRAP };
 
-struct signal_frame {
-    siginfo_t info;
-    ucontext_t context;
-};
-
 static inline bool get_user(pid_t tid, struct user_regs_struct *user)
 {
     return tracing_get(tid, NT_PRSTATUS, user, sizeof *user) == sizeof *user;

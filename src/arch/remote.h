@@ -43,10 +43,22 @@ uint64_t arch_perf_register_mask(void);
 /* `values` has a word for each bit of that mask. */
 void arch_from_perf(const uint64_t *values, struct registers *registers);
 
-/* Reads the registers after PTRACE_INTERRUPT. If that made a system call fail with EINTR, the call
- * will start again unless a handler runs first. `status` is the stop's, as waitid gives it, and
- * changes if a signal comes meanwhile. Makes only system calls. */
-bool arch_read_interrupted(pid_t tid, int *status, arch_stopped *stopped);
+/* The system call that a thread slept in just before it was interrupted, where a stop loses that.
+ */
+struct arch_glimpse {
+    uint64_t sleeps; /* The thread's count of them, or 0 if nothing is known. */
+    uint64_t number, arguments[6], sp, pc;
+};
+
+/* PTRACE_INTERRUPT, for a thread that is seized. Makes only system calls. */
+struct arch_glimpse arch_interrupt(pid_t tid);
+
+/* Reads the registers after that. If that made a system call fail with EINTR, the call
+ * will start again unless a handler runs first; on arm64, only if it is the one in `before`.
+ * `status` is the stop's, as waitid gives it, and changes if a signal comes meanwhile. Makes only
+ * system calls. */
+bool arch_read_interrupted(pid_t tid, const struct arch_glimpse *before, int *status,
+                           arch_stopped *stopped);
 
 /* In a system call, the program counter is just past it. */
 void arch_from_ptrace(const arch_stopped *stopped, struct registers *registers);

@@ -64,10 +64,17 @@ bool arch_set_registers(pid_t tid, const arch_stopped *stopped)
     return ptrace(PTRACE_SETREGS, tid, NULL, stopped) == 0;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): other ports change it. */
-bool arch_read_interrupted(pid_t tid, int *status, arch_stopped *stopped)
+struct arch_glimpse arch_interrupt(pid_t tid)
 {
-    (void)status;
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    return (struct arch_glimpse){0};
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): other ports change it. */
+bool arch_read_interrupted(pid_t tid, const struct arch_glimpse *before, int *status,
+                           arch_stopped *stopped)
+{
+    (void)before, (void)status;
     return arch_get_registers(tid, stopped) &&
            (!restart_call(stopped) || arch_set_registers(tid, stopped));
 }

@@ -31,6 +31,7 @@ struct interrupter {
     pid_t tracer;
     int socket; /* To the tracer, which answers a thread's id with whether it was copied. */
     int late;   /* Threads that were asked to stop, and have not yet. */
+    struct arch_glimpse before; /* Of the latest. */
     struct stack_copy copy;
     uint8_t bytes[STACK_SIZE];
     struct python_copy python;
@@ -98,7 +99,8 @@ static bool release(struct interrupter *interrupter, const siginfo_t *info, bool
     }
     int status = info->si_status;
     arch_stopped stopped;
-    bool is_read = arch_read_interrupted(tid, &status, &stopped);
+    bool is_read = arch_read_interrupted(
+        tid, wants_copy ? &interrupter->before : &(struct arch_glimpse){0}, &status, &stopped);
     bool is_copied = is_read && wants_copy && !arch_is_in_call(&stopped);
     if (is_copied) {
         arch_from_ptrace(&stopped, &interrupter->copy.registers);
@@ -139,7 +141,7 @@ static bool stop_and_copy(struct interrupter *interrupter, pid_t tid)
 {
     if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0)
         return false;
-    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    interrupter->before = arch_interrupt(tid);
     interrupter->late++;
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     for (siginfo_t info; peek(&info);) {

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from generated_support import FAST, PROGRAMS, attached, frames_named, named_share
 
-from support import tool, wait_until
+from support import BUILD, tool, wait_until
 from support.statistics import assert_share
 
 pytestmark = pytest.mark.slow
@@ -23,6 +23,13 @@ def compiled(module_sonde):
     """The classes' folder, and the recording of their compiler."""
     classes = module_sonde.folder / "classes"
     return classes, module_sonde.record(tool("javac"), "-d", classes, SOURCE, settings=FAST)
+
+
+@pytest.fixture(scope="module")
+def classes(request):
+    """An emulated javac takes minutes, so scripts/arm64-runtimes compiles them beforehand."""
+    ready = BUILD / "runtimes/classes"
+    return ready if ready.exists() else request.getfixturevalue("compiled")[0]
 
 
 def test_javac_has_named_leaves_and_whole_stacks(compiled):
@@ -42,8 +49,8 @@ INLINING = ("-Xcomp", "-XX:TieredStopAtLevel=1") + tuple(
 
 
 @pytest.mark.parametrize("mode", [("-Xint",), ("-XX:-TieredCompilation",), INLINING])
-def test_methods_have_their_shares_and_lines_in_each_tier(sonde, compiled, mode):
-    command = (tool("java"), *mode, "-cp", compiled[0], "Shares")
+def test_methods_have_their_shares_and_lines_in_each_tier(sonde, classes, mode):
+    command = (tool("java"), *mode, "-cp", classes, "Shares")
     recording = sonde.record(*command, settings=("-q", *FAST), status=3)
     assert (recording.stdout, recording.stderr) == (f"[{', '.join(mode)}]\noptions null\n", "")
     assert list(Path().iterdir()) == [Path(recording.folder.name)]
@@ -63,8 +70,8 @@ def test_methods_have_their_shares_and_lines_in_each_tier(sonde, compiled, mode)
 
 
 @pytest.mark.parametrize("how", [(), ("--outside",)])
-def test_attaching_names_methods(sonde, compiled, how):
-    command = (tool("java"), "-cp", compiled[0], "Shares", "wait")
+def test_attaching_names_methods(sonde, classes, how):
+    command = (tool("java"), "-cp", classes, "Shares", "wait")
     recording = attached(sonde, command, "ready", "options", *how)
     assert (recording.returncode, recording.stdout) == (3, "ready\n[]\noptions null\n")
     cpu = recording.profile()
@@ -72,8 +79,8 @@ def test_attaching_names_methods(sonde, compiled, how):
     assert cpu.cum("Shares.main") > cpu.total() / 4
 
 
-def test_a_thread_dump_from_outside_has_java_frames(sonde, compiled):
-    command = (tool("java"), "-cp", compiled[0], "Shares", "wait")
+def test_a_thread_dump_from_outside_has_java_frames(sonde, classes):
+    command = (tool("java"), "-cp", classes, "Shares", "wait")
     running = sonde.runner.start(*command, stdin=subprocess.PIPE)
     running.wait_for_output("ready")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support import Background, Profile, program, run, tool, wait_until
+from support.system_calls import READ
 
 EXACT = ("--heap-rate", "1")
 
@@ -31,7 +32,7 @@ def await_ready(running) -> Waiting:
     pid = int(wait_until(lambda: re.search(r"ready (\d+)\.", running.stdout))[1])
     # Its first thread is then in read(), and has nothing left to do.
     call = Path(f"/proc/{pid}/syscall")
-    wait_until(lambda: call.read_text().startswith("0 0x0 "), "the program to read")
+    wait_until(lambda: call.read_text().startswith(f"{READ} 0x0 "), "the program to read")
     return Waiting(running, pid)
 
 

@@ -7,6 +7,7 @@ import pytest
 from leak_checks import start_bare, start_recorded
 
 from support import program, wait_until
+from support.system_calls import WRITE
 
 PAUSED = program("paused")
 
@@ -26,7 +27,7 @@ def test_no_call_fails_and_no_signal_is_lost(sonde):
 def test_a_write_is_not_cut_short_and_so_nothing_is_decided(sonde):
     waiting = start_bare(sonde, PAUSED, "write")
     tasks = Path(f"/proc/{waiting.pid}/task")
-    wait_until(lambda: any(f.read_text().startswith("1 ") for f in tasks.glob("*/syscall")))
+    wait_until(lambda: any(f.read_text().startswith(f"{WRITE} ") for f in tasks.glob("*/syscall")))
     report = sonde.json("leaks", waiting.source)
     assert report["lost"]["objects"] == 0 and report["undecided"]["bytes"] >= 12345
     assert "sleeps in a transfer" in " ".join(report["notes"])

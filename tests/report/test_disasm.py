@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import SONDE, go_pprof, run, tool
+from support.writer import Line, Place, write_profile
 
 SOURCE = r"""
 static volatile unsigned long sum;
@@ -132,3 +133,33 @@ def test_a_profile_without_addresses_says_so(sonde):
 
 def test_capstone_is_not_loaded_at_the_start():
     assert "capstone" not in run(tool("objdump"), "-p", SONDE).stdout
+
+
+FOREIGN = """
+void outer(long), *table[4];
+__attribute__((noinline, visibility("hidden"))) long inner(long n) { return n * n; }
+long caller(long n) { while (n % 7) n = inner(n) + 1; outer(n); return (long)table[n]; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "flags"),
+    [("x86_64", ()), ("aarch64", ()), ("aarch64", ("-mbranch-protection=standard",))],
+)
+def test_either_processors_code_is_read(sonde, target, flags):
+    """With protected branches, arm64's stubs are longer."""
+    Path("lib.c").write_text(FOREIGN)
+    how = ("-O1", "-fPIC", "-shared", "-nostdlib", "-fuse-ld=lld", "-Wl,-z,pac-plt" * len(flags))
+    run(tool("clang"), f"--target={target}-linux-gnu", *filter(None, how), *flags, "lib.c")
+    listing = run(
+        tool("llvm-objdump"), "--disassemble-symbols=caller", "--no-show-raw-insn", "a.out"
+    )
+    expected = re.findall(r"^ +(\w+): +\t(\S+)[^<\n]*(?:<([\w@]+)>)?", listing.stdout, re.M)
+    place = Place((Line("caller"),), int(expected[0][0], 16), str(Path("a.out").absolute()))
+    profile = write_profile("foreign.pb.gz", [([place], (1, 10**7))])
+    instructions = routine(sonde, "caller", profile)["instructions"]
+    assert [each["address"] for each in instructions] == [int(at, 16) for at, _, _ in expected]
+    assert instructions[0]["flat"] == 10**7
+    assert [each["target"] or "" for each in instructions] == [name for _, _, name in expected]
+    assert {each["target"] for each in instructions} == {None, "inner", "outer@plt"}
+    assert any(each["text"].startswith(("bl ", "callq ")) for each in instructions)

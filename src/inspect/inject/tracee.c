@@ -92,10 +92,10 @@ bool tracee_stop(struct tracee *tracee, pid_t tid)
     tracee->is_gone = false;
     if (!request(tracee, PTRACE_SEIZE, 0, (void *)PTRACE_O_TRACESYSGOOD))
         return false;
-    request(tracee, PTRACE_INTERRUPT, 0, NULL);
+    struct arch_glimpse before = arch_interrupt(tid);
     int status = await_stop(tracee, 0);
     /* At once: if we died, the thread would see EINTR. */
-    bool is_read = status > 0 && arch_read_interrupted(tid, &status, &tracee->registers);
+    bool is_read = status > 0 && arch_read_interrupted(tid, &before, &status, &tracee->registers);
     if (is_read && status == (PTRACE_EVENT_STOP << 8 | SIGTRAP) &&
         arch_can_call(&tracee->registers) && !is_in_restartable_sequence(tracee) &&
         save_state(tracee))
@@ -158,7 +158,7 @@ static bool await_progress(struct tracee *tracee, const struct tracee_call *call
     if (status < 0)
         return false;
     arch_stopped registers;
-    arch_read_interrupted(tracee->tid, &status, &registers);
+    arch_read_interrupted(tracee->tid, &(struct arch_glimpse){0}, &status, &registers);
     tracee->hold = HELD_IN_FUNCTION;
     if (signal_of(status) != 0 || progress_of(tracee, call) != WIRE_ATTACH_WAITING)
         detach(tracee, status); /* It goes back by the frame. */

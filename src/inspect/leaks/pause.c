@@ -32,6 +32,7 @@ struct pause_target {
     enum tracee_state state;
     int signal; /* That it was about to take. */
     int retries;
+    struct arch_glimpse before;
 };
 
 struct process_pause {
@@ -146,7 +147,7 @@ static void notice_stop(struct pause_target *tracee)
     arch_stopped stopped;
     tracee->state = TRACEE_GONE;
     if ((info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED) ||
-        !arch_read_interrupted(tid, &info.si_status, &stopped))
+        !arch_read_interrupted(tid, &tracee->before, &info.si_status, &stopped))
         return;
     tracee->state = TRACEE_HELD;
     tracee->signal = info.si_status >> 8 == 0 ? info.si_status : 0;
@@ -169,7 +170,7 @@ static void ask_to_stop(struct process_pause *pause, struct pause_target *tracee
         tracee->state = TRACEE_LEFT_ALONE;
         tracee->thread.outcome = PAUSE_IN_TRANSFER;
     } else if (status.state != 'D' && ptrace(PTRACE_SEIZE, task.tid, NULL, NULL) == 0) {
-        ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL);
+        tracee->before = arch_interrupt(task.tid);
         tracee->state = TRACEE_ASKED;
     } else if (status.state == 'D' && clock_ns(CLOCK_MONOTONIC) > pause->start_ns + DISK_WAIT_NS) {
         tracee->state = TRACEE_LEFT_ALONE;

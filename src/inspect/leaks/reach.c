@@ -42,6 +42,9 @@ struct live_block *reach_target(struct leak_search *search, uint64_t word)
 {
     /* The top bits may hold a tag, or a NaN's exponent. */
     uint64_t address = word & (ALL_ADDRESSES.end - 1);
+    /* A kernel may give out fewer bits than the processor has, and a tag may take the spare one. */
+    if (ARCH_ADDRESS_BITS > 47 && address != word && search->blocks.bounds.end >> 47 == 0)
+        address &= (UINT64_C(1) << 47) - 1;
     if (address != word && address < LEAST_DISTINCT_ADDRESS)
         return NULL;
     struct live_block *block = block_list_find(&search->blocks, address);
@@ -253,6 +256,16 @@ static void reach_mappings(struct leak_search *search, enum block_verdict verdic
     reach_follow(search);
 }
 
+/* The loader puts the first thread's storage after its own variables, if their page has room. */
+static void reach_storage_in_loader(struct leak_search *search)
+{
+    VEC_EACH (root, &search->thread_roots) {
+        const struct remote_module *module = leak_find_module(search->question, root->range.start);
+        if (module != NULL && is_system_module(module))
+            reach_named(search, &(named_roots){.items = root, .count = 1});
+    }
+}
+
 uint64_t reach_from_roots(struct leak_search *search)
 {
     struct owner_tree *owners = search->owners;
@@ -260,6 +273,8 @@ uint64_t reach_from_roots(struct leak_search *search)
     holder_list holders = {0};
     search->verdict = BLOCK_KEPT;
     reach_named(search, &search->python_globals);
+    if (ARCH_LARGEST_PAGE > ARCH_SMALLEST_PAGE)
+        reach_storage_in_loader(search);
     VEC_EACH (module, &search->question->modules) {
         reach_variables(search, module, &holders);
         named_bytes += count_pages_with_data(search, module->range);
