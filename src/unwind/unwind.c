@@ -296,6 +296,17 @@ static bool cross(struct unwind *unwind, uintptr_t address, bool in_module,
     return true;
 }
 
+/* Where nearly all code keeps frame records, one leads on to sure frames after garbage too. So the
+ * first address in no module must follow a call. */
+static bool may_be_generated(struct unwind *unwind, uintptr_t pc)
+{
+    if (unwind->is_exact || unwind->has_guessed || unwind->trusts_rules)
+        return true;
+    const uint8_t *code =
+        pc % ARCH_CALL_SIZE == 0 ? memory_fetch(&unwind->memory, pc - ARCH_CALL_SIZE) : NULL;
+    return code != NULL && arch_follows_call(code + ARCH_CALL_SIZE);
+}
+
 static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
 {
     uintptr_t pc = unwind->registers.value[ARCH_PC], address = pc - !unwind->is_exact;
@@ -306,6 +317,8 @@ static enum walk_outcome take_frame(struct unwind *unwind, int *steps_left)
     if (!enter_module(unwind, address)) {
         if (cross(unwind, address, false, &outcome))
             return outcome;
+        if (ARCH_HAS_LINK_REGISTER && !may_be_generated(unwind, pc))
+            return LOST;
         /* Generated code or garbage. Unless it is sure itself, a sure frame must follow. */
         note_sp(unwind, unwind->count, unwind->registers.value[ARCH_SP]);
         unwind->frames[unwind->count++] = address & UNWIND_ADDRESS_MASK;
