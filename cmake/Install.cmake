@@ -13,6 +13,7 @@ endif()
 
 install(TARGETS sonde_program RUNTIME DESTINATION bin)
 install(TARGETS sonde_probe RUNTIME DESTINATION lib/sonde)
+install(TARGETS sonde_late_agent LIBRARY DESTINATION lib/sonde)
 install(TARGETS sonde_agent EXPORT sonde LIBRARY DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)
 install(FILES README.md DESTINATION share/doc/sonde)

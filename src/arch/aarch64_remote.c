@@ -198,9 +198,3 @@ bool arch_set_registers(pid_t tid, const arch_stopped *stopped)
     user.pc += SVC_SIZE;
     return set_call_number(tid, stopped->number) && set_user(tid, &user);
 }
-
-bool arch_is_musl_thread_exit(const uint8_t *code)
-{
-    /* mov x8, #SYS_exit; svc #0 */
-    return memcmp(code, "\xa8\x0b\x80\xd2\x01\x00\x00\xd4", 8) == 0;
-}

@@ -66,6 +66,10 @@ uint64_t arch_frame_pointer_distance(const uint8_t *prologue, size_t size, uint6
 /* Whether `size` bytes of code, which lie at `address`, hold a direct call to `target`. */
 bool arch_calls(const uint8_t *code, size_t size, uint64_t address, uint64_t target);
 
+/* How far above the stack pointer the code for a return from a signal finds a register of what the
+ * signal interrupted. */
+int32_t arch_place_in_signal_frame(int number);
+
 /* Only a processor with ARCH_HAS_LINK_REGISTER has the rest. */
 
 /* Whether the function at `code` will take its return address from the stack, to judge by the next
@@ -75,8 +79,5 @@ bool arch_link_is_stale(const uint8_t *code, size_t size);
 /* The kernel's code for a return from a signal has no unwind rules. This is where in the first 12
  * bytes of `code` it starts, or -1. */
 int arch_signal_return_at(const uint8_t *code);
-
-/* How far above the stack pointer that code finds a register of what the signal interrupted. */
-int32_t arch_place_in_signal_frame(int number);
 
 #endif

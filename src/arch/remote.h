@@ -123,8 +123,4 @@ arch_stopped arch_begin_call(const struct arch_frame *frame, uint64_t function,
  * Each step leaves a thread that can go on by itself. Returns the status to let it go with. */
 int arch_restore(pid_t tid, enum arch_hold hold, const struct arch_frame *frame);
 
-/* Whether `code`, of ARCH_PATTERN_SIZE bytes, is where a thread's first function returns on musl.
- */
-bool arch_is_musl_thread_exit(const uint8_t *code);
-
 #endif

@@ -83,11 +83,18 @@ SAMPLE_PATH NO_THREAD_STORAGE void arch_leave_handler(const struct arch_handler_
         __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | ALIGNMENT_CHECK);
 }
 
+static const uint8_t by_dwarf_number[ARCH_REGISTER_COUNT] = {
+    REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+    REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+
+int32_t arch_place_in_signal_frame(int number)
+{
+    return (int32_t)(offsetof(ucontext_t, uc_mcontext.gregs) +
+                     by_dwarf_number[number] * sizeof(greg_t));
+}
+
 SAMPLE_PATH void arch_from_context(const ucontext_t *context, struct registers *registers)
 {
-    static const uint8_t by_dwarf_number[ARCH_REGISTER_COUNT] = {
-        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
-        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
     for (int i = 0; i < ARCH_REGISTER_COUNT; i++)
         registers->value[i] = (uint64_t)context->uc_mcontext.gregs[by_dwarf_number[i]];
     registers->known = (1U << ARCH_REGISTER_COUNT) - 1;

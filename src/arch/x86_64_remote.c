@@ -78,13 +78,3 @@ bool arch_read_interrupted(pid_t tid, const struct arch_glimpse *before, int *st
     return arch_get_registers(tid, stopped) &&
            (!restart_call(stopped) || arch_set_registers(tid, stopped));
 }
-
-bool arch_is_musl_thread_exit(const uint8_t *code)
-{
-    /* mov %eax,%edi; xor %eax,%eax; mov $SYS_exit,%al; syscall; hlt */
-    static const uint8_t pattern[] = {0x89, 0xc7, 0x31, 0xc0, 0xb0, 0x3c, 0x0f, 0x05, 0xf4};
-    for (size_t i = 0; i < sizeof pattern; i++)
-        if (code[i] != pattern[i])
-            return false;
-    return true;
-}

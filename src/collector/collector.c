@@ -43,8 +43,7 @@ static void expect_command(struct sources *sources, struct collector_host host, 
     if (obstacle == OBSTACLE_NONE)
         return;
     struct note note = {NOTE_OBSTACLE, basename(host.executable), .numbers = {obstacle}};
-    if (obstacle_allows_sampling(obstacle) &&
-        sampler_expect(sources->sampler, host.pid, obstacle == OBSTACLE_MUSL))
+    if (obstacle_allows_sampling(obstacle) && sampler_expect(sources->sampler, host.pid))
         note.kind = NOTE_SAMPLED_INSTEAD;
     store->first.is_explained = true;
     notes_add(&store->notes, note);

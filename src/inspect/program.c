@@ -52,7 +52,7 @@ enum obstacle program_obstacle(struct symbolizer *symbolizer, const char *path)
 {
     enum wire_program kind = kind_of(path);
     if (kind != WIRE_PROGRAM_USUAL)
-        return kind == WIRE_PROGRAM_MUSL ? OBSTACLE_MUSL : OBSTACLE_FOREIGN;
+        return OBSTACLE_FOREIGN;
     enum obstacle privilege = privilege_gained(path);
     if (privilege != OBSTACLE_NONE)
         return privilege;

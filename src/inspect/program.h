@@ -11,10 +11,8 @@ enum obstacle {
     OBSTACLE_SETGID,
     OBSTACLE_CAPABILITIES,
     OBSTACLE_STATIC,
-    OBSTACLE_MUSL,
     OBSTACLE_FOREIGN,
-    OBSTACLE_OLD_GLIBC, /* Only an agent can find these two. */
-    OBSTACLE_UNREADABLE,
+    OBSTACLE_UNREADABLE,    /* Only an agent can find this. */
     OBSTACLE_NOT_PRELOADED, /* The child of an attached process. */
 };
 
@@ -23,8 +21,7 @@ enum obstacle program_obstacle(struct symbolizer *symbolizer, const char *path);
 /* Whether such a program can be sampled from outside instead. */
 static inline bool obstacle_allows_sampling(enum obstacle obstacle)
 {
-    return obstacle == OBSTACLE_STATIC || obstacle == OBSTACLE_MUSL ||
-           obstacle == OBSTACLE_NOT_PRELOADED;
+    return obstacle == OBSTACLE_STATIC || obstacle == OBSTACLE_NOT_PRELOADED;
 }
 
 /* Whether its loader must not be given the agent. */

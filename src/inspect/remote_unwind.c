@@ -4,10 +4,13 @@
 #include <string.h>
 
 #include "arch/remote.h"
+#include "arch/stack_effect.h"
 #include "base/proc.h"
+#include "base/text.h"
 #include "inspect/remote_python.h"
 #include "symbols/elf_module/elf_module.h"
 #include "symbols/go/go_rules.h"
+#include "unwind/musl_rules.h"
 #include "unwind/unwind.h"
 
 struct remote_walk {
@@ -65,6 +68,14 @@ static bool is_agent(const struct symbol_module *module)
     return strncmp(basename(module->path), "libsonde.so", strlen("libsonde.so")) == 0;
 }
 
+static bool is_musl(struct symbol_module *module)
+{
+    uint64_t address, size;
+    const char *name = basename(module->path);
+    return (text_starts_with(name, "ld-musl-") || strcmp(name, "libc.so") == 0) &&
+           elf_module_find_export(module, "__dls3", &address, &size);
+}
+
 bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
 {
     struct remote_module *module = &walk_of(unwind)->module;
@@ -89,7 +100,8 @@ bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
 bool unwind_find_rules(struct unwind *unwind, uintptr_t address, struct cfi_frame *frame)
 {
     const struct remote_module *module = &walk_of(unwind)->module;
-    bool has_rules = symbol_find_rules(module->symbols, address - module->bias, frame);
+    bool has_rules = symbol_find_rules(module->symbols, address - module->bias, frame) ||
+                     musl_find_rules(unwind, address, is_musl(module->symbols), frame);
     walk_of(unwind)->met_signal_frame |= has_rules && frame->is_signal_frame;
     return has_rules;
 }

@@ -69,6 +69,7 @@ static enum walk_outcome run_cached(struct unwind *unwind, struct unwind_step st
     uint32_t count = unwind->count, read_count = unwind->read_count;
     int left = *steps_left;
     enum walk_outcome outcome = GO_ON;
+    unwind->is_exact = false;
 
     for (;;) {
         uint64_t cfa = (step.kind == STEP_FROM_SP ? sp : fp) + (uint64_t)step.cfa_words * 8;
@@ -105,7 +106,6 @@ static enum walk_outcome run_cached(struct unwind *unwind, struct unwind_step st
     value[ARCH_SP] = sp;
     value[ARCH_FP] = fp;
     unwind->registers.known = BASIC_REGISTERS;
-    unwind->is_exact = false;
     return outcome;
 }
 
@@ -278,7 +278,11 @@ static bool may_end_with_zero(const struct unwind *unwind)
 {
     struct span own = unwind->stacks[UNWIND_THREAD_STACK];
     bool on_fiber = own.end != 0 && !span_holds(own, unwind->registers.value[ARCH_SP], 0);
-    return (on_fiber || unwind->trusts_rules) && !unwind->has_guessed && !has_inferred(unwind);
+    /* With a link register, so does the first thread of a program on musl. */
+    bool is_at_top =
+        ARCH_HAS_LINK_REGISTER && own.end - unwind->registers.value[ARCH_SP] <= ENTRY_FRAME_SIZE;
+    return (on_fiber || is_at_top || unwind->trusts_rules) && !unwind->has_guessed &&
+           !has_inferred(unwind);
 }
 
 /* A runtime's frames rest on more than tables, so what follows them is checked as after a guess. */

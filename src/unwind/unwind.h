@@ -13,6 +13,7 @@
 #define SONDE_UNWIND_UNWIND_H
 
 #include "unwind/evaluate.h"
+#include "unwind/frame_search.h"
 
 enum { UNWIND_THREAD_STACK, UNWIND_FIBER_STACK, UNWIND_SIGNAL_STACK, UNWIND_STACK_COUNT };
 
@@ -90,6 +91,8 @@ struct unwind {
     bool is_truncated;
     uint32_t count;
     uint64_t frames[UNWIND_MAX_FRAMES];
+
+    struct frame_search search; /* Private. Last, since only walks through musl touch it. */
 };
 
 /* Walks from `start`, whose frame must still be on the stack. It needs pc and sp. `is_exact` says

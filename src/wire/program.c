@@ -14,21 +14,6 @@ static bool starts_with(const char *text, const char *prefix)
     return *prefix == '\0';
 }
 
-static bool names_musl(const char *start, size_t size, const ElfW(Ehdr) * header)
-{
-    ElfW(Phdr) segment;
-    for (size_t i = 0, at = header->e_phoff;
-         i < header->e_phnum && at < size && size - at >= sizeof segment;
-         i++, at += sizeof segment) {
-        memcpy(&segment, start + at, sizeof segment);
-        if (segment.p_type != PT_INTERP || segment.p_offset >= size)
-            continue;
-        const char *slash = strrchr(start + segment.p_offset, '/');
-        return slash != NULL && starts_with(slash, "/ld-musl-");
-    }
-    return false;
-}
-
 enum wire_program wire_program_kind(char *start, size_t size, const char **interpreter)
 {
     start[size] = '\0';
@@ -48,5 +33,5 @@ enum wire_program wire_program_kind(char *start, size_t size, const char **inter
     if (header.e_ident[EI_CLASS] != own_header.e_ident[EI_CLASS] ||
         header.e_machine != own_header.e_machine)
         return WIRE_PROGRAM_FOREIGN;
-    return names_musl(start, size, &header) ? WIRE_PROGRAM_MUSL : WIRE_PROGRAM_USUAL;
+    return WIRE_PROGRAM_USUAL;
 }

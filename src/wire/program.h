@@ -10,19 +10,19 @@ enum {
     WIRE_MAX_INTERPRETERS = 5, /* The kernel follows no longer a chain of scripts. */
 };
 
+/* The build of the agent that musl's dlopen takes, from the folder of the usual one. */
+#define WIRE_LATE_AGENT "/sonde/libsonde.so"
+
 enum wire_program {
     WIRE_PROGRAM_USUAL, /* Or it cannot be told. */
     WIRE_PROGRAM_SCRIPT,
     WIRE_PROGRAM_FOREIGN, /* For another processor or word size. */
-    WIRE_PROGRAM_MUSL,
 };
 
 /* Further kinds of hello (session.h), with no segment: why `executable` runs without the agent.
  */
 enum wire_refusal {
-    WIRE_HELLO_OLD_GLIBC = 16, /* `name` is its version. */
-    WIRE_HELLO_MUSL,
-    WIRE_HELLO_FOREIGN,
+    WIRE_HELLO_FOREIGN = 18,
     WIRE_HELLO_UNREADABLE, /* The agent's file is, under that root or for that user. */
 };
 

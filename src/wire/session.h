@@ -24,7 +24,7 @@
 #define WIRE_START_VARIABLE "SONDE_START"
 
 enum {
-    WIRE_VERSION = 3, /* Of all of src/wire/. The two halves must agree. */
+    WIRE_VERSION = 4, /* Of all of src/wire/. The two halves must agree. */
     WIRE_SESSION_TEXT_SIZE = 256,
 };
 

@@ -28,14 +28,16 @@ def test_the_exported_wrappers_are_those_of_the_table():
     exported = {name for name in functions("-D") if not name.startswith("sonde_")}
     old = {name for name in exported if name.endswith("@GLIBC_2.2.5")}
     assert old == {f"{name}@GLIBC_2.2.5" for name in rows("EACH_OLD_VERSION")}
-    wanted = set(rows("EACH_REAL_FUNCTION")) - set(rows("EACH_TRY_LOCK", "EACH_OPTIONAL_HOOK"))
-    entry_points = {"__dls3", "__gmon_start__"}
+    wanted = set(rows("EACH_REAL_FUNCTION"))
+    wanted -= set(rows("EACH_TRY_LOCK", "EACH_LIBC_CALL", "EACH_OPTIONAL_HOOK"))
+    entry_points = {"__gmon_start__"}
     assert {name.partition("@")[0] for name in exported - old} == wanted | entry_points
 
 
-def test_the_hidden_wrappers_are_the_optional_ones():
+def test_the_hidden_wrappers_are_the_optional_ones_and_musls():
     hidden = {match[1] for name in functions() if (match := re.fullmatch(r"wrap_(\w+)", name))}
-    assert hidden == set(rows("EACH_OPTIONAL_HOOK"))
+    for_musl = {f"musl_{name}" for name in rows("EACH_MUSL_HOOK")}
+    assert hidden == set(rows("EACH_OPTIONAL_HOOK")) | for_musl
 
 
 def test_the_libraries_have_every_function_that_is_not_optional():
@@ -44,4 +46,6 @@ def test_the_libraries_have_every_function_that_is_not_optional():
     for library in ("libc.so.6", "libstdc++.so.6", "libgcc_s.so.1"):
         path = run("c++", f"-print-file-name={library}").stdout.strip()
         defined.update(re.findall(r" (\w+)@@", run("nm", "-D", "--defined-only", path).stdout))
-    assert set(rows("EACH_REAL_FUNCTION")) - set(rows("EACH_OPTIONAL_HOOK")) <= defined
+    only_for_musl = {"pthread_atfork"}
+    wanted = set(rows("EACH_REAL_FUNCTION")) - set(rows("EACH_OPTIONAL_HOOK")) - only_for_musl
+    assert wanted <= defined

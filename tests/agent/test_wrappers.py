@@ -114,7 +114,7 @@ def test_the_agent_asks_for_no_version_and_gets_the_current_functions():
     """A reference without a version is bound to the oldest."""
     assert "Version References" not in run("objdump", "-p", AGENT).stdout
     libc = definitions(LIBRARIES / "libc.so.6") | definitions(LIBRARIES / "ld-linux-x86-64.so.2")
-    used = {name for name in imports("Uw") if not name.startswith("_ITM_")}
+    used = {name for name in imports("Uw") if not name.startswith("_ITM_")} - {"_dl_debug_addr"}
     assert used <= set(libc)
     assert max(libc[name][0][0] for name in used) <= (2, 35)
     changed = {name for name in used if len({address for _, address, _ in libc[name]}) > 1}

@@ -63,7 +63,8 @@ def test_rust_on_musl(sonde, linking):
     for sample in cpu.samples:
         if "on_musl::weigh" in sample.stack and not has_dropped(cpu):
             assert "on_musl::work" in sample.stack and "[truncated]" not in sample.stack
-    assert "so it was read from outside" in " ".join(recording.stderr.split())
+    was_outside = "so it was read from outside" in " ".join(recording.stderr.split())
+    assert was_outside == (linking == "-static")
 
 
 @pytest.mark.parametrize("script", [(), ("sh", "-c", '"$0"; :')])

@@ -1,5 +1,6 @@
 """Programs that break profilers run as they do bare, and their CPU time is sampled."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,10 +9,12 @@ from support import BUILD, ROOT, Sonde, check_trace, program
 from support.clocks import KernelClocks, assert_shortfall_is_admitted, timer_tolerance
 from support.puppet import fact
 
+# musl has no makecontext, and the C++ runtime that stands in there cannot throw in two threads.
+LEFT_OUT = ("fibers", "exceptions") if os.environ.get("TEST_LIBC") == "musl" else ()
 HOSTS = sorted(
     path.stem
     for path in (ROOT / "tests/hosts/programs").glob("*.c*")
-    if not path.stem.startswith("plugin")
+    if not path.stem.startswith("plugin") and path.stem not in LEFT_OUT
 )
 DENSE = ["--cpu-hz", 250, "--heap-rate", "4K", "--mutex-fraction", 1, "--block-rate", "1us"]
 SAMPLEABLE = 0.9  # The kernel ends a thread or a process after its last chance of a signal.
@@ -35,7 +38,9 @@ def record_all(folder, settings, at_once, hosts=HOSTS):
 def dense(tmp_path_factory, request):
     """Only the hosts of the tests that were chosen, which spares an emulator the rest."""
     chosen = [item for item in request.session.items if item.module is request.module]
-    hosts = sorted({item.callspec.params["host"] for item in chosen if "dense" in item.fixturenames})
+    hosts = sorted(
+        {item.callspec.params["host"] for item in chosen if "dense" in item.fixturenames}
+    )
     return record_all(tmp_path_factory.mktemp("dense"), DENSE, 3, hosts)
 
 

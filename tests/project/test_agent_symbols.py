@@ -19,10 +19,6 @@ def symbols(path, *options):
     return {name.split("@")[0] for name in listed.split()}
 
 
-# glibc allocates only for keys past the first 32, and a handler sets none of those.
-SAFE_AS_USED = {"pthread_setspecific"}
-
-
 def signal_safe_functions():
     """The public functions of each file whose first comment says "Signal-safe", less those that
     the comment goes on to name."""
@@ -56,7 +52,7 @@ def test_agent_imports_only_what_is_allowed():
 
 def test_signal_safe_functions_reach_neither_unsafe_functions_nor_wrappers():
     wrappers = {n for n in symbols(AGENT, "-D", "--defined-only") if not n.startswith("sonde_")}
-    unsafe = (symbols(AGENT, "-D", "-u") | wrappers) - ALLOWED["signal-safe"] - SAFE_AS_USED
+    unsafe = (symbols(AGENT, "-D", "-u") | wrappers) - ALLOWED["signal-safe"]
     graph = references()
     paths = {name: name for name in signal_safe_functions()}
     assert "cpu_on_signal" in paths
@@ -66,7 +62,7 @@ def test_signal_safe_functions_reach_neither_unsafe_functions_nor_wrappers():
             paths[name] = f"{paths[caller]} > {name}"
             if name not in unsafe:
                 pending.append(name)
-    assert paths.keys() >= {"_dl_find_object", *SAFE_AS_USED}, "calls into libc were not seen"
+    assert paths.keys() >= {"__sigaction", "pthread_self"}, "calls into libc were not seen"
     assert [path for name, path in paths.items() if name in unsafe] == []
 
 
@@ -80,4 +76,4 @@ def test_agent_exports_only_its_api_and_wrappers():
     exported = symbols(AGENT, "-D", "--defined-only")
     assert declared <= exported
     others = {n for n in exported - declared - wrappable if not n.startswith("SONDE_")}
-    assert others == {"__dls3", "__gmon_start__"}  # Through these the loader starts it early.
+    assert others == {"__gmon_start__"}  # Through this the loader starts it early.

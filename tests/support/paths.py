@@ -21,7 +21,11 @@ SANITIZED = _is_sanitized()
 
 
 def program(name: str) -> Path:
-    """A program built by `sonde_test_program`."""
+    """A program built by `sonde_test_program`; with TEST_LIBC set, for that libc."""
+    if (libc_name := os.environ.get("TEST_LIBC")) and not name.startswith("trace_check"):
+        from support.libc import libc
+
+        return libc(libc_name).program(name)
     path = BUILD / "programs" / name
     assert path.exists(), f"{path} is not built; build the target program_{name}"
     return path

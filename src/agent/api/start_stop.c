@@ -16,7 +16,7 @@ static void warn_of_link_order(bool sees_malloc)
     if (has_warned)
         return;
     has_warned = true;
-    if (!calls_reach_agent(ONLY_IN_LIBC))
+    if (!calls_reach_agent(libc_own_name()))
         failure_warn("libsonde.so comes after libc, so allocations, locks and waits go unseen: ",
                      "link the program itself with -lsonde, or use `sonde run`");
     else if (!sees_malloc && rates.heap_rate != 0)
@@ -67,7 +67,7 @@ int sonde_start(const char *settings)
     bool has_started = start(settings != NULL ? settings : "");
     lifecycle_unlock();
     if (has_started)
-        warn_of_link_order(calls_reach_agent(ONLY_IN_LIBC) && entries_hook_at_start());
+        warn_of_link_order(calls_reach_agent(libc_own_name()) && entries_hook_at_start());
     return failure_result(has_started);
 }
 

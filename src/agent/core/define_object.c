@@ -9,6 +9,7 @@
 
 #include "agent/core/python_frames.h"
 #include "agent/os/kernel_clock.h"
+#include "agent/os/libc.h"
 #include "agent/os/text.h"
 
 static char own_path[PATH_MAX];
@@ -19,7 +20,7 @@ void executable_path_find(void)
     if (getauxval(AT_BASE) != 0 &&
         KERNEL(readlinkat, AT_FDCWD, "/proc/self/exe", own_path, PATH_MAX - 1) > 0)
         return;
-    const char *started_as = (const char *)getauxval(AT_EXECFN);
+    const char *started_as = libc_program_path();
     struct line path = line_start(own_path, sizeof own_path);
     line_add_absolute(&path, started_as != NULL ? started_as : "");
 }

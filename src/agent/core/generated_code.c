@@ -8,6 +8,7 @@
 
 #include "agent/os/kernel_clock.h"
 #include "agent/os/kernel_memory.h"
+#include "agent/os/libc.h"
 #include "agent/os/text.h"
 #include "agent/unwind/registered.h"
 #include "wire/generated.h"
@@ -63,7 +64,7 @@ static bool begin(struct generated_walk *walk)
         return false;
     struct stack_capture *capture = capture_of(walk);
     walk->runtimes = &state->runtimes;
-    walk->loader = (uintptr_t)&_r_debug;
+    walk->loader = (uintptr_t)libc_loader();
     walk->now_ns = kernel_now();
     walk->is_own = true;
     walk->is_late = false;

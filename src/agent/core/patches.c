@@ -102,9 +102,7 @@ struct patched_object *patches_prepare(const struct object *object, const struct
                                        .trampolines = map_near(info, code_size),
                                        .count = (uint32_t)count};
     uintptr_t values[LINK_COUNT] = {[LINK_OBJECT] = info->bias,
-                                    [LINK_COUNTDOWN] =
-                                        ARCH_THREAD_OFFSET(this_thread) +
-                                        offsetof(struct agent_thread, bytes_to_sample),
+                                    [LINK_COUNTDOWN] = (uintptr_t)thread_countdown_offset(),
                                     [LINK_FILTER] = (uintptr_t)filter,
                                     [LINK_GATE] = (uintptr_t)gate};
     if (patched->trampolines != NULL && link_entries(patched, info, plan, values) &&

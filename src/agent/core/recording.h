@@ -17,6 +17,7 @@ struct recording {
     struct wire_layout layout;
     uint64_t id;
     int64_t start_ns;
+    uint32_t lock_mark; /* As in the header. */
     bool skips_runtimes;
 };
 

@@ -94,12 +94,12 @@ static bool install(const struct shared_signal *signal)
     own.sa_flags |= has_handler(host) ? host->sa_flags & SA_RESTART : SA_RESTART;
     /* sigfillset leaves out glibc's own two signals, which would land on the switched stack. */
     memset(&own.sa_mask, 0xff, sizeof own.sa_mask);
-    return own_handler != NULL && __sigaction(signal->number, &own, NULL) == 0;
+    return own_handler != NULL && libc_sigaction(signal->number, &own, NULL) == 0;
 }
 
 static void really_ignore(const struct shared_signal *signal)
 {
-    __sigaction(signal->number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    libc_sigaction(signal->number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
 }
 
 void actions_before_exec(void)
@@ -158,13 +158,13 @@ static void choose_masks_again(void)
     for (int number = 1; number <= 64; number++) {
         struct sigaction action;
         if (!(seen & kernel_signal_bit(number)) || signals_are_sharing(number) ||
-            __sigaction(number, NULL, &action) != 0 || !has_handler(&action))
+            libc_sigaction(number, NULL, &action) != 0 || !has_handler(&action))
             continue;
         uint64_t before = actions_first_word(&action.sa_mask);
         EACH_SIGNAL(signal)
         choose_mask(&action, signal, signal->asked_to_block & kernel_signal_bit(number));
         if (actions_first_word(&action.sa_mask) != before)
-            __sigaction(number, &action, NULL);
+            libc_sigaction(number, &action, NULL);
     }
 }
 
@@ -172,7 +172,7 @@ static bool take_over(struct shared_signal *signal)
 {
     struct sigaction previous;
     if (own_handler == NULL || kernel_forbidden[SYS_rt_sigaction] ||
-        __sigaction(signal->number, NULL, &previous) != 0)
+        libc_sigaction(signal->number, NULL, &previous) != 0)
         return false;
     if (previous.sa_sigaction != own_handler) {
         show_asked_mask(signal->number, &previous);
@@ -233,7 +233,7 @@ static int shared_action(struct shared_signal *signal, const struct sigaction *a
     struct sigaction before = *signal->host_action;
     if (action != NULL && kernel_in_vfork_child()) {
         /* A vfork child has its own actions, but its parent's memory. */
-        if (__sigaction(signal->number, action, NULL) != 0)
+        if (libc_sigaction(signal->number, action, NULL) != 0)
             return -1;
     } else if (action != NULL) {
         keep_for_host(signal, action);
@@ -293,7 +293,7 @@ void signals_note_handlers(uint64_t caught)
     for (int number = 1; number <= 64; number++) {
         struct sigaction action;
         if ((caught & ~seen & kernel_signal_bit(number)) && !signals_are_sharing(number) &&
-            __sigaction(number, NULL, &action) == 0 && has_handler(&action))
+            libc_sigaction(number, NULL, &action) == 0 && has_handler(&action))
             note_asked_mask(number, actions_first_word(&action.sa_mask));
     }
 }
@@ -301,12 +301,12 @@ void signals_note_handlers(uint64_t caught)
 static void restore_mask(int number)
 {
     struct sigaction action;
-    if (signals_are_sharing(number) || __sigaction(number, NULL, &action) != 0)
+    if (signals_are_sharing(number) || libc_sigaction(number, NULL, &action) != 0)
         return;
     uint64_t before = actions_first_word(&action.sa_mask);
     show_asked_mask(number, &action);
     if (actions_first_word(&action.sa_mask) != before)
-        __sigaction(number, &action, NULL);
+        libc_sigaction(number, &action, NULL);
 }
 
 void signals_restore_actions(void)
@@ -326,8 +326,8 @@ void signals_restore_actions(void)
         bool may_lose = ((used_by_host | pending) & kernel_signal_bit(signal->number)) &&
                         !has_handler(signal->host_action);
         if (!may_lose && atomic_exchange(&signal->is_shared, false) &&
-            __sigaction(signal->number, NULL, &now) == 0 && now.sa_sigaction == own_handler)
-            __sigaction(signal->number, signal->host_action, NULL);
+            libc_sigaction(signal->number, NULL, &now) == 0 && now.sa_sigaction == own_handler)
+            libc_sigaction(signal->number, signal->host_action, NULL);
     }
 }
 

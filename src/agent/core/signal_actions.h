@@ -3,9 +3,7 @@
 #define SONDE_AGENT_CORE_SIGNAL_ACTIONS_H
 
 #include "agent/core/signals.h"
-
-/* glibc's other name for sigaction, which no wrapper stands in front of. */
-extern int __sigaction(int, const struct sigaction *, struct sigaction *);
+#include "agent/os/libc.h"
 
 /* The part of a set that the kernel uses. */
 static inline uint64_t actions_first_word(const sigset_t *set)

@@ -11,10 +11,14 @@ NO_THREAD_STORAGE bool signals_has_thread_storage(void)
     if (!arch_read_thread_pointer(&pointer, kernel_forbidden) ||
         kernel_forbidden[SYS_rt_sigprocmask] || kernel_may_dispatch)
         return true;
+#ifdef AGENT_HAS_DYNAMIC_STORAGE
+    return kernel_can_read(pointer - sizeof pointer);
+#else
     const struct agent_thread *own =
         (const struct agent_thread *)(pointer + ARCH_THREAD_OFFSET(this_thread));
     return kernel_can_read((uintptr_t)&own->sampling_signal & -8UL) &&
            signals_may_share(own->sampling_signal);
+#endif
 }
 
 static SAMPLE_PATH NO_THREAD_STORAGE void on_signal(int number, siginfo_t *info, void *context)

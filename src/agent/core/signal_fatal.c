@@ -125,7 +125,7 @@ static NOINLINE void replace_default(int number)
                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
     struct sigaction previous = {0};
     memset(&own.sa_mask, 0xff, sizeof own.sa_mask);
-    if (__sigaction(number, &own, &previous) != 0)
+    if (libc_sigaction(number, &own, &previous) != 0)
         return;
     if (previous.sa_handler == SIG_DFL)
         defaults[number] = previous;

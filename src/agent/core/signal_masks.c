@@ -48,10 +48,9 @@ static bool is_blocked_in_truth(int number, uint64_t real_mask)
 
 static void write_note(int number, bool is_blocked, uint64_t mask)
 {
-    /* Neither the kernel nor glibc lets the first four be blocked. */
+    /* Neither the kernel nor libc lets the first few be blocked. */
     uint64_t left_out = kernel_signal_bit(SIGKILL) | kernel_signal_bit(SIGSTOP) |
-                        kernel_signal_bit(__SIGRTMIN) | kernel_signal_bit(__SIGRTMIN + 1) |
-                        kernel_signal_bit(FIRST_SAMPLING_SIGNAL) |
+                        libc_own_signals() | kernel_signal_bit(FIRST_SAMPLING_SIGNAL) |
                         kernel_signal_bit(SECOND_SAMPLING_SIGNAL);
     if (is_blocked && !hides_signal && link_map_is_attached()) {
         hides_signal = true;

@@ -18,7 +18,7 @@ void stack_note_jump(uintptr_t target_sp);
 /* Whether a stack of known bounds has `size` bytes free below `sp`. */
 bool stack_has_room(uintptr_t sp, size_t size);
 
-enum { STACK_INTERRUPTED_SIZE = 20480 };
+enum { STACK_INTERRUPTED_SIZE = 24576 };
 
 /* The stack that a signal interrupted. Needs that much of the caller's stack. */
 uint64_t stack_interrupted(struct recording *recording, const ucontext_t *context);

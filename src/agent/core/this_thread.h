@@ -1,13 +1,15 @@
-/* this_thread.h: the calling thread's state, in static thread-local storage. Only the thread and
+/* this_thread.h: the calling thread's state, in thread-local storage. Only the thread and
  * its own signal handlers touch it. Signal-safe. */
 #ifndef SONDE_AGENT_CORE_THIS_THREAD_H
 #define SONDE_AGENT_CORE_THIS_THREAD_H
 
+#include <pthread.h>
 #include <signal.h>
 
 #include "agent/core/recording.h"
 #include "agent/os/hash.h"
 #include "agent/unwind/local_unwind.h"
+#include "libc/musl_thread.h"
 
 enum thread_phase { THREAD_UNSEEN, THREAD_STARTING, THREAD_LIVE, THREAD_ENDED };
 
@@ -77,7 +79,20 @@ struct agent_thread {
     uint64_t *interrupted_mask;
 };
 
-extern __thread struct agent_thread this_thread __attribute__((tls_model("initial-exec")));
+extern __thread struct agent_thread this_thread;
+
+/* Code that has only the thread pointer finds the countdown at this distance from it. In dynamic
+ * storage there is no such distance. The code then gets a word that is 0, and so always asks. */
+static inline intptr_t thread_countdown_offset(void)
+{
+#ifdef AGENT_HAS_DYNAMIC_STORAGE
+    uintptr_t pointer = arch_thread_pointer();
+    return (intptr_t)(musl_spare_word(pthread_self(), pointer) - pointer);
+#else
+    return ARCH_THREAD_OFFSET(this_thread) +
+           (intptr_t)offsetof(struct agent_thread, bytes_to_sample);
+#endif
+}
 
 /* The next of this thread's random numbers. */
 static inline uint64_t thread_random(void)

@@ -18,9 +18,9 @@
 #include "agent/os/hash.h"
 #include "agent/os/kernel_clock.h"
 #include "agent/os/link_map.h"
+#include "agent/os/real_function.h"
+#include "libc/musl_thread.h"
 #include "wire/attach.h"
-
-extern void *__libc_stack_end;
 
 __thread struct agent_thread this_thread = {.slot = &spare_slot,
                                             .sampling_signal = FIRST_SAMPLING_SIGNAL};
@@ -147,7 +147,7 @@ static void set_up(struct thread_scratch *scratch, ucontext_t *context, bool blo
     if (scratch != NULL && opens_now)
         signals_offer_stack(context);
     if (has_end_key && (!is_interrupted || end_key < PREALLOCATED_KEYS))
-        pthread_setspecific(end_key, &this_thread);
+        REAL(pthread_setspecific)(end_key, &this_thread);
     signal_fence();
     this_thread.phase = THREAD_LIVE;
     /* A handler's caller did not have the signal blocked, or it would not have come. */
@@ -160,7 +160,7 @@ static struct span first_thread_stack(void)
     enum { MAX_TRUSTED_SIZE = 64 << 20 }; /* The kernel maps nothing else this near. */
     struct rlimit limit = {0};
     KERNEL(prlimit64, 0, RLIMIT_STACK, NULL, &limit);
-    uintptr_t end = (uintptr_t)__libc_stack_end;
+    uintptr_t end = (uintptr_t)libc_first_stack();
     /* The arguments and environment above `end` may take a quarter. */
     return (struct span){
         end - (limit.rlim_cur < MAX_TRUSTED_SIZE ? limit.rlim_cur : MAX_TRUSTED_SIZE) / 4 * 3, end};
@@ -172,8 +172,9 @@ void thread_adopt(ucontext_t *context)
         return;
     this_thread.serial = slots_next_serial();
     uintptr_t descriptor = pthread_self();
-    uintptr_t start =
-        link_map_is_attached() ? wire_stack_start((const uint64_t *)descriptor, descriptor) : 0;
+    uintptr_t start = !link_map_is_attached() ? 0
+                      : libc_is_musl() ? musl_stack_start((const uint64_t *)descriptor, descriptor)
+                                       : wire_stack_start((const uint64_t *)descriptor, descriptor);
     if (start != 0)
         this_thread.stack = (struct span){start, descriptor};
     else if (this_thread.tid == (uint32_t)KERNEL(getpid))
@@ -184,17 +185,21 @@ void thread_adopt(ucontext_t *context)
     set_up(scratch_take(), context, false);
 }
 
-/* glibc puts the thread's descriptor in the top page or two of its stack, unless thread-local
- * storage, of any size, comes first. */
+/* libc puts the thread's descriptor in the top page or two of its stack, unless thread-local
+ * storage, of any size, comes first. musl keeps it out of a small stack of the program's. */
 static struct span launched_stack(const struct thread_launch *launch)
 {
     uintptr_t end = pthread_self();
     if (launch->given_stack.end != 0)
         return span_holds(launch->given_stack, end, 0)
                    ? (struct span){launch->given_stack.start, end}
-                   : (struct span){0};
+               : libc_is_musl() ? launch->given_stack
+                                : (struct span){0};
     if (ARCH_STORAGE_IS_ABOVE_THREAD) {
-        uintptr_t start = wire_stack_start_within((const uint64_t *)end, end, launch->stack_size);
+        const uint64_t *descriptor = (const uint64_t *)end;
+        uintptr_t start = libc_is_musl()
+                              ? musl_stack_start(descriptor, end)
+                              : wire_stack_start_within(descriptor, end, launch->stack_size);
         return start != 0 ? (struct span){start, end} : (struct span){0};
     }
     return (struct span){end - launch->stack_size + (uintptr_t)2 * ARCH_SMALLEST_PAGE, end};
@@ -225,7 +230,7 @@ static void end_thread(void *value)
 {
     /* Stay for as many rounds of the host's destructors as there can be. */
     if (++this_thread.destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS) {
-        pthread_setspecific(end_key, value);
+        REAL(pthread_setspecific)(end_key, value);
         return;
     }
 
@@ -254,7 +259,8 @@ static void end_thread(void *value)
 
 void threads_start(void)
 {
-    has_end_key = pthread_key_create(&end_key, end_thread) == 0;
+    has_end_key =
+        REAL(pthread_key_create) != NULL && REAL(pthread_key_create)(&end_key, end_thread) == 0;
     if (!link_map_is_attached())
         thread_adopt(NULL);
 }

@@ -14,15 +14,25 @@ static void stamp(const void *object, enum wire_reason reason, uint32_t count)
         tracing_wake(recording, kernel_now(), (uintptr_t)object, reason, count);
 }
 
-/* glibc releases the mutex inside the wait, so this is the one release that is unwound while
+/* libc releases the mutex inside the wait, so this is the one release that is unwound while
  * the lock is still held. */
-static void charge_release(const pthread_mutex_t *mutex)
+static void charge_release(pthread_mutex_t *mutex)
 {
     struct lock_release release;
-    if (mutex_may_have_waiters(mutex)) {
+    if (UNLIKELY(libc_is_musl())) {
+        lock_clear_holder(&((struct musl_mutex *)mutex)->note);
+        musl_release_begin(&release, (struct musl_mutex *)mutex);
+        contention_release_end(&release);
+    } else if (mutex_may_have_waiters(mutex)) {
         mutex_release_begin(&release, mutex);
         contention_release_end(&release);
     }
+}
+
+static void note_retaken(pthread_mutex_t *mutex, enum lock_outcome outcome)
+{
+    if (UNLIKELY(libc_is_musl()) && outcome != LOCK_REFUSED)
+        lock_note_holder(&((struct musl_mutex *)mutex)->note);
 }
 
 /* Only the wait for its release has a deadline. */
@@ -37,6 +47,7 @@ static NOINLINE int wait_for_gil(pthread_cond_t *condition, pthread_mutex_t *mut
     charge_release(mutex);
     int result = deadline != NULL ? REAL(pthread_cond_timedwait)(condition, mutex, deadline)
                                   : REAL(pthread_cond_wait)(condition, mutex);
+    note_retaken(mutex, outcome_of_error(result));
     contention_wait_end(&waiter, outcome_of_error(result));
     return result;
 }
@@ -49,8 +60,9 @@ static NOINLINE int wait_for_gil(pthread_cond_t *condition, pthread_mutex_t *mut
         struct timed_wait wait;                                                                    \
         turns_note_wait((uintptr_t)condition);                                                     \
         wait_begin(&wait, WIRE_ON_COND, (uintptr_t)condition, 0, WRAPPER_FRAME);                   \
-        charge_release((const pthread_mutex_t *)mutex);                                            \
+        charge_release((pthread_mutex_t *)mutex);                                                  \
         int result = CALL_REAL(name, arguments);                                                   \
+        note_retaken((pthread_mutex_t *)mutex, outcome_of(result));                                \
         if (outcome_of(result) == LOCK_REFUSED)                                                    \
             wait_abandon(&wait);                                                                   \
         else                                                                                       \
@@ -113,7 +125,7 @@ static void begin_semaphore(struct timed_wait *wait, sem_t *semaphore, const uin
 {
     int value = 0;
     turns_note_wait((uintptr_t)semaphore);
-    sem_getvalue(semaphore, &value);
+    REAL(sem_getvalue)(semaphore, &value);
     if (value > 0)
         wait_begin_unlikely(wait, WIRE_ON_SEM, (uintptr_t)semaphore, frame);
     else
@@ -141,11 +153,11 @@ int wrap_pthread_barrier_wait(pthread_barrier_t *barrier)
     struct timed_wait wait;
     wait_begin(&wait, WIRE_ON_BARRIER, (uintptr_t)barrier, 0, WRAPPER_FRAME);
     int result = REAL(pthread_barrier_wait)(barrier);
-    if (result != PTHREAD_BARRIER_SERIAL_THREAD) {
+    if (result != PTHREAD_BARRIER_SERIAL_THREAD || libc_is_musl()) {
         wait_end(&wait, false);
         return result;
     }
-    /* glibc gives that result to the last to arrive, who woke the rest. */
+    /* glibc gives that result to the last to arrive, who woke the rest; musl to the first. */
     struct recording *recording = thread_tracing();
     if (recording != NULL && wait.epoch != 0)
         tracing_wake(recording, wait.start_ns, (uintptr_t)barrier, WIRE_ON_BARRIER, UINT32_MAX);

@@ -13,7 +13,7 @@ static _Atomic bool has_namespaces;
 
 static NOINLINE void expose_libc(void)
 {
-    entries_hook_exposed((uintptr_t)link_map_find_real(ONLY_IN_LIBC));
+    entries_hook_exposed((uintptr_t)link_map_find_real(libc_own_name()));
     /* The library may be linked with the program's shared allocator too. */
     entries_hook_exposed(entries_real_address(HOOK_malloc));
 }
@@ -49,8 +49,8 @@ static bool names_entry(const char *name)
 /* A namespace has a libc of its own. Nothing in it but constructors runs before it is searched. */
 static void hook_namespace(void *handle)
 {
-    void *found = REAL(dlsym)(handle, ONLY_IN_LIBC);
-    if (found == NULL || found == link_map_find_real(ONLY_IN_LIBC))
+    void *found = REAL(dlsym)(handle, libc_own_name());
+    if (found == NULL || found == link_map_find_real(libc_own_name()))
         return;
     threads_end_through(REAL(dlsym)(handle, "pthread_key_create"),
                         REAL(dlsym)(handle, "pthread_key_delete"));
@@ -72,7 +72,7 @@ static NOINLINE void before_search(void *handle, const char *name)
     if (names_entry(name)) {
         struct dl_find_object found;
         void *entry = REAL(dlsym)(handle, name);
-        if (entry != NULL && _dl_find_object(entry, &found) == 0 &&
+        if (entry != NULL && libc_find_object(entry, &found) == 0 &&
             link_map_was_at_start(found.dlfo_link_map))
             entries_hook_exposed((uintptr_t)entry);
     }

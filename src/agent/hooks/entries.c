@@ -1,7 +1,6 @@
 #include "agent/hooks/entries.h"
 
 #include <linux/futex.h>
-#include <sys/single_threaded.h>
 
 #include "agent/core/define_object.h"
 #include "agent/os/dynamic.h"
@@ -145,7 +144,7 @@ static uint32_t ask_and_apply(struct recording *recording, const struct object *
         return 0;
     static uint32_t serial;
     area->asked = ++serial;
-    flags |= __libc_single_threaded && object->file->info.is_lasting ? 0 : WIRE_ASK_OTHERS_RUN;
+    flags |= *libc_is_alone && object->file->info.is_lasting ? 0 : WIRE_ASK_OTHERS_RUN;
     if (!send_record(recording, object,
                      (struct wire_allocator){.serial = serial, .flags = flags}) ||
         !await_answer(recording, serial))
@@ -201,7 +200,7 @@ static bool needs_hooks(const struct link_map *map)
     struct object object;
     if (!defines_malloc(map) || !object_find((uintptr_t)map->l_ld, &object) || !is_wrapped(&object))
         return true;
-    for (const struct link_map *other = _r_debug.r_map; other; other = link_map_after(other))
+    for (const struct link_map *other = libc_loader()->r_map; other; other = link_map_after(other))
         if (imports_of(other) & IMPORTS_OWN_CALL)
             return true;
     return false;
@@ -212,14 +211,15 @@ bool entries_hook_at_start(void)
     if (recording_now() == NULL || rates.heap_rate == 0)
         return false;
     bool is_seen = calls_reach_agent("malloc"), is_hidden = !is_seen;
-    for (const struct link_map *map = _r_debug.r_map; map != NULL; map = link_map_after(map)) {
+    for (const struct link_map *map = libc_loader()->r_map; map != NULL;
+         map = link_map_after(map)) {
         bool has_first_malloc = is_hidden && defines_malloc(map);
         is_hidden &= !has_first_malloc;
         if (!has_first_malloc && !needs_hooks(map))
             continue;
         uint32_t outcome = hook_object((uintptr_t)map->l_ld, false);
         if (has_first_malloc && outcome & PLAN_HOOKED) {
-            entries_report((uintptr_t)_r_debug.r_map->l_ld, PLAN_HOOKED);
+            entries_report((uintptr_t)libc_loader()->r_map->l_ld, PLAN_HOOKED);
             is_seen = true;
         }
     }
@@ -232,7 +232,8 @@ void entries_hook_library(const struct link_map *map)
         return;
     if (may_hold_allocator(map))
         hook_object((uintptr_t)map->l_ld, false);
-    if (!calls_go_on_to("malloc", "libc.so.") && imports_of(map) & IMPORTS_OWN_CALL)
+    if (!calls_go_on_to("malloc", "libc.so.") && !calls_go_on_to("malloc", "ld-musl-") &&
+        imports_of(map) & IMPORTS_OWN_CALL)
         hook_object(entries_real_address(HOOK_malloc), false);
 }
 
@@ -243,7 +244,7 @@ void entries_hook_exposed(uintptr_t address)
     struct object object;
     const struct recording *recording = recording_now();
     if (recording == NULL || !object_find(address, &object) ||
-        object.file->info.role != OBJECT_LIBRARY)
+        (object.file->info.role != OBJECT_LIBRARY && object.file->info.role != OBJECT_MUSL))
         return;
     uint64_t key = (uint64_t)recording->epoch << 32 | object.serial;
     if (last != key)

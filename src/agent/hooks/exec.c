@@ -40,6 +40,9 @@ static int start_program(char *const *environment, void *context)
     case BY_DESCRIPTOR:
         return REAL(fexecve)(p->fd, p->arguments, environment);
     case BY_FOLDER:
+        if (REAL(execveat) == NULL) /* The program has made the system call itself. */
+            return (int)REAL(syscall)(SYS_execveat, p->fd, p->path, p->arguments, environment,
+                                      p->flags);
         return REAL(execveat)(p->fd, p->path, p->arguments, environment, p->flags);
     default:
         return p->spawn(p->child, p->path, p->actions, p->attributes, p->arguments, environment);
@@ -64,11 +67,9 @@ static NOINLINE enum agent_use examine(const struct exec_call *p, char *const *e
     struct wire_session session;
     const char *name = *target.path == '\0' && p->arguments != NULL ? p->arguments[0] : target.path;
     if (environment_session(environment, &session))
-        connect_report_refusal(&session,
-                               kind == WIRE_PROGRAM_FOREIGN ? WIRE_HELLO_FOREIGN
-                               : kind == WIRE_PROGRAM_MUSL  ? WIRE_HELLO_MUSL
-                                                            : WIRE_HELLO_UNREADABLE,
-                               name != NULL ? name : "", "");
+        connect_report_refusal(
+            &session, kind == WIRE_PROGRAM_FOREIGN ? WIRE_HELLO_FOREIGN : WIRE_HELLO_UNREADABLE,
+            name != NULL ? name : "", "");
     return AGENT_UNUSABLE;
 }
 

@@ -1,15 +1,13 @@
 /* Mutexes, POSIX and C11. Nothing here touches one after unlocking it: it may be gone. */
 #include "agent/hooks/mutex.h"
 
-#include <sys/single_threaded.h>
-
 #include "agent/hooks/wrappers.h"
 
 /* Trying first misses no wait. But a failed try can leave a robust mutex locked, and with one
  * thread, glibc's lock is cheaper than its try; those go by a look at the word. */
 static bool is_worth_trying(const pthread_mutex_t *mutex)
 {
-    return mutex_kind(mutex) <= PTHREAD_MUTEX_ADAPTIVE_NP && !__libc_single_threaded;
+    return mutex_kind(mutex) <= PTHREAD_MUTEX_ADAPTIVE_NP && !*libc_is_alone;
 }
 
 static bool looks_taken(const pthread_mutex_t *mutex)

@@ -1,5 +1,5 @@
-/* mutex.h: what glibc's mutex says of itself. Its layout is fixed by static initializers and
- * debuggers. Read it only where the host's own call would. Signal-safe. */
+/* mutex.h: what a mutex says of itself; glibc's, unless musl is named. Its layout is fixed by
+ * static initializers and debuggers. Read it only where the host's own call would. Signal-safe. */
 #ifndef SONDE_AGENT_HOOKS_MUTEX_H
 #define SONDE_AGENT_HOOKS_MUTEX_H
 
@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <threads.h>
 
+#include "agent/os/libc.h"
 #include "agent/samplers/contention.h"
 
 /* A type from 0 to 3, as PTHREAD_MUTEX_*_NP, with higher bits for robust and priority kinds. */
@@ -44,6 +45,39 @@ static inline void mutex_release_begin(struct lock_release *release, const pthre
     release->entry = -1;
     if (thread_recording() != NULL && (!checks_owner || mutex_owner(mutex) == this_thread.tid) &&
         (type != PTHREAD_MUTEX_RECURSIVE_NP || mutex->__data.__count <= 1))
+        contention_release_begin(release, WIRE_ON_MUTEX, mutex, 1);
+}
+
+/* The mark of this recording's notes in musl's locks. */
+static inline uint32_t lock_mark(void)
+{
+    const struct recording *recording = recording_now();
+    return recording != NULL ? recording->lock_mark : 0;
+}
+
+/* Call these just after taking one of musl's locks, and just before releasing it. */
+static inline void lock_note_holder(struct holder_note *note)
+{
+    __atomic_store_n(&note->tid, this_thread.tid, __ATOMIC_RELAXED);
+    __atomic_store_n(&note->mark, lock_mark(), __ATOMIC_RELAXED);
+}
+
+static inline void lock_clear_holder(struct holder_note *note)
+{
+    if (__atomic_load_n(&note->mark, __ATOMIC_RELAXED) != 0 ||
+        __atomic_load_n(&note->tid, __ATOMIC_RELAXED) != 0) {
+        __atomic_store_n(&note->mark, 0, __ATOMIC_RELAXED);
+        __atomic_store_n(&note->tid, 0, __ATOMIC_RELAXED);
+    }
+}
+
+/* As mutex_release_begin. */
+static inline void musl_release_begin(struct lock_release *release, const struct musl_mutex *mutex)
+{
+    release->entry = -1;
+    if (thread_recording() != NULL &&
+        (musl_mutex_is_plain(mutex) ||
+         (musl_mutex_holder(mutex, 0) == this_thread.tid && mutex->depth <= 0)))
         contention_release_begin(release, WIRE_ON_MUTEX, mutex, 1);
 }
 

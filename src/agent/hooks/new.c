@@ -48,9 +48,11 @@ static void *fail_as_library(const struct new_operator *op, const void *caller, 
                              size_t second, size_t third)
 {
     Dl_info info = {0};
-    dladdr(caller, &info);
+    bool can_open = REAL(dladdr) != NULL; /* Before glibc 2.34, only with libdl. */
+    if (can_open)
+        REAL(dladdr)(caller, &info);
     const char *libraries[] = {"libstdc++.so.6", "libc++.so.1", info.dli_fname};
-    for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++) {
+    for (size_t i = 0; can_open && i < sizeof libraries / sizeof *libraries; i++) {
         void *library =
             libraries[i] != NULL ? REAL(dlopen)(libraries[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
         new_function *real =

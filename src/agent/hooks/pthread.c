@@ -5,6 +5,7 @@
 #include "agent/hooks/thread_start.h"
 #include "agent/hooks/wrappers.h"
 #include "agent/os/kernel_clock.h"
+#include "agent/os/libc.h"
 #include "agent/samplers/cpu.h"
 #include "agent/samplers/wait.h"
 #include "agent/start/lifecycle.h"
@@ -31,19 +32,18 @@ static void read_attributes(struct thread_launch *launch, const pthread_attr_t *
     pthread_attr_t defaults;
     if (attributes == NULL) {
         pthread_attr_init(&defaults);
-        pthread_attr_getstacksize(&defaults, &launch->stack_size);
+        REAL(pthread_attr_getstacksize)(&defaults, &launch->stack_size);
         pthread_attr_destroy(&defaults);
         return;
     }
 
     void *stack = NULL;
     size_t size = 0;
-    sigset_t mask;
-    pthread_attr_getstacksize(attributes, &launch->stack_size);
-    pthread_attr_getstack(attributes, &stack, &size);
+    REAL(pthread_attr_getstacksize)(attributes, &launch->stack_size);
+    REAL(pthread_attr_getstack)(attributes, &stack, &size);
     /* glibc keeps the top of a given stack, so without one the two add up to 0. */
     launch->given_stack = (struct span){(uintptr_t)stack, (uintptr_t)stack + size};
-    if (pthread_attr_getsigmask_np(attributes, &mask) == 0)
+    if (libc_attributes_set_mask(attributes))
         launch->blocks_signal = false;
 }
 

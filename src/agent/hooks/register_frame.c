@@ -10,7 +10,9 @@
 static frame_function *find_late(enum hook hook, const void *caller)
 {
     Dl_info info = {0};
-    dladdr(caller, &info);
+    if (REAL(dladdr) == NULL) /* Before glibc 2.34, it takes libdl. */
+        return NULL;
+    REAL(dladdr)(caller, &info);
     const char *libraries[] = {info.dli_fname, "", "libgcc_s.so.1", "libunwind.so.1"};
     for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++) {
         bool is_next = libraries[i] == NULL || libraries[i][0] == '\0';

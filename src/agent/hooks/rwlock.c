@@ -13,6 +13,8 @@ static bool is_valid(clockid_t clock, const struct timespec *deadline)
 
 static uint32_t writer_of(const pthread_rwlock_t *lock)
 {
+    if (libc_is_musl())
+        return musl_rwlock_writer((const struct musl_rwlock *)lock, lock_mark());
     return (uint32_t)__atomic_load_n(&lock->__data.__cur_writer, __ATOMIC_RELAXED);
 }
 

@@ -85,6 +85,7 @@ typedef void assert_function(const char *assertion, const char *file, unsigned l
 #define DECLARE_FREE(name) free_function wrap_##name;
 #define DECLARE_RESIZE(name, ...) resize_function wrap_##name;
 #define DECLARE_SPAWN(name) __typeof__(posix_spawn) wrap_##name;
+#define DECLARE_MUSL(name) __typeof__(name) wrap_musl_##name;
 #define DECLARE_OLD(name) EXPORT __typeof__(name) wrap_old_##name;
 
 #pragma GCC diagnostic push
@@ -97,6 +98,7 @@ EACH_FRAME_HOOK(DECLARE_FRAME)
 EACH_OPTIONAL_FREE(DECLARE_FREE)
 EACH_OPTIONAL_RESIZE(DECLARE_RESIZE)
 EACH_OPTIONAL_SPAWN(DECLARE_SPAWN)
+EACH_MUSL_HOOK(DECLARE_MUSL)
 EACH_OLD_VERSION(DECLARE_OLD)
 #pragma GCC diagnostic pop
 

@@ -10,10 +10,12 @@ struct dynamic dynamic_of(const struct link_map *object)
     struct dynamic tables = {0};
     size_t data_size = 0, call_size = 0, relative_count = 0;
     for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-        /* The loader relocates these in place, except where they are read-only. */
+        /* glibc relocates these in place, except where they are read-only. musl does not. An old
+         * kernel's vDSO is linked at a negative address. */
         uintptr_t address = entry->d_un.d_ptr;
         const void *pointer =
-            (void *)(address < object->l_addr ? address + object->l_addr : address);
+            (void *)((intptr_t)address < (intptr_t)object->l_addr ? address + object->l_addr
+                                                                  : address);
         if (entry->d_tag == DT_SYMTAB)
             tables.symbols = pointer;
         else if (entry->d_tag == DT_STRTAB)

@@ -22,8 +22,14 @@
     X(pthread_mutex_trylock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_trywrlock)               \
     X(pthread_spin_trylock)
 
-/* The other functions of every glibc. A second column is the wrapper's type, if that is not the
- * function's. */
+/* Not wrapped either, and not imported, since some libc lacks them or has them in a library that
+ * may be loaded late. */
+#define EACH_LIBC_CALL(X)                                                                          \
+    X(pthread_key_create) X(pthread_key_delete) X(pthread_setspecific) X(pthread_attr_getstack)    \
+    X(pthread_attr_getstacksize) X(sem_getvalue) X(dladdr) X(pthread_atfork) X(strerror)
+
+/* The other functions of a current glibc; exports.h withdraws those that another libc lacks. A
+ * second column is the wrapper's type, if that is not the function's. */
 #define EACH_LIBC_HOOK(X)                                                                          \
     /* Input and output. */                                                                        \
     X(read) X(write) X(readv) X(writev) X(recv) X(send) X(recvfrom) X(sendto) X(pread) X(pread64)  \
@@ -124,11 +130,17 @@
 #define EACH_OLD_VERSION(X)                                                                        \
     X(posix_spawn) X(posix_spawnp) X(cfree)
 
+/* Hooks that have another wrapper on musl, `wrap_musl_NAME`. */
+#define EACH_MUSL_HOOK(X)                                                                          \
+    X(pthread_mutex_lock) X(pthread_mutex_timedlock) X(pthread_mutex_unlock) X(mtx_lock)           \
+    X(mtx_timedlock) X(mtx_unlock) X(pthread_rwlock_wrlock) X(pthread_rwlock_timedwrlock)          \
+    X(pthread_rwlock_unlock)
+
 #define EACH_OPTIONAL_HOOK(X) EACH_OPTIONAL_FREE(X) EACH_OPTIONAL_RESIZE(X) EACH_OPTIONAL_SPAWN(X)
 
 #define EACH_REAL_FUNCTION(X)                                                                      \
     EACH_FAST_HOOK(X) EACH_TRY_LOCK(X) EACH_LIBC_HOOK(X) EACH_OPERATOR_NEW(X)                      \
-    EACH_OPERATOR_DELETE(X) EACH_FRAME_HOOK(X) EACH_OPTIONAL_HOOK(X)
+    EACH_OPERATOR_DELETE(X) EACH_FRAME_HOOK(X) EACH_LIBC_CALL(X) EACH_OPTIONAL_HOOK(X)
 
 /* clang-format on */
 

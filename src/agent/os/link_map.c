@@ -6,10 +6,11 @@
 #include "wire/attach.h"
 
 static const struct link_map *last_at_start, *attached_agent;
+static const struct link_map *_Atomic late_threads;
 
 const struct link_map *link_map_after(const struct link_map *object)
 {
-    return object == last_at_start ? NULL : object->l_next;
+    return object == last_at_start ? late_threads : object == late_threads ? NULL : object->l_next;
 }
 
 bool link_map_is_attached(void)
@@ -19,10 +20,40 @@ bool link_map_is_attached(void)
 
 bool link_map_was_at_start(const struct link_map *object)
 {
-    const struct link_map *each = _r_debug.r_map;
+    const struct link_map *each = libc_loader()->r_map;
     while (each != NULL && each != object)
         each = link_map_after(each);
     return each != NULL;
+}
+
+/* The loader's list begins with objects that the program started with, the loader among them.
+ * Those after it may have come by dlopen. */
+bool link_map_is_lasting(const struct link_map *object)
+{
+    const struct r_debug *loader = libc_loader();
+    const struct link_map *each = loader->r_map;
+    while (each != NULL && each != object && (each->l_addr != loader->r_ldbase || !each->l_prev))
+        each = each->l_next;
+    return each == object;
+}
+
+/* musl unlinks an object again if its loading fails, and does so before it is consistent. */
+static bool is_settled(const struct link_map *before, const struct link_map *object)
+{
+    return __atomic_load_n(&libc_loader()->r_state, __ATOMIC_ACQUIRE) == RT_CONSISTENT &&
+           __atomic_load_n(&before->l_next, __ATOMIC_ACQUIRE) == object;
+}
+
+const struct link_map *link_map_last_loaded(void)
+{
+    static const struct link_map *_Atomic settled;
+    const struct link_map *last = settled != NULL ? settled : libc_loader()->r_map, *next;
+    while ((next = __atomic_load_n(&last->l_next, __ATOMIC_ACQUIRE)) != NULL &&
+           (!libc_is_musl() || is_settled(last, next)))
+        last = next;
+    if (libc_is_musl() && last != settled)
+        settled = last;
+    return last;
 }
 
 bool link_map_has_grown(void)
@@ -42,7 +73,7 @@ static void *find_in(const struct link_map *object, const char *name)
 
 const struct link_map *link_map_of_agent(void)
 {
-    const struct link_map *object = attached_agent != NULL ? attached_agent : _r_debug.r_map;
+    const struct link_map *object = attached_agent != NULL ? attached_agent : libc_loader()->r_map;
     while (object != NULL && object->l_ld != _DYNAMIC)
         object = object->l_next;
     return object;
@@ -50,23 +81,54 @@ const struct link_map *link_map_of_agent(void)
 
 void link_map_freeze(void)
 {
-    const struct link_map *own = link_map_of_agent(), *object = _r_debug.r_map;
+    const struct link_map *own = link_map_of_agent(), *object = libc_loader()->r_map;
     if (own != NULL && text_after(own->l_name, WIRE_ATTACH_PREFIX) != NULL)
         attached_agent = own;
-    /* In a running program, what follows libc and the loader may have come by dlopen. */
-    for (int awaited = 2; object->l_next != NULL; object = object->l_next) {
-        if (attached_agent != NULL)
-            awaited -= object->l_addr == _r_debug.r_ldbase || find_in(object, ONLY_IN_LIBC) != NULL;
+    /* In a running program, what follows glibc and its loader may have come by dlopen. */
+    const struct link_map *last = attached_agent != NULL ? own->l_prev : link_map_last_loaded();
+    for (int awaited = 2; object != last; object = object->l_next) {
+        if (attached_agent != NULL && !libc_is_musl())
+            awaited -= object->l_addr == libc_loader()->r_ldbase ||
+                       find_in(object, libc_own_name()) != NULL;
         if (awaited == 0)
             break;
     }
     last_at_start = object;
+    if (attached_agent != NULL)
+        link_map_add_threads();
+}
+
+bool link_map_add_threads(void)
+{
+    static const char name[] = "__pthread_initialize_minimal";
+    if (libc_is_current() || libc_is_musl() || late_threads != NULL)
+        return false;
+    for (const struct link_map *object = last_at_start; (object = object->l_next) != NULL;)
+        if (find_in(object, name) != NULL)
+            late_threads = object;
+    return late_threads != NULL;
+}
+
+char *link_map_loader_state(size_t *size)
+{
+    static const char name[] = "_rtld_global";
+    const struct link_map *object = libc_loader()->r_map;
+    for (; object != NULL; object = link_map_after(object)) {
+        struct dynamic tables = dynamic_of(object);
+        const Elf64_Sym *state = dynamic_find(&tables, name, dynamic_hash(name));
+        if (state != NULL) {
+            *size = state->st_size;
+            return (char *)(object->l_addr + state->st_value);
+        }
+    }
+    *size = 0;
+    return NULL;
 }
 
 /* Calls go on to the objects after this. An attached agent acts as if it had been preloaded. */
 static const struct link_map *before_real(void)
 {
-    return attached_agent != NULL ? _r_debug.r_map : link_map_of_agent();
+    return attached_agent != NULL ? libc_loader()->r_map : link_map_of_agent();
 }
 
 /* The first definition from `object` on, stopping before `end`. */
@@ -83,9 +145,9 @@ void *link_map_find_real(const char *name)
     const struct link_map *own = before_real();
     void *found = own != NULL ? find_from(link_map_after(own), NULL, name) : NULL;
     /* An agent that was loaded late has libc before it. */
-    return found != NULL || calls_reach_agent(ONLY_IN_LIBC)
+    return found != NULL || calls_reach_agent(libc_own_name())
                ? found
-               : find_from(_r_debug.r_map->l_next, own, name);
+               : find_from(libc_loader()->r_map->l_next, own, name);
 }
 
 void *link_map_find_old(const char *name)
@@ -103,8 +165,9 @@ void *link_map_find_old(const char *name)
 
 bool calls_reach_agent(const char *name)
 {
-    const struct link_map *own = attached_agent ? _r_debug.r_map->l_next : link_map_of_agent();
-    return own != NULL && find_from(_r_debug.r_map, own, name) == NULL;
+    const struct link_map *own =
+        attached_agent ? libc_loader()->r_map->l_next : link_map_of_agent();
+    return own != NULL && find_from(libc_loader()->r_map, own, name) == NULL;
 }
 
 bool calls_go_on_to(const char *name, const char *library)
@@ -121,7 +184,7 @@ bool calls_go_on_to(const char *name, const char *library)
 void *vdso_function(const char *name)
 {
     uintptr_t base = kernel_vdso_address();
-    for (const struct link_map *object = _r_debug.r_map; base && object;
+    for (const struct link_map *object = libc_loader()->r_map; base && object;
          object = link_map_after(object))
         if (object->l_addr == base)
             return find_in(object, name);

@@ -7,12 +7,14 @@
 #ifndef SONDE_AGENT_OS_LINK_MAP_H
 #define SONDE_AGENT_OS_LINK_MAP_H
 
-#include <stdbool.h>
-
-struct link_map;
+#include "agent/os/libc.h"
 
 /* Fixes the objects that are searched. Call before the host can load more. */
 void link_map_freeze(void);
+
+/* Before glibc 2.34, adds libpthread to them if it has been loaded since; it is never unloaded.
+ * Returns whether it did. Hold the loader's lock. */
+bool link_map_add_threads(void);
 
 /* Whether `sonde attach` has loaded the agent, which then has hooks only while rebind.h says. */
 bool link_map_is_attached(void);
@@ -23,6 +25,16 @@ const struct link_map *link_map_after(const struct link_map *object);
 
 /* Whether it is one of those. */
 bool link_map_was_at_start(const struct link_map *object);
+
+/* Whether an object cannot be unloaded. It is not read. */
+bool link_map_is_lasting(const struct link_map *object);
+
+/* The end of the loader's list. On glibc, hold the loader's lock. musl's cannot be held, so there
+ * it is the last object whose loading is complete. */
+const struct link_map *link_map_last_loaded(void);
+
+/* The memory of glibc's loader (libc/loader.h), or NULL. */
+char *link_map_loader_state(size_t *size);
 
 /* Whether another object has been loaded since, and still is. */
 bool link_map_has_grown(void);
@@ -41,9 +53,6 @@ void *vdso_function(const char *name);
 
 /* Whether no object before the agent defines `name`. */
 bool calls_reach_agent(const char *name);
-
-/* Nobody wraps this, so calls_reach_agent tells from it whether the agent comes before libc. */
-#define ONLY_IN_LIBC "gnu_get_libc_version"
 
 /* Whether calls to `name` reach the agent, and it passes them to an object whose file name starts
  * with `library`. */

@@ -1,7 +1,8 @@
 /* loader_lock.h: the lock that dlopen and dlclose hold, for an agent that was loaded by attaching.
  *
  * While it is held, every object in the loader's list is relocated and stays. A forked child gets
- * it unlocked. */
+ * it unlocked. musl's cannot be taken, so there this only finds a moment when nothing is being
+ * loaded; link_map_last_loaded bounds the list. */
 #ifndef SONDE_AGENT_OS_LOADER_LOCK_H
 #define SONDE_AGENT_OS_LOADER_LOCK_H
 

@@ -6,17 +6,19 @@
 #include <sys/mman.h>
 
 #include "agent/os/kernel.h"
+#include "agent/os/libc.h"
 #include "agent/os/text.h"
 
 const Elf64_Phdr *segments_of(const struct link_map *object, size_t *count)
 {
-    if (object == _r_debug.r_map) {
-        *count = getauxval(AT_PHNUM);
-        return (const Elf64_Phdr *)getauxval(AT_PHDR);
-    }
+    if (object == libc_loader()->r_map)
+        return libc_program_headers(count);
     struct dl_find_object found;
+    /* An object with holes is found one segment at a time. */
+    bool starts_at_bias =
+        libc_find_object((void *)object->l_addr, &found) == 0 && found.dlfo_link_map == object;
     const Elf64_Ehdr *header =
-        _dl_find_object(object->l_ld, &found) == 0 ? found.dlfo_map_start : NULL;
+        starts_at_bias || libc_find_object(object->l_ld, &found) == 0 ? found.dlfo_map_start : NULL;
     if (header == NULL || text_after((const char *)header, ELFMAG) == NULL ||
         header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > ARCH_SMALLEST_PAGE)
         return NULL;

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "agent/os/link_map.h"
 
@@ -22,6 +23,22 @@ const char *hook_name(enum hook hook)
     return (const char *)&names + offsets[hook];
 }
 
+/* What serves for a function that libc lacks, or NULL. */
+static void *find_substitute(enum hook hook)
+{
+    /* Without libpthread there is one thread, and libc's lock does nothing. */
+    if (hook == HOOK_pthread_mutex_trylock)
+        return link_map_find_real(hook_name(HOOK_pthread_mutex_lock));
+    /* From 1.2.4 on, musl's loader binds `pread64` and its like to the name without the number. */
+    char name[sizeof "aio_suspend"] = {0};
+    size_t length = strlen(hook_name(hook)) - strlen("64");
+    if (!libc_is_musl() || length >= sizeof name || strcmp(hook_name(hook) + length, "64") != 0)
+        return NULL;
+    for (size_t i = 0; i < length; i++)
+        name[i] = hook_name(hook)[i];
+    return link_map_find_real(name);
+}
+
 void *real_function_look_up(enum hook hook)
 {
     static _Atomic bool is_final[HOOK_COUNT];
@@ -29,6 +46,8 @@ void *real_function_look_up(enum hook hook)
     if (link_map_is_attached() && is_final[hook])
         return real_functions[hook];
     void *found = link_map_find_real(hook_name(hook));
+    if (found == NULL)
+        found = find_substitute(hook);
     /* Pairs with object_write: a thread that has read the changed symbol sees `is_final` too. */
     atomic_thread_fence(memory_order_acquire);
     if (is_final[hook])

@@ -56,10 +56,10 @@ static void find_bindings(void *const optional[OPTIONAL_HOOK_COUNT])
         const Elf64_Sym *own = dynamic_find(&tables, hook_name(hook), hashes[hook]);
         if (hook >= FIRST_OPTIONAL_HOOK)
             bindings[hook].address[TO_WRAPPER] = (uintptr_t)optional[hook - FIRST_OPTIONAL_HOOK];
-        else if (own != NULL)
+        else if (own != NULL && own->st_value != 0)
             bindings[hook].address[TO_WRAPPER] = object->l_addr + own->st_value;
     }
-    for (object = _r_debug.r_map; (object = link_map_after(object)) != NULL;) {
+    for (object = libc_loader()->r_map; (object = link_map_after(object)) != NULL;) {
         tables = dynamic_of(object);
         for (int hook = 0; hook < HOOK_COUNT; hook++)
             if (bindings[hook].home == NULL && bindings[hook].address[TO_WRAPPER] != 0)
@@ -104,10 +104,13 @@ static void rebind(enum side side)
 {
     struct object_writer writer = {0};
     rebind_symbols(&writer, side);
-    for (const struct link_map *object = _r_debug.r_map; object != NULL; object = object->l_next) {
+    const struct link_map *last = link_map_last_loaded();
+    for (const struct link_map *object = libc_loader()->r_map;; object = object->l_next) {
         struct dynamic tables = dynamic_of(object);
         rebind_references(&writer, object, &tables, tables.data_relocations, side);
         rebind_references(&writer, object, &tables, tables.call_relocations, side);
+        if (object == last)
+            break;
     }
     object_write_end(&writer);
 }

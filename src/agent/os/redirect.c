@@ -75,7 +75,7 @@ void redirect_optional_hooks(void *const wrappers[OPTIONAL_HOOK_COUNT])
     const struct link_map *object = link_map_of_agent();
     while ((object = link_map_after(object)) != NULL)
         redirect_definitions(&all, object);
-    for (object = _r_debug.r_map; all.found > 0 && object != NULL;
+    for (object = libc_loader()->r_map; all.found > 0 && object != NULL;
          object = link_map_after(object)) {
         struct dynamic dynamic = dynamic_of(object);
         redirect_references(&all, object, &dynamic, dynamic.data_relocations);

@@ -3,9 +3,9 @@
 
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/single_threaded.h>
 
 #include "agent/core/stacks.h"
+#include "agent/os/libc.h"
 #include "agent/samplers/python_gil.h"
 #include "agent/samplers/python_pool_hooks.h"
 
@@ -105,8 +105,7 @@ void python_pools_consider_now(struct recording *recording, const ucontext_t *co
         pool_hooks_tick(recording);
     const struct python_interpreter *python = seen < POOLS_BEING_READ ? python_first() : NULL;
     if (python == NULL || rates.heap_rate == 0 || recording->skips_runtimes ||
-        !(context != NULL ? runs_bytecode(python, context)
-                          : __libc_single_threaded || gil_is_held()) ||
+        !(context != NULL ? runs_bytecode(python, context) : *libc_is_alone || gil_is_held()) ||
         !stack_has_room((uintptr_t)&seen, CALL_ROOM) || *(const uintptr_t *)python->finalizing != 0)
         return;
     bool installs = is_busy();

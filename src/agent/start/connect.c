@@ -6,13 +6,13 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/single_threaded.h>
 
 #include "agent/core/define_object.h"
 #include "agent/core/this_thread.h"
 #include "agent/os/hash.h"
 #include "agent/os/kernel_clock.h"
 #include "agent/os/kernel_memory.h"
+#include "agent/os/libc.h"
 #include "agent/os/text.h"
 #include "agent/os/tracer.h"
 #include "agent/start/environment.h"
@@ -147,8 +147,7 @@ static bool send_hello(int socket, const struct wire_hello *hello, int memory)
     struct cmsghdr *header = (struct cmsghdr *)control;
     *header = (struct cmsghdr){CMSG_LEN(sizeof memory), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(header), &memory, sizeof memory);
-    long sent =
-        send_sparingly(socket, &message, hello->kind == WIRE_HELLO_FORK || __libc_single_threaded);
+    long sent = send_sparingly(socket, &message, hello->kind == WIRE_HELLO_FORK || *libc_is_alone);
     return sent == sizeof *hello ||
            failure_of_kernel(sent < 0 ? sent : -EAGAIN, "cannot greet `sonde`");
 }

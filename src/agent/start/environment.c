@@ -12,14 +12,14 @@
 #include "agent/os/sandbox.h"
 #include "agent/os/text.h"
 #include "agent/os/tracer.h"
-
-extern void *__libc_stack_end;
+#include "wire/program.h"
 
 #define AGENT_NAME "libsonde.so"
 
 /* Says, a letter for each of the variables below, what the parent's agent did to it. One
  * more follows if the process has chosen its tracer. */
 #define CHANGES_VARIABLE "SONDE_SESSION_CHANGES"
+#define CHANGES_PADDING CHANGES_VARIABLE "_END"
 enum { UNTOUCHED = '-', ADDED = 'a', PREFIXED = 'p', TRACER_CHOSEN = 't' };
 enum { PRELOAD, SESSION, SANITIZER, SANDBOX, VARIABLE_COUNT };
 static const char *const names[VARIABLE_COUNT] = {"LD_PRELOAD", WIRE_SESSION_VARIABLE,
@@ -35,12 +35,12 @@ static bool follows_programs;
 
 char **environment_arguments(void)
 {
-    return (char **)__libc_stack_end + 1;
+    return (char **)libc_first_stack() + 1;
 }
 
 char **environment_now(void)
 {
-    return environ != NULL ? environ : environment_arguments() + *(long *)__libc_stack_end + 1;
+    return environ != NULL ? environ : environment_arguments() + *libc_first_stack() + 1;
 }
 
 static const char *value_of(const char *entry, const char *name)
@@ -83,6 +83,15 @@ const char *environment_agent_path(void)
     if (agent_path[0] == '\0') {
         struct line path = line_start(agent_path, sizeof agent_path);
         line_add_absolute(&path, link_map_agent_path());
+#ifdef AGENT_HAS_DYNAMIC_STORAGE
+        /* Children are given the usual agent, whatever their libc. */
+        size_t folder = path.length - strlen(WIRE_LATE_AGENT);
+        if (path.length > strlen(WIRE_LATE_AGENT) &&
+            strcmp(agent_path + folder, WIRE_LATE_AGENT) == 0) {
+            path.length = folder;
+            line_add(&path, "/" AGENT_NAME ".0");
+        }
+#endif
     }
     return agent_path;
 }
@@ -160,7 +169,19 @@ static bool undo_change(char *entry, const char *changes)
         if (colon != NULL)
             memmove(value, colon + 1, strlen(colon + 1) + 1);
     }
-    return value_of(entry, CHANGES_VARIABLE) == NULL;
+    return text_after(entry, CHANGES_VARIABLE) == NULL;
+}
+
+/* musl hands `main` the kernel's own list. Its removed entries, of which the parent has made an
+ * even number, become empty entries of the auxiliary vector. */
+static void shorten_first_list(char **first, char *const *kept, size_t count)
+{
+    size_t old_count = count_entries(first);
+    if (first != environment_arguments() + *libc_first_stack() + 1 || (old_count - count) % 2 != 0)
+        return;
+    memcpy(first, kept, count * sizeof *first);
+    for (size_t i = count; i <= old_count; i++)
+        first[i] = (i - count) % 2 != 0 ? (char *)AT_IGNORE : NULL;
 }
 
 void environment_restore(void)
@@ -178,6 +199,8 @@ void environment_restore(void)
     for (; *environment != NULL; environment++)
         if (changes == NULL || undo_change(*environment, changes))
             *end++ = *environment;
+    if (libc_is_musl())
+        shorten_first_list(environment_now(), copy, (size_t)(end - copy));
     if (lacks_session)
         *end = session_entry;
     environ = copy;
@@ -285,13 +308,13 @@ static bool is_replaced(const char *entry, const char *changes)
     for (int i = 0; i < VARIABLE_COUNT; i++)
         if (changes[i] != UNTOUCHED && value_of(entry, names[i]) != NULL)
             return true;
-    return value_of(entry, CHANGES_VARIABLE) != NULL;
+    return text_after(entry, CHANGES_VARIABLE) != NULL;
 }
 
 /* The bytes that the entries' addresses take in a copy, and that the new text takes after them. */
 static size_t list_size(char *const *environment)
 {
-    return (count_entries(environment) + VARIABLE_COUNT + 2) * sizeof *environment;
+    return (count_entries(environment) + VARIABLE_COUNT + 3) * sizeof *environment;
 }
 
 static size_t text_size(const struct plan *plan)
@@ -315,6 +338,11 @@ static char **make_copy(void *room, char *const *environment, const struct plan 
         if (plan->values[i] != NULL)
             *end++ = add_entry(&text, names[i], plan->values[i], plan->old[i]);
     *end++ = add_entry(&text, CHANGES_VARIABLE, plan->changes, NULL);
+    bool is_odd = true; /* For shorten_first_list. */
+    for (int i = 0; i < VARIABLE_COUNT; i++)
+        is_odd ^= plan->changes[i] == ADDED;
+    if (is_odd)
+        *end++ = CHANGES_PADDING "=";
     *end = NULL;
     return room;
 }

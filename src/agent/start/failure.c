@@ -7,9 +7,9 @@
 
 #include "agent/core/thread.h"
 #include "agent/os/kernel.h"
+#include "agent/os/libc.h"
 #include "agent/os/quiet_write.h"
 #include "agent/os/text.h"
-#include "agent/start/other_libc.h"
 
 static __thread int last_code;
 
@@ -22,8 +22,7 @@ static char *message_text(void)
 
 bool failure_set(int code, const char *const *parts)
 {
-    if (!other_libc_is_in_use())
-        thread_adopt(NULL);
+    thread_adopt(NULL);
     struct line message = line_start(message_text(), sizeof this_thread.scratch->failure);
     for (; *parts != NULL; parts++)
         line_add_part(&message, *parts, text_cut_length(*parts, message.size - 1 - message.length));
@@ -33,7 +32,7 @@ bool failure_set(int code, const char *const *parts)
 
 bool failure_of_kernel(long result, const char *what)
 {
-    const char *text = strerrordesc_np((int)-result);
+    const char *text = libc_error_text((int)-result);
     return FAIL((int)-result, what, ": ", text != NULL ? text : "unknown error");
 }
 

@@ -14,10 +14,10 @@
 #include "agent/os/kernel.h"
 #include "agent/os/kernel_clock.h"
 #include "agent/os/kernel_memory.h"
+#include "agent/os/libc.h"
 #include "agent/os/text.h"
 #include "agent/start/environment.h"
 #include "agent/start/failure.h"
-#include "agent/start/other_libc.h"
 
 enum { MAX_VARIABLES = 1 << 16, MAX_SETTINGS = 1 << 16, TIMEOUT_S = 20 };
 
@@ -200,8 +200,6 @@ static bool run(struct collector_launch *launch, struct wire_session *session)
 
 bool launch_collector(const char *settings, struct wire_session *session)
 {
-    if (other_libc_is_in_use())
-        return FAIL(ENOTSUP, OTHER_LIBC_REFUSAL);
     if (settings != NULL && strlen(settings) >= MAX_SETTINGS - sizeof WIRE_START_VARIABLE)
         return FAIL(EINVAL, "the settings are longer than 64 KiB");
     struct collector_launch *launch = kernel_map(sizeof *launch);

@@ -27,11 +27,7 @@
 #include "agent/start/failure.h"
 #include "agent/start/last_look.h"
 #include "agent/start/launch.h"
-#include "agent/start/other_libc.h"
-
-/* What pthread_atfork calls. That is in a part of libc that the agent is not linked with. */
-int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
-                      void *object);
+#include "agent/unwind/object_list.h"
 
 bool agent_has_started;
 
@@ -100,9 +96,14 @@ static void make_current(struct recording *recording)
 {
     latest = recording;
     recording->segment.header->flags |= blind_spots;
+    recording->segment.header->lock_layout = libc_lock_layout();
+    recording->segment.header->lock_mark = recording->lock_mark = (uint32_t)session.name;
     slots_reset();
     sampled_blocks_carry_over(recording);
-    stack_define_object_at(recording, getauxval(AT_ENTRY));
+    /* Under `ld.so PROGRAM`, musl leaves its own entry in the auxiliary vector. */
+    stack_define_object_at(recording, libc_is_musl() && getauxval(AT_BASE) == 0
+                                          ? (uintptr_t)libc_loader()->r_map->l_ld
+                                          : getauxval(AT_ENTRY));
     atomic_store_explicit(&recording_page.current, recording, memory_order_release);
     heap_restart_thread();
     thread_recording();
@@ -214,6 +215,7 @@ static void in_forked_child(void)
     recording_page.current = NULL;
     if (!threads_are_unhooked)
         kernel_note_pid();
+    object_list_after_fork();
     thread_after_fork();
     struct recording *recording = fork_serial != 0 && latest != NULL
                                       ? connect_forked_recording(&session, latest, fork_serial)
@@ -265,12 +267,14 @@ static void start_threads_with_a_late_key(void)
     enum { KEYS_TO_PASS = 31 };
     pthread_key_t keys[KEYS_TO_PASS];
     int count = 0;
-    while (count < KEYS_TO_PASS && (count == 0 || keys[count - 1] < KEYS_TO_PASS - 1) &&
-           pthread_key_create(&keys[count], NULL) == 0)
+    bool has_namespaces = !libc_is_musl() && REAL(pthread_key_create) != NULL;
+    while (has_namespaces && count < KEYS_TO_PASS &&
+           (count == 0 || keys[count - 1] < KEYS_TO_PASS - 1) &&
+           REAL(pthread_key_create)(&keys[count], NULL) == 0)
         count++;
     threads_start();
     while (count > 0)
-        pthread_key_delete(keys[--count]);
+        REAL(pthread_key_delete)(keys[--count]);
 }
 
 void lifecycle_start_signals(void)
@@ -282,9 +286,6 @@ void lifecycle_start_signals(void)
 void agent_start_now(void)
 {
     agent_has_started = true;
-    other_libc_leave();
-    if (other_libc_is_in_use())
-        return;
     int saved_errno = errno;
     link_map_freeze();
     /* A setuid program's environment is its caller's, and not to be obeyed. */
@@ -292,6 +293,7 @@ void agent_start_now(void)
     if (obeys)
         environment_inherit_sandbox(environment_now());
     kernel_note_pid();
+    object_list_start();
     kernel_fast_clock = (int (*)(clockid_t, struct timespec *))vdso_function(ARCH_VDSO_CLOCK);
     kernel_keep_tables_sparse();
     kernel_wipe_on_fork(&recording_page, sizeof recording_page);
@@ -303,14 +305,15 @@ void agent_start_now(void)
             rates.all[rate] = rate_spec(rate).default_value;
 
     blind_spots = (calls_reach_agent("malloc") ? 0 : WIRE_MALLOC_HIDDEN) |
-                  (calls_reach_agent(ONLY_IN_LIBC) ? 0 : WIRE_LIBC_HIDDEN);
+                  (calls_reach_agent(libc_own_name()) ? 0 : WIRE_LIBC_HIDDEN);
+    libc_assume_alone(!(blind_spots & WIRE_LIBC_HIDDEN) && !link_map_is_attached());
     threads_are_unhooked = link_map_is_attached();
     if (link_map_is_attached())
         loader_lock_find();
     else
         lifecycle_start_signals();
     start_threads_with_a_late_key();
-    __register_atfork(before_fork, NULL, in_forked_child, NULL);
+    libc_at_fork(before_fork, in_forked_child);
     /* Behind libc, the agent would not have seen the program choose. */
     if ((blind_spots & WIRE_LIBC_HIDDEN) || link_map_is_attached() || environment_inherits_tracer())
         tracer_note_choice();
@@ -322,7 +325,7 @@ void agent_start_now(void)
 bool lifecycle_load(void)
 {
     agent_start();
-    if (other_libc_is_in_use() || link_map_is_attached())
+    if (link_map_is_attached())
         return false;
     environment_restore();
     environment_mark_sandbox();

@@ -4,9 +4,9 @@
 #include <limits.h>
 #include <link.h>
 #include <string.h>
-#include <sys/auxv.h>
 
 #include "agent/os/hash.h"
+#include "agent/os/link_map.h"
 #include "agent/os/text.h"
 
 enum { WINDOW_SIZE = 128, FINGERPRINT_WORDS = 4 };
@@ -64,20 +64,44 @@ static bool find_headers_at(struct program_headers *headers, uintptr_t address, 
     return false;
 }
 
+static struct span executable_headers(void)
+{
+    size_t count;
+    uintptr_t first = (uintptr_t)libc_program_headers(&count);
+    return (struct span){first, first + count * sizeof(Elf64_Phdr)};
+}
+
 static bool find_headers(struct program_headers *headers, const struct object_info *info,
                          uintptr_t dynamic)
 {
     if (info->role == OBJECT_EXECUTABLE) {
-        uintptr_t first = getauxval(AT_PHDR);
-        headers->table = (struct span){first, first + getauxval(AT_PHNUM) * sizeof(Elf64_Phdr)};
+        headers->table = executable_headers();
         return true;
     }
     if (find_headers_at(headers, info->range.start, dynamic))
         return true;
     /* An object with holes is found one segment at a time. Another may lie at its bias. */
     struct dl_find_object first;
-    return _dl_find_object((void *)info->bias, &first) == 0 && first.dlfo_link_map == info->map &&
+    return libc_find_object((void *)info->bias, &first) == 0 && first.dlfo_link_map == info->map &&
            find_headers_at(headers, info->bias, dynamic);
+}
+
+/* A prelinked library does not start at its bias, but a little below its symbols. */
+static bool find_library_headers(struct program_headers *headers, uintptr_t dynamic)
+{
+    enum { MOST_TAGS = 128, MOST_PAGES = 256 };
+    if (find_headers_at(headers, headers->bias, dynamic))
+        return true;
+    Elf64_Dyn tag = {DT_NEEDED, {0}};
+    for (size_t i = 0; i < MOST_TAGS && tag.d_tag != DT_SYMTAB; i++)
+        if (tag.d_tag == DT_NULL ||
+            !read_bytes(headers->memory, &tag, dynamic + i * sizeof tag, sizeof tag))
+            return false;
+    uintptr_t page = tag.d_un.d_ptr & -(uintptr_t)ARCH_SMALLEST_PAGE;
+    for (int i = 0; i < MOST_PAGES && kernel_can_read(page); i++, page -= ARCH_SMALLEST_PAGE)
+        if (find_headers_at(headers, page, dynamic))
+            return true;
+    return false;
 }
 
 static struct span readable_around(const struct program_headers *headers, uintptr_t address)
@@ -110,6 +134,34 @@ static void widen(struct span *span, const Elf64_Phdr *header)
     span->end = header->p_vaddr + header->p_memsz;
 }
 
+bool describe_place(const struct link_map *map, const struct link_map *copy, bool is_lasting,
+                    uintptr_t from, struct object_place *place)
+{
+    uint8_t window[WINDOW_SIZE];
+    struct memory memory = {
+        .window = window, .window_size = sizeof window, .fill = memory_copy_window};
+    struct program_headers headers = {is_lasting ? NULL : &memory, copy->l_addr, {0}};
+    if (map == libc_loader()->r_map)
+        headers.table = executable_headers();
+    else if (!find_library_headers(&headers, (uintptr_t)copy->l_ld))
+        return false;
+    /* The kernel leaves the holes between segments free, and libraries come to lie in them. */
+    bool may_have_holes = map == libc_loader()->r_map || copy->l_addr == libc_loader()->r_ldbase;
+    uintptr_t page = arch_page_size();
+    *place = (struct object_place){.map = map};
+    Elf64_Phdr header;
+    for (uintptr_t at = 0; next_header(&headers, &at, &header);) {
+        bool is_apart = may_have_holes && place->range.end != 0 &&
+                        (header.p_vaddr & -page) > ((place->range.end + page - 1) & -page);
+        if (header.p_type == PT_LOAD && header.p_vaddr >= from && !is_apart)
+            widen(&place->range, &header);
+        if (header.p_type == PT_GNU_EH_FRAME)
+            place->frame_index = header.p_vaddr;
+    }
+    place->range.start &= -(uintptr_t)ARCH_SMALLEST_PAGE;
+    return place->range.end > from;
+}
+
 static void read_segments(struct object_info *info, const struct program_headers *headers)
 {
     Elf64_Phdr header;
@@ -136,33 +188,26 @@ static void read_segments(struct object_info *info, const struct program_headers
     tables->memory = NULL;
 }
 
-/* The loader's list begins with objects that the program started with, the loader among them.
- * Those after it may have come by dlopen. */
 static bool is_lasting(const struct dl_find_object *found)
 {
-    if (found->dlfo_map_start <= (void *)_DYNAMIC && (void *)_DYNAMIC < found->dlfo_map_end)
-        return true;
-    const struct link_map *map = _r_debug.r_map;
-    while (map != NULL && map != found->dlfo_link_map &&
-           (map->l_addr != _r_debug.r_ldbase || !map->l_prev))
-        map = map->l_next;
-    return map == found->dlfo_link_map;
+    return (found->dlfo_map_start <= (void *)_DYNAMIC && (void *)_DYNAMIC < found->dlfo_map_end) ||
+           link_map_is_lasting(found->dlfo_link_map);
 }
 
 bool describe_can_vanish(uintptr_t address)
 {
     struct dl_find_object found;
-    return _dl_find_object((void *)address, &found) == 0 && !is_lasting(&found);
+    return libc_find_object((void *)address, &found) == 0 && !is_lasting(&found);
 }
 
 static enum object_role role_of(const struct object_info *info, const struct link_map *copy)
 {
-    if (info->map == _r_debug.r_map)
+    if (info->map == libc_loader()->r_map)
         return OBJECT_EXECUTABLE;
     if (copy->l_ld == _DYNAMIC)
         return OBJECT_AGENT;
-    if (copy->l_addr == _r_debug.r_ldbase)
-        return OBJECT_LOADER;
+    if (copy->l_addr == libc_loader()->r_ldbase)
+        return libc_is_musl() ? OBJECT_MUSL : OBJECT_LOADER;
     return copy->l_addr == kernel_vdso_address() ? OBJECT_VDSO : OBJECT_LIBRARY;
 }
 
@@ -238,5 +283,5 @@ bool describe_object(const struct dl_find_object *found, struct object_info *inf
     info->fingerprint = fingerprint_of(info, NULL);
     return info->fingerprint != 0 && span_holds(info->range, (uintptr_t)map.l_ld, 1) &&
            memory_copy(window, (uintptr_t)map.l_ld, 1) &&
-           _dl_find_object(found->dlfo_map_start, &again) == 0 && object_info_fits(info, &again);
+           libc_find_object(found->dlfo_map_start, &again) == 0 && object_info_fits(info, &again);
 }

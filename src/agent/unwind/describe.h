@@ -8,7 +8,14 @@
 #include "agent/unwind/memory_copy.h"
 #include "unwind/cfi.h"
 
-enum object_role { OBJECT_LIBRARY, OBJECT_EXECUTABLE, OBJECT_VDSO, OBJECT_LOADER, OBJECT_AGENT };
+enum object_role {
+    OBJECT_LIBRARY,
+    OBJECT_EXECUTABLE,
+    OBJECT_MUSL,
+    OBJECT_VDSO,
+    OBJECT_LOADER,
+    OBJECT_AGENT
+};
 
 /* Addresses are those at run time. */
 struct object_info {
@@ -28,6 +35,19 @@ struct object_info {
 
 /* False if the object was unloaded meanwhile. */
 bool describe_object(const struct dl_find_object *found, struct object_info *info);
+
+/* What _dl_find_object would say of an object. */
+struct object_place {
+    struct span range;
+    const struct link_map *map;
+    uintptr_t frame_index;
+};
+
+/* Finds that from its headers. `copy` is what `map` held. An object with holes has several places,
+ * and this is the first from the address `from` on. False if there is none, or the headers cannot
+ * be read. */
+bool describe_place(const struct link_map *map, const struct link_map *copy, bool is_lasting,
+                    uintptr_t from, struct object_place *place);
 
 /* Whether `address` is in an object that can be unloaded. Reads none of its memory. */
 bool describe_can_vanish(uintptr_t address);

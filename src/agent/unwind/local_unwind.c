@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "agent/os/hash.h"
+#include "unwind/musl_rules.h"
 
 _Static_assert((int)UNWIND_MAX_FRAMES == (int)WIRE_MAX_FRAMES, "a stack must fit its record");
 _Static_assert(UNWIND_ADDRESS_MASK == WIRE_FRAME(0, UINT64_MAX), "frames must be WIRE_FRAMEs");
@@ -58,7 +59,9 @@ SAMPLE_PATH bool unwind_enter_module(struct unwind *unwind, uintptr_t address)
 
 bool unwind_find_rules(struct unwind *unwind, uintptr_t address, struct cfi_frame *frame)
 {
-    return object_find_rules(&local_of(unwind)->object, address, &unwind->memory, frame);
+    const struct object *object = &local_of(unwind)->object;
+    return object_find_rules(object, address, &unwind->memory, frame) ||
+           musl_find_rules(unwind, address, object->file->info.role == OBJECT_MUSL, frame);
 }
 
 bool unwind_read_code(struct unwind *unwind, uintptr_t address, uint8_t *out, size_t size)

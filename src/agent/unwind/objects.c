@@ -7,6 +7,7 @@
 
 #include "agent/os/hash.h"
 #include "agent/os/kernel_memory.h"
+#include "agent/os/libc.h"
 #include "agent/unwind/unloading.h"
 #include "wire/records.h"
 
@@ -172,7 +173,7 @@ static SAMPLE_PATH NOINLINE bool ask_loader(uintptr_t address, struct object *ob
 {
     object->unloading = unloading_state();
     struct dl_find_object found;
-    if (_dl_find_object((void *)address, &found) != 0)
+    if (libc_find_object((void *)address, &found) != 0)
         return false;
 
     _Atomic uint16_t *guess = &recent[hash64((uintptr_t)found.dlfo_map_start) % RECENT_COUNT];
@@ -290,7 +291,7 @@ void objects_sweep(void (*tell)(const struct object_file *file, uint32_t index))
         struct object_file *file = file_at(index);
         struct dl_find_object found;
         if (!file->is_loaded || file->info.is_lasting ||
-            (_dl_find_object((void *)file->info.range.start, &found) == 0 &&
+            (libc_find_object((void *)file->info.range.start, &found) == 0 &&
              object_info_fits(&file->info, &found)))
             continue;
         tell(file, index);

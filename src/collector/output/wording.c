@@ -77,11 +77,8 @@ static const char *const obstacle_texts[] = {
     [OBSTACLE_STATIC] =
         "is statically linked, so the agent cannot be loaded into it, and it has no "
         "samples. Link it dynamically (without -static), or use `sonde attach`.",
-    [OBSTACLE_MUSL] = "was not recorded: it runs on musl, and the agent needs glibc.",
     [OBSTACLE_FOREIGN] = "was not recorded: it is 32-bit or for another processor, so the agent "
                          "cannot be loaded into it.",
-    [OBSTACLE_OLD_GLIBC] =
-        "was not recorded: it runs on glibc %s, and the agent needs 2.35 or later.",
     [OBSTACLE_UNREADABLE] =
         "was not recorded: libsonde.so cannot be read under its root or by its user.",
 };
@@ -131,8 +128,9 @@ static const char *const not_entered_texts[] = {
                       "SYS_PTRACE",
     [INJECT_DENIED_BY_YAMA] = "Yama forbids ptrace; run sonde with sudo, or `sudo sysctl "
                               "kernel.yama.ptrace_scope=0`",
-    [INJECT_NO_GLIBC] = "it is statically linked, or does not run on glibc",
-    [INJECT_OLD_GLIBC] = "the agent needs glibc 2.35 or later",
+    [INJECT_NO_LIBC] = "it is statically linked, or runs on neither glibc nor musl",
+    [INJECT_UNKNOWN_LIBC] =
+        "the agent does not know its libc; it needs musl, or glibc 2.17 or later",
     [INJECT_FILTER_UNREADABLE] =
         "it has a seccomp filter that could kill it for the agent's system "
         "calls; with sudo, sonde reads the filter to see",
@@ -211,15 +209,14 @@ static void put_note(struct buffer *out, const struct note *note)
                       not_entered_texts[number]);
         break;
     case NOTE_OBSTACLE:
-        buffer_printf(out, obstacle_texts[number], note->detail);
+        buffer_puts(out, obstacle_texts[number]);
         break;
     case NOTE_SAMPLED_INSTEAD:
         buffer_printf(out,
                       "%s, so it was read from outside, without its heap and the holders of "
                       "contended locks.",
-                      number == OBSTACLE_MUSL     ? "runs on musl"
-                      : number == OBSTACLE_STATIC ? "is statically linked"
-                                                  : "was started without the agent");
+                      number == OBSTACLE_STATIC ? "is statically linked"
+                                                : "was started without the agent");
         break;
     case NOTE_PYTHON:
         python_put_note(out, note);

@@ -64,7 +64,7 @@ struct process_agent {
     bool is_damaged;         /* It was overwritten, and is read no more. */
 
     /* The header, as last seen while it was sound. */
-    uint32_t flags;
+    uint32_t flags, lock_layout, lock_mark;
     union rates rates;
     int64_t frees_held, lost[WIRE_LOSS_COUNT];
 

@@ -31,9 +31,27 @@ static bool has_name(const struct proc_mapping *mapping, const char *start)
     return text_starts_with(basename(mapping->path), start);
 }
 
+/* It is its own loader. */
+static bool is_musl(const struct proc_mapping *mapping)
+{
+    return has_name(mapping, "ld-musl-") || strcmp(basename(mapping->path), "libc.so") == 0 ||
+           strcmp(basename(mapping->path), "libc.so (deleted)") == 0;
+}
+
 static bool is_libc(const struct proc_mapping *mapping)
 {
-    return has_name(mapping, "libc.so.6") || has_name(mapping, "libc-2.");
+    return has_name(mapping, "libc.so.6") || has_name(mapping, "libc-2.") || is_musl(mapping);
+}
+
+/* Before 2.34, glibc was several libraries. */
+static bool is_part_of_libc(const struct proc_mapping *mapping)
+{
+    static const char *const names[] = {"libpthread.so.", "libpthread-2.", "libdl.so.",
+                                        "libdl-2.",       "librt.so.",     "librt-2."};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (has_name(mapping, names[i]))
+            return true;
+    return is_libc(mapping);
 }
 
 static bool is_loader(const struct proc_mapping *mapping)
@@ -52,8 +70,8 @@ static uint64_t find_export(const struct image_object *object, const char *name,
 static enum image_role role_of(const struct image_object *object,
                                const struct proc_mapping *mapping)
 {
-    if (is_libc(mapping) || is_loader(mapping))
-        return is_libc(mapping) ? ROLE_LIBC : ROLE_LOADER;
+    if (is_part_of_libc(mapping) || is_loader(mapping))
+        return is_loader(mapping) ? ROLE_LOADER : ROLE_LIBC;
     if (has_name(mapping, "libsonde.so"))
         return ROLE_AGENT;
     if (find_export(object, "malloc", NULL) == 0)
@@ -126,35 +144,57 @@ static uint64_t search_signal_return(const struct image *image, uint64_t start, 
     return found != NULL ? start + (found - code) : 0;
 }
 
-/* It lies beside the function that installs it, unless the kernel supplies it. */
+/* glibc has it beside the function that installs it, and musl at the end of its code. On some
+ * processors the kernel supplies it. */
 static uint64_t find_signal_return(const struct image *image, const struct image_object *libc)
 {
-    uint64_t near = find_export(libc, "__libc_sigaction", NULL);
+    uint64_t near = find_export(libc, "sigaction", NULL);
     uint64_t found = search_signal_return(image, near - SEARCHED_SIZE / 2, SEARCHED_SIZE);
+    /* Patches split its code into several mappings. */
+    VEC_EACH (mapping, &image->map.mappings)
+        for (uint64_t at = mapping->start;
+             found == 0 && mapping->is_executable && is_musl(mapping) && at < mapping->end;
+             at += SEARCHED_SIZE / 2)
+            found = search_signal_return(image, at, SEARCHED_SIZE);
     VEC_EACH (mapping, &image->map.mappings)
         if (found == 0 && strcmp(mapping->path, "[vdso]") == 0)
             found = search_signal_return(image, mapping->start, mapping->end - mapping->start);
     return found;
 }
 
+/* Any of its locks may be needed, and they have no names. */
+static struct span data_of_musl(const struct image_object *libc)
+{
+    enum { DATA_REACH = 16 << 10 };
+    uint64_t inside = find_export(libc, "_dl_debug_addr", NULL);
+    return inside != 0 ? (struct span){inside - DATA_REACH, inside + DATA_REACH} : (struct span){0};
+}
+
 enum image_kind image_read(struct image *image)
 {
     proc_map_read(&image->map, image->pid);
     struct image_object loader = open_code(image, find_code(image, 0, is_loader));
-    struct image_object libc =
-        open_code(image, find_code(image, loader.module.range.start, is_libc));
-    if (loader.module.symbols == NULL || libc.module.symbols == NULL)
-        return IMAGE_NO_GLIBC;
-    uint64_t size = 0, state = find_export(&loader, "_rtld_global", &size);
-    image->loader_state = (struct span){state, state + size};
+    image->is_musl = find_code(image, 0, is_musl) != NULL;
+    struct image_object libc = open_code(
+        image, find_code(image, loader.module.range.start, image->is_musl ? is_musl : is_libc));
+    if ((loader.module.symbols == NULL && !image->is_musl) || libc.module.symbols == NULL)
+        return IMAGE_NO_LIBC;
+    uint64_t size = 0, state = image->is_musl ? 0 : find_export(&loader, "_rtld_global", &size);
+    image->loader_state = image->is_musl ? data_of_musl(&libc) : (struct span){state, state + size};
     image->dlopen = find_export(&libc, "dlopen", NULL);
     image->dlerror = find_export(&libc, "dlerror", NULL);
     image->dladdr = find_export(&libc, "dladdr", NULL);
+    /* Before 2.34 those are in libdl, which may be absent. glibc has its own ways to the same. */
+    if (image->dlopen == 0) {
+        image->dlopen = find_export(&libc, "__libc_dlopen_mode", NULL);
+        image->dlopen_mode = UINT32_C(1) << 31; /* __RTLD_DLOPEN */
+        image->dladdr = find_export(&libc, "_dl_addr", NULL);
+    }
     image->syscall = find_export(&libc, "syscall", NULL);
     image->signal_return = find_signal_return(image, &libc);
-    return image->signal_return != 0 && find_export(&libc, "_dl_find_object", NULL) != 0
-               ? IMAGE_USABLE
-               : IMAGE_OLD_GLIBC;
+    bool is_known = image->signal_return != 0 && image->dlopen != 0 && image->dladdr != 0 &&
+                    image->loader_state.start != 0 && find_export(&libc, "getauxval", NULL) != 0;
+    return is_known ? IMAGE_USABLE : IMAGE_UNKNOWN_LIBC;
 }
 
 uint64_t image_agent_entry(const struct image *image)

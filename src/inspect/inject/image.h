@@ -15,11 +15,14 @@ struct image {
     struct proc_map map;
     VEC(struct image_object) objects;
     /* libc's. */
-    uint64_t signal_return, dlopen, dlerror, dladdr, syscall;
-    struct span loader_state;
+    uint64_t signal_return, dlopen, dladdr, syscall;
+    uint64_t dlerror;         /* Or 0, if this `dlopen` leaves no message. */
+    uint32_t dlopen_mode;     /* To be added to the usual flags. */
+    struct span loader_state; /* Its locks are in here. */
+    bool is_musl;
 };
 
-enum image_kind { IMAGE_USABLE, IMAGE_NO_GLIBC, IMAGE_OLD_GLIBC };
+enum image_kind { IMAGE_USABLE, IMAGE_NO_LIBC, IMAGE_UNKNOWN_LIBC };
 
 /* Reads the map, and fills in libc's addresses. */
 enum image_kind image_read(struct image *image);

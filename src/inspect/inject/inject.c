@@ -17,6 +17,7 @@
 #include "inspect/inject/moments.h"
 #include "inspect/interrupt.h"
 #include "inspect/target.h"
+#include "libc/musl_thread.h"
 #include "wire/attach.h"
 
 /* For the first call to succeed, and for the threads that are left after that. */
@@ -133,18 +134,21 @@ static void check_held_filters(struct injection *injection, struct watched_threa
 
 static uint64_t descriptor_address(const struct injection *injection)
 {
-    return arch_call_of(&injection->tracee.registers).thread_pointer - ARCH_DESCRIPTOR_BELOW;
+    uint64_t pointer = arch_call_of(&injection->tracee.registers).thread_pointer;
+    if (injection->image.is_musl && ARCH_STORAGE_IS_ABOVE_THREAD)
+        return pointer - MUSL_THREAD_WORDS * sizeof pointer;
+    return pointer - ARCH_DESCRIPTOR_BELOW;
 }
 
-/* A thread that glibc did not start has no storage of its own, and the id is not in what it has. */
+/* A thread that libc did not start has no storage of its own, and the id is not in what it has. */
 static bool read_descriptor(const struct injection *injection, const struct watched_thread *thread,
                             uint64_t descriptor[WIRE_DESCRIPTOR_WORDS])
 {
-    uint64_t address = descriptor_address(injection);
-    if (!tracee_read(&injection->tracee, address, descriptor,
-                     WIRE_DESCRIPTOR_WORDS * sizeof *descriptor))
+    size_t count = injection->image.is_musl ? MUSL_THREAD_WORDS : WIRE_DESCRIPTOR_WORDS;
+    if (!tracee_read(&injection->tracee, descriptor_address(injection), descriptor,
+                     count * sizeof *descriptor))
         return false;
-    for (int i = 0; i < WIRE_DESCRIPTOR_WORDS; i++)
+    for (size_t i = 0; i < count; i++)
         if ((pid_t)descriptor[i] == thread->own_tid)
             return true;
     return false;
@@ -156,10 +160,19 @@ static bool has_room_to_load(const struct injection *injection, const uint64_t *
     arch_from_ptrace(&injection->tracee.registers, &registers);
     uint64_t sp = registers.value[ARCH_SP];
     uint64_t end = descriptor_address(injection);
-    uint64_t start = wire_stack_start(descriptor, end);
+    uint64_t start = injection->image.is_musl ? musl_stack_start(descriptor, end)
+                                              : wire_stack_start(descriptor, end);
     const struct proc_mapping *mapping = proc_map_find(&injection->image.map, sp);
     return start != 0 ? sp >= start + LOAD_STACK_SIZE && sp < end
                       : mapping != NULL && strcmp(mapping->path, "[stack]") == 0;
+}
+
+/* A thread that waits for one of libc's own locks may hold another. */
+static bool is_outside_locks(const struct injection *injection, long number,
+                             const uint64_t arguments[6])
+{
+    return moment_is_outside_locks(number, arguments) &&
+           !(number == SYS_futex && span_holds(injection->image.loader_state, arguments[0], 0));
 }
 
 static struct image_verdict judge_held(struct injection *injection)
@@ -176,7 +189,8 @@ static struct image_verdict judge_held(struct injection *injection)
                                   .is_exact = true};
     struct image_verdict verdict =
         image_judge(&injection->image, start, call.will_restart, !call.will_restart);
-    verdict.may_load &= !call.will_restart || moment_is_outside_locks(call.number, call.arguments);
+    verdict.may_load &=
+        !call.will_restart || is_outside_locks(injection, call.number, call.arguments);
     return verdict;
 }
 
@@ -191,7 +205,7 @@ static bool is_worth_stopping(struct injection *injection, const struct watched_
     struct image_verdict verdict = image_judge(&injection->image, start, true, false);
     if (is_leaving(injection))
         return verdict.may_restore;
-    return moment_is_outside_locks(call->number, call->arguments) &&
+    return is_outside_locks(injection, call->number, call->arguments) &&
            (verdict.may_load || verdict.needs_registers);
 }
 
@@ -228,7 +242,7 @@ static void take_result(struct injection *injection, struct watched_thread *thre
     } else if (result != WIRE_ATTACH_AGAIN) {
         injection->failure = result == WIRE_ATTACH_TAKEN         ? INJECT_TAKEN
                              : result == WIRE_ATTACH_UNREACHABLE ? INJECT_UNREACHABLE
-                                                                 : INJECT_OLD_GLIBC;
+                                                                 : INJECT_UNKNOWN_LIBC;
     }
 }
 
@@ -361,7 +375,7 @@ static void open_process(struct injection *injection)
     enum image_kind kind = image_read(&injection->image);
     injection->tracee.signal_return = injection->image.signal_return;
     if (kind != IMAGE_USABLE)
-        injection->failure = kind == IMAGE_NO_GLIBC ? INJECT_NO_GLIBC : INJECT_OLD_GLIBC;
+        injection->failure = kind == IMAGE_NO_LIBC ? INJECT_NO_LIBC : INJECT_UNKNOWN_LIBC;
     else
         read_entry(injection, image_agent_entry(&injection->image));
 }

@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "wire/attach.h"
+#include "wire/program.h"
 
 enum { MOST_AGENT_BYTES = 64 << 20 };
 
@@ -42,8 +43,9 @@ static bool put_text(const struct loading *loading, const char *text)
 static bool open_library(struct loading *loading, const char *path)
 {
     char *marked = xasprintf(WIRE_ATTACH_PREFIX "%s", path + 1);
-    bool has_ended = put_text(loading, marked) &&
-                     call(loading, loading->image->dlopen, loading->text, RTLD_NOW, 0);
+    bool has_ended =
+        put_text(loading, marked) && call(loading, loading->image->dlopen, loading->text,
+                                          RTLD_NOW | loading->image->dlopen_mode, 0);
     free(marked);
     return has_ended;
 }
@@ -51,7 +53,7 @@ static bool open_library(struct loading *loading, const char *path)
 /* A failed dlopen leaves a message for the host to find. The second call frees it. */
 static void clear_error(struct loading *loading)
 {
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < 2 && loading->image->dlerror != 0; i++)
         call(loading, loading->image->dlerror, 0, 0, 0);
 }
 
@@ -99,7 +101,7 @@ static bool open_copy(struct loading *loading, const char *agent, pid_t own_pid)
     return has_ended;
 }
 
-bool load_agent(struct tracee *tracee, struct image *image, const char *agent, pid_t own_pid)
+static bool load_file(struct tracee *tracee, struct image *image, const char *agent, pid_t own_pid)
 {
     struct registers registers;
     arch_from_ptrace(&tracee->registers, &registers);
@@ -120,4 +122,12 @@ bool load_agent(struct tracee *tracee, struct image *image, const char *agent, p
     if (!image_find_agent(image))
         clear_error(&loading);
     return true;
+}
+
+bool load_agent(struct tracee *tracee, struct image *image, const char *agent, pid_t own_pid)
+{
+    char *late = xasprintf("%.*s" WIRE_LATE_AGENT, (int)(strrchr(agent, '/') - agent), agent);
+    bool has_ended = load_file(tracee, image, image->is_musl ? late : agent, own_pid);
+    free(late);
+    return has_ended;
 }

@@ -1,7 +1,6 @@
 // One thread holds a lock while others wait for it and time their waits. A waiter's own
 // clock gives the most that a wait can have lasted. The least runs from when the holder saw it
 // wait. usage: held_locks KIND WAITERS ROUNDS MILLISECONDS
-#include <absl/synchronization/mutex.h>
 #include <atomic>
 #include <functional>
 #include <map>
@@ -10,8 +9,17 @@
 #include <string>
 #include <sys/syscall.h>
 #include <thread>
-#include <threads.h>
 #include <vector>
+
+/* Another libc has no Abseil, and an old one no C11 threads. */
+#if __has_include(<absl/synchronization/mutex.h>)
+#include <absl/synchronization/mutex.h>
+#define HAS_ABSEIL
+#endif
+#if __has_include(<threads.h>)
+#include <threads.h>
+#define HAS_C11
+#endif
 
 #include "agent/programs/asleep.h"
 #include "agent/programs/clocks.h"
@@ -20,9 +28,7 @@ pthread_mutex_t global_mutex;
 static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_spinlock_t spinlock;
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
-static mtx_t c11;
 static std::shared_mutex shared;
-static absl::Mutex abseil;
 
 struct Kind {
     std::function<void()> hold, release, take, give;
@@ -86,7 +92,7 @@ static Kind posix_kind(const std::string &name)
 
 static Kind kind_of(const std::string &name)
 {
-    CHECK(pthread_spin_init(&spinlock, 0) == 0 && mtx_init(&c11, mtx_plain) == thrd_success);
+    CHECK(pthread_spin_init(&spinlock, 0) == 0);
     auto unlock = [] { CHECK(pthread_rwlock_unlock(&rwlock) == 0); };
     if (name == "rwlock")
         return {[] { pthread_rwlock_rdlock(&rwlock); }, unlock,
@@ -97,10 +103,18 @@ static Kind kind_of(const std::string &name)
     if (name == "spinlock")
         return exclusive([] { pthread_spin_lock(&spinlock); },
                          [] { pthread_spin_unlock(&spinlock); });
+#ifdef HAS_C11
+    static mtx_t c11;
+    CHECK(mtx_init(&c11, mtx_plain) == thrd_success);
     if (name == "c11")
         return exclusive([] { mtx_lock(&c11); }, [] { mtx_unlock(&c11); });
+#endif
+#ifdef HAS_ABSEIL
+    static absl::Mutex abseil;
     if (name == "abseil")
         return exclusive([] { abseil.Lock(); }, [] { abseil.Unlock(); });
+#endif
+    CHECK(name != "c11" && name != "abseil");
     return posix_kind(name);
 }
 

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "agent/programs/clocks.h"
+#include "support/mutex_sleeper.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static sigjmp_buf way_out;
@@ -40,7 +41,7 @@ static pthread_t hold_against(void *(*routine)(void *))
 {
     pthread_mutex_lock(&mutex);
     pthread_t thread = start_thread(routine, NULL);
-    while (__atomic_load_n(&mutex.__data.__lock, __ATOMIC_RELAXED) < 2)
+    while (!mutex_has_sleeper(&mutex))
         usleep(200);
     usleep(20000);
     return thread;

@@ -17,6 +17,9 @@ __attribute__((section(".preinit_array"), used)) static void (*preinit)(void) = 
 
 __attribute__((constructor)) static void at_start(void)
 {
+#ifdef ON_MUSL /* It has no earlier stage. */
+    before_constructors();
+#endif
     CHECK(earliest != NULL && earliest[12345] == 0);
     strcpy(earliest, "early");
     earliest = realloc(earliest, 2 << 20);

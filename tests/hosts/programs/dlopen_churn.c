@@ -2,10 +2,12 @@
  * while other threads allocate, list the loaded objects and take backtraces. */
 #include "common.h"
 #include <dlfcn.h>
-#include <execinfo.h>
 #include <libgen.h>
 #include <limits.h>
 #include <link.h>
+#ifndef ON_MUSL
+#include <execinfo.h>
+#endif
 
 static char executable[PATH_MAX];
 static const char *directory;
@@ -38,10 +40,12 @@ static int copy_name(struct dl_phdr_info *object, size_t size, void *count)
 static void inspect_self(void)
 {
     int objects = 0;
-    void *frames[16];
     dl_iterate_phdr(copy_name, &objects);
     CHECK(objects >= 2);
+#ifndef ON_MUSL
+    void *frames[16];
     CHECK(backtrace(frames, COUNT(frames)) >= 2);
+#endif
     churn_heap();
 }
 

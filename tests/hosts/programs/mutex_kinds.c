@@ -72,8 +72,10 @@ static void *time_out_on(void *held)
 {
     struct timespec deadline = deadline_after(CLOCK_REALTIME, 2);
     CHECK(pthread_mutex_timedlock(held, &deadline) == ETIMEDOUT);
+#if __GLIBC_PREREQ(2, 30)
     deadline = deadline_after(CLOCK_MONOTONIC, 2);
     CHECK(pthread_mutex_clocklock(held, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT);
+#endif
     CHECK(pthread_mutex_timedlock(held, &(struct timespec){.tv_nsec = -1}) == EINVAL);
     return NULL;
 }
@@ -99,7 +101,9 @@ static void timed_waits(void)
 
     pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
     CHECK(pthread_rwlock_wrlock(&rwlock) == 0);
+#ifndef ON_MUSL /* It would wait for ever. */
     CHECK(pthread_rwlock_rdlock(&rwlock) == EDEADLK);
+#endif
     CHECK(pthread_rwlock_unlock(&rwlock) == 0);
 }
 

@@ -19,6 +19,15 @@ static struct sock_filter steps[] = {
     ALLOW(exit_group),
     ALLOW(getrandom),
     ALLOW(read),
+#if !__GLIBC_PREREQ(2, 31)
+    ALLOW(nanosleep),
+#endif
+#ifdef ON_MUSL
+    ALLOW(mmap),
+    ALLOW(munmap),
+    ALLOW(madvise),
+    ALLOW(mprotect),
+#endif
     ALLOW(rt_sigreturn),
     ALLOW(write),
     BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),

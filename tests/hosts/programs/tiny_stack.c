@@ -4,6 +4,12 @@
 #include <alloca.h>
 #include <limits.h>
 
+#ifdef ON_MUSL /* Its least is no more than the headroom. */
+#define SMALLEST_STACK 8192
+#else
+#define SMALLEST_STACK PTHREAD_STACK_MIN
+#endif
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static size_t headroom = 2048;
 
@@ -44,7 +50,7 @@ int main(int argc, char **argv)
     pthread_attr_t attributes;
     pthread_t threads[3];
     pthread_attr_init(&attributes);
-    CHECK(pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN) == 0);
+    CHECK(pthread_attr_setstacksize(&attributes, SMALLEST_STACK) == 0);
     for (size_t i = 0; i < COUNT(threads); i++)
         CHECK(pthread_create(&threads[i], &attributes, fill_stack_and_work, NULL) == 0);
     for (size_t i = 0; i < COUNT(threads); i++)

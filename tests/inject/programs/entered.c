@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "inject/programs/common.h"
+#include "support/mutex_sleeper.h"
 
 enum { BLOCKS = 200, BLOCK_SIZE = 1000, TURNS = 20 };
 
@@ -70,7 +71,7 @@ static KEPT void hold_guard(void)
 {
     pthread_mutex_lock(&guard);
     sem_post(&go[2]);
-    while (__atomic_load_n(&guard.__data.__lock, __ATOMIC_RELAXED) < 2)
+    while (!mutex_has_sleeper(&guard))
         usleep(100);
     usleep(2000);
     pthread_mutex_unlock(&guard);
@@ -122,7 +123,7 @@ static void print_state(void)
     for (int number = 1; number < 32; number++) {
         struct sigaction action;
         sigaction(number, NULL, &action);
-        printf(" %p:%lx", (void *)action.sa_handler, action.sa_mask.__val[0]);
+        printf(" %p:%lx", (void *)action.sa_handler, *(unsigned long *)(void *)&action.sa_mask);
     }
     printf(" %d\n", dlerror() == NULL);
 }

@@ -178,15 +178,12 @@ static void note_refusal(struct store *store, const struct connection *connectio
 {
     const struct wire_hello *hello = &connection->hello;
     uint32_t kind = hello->kind;
-    enum obstacle obstacle = kind == WIRE_HELLO_OLD_GLIBC    ? OBSTACLE_OLD_GLIBC
-                             : kind == WIRE_HELLO_MUSL       ? OBSTACLE_MUSL
-                             : kind == WIRE_HELLO_FOREIGN    ? OBSTACLE_FOREIGN
+    enum obstacle obstacle = kind == WIRE_HELLO_FOREIGN      ? OBSTACLE_FOREIGN
                              : kind == WIRE_HELLO_UNREADABLE ? OBSTACLE_UNREADABLE
                                                              : OBSTACLE_NONE;
     if (obstacle == OBSTACLE_NONE)
         return;
-    struct note note = {NOTE_OBSTACLE, basename(hello->executable),
-                        obstacle == OBSTACLE_OLD_GLIBC ? hello->name : NULL, .numbers = {obstacle}};
+    struct note note = {NOTE_OBSTACLE, basename(hello->executable), .numbers = {obstacle}};
     notes_add(&store->notes, note);
     PROCESS_EACH (process, store)
         process->is_exec_explained |= process->pid == connection->pid;
@@ -293,6 +290,8 @@ void agents_read_header(struct agents *agents, struct process *process)
     for (uint32_t fresh = flags & ~agent->flags & BLIND_SPOTS; fresh != 0; fresh &= fresh - 1)
         store_note(store, NOTE_AGENT_FLAG, process, fresh & -fresh);
     agent->flags = flags;
+    agent->lock_layout = agent->segment.header->lock_layout;
+    agent->lock_mark = agent->segment.header->lock_mark;
     int64_t hz = agent->rates.cpu_hz;
     process->usage.period_ns = MAX(process->usage.period_ns, hz != 0 ? NS_PER_S / hz : 0);
     process->usage.causes |= (hz == 0) << CAUSE_SWITCHED_OFF |

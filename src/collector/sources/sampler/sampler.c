@@ -185,10 +185,10 @@ static bool start_beside_agents(struct sampler *sampler, pid_t pid, bool will_in
                                    start(sampler, by_ptrace, NULL));
 }
 
-bool sampler_expect(struct sampler *sampler, pid_t pid, bool has_no_agent)
+bool sampler_expect(struct sampler *sampler, pid_t pid)
 {
     LOCK_UNTIL_RETURN(&sampler->lock);
-    sampler->set.leaves_to_agents = !has_no_agent;
+    sampler->set.leaves_to_agents = true;
     return start_beside_agents(sampler, pid, true) &&
            (sampler->ptrace != NULL ? ptrace_source_expect(sampler->ptrace, pid)
                                     : perf_source_expect(&sampler->perf, pid));

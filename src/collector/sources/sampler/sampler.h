@@ -18,9 +18,8 @@ bool sampler_attach(struct sampler *sampler, pid_t pid, struct error *err);
 
 /* The next three follow what the agent cannot enter or signal, beside what it can. */
 
-/* Follows a process from its next exec on. With `has_no_agent`, none of its descendants will have
- * one either. False if it cannot. */
-bool sampler_expect(struct sampler *sampler, pid_t pid, bool has_no_agent);
+/* Follows a process from its next exec on. False if it cannot. */
+bool sampler_expect(struct sampler *sampler, pid_t pid);
 
 /* Follows a running process if it is such a program. */
 void sampler_offer(struct sampler *sampler, pid_t pid);

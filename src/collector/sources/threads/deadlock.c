@@ -8,35 +8,71 @@
 #include "base/hash.h"
 #include "base/proc.h"
 #include "inspect/task.h"
+#include "libc/locks.h"
 
 /* From glibc's nptl. */
 enum { MUTEX_IS_SHARED = 128, RWLOCK_READER_SHIFT = 3 };
 #define MUTEX_OWNER_INCONSISTENT (INT32_MAX - 1)
 
+union any_lock {
+    pthread_mutex_t mutex;
+    pthread_rwlock_t rwlock;
+    struct old_glibc_rwlock old_rwlock;
+    struct musl_mutex musl_mutex;
+    struct musl_rwlock musl_rwlock;
+};
+
+struct lock_state {
+    int owner;
+    bool is_shared, is_free, has_readers;
+};
+
+static struct lock_state state_of_mutex(const union any_lock *lock, enum libc_locks layout,
+                                        uint32_t mark)
+{
+    const struct musl_mutex *musl = &lock->musl_mutex;
+    if (layout == LOCKS_OF_MUSL)
+        return (struct lock_state){(int)musl_mutex_holder(musl, mark), musl->type & MUSL_SHARED,
+                                   .is_free = !musl_mutex_is_held(musl)};
+    return (struct lock_state){lock->mutex.__data.__owner,
+                               lock->mutex.__data.__kind & MUTEX_IS_SHARED,
+                               .is_free = (lock->mutex.__data.__lock & FUTEX_TID_MASK) == 0};
+}
+
+static struct lock_state state_of_rwlock(const union any_lock *lock, enum libc_locks layout,
+                                         uint32_t mark)
+{
+    const struct musl_rwlock *musl = &lock->musl_rwlock;
+    if (layout == LOCKS_OF_MUSL)
+        return (struct lock_state){(int)musl_rwlock_writer(musl, mark), musl->shared != 0,
+                                   .has_readers = musl_rwlock_state(musl) % MUSL_WRITE_LOCKED != 0};
+    if (layout == LOCKS_OF_GLIBC_2_24)
+        return (struct lock_state){lock->old_rwlock.writer, lock->old_rwlock.shared != 0,
+                                   .has_readers = lock->old_rwlock.readers != 0};
+    return (struct lock_state){lock->rwlock.__data.__cur_writer, lock->rwlock.__data.__shared != 0,
+                               .has_readers = lock->rwlock.__data.__readers >> RWLOCK_READER_SHIFT};
+}
+
 static bool read_lock(const struct thread_state *thread, struct holder *holder)
 {
-    union {
-        pthread_mutex_t mutex;
-        pthread_rwlock_t rwlock;
-    } lock;
+    union any_lock lock;
     bool is_mutex = thread->reason == WIRE_ON_MUTEX;
+    /* Of a mutex, only what every libc's has. */
     if (!proc_read_memory((pid_t)thread->tid, thread->object, &lock,
-                          is_mutex ? sizeof lock.mutex : sizeof lock.rwlock)) {
+                          is_mutex ? sizeof lock.musl_mutex : sizeof lock.rwlock)) {
         thread->process->threads->is_denied |= errno == EPERM || errno == ENOSYS;
         return false;
     }
-    int owner = is_mutex ? lock.mutex.__data.__owner : lock.rwlock.__data.__cur_writer;
-    *holder = (struct holder){
-        .own_tid = owner,
-        .is_shared = is_mutex ? (lock.mutex.__data.__kind & MUTEX_IS_SHARED) != 0
-                              : lock.rwlock.__data.__shared != 0,
-        .is_confirmed = true,
-    };
-    if (is_mutex && (lock.mutex.__data.__lock & FUTEX_TID_MASK) == 0)
+    const struct process_agent *agent = &thread->process->agent;
+    struct lock_state state =
+        (is_mutex ? state_of_mutex : state_of_rwlock)(&lock, agent->lock_layout, agent->lock_mark);
+    *holder =
+        (struct holder){.own_tid = state.owner, .is_shared = state.is_shared, .is_confirmed = true};
+    if (state.is_free)
         holder->kind = HOLDER_NOBODY;
-    else if (owner > 0 && owner < MUTEX_OWNER_INCONSISTENT)
+    else if (state.owner > 0 && state.owner < MUTEX_OWNER_INCONSISTENT)
         holder->kind = HOLDER_THREAD;
-    else if (!is_mutex && lock.rwlock.__data.__readers >> RWLOCK_READER_SHIFT != 0)
+    else if (state.has_readers)
         holder->kind = HOLDER_READERS;
     return true;
 }

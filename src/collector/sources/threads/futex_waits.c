@@ -77,8 +77,9 @@ void futex_waits_identify(struct thread_state *thread, const struct task_call *c
          find_rwlock(thread, futex - offsetof(pthread_rwlock_t, __data.__writers_futex))))
         return;
     /* The kernel wakes a joiner through a futex that holds the thread's id and is not private. */
-    if (operation == (FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME) && value != (int)thread->own_tid &&
-        is_thread(thread, value)) {
+    bool may_join = operation == (FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME) ||
+                    operation == FUTEX_WAIT; /* Before glibc 2.31. */
+    if (may_join && value != (int)thread->own_tid && is_thread(thread, value)) {
         thread->reason = WIRE_ON_JOIN;
         thread->object = value;
     }

@@ -9,6 +9,7 @@
 #include "collector/sources/threads/futex_waits.h"
 #include "inspect/remote_unwind.h"
 #include "inspect/task.h"
+#include "libc/locks.h"
 
 enum { ATTEMPTS = 3 };
 #define LONGEST_NAME_AGE_NS (300 * NS_PER_S) /* Of a thread that has not run. */
@@ -104,11 +105,15 @@ static void notice_relocking(struct thread_state *thread)
     struct task_call call;
     thread->reason = WIRE_ON_COND;
     thread->object = thread->slot.wait_object;
-    if (ask_call(thread, &call) && call.number == SYS_futex &&
-        call.arguments[0] - thread->object >= sizeof(pthread_cond_t)) {
-        thread->reason = WIRE_ON_MUTEX;
-        thread->object = call.arguments[0];
-    }
+    if (!ask_call(thread, &call) || call.number != SYS_futex ||
+        call.arguments[0] - thread->object < sizeof(pthread_cond_t))
+        return;
+    /* musl waits for the signal on a word of its own stack. A mutex's word has the sign bit set. */
+    bool is_musl = thread->process->agent.lock_layout == LOCKS_OF_MUSL;
+    if (is_musl && (int32_t)call.arguments[2] >= 0)
+        return;
+    thread->reason = WIRE_ON_MUTEX;
+    thread->object = call.arguments[0] - (is_musl ? offsetof(struct musl_mutex, word) : 0);
 }
 
 static void inherit_wait(struct thread_state *thread, const struct thread_state *last)
@@ -122,13 +127,15 @@ static void inherit_wait(struct thread_state *thread, const struct thread_state 
     thread->key.stack = last->key.stack;
 }
 
-/* A lock that has waiters holds 2 in glibc and most others, and -1 in libgomp. Their other futexes
- * hold counters or 0. */
+/* A lock that has waiters holds 2 in glibc and most others, and -1 in libgomp. musl's hold
+ * the sign bit and a small number. Their other futexes hold counters or 0. */
 static bool awaits_lock_word(const struct task_call *call)
 {
+    enum { MOST_THREADS = 1 << 22 };
     int32_t value = (int32_t)call->arguments[2];
     return call->number == SYS_futex && (int)(call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT &&
-           (value == 2 || value == -1) && call->arguments[3] == 0;
+           (value == 2 || value == -1 || value < INT32_MIN + MOST_THREADS) &&
+           call->arguments[3] == 0;
 }
 
 /* These two return false if the thread moved under our eyes. */

@@ -1,0 +1,3 @@
+sonde_unit_tests(sonde_unwind)
+
+sonde_test_program(libc_member programs/member.c)
