@@ -51,7 +51,7 @@
 #define malloc_trim(padding) 0
 #elif !__GLIBC_PREREQ(2, 27)
 #define reallocarray(block, count, size)                                                           \
-    (__builtin_mul_overflow_p(count, size, (size_t)0) ? (errno = ENOMEM, (void *)0)                     \
+    (__builtin_mul_overflow_p(count, size, (size_t)0) ? (errno = ENOMEM, (void *)0)                \
                                                       : realloc(block, (count) * (size)))
 #define memfd_create(name, flags) ((int)syscall(__NR_memfd_create, name, flags))
 #endif
