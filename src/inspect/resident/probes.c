@@ -24,20 +24,33 @@ struct prober {
     region_list found;
 };
 
+static bool points_to_itself(const uint64_t *words, uint64_t page)
+{
+    for (size_t i = 0; words != NULL && i < PAGE_WORDS; i++)
+        if (words[i] == page + 8 * i)
+            return true;
+    return false;
+}
+
 /* The top of a stack of glibc's holds the thread's descriptor. That points to itself, and has the
- * stack's address and size side by side. Returns the stack, or an empty region. */
-static struct memory_region stack_around(const uint64_t *words, uint64_t page)
+ * stack's address and size side by side. Under thread-local storage, it may start on the page
+ * before. Returns the stack, or an empty region. */
+static struct memory_region stack_around(struct process_pages *pages, const uint64_t *words,
+                                         uint64_t page)
 {
     struct memory_region stack = {0};
-    bool points_to_itself = false;
     for (size_t i = 0; i + 1 < PAGE_WORDS; i++) {
-        points_to_itself |= words[i] == page + 8 * i;
         uint64_t end = words[i] + words[i + 1];
         if (end - (page + PAGE_BYTES) <= DESCRIPTOR_DEPTH && (words[i] | end) % PAGE_BYTES == 0 &&
             words[i + 1] >= SMALLEST_STACK && words[i + 1] < words[i])
             stack = (struct memory_region){words[i], end, .part = PART_STACKS};
     }
-    return points_to_itself ? stack : (struct memory_region){0};
+    uint64_t before = page - PAGE_BYTES;
+    return stack.end != 0 && (points_to_itself(words, page) ||
+                              (ARCH_STORAGE_IS_ABOVE_THREAD &&
+                               points_to_itself(pages_view(pages, before), before)))
+               ? stack
+               : (struct memory_region){0};
 }
 
 /* It goes on for longer while blocks that glibc has counted are missing. */
@@ -63,7 +76,7 @@ static struct memory_region probe(struct prober *prober, const struct memory_reg
         found = (struct memory_region){page, page + chunk, .used = REGION_ALL_USED,
                                        .part = PART_ALLOCATOR, .allocator = MALLOC_GLIBC};
     else
-        found = stack_around(words, page);
+        found = stack_around(prober->pages, words, page);
     prober->unfound_bytes -= found.part == PART_ALLOCATOR ? (int64_t)chunk : 0;
     if (found.end != 0)
         VEC_PUSH(&prober->found, found);

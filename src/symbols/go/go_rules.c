@@ -64,18 +64,26 @@ bool go_find_rules(const struct go_tables *tables, uint64_t address, struct cfi_
         (switches_stacks && !has_frame))
         return true;
 
+    bool has_fp = run.value > 0 && address - entry.end >= ARCH_GO_PROLOGUE_SIZE &&
+                  run.end - address > ARCH_GO_EPILOGUE_SIZE;
     if (ARCH_HAS_LINK_REGISTER) {
         set_link_rules(frame, (int32_t)run.value);
-        /* There the frame pointer changes stacks too, so nothing leads back to the goroutine. */
-        return !(function.flags & GO_WRITES_SP) || is_named(name, "runtime.asyncPreempt");
+        if (!(function.flags & GO_WRITES_SP) || is_named(name, "runtime.asyncPreempt"))
+            return true;
+        if (has_fp) { /* It points just below the frame. */
+            row->cfa_register = ARCH_FP;
+            row->cfa.value += WORD;
+            row->rules[ARCH_SP].kind = CFI_IS_OFFSET;
+        }
+        /* In the others the frame pointer changes stacks too, so nothing leads back. */
+        return is_named(name, "runtime.walltime") || is_named(name, "runtime.nanotime1");
     }
     row->rules[ARCH_PC] = in_record(ARCH_RECORD_PC);
     /* Until Go 1.21 the frame was made first, and the next instruction saved the frame pointer. */
     bool is_yet_to_save = address == entry.end && (run.value > WORD || !tables->has_start_lines);
     if (run.value > 0 && !is_yet_to_save)
         row->rules[ARCH_FP] = in_record(ARCH_RECORD_FP);
-    if (switches_stacks && run.value > 0 && address - entry.end >= ARCH_GO_PROLOGUE_SIZE &&
-        run.end - address > ARCH_GO_EPILOGUE_SIZE) {
+    if (switches_stacks && has_fp) {
         row->cfa_register = ARCH_FP;
         row->cfa.value = ARCH_RECORD_WORDS * WORD;
         /* Said outright, since a cached step refuses a stack that lies just below this one. */
