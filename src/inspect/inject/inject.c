@@ -232,7 +232,10 @@ static enum wire_attach_result call_agent(struct injection *injection)
 static void take_result(struct injection *injection, struct watched_thread *thread,
                         enum wire_attach_result result)
 {
-    if (result == WIRE_ATTACH_DONE || result == WIRE_ATTACH_HOOKS_STAY) {
+    /* Only the loader's lock keeps the hooks then, and another moment may find it free. */
+    if (result == WIRE_ATTACH_HOOKS_STAY && injection->call.action == WIRE_ATTACH_LEAVE_NOW) {
+        injection->has_begun = injection->has_hooks = true;
+    } else if (result == WIRE_ATTACH_DONE || result == WIRE_ATTACH_HOOKS_STAY) {
         thread->is_done = injection->has_begun = true;
         injection->has_hooks = result == WIRE_ATTACH_HOOKS_STAY;
         int64_t patience_ns = injection->has_hooks ? PATIENCE_NS / 2 : PATIENCE_FOR_REST_NS;
