@@ -2,6 +2,7 @@
 #ifndef SONDE_LIBC_MUSL_THREAD_H
 #define SONDE_LIBC_MUSL_THREAD_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { MUSL_THREAD_WORDS = 25 };
@@ -11,6 +12,13 @@ enum { MUSL_THREAD_WORDS = 25 };
 static inline uintptr_t musl_spare_word(uintptr_t descriptor, uintptr_t thread_pointer)
 {
     return descriptor + (descriptor == thread_pointer ? 4 : 3) * sizeof(uintptr_t);
+}
+
+/* Whether a mask has musl's own three signals. musl blocks them while it holds a lock that
+ * sigaction takes, as in fork, so such a thread must not be made to call anything. */
+static inline bool musl_blocks_every_signal(uint64_t mask)
+{
+    return (mask >> 31 & 7) == 7;
 }
 
 /* The low end of the stack that a descriptor at `address` describes; 0 for a first thread, and for

@@ -254,7 +254,8 @@ static void serve_held(struct injection *injection, struct watched_thread *threa
     uint64_t descriptor[WIRE_DESCRIPTOR_WORDS];
     check_held_filters(injection, thread);
     thread->is_done = !read_descriptor(injection, thread, descriptor);
-    if (thread->is_done || injection->failure != INJECT_DONE)
+    if (thread->is_done || injection->failure != INJECT_DONE ||
+        (injection->image.is_musl && musl_blocks_every_signal(injection->tracee.mask)))
         return;
     if (injection->entry.magic == 0) {
         if (!has_room_to_load(injection, descriptor) || !judge_held(injection).may_load ||
