@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 import urllib.request
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from entered_host import (
 
 from support import AGENT, Profile, assert_near, check_trace, free_port, run, tool, wait_until
 from support.clocks import timer_tolerance
+from support.puppet import fact
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 LEAKED = 200 * 1000
@@ -46,6 +48,8 @@ def test_it_gives_cpu_heap_locks_and_waits(any_sonde):
     recording = attached.leave()
 
     assert_sampled(recording.profile(), clocks)
+    used_ns = time.clock_gettime_ns(~host.pid << 3 | 2)  # The process's CPU clock.
+    assert fact(recording.profile(), "cpu_actual_ns") <= used_ns
     assert all(s.stack[-1] == "_start" for s in recording.profile().samples if "larger" in s.stack)
     assert_leak(recording)
     mutex = recording.profile("mutex")

@@ -159,8 +159,11 @@ void process_read_clock(struct process *process)
     int64_t used_ns = clock_ns(clock_of_process(process->pid)) - usage->start_cpu_ns;
     bool is_executing =
         process_has_agent(process) && process->agent.segment.header->flags & WIRE_EXECUTING;
-    if (used_ns > usage->used_ns && !is_executing && !process->is_superseded && !usage->is_final)
-        usage->cpu_ns = usage->used_ns = used_ns;
+    if (used_ns <= 0 || used_ns < usage->used_ns || is_executing || process->is_superseded ||
+        usage->is_final)
+        return;
+    usage->cpu_ns = usage->used_ns = used_ns;
+    usage->read_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
 void process_mark_stacks(struct process *process, uint32_t since_second, struct map *kept)

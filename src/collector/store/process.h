@@ -39,6 +39,7 @@ struct process_usage {
     int64_t start_cpu_ns; /* Its CPU clock as it began. */
     int64_t used_ns;      /* Since then, at the last reading... */
     int64_t cpu_ns;       /* ...plus what was sampled after that. */
+    int64_t read_ns;      /* When that reading was. */
     bool is_final;        /* It has ended, and `used_ns` is from then. */
     int64_t sampled_ns;
     int64_t period_ns; /* The longest between samples, or 0 if sampling was never on. */

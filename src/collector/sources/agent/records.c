@@ -174,7 +174,7 @@ static void count_cpu(struct store *store, struct process *process, const struct
     store_count_at(store, KIND_CPU, key, sum, time);
     store->stats.cpu_sampled_ns += sum.amount;
     store->stats.cpu_truncated_ns += dictionary_stack_is_truncated(key->stack) ? sum.amount : 0;
-    process->usage.cpu_ns += (int64_t)sum.amount;
+    process->usage.cpu_ns += time.end_ns > process->usage.read_ns ? (int64_t)sum.amount : 0;
     process->usage.sampled_ns += (int64_t)sum.amount;
     process->usage.was_busy = true;
 }
