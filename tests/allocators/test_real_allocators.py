@@ -94,4 +94,6 @@ def test_rusts_global_allocator_is_charged_to_its_caller(sonde):
     heap = sonde.record("./rust", settings=EXACT).profile("heap")
     assert heap.cum("keeps_one_in_ten", "alloc_space") == 400_000
     assert heap.cum("keeps_one_in_ten", "inuse_space") == 30_000
-    assert not [name for name in heap.functions if re.search("_rjem_|__rust_(re)?alloc|Jemalloc", name)]
+    assert not [
+        name for name in heap.functions if re.search("_rjem_|__rust_(re)?alloc|Jemalloc", name)
+    ]

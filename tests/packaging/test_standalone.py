@@ -81,7 +81,8 @@ def add_puppet(box, libc):
         return add_with_libraries(box, program("puppet"))
     source = ["-O2", "-g", "-D_GNU_SOURCE", PUPPET, "-pthread"]
     if libc == "musl":
-        run(tool("musl-gcc"), "-o", "puppet", *source)
+        # Alpine's compiler asks for the index of unwind tables, and Debian's wrapper does not.
+        run(tool("musl-gcc"), "-Wl,--eh-frame-hdr", "-o", "puppet", *source)
         files = Path("/lib").glob("ld-musl-*")
     else:
         old = glibc(libc)
@@ -113,7 +114,7 @@ def assert_reads_folded(sonde, *source, **options):
     assert (rows["größe"]["flat"], rows["main"]["cum"]) == (3, 4)
 
 
-LIBCS = ["none", "own"]
+LIBCS = ["none", "own", "2.17", "musl"]
 
 
 @pytest.mark.parametrize("libc", LIBCS)

@@ -11,6 +11,11 @@
 #include <cstring>
 #include <new>
 
+#ifndef __cpp_sized_deallocation // As under clang.
+void operator delete(void *block, std::size_t size) noexcept;
+void operator delete(void *block, std::size_t size, std::align_val_t alignment) noexcept;
+#endif
+
 #if defined(USES_jemalloc)
 #include <jemalloc/jemalloc.h>
 #elif defined(USES_tcmalloc)
@@ -137,7 +142,7 @@ static size_t own_figure()
     {                                                                                              \
         for (size_t i = 0; i < (64 << 20) / (size); i++)                                           \
             if (void *block = held(allocation); i % 4 != 0)                                        \
-                release;                                                                           \
+                (release);                                                                         \
     }
 
 MANY(many_by_malloc, 256, malloc(256), free(block))
