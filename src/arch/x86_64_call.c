@@ -73,7 +73,8 @@ arch_stopped arch_begin_call(const struct arch_frame *frame, uint64_t function,
 int arch_restore(pid_t tid, enum arch_hold hold, const struct arch_frame *frame)
 {
     if (hold != HELD_AS_STOPPED) {
-        tracing_set(tid, ARCH_EXTENDED_REGISTERS, frame->extended, frame->extended_size);
+        tracing_set(tid, frame->extended_size == USED_AT ? NT_PRFPREG : ARCH_EXTENDED_REGISTERS,
+                    frame->extended, frame->extended_size);
         ptrace(PTRACE_SETSIGMASK, tid, sizeof frame->mask, &frame->mask);
     }
     if (hold == HELD_ENTERING) {
@@ -89,7 +90,9 @@ int arch_restore(pid_t tid, enum arch_hold hold, const struct arch_frame *frame)
 size_t arch_read_extended(pid_t tid, const arch_stopped *stopped, uint8_t *out)
 {
     (void)stopped;
-    return tracing_get(tid, ARCH_EXTENDED_REGISTERS, out, ARCH_FRAME_SIZE);
+    /* Virtual machines often have a processor without XSAVE, whose state is only the first part. */
+    size_t size = tracing_get(tid, ARCH_EXTENDED_REGISTERS, out, ARCH_FRAME_SIZE);
+    return size != 0 || errno != ENODEV ? size : tracing_get(tid, NT_PRFPREG, out, USED_AT);
 }
 
 /* The kernel refuses a frame with room for more than the process may use, such as AMX. */
@@ -140,7 +143,8 @@ size_t arch_build_frame(uint8_t *out, const struct arch_frame *frame)
 {
     uint64_t used;
     memcpy(&used, frame->extended + USED_AT, sizeof used);
-    uint32_t size = size_of_extended(used), last_magic = FP_XSTATE_MAGIC2;
+    uint32_t size = frame->extended_size == USED_AT ? USED_AT : size_of_extended(used),
+             last_magic = FP_XSTATE_MAGIC2;
     if (size > frame->extended_size || EXTENDED_AT + size + sizeof last_magic > ARCH_FRAME_SIZE)
         return 0;
 
@@ -153,7 +157,7 @@ size_t arch_build_frame(uint8_t *out, const struct arch_frame *frame)
     memcpy(out + ARCH_FRAME_MASK_AT, &frame->mask, sizeof frame->mask);
 
     struct _fpx_sw_bytes software = {
-        FP_XSTATE_MAGIC1, size + sizeof last_magic, used | 3, size, {0}};
+        size > USED_AT ? FP_XSTATE_MAGIC1 : 0, size + sizeof last_magic, used | 3, size, {0}};
     memcpy(out + EXTENDED_AT, frame->extended, size);
     memcpy(out + EXTENDED_AT + SOFTWARE_AT, &software, sizeof software);
     memcpy(out + EXTENDED_AT + size, &last_magic, sizeof last_magic);

@@ -25,7 +25,7 @@
 #define PATIENCE_FOR_REST_NS (250 * NS_PER_MS)
 #define PAUSE_NS (NS_PER_MS / 2)
 
-enum { SERVED_IN_A_ROUND = 32 };
+enum { SERVED_IN_A_ROUND = 32, MOST_EXCUSES = 8 };
 
 struct injection {
     struct inject_target target;
@@ -40,6 +40,7 @@ struct injection {
     bool has_begun, has_hooks; /* The first: some call has succeeded. */
     enum inject_result failure;
     int64_t deadline_ns, end_ns;
+    int excuses;
     struct tracee tracee;
     uint64_t lent_stack; /* Where that thread's call is, if releasing it ends the call. */
 };
@@ -312,6 +313,16 @@ static bool visit(struct injection *injection, struct watched_thread *thread, bo
     return !thread->is_done;
 }
 
+/* The first visits read the files of their stacks, which on a slow machine can take seconds. */
+static void excuse_slow_visit(struct injection *injection, int64_t taken_ns)
+{
+    if (!injection->has_begun && taken_ns > PATIENCE_NS / 10 &&
+        injection->excuses++ < MOST_EXCUSES) {
+        injection->deadline_ns += taken_ns;
+        injection->end_ns += taken_ns;
+    }
+}
+
 /* Threads that run come first, since theirs are the samples. The sleepers take turns with them. */
 static bool visit_all(struct injection *injection, bool takes_timed)
 {
@@ -324,7 +335,9 @@ static bool visit_all(struct injection *injection, bool takes_timed)
             if (served == SERVED_IN_A_ROUND || injection->failure != INJECT_DONE ||
                 clock_ns(CLOCK_MONOTONIC) > injection->deadline_ns)
                 return true;
+            int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
             is_any_awaited |= visit(injection, thread, takes_timed || injection->has_begun);
+            excuse_slow_visit(injection, clock_ns(CLOCK_MONOTONIC) - start_ns);
             served += thread->is_done;
         }
     }
