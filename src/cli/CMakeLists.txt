@@ -11,4 +11,4 @@ set_source_files_properties(record/launch.c PROPERTIES
 add_executable(sonde_probe probe/main.c)
 target_link_libraries(sonde_probe PRIVATE sonde_flags)
 set_target_properties(sonde_probe PROPERTIES OUTPUT_NAME signal-probe RUNTIME_OUTPUT_DIRECTORY ${SONDE_LIB_DIR}/sonde)
-add_dependencies(sonde_program sonde_probe)
+add_dependencies(sonde_program sonde_probe sonde_late_agent)

@@ -17,9 +17,11 @@ static bool is_signal_return(struct unwind *unwind, uintptr_t address)
 {
     uint8_t code[12];
     bool is_exact = address % 4 == 0;
-    int at = unwind_read_code(unwind, is_exact ? address - 4 : address - 3, code, sizeof code)
-                 ? arch_signal_return_at(code)
-                 : -1;
+    int at =
+        ARCH_HAS_LINK_REGISTER &&
+                unwind_read_code(unwind, is_exact ? address - 4 : address - 3, code, sizeof code)
+            ? arch_signal_return_at(code)
+            : -1;
     return at == 4 || (at == 0 && is_exact);
 }
 

@@ -222,7 +222,9 @@ def test_the_loaders_variables_are_the_programs_alone(empty):
     assert mapped == {"lib/libsonde.so.0"}
 
     collector = Path(f"/proc/{collector_of(job.pid)}/maps").read_text()
-    assert all(RUNTIME in file for file in re.findall(r" (/.*\.so\b.*)", collector))
+    # It also maps the program's files, but only to read their symbols.
+    loaded = re.findall(r" r-xp .* (/.*\.so\b.*)", collector)
+    assert loaded and all(RUNTIME in file for file in loaded)
     job.wait()
 
 
