@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import program, wait_until
-from support.puppet import stop
+from support.puppet import open_files, stop
 from support.shop import Shop
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
@@ -73,7 +73,7 @@ def test_stopped_collector_is_named_and_hides_no_other(sonde, shop):
 
 
 def socket_of(collector):
-    links = {os.readlink(fd) for fd in Path(f"/proc/{collector}/fd").iterdir() if fd.exists()}
+    links = open_files(collector)
     table = re.findall(r" (\d+) @(sonde-http-\w+)$", Path("/proc/net/unix").read_text(), re.M)
     return next(name for inode, name in table if f"socket:[{inode}]" in links)
 

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from support.paths import program
-from support.process import PATIENCE, wait_until
+from support.process import PATIENCE, run, wait_until
 from support.profile import Profile
 
 EXACT = ["--heap-rate", "1"]
@@ -82,9 +82,14 @@ def collector_of(run: int) -> int:
     return wait_until(only_one, "the collector")
 
 
+def open_files(pid: int) -> set[str]:
+    """Unlike readlink, find passes over a descriptor that has just been closed."""
+    return set(run("find", f"/proc/{pid}/fd", "-printf", "%l\n", status=None).stdout.splitlines())
+
+
 def agent_socket_of(collector: int) -> str:
     """The abstract socket on which this collector, and no other, hears agents."""
-    own = {os.readlink(fd) for fd in Path(f"/proc/{collector}/fd").iterdir()}
+    own = open_files(collector)
     sockets = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:]]
     names = [row[7] for row in sockets if len(row) > 7 and f"socket:[{row[6]}]" in own]
     (name,) = {name for name in names if "agent" in name}

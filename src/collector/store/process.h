@@ -65,7 +65,8 @@ struct process_agent {
     bool is_damaged;         /* It was overwritten, and is read no more. */
 
     /* The header, as last seen while it was sound. */
-    uint32_t flags, lock_layout, lock_mark;
+    uint32_t flags;
+    _Atomic uint32_t lock_layout, lock_mark; /* Read without the lock. */
     union rates rates;
     int64_t frees_held, lost[WIRE_LOSS_COUNT];
 
