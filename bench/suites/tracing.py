@@ -32,7 +32,7 @@ def recording(bench: Bench) -> None:
         "sonde": lambda command: bench.profiled(command, "--trace"),
         "without --trace": bench.profiled,
     }
-    cpu_row(bench, "redis with --trace: CPU", under_load(bench, redis(bench), variants), 1.05)
+    cpu_row(bench, "redis with --trace: CPU", under_load(bench, redis(bench), variants), 1.03)
     traces = bench.folder.glob("**/trace.sonde")
     bytes_row(bench, "redis, names included", max(traces, key=lambda path: path.stat().st_size))
 
