@@ -50,9 +50,15 @@ def test_threads_that_live_a_millisecond(sonde, hz, rivals):
     found = clocks["brief_by_ticks"]
     if found < used / 2:
         assert "Brief threads ended between the kernel's ticks" in recording.stderr
-    # Each real sample stands for several, and not for equally many.
     named = cpu.cum("hot") + cpu.cum("warm")
-    assert_share(cpu.cum("hot") / named, clocks["hot"] / used, min(found, used) / cpu.period / 2)
+    if named and found:
+        # Each real sample stands for several, and not for equally many.
+        samples = min(found, used) / cpu.period / 2
+        assert_share(cpu.cum("hot") / named, clocks["hot"] / used, samples)
+    else:
+        # The ticks met hardly any thread, so no sample can say where the time went.
+        assert count_tolerance(max(found / cpu.period, 1)) >= 1
+        assert_near(cpu.cum("[unsampled]") + named, used, count_tolerance(used / cpu.period))
     assert cpu.share("[truncated]") < 0.01
     assert_near(fact(cpu, "cpu_actual_ns"), clocks["total"], 0.01)
     assert_shortfall_is_admitted(recording, clocks["total"])

@@ -280,9 +280,10 @@ def test_a_slow_script_and_a_sleep_in_a_loaded_redis(sonde):
 @pytest.mark.slow
 def test_a_compaction_in_db_bench(sonde):
     bench = [tool("db_bench"), "--db=db", "--num=300000", "--disable_auto_compactions=1"]
-    fill = ["--write_buffer_size=8000000", "--disable_wal=1", "--compression_type=none"]
+    # A small compaction then takes about a second, and reading is alike before it and after.
+    bench.append("--compression_type=zlib")
+    fill = ["--write_buffer_size=8000000", "--disable_wal=1"]
     sonde.runner.run(*bench, "--benchmarks=fillrandom,flush", *fill)
-    bench.append("--compression_type=zlib")  # A small compaction then takes about a second.
     steps = "--benchmarks=readrandom,compact,readrandom,readrandom"
     folder = sonde.record(*bench, "--use_existing_db=1", "--duration=4", steps).folder
 

@@ -75,17 +75,20 @@ def test_collector_that_can_accept_nobody_does_not_spin(sonde):
         statuses = run("sh", "-c", f"cat {collector}/task/*/status", status=None).stdout
         return sum(map(int, re.findall(r"^voluntary_ctxt_switches:\s*(\d+)", statuses, re.M)))
 
-    # Its files and their unwind tables are loaded once, and that work is no spinning.
+    def cpu_of_fifty_turns():
+        used, slept = cpu_seconds(), sleeps()
+        wait_until(lambda: sleeps() >= slept + 50 or cpu_seconds() >= used + 0.1, "fifty turns")
+        return cpu_seconds() - used
+
     wait_until(lambda: "listen_to_stdin" in sonde("threads", f"pid:{puppet.pid}").stdout, "a stack")
     usual = resource.prlimit(puppet.collector, resource.RLIMIT_NOFILE)
     resource.prlimit(puppet.collector, resource.RLIMIT_NOFILE, (3, usual[1]))
     puppet.do("forks 1")
-    used, slept = cpu_seconds(), sleeps()
-    wait_until(lambda: sleeps() >= slept + 50 or cpu_seconds() >= used + 0.1, "fifty turns")
-    spent = cpu_seconds() - used
+    # Loading symbols is work that ends, whenever it comes. Spinning does not end.
+    has_rested = any(cpu_of_fifty_turns() < 0.1 for _ in range(10))
     resource.prlimit(puppet.collector, resource.RLIMIT_NOFILE, usual)
     puppet.run.wait()
-    assert spent < 0.1
+    assert has_rested
     assert fact(puppet.profile("cpu"), "processes") == 2
 
 

@@ -85,8 +85,9 @@ def compile_again():
 
 
 def leak():
-    for number in range(150000):
-        passing = bytes(300 + number % 2)  # passes
+    # Adding to 300 would allocate an integer on the line that is measured.
+    for size in (300, 301) * 75000:
+        passing = bytes(size)  # passes
         kept.append(passing + b"!" * 100)  # leaks
 
 
