@@ -277,15 +277,18 @@ static uint64_t place_within(const struct planner *planner, struct arch_code fun
     return found;
 }
 
-/* The unwind tables say where functions are, also in a stripped file. */
+/* The unwind tables say where functions are, also in a stripped file. musl has only symbols. */
 static uint64_t take_padding(void *context, uint64_t low, uint64_t high, uint8_t *copy)
 {
     struct planner *planner = context;
     if (planner->extents.sorted.count == 0)
         extents_read(planner->files->all[0], &planner->extents);
-    const struct address_range *all = planner->extents.sorted.items;
-    size_t count = planner->extents.sorted.count;
-    size_t first = ranges_count_starting_by(&planner->extents, low);
+    const struct ranges *known =
+        ranges_find(&planner->extents, low + (high - low) / 2, NULL) != NULL ? &planner->extents
+                                                                             : &planner->functions;
+    const struct address_range *all = known->sorted.items;
+    size_t count = known->sorted.count;
+    size_t first = ranges_count_starting_by(known, low);
     first -= first > 0;
     uint64_t found = 0;
     for (size_t i = first; found == 0 && i + 1 < count && all[i].low <= high; i++)

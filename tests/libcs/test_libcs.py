@@ -67,6 +67,7 @@ def test_one_attach_to_every_libc(sonde, background):
     wait_until(lambda: tree.stdout.count("did") == 4, "their work")
     done = attach.stop(signal.SIGINT, status=0)
     check_members(Recording(Path("out"), 0, done.stdout, done.stderr), tree.stdout, 4)
+    assert "cannot be hooked" not in " ".join(done.stderr.split())
     assert not any(path.read_text() for path in timers)
     Path("stay").unlink()
     assert tree.process.wait(60) == 0
