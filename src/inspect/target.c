@@ -97,12 +97,19 @@ static bool reread(int fd, char *text, size_t size)
     return length > 0;
 }
 
+int64_t target_read_cpu_ns(struct task task)
+{
+    int64_t cpu_ns = task_read_times(task).cpu_ns;
+    struct target_stat stat;
+    return cpu_ns == 0 && target_read_stat(task, &stat) ? stat.user_ns + stat.system_ns : cpu_ns;
+}
+
 int64_t target_reread_cpu_ns(struct task task, const struct target_files *files)
 {
     char text[80];
-    if (!files->are_open)
-        return task_read_times(task).cpu_ns;
-    return reread(files->times, text, sizeof text) ? strtoll(text, NULL, 10) : 0;
+    int64_t cpu_ns =
+        files->are_open && reread(files->times, text, sizeof text) ? strtoll(text, NULL, 10) : 0;
+    return cpu_ns != 0 ? cpu_ns : target_read_cpu_ns(task);
 }
 
 bool target_reread_stat(struct task task, const struct target_files *files,

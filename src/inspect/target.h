@@ -25,6 +25,9 @@ struct target_stat {
 /* Of one thread, or with a tid of 0 of the whole process. False once it is gone. */
 bool target_read_stat(struct task task, struct target_stat *stat);
 
+/* A thread's CPU time, or 0. On a kernel without "schedstat" it moves in steps of 10 ms. */
+int64_t target_read_cpu_ns(struct task task);
+
 /* A thread's files, kept open for one who reads them often. They never pass to another thread with
  * its id. Closed when zeroed; the readers then open the files each time. */
 struct target_files {

@@ -1,5 +1,6 @@
 """Where perf events are refused, ptrace takes the samples."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -33,6 +34,18 @@ def test_stacks_are_whole_and_time_is_not_invented(any_sonde):
     assert "so ptrace took the samples" in " ".join(recording.stderr.split())
     assert all(s.stack[-1] == "_start" for s in cpu.samples if "larger" in s.stack)
     assert cpu.total() <= int(Path(f"/proc/{host.pid}/schedstat").read_text().split()[0])
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount")
+def test_a_kernel_without_schedstat_still_gives_samples(sonde):
+    """An empty file stands in for the one that such a kernel lacks."""
+    host = Host(sonde)
+    hide = f'mount --bind /dev/null /proc/{host.pid}/task/{host.pid}/schedstat && exec "$@"'
+    through = ["unshare", "--mount", "sh", "-c", hide, "sh", *without(sonde, "perf_event_open")]
+    attachment = Attachment(sonde, host.pid, *FAST, through=through)
+    work_until_sampled(sonde, host, "shares", "larger", "smaller")
+    used_ns = int(Path(f"/proc/{host.pid}/schedstat").read_text().split()[0])
+    assert 0 < attachment.leave().profile().total() <= used_ns
 
 
 def test_threads_libraries_children_and_execs_are_followed(sonde):

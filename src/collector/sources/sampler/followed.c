@@ -285,7 +285,7 @@ struct followed_thread *followed_thread(struct followed *followed, pid_t tid, co
     bool is_new = name != NULL;
     if (!is_new && target_read_stat(task, &stat)) {
         name = stat.status.name;
-        thread->time.start_cpu_ns = task_read_times(task).cpu_ns;
+        thread->time.start_cpu_ns = target_read_cpu_ns(task);
         thread->time.start_system_ns = stat.system_ns;
         thread->time.start_user_ns = stat.user_ns;
     }
@@ -425,7 +425,7 @@ static void settle_thread(struct followed *followed, struct followed_thread *thr
 {
     struct task task = {followed->process->pid, thread->tid};
     const struct followed_time *time = &thread->time;
-    int64_t missing_ns = task_read_times(task).cpu_ns - time->start_cpu_ns - time->counted_ns;
+    int64_t missing_ns = target_read_cpu_ns(task) - time->start_cpu_ns - time->counted_ns;
     struct target_stat stat;
     if (missing_ns < followed->set->period_ns || !target_read_stat(task, &stat))
         return;

@@ -42,8 +42,7 @@ static void read_threads(struct thread_look *look)
     task_list(process->pid, process_has_own_namespace(process), &tids);
     MAP_EACH (entry, &tids) {
         struct task task = {process->pid, (pid_t)entry->value};
-        VEC_PUSH(&look->threads,
-                 {task.tid, (pid_t)entry->key, .cpu_ns = task_read_times(task).cpu_ns});
+        VEC_PUSH(&look->threads, {task.tid, (pid_t)entry->key, .cpu_ns = target_read_cpu_ns(task)});
     }
     map_free(&tids);
     store_sync(store); /* The samples of the time that was just read. */
