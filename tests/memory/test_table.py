@@ -1,6 +1,7 @@
 """The table of resident memory, against the kernel's figures and what the program was told."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -10,7 +11,7 @@ import pytest
 from hoard import MIB, Hoard, kernel_figure, parts_of, rows_of
 
 from support import Profile, program, tool, wait_until
-from support.puppet import state_of
+from support.puppet import fact, state_of
 from support.shop import ask
 
 EVERY_PART = [
@@ -56,6 +57,14 @@ def test_each_kind_of_memory_is_in_its_part(sonde):
     assert 0 < parts["sonde"] < 4 * MIB
     assert_mib(parts["unknown"], 4, 1)
     assert "could not be split" in table["notes"][0]
+
+
+def test_the_last_page_of_a_large_block_is_the_allocators(sonde):
+    """glibc's header pushes each block into one more page."""
+    count, size, page = 200, 256 << 10, os.sysconf("SC_PAGESIZE")
+    table = table_at_rest(Hoard(sonde, f"keep {count} {size}", settings=["--heap-rate", 1]))
+    assert_mib(parts_of(table)["heap"], count * size / MIB, 0.2)
+    assert_mib(parts_of(table)["allocator"], count * page / MIB, 0.3)
 
 
 def test_without_an_agent_it_says_what_it_cannot_split(sonde):
@@ -117,6 +126,16 @@ def test_a_recording_has_the_table_at_its_end_and_at_its_peak(sonde):
     text = sonde("memory", hoard.folder).stdout
     assert re.search(r"^Resident .* at its peak.*\n.* heap .*\n.*MiB  make_passing", text, re.M)
     assert Profile(hoard.folder / "resident.pb.gz").total() == table["resident_bytes"]
+
+
+def test_the_reports_resident_memory_is_that_at_the_exit(sonde):
+    hoard = Hoard(sonde, f"pass 40 {MIB}")
+    hoard.table()
+    hoard.run.send("free\nexit")
+    hoard.run.wait()
+    heap = Profile(hoard.folder / "heap.pb.gz")
+    at_exit = sonde.json("memory", hoard.folder)["resident_bytes"]
+    assert fact(heap, "resident_bytes") == at_exit < 20 * MIB < fact(heap, "resident_peak_bytes")
 
 
 @pytest.mark.slow

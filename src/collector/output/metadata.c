@@ -1,6 +1,7 @@
 /* metadata.c: what queries.h tells beside the samples. */
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/proc.h"
 #include "base/text.h"
@@ -101,10 +102,13 @@ static void read_stats(struct store *store, struct metadata_build *build)
     memcpy(metadata->all, stats->rates.all, sizeof metadata->all);
     if (metadata->cpu_hz == 0)
         metadata->cpu_hz = store->features.session.rates.cpu_hz;
-    metadata->resident_bytes = stats->resident_bytes;
-    metadata->resident_anonymous_bytes = stats->resident_anonymous_bytes;
+    /* The last poll may be from before the program freed everything. */
+    metadata->resident_bytes =
+        stats->resident_at_exit_bytes != 0 ? stats->resident_at_exit_bytes : stats->resident_bytes;
+    metadata->resident_anonymous_bytes =
+        MIN(stats->resident_anonymous_bytes, metadata->resident_bytes);
     metadata->resident_heap_bytes = stats->resident_heap_bytes;
-    metadata->resident_peak_bytes = stats->resident_peak_bytes;
+    metadata->resident_peak_bytes = MAX(stats->resident_peak_bytes, metadata->resident_bytes);
     metadata->heap_peak_bytes = whole_number(store->heap.peak);
     read_cpu(store, metadata);
     read_losses(store, metadata);

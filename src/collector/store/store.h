@@ -61,7 +61,8 @@ struct recording_stats {
     int64_t frees_lost;
     int64_t unauthenticated, other_versions, rejected; /* Connections. */
     int64_t resident_bytes, resident_anonymous_bytes, resident_heap_bytes, resident_peak_bytes;
-    union rates rates; /* The latest that were not 0. */
+    int64_t resident_at_exit_bytes; /* Of the first process, if it was alone and is the last. */
+    union rates rates;              /* The latest that were not 0. */
     /* By module, also of libraries with allocators: plan_outcome bits (wire/plan.h), below the text
      * id of a function that is to blame. */
     struct map executables;

@@ -86,6 +86,14 @@ static uint64_t rounded_size(const struct memory_region *region, uint64_t size)
     return MAX(region->block_size, size);
 }
 
+/* glibc gives a large block whole pages of its own, after a header. */
+static bool has_own_pages(const struct memory_region *region, uint64_t start, uint64_t size)
+{
+    enum { HEADER_SIZE = 16 };
+    return region->allocator == MALLOC_GLIBC && region->start == page_floor(start) &&
+           region->start + HEADER_SIZE == start && region->end == page_ceiling(start + size + 8);
+}
+
 static void tally_pins(struct heap_tally *tally, const struct memory_region *region,
                        struct sample_key key, double bytes, double rounded)
 {
@@ -146,6 +154,9 @@ static void tally_block(struct heap_tally *tally, const struct heap_block_copy *
                                 : is_certain ? &tally->certain
                                              : &tally->sampled;
     double rounded = bytes * (double)rounded_size(region, block->size) / size;
+    if (has_own_pages(region, start, block->size))
+        rounded = block->bytes / size *
+                  (double)page_runs_bytes(&survey->pages.counted, region->start, region->end);
     add_to_group(group, key, bytes, rounded);
     if (!is_unsorted)
         tally_pins(tally, region, key, bytes, rounded);

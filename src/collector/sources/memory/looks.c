@@ -168,6 +168,15 @@ static void let_exit(struct process *process)
     pthread_mutex_unlock(&process->segment_lock);
 }
 
+static void note_exit(struct memory_looks *looks)
+{
+    looks->last->is_at_exit = true;
+    store_lock(looks->store);
+    if (looks->last->processes == 1)
+        looks->store->stats.resident_at_exit_bytes = looks->last->resident_bytes;
+    store_unlock(looks->store);
+}
+
 static bool run_look(struct job *job)
 {
     struct look_job *looking = (struct look_job *)job;
@@ -177,7 +186,7 @@ static bool run_look(struct job *job)
     looks_take(looks, LOOK_NOW);
     VEC_EACH (process, &looking->exiting)
         if ((*process)->is_first && looks->last != NULL && looks->last->time_ns >= start_ns)
-            looks->last->is_at_exit = true;
+            note_exit(looks);
     pthread_mutex_unlock(&looks->lock);
     VEC_EACH (process, &looking->exiting) {
         let_exit(*process);

@@ -85,6 +85,8 @@ static void sum_resident(struct store *store, int64_t heap_bytes)
     stats->resident_bytes = anonymous + shared;
     stats->resident_anonymous_bytes = anonymous;
     stats->resident_heap_bytes = heap_bytes;
+    if (store->oldest->next != NULL || !store->oldest->is_first)
+        stats->resident_at_exit_bytes = 0;
     stats->resident_peak_bytes = MAX(stats->resident_peak_bytes, stats->resident_bytes);
     store_set_time(store, store->now_ns);
     steps_set_gauges(&store->samples.steps, stats->resident_bytes, threads);
