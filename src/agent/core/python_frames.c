@@ -260,6 +260,10 @@ static bool merge(struct stack_capture *capture, struct python_interpreter *pyth
     /* A state that was the thread's own may have been freed since. */
     struct python_reader probing = {read_probed, work.probed};
     memset(work.probed, 0, sizeof work.probed);
+    /* From 3.11 the first thread's is a part of the interpreter's own data. */
+    if (span_holds(python->runtime, work.state, 1))
+        work.probed[work.state / ARCH_SMALLEST_PAGE % PROBES_KEPT] =
+            work.state / ARCH_SMALLEST_PAGE;
     work.stack.frames.python = python;
     work.stack.frames.reader = &reader;
     work.stack.frames.careful = reader.read == read_copied ? &copying : &probing;

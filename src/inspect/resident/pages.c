@@ -299,7 +299,15 @@ uint64_t page_runs_bytes(const page_runs *runs, uint64_t start, uint64_t end)
     return start < end ? bytes_below(runs, end) - bytes_below(runs, start) : 0;
 }
 
-/* process_vm_readv would give the process its own copy of each page that it shares with a fork. */
+/* process_vm_readv would give the process its own copy of each page that it shares with a fork.
+ * Reading a page that is not resident would bring it in. */
+bool pages_read_once(struct process_pages *pages, uint64_t address, void *out, size_t size)
+{
+    const struct page_run *run = page_runs_from(&pages->resident, address);
+    return pages->memory >= 0 && run != NULL && run->start <= address && --pages->work_left >= 0 &&
+           pread(pages->memory, out, size, (off_t)address) == (ssize_t)size;
+}
+
 const uint64_t *pages_view(struct process_pages *pages, uint64_t address)
 {
     uint64_t page = page_floor(address);
@@ -307,10 +315,7 @@ const uint64_t *pages_view(struct process_pages *pages, uint64_t address)
     struct page_copies *copies = pages->copies;
     if (copies->addresses[slot] == page)
         return copies->words[slot];
-    const struct page_run *run = page_runs_from(&pages->resident, page);
-    if (pages->memory < 0 || run == NULL || run->start > page || --pages->work_left < 0)
-        return NULL;
-    bool is_read = pread(pages->memory, copies->words[slot], PAGE_BYTES, (off_t)page) == PAGE_BYTES;
+    bool is_read = pages_read_once(pages, page, copies->words[slot], PAGE_BYTES);
     copies->addresses[slot] = is_read ? page : UINT64_MAX;
     return is_read ? copies->words[slot] : NULL;
 }

@@ -58,6 +58,9 @@ const uint64_t *pages_view(struct process_pages *pages, uint64_t address);
 /* Copies a few bytes. False unless all are resident. */
 bool pages_read(struct process_pages *pages, uint64_t address, void *out, size_t size);
 
+/* The same within one page, and quicker for a page of which nothing else will be read. */
+bool pages_read_once(struct process_pages *pages, uint64_t address, void *out, size_t size);
+
 /* Has later reads see the memory as it is then. */
 void pages_refresh(struct process_pages *pages);
 

@@ -25,7 +25,7 @@ struct pymalloc_pool {
 static struct memory_region pool_at(struct process_pages *pages, uint64_t start)
 {
     struct pymalloc_pool pool;
-    if (!pages_read(pages, start, &pool, sizeof pool) || pool.class >= CLASS_COUNT)
+    if (!pages_read_once(pages, start, &pool, sizeof pool) || pool.class >= CLASS_COUNT)
         return (struct memory_region){0};
     uint32_t size = (pool.class + 1) * CLASS_STEP;
     uint64_t bytes = (uint64_t)pool.last_offset + size;
