@@ -1,6 +1,7 @@
 """Programs that break profilers run as they do bare, and their CPU time is sampled."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -57,7 +58,10 @@ def check(recording):
     used = clocks["used"]
     # No timer fires between ticks, and none runs in a loader.
     by_ticks = used - clocks["between_ticks"]
-    least = SAMPLEABLE * (min(used, by_ticks) - fact(cpu, "cpu_outside_ns"))
+    outside = fact(cpu, "cpu_outside_ns")
+    # Ending a very brief thread takes a larger part of its life, which that host measures.
+    ends = sum(map(int, re.findall(r"^ends of threads (\d+)", recording.stderr, re.M)))
+    least = min(SAMPLEABLE * (min(used, by_ticks) - outside), used - outside - ends)
     error = timer_tolerance(used / cpu.period)
     assert least * (1 - error) <= cpu.total() <= max(used, by_ticks) * (1 + error)
     assert_shortfall_is_admitted(recording, used)
