@@ -50,7 +50,10 @@ def test_it_gives_cpu_heap_locks_and_waits(any_sonde):
     assert_sampled(recording.profile(), clocks)
     used_ns = time.clock_gettime_ns(~host.pid << 3 | 2)  # The process's CPU clock.
     assert fact(recording.profile(), "cpu_actual_ns") <= used_ns
-    assert all(s.stack[-1] == "_start" for s in recording.profile().samples if "larger" in s.stack)
+    stacks = [s.stack for s in recording.profile().samples if "larger" in s.stack]
+    # On arm64, musl's _start jumps on and leaves no frame.
+    root = "ld-musl-aarch64.so.1" if os.environ.get("TEST_LIBC") == "arm64-musl" else "_start"
+    assert {stack[-1].partition("+")[0] for stack in stacks} == {root}
     assert_leak(recording)
     mutex = recording.profile("mutex")
     assert mutex.cum("hold_guard") == mutex.total() >= 20 * 2e6

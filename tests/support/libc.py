@@ -3,6 +3,7 @@ uses one is a slow test."""
 
 import fcntl
 import functools
+import platform
 import re
 import shlex
 from dataclasses import dataclass
@@ -29,12 +30,12 @@ def fetched(name: str) -> Path:
     return BUILD / "libc" / name
 
 
-def kernel_headers() -> Path:
-    """This machine's, without those of its libc."""
+def kernel_headers(root: Path = Path("/"), processor: str = "x86_64") -> Path:
+    """Those under that root, without those of its libc."""
     folder = BUILD / "libc/kernel-headers"
     folder.mkdir(parents=True, exist_ok=True)
-    for name in ("linux", "asm-generic", "x86_64-linux-gnu/asm"):
-        run("ln", "-sfn", f"/usr/include/{name}", folder / Path(name).name)
+    for name in ("linux", "asm-generic", f"{processor}-linux-gnu/asm"):
+        run("ln", "-sfn", root / "usr/include" / name, folder / Path(name).name)
     return folder
 
 
@@ -126,6 +127,18 @@ class Glibc(Libc):
         ]
 
 
+def missing_names(library: str, compiler: list) -> Path:
+    """The folder of a library that has what glibc's C++ runtime wants and musl lacks."""
+    folder = BUILD / "libc/programs/musl-names"
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (names := folder / library).exists():
+        source = "int __cpu_model[4], __strftime_l, __pthread_key_create;"
+        source += "void __cpu_indicator_init(void) {}"
+        source += "long getauxval(long); long __getauxval(long key) { return getauxval(key); }"
+        run(*compiler, "-shared", "-fPIC", "-xc", "-", "-o", names, input=source)
+    return folder
+
+
 class Musl(Libc):
     name = "musl"
     loader = MUSL_LOADER
@@ -138,15 +151,49 @@ class Musl(Libc):
         musl's loader takes it, once it has the few names that it lacks."""
         if not is_cxx:  # Unlike Alpine's compiler, this wrapper asks for no index of unwind tables.
             return [tool("musl-gcc"), "-Wl,--eh-frame-hdr", "-idirafter", kernel_headers()]
-        folder = BUILD / "libc/programs/musl-names"
-        folder.mkdir(parents=True, exist_ok=True)
-        if not (names := folder / "ld-linux-x86-64.so.2").exists():
-            source = "int __cpu_model[4], __strftime_l, __pthread_key_create;"
-            source += "void __cpu_indicator_init(void) {}"
-            run(tool("musl-gcc"), "-shared", "-fPIC", "-xc", "-", "-o", names, input=source)
+        folder = missing_names("ld-linux-x86-64.so.2", [tool("musl-gcc")])
         compiler, *options = glibc("2.28").compiler(is_cxx)
         first = [compiler, "-DON_MUSL", f"-Wl,-rpath={folder}"]
         return [*first, *options, f"-Wl,--dynamic-linker={self.loader}"]
+
+
+@dataclass
+class Arm64Libc(Libc):
+    """For programs in the emulated machine. That has no compiler, so scripts/test-arm64 asks for
+    each program beforehand, outside it."""
+
+    name: str
+
+    def program(self, name: str) -> Path:
+        if platform.machine() == "aarch64":
+            return BUILD / "libc/programs" / self.name / name
+        return super().program(name)
+
+    def compiler(self, is_cxx: bool) -> list:
+        """As on x86-64, a C++ program for musl has glibc's headers and its C++ runtime."""
+        parts = BUILD.parent / "arm64-root"
+        musl, old = parts / "musl", parts / "glibc-2.17"
+        is_musl = self.name == "arm64-musl"
+        loader = (
+            musl / "lib/ld-musl-aarch64.so.1" if is_musl else old / "lib64/ld-linux-aarch64.so.1"
+        )
+        if is_musl and not is_cxx:
+            root, headers = musl, "aarch64-linux-musl"
+            folders = [f"lib/{headers}", f"usr/lib/{headers}"]
+        else:
+            root, headers, folders = old, "", ["cxx/lib", "lib64", "usr/lib64"]
+        compiler = parts / f"compiler/usr/bin/aarch64-linux-gnu-{'g++' if is_cxx else 'gcc'}-12"
+        options = [f"--sysroot={root}", "-idirafter", root / "usr/include" / headers]
+        if is_musl and is_cxx:
+            names = missing_names("libnames.so", self.compiler(is_cxx=False)) / "libnames.so"
+            options += ["-DON_MUSL", f"-Wl,--push-state,--no-as-needed,{names},--pop-state"]
+        return [
+            *(compiler, *options, "-idirafter", kernel_headers(parts / "root", "aarch64")),
+            *(f"-{option}{root / folder}" for folder in folders for option in "BL"),
+            *(f"-Wl,-rpath={root / folder}" for folder in folders[:2]),
+            *([] if is_cxx else ["-static-libgcc", "-mno-outline-atomics"]),
+            f"-Wl,--dynamic-linker={loader},--disable-new-dtags",
+        ]
 
 
 @functools.cache
@@ -157,5 +204,7 @@ def glibc(version: str = CURRENT) -> Glibc:
 
 
 def libc(name: str) -> Libc:
-    """ "musl", or a version of glibc."""
+    """ "musl", a version of glibc, "arm64-musl" or "arm64-glibc-2.17"."""
+    if name.startswith("arm64-"):
+        return Arm64Libc(name)
     return Musl() if name == "musl" else glibc(name)
