@@ -169,6 +169,12 @@ static inline bool arch_count_down(uint64_t *counter, uint64_t amount)
     return before <= amount;
 }
 
+/* Starts to take a cache line from other cores. It never faults. */
+static inline void arch_prefetch_for_write(const void *address)
+{
+    __builtin_prefetch(address, 1);
+}
+
 struct arch_pair {
     _Alignas(16) uint64_t first;
     uint64_t second;

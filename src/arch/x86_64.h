@@ -153,6 +153,12 @@ static inline bool arch_count_down(uint64_t *counter, uint64_t amount)
     return ran_out;
 }
 
+/* Starts to take a cache line from other cores. It never faults. */
+static inline void arch_prefetch_for_write(const void *address)
+{
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+}
+
 struct arch_pair {
     _Alignas(16) uint64_t first;
     uint64_t second;

@@ -40,6 +40,13 @@ static struct last_release last_releases[CONTENTION_BUCKETS * CONTENTION_WAYS];
 #define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
+/* The program's lock is held while these are updated, so their cache misses should overlap. */
+static void prefetch_entry(int entry)
+{
+    arch_prefetch_for_write(&contention_table.entries[entry]);
+    arch_prefetch_for_write(&last_releases[entry]);
+}
+
 static uint64_t waiters_of(struct arch_pair entry)
 {
     return entry.first & MAX_WAITERS;
@@ -198,6 +205,8 @@ static void charge_last_release(struct recording *recording, const struct lock_w
 void contention_wait_end(struct lock_wait *waiter, enum lock_outcome outcome)
 {
     struct timed_wait *wait = &waiter->wait;
+    if (waiter->entry >= 0)
+        prefetch_entry(waiter->entry);
     if (outcome == LOCK_REFUSED)
         wait_abandon(wait);
     else
@@ -232,6 +241,7 @@ static uint32_t fraction_for(const struct recording *recording, struct arch_pair
 void contention_release_begin(struct lock_release *release, enum wire_reason reason,
                               const volatile void *lock, uint32_t woken)
 {
+    prefetch_entry(contention_bucket((uintptr_t)lock));
     struct recording *recording = thread_recording();
     release->entry = -1;
     if (recording == NULL)
