@@ -17,7 +17,8 @@ def record(sonde, mode, rounds, hz):
 
 
 def check(cpu, clocks):
-    assert_sampled(cpu.total(), clocks["total"], cpu.period, spans=2)
+    # The loader runs before the agent can sample, and for several ticks under emulation.
+    assert_sampled(cpu.total(), clocks["total"] - clocks["before_main"], cpu.period, spans=2)
     assert_sampled(cpu.total(thread="second"), clocks["second"], cpu.period)
     for function in FUNCTIONS:
         assert_share(cpu.share(function), clocks[function] / clocks["total"], cpu.total("samples"))

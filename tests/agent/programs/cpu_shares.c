@@ -62,6 +62,7 @@ NAMED static void *run_briefly(void *argument)
 
 int main(int argc, char **argv)
 {
+    int64_t before_main = read_clock(CLOCK_PROCESS_CPUTIME_ID);
     CHECK(argc == 3);
     rounds = atol(argv[2]);
     if (strcmp(argv[1], "masked") == 0) {
@@ -85,6 +86,7 @@ int main(int argc, char **argv)
     report("warm", in_warm);
     report("in_system_calls", in_kernel);
     report("brief_by_ticks", in_brief_by_ticks);
+    report("before_main", before_main);
     report("total", read_clock(CLOCK_PROCESS_CPUTIME_ID));
     return 0;
 }
