@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import threading
 import time
 from collections import defaultdict
@@ -9,9 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support import Profile
+from support.system_calls import FUTEX, MAPPING
 
 # For each thread: its start before the agent's, and what Sonde leaves to the noise of sampling.
 EDGES_NS = 40e6
+SHARED_FUTEX_WAIT = 0
 
 
 @dataclass
@@ -30,6 +33,16 @@ class WatchedThread:
     def most_ns(self) -> int:
         """A wait lasts until its thread has a CPU again, so this includes the queue for one."""
         return self.gone_ns - self.unborn_ns - self.cpu_ns
+
+
+def waits_for_collector(thread: Path) -> bool:
+    """On a futex in the agent's segment, or to change mappings while they are being measured.
+    Such a wait is Sonde's cost and not the program's, so no profile has it."""
+    call = (thread / "syscall").read_text().split()
+    if call[0] != str(FUTEX) or int(call[2], 16) != SHARED_FUTEX_WAIT:
+        return call[0] in map(str, MAPPING)
+    segments = re.findall(r"^(\w+)-(\w+) .*/memfd:sonde ", (thread / "maps").read_text(), re.M)
+    return any(int(start, 16) <= int(call[1], 16) < int(end, 16) for start, end in segments)
 
 
 class BlockedTime(threading.Thread):
@@ -78,7 +91,8 @@ class BlockedTime(threading.Thread):
         started_ns = int(rest.split()[19]) * 10**9 // os.sysconf("SC_CLK_TCK") - self._suspended_ns
         thread = self.threads[pid].setdefault(tid, WatchedThread(started_ns))
         thread.cpu_ns = cpu_ns
-        if rest[0] in "SD" and time.monotonic_ns() - now_ns < 2e6:
+        is_asleep = rest[0] in "SD" and time.monotonic_ns() - now_ns < 2e6
+        if is_asleep and not waits_for_collector(folder):
             thread.last = now_ns - cpu_ns - queued_ns
             thread.first = thread.last if thread.first is None else thread.first
         return thread
