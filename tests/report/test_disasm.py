@@ -12,14 +12,13 @@ from support.writer import Line, Place, write_profile
 
 SOURCE = r"""
 static volatile unsigned long sum;
-static inline void mix(long i) { sum += i * i; }
+static inline void mix(long steps) { for (long i = 0; i < steps; i++) sum += i * i; }
 __attribute__((noinline)) static void churn(int is_new) {
     if (is_new)
         __asm__("kmovd %k0, %eax; vpcmpeqb 64(%rdi), %ymm16, %k1; rdpkru; rdsspq %rax;"
                 "vpternlogd $0xde, 0x1234(%rdi,%rsi), %ymm17, %ymm18; vpdpbusd %zmm1, %zmm2, %zmm3;"
                 "vaddps {rn-sae}, %zmm1, %zmm2, %zmm3; gf2p8affineqb $1, %xmm1, %xmm2; vzeroupper");
-    for (long i = 0; i < 100000000; i++)
-        mix(i);
+    mix(300000000); /* The whole loop is inlined, so every sample is in mix. */
 }
 __attribute__((noinline)) static void descend(int depth, int is_new) {
     depth > 0 ? descend(depth - 1, is_new) : churn(is_new);
