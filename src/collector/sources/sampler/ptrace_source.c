@@ -5,12 +5,15 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/cpu_share.h"
 #include "base/hash.h"
 
 #define SURVEY_PERIOD_NS (100 * NS_PER_MS)
 #define TRANSFER_MEMORY_NS (10 * NS_PER_S)
 enum { MOST_KEPT_OPEN = 128 };
 enum { ROUND_SHARE = 20 }; /* With many threads, rounds get one part in so many of a core. */
+/* One round may read a large file's unwind tables. A pause after it would lose samples. */
+#define ROUND_BURST_NS (250 * NS_PER_MS)
 
 /* Brings its threads up to date, and appends their children. With `are_new`, threads that are not
  * known have started since it began to be followed. An agent's process gets no new ones. */
@@ -274,9 +277,12 @@ int64_t ptrace_source_sample(struct ptrace_source *source)
     VEC_FREE(&all);
     if (source->expected != 0)
         return clock_ns(CLOCK_MONOTONIC) + NS_PER_MS;
-    int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    struct cpu_share share = {ROUND_SHARE, ROUND_BURST_NS, source->paid_ns};
+    cpu_share_charge(&share, start_ns, clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
+    cpu_share_limit_wait(&share, start_ns + NS_PER_S);
+    source->paid_ns = share.paid_ns;
     int64_t period_ns = source->set->period_ns != 0 ? source->set->period_ns : SURVEY_PERIOD_NS;
-    int64_t pause_ns = MAX(period_ns, MIN(cost_ns * ROUND_SHARE, NS_PER_S));
+    int64_t pause_ns = MAX(period_ns, cpu_share_due_ns(&share) - start_ns);
     /* An uneven beat, so that a program with a steady one is not always seen at one phase. */
     return start_ns + pause_ns / 2 + (int64_t)(hash_mix(0, start_ns) % (uint64_t)pause_ns);
 }

@@ -19,6 +19,7 @@ struct ptrace_source {
         is_unasked; /* Nobody has attached, so a program with a sandbox of its own is left alone. */
     pid_t expected; /* It is followed once this has changed: */
     uint64_t expected_stack_start;
+    int64_t paid_ns; /* Of the rounds' share of a core. */
 };
 
 /* Follows a running process and its descendants. False if it has ended. */

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/cpu_share.h"
 #include "base/hash.h"
 #include "base/thread.h"
 #include "collector/sources/threads/blocked.h"
@@ -100,14 +101,13 @@ static int64_t look_for_blocked(struct threads *threads)
 
 struct work {
     int64_t (*run)(struct threads *threads); /* Returns when it wants its next turn. */
-    int64_t share, burst_ns;
+    struct cpu_share share;
     int64_t due_ns;
-    int64_t paid_ns; /* When the CPU time used so far will be within the share. */
 };
 
 static void schedule(struct work *work, int64_t wanted_ns)
 {
-    work->due_ns = MAX(wanted_ns, work->paid_ns - work->burst_ns * work->share);
+    work->due_ns = MAX(wanted_ns, cpu_share_due_ns(&work->share));
 }
 
 static void run_if_due(struct threads *threads, struct work *work)
@@ -119,9 +119,7 @@ static void run_if_due(struct threads *threads, struct work *work)
     pthread_mutex_lock(&threads->list.inspect_lock);
     int64_t wanted_ns = work->run(threads);
     pthread_mutex_unlock(&threads->list.inspect_lock);
-    if (work->paid_ns < now)
-        work->paid_ns = now;
-    work->paid_ns += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * work->share;
+    cpu_share_charge(&work->share, now, clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before);
     schedule(work, wanted_ns);
 }
 
@@ -145,9 +143,9 @@ static bool await_turn(struct threads *threads, struct work *wall, struct work *
 
 static void *watch(void *state)
 {
-    struct work wall = {inspect_for_wall, WALL_SHARE, BURST_NS, INT64_MAX, 0};
-    struct work looks = {look_for_blocked, LOOK_SHARE, LOOK_BURST_NS, 0, 0};
-    struct work checks = {check, CHECK_SHARE, BURST_NS, 0, 0};
+    struct work wall = {inspect_for_wall, {WALL_SHARE, BURST_NS, 0}, INT64_MAX};
+    struct work looks = {look_for_blocked, {LOOK_SHARE, LOOK_BURST_NS, 0}, 0};
+    struct work checks = {check, {CHECK_SHARE, BURST_NS, 0}, 0};
     while (await_turn(state, &wall, &looks, &checks)) {
         run_if_due(state, &wall);
         run_if_due(state, &looks);
