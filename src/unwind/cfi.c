@@ -227,6 +227,17 @@ static void move_return_address(struct cfi_frame *frame, uint64_t column)
     rules[ARCH_LR].kind = CFI_UNDEFINED;
 }
 
+/* glibc's arm64 resolver describes the 16 bytes that the linker's stub pushed, with the return
+ * address in them, as lying outside its frame. It pops them, so they are not the caller's. */
+static void pop_stubs_words(struct cfi_frame *frame)
+{
+    struct cfi_rule *rules = frame->row.rules;
+    if (!frame->is_signal_frame && frame->row.cfa_register == ARCH_SP &&
+        rules[ARCH_PC].kind == CFI_AT_OFFSET && rules[ARCH_PC].value == 8 &&
+        rules[ARCH_SP].kind == CFI_SAME)
+        rules[ARCH_SP] = (struct cfi_rule){16, CFI_IS_OFFSET};
+}
+
 bool cfi_find(const struct cfi_tables *tables, uintptr_t address, struct cfi_frame *frame)
 {
     struct fde entry;
@@ -245,5 +256,7 @@ bool cfi_find(const struct cfi_tables *tables, uintptr_t address, struct cfi_fra
     if (!run_until(&machine, entry.own, address) || frame->row.cfa.kind == CFI_UNDEFINED)
         return false;
     move_return_address(frame, entry.return_column);
+    if (ARCH_HAS_LINK_REGISTER)
+        pop_stubs_words(frame);
     return !machine.has_expressions || keep_expressions(tables, frame);
 }

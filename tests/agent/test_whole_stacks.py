@@ -59,6 +59,15 @@ def test_time_in_a_linker_stub_has_its_callers(recording):
         assert stack[1:3] == ["call_through_plt", "main"]
 
 
+def test_time_in_the_loaders_resolver_has_its_callers(sonde):
+    command = ["env", "LD_BIND_NOT=1", program("lazy_calls")]
+    cpu = sonde.record(*command, settings=["--cpu-hz", 250]).profile()
+    resolving = [stack for stack in stacks_with(cpu, "_dl_fixup") if "call_lazily" in stack]
+    assert resolving
+    for stack in resolving:
+        assert stack[stack.index("call_lazily") + 1] == "main" and stack[-1] == "_start", stack
+
+
 def test_what_the_agent_calls_to_unwind_is_hidden_with_it(recording):
     leaves = [stack[0] for stack in stacks_with(recording.profile(), "allocate_only")]
     assert not [leaf for leaf in leaves if "find_object" in leaf]
