@@ -1,6 +1,7 @@
 /* Divides allocators' pages into live blocks and what is kept. The allocator's own structures give
  * the totals, and the sampled blocks say whose they are. */
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "collector/sources/memory/survey.h"
 
@@ -26,6 +27,17 @@ struct region_split {
     double share;                    /* Of its resident pages, those that count in this process. */
 };
 
+/* Allocators map and give back the kernel's pages, which may be larger than PAGE_BYTES. */
+static uint64_t kernel_page_floor(uint64_t address)
+{
+    return address & -(uint64_t)getpagesize();
+}
+
+static uint64_t kernel_page_ceiling(uint64_t address)
+{
+    return kernel_page_floor(address + (uint64_t)getpagesize() - 1);
+}
+
 static struct region_split split(const struct process_pages *pages,
                                  const struct memory_region *region)
 {
@@ -35,10 +47,10 @@ static struct region_split split(const struct process_pages *pages,
     if (region->used == REGION_ALL_USED)
         return (struct region_split){counted, .share = 1};
     if (region->used == 0)
-        return (struct region_split){
-            .kept = counted,
-            .whole_pages = (int64_t)page_runs_bytes(&pages->counted, page_ceiling(region->start),
-                                                    page_floor(region->end))};
+        return (struct region_split){.kept = counted,
+                                     .whole_pages = (int64_t)page_runs_bytes(
+                                         &pages->counted, kernel_page_ceiling(region->start),
+                                         kernel_page_floor(region->end))};
     uint64_t resident = page_runs_bytes(&pages->resident, region->start, region->end);
     double share = (double)counted / (double)resident;
     int64_t live = (int64_t)((double)MIN(region->used, resident) * share);
@@ -90,8 +102,9 @@ static uint64_t rounded_size(const struct memory_region *region, uint64_t size)
 static bool has_own_pages(const struct memory_region *region, uint64_t start, uint64_t size)
 {
     enum { HEADER_SIZE = 16 };
-    return region->allocator == MALLOC_GLIBC && region->start == page_floor(start) &&
-           region->start + HEADER_SIZE == start && region->end == page_ceiling(start + size + 8);
+    return region->allocator == MALLOC_GLIBC && region->start == kernel_page_floor(start) &&
+           region->start + HEADER_SIZE == start &&
+           region->end == kernel_page_ceiling(start + size + 8);
 }
 
 static void tally_pins(struct heap_tally *tally, const struct memory_region *region,
