@@ -207,4 +207,6 @@ def test_without_the_right_to_ptrace_the_heap_is_not_guessed(sonde):
     table = table_when_refused(sonde, hoard, *refusal)
     parts = parts_of(table)
     assert parts["heap"] == parts["allocator"] == 0 and parts["unknown"] > 10e6
+    unknown = rows_of(table, "unknown")
+    assert "the right to ptrace" in max(unknown, key=unknown.get)
     assert "as root" in table["notes"][0]

@@ -246,10 +246,11 @@ static void count_unsorted(struct heap_tally *tally)
         if (survey->subject->agent == AGENT_FROM_START && survey->subject->sees_heap &&
             (id != MALLOC_PYTHON || survey->has_pooled))
             continue;
-        survey_count(survey,
-                     survey_key(survey, PART_UNKNOWN, id,
-                                "an allocator's pages, of which the live part is not known"),
-                     own, 0);
+        const char *reason =
+            survey->pages.memory < 0
+                ? "an allocator's pages, which may not be read without the right to ptrace"
+                : "an allocator's pages, of which the live part is not known";
+        survey_count(survey, survey_key(survey, PART_UNKNOWN, id, reason), own, 0);
         *kept = 0;
     }
 }
