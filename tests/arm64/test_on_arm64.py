@@ -20,6 +20,7 @@ from support import (
     wait_for_port,
 )
 from support.clocks import KernelClocks, timer_tolerance
+from support.puppet import fact
 
 sys.path.append(str(ROOT / "tests/programs"))
 
@@ -52,7 +53,11 @@ def test_redis_has_the_time_and_memory_that_it_and_the_kernel_count(sonde):
     recording = Recording(folder, done.returncode, done.stdout, done.stderr)
 
     assert_believable(recording)
-    cpu, used_ns = recording.profile(), clocks["used"]
+    cpu = recording.profile()
+    # No timer runs in the loader, which takes the emulator a tenth of a second for redis.
+    loading_ns = fact(cpu, "cpu_outside_ns")
+    assert loading_ns < 0.15 * clocks["used"]
+    used_ns = clocks["used"] - loading_ns
     assert_near(cpu.total(), used_ns, timer_tolerance(used_ns / cpu.period))
     assert cpu.share("processCommand") > 0.1
     assert_near(recording.profile("heap").total(), used_bytes, 0.12)
