@@ -151,3 +151,10 @@ def test_no_way_of_keeping_a_pointer_makes_its_block_lost(sonde):
     assert len(doubted) == 8 and all(name.startswith("as_") for name in doubted)
     assert list(by_site(owner(report, "[epoll]")["paths"])) == ["in_epoll"]
     waiting.finish()
+
+
+def test_the_end_of_the_agents_area_keeps_no_block(sonde):
+    waiting = start_bare(sonde, program("beside_agent"))
+    report = sonde.json("leaks", waiting.source)
+    assert report["lost"]["bytes"] + report["undecided"]["bytes"] >= 4 << 20
+    waiting.finish()

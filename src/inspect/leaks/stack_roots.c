@@ -296,6 +296,8 @@ static void erase_agent(struct leak_search *search)
                 continue;
             uint64_t sp = lowest_sp(snapshot, below);
             snapshot_erase(snapshot, (struct span){area.start, sp < at ? sp - ARCH_RED_ZONE : at});
+            /* The area's end may be the start of a block. */
+            snapshot_erase(snapshot, (struct span){at, at + sizeof mark});
             snapshot_erase(snapshot, (struct span){at + KEPT_AT_MARK, area.end});
             if (sp < at)
                 VEC_PUSH(&search->thread_roots,
