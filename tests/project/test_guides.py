@@ -237,7 +237,9 @@ def prepare(shell, commands):
     """Makes only what the commands name."""
     words = " ".join(commands)
     if re.search(r"\./server|DIR|\bold\b", words):
-        shell("sed 's/ITEMS = 200/ITEMS = 60/' examples/pipeline/pipeline.c >server.c")
+        # Fewer items end sooner, and more work for each leaves the gate enough to decide.
+        shorter = "s/ITEMS = 200/ITEMS = 60/; s/compute(3000000)/compute(12000000)/"
+        shell(f"sed '{shorter}' examples/pipeline/pipeline.c >server.c")
         shell("cc -O2 -g -pthread server.c -o server; cp server server.unstripped")
     if re.search(r"DIR|\bold\b", words):
         shell("sonde run -q --wall --trace -o DIR -- ./server")
