@@ -209,7 +209,8 @@ struct wire_sample {
 struct wire_cpu {
     struct wire_origin origin;
     int64_t period_ns;
-    uint64_t periods; /* More than 1 when expiries were merged. */
+    uint32_t periods;  /* More than 1 when expiries were merged. */
+    uint32_t is_drawn; /* By lot, for time that no timer covered. It needed no tick. */
 };
 
 /* A key is a block's address. These bits set apart the keys of a custom allocator's blocks,

@@ -13,7 +13,8 @@ enum { NAME_CHECK_ODDS = 8 };
 struct expiry {
     ucontext_t *context;
     int64_t period_ns;
-    uint64_t periods;
+    uint32_t periods;
+    bool is_drawn;
 };
 
 static SAMPLE_PATH void send_sample(struct recording *recording, const struct expiry *expiry,
@@ -25,8 +26,7 @@ static SAMPLE_PATH void send_sample(struct recording *recording, const struct ex
         recording_lose(recording, WIRE_LOST_CPU_NS, expiry->periods * (uint64_t)expiry->period_ns);
         return;
     }
-    *record = (struct wire_cpu){
-        .origin = origin, .period_ns = expiry->period_ns, .periods = expiry->periods};
+    *record = (struct wire_cpu){origin, expiry->period_ns, expiry->periods, expiry->is_drawn};
     record_commit(recording, record, sizeof *record, WIRE_CPU, this_thread.tid);
 }
 
@@ -49,7 +49,8 @@ static SAMPLE_PATH void take_sample(void *argument)
 void cpu_begin_thread(void)
 {
     struct recording *recording = thread_recording();
-    struct expiry expiry = {.period_ns = this_thread.timer_period_ns, .periods = 1};
+    struct expiry expiry = {
+        .period_ns = this_thread.timer_period_ns, .periods = 1, .is_drawn = true};
     /* No timer covered the time so far, but the clock has it: draw the sample that it earns. */
     if (recording != NULL && expiry.period_ns != 0 &&
         (int64_t)thread_random_below((uint64_t)expiry.period_ns) <
@@ -60,10 +61,12 @@ void cpu_begin_thread(void)
 SAMPLE_PATH void cpu_on_signal(int number, siginfo_t *info, void *context)
 {
     (void)number;
-    struct expiry expiry = {context, this_thread.timer_period_ns, 1 + (uint64_t)info->si_overrun};
+    struct expiry expiry = {context, this_thread.timer_period_ns, 1 + (uint32_t)info->si_overrun,
+                            false};
     /* An adoption timer stands for the one tick that delivered it, unless a timer covers that. */
     if (timer_identify(info) == TIMER_ADOPTION)
-        expiry = (struct expiry){context, this_thread.timer_period_ns == 0 ? rates_tick() : 0, 1};
+        expiry =
+            (struct expiry){context, this_thread.timer_period_ns == 0 ? rates_tick() : 0, 1, false};
 
     if (UNLIKELY(this_thread.phase == THREAD_UNSEEN))
         thread_adopt(context);

@@ -26,6 +26,7 @@ struct brief_group {
 struct brief_thread {
     struct brief_group *group;
     struct sample_key last;
+    bool has_last;
     int64_t sampled_ns;
 };
 
@@ -56,7 +57,10 @@ void brief_threads_sample(struct brief_threads *all, uint32_t tid, const struct 
     struct brief_thread *thread = map_pointer(&all->threads, tid);
     if (thread == NULL)
         return;
-    thread->last = *key;
+    if (key != NULL) {
+        thread->last = *key;
+        thread->has_last = true;
+    }
     thread->sampled_ns += spent_ns;
     /* Later than the clock would show it, so that samples do not choose which threads count. */
     if (thread->sampled_ns > 2 * (LONGEST_NS + spent_ns))
@@ -70,7 +74,7 @@ struct brief_group *brief_threads_end(struct brief_threads *all, uint32_t tid, i
     struct brief_group *group = NULL;
     if (thread != NULL && period_ns > 0 && cpu_ns >= 0 && cpu_ns <= LONGEST_NS) {
         group = thread->group;
-        if (thread->sampled_ns > 0)
+        if (thread->has_last)
             group->samples[group->sample_count++ % KEPT_SAMPLES] = thread->last;
         group->owed_ns += cpu_ns - thread->sampled_ns;
         group->variance += (double)MIN(cpu_ns, period_ns) * (double)period_ns;

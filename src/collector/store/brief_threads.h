@@ -20,6 +20,7 @@ struct brief_threads {
 /* `start` has the thread's names, and its start function as the stack. */
 void brief_threads_start(struct brief_threads *all, uint32_t tid, const struct sample_key *start);
 
+/* `key` is NULL for a sample that needed no tick. None of its kind is lost, so it is not copied. */
 void brief_threads_sample(struct brief_threads *all, uint32_t tid, const struct sample_key *key,
                           int64_t spent_ns);
 

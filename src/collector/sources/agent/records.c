@@ -191,7 +191,8 @@ static bool take_cpu(struct agents *agents, struct process *process, uint32_t ti
     count_cpu(agents->store, process, &key, (struct sample_sum){(double)cpu->periods, spent_ns},
               (struct event_time){cpu->origin.time_ns, .tid = tid});
     agents->store->stats.cpu_stacks++;
-    brief_threads_sample(&process->brief_threads, tid, &key, (int64_t)spent_ns);
+    brief_threads_sample(&process->brief_threads, tid, cpu->is_drawn ? NULL : &key,
+                         (int64_t)spent_ns);
     return true;
 }
 

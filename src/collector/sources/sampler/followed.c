@@ -388,7 +388,8 @@ void followed_count(struct followed *followed, struct followed_thread *thread, u
                     int64_t periods, int64_t time_ns)
 {
     struct process *process = followed->process;
-    struct wire_cpu sample = {{time_ns, .stack = stack}, followed->set->period_ns, periods};
+    struct wire_cpu sample = {
+        {time_ns, .stack = stack}, followed->set->period_ns, .periods = (uint32_t)periods};
     python_note_samples(store_of(followed), process, &followed->python);
     thread->time.counted_ns += periods * sample.period_ns;
     followed->time.counted_ns += periods * sample.period_ns;
