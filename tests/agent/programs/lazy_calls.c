@@ -3,7 +3,9 @@
 
 static NAMED void call_lazily(void)
 {
-    FOR_CPU (MILLISECONDS(300))
+    clockid_t clock;
+    CHECK(pthread_getcpuclockid(pthread_self(), &clock) == 0);
+    while (read_clock(by_ticks(clock)) < MILLISECONDS(300))
         for (int i = 0; i < 1000; i++)
             CHECK(labs(i) == i);
 }

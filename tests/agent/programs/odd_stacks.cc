@@ -12,6 +12,7 @@ NAMED static void work(void)
 {
     keep(malloc(1000));
     burn(MILLISECONDS(100));
+    burn_to_tick();
 }
 
 NAMED static void read_vdso_clock(void)
