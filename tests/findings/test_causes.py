@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import run, tool
+from support import Profile, run, tool
 
 REGEX_USER = """
 #include <regex>
@@ -108,7 +108,23 @@ def test_clangs_first_screen_has_its_phases_and_libraries(sonde):
     assert re.search(r"^By library +\d+% libLLVM.*% libclang", screen, re.M)
     for name, amount in amounts(found["libraries"]).items():
         assert amount == cpu.total(where=lambda s, name=name: leaf_file(s) == name)
-    assert found["symbols"]["text"].partition(":")[0].count(",") <= 1
+    names = found["symbols"]["text"].partition(":")[0].split(", ")
+    assert {"libLLVM", "libclang"} <= {re.match(r"[A-Za-z]*", name)[0] for name in names}
+    # Chance may give another file a twentieth of some result, and only then is it named.
+    for name in names:
+        assert largest_unnamed_share(recording.folder, name) >= 0.05, name
+
+
+def largest_unnamed_share(folder, file):
+    def is_unnamed(sample):
+        return any(function.startswith(f"{file}+0x") for function in sample.stack)
+
+    profiles = [Profile(path) for path in folder.glob("*.pb.gz")]
+    return max(
+        profile.total(kind, is_unnamed) / (profile.total(kind) or 1)
+        for profile in profiles
+        for kind in profile.types
+    )
 
 
 def leaf_file(sample):
