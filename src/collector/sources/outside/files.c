@@ -188,9 +188,13 @@ void files_close_idle(struct files *files)
     struct symbolizer *symbolizer = dictionary_symbolizer(store->dictionary);
     size_t opened = symbolizer_files_opened(symbolizer);
     size_t fresh = opened - files->swept;
-    if (fresh == 0 ||
-        (fresh < FILES_PER_SWEEP && store->now_ns - files->last_sweep_ns < STORE_IDLE_NS))
+    /* Programs also end, and are deleted, after the last file was opened. */
+    enum { MOST_DOUBLINGS = 6 };
+    int64_t pause_ns = STORE_IDLE_NS << (fresh > 0 ? 0 : files->quiet_sweeps);
+    if (fresh < FILES_PER_SWEEP && store->now_ns - files->last_sweep_ns < pause_ns)
         return;
+    files->quiet_sweeps =
+        fresh > 0 ? 0 : files->quiet_sweeps + (files->quiet_sweeps < MOST_DOUBLINGS);
     files->swept = opened;
     files->last_sweep_ns = store->now_ns;
     struct sweep_job *sweep = xmalloc(sizeof *sweep);

@@ -21,6 +21,7 @@ struct files {
     struct map plans;             /* For plans.h. */
     size_t swept;                 /* symbolizer_files_opened, when idle files were last closed. */
     int64_t last_sweep_ns;
+    int quiet_sweeps; /* Since a file was opened. Each doubles the pause, up to a limit. */
 };
 
 /* For the intake thread: the module of an object that an agent has announced, or 0. */
